@@ -1,0 +1,39 @@
+"""What the text in a table's cells means."""
+
+import pandas as pd
+
+from raysweep.data.table_file import Table
+
+SYNTHETIC_COLUMN = "raysweep_synthetic"
+"""Every generated table has this column, so the mark survives copying, renaming and converting."""
+
+_UNKNOWN = ("", "na", "n/a", "nan", "null", "#n/a", "<na>", "nat")
+_LABELS = dict.fromkeys(("1", "true", "t", "yes", "y"), 1.0) | dict.fromkeys(("0", "false", "f", "no", "n"), 0.0)
+_SPLITS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("validation", "val", "valid", "dev", "development"), "validation"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+
+
+def is_unknown(cells: pd.Series) -> pd.Series:
+    return cells.str.strip().str.lower().isin(_UNKNOWN)
+
+
+def binary(table: Table, column: str) -> pd.Series:
+    """0.0 or 1.0, and NaN where the label is unknown."""
+    cells = table.cells[column]
+    labels = cells.str.strip().str.lower().str.replace(r"[.,]0+$", "", regex=True).map(_LABELS).astype(float)
+    table.refuse(labels.isna() & ~is_unknown(cells), column, "a label must be 0 or 1, true or false, or yes or no")
+    return labels
+
+
+def identifiers(table: Table, column: str) -> pd.Series:
+    table.refuse(is_unknown(table.cells[column]), column, "this id is empty")
+    return table.cells[column].str.strip()
+
+
+def split_names(table: Table, column: str) -> pd.Series:
+    splits = table.cells[column].str.strip().str.lower().map(_SPLITS)
+    table.refuse(splits.isna(), column, "a split must be train, validation (or val or dev) or test")
+    return splits

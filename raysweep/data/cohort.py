@@ -1,0 +1,115 @@
+"""A text task's examples, whatever their source."""
+
+import hashlib
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from raysweep.errors import UnsupportedTask, counted
+from raysweep.notes.corpus import SPLITS
+from raysweep.scores import has_both_classes
+from raysweep.store.ids import chained_id
+from raysweep.store.manifest import FlowStep
+
+NOTE_SEPARATOR = "\n\n"
+_REVISION = 1
+
+TextReader = Callable[[Collection[str]], Iterator[tuple[str, str]]]
+"""Given some notes' keys, streams (key, text) once for each."""
+
+
+def note_key(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def digest(*columns: Any) -> str:
+    """A hash of the values in some columns, and of nothing about how they are held."""
+    total = hashlib.sha256()
+    for column in columns:
+        total.update("".join(f"{len(text)}:{text}" for text in map(str, np.asarray(column).tolist())).encode() + b";")
+    return total.hexdigest()
+
+
+class Flow:
+    """Counts what each rule removes."""
+
+    def __init__(self, start: str, count: int, unit: str = "examples") -> None:
+        self.steps: list[FlowStep] = []
+        self.restart(start, count, unit)
+
+    def restart(self, start: str, count: int, unit: str = "examples") -> None:
+        self.steps.append(FlowStep(rule=start, removed=0, remaining=count, unit=unit))
+
+    def remove(self, rule: str, count: int) -> None:
+        last = self.steps[-1]
+        self.steps.append(FlowStep(rule=rule, removed=int(count), remaining=last.remaining - count, unit=last.unit))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cohort:
+    task: str
+    origin: str
+    """The file or folder that it came from, for messages."""
+    synthetic: bool
+    examples: pd.DataFrame
+    """`doc_id`, `group_id` and `split`. Its rows, numbered from 0, are the rows of the other frames."""
+    labels: pd.DataFrame
+    """A column of 0 and 1 for each label."""
+    subgroups: pd.DataFrame
+    notes: pd.DataFrame
+    """`example`, `key` and `characters`, in reading order. Text stays in its source until it is asked for."""
+    read_texts: TextReader
+    evidence: pd.DataFrame | None = None
+    """`example`, `label`, `start` and `end`: character spans of an example's text that are known to be evidence."""
+    flow: list[FlowStep]
+    warnings: list[str] = field(default_factory=list)
+
+    @cached_property
+    def id(self) -> str:
+        content = digest(
+            *(self.examples[name] for name in ("doc_id", "group_id", "split")),
+            self.labels.to_numpy(int).ravel(),
+            self.notes["example"],
+            self.notes["key"],
+        )
+        settings = {"task": self.task, "labels": list(self.labels), "synthetic": self.synthetic, "content": content}
+        return chained_id("cohort", _REVISION, None, settings)
+
+    def rows(self, split: str) -> np.ndarray:
+        return np.flatnonzero(self.examples["split"] == split)
+
+    def texts(self, rows: np.ndarray) -> list[str]:
+        """The whole text of each example in `rows`."""
+        notes = self.notes[self.notes["example"].isin(rows)]
+        text_of = dict(self.read_texts(set(notes["key"])))
+        keys = notes.groupby("example")["key"].agg(list)
+        return [NOTE_SEPARATOR.join(text_of[key] for key in keys[row]) for row in rows]
+
+
+def note_offsets(notes: pd.DataFrame) -> pd.Series:
+    """Where each note starts in its example's text."""
+    taken = notes["characters"] + len(NOTE_SEPARATOR)
+    return taken.groupby(notes["example"]).cumsum() - taken
+
+
+def check_classes(cohort: Cohort) -> list[str]:
+    """Refuse a cohort that cannot be trained or scored. Returns warnings about labels that the scores leave out."""
+    warnings = []
+    for split in SPLITS:
+        labels = cohort.labels.iloc[cohort.rows(split)]
+        if labels.empty:
+            raise UnsupportedTask(f"{cohort.origin}: task '{cohort.task}' has no examples in its {split} split.")
+        one_class = labels.columns[~has_both_classes(labels.to_numpy())]
+        if len(one_class) and (split == "train" or len(one_class) == labels.shape[1]):
+            name = one_class[0]
+            raise UnsupportedTask(
+                f"{cohort.origin}: in the {split} split of task '{cohort.task}', '{name}' is {labels[name].iloc[0]} "
+                f"in all {counted(len(labels), 'example')}. Every split needs both classes."
+            )
+        if len(one_class):
+            warnings.append(f"Scores on the {split} split leave out {', '.join(one_class)}: one class only.")
+    return warnings

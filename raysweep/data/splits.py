@@ -1,0 +1,30 @@
+"""Splits by patient."""
+
+import hashlib
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+HELD_OUT = 0.15
+
+
+def shuffled_patients(patients: Iterable[str], seed: int) -> list[str]:
+    """The distinct patients in an order set by the seed, whatever the order of the rows or the version of NumPy."""
+    return sorted(set(patients), key=lambda patient: hashlib.sha256(f"{seed}:{patient}".encode()).digest())
+
+
+def split_by_patient(
+    patients: pd.Series, outcomes: np.ndarray, seed: int, held_out: tuple[str, ...] = ("test", "validation")
+) -> pd.Series:
+    """Give each of `held_out` 15% of the patients, and `train` the rest.
+
+    Patients with and without a positive label are divided separately, so that a rare outcome reaches every split.
+    """
+    positive = set(patients[outcomes.any(axis=1)])
+    assigned = {}
+    for stratum in (positive, set(patients) - positive):
+        size = max(round(HELD_OUT * len(stratum)), 1) if len(stratum) > len(held_out) else 0
+        for rank, patient in enumerate(shuffled_patients(stratum, seed)):
+            assigned[patient] = held_out[rank // size] if rank < size * len(held_out) else "train"
+    return patients.map(assigned)

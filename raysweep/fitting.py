@@ -1,0 +1,94 @@
+"""What every training loop shares: seeding, keeping the best epoch, and checkpoints that resume exactly."""
+
+import json
+import math
+import time
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+
+
+class Diverged(Exception):
+    """Training reached NaN or infinity."""
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Draw from a fresh CPU generator, so that a reused worker carries no randomness between trials."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        yield
+
+
+@contextmanager
+def denormals_flushed() -> Iterator[None]:
+    """Vanishing gradients and decaying weights pass through denormal floats, which a CPU handles very slowly."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+
+
+class Fit(ABC):
+    """A model in training with Adam. `history` holds each finished epoch's scores."""
+
+    def __init__(self, model: nn.Module, *, learning_rate: float, weight_decay: float) -> None:
+        self._trained = model
+        self.optimiser = torch.optim.Adam(model.parameters(), lr=learning_rate, weight_decay=weight_decay, fused=True)
+        self.history: list[dict[str, float]] = []
+        self.best_weights: dict[str, Tensor] = {}
+
+    @abstractmethod
+    def train_and_validate(self, epoch: int) -> dict[str, float]:
+        """Run one epoch, with randomness drawn from the seed and `epoch` alone, and return its scores."""
+
+    @abstractmethod
+    def merit(self, scores: dict[str, float]) -> float:
+        """The validation figure that picks the epoch to keep; higher is better."""
+
+    @property
+    def best_epoch(self) -> dict[str, float]:
+        return max(self.history, key=self.merit)
+
+    def run_epoch(self) -> dict[str, float]:
+        epoch, started = len(self.history) + 1, time.monotonic()
+        with denormals_flushed():
+            scores = {"epoch": epoch, **self.train_and_validate(epoch), "seconds": time.monotonic() - started}
+        if not all(map(math.isfinite, scores.values())):
+            raise Diverged(f"the loss was not a finite number in epoch {epoch}; try a lower learning_rate")
+        self.history.append(scores)
+        if self.best_epoch is scores:
+            self.best_weights = {name: value.cpu().clone() for name, value in self._trained.state_dict().items()}
+        return scores
+
+    def keep_best(self) -> None:
+        self._trained.load_state_dict(self.best_weights)
+
+    def best_arrays(self) -> dict[str, np.ndarray]:
+        return {name: value.numpy() for name, value in self.best_weights.items()}
+
+    def checkpoint(self) -> bytes:
+        groups = {"model": self._trained.state_dict(), "best": self.best_weights}
+        groups |= {f"adam{number}": state for number, state in self.optimiser.state_dict()["state"].items()}
+        # Cloned because cuDNN keeps an LSTM's weights in one shared buffer, which safetensors refuses.
+        tensors = {f"{group}/{name}": value.cpu().clone() for group in groups for name, value in groups[group].items()}
+        tensors["history/json"] = torch.tensor(list(json.dumps(self.history).encode()), dtype=torch.uint8)
+        return safetensors.torch.save(tensors)
+
+    def resume(self, checkpoint: bytes) -> None:
+        groups: dict[str, dict[str, Tensor]] = defaultdict(dict)
+        for key, value in safetensors.torch.load(checkpoint).items():
+            group, name = key.split("/")
+            groups[group][name] = value
+        self.history = json.loads(bytes(groups.pop("history")["json"].tolist()))
+        self.best_weights = groups.pop("best")
+        self._trained.load_state_dict(groups.pop("model"))
+        moments = {int(group.removeprefix("adam")): state for group, state in groups.items()}
+        self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})

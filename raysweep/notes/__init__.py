@@ -1,0 +1,1 @@
+"""Paper A's classifiers over notes. Nothing here needs Ray or spaCy."""

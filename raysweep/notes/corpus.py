@@ -1,0 +1,85 @@
+"""A task's documents as token ids, and their batches."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+PADDING, UNKNOWN = 0, 1
+SPLITS = ("train", "validation", "test")
+
+# Documents are sorted by length within pools of this many batches: little padding, yet new neighbours each epoch.
+_BATCHES_PER_POOL = 20
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Documents padded on the right."""
+
+    ids: Tensor  # (documents, tokens)
+    lengths: Tensor  # (documents,)
+
+    @classmethod
+    def of(cls, documents: Sequence[np.ndarray], device: torch.device | str = "cpu") -> "Batch":
+        lengths = [len(document) for document in documents]
+        ids = np.full((len(documents), max(lengths)), PADDING, dtype=np.int64)
+        for row, document in zip(ids, documents, strict=True):
+            row[: len(document)] = document
+        return cls(torch.from_numpy(ids).to(device), torch.tensor(lengths, device=device))
+
+    @cached_property
+    def mask(self) -> Tensor:
+        """(documents, tokens): True at a real token, False at padding."""
+        return torch.arange(self.ids.shape[1], device=self.ids.device) < self.lengths[:, None]
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """Flat numeric arrays, which Ray shares between workers without a copy. It holds no text."""
+
+    ids: np.ndarray  # (all tokens,)
+    bounds: np.ndarray  # (documents + 1,): document i is ids[bounds[i]:bounds[i + 1]]
+    labels: np.ndarray  # (documents, labels), 0 or 1
+    splits: np.ndarray  # (documents,), positions in SPLITS
+    in_regression: np.ndarray  # (words,): False for padding, <unk> and stop words
+
+    @cached_property
+    def lengths(self) -> np.ndarray:
+        return np.diff(self.bounds)
+
+    @property
+    def vocabulary_size(self) -> int:
+        return len(self.in_regression)
+
+    def rows(self, split: str) -> np.ndarray:
+        return np.flatnonzero(self.splits == SPLITS.index(split))
+
+    def document(self, row: int) -> np.ndarray:
+        return self.ids[self.bounds[row] : self.bounds[row + 1]]
+
+    def batch(self, rows: np.ndarray, device: torch.device | str = "cpu") -> Batch:
+        return Batch.of([self.document(row) for row in rows], device)
+
+
+def shuffled_batches(lengths: np.ndarray, size: int, rng: np.random.Generator) -> list[np.ndarray]:
+    """One epoch's batches of documents of like length, as positions in `lengths`."""
+    order = rng.permutation(len(lengths))
+    batches = []
+    for pool in np.split(order, range(size * _BATCHES_PER_POOL, len(order), size * _BATCHES_PER_POOL)):
+        batches += np.split(pool[np.argsort(lengths[pool], kind="stable")], range(size, len(pool), size))
+    return [batches[number] for number in rng.permutation(len(batches))]
+
+
+def under_cap(lengths: np.ndarray, token_cap: int) -> Iterator[np.ndarray]:
+    """Groups of positions in `lengths` that each pad to at most `token_cap` tokens. A longer document goes alone."""
+    remaining = np.argsort(-lengths, kind="stable")
+    while len(remaining):
+        longest = lengths[remaining[0]]
+        group = remaining[: max(1, token_cap // longest)]
+        # A document under half the longest would be mostly padding.
+        group = group[2 * lengths[group] >= longest]
+        yield group
+        remaining = remaining[len(group) :]

@@ -1,0 +1,71 @@
+"""Training and prediction for a classifier."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy.special import expit
+from torch import Tensor, nn
+
+from raysweep.fitting import Diverged, Fit
+from raysweep.notes.classifier import Classifier
+from raysweep.notes.corpus import Corpus, shuffled_batches, under_cap
+from raysweep.scores import predictive_scores
+
+
+@dataclass(frozen=True, kw_only=True)
+class Schedule:
+    epochs: int = 8
+    batch_size: int = 32
+    learning_rate: float = 1e-3
+    weight_decay: float = 1e-5
+
+
+@torch.no_grad()
+def predict(model: Classifier, corpus: Corpus, rows: np.ndarray, token_cap: int) -> np.ndarray:
+    """(rows, labels) probabilities, in float64 so that confident ones still rank."""
+    logits = np.empty((len(rows), model.architecture.labels))
+    for group in under_cap(corpus.lengths[rows], token_cap):
+        logits[group] = model(corpus.batch(rows[group], model.device)).cpu().numpy()
+    if not np.isfinite(logits).all():
+        raise Diverged("the model's outputs were not finite numbers; try a lower learning_rate")
+    return expit(logits)
+
+
+class ClassifierFit(Fit):
+    """`token_cap` bounds memory alone: a larger batch is split, and its gradients are summed before the step."""
+
+    def __init__(self, model: Classifier, corpus: Corpus, schedule: Schedule, *, seed: int, token_cap: int) -> None:
+        super().__init__(model, learning_rate=schedule.learning_rate, weight_decay=schedule.weight_decay)
+        self.model, self.corpus, self.schedule = model, corpus, schedule
+        self.seed, self.token_cap = seed, token_cap
+        self.labels = torch.tensor(corpus.labels, dtype=model.head.weight.dtype, device=model.device)
+        training = self.labels[corpus.rows("train")]
+        self.positive_weight = (1 - training).sum(0) / training.sum(0)
+
+    def merit(self, scores: dict[str, float]) -> float:
+        return scores["validation_roc_auc"]
+
+    def train_and_validate(self, epoch: int) -> dict[str, float]:
+        training, validation = self.corpus.rows("train"), self.corpus.rows("validation")
+        rng = np.random.default_rng([self.seed, epoch])
+        total = torch.zeros((), device=self.model.device)
+        for batch in shuffled_batches(self.corpus.lengths[training], self.schedule.batch_size, rng):
+            total += self.accumulate_gradients(training[batch]) * len(batch)
+            self.optimiser.step()
+        probabilities = predict(self.model, self.corpus, validation, self.token_cap)
+        scores = predictive_scores(self.corpus.labels[validation], probabilities)
+        return {"train_loss": total.item() / len(training)} | {f"validation_{name}": scores[name] for name in scores}
+
+    def accumulate_gradients(self, rows: np.ndarray) -> Tensor:
+        """Set the gradients to those of the batch's mean loss, and return that loss."""
+        self.optimiser.zero_grad()
+        total = torch.zeros((), device=self.model.device)
+        for group in under_cap(self.corpus.lengths[rows], self.token_cap):
+            logits = self.model(self.corpus.batch(rows[group], self.model.device))
+            loss = nn.functional.binary_cross_entropy_with_logits(
+                logits, self.labels[rows[group]], pos_weight=self.positive_weight
+            ) * (len(group) / len(rows))
+            loss.backward()
+            total += loss.detach()
+        return total

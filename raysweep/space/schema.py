@@ -1,0 +1,85 @@
+"""The keys of a space, with their defaults. `docs/space.md` explains each."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator, model_validator
+
+from raysweep.audit.analyses import ANALYSES
+from raysweep.notes.attention import ATTENTION
+from raysweep.notes.encoders import ENCODERS
+from raysweep.space.base import Section, Seed, Several, Some, one_of
+from raysweep.space.tasks import Task
+
+AttentionName = Annotated[str, one_of(ATTENTION)]
+
+# Attention itself is always stored, and `adversary: search` asks for the search.
+_OPTIONAL_ANALYSES = [name for name in ANALYSES if name not in ("attention", "search")]
+
+
+class EncoderChoice(Section):
+    """An encoder's name, or a mapping that also overrides some keys of `notes` for it."""
+
+    name: Annotated[str, one_of(ENCODERS)]
+    attention: Some[AttentionName] | None = None
+    epochs: PositiveInt | None = None
+    batch_size: PositiveInt | None = None
+    learning_rate: PositiveFloat | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, given: Any) -> Any:
+        return {"name": given} if isinstance(given, str) else given
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class RegressionSettings(Section):
+    penalty: Literal["l1", "l2"] = "l1"
+    c: Some[PositiveFloat] = [0.5, 1.0, 2.0, 4.0, 8.0, 16.0]
+
+
+class Notes(Section):
+    encoders: Several[EncoderChoice] = [EncoderChoice(name=name) for name in ("bilstm", "cnn", "projection")]
+    attention: Some[AttentionName] = ["additive", "logodds", "uniform", "none"]
+    seeds: Some[Seed] = [0]
+    epochs: PositiveInt = 8
+    batch_size: PositiveInt = 32
+    learning_rate: PositiveFloat = 1e-3
+    weight_decay: NonNegativeFloat = 1e-5
+    embedding_size: PositiveInt = 300
+    hidden_size: Annotated[int, Field(gt=0, multiple_of=4)] = 256
+    attention_size: PositiveInt = 128
+    min_documents: PositiveInt = 10
+    max_tokens: PositiveInt = 20_000
+    vectors: str | None = None
+    regression: RegressionSettings = RegressionSettings()
+
+    @field_validator("encoders")
+    @classmethod
+    def _each_once(cls, encoders: list[EncoderChoice]) -> list[EncoderChoice]:
+        if len({encoder.name for encoder in encoders}) < len(encoders):
+            raise ValueError("an encoder is listed twice")
+        return encoders
+
+
+class Audit(Section):
+    analyses: Several[Annotated[str, one_of(_OPTIONAL_ANALYSES)]] = _OPTIONAL_ANALYSES
+    epsilon: Annotated[float, Field(gt=0, lt=1)] = 0.01
+    permutations: PositiveInt = 100
+    adversary: Literal["exact", "search"] = "exact"
+    search_steps: PositiveInt = 500
+    seed: Seed = 0
+
+
+class Resources(Section):
+    cpus_per_trial: PositiveInt = 1
+    gpus_per_trial: Annotated[float, Field(ge=0, le=1)] | None = None
+    token_cap: PositiveInt = 32_768
+
+
+class Space(Section):
+    tasks: Annotated[dict[str, Task], Field(min_length=1)]
+    notes: Notes = Notes()
+    audit: Audit = Audit()
+    resources: Resources = Resources()

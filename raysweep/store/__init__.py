@@ -1,0 +1,1 @@
+"""What a sweep keeps: parts, which are the truth, and the tables and manifests derived from them."""

@@ -1,0 +1,104 @@
+"""A sweep's manifest: what was asked for, and the ids under which its results lie."""
+
+import secrets
+from datetime import UTC, datetime
+from importlib.metadata import version
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from raysweep.errors import InputError
+from raysweep.store.parts import FORMAT, Store
+
+REGRESSION = "bow"
+_PACKAGES = ("raysweep", "torch", "ray", "spacy", "numpy", "scipy", "scikit-learn", "pandas", "pyarrow", "duckdb")
+
+
+class FlowStep(BaseModel):
+    """One rule of a cohort: how many of `unit` it removed, and how many were left."""
+
+    rule: str
+    removed: int
+    remaining: int
+    unit: str = "examples"
+
+
+class TaskEntry(BaseModel):
+    name: str
+    source: str
+    synthetic: bool
+    labels: list[str]
+    cohort_id: str
+    tokens_id: str
+    annotations_id: str
+    vectors_id: str | None = None
+    regression_id: str
+    test_documents: int
+    flow: list[FlowStep]
+    warnings: list[str]
+
+
+class AnalysisEntry(BaseModel):
+    analysis_id: str
+    settings: dict[str, Any]
+    shard_size: int
+    documents: int
+
+    def shards(self) -> dict[str, range]:
+        """Each shard's part id, and the test documents that it covers."""
+        spans = (range(i, min(i + self.shard_size, self.documents)) for i in range(0, self.documents, self.shard_size))
+        return {f"{self.analysis_id}-{span.start}-{span.stop}": span for span in spans}
+
+
+class ClassifierEntry(BaseModel):
+    trial_id: str
+    config_id: str
+    task: str
+    encoder: str
+    attention: str
+    seed: int
+    settings: dict[str, Any]
+    analyses: dict[str, AnalysisEntry] = {}
+
+    @property
+    def is_regression(self) -> bool:
+        return self.encoder == REGRESSION
+
+    @property
+    def title(self) -> str:
+        if self.is_regression:
+            return f"{self.task}: regression"
+        return f"{self.task}: {self.encoder}, {self.attention} attention, seed {self.seed}"
+
+
+def _new_sweep_id() -> str:
+    return f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}-{secrets.token_hex(2)}"
+
+
+class Manifest(BaseModel):
+    sweep_id: str = Field(default_factory=_new_sweep_id)
+    format: int = FORMAT
+    versions: dict[str, str] = Field(default_factory=lambda: {name: version(name) for name in _PACKAGES})
+    space: dict[str, Any]
+    departures: list[str]
+    """Where this sweep's methods differ from the papers'."""
+    tasks: dict[str, TaskEntry] = {}
+    skipped: dict[str, str] = {}
+    """Tasks that the data could not support, with the reason."""
+    classifiers: list[ClassifierEntry] = []
+
+    def save(self, store: Store) -> None:
+        store.files.write(f"sweeps/{self.sweep_id}.json", self.model_dump_json(indent=1).encode())
+
+
+def load_manifest(store: Store, location: str, sweep_id: str | None = None) -> Manifest:
+    """The named sweep's manifest, or the latest."""
+    sweeps = [name.removesuffix(".json") for name in store.files.names("sweeps") if name.endswith(".json")]
+    if not sweeps:
+        raise InputError(
+            f"{location}: there is no sweep here. Run `python -m raysweep.tune --space demo` first, "
+            "or name another folder with --out."
+        )
+    if sweep_id is not None and sweep_id not in sweeps:
+        raise InputError(f"{location}: there is no sweep '{sweep_id}'. The latest are {', '.join(sweeps[-5:])}.")
+    return Manifest.model_validate_json(store.files.read(f"sweeps/{sweep_id or sweeps[-1]}.json"))

@@ -1,0 +1,114 @@
+"""The store: each unit of work writes `parts/<kind>/<id>/` once, with its completion record last."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import safetensors.numpy
+
+from raysweep.errors import InputError
+from raysweep.store.files import ArrowFiles, Files
+
+FORMAT = 1
+_FORMAT_FILE, _RECORD = "format.json", "done.json"
+_OWN_FOLDERS = {"cache", "checkpoints", "instances", "parts", "report", "sweeps", "trials"}
+
+Arrays = Mapping[str, np.ndarray]
+
+
+def parquet_bytes(table: pa.Table, **options: Any) -> bytes:
+    sink = pa.BufferOutputStream()
+    pq.write_table(table, sink, compression="zstd", **options)
+    return sink.getvalue().to_pybytes()
+
+
+def read_parquet(content: bytes, columns: Sequence[str] | None = None, **options: Any) -> pa.Table:
+    return pq.ParquetFile(pa.BufferReader(content), **options).read(columns, use_threads=False)
+
+
+def json_bytes(value: Any) -> bytes:
+    return json.dumps(value, indent=1, allow_nan=False).encode()
+
+
+class Store:
+    def __init__(self, files: Files) -> None:
+        self.files = files
+
+    def has(self, kind: str, part: str) -> bool:
+        return self.files.exists(f"parts/{kind}/{part}/{_RECORD}")
+
+    def put(self, kind: str, part: str, record: Mapping[str, Any], **contents: pa.Table | Arrays) -> None:
+        """Write a part, unless another sweep has: tables as NAME.parquet, and arrays as NAME.safetensors."""
+        if self.has(kind, part):
+            return
+        for name, content in contents.items():
+            if isinstance(content, pa.Table):
+                self.files.write(f"parts/{kind}/{part}/{name}.parquet", parquet_bytes(content))
+            else:
+                arrays = {key: np.asarray(array, order="C") for key, array in content.items()}
+                self.files.write(f"parts/{kind}/{part}/{name}.safetensors", safetensors.numpy.save(arrays))
+        self.files.write(f"parts/{kind}/{part}/{_RECORD}", json_bytes(record))
+
+    def record(self, kind: str, part: str) -> dict[str, Any]:
+        return json.loads(self.files.read(f"parts/{kind}/{part}/{_RECORD}"))
+
+    def table(self, kind: str, part: str, name: str, columns: Sequence[str] | None = None) -> pa.Table:
+        return read_parquet(self.files.read(f"parts/{kind}/{part}/{name}.parquet"), columns)
+
+    def arrays(self, kind: str, part: str, name: str) -> dict[str, np.ndarray]:
+        return safetensors.numpy.load(self.files.read(f"parts/{kind}/{part}/{name}.safetensors"))
+
+    def checkpoint(self, trial_id: str) -> bytes | None:
+        try:
+            return self.files.read(f"checkpoints/{trial_id}.safetensors")
+        except FileNotFoundError:
+            return None
+
+    def save_checkpoint(self, trial_id: str, content: bytes) -> None:
+        self.files.write(f"checkpoints/{trial_id}.safetensors", content)
+
+    def drop_checkpoint(self, trial_id: str) -> None:
+        self.files.remove(f"checkpoints/{trial_id}.safetensors")
+
+    def failure(self, trial_id: str) -> str | None:
+        """Why the trial last failed. A failure is no completion: the next sweep tries again."""
+        return self.record("failure", trial_id)["error"] if self.has("failure", trial_id) else None
+
+    def record_failure(self, trial_id: str, error: str, traceback: str = "") -> None:
+        self.files.write(f"parts/failure/{trial_id}/{_RECORD}", json_bytes({"error": error, "traceback": traceback}))
+
+    def clear_failure(self, trial_id: str) -> None:
+        self.files.remove(f"parts/failure/{trial_id}/{_RECORD}")
+
+
+def is_store(files: ArrowFiles) -> bool:
+    """Whether a store is there already. One that this version cannot read is an error."""
+    try:
+        if not files.exists(_FORMAT_FILE):
+            return False
+        found = int(json.loads(files.read(_FORMAT_FILE))["format"])
+    except OSError as error:
+        raise InputError(f"{files.location}: the results cannot be read ({error}).") from None
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{files.location}: {_FORMAT_FILE} is not raysweep's. Choose another --out.") from None
+    if found > FORMAT:
+        raise InputError(
+            f"{files.location}: these results are in format {found}, and this raysweep reads up to format {FORMAT}. "
+            "Upgrade raysweep."
+        )
+    return True
+
+
+def create_store(files: ArrowFiles) -> Store:
+    """Open the store, making it if need be."""
+    files.make_private()
+    # Listed first: another sweep may be making this store, and it writes the format file before any folder.
+    taken = _OWN_FOLDERS.intersection(files.names(""))
+    if not is_store(files):
+        if taken:
+            raise InputError(f"{files.location}: its '{min(taken)}' is not raysweep's. Choose another --out.")
+        files.write(_FORMAT_FILE, json_bytes({"format": FORMAT}))
+    return Store(files)

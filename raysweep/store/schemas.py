@@ -1,0 +1,57 @@
+"""The declared columns of everything that users open with pandas. Columns may be added, and never changed."""
+
+import pyarrow as pa
+
+
+def _fields(kind: pa.DataType, names: str) -> list[pa.Field]:
+    return [pa.field(name, kind) for name in names.split()]
+
+
+_TEXT, _COUNT, _NUMBER, _NUMBERS = pa.string(), pa.int64(), pa.float64(), pa.list_(pa.float64())
+
+_CLASSIFIER = [
+    *_fields(_TEXT, "trial_id config_id task encoder attention"),
+    pa.field("seed", _COUNT),
+    pa.field("synthetic", pa.bool_()),
+]
+
+TRIALS = pa.schema(
+    [
+        *_CLASSIFIER,
+        *_fields(_TEXT, "status error"),
+        *_fields(_NUMBER, "roc_auc pr_auc brier validation_roc_auc"),
+        pa.field("best_epoch", _COUNT),
+        pa.field("seconds", _NUMBER),
+        *_fields(_TEXT, "device settings"),
+    ]
+)
+
+INSTANCES = pa.schema(
+    [
+        *_CLASSIFIER,
+        *_fields(_TEXT, "doc_id group_id"),
+        pa.field("tokens", _COUNT),
+        pa.field("labels", pa.list_(pa.int8())),
+        pa.field("predictions", _NUMBERS),
+        *_fields(_NUMBER, "max_attention"),
+        *_fields(_NUMBER, "gradient_tau gradient_p gradient_tau_through_attention gradient_tau_shuffled max_gradient"),
+        *_fields(_NUMBER, "permutation_delta"),
+        *_fields(_NUMBER, "epsilon adversary_jsd adversary_bound adversary_delta"),
+        pa.field("adversary_predictions", _NUMBERS),
+        *_fields(_NUMBER, "search_jsd search_delta"),
+        pa.field("search_predictions", _NUMBERS),
+        *_fields(_NUMBER, "logodds_jsd logodds_delta"),
+        pa.field("logodds_predictions", _NUMBERS),
+    ]
+)
+
+# These are too large for a table, and stay in the analyses' parts.
+PER_TOKEN = pa.schema(
+    [
+        *_fields(pa.list_(pa.float16()), "attention_profile gradient_profile"),
+        *_fields(pa.list_(pa.int32()), "adversary_positions search_positions"),
+        *_fields(pa.list_(pa.float32()), "adversary_weights search_weights"),
+    ]
+)
+
+TABLES = {"trials": TRIALS, "instances": INSTANCES}

@@ -1,0 +1,80 @@
+"""The tables, derived from the parts: one file a trial, so that each folder opens at any moment."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import pyarrow as pa
+
+from raysweep.store.manifest import ClassifierEntry, TaskEntry
+from raysweep.store.parts import Store, parquet_bytes, read_parquet
+from raysweep.store.schemas import INSTANCES, TABLES, TRIALS
+from raysweep.store.shards import read_analysis
+
+_SOURCES = b"raysweep.analyses"
+
+
+def declare_tables(store: Store) -> None:
+    """pandas takes a folder's columns from its first file, so an empty one of the current schema sorts first."""
+    for name, schema in TABLES.items():
+        store.files.write(f"{name}/00-schema.parquet", parquet_bytes(schema.empty_table()))
+
+
+def status(store: Store, trial_id: str) -> dict[str, Any]:
+    """A trial's `status` and `error`, with its record if it is done."""
+    if store.has("trial", trial_id):
+        return store.record("trial", trial_id) | {"status": "done", "error": None}
+    error = store.failure(trial_id)
+    return {"status": "failed" if error else "unfinished", "error": error}
+
+
+def trial_row(store: Store, task: TaskEntry, trial: ClassifierEntry) -> dict[str, Any]:
+    row = status(store, trial.trial_id) | _identity(task, trial) | {"settings": json.dumps(trial.settings)}
+    return {name: row.get(name) for name in TRIALS.names}
+
+
+def instances(store: Store, task: TaskEntry, trial: ClassifierEntry) -> pa.Table:
+    """A finished trial's rows under this sweep's analyses. The table's own file serves if it was made from those."""
+    finished = {
+        name: analysis
+        for name, analysis in trial.analyses.items()
+        if all(store.has(name, part) for part in analysis.shards())
+    }
+    sources = json.dumps(sorted(analysis.analysis_id for analysis in finished.values())).encode()
+    path = _path("instances", trial.trial_id)
+    if store.files.exists(path):
+        stored = read_parquet(store.files.read(path))
+        if stored.schema.names == INSTANCES.names and stored.schema.metadata[_SOURCES] == sources:
+            return stored
+    pieces = [
+        store.table("cohort", task.cohort_id, "test"),
+        store.table("tokens", task.tokens_id, "lengths"),
+        store.table("trial", trial.trial_id, "predictions"),
+        *(read_analysis(store, name, analysis) for name, analysis in finished.items()),
+    ]
+    columns = {name: piece[name] for piece in pieces for name in piece.column_names}
+    columns |= {name: [value] * task.test_documents for name, value in _identity(task, trial).items()}
+    filled = {field.name: columns.get(field.name, pa.nulls(task.test_documents, field.type)) for field in INSTANCES}
+    return pa.table(filled, schema=INSTANCES.with_metadata({_SOURCES: sources}))
+
+
+def publish_classifier(store: Store, task: TaskEntry, trial: ClassifierEntry) -> None:
+    """Bring a trial's rows in `trials` and `instances` up to date with its parts."""
+    row = trial_row(store, task, trial)
+    if row["status"] == "done":
+        store.files.write(_path("instances", trial.trial_id), parquet_bytes(instances(store, task, trial)))
+    if row["status"] != "unfinished":
+        publish_rows(store, "trials", trial.trial_id, [row])
+
+
+def publish_rows(store: Store, table: str, owner: str, rows: list[Mapping[str, Any]]) -> None:
+    store.files.write(_path(table, owner), parquet_bytes(pa.Table.from_pylist(rows, TABLES[table])))
+
+
+def _path(table: str, owner: str) -> str:
+    return f"{table}/part-{owner}.parquet"
+
+
+def _identity(task: TaskEntry, trial: ClassifierEntry) -> dict[str, Any]:
+    names = {"trial_id", "config_id", "task", "encoder", "attention", "seed"}
+    return trial.model_dump(include=names) | {"synthetic": task.synthetic}

@@ -1,0 +1,132 @@
+"""Training and auditing a classifier, from stored inputs to stored parts."""
+
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, fields
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import torch
+
+from raysweep.audit.analyses import ANALYSES, audit_documents
+from raysweep.fitting import Fit, seeded
+from raysweep.notes.classifier import Architecture, Classifier
+from raysweep.notes.corpus import Corpus
+from raysweep.notes.regression import Regression, bag_of_words, fit_regression
+from raysweep.notes.training import ClassifierFit, Schedule, predict
+from raysweep.scores import predictive_scores
+from raysweep.store.manifest import ClassifierEntry, TaskEntry
+from raysweep.store.parts import Store
+from raysweep.store.shards import put_shard
+from raysweep.sweep.worker import Workplace
+
+Scores = dict[str, float]
+
+
+def train_regression(trial: ClassifierEntry, place: Workplace) -> None:
+    started = time.monotonic()
+    corpus: Corpus = place.fetch(place.tasks[trial.task].tokens_id)
+    if not corpus.in_regression.any():
+        raise ValueError("no word but stop words is common enough for the vocabulary; lower notes.min_documents")
+    model, history = fit_regression(corpus, **trial.settings)
+    best = max(history, key=lambda scores: scores["validation_roc_auc"])
+    record = best | {"history": history, "seconds": time.monotonic() - started, "device": "cpu"}
+    predictions = model.predict(bag_of_words(corpus, corpus.rows("test")))
+    _put_trial(place.store, trial, corpus, predictions, asdict(model), record)
+
+
+def train_classifier(trial: ClassifierEntry, place: Workplace, device: torch.device) -> Iterator[Scores]:
+    """Yields each epoch's scores, and stores the trial when it runs out."""
+    task = place.tasks[trial.task]
+    corpus: Corpus = place.fetch(task.tokens_id)
+    vectors = place.fetch(task.vectors_id) if task.vectors_id else None
+    sizes = _fields_of(Architecture, trial.settings) | ({} if vectors is None else {"embedding_size": vectors.shape[1]})
+    architecture = Architecture(
+        encoder=trial.encoder,
+        attention=trial.attention,
+        vocabulary_size=corpus.vocabulary_size,
+        labels=len(task.labels),
+        **sizes,
+    )
+    with seeded(trial.seed):
+        model = Classifier(architecture).to(device)
+    word_scores = _word_scores(place, task) if trial.attention == "logodds" else None
+    model.start_from(vectors=vectors, word_scores=word_scores)
+    schedule = Schedule(**_fields_of(Schedule, trial.settings))
+    fit = ClassifierFit(model, corpus, schedule, seed=trial.seed, token_cap=place.token_cap)
+    yield from checkpointed_epochs(fit, schedule.epochs, trial.trial_id, place.store)
+    predictions = predict(model, corpus, corpus.rows("test"), fit.token_cap)
+    record = fit_record(fit, device) | {"architecture": asdict(architecture)}
+    _put_trial(place.store, trial, corpus, predictions, fit.best_arrays(), record)
+
+
+def checkpointed_epochs(fit: Fit, epochs: int, trial_id: str, store: Store) -> Iterator[Scores]:
+    """Carry on from the stored checkpoint, if any, and leave the model at its best epoch."""
+    if checkpoint := store.checkpoint(trial_id):
+        fit.resume(checkpoint)
+    while len(fit.history) < epochs:
+        scores = fit.run_epoch()
+        if len(fit.history) < epochs:
+            store.save_checkpoint(trial_id, fit.checkpoint())
+        yield scores
+    fit.keep_best()
+
+
+def fit_record(fit: Fit, device: torch.device) -> dict[str, Any]:
+    return {name: value for name, value in fit.best_epoch.items() if name.startswith("validation_")} | {
+        "best_epoch": fit.best_epoch["epoch"],
+        "history": fit.history,
+        "seconds": sum(scores["seconds"] for scores in fit.history),
+        "device": device.type,
+    }
+
+
+def load_classifier(store: Store, trial_id: str, device: torch.device | str = "cpu") -> Classifier:
+    model = Classifier(Architecture(**store.record("trial", trial_id)["architecture"]))
+    weights = store.arrays("trial", trial_id, "weights")
+    model.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
+    return model.requires_grad_(False).to(device)
+
+
+def audit_shard(
+    trial: ClassifierEntry, model: Classifier, span: range, parts: Mapping[str, str], place: Workplace
+) -> None:
+    """Run the analyses named in `parts` on the test documents in `span`."""
+    task = place.tasks[trial.task]
+    needs_regression = any(ANALYSES[name].needs_regression for name in parts)
+    results = audit_documents(
+        model,
+        place.fetch(task.tokens_id),
+        np.array(span),
+        {name: trial.analyses[name].settings for name in parts},
+        token_cap=place.token_cap,
+        word_scores=_word_scores(place, task) if needs_regression else None,
+    )
+    for name, rows in results.items():
+        put_shard(place.store, name, parts[name], rows, {"trial_id": trial.trial_id, **trial.analyses[name].settings})
+
+
+def _word_scores(place: Workplace, task: TaskEntry) -> np.ndarray:
+    if not place.store.has("trial", task.regression_id):
+        raise ValueError("log odds need the task's regression, which failed")
+    regression = Regression(**place.store.arrays("trial", task.regression_id, "weights"))
+    return regression.word_scores(place.fetch(task.tokens_id).in_regression)
+
+
+def _fields_of(kind: type, settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {field.name: settings[field.name] for field in fields(kind) if field.name in settings}
+
+
+def _put_trial(
+    store: Store,
+    trial: ClassifierEntry,
+    corpus: Corpus,
+    predictions: np.ndarray,
+    weights: Mapping[str, np.ndarray],
+    record: dict[str, Any],
+) -> None:
+    scores = predictive_scores(corpus.labels[corpus.rows("test")], predictions)
+    table = pa.table({"predictions": predictions.tolist()})
+    identity = trial.model_dump(exclude={"analyses"})
+    store.put("trial", trial.trial_id, identity | record | scores, weights=weights, predictions=table)

@@ -1,0 +1,52 @@
+"""Rough costs of trials, for `--dry-run` and for starting the longest first."""
+
+from dataclasses import dataclass
+
+from raysweep.data.cohort import Cohort
+from raysweep.notes.corpus import SPLITS
+from raysweep.space.schema import Space
+from raysweep.store.manifest import ClassifierEntry
+
+_CHARACTERS_PER_TOKEN = 5.0
+# Seconds a token on one thread of a 2 GHz Xeon: (a training pass, one label's gradient pass).
+_SECONDS_PER_TOKEN = {"bilstm": (55e-6, 15e-6), "cnn": (20e-6, 5e-6), "projection": (3e-6, 3e-6)}
+_SECONDS_PER_SEARCH_STEP = 0.2e-6
+_SECONDS_PER_REGRESSION_TOKEN = 0.1e-6
+_BYTES_PER_BATCH_TOKEN = 20_000
+_BYTES_PER_PROCESS = 600e6
+
+
+@dataclass(frozen=True)
+class Cost:
+    training_seconds: float
+    audit_seconds: float
+    memory: float
+    """A worker's peak, in bytes."""
+    disk: float
+
+
+def token_counts(cohort: Cohort, max_tokens: int) -> dict[str, float]:
+    """Each split's tokens, judged from its characters."""
+    characters = cohort.notes.groupby("example")["characters"].sum().to_numpy()
+    tokens = (characters / _CHARACTERS_PER_TOKEN).clip(max=max_tokens)
+    return {split: tokens[cohort.rows(split)].sum() for split in SPLITS}
+
+
+def classifier_cost(trial: ClassifierEntry, tokens: dict[str, float], labels: int, space: Space) -> Cost:
+    words = 4 * tokens["train"] ** 0.5  # Heaps' law, roughly as in paper A's table 3
+    if trial.is_regression:
+        seconds = _SECONDS_PER_REGRESSION_TOKEN * tokens["train"] * labels * len(trial.settings["c"])
+        return Cost(seconds, 0, _BYTES_PER_PROCESS + 10 * tokens["train"], 8 * words * labels)
+    train, gradient = _SECONDS_PER_TOKEN.get(trial.encoder, _SECONDS_PER_TOKEN["bilstm"])
+    per_test_token = train / 3 if trial.analyses else 0
+    if "gradient" in trial.analyses:
+        per_test_token += 3 * labels * gradient
+    if "search" in trial.analyses:
+        per_test_token += space.audit.search_steps * _SECONDS_PER_SEARCH_STEP
+    weights = 4 * (words * space.notes.embedding_size + 500_000)
+    return Cost(
+        trial.settings["epochs"] * train * (tokens["train"] + tokens["validation"] / 3),
+        per_test_token * tokens["test"],
+        _BYTES_PER_PROCESS + 8 * weights + _BYTES_PER_BATCH_TOKEN * space.resources.token_cap,
+        weights + tokens["test"] * (4 * bool(trial.analyses) + 5 * ("search" in trial.analyses)),
+    )

@@ -1,0 +1,68 @@
+"""Live progress: bars on a terminal, and a line for each finished trial there and in a log."""
+
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import rich.progress
+
+from raysweep.store.manifest import ClassifierEntry
+from raysweep.terminal import console, say, warn
+
+_QUIET_SECONDS = 60
+
+
+class Progress:
+    def __init__(self, trials: int) -> None:
+        self._bars = rich.progress.Progress(
+            rich.progress.TextColumn("{task.description}", markup=False),
+            rich.progress.BarColumn(),
+            rich.progress.MofNCompleteColumn(),
+            rich.progress.TimeElapsedColumn(),
+            rich.progress.TextColumn("{task.fields[note]}", markup=False),
+            console=console,
+            transient=True,
+            refresh_per_second=2,
+            disable=not console.is_terminal,
+        )
+        self._trial_bar = self._bars.add_task("Trials", total=trials, note="")
+        self._shard_bar = self._bars.add_task("Audit shards", total=0, note="")
+        self._trials, self._ended, self.trained = trials, 0, 0
+        self._shards, self.audited = 0, 0
+        self._last_line = time.monotonic()
+
+    def __enter__(self) -> "Progress":
+        self._bars.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._bars.stop()
+
+    def epoch_ended(self, trial: ClassifierEntry, epoch: int) -> None:
+        note = f"{trial.title}, epoch {epoch}"
+        self._bars.update(self._trial_bar, note=note)
+        self._keep_log_alive(f"Training {note}.")
+
+    def trial_ended(self, trial: ClassifierEntry, outcome: Mapping[str, Any]) -> None:
+        self._ended += 1
+        self.trained += outcome["status"] == "done"
+        self._bars.update(self._trial_bar, completed=self._ended, note="")
+        result = f"failed ({outcome['error']})" if outcome["error"] else f"done in {outcome.get('seconds', 0):.0f} s"
+        say(f"[{self._ended}/{self._trials}] {trial.title}: {result}")
+        self._last_line = time.monotonic()
+
+    def shard_queued(self) -> None:
+        self._shards += 1
+        self._bars.update(self._shard_bar, total=self._shards)
+
+    def shard_ended(self, trial: ClassifierEntry, error: str | None) -> None:
+        self.audited += error is None
+        self._bars.advance(self._shard_bar)
+        if error:
+            warn(f"An audit of {trial.title} failed ({error}).")
+        self._keep_log_alive(f"Audited {self.audited} of {self._shards} shards.")
+
+    def _keep_log_alive(self, line: str) -> None:
+        if not console.is_terminal and time.monotonic() - self._last_line > _QUIET_SECONDS:
+            say(line)
+            self._last_line = time.monotonic()

@@ -1,0 +1,47 @@
+"""One sweep, from a space's name to stored results."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from raysweep.data.text_parts import store_cohort
+from raysweep.space.load import Paths, load_space
+from raysweep.store.files import ArrowFiles
+from raysweep.store.parts import Store, create_store, is_store
+from raysweep.store.shards import missing_shards
+from raysweep.store.tables import declare_tables, publish_classifier
+from raysweep.sweep.plan import make_plan
+from raysweep.sweep.progress import Progress
+from raysweep.sweep.session import ray_session
+from raysweep.sweep.summary import show_dry_run, show_summary, show_tasks
+
+
+def run_sweep(
+    space_name: str, *, data: Path | None, out: str, address: str | None, overrides: Sequence[str], dry_run: bool
+) -> bool:
+    """Do what is missing from `out`. Returns whether everything finished."""
+    space, path = load_space(space_name, overrides)
+    files = ArrowFiles(out)
+    existing = Store(files) if is_store(files) else None
+    plan = make_plan(space, Paths(path, data))
+    show_tasks(plan)
+    if dry_run:
+        show_dry_run(plan, existing)
+        return True
+
+    store, manifest = create_store(files), plan.manifest
+    declare_tables(store)
+    for name, cohort in plan.cohorts.items():
+        store_cohort(store, manifest.tasks[name], cohort)
+    manifest.save(store)
+    trained = [trial for trial in manifest.classifiers if store.has("trial", trial.trial_id)]
+    for trial in trained:
+        # An earlier run may have stopped between a part and its rows, or have used other audit settings.
+        publish_classifier(store, manifest.tasks[trial.task], trial)
+
+    progress = Progress(trials=len(manifest.classifiers) - len(trained))
+    if len(trained) < len(manifest.classifiers) or any(missing_shards(store, trial) for trial in trained):
+        with ray_session(address) as session, progress:
+            from raysweep.sweep.stages import Stages
+
+            Stages(plan, files, session, progress).run()
+    return show_summary(manifest, store, out, trained=progress.trained, audited=progress.audited)

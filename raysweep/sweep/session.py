@@ -1,0 +1,150 @@
+"""Joining a Ray cluster, or starting a private one that makes no connection beyond loopback."""
+
+import logging
+import os
+import secrets
+import shutil
+import site
+import socket
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from raysweep.errors import InputError
+from raysweep.terminal import say, warn
+
+_QUIET = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    # Ray can send one report even when they are off, so that goes to a closed loopback port.
+    "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
+    "RAY_CHDIR_TO_TRIAL_DIR": "0",
+    "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
+    "RAY_AIR_NEW_OUTPUT": "0",
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
+    "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",  # Tune's own state is disposable
+}
+
+
+@dataclass(frozen=True)
+class Session:
+    private: bool
+    scratch: Path
+    """The one folder that holds Tune's state and, for a private Ray, its logs and spilled objects."""
+
+
+@contextmanager
+def ray_session(address: str | None) -> Iterator[Session]:
+    """Ray reads its settings when it is imported, so nothing may import it before this."""
+    address = _cluster_address(address)
+    with ExitStack() as stack:
+        # Not under TMPDIR: Ray's socket paths must fit in about 100 characters.
+        scratch = Path(tempfile.mkdtemp(prefix="raysweep-", dir=os.environ.get("RAY_TMPDIR", "/tmp")))
+        stack.callback(shutil.rmtree, scratch, ignore_errors=True)
+        stack.enter_context(_environment(_QUIET))
+        stack.enter_context(_private_ray(scratch) if address is None else _joined_ray(address))
+        for noisy in ("ray", "ray.tune", "ray.train"):
+            logging.getLogger(noisy).setLevel(logging.CRITICAL)
+        yield Session(address is None, scratch)
+
+
+@contextmanager
+def _joined_ray(address: str) -> Iterator[None]:
+    import ray
+
+    say(f"Joining the Ray cluster at {address}.")
+    try:
+        ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+    except (ConnectionError, ray.exceptions.AuthenticationError) as error:
+        raise InputError(f"The Ray cluster at {address} could not be joined: {error}") from None
+    try:
+        yield
+    finally:
+        ray.shutdown()
+
+
+@contextmanager
+def _private_ray(scratch: Path) -> Iterator[None]:
+    if "ray" in sys.modules and sys.modules["ray"]._private.ray_constants.ENABLE_RAY_CLUSTER:
+        raise RuntimeError("Ray was imported before raysweep could confine it to loopback.")
+    loopback = {
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": secrets.token_hex(32),
+    }
+    # Without this file in its HOME, the head asks the cloud providers' metadata addresses where it is running.
+    (scratch / "ray_bootstrap_config.yaml").write_text("{}")
+    own_home = {"HOME": str(scratch), "PYTHONUSERBASE": site.getuserbase()}
+    for name, file in (("AWS_CONFIG_FILE", "config"), ("AWS_SHARED_CREDENTIALS_FILE", "credentials")):
+        own_home[name] = os.environ.get(name, str(Path.home() / ".aws" / file))
+    earlier = set(psutil.Process().children(recursive=True))
+    with _environment(loopback):
+        import ray
+
+        try:
+            with _environment(own_home):
+                ray.init(
+                    "local",
+                    include_dashboard=False,
+                    logging_level=logging.ERROR,
+                    log_to_driver=False,
+                    _temp_dir=str(scratch),
+                )
+            yield
+        finally:
+            started = set(psutil.Process().children(recursive=True)) - earlier
+            ray.shutdown()
+            for process in started:
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
+            psutil.wait_procs(list(started), timeout=2)
+
+
+def _cluster_address(asked: str | None) -> str | None:
+    """The cluster to join, or None for a private Ray."""
+    asked = asked or os.environ.get("RAY_ADDRESS")
+    if asked == "local":
+        return None
+    if asked and asked != "auto":
+        if not _answers(asked):
+            raise InputError(f"--address {asked}: no Ray head answers there. Give its HOST:PORT, on one of its nodes.")
+        return asked
+    record = Path(os.environ.get("RAY_TMPDIR") or os.environ.get("TMPDIR") or "/tmp", "ray", "ray_current_cluster")
+    # Another user's cluster on a shared machine must never be handed these patients' notes unasked.
+    recorded = record.read_text().strip() if record.exists() and record.stat().st_uid == os.getuid() else None
+    if recorded and _answers(recorded):
+        return recorded
+    if asked:
+        raise InputError("--address auto: this machine belongs to no running Ray cluster.")
+    if recorded:
+        warn(f"This machine's Ray cluster at {recorded} does not answer, so the sweep runs on this machine alone.")
+    return None
+
+
+def _answers(address: str) -> bool:
+    host, _, port = address.rpartition(":")
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+    except (OSError, ValueError, OverflowError):
+        return False
+    return True
+
+
+@contextmanager
+def _environment(values: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in values}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                del os.environ[name]
+            else:
+                os.environ[name] = value

@@ -1,0 +1,38 @@
+"""`python -m raysweep.tune`"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Exit, Option
+
+from raysweep.terminal import FAILED, INTERRUPTED, OutOption, run_command, say
+
+
+def main(
+    space: Annotated[str, Option(metavar="NAME|FILE", help="A built-in space, such as demo, or a YAML file.")],
+    data: Annotated[
+        Path | None, Option(envvar="RAYSWEEP_DATA", metavar="DIR", help="The folder that holds the space's data.")
+    ] = None,
+    out: OutOption = "results",
+    address: Annotated[
+        str | None, Option(metavar="ADDR", help="A Ray cluster. Default: this machine's, else a private Ray.")
+    ] = None,
+    overrides: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a key, as in notes.epochs=2.")
+    ] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Check the data and list the trials, with an estimate.")] = False,
+) -> None:
+    """Train and audit every model in a space. Running it again does only what is missing."""
+    from raysweep.sweep.run import run_sweep
+
+    try:
+        finished = run_sweep(space, data=data, out=out, address=address, overrides=overrides or (), dry_run=dry_run)
+    except KeyboardInterrupt:
+        say("Stopped. Finished work is kept: run the same command again to carry on.")
+        raise Exit(INTERRUPTED) from None
+    if not finished:
+        raise Exit(FAILED)
+
+
+if __name__ == "__main__":
+    run_command(main, "tune")

@@ -1,0 +1,148 @@
+from itertools import combinations
+
+import numpy as np
+import pytest
+import torch
+from scipy.spatial.distance import jensenshannon
+from scipy.special import expit, logit, softmax
+
+from raysweep.audit import exact_adversary, jsd
+from raysweep.audit.search import search_adversaries
+
+
+def scipy_jsd(p, q):
+    return np.nan_to_num(jensenshannon(p, q)) ** 2
+
+
+def brute_force(attention, logits, epsilon):
+    """The largest JSD over every vertex: k tokens mixed to sit on k − 1 sides of the labels' slabs."""
+    logits = logits.reshape(len(attention), -1)
+    own = attention @ logits
+    sides = [
+        (label, own[label] if epsilon == 0 else logit(p))
+        for label in range(logits.shape[1])
+        for p in (expit(own[label]) - epsilon, expit(own[label]) + epsilon)
+        if 0 < p < 1 or epsilon == 0
+    ]
+    best = 0.0
+    for size in range(1, logits.shape[1] + 2):
+        for tokens in map(list, combinations(range(len(attention)), size)):
+            for active in combinations(sides, size - 1):
+                system = np.array([np.ones(size), *(logits[tokens, label] for label, _ in active)])
+                if abs(np.linalg.det(system)) < 1e-12:
+                    continue
+                candidate = np.zeros(len(attention))
+                candidate[tokens] = np.linalg.solve(system, [1, *(level for _, level in active)])
+                moved = np.abs(candidate @ logits - own if epsilon == 0 else expit(candidate @ logits) - expit(own))
+                if candidate.min() >= 0 and moved.max() <= epsilon + 1e-12:
+                    best = max(best, scipy_jsd(candidate, attention))
+    return best
+
+
+def assert_feasible(found, attention, logits, epsilon):
+    assert found.attention.min() >= 0
+    assert found.attention.sum() == pytest.approx(1)
+    assert np.abs(expit(found.attention @ logits) - expit(attention @ logits)).max() <= epsilon + 1e-12
+    assert found.jsd == pytest.approx(scipy_jsd(found.attention, attention), abs=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_one_label_equals_brute_force(seed):
+    rng = np.random.default_rng(seed)
+    for _ in range(20):
+        size = rng.integers(1, 14)
+        attention = softmax(rng.normal(0, rng.choice([0, 1, 5]), size))
+        logits = rng.normal(rng.choice([0, 3, -6]), rng.choice([0.1, 2, 10]), size).round(rng.choice([0, 8]))
+        epsilon = rng.choice([0, 1e-4, 0.01, 0.3])
+        found = exact_adversary(attention, logits, epsilon)
+        assert_feasible(found, attention, logits, epsilon)
+        assert found.jsd == pytest.approx(brute_force(attention, logits, epsilon), abs=1e-7)
+        assert found.bound == pytest.approx(found.jsd, abs=1e-12)
+
+
+@pytest.mark.parametrize("epsilon", [0, 0.01, 1])
+@pytest.mark.parametrize(
+    ("attention", "logits"),
+    [
+        pytest.param([1], [0.3], id="one token"),
+        pytest.param([0.7, 0.2, 0.1], [0.1, 0.1, 0.1], id="equal logits"),
+        pytest.param([0.5, 0, 0.5, 0], [1, -4, 2, 5], id="exact zeros"),
+        pytest.param([1, 0, 0], [3, 1, 2], id="all on the extreme"),
+        pytest.param([0.9, 0.06, 0.04], [60, 45, -20], id="saturated high"),
+        pytest.param([0.9, 0.06, 0.04], [-800, -3, 20], id="saturated low"),
+    ],
+)
+def test_edge_cases_equal_brute_force(attention, logits, epsilon):
+    attention, logits = np.array(attention, float), np.array(logits, float)
+    found = exact_adversary(attention, logits, epsilon)
+    assert_feasible(found, attention, logits, epsilon)
+    assert found.jsd == pytest.approx(brute_force(attention, logits, epsilon), abs=1e-7)
+
+
+@pytest.mark.parametrize("shape", ["ties", "rising", "falling", "peaked"])
+def test_long_documents_stay_within_their_bound(shape):
+    size = 1500
+    logits = np.linspace(-30, 30, size)
+    attention = softmax(
+        {"ties": 0 * logits, "rising": logits / 900, "falling": -logits / 900, "peaked": -abs(logits) / 90}[shape]
+    )
+    found = exact_adversary(attention, logits, 0)
+    assert_feasible(found, attention, logits, 0)
+    gaps = logits - attention @ logits
+    i, j = np.flatnonzero(gaps < 0)[:, None], np.flatnonzero(gaps > 0)
+    w = gaps[j] / (gaps[j] - gaps[i])
+
+    def g(p, q):
+        return (p + q) * np.log(p + q) - p * np.log(p) - q * np.log(q)
+
+    truth = np.log(2) - (g(w, attention[i]) + g(1 - w, attention[j])).min() / 2
+    assert found.jsd - 1e-12 <= truth <= found.bound + 1e-12 <= found.jsd + 0.001 + 1e-9
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_several_labels_bracket_brute_force(seed):
+    rng = np.random.default_rng(seed)
+    attention, logits = softmax(rng.normal(0, 2, 7)), rng.normal(rng.choice([0, 5]), 2, (7, 2))
+    epsilon = [0.01, 0.1, 0][seed % 3]
+    found = exact_adversary(attention, logits, epsilon)
+    assert_feasible(found, attention, logits, epsilon)
+    assert found.jsd - 1e-7 <= brute_force(attention, logits, epsilon) <= found.bound + 1e-7
+
+
+def test_several_labels_find_an_unattended_twin():
+    found = exact_adversary([1, 0, 0], [[1, -1], [4, 4], [1, -1]])
+    assert found.attention[0] == pytest.approx(0)
+    assert (found.jsd, found.bound) == pytest.approx((np.log(2), np.log(2)))
+
+
+def test_the_papers_search_is_feasible_and_never_beats_the_exact_answer():
+    rng = np.random.default_rng(0)
+    attentions = [softmax(rng.normal(0, 2, size)) for size in (30, 9)]
+    logits = [rng.normal(0, 1, (len(attention), 1)) for attention in attentions]
+    generators = [np.random.default_rng(seed) for seed in range(2)]
+    found = search_adversaries(attentions, logits, generators, epsilon=0.01, steps=500)
+    for candidate, attention, own in zip(found, attentions, logits, strict=True):
+        assert abs(expit(candidate @ own) - expit(attention @ own)) <= 0.01 + 1e-6
+        exact = exact_adversary(attention, own).jsd
+        assert exact / 2 < jsd(candidate, attention) <= exact
+
+
+def test_jsd_equals_scipy_and_takes_tensors():
+    p, q = np.random.default_rng(0).dirichlet(np.full(9, 0.2), (2, 5))
+    assert jsd(p, q) == pytest.approx(jensenshannon(p, q, axis=1) ** 2)
+    assert jsd([1, 0], [0, 3]) == pytest.approx(np.log(2))
+    assert jsd(torch.tensor(p[0], requires_grad=True), q[0]) == pytest.approx(jensenshannon(p[0], q[0]) ** 2)
+
+
+@pytest.mark.parametrize(
+    ("attention", "logits", "message"),
+    [
+        ([0.5, 0.5], [1, 2, 3], "shape"),
+        ([1, -0.5], [1, 2], "negative"),
+        ([1], [np.nan], "finite"),
+        ([], [], "one token"),
+    ],
+)
+def test_bad_arguments_are_named(attention, logits, message):
+    with pytest.raises(ValueError, match=message):
+        exact_adversary(attention, logits)
