@@ -12,7 +12,6 @@ tasks:
 notes:
   encoders: [projection]
   attention: [additive, logodds, uniform]
-  seeds: [0, 1, 2]
   epochs: 15
   batch_size: 16
   min_documents: 5

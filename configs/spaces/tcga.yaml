@@ -10,8 +10,7 @@ tasks:
     subgroups: [cancer_type]
 notes:
   encoders:
-    - {name: bilstm, epochs: 4, attention: [additive, uniform]}
-    - {name: cnn, epochs: 4, attention: [additive, uniform]}
+    - {name: bilstm, epochs: 4, attention: [additive, logodds, none]}
+    - {name: cnn, epochs: 4, attention: [additive]}
     - projection
   attention: [additive, dot, logodds, uniform, none]
-  seeds: [0, 1, 2]

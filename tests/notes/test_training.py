@@ -102,6 +102,7 @@ def test_bag_of_words_equals_scikit_learn():
         vocabulary=range(WORDS),
         binary=True,
         use_idf=False,
+        lowercase=False,
     )
     assert np.allclose(bag_of_words(corpus, rows).toarray(), oracle.fit_transform(rows).toarray())
 

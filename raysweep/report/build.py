@@ -1,0 +1,49 @@
+"""Printing a report and writing its folder."""
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from raysweep.report.exhibits import Picture, Table
+from raysweep.report.notes_figures import notes_figures
+from raysweep.report.notes_tables import notes_tables
+from raysweep.report.results import load_results
+from raysweep.store.files import ArrowFiles
+from raysweep.store.manifest import load_manifest
+from raysweep.store.parts import Store, is_store
+from raysweep.terminal import say, show_table, warn
+
+_PRINTED = ("table1_gradients", "table2_scores")
+
+
+def build_report(out: str, sweep_id: str | None) -> None:
+    files = ArrowFiles(out)
+    is_store(files)
+    store = Store(files)
+    results = load_results(store, load_manifest(store, files.location, sweep_id))
+    sections: dict[str, list[Table | Picture]] = {
+        "Attention over notes": [*notes_tables(results), *notes_figures(results)],
+    }
+    warnings = results.warnings()
+
+    content = {}
+    for exhibit in (exhibit for section in sections.values() for exhibit in section):
+        if isinstance(exhibit, Picture):
+            content[f"figures/{exhibit.name}.svg"] = exhibit.svg()
+            continue
+        content[f"tables/{exhibit.name}.csv"] = exhibit.csv()
+        if exhibit.name in _PRINTED:
+            show_table(exhibit.heading, list(exhibit.shown), exhibit.cells())
+    templates = Environment(loader=PackageLoader("raysweep.report"), autoescape=True, undefined=StrictUndefined)
+    page = templates.get_template("index.html").render(
+        manifest=results.manifest,
+        synthetic=[task.name for task in results.manifest.tasks.values() if task.synthetic],
+        warnings=warnings,
+        sections={title: exhibits for title, exhibits in sections.items() if exhibits},
+    )
+    content["index.html"] = page.encode()
+
+    files.remove("report")
+    for name, written in content.items():
+        files.write(f"report/{name}", written)
+    for warning in warnings:
+        warn(warning)
+    say(f"Report: {files.location.rstrip('/')}/report/index.html")

@@ -1,0 +1,18 @@
+"""Models in words."""
+
+from raysweep.store.manifest import REGRESSION
+
+_ENCODERS = {REGRESSION: "LR + BoW", "bilstm": "BiLSTM", "cnn": "CNN", "projection": "Projection"}
+_ATTENTION = {"logodds": "log-odds", "none": "no"}
+
+
+def encoder_name(encoder: str) -> str:
+    return _ENCODERS.get(encoder, encoder)
+
+
+def attention_name(attention: str) -> str:
+    return f"{_ATTENTION.get(attention, attention)} attention"
+
+
+def model_name(encoder: str, attention: str) -> str:
+    return encoder_name(encoder) if encoder == REGRESSION else f"{encoder_name(encoder)}, {attention_name(attention)}"

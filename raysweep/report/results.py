@@ -1,0 +1,64 @@
+"""One sweep's stored results, as data frames."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from raysweep.store.manifest import Manifest
+from raysweep.store.notices import task_warnings
+from raysweep.store.parts import Store
+from raysweep.store.schemas import INSTANCES, TRIALS
+from raysweep.store.shards import missing_shards
+from raysweep.store.tables import instances, trial_row
+
+MODEL = ["task", "encoder", "attention", "config_id"]
+"""What rows must share to be averaged."""
+
+OVERALL = "Overall"
+
+
+@dataclass(frozen=True)
+class Results:
+    store: Store
+    manifest: Manifest
+    trials: pd.DataFrame
+    instances: pd.DataFrame
+    """With `predicted`: the predicted class, or `Overall` where there are several labels."""
+
+    def is_synthetic(self, task: str) -> bool:
+        return self.manifest.tasks[task].synthetic
+
+    def warnings(self) -> list[str]:
+        found = [f"{name} was skipped. {reason}" for name, reason in self.manifest.skipped.items()]
+        for task in self.manifest.tasks.values():
+            found += [f"{task.name}: {warning}" for warning in (*task.warnings, *task_warnings(self.store, task))]
+        unfinished = 0
+        for trial, row in zip(self.manifest.classifiers, self.trials.itertuples(), strict=True):
+            if row.status == "failed":
+                found.append(f"{trial.title} failed ({row.error}).")
+            else:
+                unfinished += row.status != "done" or bool(missing_shards(self.store, trial))
+        if unfinished:
+            found.append(
+                f"Training or audits are unfinished for {unfinished} of the {len(self.trials)} classifiers. "
+                "Run the same raysweep.tune command again to finish them."
+            )
+        return found
+
+
+def load_results(store: Store, manifest: Manifest) -> Results:
+    rows = [trial_row(store, manifest.tasks[trial.task], trial) for trial in manifest.classifiers]
+    tables = [
+        instances(store, manifest.tasks[trial.task], trial)
+        for trial, row in zip(manifest.classifiers, rows, strict=True)
+        if row["status"] == "done"
+    ]
+    documents = pa.concat_tables([INSTANCES.empty_table(), *tables]).to_pandas()
+    documents["predicted"] = pd.Series(map(_predicted_class, documents["predictions"]), dtype="str")
+    return Results(store, manifest, pa.Table.from_pylist(rows, TRIALS).to_pandas(), documents)
+
+
+def _predicted_class(probabilities: np.ndarray) -> str:
+    return OVERALL if len(probabilities) > 1 else "Positive" if probabilities[0] >= 0.5 else "Negative"
