@@ -57,6 +57,8 @@ class Cohort:
     synthetic: bool
     examples: pd.DataFrame
     """`doc_id`, `group_id` and `split`. Its rows, numbered from 0, are the rows of the other frames."""
+    id_name: str = "doc_id"
+    """What the source calls `doc_id`."""
     labels: pd.DataFrame
     """A column of 0 and 1 for each label."""
     subgroups: pd.DataFrame
@@ -96,9 +98,15 @@ def note_offsets(notes: pd.DataFrame) -> pd.Series:
     return taken.groupby(notes["example"]).cumsum() - taken
 
 
-def check_classes(cohort: Cohort) -> list[str]:
+def check_classes(cohort: Cohort, least_positives: int = 1) -> list[str]:
     """Refuse a cohort that cannot be trained or scored. Returns warnings about labels that the scores leave out."""
     warnings = []
+    positives = cohort.labels.iloc[cohort.rows("train")].sum().max()
+    if 0 < positives < least_positives:
+        raise UnsupportedTask(
+            f"{cohort.origin}: task '{cohort.task}' has {counted(positives, 'positive training example')}, "
+            f"and its `min_positives` is {least_positives}."
+        )
     for split in SPLITS:
         labels = cohort.labels.iloc[cohort.rows(split)]
         if labels.empty:

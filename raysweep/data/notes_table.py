@@ -1,4 +1,4 @@
-"""The `table` source of a text task."""
+"""The `table` source of a text task: one row an example, or one row a note."""
 
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -10,78 +10,124 @@ from raysweep.data import cells
 from raysweep.data.cohort import Cohort, Flow, note_key
 from raysweep.data.splits import split_by_patient
 from raysweep.data.table_file import Table, read_table
-from raysweep.errors import InputError
+from raysweep.data.times import has_clock_time, read_times
+from raysweep.errors import InputError, counted
 from raysweep.space.tasks import NotesTable
+
+_END_OF_DAY = pd.Timedelta(hours=23, minutes=59, seconds=59)
 
 
 def table_cohort(name: str, task: NotesTable, path: Path) -> Cohort:
-    named = [task.text, *task.labels, task.group, task.id, task.split, *task.subgroups]
-    required = list(dict.fromkeys(filter(None, named)))
+    named = [task.text, *task.labels, task.group, task.id, task.split, task.example, task.time, task.cutoff]
+    required = list(dict.fromkeys(filter(None, [*named, *task.subgroups])))
     table = read_table(path, required, [cells.SYNTHETIC_COLUMN], encoding=task.encoding, sheet=task.sheet)
-    numbers = pd.Series(np.arange(1, len(table.cells) + 1), table.cells.index).astype("str")
-    labels = pd.DataFrame({label: cells.binary(table, label) for label in task.labels})
+    warnings: list[str] = []
+    ids = _example_ids(table, task)
+    labels = pd.DataFrame({label: _per_example(table, cells.binary(table, label), ids, label) for label in task.labels})
 
     flow = Flow("Rows in the table", len(table.cells), "rows")
-    has_text = table.cells[task.text].map(lambda text: bool(text.strip())).astype(bool)
-    has_labels = labels.notna().all(axis=1)
-    flow.remove("No text", (~has_text).sum())
-    flow.remove("No label", (has_text & ~has_labels).sum())
-    table = table.only(has_text & has_labels)
-    if table.cells.empty:
-        raise InputError(f"{path}: no row has both a text in '{task.text}' and its labels.")
+    rules = {
+        "No text": table.cells[task.text].map(lambda text: not text.strip()).astype(bool),
+        "No label": labels.isna().any(axis=1),
+    }
+    times = None
+    if task.time:
+        times, time_rules = _note_times(table, task, task.time, ids, warnings)
+        rules |= time_rules
+    kept = pd.Series(True, table.cells.index)
+    for rule, breaks in rules.items():
+        flow.remove(rule, (kept & breaks).sum())
+        kept &= ~breaks
+    if not kept.any():
+        counts = "; ".join(f"{step.rule}: {step.removed:,}" for step in flow.steps if step.removed)
+        raise InputError(f"{path}: no row is left to learn from. {counts or 'It has only a header'}.")
+    if task.example:
+        flow.restart("Examples", ids.nunique())
+        flow.remove("No notes left", ids.nunique() - ids[kept].nunique())
 
-    labels = labels.loc[table.cells.index].astype(np.int8)
-    examples, warnings = _examples(table, task, numbers[table.cells.index], labels)
+    table, ids, labels = table.only(kept), ids[kept], labels[kept].astype(np.int8)
+    patients = _patients(table, task, ids, warnings)
+    examples = pd.DataFrame({"doc_id": ids, "group_id": patients})
+    examples["split"] = _splits(table, task, patients, labels, warnings)
+    subgroups = pd.DataFrame({column: table.cells[column].str.strip() for column in task.subgroups}, ids.index)
     texts = table.cells[task.text]
     keys = texts.map(note_key)
+    notes = pd.DataFrame({"example": pd.factorize(ids)[0], "key": keys, "characters": texts.str.len()})
+    if times is not None:
+        notes = notes.loc[times[kept].sort_values(kind="stable").index]
 
     def read_texts(wanted: Collection[str]) -> Iterator[tuple[str, str]]:
-        first = keys.isin(wanted) & ~keys.duplicated()
-        return zip(keys[first], texts[first], strict=True)
+        chosen = keys.isin(wanted) & ~keys.duplicated()
+        return zip(keys[chosen], texts[chosen], strict=True)
 
-    notes = pd.DataFrame({"example": np.arange(len(keys)), "key": keys, "characters": texts.str.len()})
-    subgroups = pd.DataFrame({column: table.cells[column].str.strip() for column in task.subgroups}, table.cells.index)
+    first = ~ids.duplicated()
     return Cohort(
         task=name,
         origin=str(path),
         synthetic=cells.SYNTHETIC_COLUMN in table.cells,
-        examples=examples.reset_index(drop=True),
-        labels=labels.reset_index(drop=True),
-        subgroups=subgroups.reset_index(drop=True),
-        notes=notes.reset_index(drop=True),
+        examples=examples[first].reset_index(drop=True),
+        labels=labels[first].reset_index(drop=True),
+        subgroups=subgroups[first].reset_index(drop=True),
+        notes=notes.sort_values("example", kind="stable").reset_index(drop=True),
         read_texts=read_texts,
         flow=flow.steps,
         warnings=warnings,
     )
 
 
-def _examples(table: Table, task: NotesTable, ids: pd.Series, labels: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
-    warnings = []
-    if task.id:
-        ids = cells.identifiers(table, task.id)
-        table.refuse(ids.duplicated(), task.id, "an earlier row has this id too")
-    if task.group:
-        patients = cells.identifiers(table, task.group)
-    else:
-        patients = ids
+def _example_ids(table: Table, task: NotesTable) -> pd.Series:
+    if task.example:
+        return cells.identifiers(table, task.example)
+    if task.id is None:
+        return pd.Series(np.arange(1, len(table.cells) + 1), table.cells.index).astype("str")
+    ids = cells.identifiers(table, task.id)
+    table.refuse(ids.duplicated(), task.id, "an earlier row has this id too; for one row a note, name it as `example`")
+    return ids
+
+
+def _per_example(table: Table, values: pd.Series, ids: pd.Series, column: str) -> pd.Series:
+    """Each example's one value, on all of its rows. It need be written on only one of them."""
+    known = values.notna()
+    table.require_agreement(values[known], ids[known], column, "the same example has another value")
+    return values.groupby(ids).transform("first")
+
+
+def _note_times(
+    table: Table, task: NotesTable, time: str, ids: pd.Series, warnings: list[str]
+) -> tuple[pd.Series, dict[str, pd.Series]]:
+    """When each note was written, and the rows that each rule on time removes."""
+    times = read_times(table, [time, *filter(None, [task.cutoff])], task.date_order)
+    # A note with only a date could be from any hour of it, so it counts as written at the end.
+    written = times[time].where(has_clock_time(table.cells[time]), times[time] + _END_OF_DAY)
+    if task.cutoff is None:
+        return written, {"No time": written.isna()}
+    cutoff = _per_example(table, times[task.cutoff], ids, task.cutoff)
+    vague = ~has_clock_time(table.cells[time]) | (cutoff == cutoff.dt.normalize())
+    same_day = (vague & (written > cutoff) & (written.dt.normalize() == cutoff.dt.normalize())).sum()
+    if same_day:
+        warnings.append(
+            f"Left out {counted(same_day, 'note')} from the day of the cut-off: without a time of day for both, "
+            "a note may be later than its cut-off."
+        )
+    return written, {"No time": written.isna(), "No cut-off": cutoff.isna(), "After the cut-off": written > cutoff}
+
+
+def _patients(table: Table, task: NotesTable, ids: pd.Series, warnings: list[str]) -> pd.Series:
+    if task.group is None:
         warnings.append("No `group` is named, so each example counts as a patient: one patient may be in two splits.")
+        return ids
+    return _per_example(table, cells.identifiers(table, task.group), ids, task.group)
+
+
+def _splits(
+    table: Table, task: NotesTable, patients: pd.Series, labels: pd.DataFrame, warnings: list[str]
+) -> pd.Series:
     if task.split is None:
-        splits = split_by_patient(patients, labels.to_numpy(), task.split_seed)
-    else:
-        splits = cells.split_names(table, task.split)
-        require_agreement(table, splits, patients, task.split, "the same patient is in another split")
-        if not splits.eq("validation").any():
-            training = splits == "train"
-            splits[training] = split_by_patient(
-                patients[training], labels[training].to_numpy(), task.split_seed, ("validation",)
-            )
-            warnings.append(f"'{task.split}' has no validation split, so 15% of the training patients serve as one.")
-    return pd.DataFrame({"doc_id": ids, "group_id": patients, "split": splits}), warnings
-
-
-def require_agreement(table: Table, values: pd.Series, owners: pd.Series, column: str, cause: str) -> None:
-    """Refuse the first row whose value differs from that of its owner's first row."""
-    first = values.index.to_series().groupby(owners).transform("first")
-    differs = values != values[first].to_numpy()
-    if differs.any():
-        table.refuse(differs, column, f"{cause} at {table.unit} {first[differs].iloc[0]}")
+        return split_by_patient(patients, labels.to_numpy(), task.split_seed)
+    splits = cells.split_names(table, task.split)
+    table.require_agreement(splits, patients, task.split, "the same patient is in another split")
+    if not splits.eq("validation").any():
+        rows = splits == "train"
+        splits[rows] = split_by_patient(patients[rows], labels[rows].to_numpy(), task.split_seed, ("validation",))
+        warnings.append(f"'{task.split}' has no validation split, so 15% of the training patients serve as one.")
+    return splits

@@ -50,6 +50,13 @@ class Table:
             others = f" {len(places) - 1:,} more {self.unit}s are like it." if len(places) > 2 else ""
             raise InputError(f"{self.origin}, {self.unit} {places[0]}, column '{column}': {cause}.{others}")
 
+    def require_agreement(self, values: pd.Series, owners: pd.Series, column: str, cause: str) -> None:
+        """Refuse the first row whose value differs from that of its owner's first row."""
+        first = values.index.to_series().groupby(owners).transform("first")
+        differs = values != values.loc[first].to_numpy()
+        if differs.any():
+            self.refuse(differs, column, f"{cause} at {self.unit} {first[differs].iloc[0]}")
+
     def only(self, kept: Any) -> "Table":
         return Table(self.origin, self.cells[kept], self.unit)
 
@@ -154,7 +161,8 @@ def delimited(stream: Iterable[str], wanted: Columns) -> Table:
     stream = iter(stream)
     top = list(islice(stream, _HEADER_WITHIN))
     above, separator, header = find_header(top, wanted)
-    reader = csv.reader(chain(top[above + 1 :], stream), delimiter=separator, strict=True, skipinitialspace=True)
+    spaced = f"{separator} " in top[above]
+    reader = csv.reader(chain(top[above + 1 :], stream), delimiter=separator, strict=True, skipinitialspace=spaced)
 
     def rows() -> Rows:
         line = above + 2

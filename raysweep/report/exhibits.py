@@ -66,7 +66,9 @@ class Picture(Exhibit):
         return content.getvalue()
 
 
-def table(name: str, title: str, caption: str, frame: pd.DataFrame, shown: Mapping[str, Callable[[Any], object]]) -> Table:
+def table(
+    name: str, title: str, caption: str, frame: pd.DataFrame, shown: Mapping[str, Callable[[Any], object]]
+) -> Table:
     """A table whose `frame` has a `synthetic` column."""
     return Table(name=name, title=title, caption=caption, synthetic=frame["synthetic"].any(), frame=frame, shown=shown)
 

@@ -80,7 +80,9 @@ def _score_table(results: Results) -> Table:
     ]
     rows = pd.concat([done, *swaps], ignore_index=True)
     rows["place"] = pd.factorize(rows["config_id"])[0]
-    groups = rows.sort_values(["place", "logodds_at_test"]).groupby([*MODEL, "synthetic", "logodds_at_test"], sort=False)
+    groups = rows.sort_values(["place", "logodds_at_test"]).groupby(
+        [*MODEL, "synthetic", "logodds_at_test"], sort=False
+    )
     frame = groups.agg(
         seeds=("seed", "size"),
         roc_auc=("roc_auc", "mean"),

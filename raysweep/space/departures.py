@@ -26,7 +26,9 @@ def departures_from_paper_a(space: Space) -> list[str]:
         used = {getattr(encoder, name, None) or getattr(notes, name) for encoder in notes.encoders} - {published}
         if used:
             values = " or ".join(f"{value:g}" for value in sorted(used))
-            found.append(f"notes.{name} is {values} for some or all encoders, where paper A's authors use {published:g}.")
+            found.append(
+                f"notes.{name} is {values} for some or all encoders, where paper A's authors use {published:g}."
+            )
     if audit.permutations != 100:
         found.append(f"Attention is shuffled {audit.permutations} times, where paper A shuffles it 100 times.")
     return found

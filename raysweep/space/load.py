@@ -32,20 +32,30 @@ class Paths:
             raise InputError(f"{found}: there is no such file. Paths in {self.space.name} start from {start}.")
         return found
 
+    def locate_config(self, path: str) -> Path:
+        """A file of settings may lie beside the space or in the working folder, since --data is often read-only."""
+        places = [start / Path(path).expanduser() for start in (self.space.parent, Path())]
+        return next((place for place in places if place.is_file()), None) or self.locate(path)
+
 
 def load_space(name: str, overrides: Sequence[str] = ()) -> tuple[Space, Path]:
     path = find_config(name, "spaces", "space")
     content = read_yaml(path)
     if not isinstance(content, dict):
         raise InputError(f"{path}: a space is a mapping with at least the key 'tasks'.")
+    content = overridden(content, overrides)
+    if isinstance(content.get("tasks"), dict):
+        content["tasks"] = {name: task for name, task in content["tasks"].items() if task is not None}
+    return validated(Space, content, f"{path}{' with --set' if overrides else ''}"), path
+
+
+def overridden(content: dict[str, Any], overrides: Sequence[str]) -> dict[str, Any]:
     for override in overrides:
         key, equals, value = override.partition("=")
         if not equals or not key.strip():
             raise InputError(f"--set {override}: expected KEY=VALUE, such as notes.epochs=2.")
         content = _with_value(content, key.strip().split("."), parse_yaml(value, f"--set {key}"), override)
-    if isinstance(content.get("tasks"), dict):
-        content["tasks"] = {name: task for name, task in content["tasks"].items() if task is not None}
-    return validated(Space, content, f"{path}{' with --set' if overrides else ''}"), path
+    return content
 
 
 def validated(model: type[Model], content: Any, origin: str) -> Model:
@@ -54,8 +64,7 @@ def validated(model: type[Model], content: Any, origin: str) -> Model:
         return model.model_validate(content)
     except ValidationError as error:
         fault = error.errors()[0]
-    # The names of a union's branches are in angle brackets, and are no part of the user's file.
-    place = ".".join(str(step) for step in fault["loc"] if not str(step).startswith("<"))
+    place = ".".join(map(str, fault["loc"]))
     cause = {
         "missing": "this key is required",
         "model_type": "expected a mapping of keys to values",

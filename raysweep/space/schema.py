@@ -53,6 +53,7 @@ class Notes(Section):
     min_documents: PositiveInt = 10
     max_tokens: PositiveInt = 20_000
     vectors: str | None = None
+    expect_vectors: bool = False
     regression: RegressionSettings = RegressionSettings()
 
     @field_validator("encoders")
@@ -78,8 +79,16 @@ class Resources(Section):
     token_cap: PositiveInt = 32_768
 
 
+class Hospital(Section):
+    patients: PositiveInt = 2100
+    words: Annotated[int, Field(ge=20)] = 62
+    mimic: Annotated[int, Field(ge=3, le=4)] = 3
+    seed: Seed = 0
+
+
 class Space(Section):
     tasks: Annotated[dict[str, Task], Field(min_length=1)]
     notes: Notes = Notes()
     audit: Audit = Audit()
     resources: Resources = Resources()
+    hospital: Hospital | None = None

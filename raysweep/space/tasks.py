@@ -1,11 +1,13 @@
 """The keys of a task, by its source."""
 
 import codecs
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, model_validator
+from pydantic import AfterValidator, BeforeValidator, PositiveInt, model_validator
 
-from raysweep.space.base import Section, Seed, Several, Some
+from raysweep.errors import suggestion
+from raysweep.published import COHORT_SIZES
+from raysweep.space.base import Section, Seed, Several, Some, one_of
 
 
 def _known_encoding(name: str) -> str:
@@ -32,12 +34,50 @@ class NotesTable(TableFile):
     split: str | None = None
     split_seed: Seed = 0
     subgroups: Several[str] = []
+    example: str | None = None
+    time: str | None = None
+    cutoff: str | None = None
 
     @model_validator(mode="after")
-    def _text_is_no_label(self) -> "NotesTable":
+    def _columns_fit_together(self) -> "NotesTable":
         if self.text in self.labels:
             raise ValueError(f"'{self.text}' is both the text and a label")
+        if self.cutoff and not self.time:
+            raise ValueError("`cutoff` needs `time`, the column that says when each note was written")
+        if self.example and self.id:
+            raise ValueError("`example` is the id when there is one row a note, so leave `id` out")
         return self
 
 
-Task = NotesTable
+class MimicNotes(Section):
+    source: Literal["mimic"] = "mimic"
+    cohort: Annotated[str, one_of(COHORT_SIZES)]
+    path: str | None = None
+    codes: str | None = None
+    note_time: Literal["charted", "stored"] = "charted"
+    untimed_notes: bool = False
+    carevue_only: bool = False
+    min_positives: PositiveInt = 20
+    split_seed: Seed = 0
+    subgroups: Several[Literal["gender", "age_group", "insurance", "ethnicity"]] = ["gender", "age_group"]
+
+    @model_validator(mode="after")
+    def _codes_are_used(self) -> "MimicNotes":
+        if self.codes and self.cohort in ("readmission", "mortality"):
+            raise ValueError(f"{self.cohort} uses no code lists, so leave `codes` out")
+        return self
+
+
+_SOURCES: dict[str, type[Section]] = {"table": NotesTable, "mimic": MimicNotes}
+
+
+def _by_source(given: Any) -> Any:
+    if not isinstance(given, dict):
+        raise ValueError("expected a mapping of keys to values")
+    source = str(given.get("source", "table"))
+    if source not in _SOURCES:
+        raise ValueError(f"the source '{source}' is not one of {', '.join(_SOURCES)}.{suggestion(source, _SOURCES)}")
+    return _SOURCES[source].model_validate(given)
+
+
+Task = Annotated[NotesTable | MimicNotes, BeforeValidator(_by_source)]

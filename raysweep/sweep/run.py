@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from raysweep.data.text_parts import store_cohort
+from raysweep.scratch import scratch_folder
 from raysweep.space.load import Paths, load_space
 from raysweep.store.files import ArrowFiles
 from raysweep.store.parts import Store, create_store, is_store
 from raysweep.store.shards import missing_shards
 from raysweep.store.tables import declare_tables, publish_classifier
-from raysweep.sweep.plan import make_plan
+from raysweep.sweep.plan import Plan, make_plan
 from raysweep.sweep.progress import Progress
 from raysweep.sweep.session import ray_session
 from raysweep.sweep.summary import show_dry_run, show_summary, show_tasks
@@ -22,12 +23,17 @@ def run_sweep(
     space, path = load_space(space_name, overrides)
     files = ArrowFiles(out)
     existing = Store(files) if is_store(files) else None
-    plan = make_plan(space, Paths(path, data))
-    show_tasks(plan)
-    if dry_run:
-        show_dry_run(plan, existing)
-        return True
+    with scratch_folder() as scratch:
+        plan = make_plan(space, Paths(path, data), scratch)
+        show_tasks(plan)
+        if dry_run:
+            show_dry_run(plan, existing)
+            return True
+        progress = _carry_out(plan, files, address, scratch)
+    return show_summary(plan.manifest, Store(files), out, trained=progress.trained, audited=progress.audited)
 
+
+def _carry_out(plan: Plan, files: ArrowFiles, address: str | None, scratch: Path) -> Progress:
     store, manifest = create_store(files), plan.manifest
     declare_tables(store)
     for name, cohort in plan.cohorts.items():
@@ -40,8 +46,8 @@ def run_sweep(
 
     progress = Progress(trials=len(manifest.classifiers) - len(trained))
     if len(trained) < len(manifest.classifiers) or any(missing_shards(store, trial) for trial in trained):
-        with ray_session(address) as session, progress:
+        with ray_session(address, scratch) as session, progress:
             from raysweep.sweep.stages import Stages
 
             Stages(plan, files, session, progress).run()
-    return show_summary(manifest, store, out, trained=progress.trained, audited=progress.audited)
+    return progress

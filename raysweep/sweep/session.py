@@ -3,13 +3,11 @@
 import logging
 import os
 import secrets
-import shutil
 import site
 import socket
 import sys
-import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -40,15 +38,10 @@ class Session:
 
 
 @contextmanager
-def ray_session(address: str | None) -> Iterator[Session]:
+def ray_session(address: str | None, scratch: Path) -> Iterator[Session]:
     """Ray reads its settings when it is imported, so nothing may import it before this."""
     address = _cluster_address(address)
-    with ExitStack() as stack:
-        # Not under TMPDIR: Ray's socket paths must fit in about 100 characters.
-        scratch = Path(tempfile.mkdtemp(prefix="raysweep-", dir=os.environ.get("RAY_TMPDIR", "/tmp")))
-        stack.callback(shutil.rmtree, scratch, ignore_errors=True)
-        stack.enter_context(_environment(_QUIET))
-        stack.enter_context(_private_ray(scratch) if address is None else _joined_ray(address))
+    with _environment(_QUIET), _private_ray(scratch) if address is None else _joined_ray(address):
         for noisy in ("ray", "ray.tune", "ray.train"):
             logging.getLogger(noisy).setLevel(logging.CRITICAL)
         yield Session(address is None, scratch)

@@ -26,6 +26,13 @@ def show_tasks(plan: Plan) -> None:
         )
         for warning in plan.manifest.tasks[name].warnings:
             warn(f"{name}: {warning}")
+    for name, reason in plan.manifest.skipped.items():
+        warn(f"{name} is skipped. {reason}")
+    if plan.cohorts and plan.space.notes.expect_vectors and plan.vectors is None:
+        warn(
+            "Embeddings will start at random, where paper A starts from pretrained vectors. "
+            "Give a word2vec, GloVe or fastText file with --set notes.vectors=FILE."
+        )
 
 
 def show_dry_run(plan: Plan, store: Store | None) -> None:

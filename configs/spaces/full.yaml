@@ -1,0 +1,13 @@
+# Every task, encoder, attention type and λ, with three seeds, every audit, and raysweep's defaults.
+tasks:
+  readmission: {source: mimic, cohort: readmission}
+  mortality: {source: mimic, cohort: mortality}
+  phenotyping: {source: mimic, cohort: phenotyping}
+  hip: {source: mimic, cohort: hip}
+  knee: {source: mimic, cohort: knee}
+notes:
+  encoders: [bilstm, cnn, projection]
+  attention: [additive, dot, logodds, uniform, none]
+  seeds: [0, 1, 2]
+  expect_vectors: true
+hospital: {patients: 2100}  # stands in when there is no --data

@@ -1,0 +1,1 @@
+"""A synthetic hospital that writes MIMIC-shaped tables. Every table is marked as generated."""

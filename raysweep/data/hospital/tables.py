@@ -1,0 +1,165 @@
+"""Writing generated patients as MIMIC-III's or MIMIC-IV's tables, with the quirks of each."""
+
+import csv
+import gzip
+import json
+from collections import Counter
+from contextlib import ExitStack
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+from raysweep.data.cells import SYNTHETIC_COLUMN
+from raysweep.data.hospital.patients import Life
+from raysweep.data.hospital.records import Admission, Note, Patient
+from raysweep.data.mimic.notes import EVIDENCE_COLUMN
+from raysweep.space.schema import Hospital
+
+_ADMISSION = "subject_id hadm_id admittime dischtime deathtime admission_type"
+_IV_NOTE = f"note_id subject_id hadm_id note_type note_seq charttime storetime text {EVIDENCE_COLUMN}"
+_HEADERS = {
+    3: {
+        "patients": "row_id subject_id gender dob dod dod_hosp dod_ssn expire_flag",
+        "admissions": f"row_id {_ADMISSION} admission_location discharge_location insurance language religion "
+        "marital_status ethnicity edregtime edouttime diagnosis hospital_expire_flag has_chartevents_data",
+        "icustays": "row_id subject_id hadm_id icustay_id dbsource first_careunit last_careunit first_wardid "
+        "last_wardid intime outtime los",
+        "diagnoses_icd": "row_id subject_id hadm_id seq_num icd9_code",
+        "procedures_icd": "row_id subject_id hadm_id seq_num icd9_code",
+        "noteevents": "row_id subject_id hadm_id chartdate charttime storetime category description cgid iserror text "
+        + EVIDENCE_COLUMN,
+    },
+    4: {
+        "hosp/patients": "subject_id gender anchor_age anchor_year anchor_year_group dod",
+        "hosp/admissions": f"{_ADMISSION} admit_provider_id admission_location discharge_location insurance language "
+        "marital_status race edregtime edouttime hospital_expire_flag",
+        "icu/icustays": "subject_id hadm_id stay_id first_careunit last_careunit intime outtime los",
+        "hosp/diagnoses_icd": "subject_id hadm_id seq_num icd_code icd_version",
+        "hosp/procedures_icd": "subject_id hadm_id seq_num chartdate icd_code icd_version",
+        "note/discharge": _IV_NOTE,
+        "note/radiology": _IV_NOTE,
+    },
+}
+_MARKS = {3: "[**Last Name (un) 123**]", 4: "___"}
+
+
+def write_hospital(folder: Path, hospital: Hospital, *, gzipped: bool = False) -> None:
+    """Patients are written one at a time, so any size fits in memory."""
+    with ExitStack() as stack:
+        tables = MimicWriter(folder, hospital.mimic, stack, gzipped=gzipped)
+        for number in range(hospital.patients):
+            _write_patient(tables, Life(number, hospital.seed, hospital.words, _MARKS[hospital.mimic]).patient)
+
+
+class MimicWriter:
+    """Takes rows with the columns of both versions, and keeps those that its own has."""
+
+    def __init__(self, folder: Path, version: int, stack: ExitStack, *, gzipped: bool = False) -> None:
+        self.version = version
+        self.rows: Counter[str] = Counter()
+        self._tables = {}
+        for name, header in _HEADERS[version].items():
+            spell = str.upper if version == 3 else str.lower
+            path = folder / f"{spell(name)}.csv{'.gz' * gzipped}"
+            path.parent.mkdir(parents=True, exist_ok=True)
+            stream = stack.enter_context(
+                gzip.open(path, "wt", compresslevel=1, encoding="utf-8", newline="")
+                if gzipped
+                else path.open("w", encoding="utf-8", newline="")
+            )
+            writer, columns = csv.writer(stream, lineterminator="\n"), header.split()
+            writer.writerow(map(spell, [*columns, SYNTHETIC_COLUMN]))
+            self._tables[name.rpartition("/")[2]] = writer, columns
+
+    def add(self, table: str, **cells: Any) -> None:
+        self.rows[table] += 1
+        writer, columns = self._tables[table]
+        cells = {"row_id": self.rows[table]} | cells
+        writer.writerow([*map(cells.get, columns), 1])
+
+
+def _midnight(time: datetime) -> datetime:
+    return time.replace(hour=0, minute=0, second=0)
+
+
+def _write_patient(tables: MimicWriter, patient: Patient) -> None:
+    subject, first = 10_000_000 + patient.number, patient.admissions[0].admittime
+    death = patient.death and (_midnight(patient.death) if tables.version == 3 else patient.death.date())
+    hidden = patient.age > 89
+    tables.add(
+        "patients",
+        subject_id=subject,
+        gender=patient.gender,
+        dob=datetime(first.year - (300 if hidden else patient.age), 1, 1),
+        anchor_age=91 if hidden else patient.age,
+        anchor_year=first.year,
+        dod=death,
+        expire_flag=int(bool(death)),
+    )
+    for admission in patient.admissions:
+        _write_admission(tables, {"subject_id": subject, "hadm_id": 20_000_000 + tables.rows["admissions"]}, admission)
+
+
+def _write_admission(tables: MimicWriter, ids: dict[str, int], admission: Admission) -> None:
+    earlier_era = ids["subject_id"] % 2 == 0  # CareVue in MIMIC-III, and ICD-9 in MIMIC-IV
+    tables.add(
+        "admissions",
+        **ids,
+        admittime=admission.admittime,
+        dischtime=admission.dischtime,
+        deathtime=admission.deathtime,
+        admission_type="ELECTIVE" if admission.procedures else "EMERGENCY",
+        insurance="Private" if ids["subject_id"] % 5 < 2 else "Medicare",
+        diagnosis=admission.reason,
+        hospital_expire_flag=int(bool(admission.deathtime)),
+        has_chartevents_data=int(bool(admission.stays)),
+    )
+    for stay in admission.stays:
+        stay_id = 30_000_000 + tables.rows["icustays"]
+        tables.add(
+            "icustays",
+            **ids,
+            **dict.fromkeys(("stay_id", "icustay_id"), stay_id),
+            dbsource="carevue" if earlier_era else "metavision",
+            first_careunit="MICU",
+            last_careunit="SICU" if stay.moved else "MICU",
+            first_wardid=52,
+            last_wardid=33 if stay.moved else 52,
+            intime=stay.intime,
+            outtime=stay.outtime,
+            los=round((stay.outtime - stay.intime) / timedelta(days=1), 4),
+        )
+    for table, codes in (("diagnoses_icd", admission.diagnoses), ("procedures_icd", admission.procedures)):
+        for place, (icd9, icd10) in enumerate(codes, start=1):
+            code, version = (icd9, 9) if earlier_era else (icd10, 10)
+            tables.add(table, **ids, seq_num=place, icd9_code=icd9, icd_code=code, icd_version=version)
+    for note in reversed(admission.notes):  # real tables are in no useful order
+        _write_note(tables, ids, note)
+
+
+def _write_note(tables: MimicWriter, ids: dict[str, int], note: Note) -> None:
+    is_summary = note.category == "Discharge summary"
+    untimed = is_summary or note.category == "ECG"
+    cells = {
+        **ids,
+        **({"hadm_id": None} if note.outpatient else {}),
+        "storetime": None if untimed else note.time + timedelta(minutes=40),
+        "text": note.text,
+        EVIDENCE_COLUMN: json.dumps(note.evidence) if note.evidence else None,
+    }
+    if tables.version == 3:
+        tables.add(
+            "noteevents",
+            **cells,
+            chartdate=note.time.date(),
+            charttime=None if untimed else note.time,
+            category=note.category,
+            description="Report",
+            iserror=1 if note.is_error else None,
+        )
+    elif not note.is_error and note.category != "ECG":
+        table, kind = ("discharge", "DS") if is_summary else ("radiology", "RR")
+        note_id = f"{ids['subject_id']}-{kind}-{tables.rows[table]}"
+        tables.add(
+            table, **cells, note_id=note_id, note_type=kind, charttime=_midnight(note.time) if is_summary else note.time
+        )

@@ -1,0 +1,1 @@
+"""Cohorts from MIMIC-III and MIMIC-IV as PhysioNet ships them."""
