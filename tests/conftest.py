@@ -12,3 +12,33 @@ def real_data():
     if not folder.is_dir():
         pytest.skip("the open clinical data is not in ../shared/data")
     return folder
+
+
+@pytest.fixture(scope="session")
+def swept(tmp_path_factory):
+    """A finished sweep, for reading only: (its space, its results folder, what it printed)."""
+    from tests.tables import note_rows, run, tiny_space
+
+    folder = tmp_path_factory.mktemp("swept")
+    (folder / "vectors.txt").write_text("septic 1 2 3 4 5 6\nplan 0 1 0 1 0 1\n")
+    table = {"path": "notes.csv", "text": "text", "group": "patient"}
+    space = tiny_space(
+        folder,
+        note_rows(200),
+        tasks={
+            "ward": table | {"labels": ["sick"], "subgroups": ["old"]},
+            "=<b>$x^$": table | {"labels": ["sick", "old"]},
+        },
+        notes={
+            "encoders": [
+                {"name": "bilstm", "attention": ["dot", "none"]},
+                {"name": "cnn", "attention": "uniform"},
+                "projection",
+            ],
+            "attention": ["additive", "logodds"],
+            "seeds": [0, 1],
+            "vectors": "vectors.txt",
+        },
+        audit={"adversary": "search", "search_steps": 20},
+    )
+    return space, folder / "out", run("tune", "--space", space, "--out", folder / "out")

@@ -1,0 +1,195 @@
+import gzip
+import json
+from random import Random
+
+import pandas as pd
+import pytest
+
+from raysweep.data.cohort import check_classes
+from raysweep.data.notes_table import table_cohort
+from raysweep.errors import InputError
+from raysweep.space.tasks import NotesTable
+from tests.tables import note_rows, write_csv
+
+ROWS = note_rows()
+
+
+def read(path, **keys):
+    return table_cohort(
+        "ward", NotesTable(**{"path": "x", "text": "text", "labels": "sick", "group": "patient"} | keys), path
+    )
+
+
+def removed(cohort):
+    return {step.rule: step.removed for step in cohort.flow if step.removed}
+
+
+def changed(number, **cells):
+    return [row | cells if place == number else row for place, row in enumerate(ROWS)]
+
+
+def rewrite(path, change):
+    path.write_bytes(change(path.read_bytes()))
+    return path
+
+
+def saved_by_pandas(method, name, **options):
+    def save(folder):
+        getattr(pd.DataFrame(ROWS), method)(folder / name, **options)
+        return folder / name
+
+    return save
+
+
+FORMS = {
+    "semicolons": lambda folder: write_csv(folder / "a.csv", ROWS, delimiter=";"),
+    "tabs": lambda folder: write_csv(folder / "a.tsv", ROWS, delimiter="\t"),
+    "byte-order mark": lambda folder: rewrite(write_csv(folder / "a.csv", ROWS), lambda old: b"\xef\xbb\xbf" + old),
+    "title": lambda folder: rewrite(write_csv(folder / "a.csv", ROWS), lambda old: b'Ward "text", 2024\n\n' + old),
+    "empty rows": lambda folder: rewrite(write_csv(folder / "a.csv", ROWS), lambda old: old.replace(b"\r\n", b"\r\n\r\n,,,\r\n")),
+    "header case": lambda folder: write_csv(folder / "a.csv", [{f" {k.title()} ": v for k, v in row.items()} for row in ROWS]),
+    "yes and no": lambda folder: write_csv(folder / "a.csv", [row | {"sick": ["no", "Yes"][row["sick"]]} for row in ROWS]),
+    "decimals": lambda folder: write_csv(folder / "a.csv", [row | {"sick": ["0,0", "1.0"][row["sick"]]} for row in ROWS]),
+    "gzip": lambda folder: rewrite(write_csv(folder / "a.csv.gz", ROWS), gzip.compress),
+    "json lines": saved_by_pandas("to_json", "a.jsonl", orient="records", lines=True),
+    "parquet": saved_by_pandas("to_parquet", "a.parquet"),
+    "workbook": saved_by_pandas("to_excel", "a.xlsx", startrow=2, index=False),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_file_as_people_save_it_gives_the_same_cohort(tmp_path, form):
+    clean = read(write_csv(tmp_path / "clean.csv", ROWS))
+    assert clean.examples["group_id"][0] == "0007"
+    assert read(FORMS[form](tmp_path)).id == clean.id
+
+
+def test_another_encoding_is_refused_until_it_is_named(tmp_path):
+    clean = read(write_csv(tmp_path / "a.csv", ROWS)).id
+    path = rewrite(tmp_path / "a.csv", lambda old: old.decode().encode("cp1252"))
+    with pytest.raises(InputError, match="`encoding`"):
+        read(path)
+    assert read(path, encoding="cp1252").id == clean
+
+
+def test_half_a_surrogate_pair_and_a_huge_cell_are_read(tmp_path):
+    (tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, changed(0, text="a \ud83d b"))))
+    assert read(tmp_path / "a.jsonl").texts([0]) == ["a ? b"]
+    assert read(write_csv(tmp_path / "a.csv", changed(0, text="# x" * 10**6))).texts([0]) == ["# x" * 10**6]
+
+
+def test_rows_without_text_or_label_are_dropped_and_counted(tmp_path):
+    rows = [ROWS[0] | {"text": " \n"}, ROWS[1] | {"sick": ""}, ROWS[2] | {"sick": "NA"}, *ROWS[3:]]
+    cohort = read(write_csv(tmp_path / "a.csv", rows))
+    assert removed(cohort) == {"No text": 1, "No label": 2}
+    assert cohort.examples["doc_id"].tolist() == [str(number) for number in range(4, 121)]
+
+
+@pytest.mark.parametrize(
+    ("rows", "keys", "message"),
+    [
+        (changed(2, sick="Zyxwv has sepsis"), {}, r"a\.csv, line 6, column 'sick': a label must be 0 or 1"),
+        (changed(1, sick=2), {}, "line 4, column 'sick'"),
+        (changed(1, patient=""), {}, "line 4, column 'patient': this id is empty"),
+        (ROWS, {"text": "txt"}, r"line 1: there is no column 'txt'\. Did you mean 'text'\?"),
+        (ROWS, {"id": "patient"}, "line 4, column 'patient': an earlier row has this id"),
+        (ROWS, {"split": "old"}, "line 2, column 'old': a split must be"),
+        (
+            [row | {"part": "test" if number == 1 else "train"} for number, row in enumerate(ROWS)],
+            {"split": "part"},
+            "line 4, column 'part': the same patient is in another split at line 2",
+        ),
+        ([row | {"sick": 0} for row in ROWS], {}, r"a\.csv: in the train split of task 'ward', 'sick' is 0 in all"),
+        ([row | {"sick": ""} for row in ROWS], {}, "no row is left"),
+    ],
+    ids=range(9),
+)
+def test_bad_input_names_the_place_and_quotes_no_patient(tmp_path, rows, keys, message):
+    with pytest.raises(InputError, match=message) as refusal:
+        check_classes(read(write_csv(tmp_path / "a.csv", rows), **keys))
+    assert "Zyxwv" not in str(refusal.value)
+    assert "0007" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "message"),
+    [
+        ("a.csv", lambda old: old[:-8], "line 240: this row's quoting is broken or the file is cut off"),
+        ("a.csv", lambda old: old + b"1,0,0,a,b\n", "line 242: this row has 5 cells and the header has 4"),
+        ("a.csv", lambda old: b"", "the file is empty"),
+        ("a.csv.gz", lambda old: gzip.compress(old)[:-50], "cut off"),
+        ("a.parquet", lambda old: old, "not what its name says"),
+        ("a.xlsx", lambda old: old, "not what its name says"),
+        ("a.jsonl", lambda old: old, "line 1: expected one JSON object"),
+    ],
+)
+def test_damaged_files_are_refused(tmp_path, name, change, message):
+    with pytest.raises(InputError, match=message):
+        read(rewrite(write_csv(tmp_path / name, ROWS), change))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_splits_are_by_patient_whatever_the_order_of_rows(tmp_path, seed):
+    rows = note_rows(400, seed)
+    first = read(write_csv(tmp_path / "a.csv", rows), split_seed=seed).examples
+    Random(seed).shuffle(rows)
+    second = read(write_csv(tmp_path / "a.csv", rows), split_seed=seed).examples
+    assert pd.concat([first, second]).groupby("group_id")["split"].nunique().eq(1).all()
+    shares = first["split"].value_counts(normalize=True).to_dict()
+    assert shares == pytest.approx({"train": 0.7, "validation": 0.15, "test": 0.15}, abs=0.011)
+
+
+def test_a_missing_validation_split_comes_from_training_alone(tmp_path):
+    rows = [row | {"part": "Test" if number < 20 else "TRAIN"} for number, row in enumerate(ROWS)]
+    cohort = read(write_csv(tmp_path / "a.csv", rows), split="part")
+    assert cohort.rows("test").tolist() == list(range(20))
+    assert len(cohort.rows("validation")) == pytest.approx(15, abs=1)
+
+
+def export(tmp_path, notes, cutoff="2024-03-14 12:00", **keys):
+    rows = [
+        {"patient": 1, "stay": "A", "sick": "" if number else 1, "at": time, "left": cutoff, "text": text}
+        for number, (time, text) in enumerate(notes)
+    ]
+    return read(write_csv(tmp_path / "a.csv", rows), example="stay", time="at", cutoff="left", **keys)
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    ["%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M", "%d/%m/%Y %H:%M", "%m/%d/%y %I:%M %p", "%d.%m.%Y %H:%M", "%d-%b-%Y %H:%M",
+     "%B %d, %Y %H:%M", "%Y/%m/%d %H:%M", "%Y-%m-%d %H:%M+01:00"],
+)  # fmt: skip
+def test_an_export_is_joined_in_time_order_up_to_its_cut_off(tmp_path, spelling):
+    times = {"on the minute": "03-14 12:00", "late": "03-14 12:01", "second": "03-02 09:00", "first": "02-03 17:00"}
+    notes = [(pd.Timestamp(f"2024-{time}").strftime(spelling), text) for text, time in times.items()]
+    cohort = export(tmp_path, [*notes, ("", "untimed")], cutoff=notes[0][0])
+    assert cohort.texts([0]) == ["first\n\nsecond\n\non the minute"]
+    assert removed(cohort) == {"No time": 1, "After the cut-off": 1}
+    assert cohort.labels["sick"].tolist() == [1]
+
+
+def test_a_note_with_only_a_date_counts_as_written_at_its_end(tmp_path):
+    cohort = export(tmp_path, [("2024-03-13", "before"), ("2024-03-14", "perhaps after")])
+    assert cohort.texts([0]) == ["before"]
+    assert "1 note from the day of the cut-off" in cohort.warnings[0]
+
+
+def test_ambiguous_times_are_refused_until_settled(tmp_path):
+    notes = [("01/02/2024", "a"), ("02/01/2024", "b")]
+    with pytest.raises(InputError, match=r"line 2, column 'at'.*`date_order`"):
+        export(tmp_path, notes)
+    assert export(tmp_path, notes, date_order="dmy").texts([0]) == ["b\n\na"]
+    assert export(tmp_path, notes, date_order="mdy").texts([0]) == ["a\n\nb"]
+    for time, message in [
+        ("45123", "expected a date"),
+        ("March", "expected a date"),
+        ("2024-01-01 10:00Z", "time zone"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            export(tmp_path, [(time, "a")])
+
+
+def test_an_example_with_two_labels_is_refused(tmp_path):
+    rows = [row | {"stay": "A", "sick": number} for number, row in enumerate(ROWS[:2])]
+    with pytest.raises(InputError, match="line 4, column 'sick': the same example has another value at line 2"):
+        read(write_csv(tmp_path / "a.csv", rows), example="stay")

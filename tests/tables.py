@@ -1,0 +1,73 @@
+"""Small tables of notes, and running the commands as a user does."""
+
+import csv
+import os
+import re
+import subprocess
+import sys
+from random import Random
+
+import yaml
+
+_FILLER = "patient seen today stable plan continue fluids rest review morning dose oral chest clear alert diet".split()  # noqa: SIM905
+
+
+def note_rows(count=120, seed=0):
+    """Two notes a patient; the label is whether the note says "septic"."""
+    rng = Random(seed)
+    rows = []
+    for number in range(count):
+        words = rng.choices(_FILLER, k=rng.randint(8, 20))
+        if positive := rng.random() < 0.4:
+            words.insert(rng.randrange(len(words)), "septic")
+        text = " ".join(words) + f', café "{number}";\nsigned Zyxwv{"q" * (number % 90)}.'
+        rows.append({"patient": f"00{number // 2}7", "sick": int(positive), "old": number // 2 % 2, "text": text})
+    return rows
+
+
+def write_csv(path, rows, **dialect):
+    with path.open("w", newline="", encoding="utf-8") as stream:
+        writer = csv.DictWriter(stream, rows[0], **dialect)
+        writer.writeheader()
+        writer.writerows(rows)
+    return path
+
+
+def tiny_space(folder, rows=None, task=None, **sections):
+    write_csv(folder / "notes.csv", rows or note_rows())
+    notes = {
+        "encoders": ["projection"],
+        "attention": ["additive"],
+        "epochs": 3,
+        "embedding_size": 8,
+        "hidden_size": 8,
+        "attention_size": 4,
+        "learning_rate": 0.05,
+        "min_documents": 3,
+    }
+    own = {"source": "table", "path": "notes.csv", "text": "text", "labels": ["sick"], "group": "patient"}
+    space = {"tasks": {"ward": own | (task or {})}} | sections | {"notes": notes | sections.get("notes", {})}
+    (folder / "space.yaml").write_text(yaml.safe_dump(space, sort_keys=False))
+    return folder / "space.yaml"
+
+
+def command_line(name, *arguments):
+    return [sys.executable, "-m", f"raysweep.{name}", *map(str, arguments)]
+
+
+def clean_environment(**added):
+    """With no cluster to join, whatever this machine belongs to."""
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(("RAY", "AWS"))}
+    return inherited | {"RAY_ADDRESS": "local", "AWS_EC2_METADATA_DISABLED": "true"} | added
+
+
+def run(name, *arguments, expect=0, prefix=(), **environment):
+    done = subprocess.run(
+        [*prefix, *command_line(name, *arguments)], capture_output=True, text=True, env=clean_environment(**environment)
+    )
+    assert done.returncode == expect, done.stdout + done.stderr
+    return done.stdout + done.stderr
+
+
+def trained(output):
+    return int(re.search(r"This run trained (\d+)", output)[1])
