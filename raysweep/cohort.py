@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from raysweep.errors import InputError
 from raysweep.published import COHORT_SIZES
 from raysweep.scratch import scratch_folder
 from raysweep.terminal import run_command, say, show_table, warn
@@ -23,16 +22,15 @@ def main(
     ] = None,
 ) -> None:
     """Build one of paper A's cohorts from MIMIC's tables, and say what each rule removed."""
-    from raysweep.data.export import export_cohort
+    from raysweep.data.export import check_parquet_path, export_cohort
     from raysweep.data.sources import Sources
     from raysweep.space.load import Paths, overridden, validated
     from raysweep.space.tasks import MimicNotes
 
-    if to.suffix != ".parquet" or not to.parent.is_dir():
-        raise InputError(f"--to {to}: expected a .parquet file in a folder that exists.")
+    check_parquet_path(to)
     settings = validated(MimicNotes, overridden({"cohort": task}, overrides or ()), "The command line")
     with scratch_folder() as scratch:
-        cohort = Sources(Paths(Path("cohort"), data), scratch).read(settings.cohort, settings)
+        cohort = Sources(Paths(Path("cohort"), data), scratch).mimic_cohort(settings.cohort, settings)
         export_cohort(cohort, to)
     _describe(cohort)
     say(f"Wrote {len(cohort.examples):,} examples to {to}.")

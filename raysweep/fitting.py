@@ -5,7 +5,7 @@ import math
 import time
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import numpy as np
@@ -39,9 +39,13 @@ def denormals_flushed() -> Iterator[None]:
 class Fit(ABC):
     """A model in training with Adam. `history` holds each finished epoch's scores."""
 
-    def __init__(self, model: nn.Module, *, learning_rate: float, weight_decay: float) -> None:
+    def __init__(
+        self, model: nn.Module, *, learning_rate: float, weight_decay: float, parts: Sequence[nn.Module] = ()
+    ) -> None:
+        """`parts`, if given, divide the model into the optimiser's groups."""
         self._trained = model
-        self.optimiser = torch.optim.Adam(model.parameters(), lr=learning_rate, weight_decay=weight_decay, fused=True)
+        groups = [{"params": part.parameters()} for part in parts or [model]]
+        self.optimiser = torch.optim.Adam(groups, lr=learning_rate, weight_decay=weight_decay, fused=True)
         self.history: list[dict[str, float]] = []
         self.best_weights: dict[str, Tensor] = {}
 

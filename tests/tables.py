@@ -71,3 +71,41 @@ def run(name, *arguments, expect=0, prefix=(), **environment):
 
 def trained(output):
     return int(re.search(r"This run trained (\d+)", output)[1])
+
+
+def hourly_rows(patients=30, seed=0):
+    """Two pairs of variables that move together, with gaps, and two variables that hold nothing."""
+    rng = Random(seed)
+    rows = []
+    for number in range(patients):
+        heart, kidney = rng.uniform(-1, 1), rng.uniform(-1, 1)
+        for hour in range(1 + number % 7):
+            levels = {
+                "pulse": 80 + 20 * heart,
+                "pressure": 90 - 9 * heart,
+                "urea": 9 + kidney,
+                "creatinine": 2 + kidney,
+            }
+            values = {
+                name: round(level + rng.random() / 9, 2) if rng.random() < 0.9 else "" for name, level in levels.items()
+            }
+            rows.append(
+                {"patient": f"0{number}", "hour": hour, **values, "empty": "", "constant": 1, "died": int(kidney > 0)}
+            )
+    return rows
+
+
+def hourly_space(folder, rows=None):
+    write_csv(folder / "hours.csv", rows or hourly_rows())
+    (folder / "prior.yaml").write_text("heart: [pulse, pressure, empty]\nkidney: [urea, creatinine]\n")
+    task = {
+        "source": "hourly",
+        "path": "hours.csv",
+        "group": "patient",
+        "time": "hour",
+        "outcome": "died",
+        "prior": "prior.yaml",
+    }
+    temporal = {"lambda_aware": [0, 1], "lambda_agnostic": [1], "folds": 2, "epochs": 4, "batch_size": 4}
+    (folder / "hourly.yaml").write_text(yaml.safe_dump({"tasks": {"icu": task}, "temporal": temporal}))
+    return folder / "hourly.yaml"

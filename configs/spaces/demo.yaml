@@ -2,6 +2,7 @@
 tasks:
   readmission: {source: mimic, cohort: readmission}
   phenotyping: {source: mimic, cohort: phenotyping}
+  sepsis: {source: mimic, cohort: sepsis}
 notes:
   encoders:
     - {name: bilstm, attention: [additive]}
@@ -12,4 +13,10 @@ notes:
   hidden_size: 64
   attention_size: 32
   learning_rate: 0.01
-hospital: {patients: 2100}  # stands in when there is no --data
+temporal:
+  lambda_aware: [0, 1]
+  lambda_agnostic: [1]
+  folds: 2
+  batch_size: 16
+  learning_rate: 0.01
+hospital: {patients: 1950}  # stands in when there is no --data

@@ -5,6 +5,7 @@ tasks:
   phenotyping: {source: mimic, cohort: phenotyping}
   hip: {source: mimic, cohort: hip}
   knee: {source: mimic, cohort: knee}
+  sepsis: {source: mimic, cohort: sepsis}
 notes:
   encoders:
     - {name: bilstm, attention: [additive, logodds, none]}
@@ -14,4 +15,12 @@ notes:
   expect_vectors: true
 audit:
   adversary: search
-hospital: {patients: 2100}  # stands in when there is no --data
+temporal:
+  lambda_aware: [0, 1, 2, 3, 4, 5]
+  lambda_agnostic: [1, 10]
+  folds: 5
+  q: softmax
+  recipe: plain
+  learning_rate: 0.0005
+  batch_size: 10
+hospital: {patients: 1950}  # stands in when there is no --data

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, logit
 
-from raysweep.audit.measures import as_distribution, as_float64, jsd_from_overlap, overlap
+from raysweep.arrays import as_float64
+from raysweep.audit.measures import as_distribution, jsd_from_overlap, overlap
 from raysweep.audit.programme import solve_programme
 from raysweep.audit.vertices import best_vertex
 

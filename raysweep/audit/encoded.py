@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from raysweep.audit.measures import as_distribution, as_float64, output_change
+from raysweep.arrays import as_float64
+from raysweep.audit.measures import as_distribution, output_change
 from raysweep.notes.classifier import Classifier
 from raysweep.notes.corpus import Batch
 

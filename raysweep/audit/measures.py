@@ -6,14 +6,9 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, xlogy
 
+from raysweep.arrays import as_float64
+
 LN2 = math.log(2)
-
-
-def as_float64(values: Any) -> np.ndarray:
-    """A NumPy array from an array, a list, or a torch tensor on any device."""
-    if hasattr(values, "detach"):
-        values = values.detach().cpu().double()
-    return np.asarray(values, dtype=np.float64)
 
 
 def as_distribution(weights: Any, name: str) -> np.ndarray:

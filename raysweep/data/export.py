@@ -1,7 +1,9 @@
-"""A cohort as one parquet file."""
+"""Parquet files that a user asks for by name."""
 
 import os
 import secrets
+from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -10,25 +12,36 @@ import pyarrow.parquet as pq
 
 from raysweep.data.cells import SYNTHETIC_COLUMN
 from raysweep.data.cohort import Cohort
-from raysweep.errors import StorageError
+from raysweep.errors import InputError, StorageError
 
 _CHARACTERS_AT_ONCE = 200_000_000
 
 
-def export_cohort(cohort: Cohort, path: Path) -> None:
-    """Write in slices, since all the text may not fit in memory, and rename at the end."""
-    characters = cohort.notes.groupby("example")["characters"].sum().cumsum().to_numpy()
-    slices = np.split(np.arange(len(characters)), np.flatnonzero(np.diff(characters // _CHARACTERS_AT_ONCE)) + 1)
-    temporary = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
+def check_parquet_path(path: Path) -> None:
+    if path.suffix != ".parquet" or not path.parent.is_dir():
+        raise InputError(f"--to {path}: expected a .parquet file in a folder that exists.")
+
+
+def write_parquet(tables: Iterable[pa.Table], path: Path) -> None:
+    """The file appears whole, or not at all."""
+    tables = iter(tables)
+    first, temporary = next(tables), path.with_name(f".{path.name}.{secrets.token_hex(4)}")
     try:
-        with pq.ParquetWriter(temporary, _table(cohort, slices[0][:1]).schema, compression="zstd") as writer:
-            for rows in slices:
-                writer.write_table(_table(cohort, rows))
+        with pq.ParquetWriter(temporary, first.schema, compression="zstd") as writer:
+            for table in chain([first], tables):
+                writer.write_table(table)
         temporary.replace(path)
     except OSError as error:
         raise StorageError(f"{path}: could not be written ({os.strerror(error.errno or 0)}).") from None
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def export_cohort(cohort: Cohort, path: Path) -> None:
+    """In slices, since all the text may not fit in memory."""
+    characters = cohort.notes.groupby("example")["characters"].sum().cumsum().to_numpy()
+    slices = np.split(np.arange(len(characters)), np.flatnonzero(np.diff(characters // _CHARACTERS_AT_ONCE)) + 1)
+    write_parquet((_table(cohort, rows) for rows in slices), path)
 
 
 def _table(cohort: Cohort, rows: np.ndarray) -> pa.Table:

@@ -6,13 +6,17 @@ from typing import Any
 
 from raysweep.data.cohort import Cohort
 from raysweep.data.hospital.tables import write_hospital
+from raysweep.data.hourly_table import table_series
 from raysweep.data.mimic.database import Mimic
+from raysweep.data.mimic.sepsis import sepsis_series
 from raysweep.data.mimic.text_tasks import mimic_cohort
 from raysweep.data.notes_table import table_cohort
+from raysweep.data.physionet import physionet_series
+from raysweep.data.series import Series
 from raysweep.errors import InputError
 from raysweep.space.load import Paths
 from raysweep.space.schema import Hospital
-from raysweep.space.tasks import MimicNotes, NotesTable
+from raysweep.space.tasks import HourlyTable, MimicNotes, MimicSepsis, NotesTable, PhysioNet, Task
 from raysweep.terminal import warn
 
 
@@ -23,10 +27,20 @@ class Sources:
         self.paths, self._scratch, self._hospital = paths, scratch, hospital
         self._databases: dict[str | None, Mimic] = {}
 
-    def read(self, name: str, task: Any) -> Cohort:
-        return _READERS[type(task)](name, task, self)
+    def read(self, name: str, task: Task) -> Cohort | Series:
+        return _READERS[type(task)](self, name, task)
 
-    def mimic(self, path: str | None) -> Mimic:
+    def mimic_cohort(self, name: str, task: MimicNotes) -> Cohort:
+        return mimic_cohort(name, task, self._mimic(task.path), self._config(task.codes))
+
+    def mimic_series(self, name: str, task: MimicSepsis) -> Series:
+        files = {key: self._config(getattr(task, key)) for key in ("codes", "stays", "variables")}
+        return sepsis_series(name, task, self._mimic(task.path), **files)
+
+    def _config(self, path: str | None) -> Path | None:
+        return self.paths.locate_config(path) if path else None
+
+    def _mimic(self, path: str | None) -> Mimic:
         if path not in self._databases:
             scratch = self._scratch / f"mimic{len(self._databases)}"
             scratch.mkdir()
@@ -46,9 +60,10 @@ class Sources:
         return folder
 
 
-_READERS: dict[type, Callable[[str, Any, Sources], Cohort]] = {
-    NotesTable: lambda name, task, sources: table_cohort(name, task, sources.paths.locate(task.path)),
-    MimicNotes: lambda name, task, sources: mimic_cohort(
-        name, task, sources.mimic(task.path), task.codes and sources.paths.locate_config(task.codes)
-    ),
+_READERS: dict[type, Callable[[Sources, str, Any], Cohort | Series]] = {
+    NotesTable: lambda sources, name, task: table_cohort(name, task, sources.paths.locate(task.path)),
+    HourlyTable: lambda sources, name, task: table_series(name, task, sources.paths.locate(task.path)),
+    PhysioNet: lambda sources, name, task: physionet_series(name, task, sources.paths.locate(task.path)),
+    MimicNotes: Sources.mimic_cohort,
+    MimicSepsis: Sources.mimic_series,
 }

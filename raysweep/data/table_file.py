@@ -6,12 +6,14 @@ import gzip
 import json
 import lzma
 import zlib
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date
 from itertools import chain, islice
 from pathlib import Path
+from tarfile import TarError
 from typing import IO, Any
 from zipfile import BadZipFile
 
@@ -81,7 +83,9 @@ def read_table(
         if kind in (".xlsx", ".xlsm"):
             return _workbook(path, wanted, sheet)
         with open_text(path, encoding) as stream:
-            return _json_lines(stream, wanted) if kind in (".jsonl", ".ndjson", ".json") else delimited(stream, wanted)
+            if kind in (".jsonl", ".ndjson", ".json"):
+                return _json_lines(stream, wanted)
+            return _table(wanted, *delimited_rows(stream, wanted), "line")
 
 
 def open_text(path: Path, encoding: str = "utf-8") -> IO[str]:
@@ -99,7 +103,7 @@ def reading(path: Path | str) -> Iterator[None]:
             f"{path}: this is not {getattr(error, 'encoding', 'such')} text. Save it as UTF-8, or set the task's "
             "`encoding`: Windows programs often write cp1252 or utf-16."
         ) from None
-    except (EOFError, zlib.error, gzip.BadGzipFile, lzma.LZMAError, BadZipFile, pa.ArrowInvalid):
+    except (EOFError, zlib.error, gzip.BadGzipFile, lzma.LZMAError, BadZipFile, TarError, pa.ArrowInvalid):
         raise InputError(f"{path}: the file is cut off, damaged, or not what its name says. Copy it again.") from None
     except OSError as error:
         raise InputError(f"{path}: the file cannot be read ({error.strerror or error}).") from None
@@ -119,9 +123,11 @@ class Columns:
         return sum(plain_name(name) in present for name in self.required)
 
     def positions(self, header: Sequence[str], place: str = "") -> dict[str, int]:
-        found = {}
+        found, places = {}, defaultdict(list)
+        for position, cell in enumerate(header):
+            places[plain_name(cell)].append(position)
         for name in (*self.required, *self.optional):
-            alike = [i for i, cell in enumerate(header) if plain_name(cell) == plain_name(name)]
+            alike = places[plain_name(name)]
             if len(alike) > 1:
                 alike = [i for i in alike if header[i] == name] or alike
             if len(alike) > 1:
@@ -154,10 +160,15 @@ def find_header(lines: Sequence[str], wanted: Columns) -> tuple[int, str, list[s
     )
     if not any(line.strip() for line in lines):
         raise InputError(f"{wanted.origin}: the file is empty.")
-    return max(candidates, key=lambda found: (wanted.matches(found[2]), -found[0], len(found[2])))
+    tried = []
+    for found in candidates:
+        if len(found[2]) > 1 and wanted.matches(found[2]) == len(wanted.required):
+            return found
+        tried.append(found)
+    return max(tried, key=lambda found: (wanted.matches(found[2]), -found[0], len(found[2])))
 
 
-def delimited(stream: Iterable[str], wanted: Columns) -> Table:
+def delimited_rows(stream: Iterable[str], wanted: Columns) -> tuple[list[str], Rows]:
     stream = iter(stream)
     top = list(islice(stream, _HEADER_WITHIN))
     above, separator, header = find_header(top, wanted)
@@ -176,24 +187,31 @@ def delimited(stream: Iterable[str], wanted: Columns) -> Table:
                 "A quote mark inside a quoted cell must be doubled."
             ) from None
 
-    return _collect(wanted, header, above + 1, rows(), "line")
+    return _select(wanted, header, above + 1, rows(), "line")
 
 
-def _collect(wanted: Columns, header: Sequence[str], header_place: int, rows: Rows, unit: str) -> Table:
-    positions = wanted.positions(header, f", {unit} {header_place}")
+def _select(wanted: Columns, header: Sequence[str], header_place: int, rows: Rows, unit: str) -> tuple[list[str], Rows]:
+    """The wanted columns' names, and their cells in each row that is not empty."""
+    positions = wanted.positions(header, f", {unit} {header_place}" if header_place else "")
     width = max(i for i, name in enumerate(header, start=1) if name.strip())
-    places, kept = [], []
-    for place, row in rows:
-        if not any(map(str.strip, row)):
-            continue
-        if len(row) < width or any(map(str.strip, row[len(header) :])):
-            raise InputError(
-                f"{wanted.origin}, {unit} {place}: this row has {len(row)} cells and the header has {len(header)}. "
-                "A cell that holds the separator or a line break must be in quotes."
-            )
-        places.append(place)
-        kept.append([row[position] for position in positions.values()])
-    return Table(wanted.origin, pd.DataFrame(kept, index=places, columns=list(positions), dtype="str"), unit)
+
+    def selected() -> Rows:
+        for place, row in rows:
+            if not any(map(str.strip, row)):
+                continue
+            if len(row) < width or any(map(str.strip, row[len(header) :])):
+                raise InputError(
+                    f"{wanted.origin}, {unit} {place}: this row has {len(row)} cells and the header has "
+                    f"{len(header)}. A cell that holds the separator or a line break must be in quotes."
+                )
+            yield place, [row[position] for position in positions.values()]
+
+    return list(positions), selected()
+
+
+def _table(wanted: Columns, names: list[str], rows: Rows, unit: str) -> Table:
+    kept = dict(rows)
+    return Table(wanted.origin, pd.DataFrame(list(kept.values()), index=list(kept), columns=names, dtype="str"), unit)
 
 
 def _json_lines(stream: Iterable[str], wanted: Columns) -> Table:
@@ -212,7 +230,7 @@ def _json_lines(stream: Iterable[str], wanted: Columns) -> Table:
         raise InputError(f"{wanted.origin}: the file is empty.")
     header = list(dict.fromkeys(chain.from_iterable(records.values())))
     rows = ((place, [_as_text(record.get(name)) for name in header]) for place, record in records.items())
-    return _collect(wanted, header, min(records), rows, "line")
+    return _table(wanted, *_select(wanted, header, 0, rows, "line"), "line")
 
 
 def _workbook(path: Path, wanted: Columns, sheet: str | None) -> Table:
@@ -234,7 +252,7 @@ def _workbook(path: Path, wanted: Columns, sheet: str | None) -> Table:
         place, header = headers[title]
         cells = ([*map(_as_text, row), *[""] * len(header)] for row in islice(book[title].values, place, None))
         rows = ((number, row[: len(header)]) for number, row in enumerate(cells, start=place + 1))
-        return _collect(wanted, header, place, rows, "row")
+        return _table(wanted, *_select(wanted, header, place, rows, "row"), "row")
 
 
 def _parquet(path: Path, wanted: Columns) -> Table:
@@ -243,7 +261,7 @@ def _parquet(path: Path, wanted: Columns) -> Table:
     names = [header[position] for position in dict.fromkeys(wanted.positions(header).values())]
     records = (record for batch in source.iter_batches(1024, columns=names) for record in batch.to_pylist())
     rows = ((place, [_as_text(record[name]) for name in names]) for place, record in enumerate(records, start=1))
-    return _collect(wanted, names, 0, rows, "row")
+    return _table(wanted, *_select(wanted, names, 0, rows, "row"), "row")
 
 
 def _as_text(value: Any) -> str:

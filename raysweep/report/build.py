@@ -2,16 +2,18 @@
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from raysweep.report.cohort_tables import cohort_tables
 from raysweep.report.exhibits import Picture, Table
 from raysweep.report.notes_figures import notes_figures
 from raysweep.report.notes_tables import notes_tables
 from raysweep.report.results import load_results
+from raysweep.report.temporal_exhibits import temporal_exhibits
 from raysweep.store.files import ArrowFiles
 from raysweep.store.manifest import load_manifest
 from raysweep.store.parts import Store, is_store
 from raysweep.terminal import say, show_table, warn
 
-_PRINTED = ("table1_gradients", "table2_scores")
+_PRINTED = ("table1_gradients", "table2_scores", "temporal_table1")
 
 
 def build_report(out: str, sweep_id: str | None) -> None:
@@ -21,6 +23,8 @@ def build_report(out: str, sweep_id: str | None) -> None:
     results = load_results(store, load_manifest(store, files.location, sweep_id))
     sections: dict[str, list[Table | Picture]] = {
         "Attention over notes": [*notes_tables(results), *notes_figures(results)],
+        "Embeddings of hourly data": [*temporal_exhibits(results)],
+        "Cohorts": [*cohort_tables(results)],
     }
     warnings = results.warnings()
 
@@ -35,7 +39,7 @@ def build_report(out: str, sweep_id: str | None) -> None:
     templates = Environment(loader=PackageLoader("raysweep.report"), autoescape=True, undefined=StrictUndefined)
     page = templates.get_template("index.html").render(
         manifest=results.manifest,
-        synthetic=[task.name for task in results.manifest.tasks.values() if task.synthetic],
+        synthetic=[task.name for task in results.manifest.all_tasks if task.synthetic],
         warnings=warnings,
         sections={title: exhibits for title, exhibits in sections.items() if exhibits},
     )

@@ -9,9 +9,9 @@ import pyarrow as pa
 from raysweep.store.manifest import Manifest
 from raysweep.store.notices import task_warnings
 from raysweep.store.parts import Store
-from raysweep.store.schemas import INSTANCES, TRIALS
+from raysweep.store.schemas import CONTROLS, INSTANCES, TRIALS
 from raysweep.store.shards import missing_shards
-from raysweep.store.tables import instances, trial_row
+from raysweep.store.tables import instances, status, temporal_row, trial_row
 
 MODEL = ["task", "encoder", "attention", "config_id"]
 """What rows must share to be averaged."""
@@ -26,23 +26,24 @@ class Results:
     trials: pd.DataFrame
     instances: pd.DataFrame
     """With `predicted`: the predicted class, or `Overall` where there are several labels."""
-
-    def is_synthetic(self, task: str) -> bool:
-        return self.manifest.tasks[task].synthetic
+    temporal: pd.DataFrame
+    """The controls too."""
 
     def warnings(self) -> list[str]:
         found = [f"{name} was skipped. {reason}" for name, reason in self.manifest.skipped.items()]
+        found += [f"{task.name}: {warning}" for task in self.manifest.all_tasks for warning in task.warnings]
         for task in self.manifest.tasks.values():
-            found += [f"{task.name}: {warning}" for warning in (*task.warnings, *task_warnings(self.store, task))]
-        unfinished = 0
-        for trial, row in zip(self.manifest.classifiers, self.trials.itertuples(), strict=True):
-            if row.status == "failed":
-                found.append(f"{trial.title} failed ({row.error}).")
+            found += [f"{task.name}: {warning}" for warning in task_warnings(self.store, task)]
+        unfinished, trials = 0, self.manifest.trials
+        for trial in trials:
+            outcome = status(self.store, trial.trial_id)
+            if outcome["error"]:
+                found.append(f"{trial.title} failed ({outcome['error']}).")
             else:
-                unfinished += row.status != "done" or bool(missing_shards(self.store, trial))
+                unfinished += outcome["status"] != "done" or bool(missing_shards(self.store, trial))
         if unfinished:
             found.append(
-                f"Training or audits are unfinished for {unfinished} of the {len(self.trials)} classifiers. "
+                f"Training or audits are unfinished for {unfinished} of the {len(trials)} trials. "
                 "Run the same raysweep.tune command again to finish them."
             )
         return found
@@ -57,7 +58,9 @@ def load_results(store: Store, manifest: Manifest) -> Results:
     ]
     documents = pa.concat_tables([INSTANCES.empty_table(), *tables]).to_pandas()
     documents["predicted"] = pd.Series(map(_predicted_class, documents["predictions"]), dtype="str")
-    return Results(store, manifest, pa.Table.from_pylist(rows, TRIALS).to_pandas(), documents)
+    folds = [temporal_row(store, manifest.series[trial.task], trial) for trial in manifest.autoencoders]
+    trials, temporal = pa.Table.from_pylist(rows, TRIALS), pa.Table.from_pylist(folds, CONTROLS)
+    return Results(store, manifest, trials.to_pandas(), documents, temporal.to_pandas())
 
 
 def _predicted_class(probabilities: np.ndarray) -> str:

@@ -1,6 +1,6 @@
 """Where a space's methods differ from the papers', in words for the manifest and the report."""
 
-from raysweep.space.schema import Notes, Space
+from raysweep.space.schema import Notes, Space, Temporal
 
 _PUBLISHED = ("batch_size", "epochs", "learning_rate", "weight_decay", "embedding_size", "hidden_size")
 
@@ -31,4 +31,31 @@ def departures_from_paper_a(space: Space) -> list[str]:
             )
     if audit.permutations != 100:
         found.append(f"Attention is shuffled {audit.permutations} times, where paper A shuffles it 100 times.")
+    return found
+
+
+def departures_from_paper_b(temporal: Temporal) -> list[str]:
+    found = [
+        "Paper B names neither its sepsis definition nor its variables, so the cohort and the prior are not its own.",
+        "The aware complexity has the minus sign that paper B's equations 10 and 13 lack, and the prior has a floor.",
+    ]
+    if temporal.loss == "corrected":
+        found.append(
+            "λ weighs the observer's complexity alone, and its fit is divided by each dimension's variance. "
+            "In paper B's loss, λ weighs the fit too, and the encoder can improve that by shrinking its output."
+        )
+    if temporal.q == "share":
+        found.append("Q is abs(P) divided by its sum, where paper B's softmax of abs(P) stays almost uniform.")
+    if (temporal.learning_rate, temporal.batch_size) != (5e-4, 10):
+        found.append(
+            f"Autoencoders train at a learning rate of {temporal.learning_rate:g} in batches of {temporal.batch_size}, "
+            "where paper B uses 0.0005 and 10."
+        )
+    if temporal.recipe == "tuned":
+        found.append(
+            "Each dimension starts as a principal component, of its own group where a prior applies, and the learning "
+            "rates differ by part and fall to 0. So a high prior mass shows that the prior held, not that it was found."
+        )
+    if temporal.cell != "minimal":
+        found.append(f"The encoder's cell is a {temporal.cell.upper()}, where paper B's is a minimalRNN.")
     return found

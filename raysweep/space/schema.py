@@ -9,6 +9,7 @@ from raysweep.notes.attention import ATTENTION
 from raysweep.notes.encoders import ENCODERS
 from raysweep.space.base import Section, Seed, Several, Some, one_of
 from raysweep.space.tasks import Task
+from raysweep.temporal.cells import CELLS
 
 AttentionName = Annotated[str, one_of(ATTENTION)]
 
@@ -73,6 +74,25 @@ class Audit(Section):
     seed: Seed = 0
 
 
+class Temporal(Section):
+    lambda_aware: Several[NonNegativeFloat] = [0, 1, 2, 3, 4, 5]
+    lambda_agnostic: Several[NonNegativeFloat] = [1, 10]
+    lambda_shuffled: Several[PositiveFloat] = [1]
+    folds: Annotated[int, Field(ge=2, le=1000)] = 5
+    cell: Annotated[str, one_of(CELLS)] = "minimal"
+    dimensions: PositiveInt = 16
+    window: Annotated[int, Field(ge=0, lt=10)] = 5
+    decoder_size: PositiveInt = 64
+    observer_size: PositiveInt = 64
+    q: Literal["share", "softmax"] = "share"
+    loss: Literal["corrected", "literal"] = "corrected"
+    recipe: Literal["tuned", "plain"] = "tuned"
+    epochs: PositiveInt = 20
+    batch_size: PositiveInt = 64
+    learning_rate: PositiveFloat = 5e-3
+    seed: Seed = 0
+
+
 class Resources(Section):
     cpus_per_trial: PositiveInt = 1
     gpus_per_trial: Annotated[float, Field(ge=0, le=1)] | None = None
@@ -80,7 +100,7 @@ class Resources(Section):
 
 
 class Hospital(Section):
-    patients: PositiveInt = 2100
+    patients: PositiveInt = 1950
     words: Annotated[int, Field(ge=20)] = 62
     mimic: Annotated[int, Field(ge=3, le=4)] = 3
     seed: Seed = 0
@@ -90,5 +110,6 @@ class Space(Section):
     tasks: Annotated[dict[str, Task], Field(min_length=1)]
     notes: Notes = Notes()
     audit: Audit = Audit()
+    temporal: Temporal = Temporal()
     resources: Resources = Resources()
     hospital: Hospital | None = None

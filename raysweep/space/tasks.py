@@ -3,7 +3,7 @@
 import codecs
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, PositiveInt, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, RootModel, model_validator
 
 from raysweep.errors import suggestion
 from raysweep.published import COHORT_SIZES
@@ -68,7 +68,55 @@ class MimicNotes(Section):
         return self
 
 
-_SOURCES: dict[str, type[Section]] = {"table": NotesTable, "mimic": MimicNotes}
+class HourlyKeys(Section):
+    """What every time-series task has."""
+
+    source: str
+    prior: str | None = None
+    max_hours: Annotated[int, Field(gt=0, le=10_000)] = 48
+    split_seed: Seed = 0
+
+
+class HourlyTable(TableFile, HourlyKeys):
+    source: Literal["hourly"] = "hourly"
+    group: str
+    time: str
+    variables: Some[str] | None = None
+    outcome: str | None = None
+    decimal: Literal["point", "comma"] | None = None
+    repeats: Literal["refuse", "mean"] = "refuse"
+
+    @model_validator(mode="after")
+    def _outcome_is_no_input(self) -> "HourlyTable":
+        if self.outcome in (self.variables or ()):
+            raise ValueError(f"'{self.outcome}' is both the outcome and a variable")
+        return self
+
+
+class PhysioNet(HourlyKeys):
+    source: Literal["physionet2019"] = "physionet2019"
+    path: str
+    prior: str | None = "physionet2019"
+    patients: Literal["septic", "all"] = "septic"
+
+
+class MimicSepsis(HourlyKeys):
+    source: Literal["mimic"] = "mimic"
+    cohort: Literal["sepsis"] = "sepsis"
+    path: str | None = None
+    prior: str | None = "mimic"
+    definition: Literal["explicit", "angus"] = "explicit"
+    codes: str | None = None
+    stays: str | None = None
+    variables: str | None = None
+
+
+_SOURCES: dict[str, type[Section]] = {
+    "table": NotesTable,
+    "hourly": HourlyTable,
+    "physionet2019": PhysioNet,
+    "mimic": MimicNotes,
+}
 
 
 def _by_source(given: Any) -> Any:
@@ -77,7 +125,9 @@ def _by_source(given: Any) -> Any:
     source = str(given.get("source", "table"))
     if source not in _SOURCES:
         raise ValueError(f"the source '{source}' is not one of {', '.join(_SOURCES)}.{suggestion(source, _SOURCES)}")
-    return _SOURCES[source].model_validate(given)
+    is_sepsis = source == "mimic" and given.get("cohort") == "sepsis"
+    return (MimicSepsis if is_sepsis else _SOURCES[source]).model_validate(given)
 
 
-Task = Annotated[NotesTable | MimicNotes, BeforeValidator(_by_source)]
+Task = Annotated[NotesTable | MimicNotes | HourlyTable | PhysioNet | MimicSepsis, BeforeValidator(_by_source)]
+AnyTask = RootModel[Task]

@@ -71,6 +71,45 @@ class ClassifierEntry(BaseModel):
         return f"{self.task}: {self.encoder}, {self.attention} attention, seed {self.seed}"
 
 
+class SeriesEntry(BaseModel):
+    name: str
+    source: str
+    synthetic: bool
+    series_id: str
+    variables: list[str]
+    groups: dict[str, list[str]]
+    """The prior; empty if there is none."""
+    outcome: str | None
+    patients: int
+    hours: int
+    flow: list[FlowStep]
+    warnings: list[str]
+
+
+class AutoencoderEntry(BaseModel):
+    trial_id: str
+    config_id: str
+    task: str
+    prior: str
+    """`aware` or `agnostic`, or one of the controls: `shuffled` or `pca`."""
+    strength: float
+    """λ"""
+    fold: int
+    settings: dict[str, Any]
+
+    @property
+    def is_control(self) -> bool:
+        return self.prior in ("shuffled", "pca")
+
+    @property
+    def title(self) -> str:
+        model = "PCA" if self.prior == "pca" else f"{self.prior}, λ = {self.strength:g}"
+        return f"{self.task}: {model}, fold {self.fold}"
+
+
+Entry = ClassifierEntry | AutoencoderEntry
+
+
 def _new_sweep_id() -> str:
     return f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}-{secrets.token_hex(2)}"
 
@@ -80,12 +119,22 @@ class Manifest(BaseModel):
     format: int = FORMAT
     versions: dict[str, str] = Field(default_factory=lambda: {name: version(name) for name in _PACKAGES})
     space: dict[str, Any]
-    departures: list[str]
+    departures: list[str] = []
     """Where this sweep's methods differ from the papers'."""
     tasks: dict[str, TaskEntry] = {}
     skipped: dict[str, str] = {}
     """Tasks that the data could not support, with the reason."""
     classifiers: list[ClassifierEntry] = []
+    series: dict[str, SeriesEntry] = {}
+    autoencoders: list[AutoencoderEntry] = []
+
+    @property
+    def trials(self) -> list[Entry]:
+        return [*self.classifiers, *self.autoencoders]
+
+    @property
+    def all_tasks(self) -> list[TaskEntry | SeriesEntry]:
+        return [*self.tasks.values(), *self.series.values()]
 
     def save(self, store: Store) -> None:
         store.files.write(f"sweeps/{self.sweep_id}.json", self.model_dump_json(indent=1).encode())

@@ -11,10 +11,11 @@ import safetensors.numpy
 
 from raysweep.errors import InputError
 from raysweep.store.files import ArrowFiles, Files
+from raysweep.store.schemas import TABLES
 
 FORMAT = 1
 _FORMAT_FILE, _RECORD = "format.json", "done.json"
-_OWN_FOLDERS = {"cache", "checkpoints", "instances", "parts", "report", "sweeps", "trials"}
+_OWN_FOLDERS = {"cache", "checkpoints", "embeddings", "parts", "report", "sweeps", *TABLES}
 
 Arrays = Mapping[str, np.ndarray]
 

@@ -54,4 +54,24 @@ PER_TOKEN = pa.schema(
     ]
 )
 
-TABLES = {"trials": TRIALS, "instances": INSTANCES}
+TEMPORAL = pa.schema(
+    [
+        *_fields(_TEXT, "trial_id config_id task prior"),
+        pa.field("lambda", _NUMBER),
+        pa.field("fold", _COUNT),
+        pa.field("synthetic", pa.bool_()),
+        *_fields(_TEXT, "status error"),
+        *_fields(_NUMBER, "reconstruction_r2 measured_r2 observer_r2 prior_mass encoder_mass largest_share"),
+        pa.field("distinct_variables", _COUNT),
+        *_fields(_NUMBER, "complexity fit description_length probe_roc_auc"),
+        pa.field("best_epoch", _COUNT),
+        pa.field("seconds", _NUMBER),
+        *_fields(_TEXT, "device settings"),
+    ]
+)
+
+CONTROLS = TEMPORAL.append(pa.field("inputs_probe_roc_auc", _NUMBER))
+
+EMBEDDING_KEYS = ("patient_id", "hour", "synthetic")
+
+TABLES = {"trials": TRIALS, "instances": INSTANCES, "temporal": TEMPORAL, "controls": CONTROLS}

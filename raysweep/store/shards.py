@@ -5,7 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from raysweep.store.manifest import AnalysisEntry, ClassifierEntry
+from raysweep.store.manifest import AnalysisEntry, ClassifierEntry, Entry
 from raysweep.store.parts import Store
 from raysweep.store.schemas import INSTANCES, PER_TOKEN
 
@@ -20,10 +20,10 @@ def put_shard(store: Store, name: str, part: str, rows: Sequence[Mapping[str, An
     store.put(name, part, record, **tables)
 
 
-def missing_shards(store: Store, trial: ClassifierEntry) -> dict[range, dict[str, str]]:
+def missing_shards(store: Store, trial: Entry) -> dict[range, dict[str, str]]:
     """For each run of test documents, the part id of each analysis that has not yet covered it."""
     missing: dict[range, dict[str, str]] = {}
-    for name, analysis in trial.analyses.items():
+    for name, analysis in trial.analyses.items() if isinstance(trial, ClassifierEntry) else ():
         for part, span in analysis.shards().items():
             if not store.has(name, part):
                 missing.setdefault(span, {})[name] = part

@@ -6,9 +6,9 @@ from typing import Any
 
 import pyarrow as pa
 
-from raysweep.store.manifest import ClassifierEntry, TaskEntry
+from raysweep.store.manifest import AutoencoderEntry, ClassifierEntry, Entry, Manifest, SeriesEntry, TaskEntry
 from raysweep.store.parts import Store, parquet_bytes, read_parquet
-from raysweep.store.schemas import INSTANCES, TABLES, TRIALS
+from raysweep.store.schemas import CONTROLS, INSTANCES, TABLES, TRIALS
 from raysweep.store.shards import read_analysis
 
 _SOURCES = b"raysweep.analyses"
@@ -58,13 +58,26 @@ def instances(store: Store, task: TaskEntry, trial: ClassifierEntry) -> pa.Table
     return pa.table(filled, schema=INSTANCES.with_metadata({_SOURCES: sources}))
 
 
-def publish_classifier(store: Store, task: TaskEntry, trial: ClassifierEntry) -> None:
-    """Bring a trial's rows in `trials` and `instances` up to date with its parts."""
-    row = trial_row(store, task, trial)
-    if row["status"] == "done":
-        store.files.write(_path("instances", trial.trial_id), parquet_bytes(instances(store, task, trial)))
-    if row["status"] != "unfinished":
-        publish_rows(store, "trials", trial.trial_id, [row])
+def temporal_row(store: Store, series: SeriesEntry, trial: AutoencoderEntry) -> dict[str, Any]:
+    own = {"lambda": trial.strength, "synthetic": series.synthetic, "settings": json.dumps(trial.settings)}
+    row = status(store, trial.trial_id) | trial.model_dump() | own
+    return {name: row.get(name) for name in CONTROLS.names}
+
+
+def publish(store: Store, manifest: Manifest, trial: Entry) -> None:
+    """Bring a trial's rows in the tables up to date with its parts."""
+    done = store.has("trial", trial.trial_id)
+    if isinstance(trial, ClassifierEntry):
+        task = manifest.tasks[trial.task]
+        if done:
+            store.files.write(_path("instances", trial.trial_id), parquet_bytes(instances(store, task, trial)))
+        publish_rows(store, "trials", trial.trial_id, [trial_row(store, task, trial)])
+        return
+    if done and not trial.is_control:
+        embeddings = store.table("trial", trial.trial_id, "embeddings")
+        store.files.write(f"embeddings/{trial.trial_id}.parquet", parquet_bytes(embeddings))
+    row = temporal_row(store, manifest.series[trial.task], trial)
+    publish_rows(store, "controls" if trial.is_control else "temporal", trial.trial_id, [row])
 
 
 def publish_rows(store: Store, table: str, owner: str, rows: list[Mapping[str, Any]]) -> None:

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, fields
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import pyarrow as pa
 import torch
 
 from raysweep.audit.analyses import ANALYSES, audit_documents
-from raysweep.fitting import Fit, seeded
+from raysweep.fitting import seeded
 from raysweep.notes.classifier import Architecture, Classifier
 from raysweep.notes.corpus import Corpus
 from raysweep.notes.regression import Regression, bag_of_words, fit_regression
@@ -19,9 +19,8 @@ from raysweep.scores import predictive_scores
 from raysweep.store.manifest import ClassifierEntry, TaskEntry
 from raysweep.store.parts import Store
 from raysweep.store.shards import put_shard
+from raysweep.sweep.epochs import Scores, checkpointed_epochs, fields_of, fit_record
 from raysweep.sweep.worker import Workplace
-
-Scores = dict[str, float]
 
 
 def train_regression(trial: ClassifierEntry, place: Workplace) -> None:
@@ -41,7 +40,7 @@ def train_classifier(trial: ClassifierEntry, place: Workplace, device: torch.dev
     task = place.tasks[trial.task]
     corpus: Corpus = place.fetch(task.tokens_id)
     vectors = place.fetch(task.vectors_id) if task.vectors_id else None
-    sizes = _fields_of(Architecture, trial.settings) | ({} if vectors is None else {"embedding_size": vectors.shape[1]})
+    sizes = fields_of(Architecture, trial.settings) | ({} if vectors is None else {"embedding_size": vectors.shape[1]})
     architecture = Architecture(
         encoder=trial.encoder,
         attention=trial.attention,
@@ -53,33 +52,12 @@ def train_classifier(trial: ClassifierEntry, place: Workplace, device: torch.dev
         model = Classifier(architecture).to(device)
     word_scores = _word_scores(place, task) if trial.attention == "logodds" else None
     model.start_from(vectors=vectors, word_scores=word_scores)
-    schedule = Schedule(**_fields_of(Schedule, trial.settings))
+    schedule = Schedule(**fields_of(Schedule, trial.settings))
     fit = ClassifierFit(model, corpus, schedule, seed=trial.seed, token_cap=place.token_cap)
     yield from checkpointed_epochs(fit, schedule.epochs, trial.trial_id, place.store)
     predictions = predict(model, corpus, corpus.rows("test"), fit.token_cap)
     record = fit_record(fit, device) | {"architecture": asdict(architecture)}
     _put_trial(place.store, trial, corpus, predictions, fit.best_arrays(), record)
-
-
-def checkpointed_epochs(fit: Fit, epochs: int, trial_id: str, store: Store) -> Iterator[Scores]:
-    """Carry on from the stored checkpoint, if any, and leave the model at its best epoch."""
-    if checkpoint := store.checkpoint(trial_id):
-        fit.resume(checkpoint)
-    while len(fit.history) < epochs:
-        scores = fit.run_epoch()
-        if len(fit.history) < epochs:
-            store.save_checkpoint(trial_id, fit.checkpoint())
-        yield scores
-    fit.keep_best()
-
-
-def fit_record(fit: Fit, device: torch.device) -> dict[str, Any]:
-    return {name: value for name, value in fit.best_epoch.items() if name.startswith("validation_")} | {
-        "best_epoch": fit.best_epoch["epoch"],
-        "history": fit.history,
-        "seconds": sum(scores["seconds"] for scores in fit.history),
-        "device": device.type,
-    }
 
 
 def load_classifier(store: Store, trial_id: str, device: torch.device | str = "cpu") -> Classifier:
@@ -112,10 +90,6 @@ def _word_scores(place: Workplace, task: TaskEntry) -> np.ndarray:
         raise ValueError("log odds need the task's regression, which failed")
     regression = Regression(**place.store.arrays("trial", task.regression_id, "weights"))
     return regression.word_scores(place.fetch(task.tokens_id).in_regression)
-
-
-def _fields_of(kind: type, settings: Mapping[str, Any]) -> dict[str, Any]:
-    return {field.name: settings[field.name] for field in fields(kind) if field.name in settings}
 
 
 def _put_trial(

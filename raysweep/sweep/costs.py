@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from raysweep.data.cohort import Cohort
 from raysweep.notes.corpus import SPLITS
 from raysweep.space.schema import Space
-from raysweep.store.manifest import ClassifierEntry
+from raysweep.store.manifest import AutoencoderEntry, ClassifierEntry, SeriesEntry
 
 _CHARACTERS_PER_TOKEN = 5.0
 # Seconds a token on one thread of a 2 GHz Xeon: (a training pass, one label's gradient pass).
 _SECONDS_PER_TOKEN = {"bilstm": (55e-6, 15e-6), "cnn": (20e-6, 5e-6), "projection": (3e-6, 3e-6)}
 _SECONDS_PER_SEARCH_STEP = 0.2e-6
 _SECONDS_PER_REGRESSION_TOKEN = 0.1e-6
+_SECONDS_PER_HOUR, _SECONDS_PER_BATCH = 10e-6, 0.012  # an autoencoder's training pass
 _BYTES_PER_BATCH_TOKEN = 20_000
 _BYTES_PER_PROCESS = 600e6
 
@@ -50,3 +51,13 @@ def classifier_cost(trial: ClassifierEntry, tokens: dict[str, float], labels: in
         _BYTES_PER_PROCESS + 8 * weights + _BYTES_PER_BATCH_TOKEN * space.resources.token_cap,
         weights + tokens["test"] * (4 * bool(trial.analyses) + 5 * ("search" in trial.analyses)),
     )
+
+
+def autoencoder_cost(trial: AutoencoderEntry, series: SeriesEntry) -> Cost:
+    memory = _BYTES_PER_PROCESS + 100 * series.hours * len(series.variables)
+    seconds = _SECONDS_PER_HOUR * series.hours
+    if trial.prior == "pca":
+        return Cost(2 * seconds, 0, memory, 0)
+    seconds += _SECONDS_PER_BATCH * series.patients / trial.settings["batch_size"]
+    disk = 200e3 + 8 * trial.settings["dimensions"] * series.hours / trial.settings["folds"]
+    return Cost((trial.settings["epochs"] + 2) * seconds * (1 - 1 / trial.settings["folds"]), 0, memory, disk)

@@ -1,63 +1,68 @@
 """Everything that can be checked and decided before Ray starts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from raysweep.data.cohort import Cohort, check_classes
+from raysweep.data.priors import read_prior
+from raysweep.data.series import Series, idle_variables
 from raysweep.data.sources import Sources
 from raysweep.data.text_parts import annotations_id
 from raysweep.data.vectors import VectorFile
 from raysweep.data.vocabulary import tokens_id
-from raysweep.errors import InputError, UnsupportedTask
+from raysweep.errors import InputError, UnsupportedTask, counted
+from raysweep.space.autoencoders import expand_autoencoders
 from raysweep.space.classifiers import expand_classifiers, regression_id
-from raysweep.space.departures import departures_from_paper_a
+from raysweep.space.departures import departures_from_paper_a, departures_from_paper_b
 from raysweep.space.load import Paths
 from raysweep.space.schema import Space
-from raysweep.space.tasks import Task
-from raysweep.store.manifest import Manifest, TaskEntry
-from raysweep.sweep.costs import Cost, classifier_cost, token_counts
+from raysweep.space.tasks import HourlyKeys, Task
+from raysweep.space.yaml_file import built_in
+from raysweep.store.manifest import Manifest, SeriesEntry, TaskEntry
+from raysweep.sweep.costs import Cost, autoencoder_cost, classifier_cost, token_counts
+
+_LEAST_PATIENTS = 4  # so that each fold has some to train on, to validate on and to hold out
 
 
 @dataclass(frozen=True)
 class Plan:
     space: Space
     manifest: Manifest
-    cohorts: dict[str, Cohort]
     vectors: VectorFile | None
-    costs: dict[str, Cost]
+    cohorts: dict[str, Cohort] = field(default_factory=dict)
+    series: dict[str, Series] = field(default_factory=dict)
+    costs: dict[str, Cost] = field(default_factory=dict)
     """By trial id."""
 
 
 def make_plan(space: Space, paths: Paths, scratch: Path) -> Plan:
     vectors = VectorFile(paths.locate_config(space.notes.vectors)) if space.notes.vectors else None
-    manifest = Manifest(space=space.model_dump(mode="json"), departures=departures_from_paper_a(space))
-    sources, cohorts = Sources(paths, scratch, space.hospital), {}
+    plan = Plan(space, Manifest(space=space.model_dump(mode="json")), vectors)
+    sources, manifest = Sources(paths, scratch, space.hospital), plan.manifest
     for name, task in space.tasks.items():
         try:
-            cohort = sources.read(name, task)
-            manifest.tasks[name] = _task_entry(cohort, task, space, vectors)
+            data = sources.read(name, task)
+            if isinstance(data, Cohort):
+                _add_text_task(plan, data, task)
+            elif isinstance(task, HourlyKeys):
+                _add_series(plan, data, task, paths)
         except UnsupportedTask as reason:
             # A user's own table is theirs to mend; a built-in cohort that MIMIC cannot fill is nobody's mistake.
             if task.source != "mimic":
                 raise
             manifest.skipped[name] = str(reason)
-            continue
-        cohorts[name] = cohort
-        manifest.classifiers += expand_classifiers(manifest.tasks[name], space)
-    if not manifest.tasks:
+    if not manifest.trials:
         raise InputError(f"The data supports none of the tasks. {' '.join(manifest.skipped.values())}")
-    tokens = {name: token_counts(cohort, space.notes.max_tokens) for name, cohort in cohorts.items()}
-    costs = {
-        trial.trial_id: classifier_cost(trial, tokens[trial.task], len(manifest.tasks[trial.task].labels), space)
-        for trial in manifest.classifiers
-    }
-    return Plan(space, manifest, cohorts, vectors, costs)
+    manifest.departures += departures_from_paper_a(space) if plan.cohorts else []
+    manifest.departures += departures_from_paper_b(space.temporal) if plan.series else []
+    return plan
 
 
-def _task_entry(cohort: Cohort, task: Task, space: Space, vectors: VectorFile | None) -> TaskEntry:
+def _add_text_task(plan: Plan, cohort: Cohort, task: Task) -> None:
+    notes = plan.space.notes
     warnings = cohort.warnings + check_classes(cohort, getattr(task, "min_positives", 1))
-    tokens = tokens_id(cohort.id, min_documents=space.notes.min_documents, max_tokens=space.notes.max_tokens)
-    return TaskEntry(
+    tokens = tokens_id(cohort.id, min_documents=notes.min_documents, max_tokens=notes.max_tokens)
+    entry = TaskEntry(
         name=cohort.task,
         source=task.source,
         synthetic=cohort.synthetic,
@@ -65,9 +70,45 @@ def _task_entry(cohort: Cohort, task: Task, space: Space, vectors: VectorFile | 
         cohort_id=cohort.id,
         tokens_id=tokens,
         annotations_id=annotations_id(cohort),
-        vectors_id=vectors.id_for(tokens) if vectors else None,
-        regression_id=regression_id(tokens, space.notes),
+        vectors_id=plan.vectors.id_for(tokens) if plan.vectors else None,
+        regression_id=regression_id(tokens, notes),
         test_documents=len(cohort.rows("test")),
         flow=cohort.flow,
         warnings=warnings,
     )
+    plan.cohorts[entry.name], plan.manifest.tasks[entry.name] = cohort, entry
+    counts = token_counts(cohort, notes.max_tokens)
+    for trial in expand_classifiers(entry, plan.space):
+        plan.manifest.classifiers.append(trial)
+        plan.costs[trial.trial_id] = classifier_cost(trial, counts, len(entry.labels), plan.space)
+
+
+def _add_series(plan: Plan, series: Series, task: HourlyKeys, paths: Paths) -> None:
+    temporal = plan.space.temporal
+    if len(series.patients) < max(temporal.folds, _LEAST_PATIENTS):
+        raise UnsupportedTask(
+            f"{series.origin}: task '{series.task}' has {counted(len(series.patients), 'patient')}, and "
+            f"{temporal.folds} folds (temporal.folds) need at least {max(temporal.folds, _LEAST_PATIENTS)}."
+        )
+    groups, warnings = {}, series.warnings + idle_variables(series)
+    if task.prior:
+        groups = read_prior(built_in("priors").get(task.prior) or paths.locate_config(task.prior), series.variables)
+    elif temporal.lambda_aware:
+        warnings.append("No `prior` is named, so temporal.lambda_aware does not apply and only the agnostic grid runs.")
+    entry = SeriesEntry(
+        name=series.task,
+        source=task.source,
+        synthetic=series.synthetic,
+        series_id=series.id,
+        variables=series.variables,
+        groups=groups,
+        outcome=series.outcome,
+        patients=len(series.patients),
+        hours=len(series.stays.values),
+        flow=series.flow,
+        warnings=warnings,
+    )
+    plan.series[entry.name], plan.manifest.series[entry.name] = series, entry
+    for trial in expand_autoencoders(entry, temporal):
+        plan.manifest.autoencoders.append(trial)
+        plan.costs[trial.trial_id] = autoencoder_cost(trial, entry)

@@ -6,7 +6,7 @@ from typing import Any
 
 import rich.progress
 
-from raysweep.store.manifest import ClassifierEntry
+from raysweep.store.manifest import Entry
 from raysweep.terminal import console, say, warn
 
 _QUIET_SECONDS = 60
@@ -38,12 +38,12 @@ class Progress:
     def __exit__(self, *_: object) -> None:
         self._bars.stop()
 
-    def epoch_ended(self, trial: ClassifierEntry, epoch: int) -> None:
+    def epoch_ended(self, trial: Entry, epoch: int) -> None:
         note = f"{trial.title}, epoch {epoch}"
         self._bars.update(self._trial_bar, note=note)
         self._keep_log_alive(f"Training {note}.")
 
-    def trial_ended(self, trial: ClassifierEntry, outcome: Mapping[str, Any]) -> None:
+    def trial_ended(self, trial: Entry, outcome: Mapping[str, Any]) -> None:
         self._ended += 1
         self.trained += outcome["status"] == "done"
         self._bars.update(self._trial_bar, completed=self._ended, note="")
@@ -55,7 +55,7 @@ class Progress:
         self._shards += 1
         self._bars.update(self._shard_bar, total=self._shards)
 
-    def shard_ended(self, trial: ClassifierEntry, error: str | None) -> None:
+    def shard_ended(self, trial: Entry, error: str | None) -> None:
         self.audited += error is None
         self._bars.advance(self._shard_bar)
         if error:

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from raysweep.data.series import store_series
 from raysweep.data.text_parts import store_cohort
 from raysweep.scratch import scratch_folder
 from raysweep.space.load import Paths, load_space
 from raysweep.store.files import ArrowFiles
 from raysweep.store.parts import Store, create_store, is_store
 from raysweep.store.shards import missing_shards
-from raysweep.store.tables import declare_tables, publish_classifier
+from raysweep.store.tables import declare_tables, publish
 from raysweep.sweep.plan import Plan, make_plan
 from raysweep.sweep.progress import Progress
 from raysweep.sweep.session import ray_session
@@ -38,14 +39,16 @@ def _carry_out(plan: Plan, files: ArrowFiles, address: str | None, scratch: Path
     declare_tables(store)
     for name, cohort in plan.cohorts.items():
         store_cohort(store, manifest.tasks[name], cohort)
+    for series in plan.series.values():
+        store_series(store, series)
     manifest.save(store)
-    trained = [trial for trial in manifest.classifiers if store.has("trial", trial.trial_id)]
+    trained = [trial for trial in manifest.trials if store.has("trial", trial.trial_id)]
     for trial in trained:
         # An earlier run may have stopped between a part and its rows, or have used other audit settings.
-        publish_classifier(store, manifest.tasks[trial.task], trial)
+        publish(store, manifest, trial)
 
-    progress = Progress(trials=len(manifest.classifiers) - len(trained))
-    if len(trained) < len(manifest.classifiers) or any(missing_shards(store, trial) for trial in trained):
+    progress = Progress(trials=len(manifest.trials) - len(trained))
+    if len(trained) < len(manifest.trials) or any(missing_shards(store, trial) for trial in trained):
         with ray_session(address, scratch) as session, progress:
             from raysweep.sweep.stages import Stages
 

@@ -8,14 +8,15 @@ from typing import Any
 import ray
 
 from raysweep.audit.analyses import ANALYSES
+from raysweep.data.series import load_stays
 from raysweep.data.text_parts import load_corpus, store_tokens, store_vectors
 from raysweep.data.token_cache import TokenCache
 from raysweep.errors import counted
 from raysweep.store.files import ArrowFiles
-from raysweep.store.manifest import ClassifierEntry
+from raysweep.store.manifest import ClassifierEntry, Entry
 from raysweep.store.parts import Store
 from raysweep.store.shards import missing_shards
-from raysweep.store.tables import publish_classifier, status
+from raysweep.store.tables import publish, status
 from raysweep.sweep.audit_pool import AuditPool, Shard
 from raysweep.sweep.gateway import files_for_workers
 from raysweep.sweep.plan import Plan
@@ -51,17 +52,18 @@ class Stages:
         self._gpus = gpus_per_trial(plan.space.resources, session)
         worker_files = files_for_workers(files)
         self._prepare_inputs()
-        self._place = Workplace(
-            Store(worker_files), self._tasks, partial(_fetch, self._share_inputs()), plan.space.resources.token_cap
-        )
+        fetch = partial(_fetch, self._share_inputs())
+        token_cap = plan.space.resources.token_cap
+        self._place = Workplace(Store(worker_files), self._tasks, plan.manifest.series, fetch, token_cap)
         self._pools = {gpus: AuditPool(self._place, gpus, self._shard_ended) for gpus in {0, self._gpus}}
         self._open_shards: Counter[str] = Counter()
 
     def run(self) -> None:
-        trials = self._plan.manifest.classifiers
+        manifest = self._plan.manifest
         # Log odds need the regression, in training and at test.
-        self._train([trial for trial in trials if trial.is_regression], gpus=0)
-        self._train([trial for trial in trials if not trial.is_regression], self._gpus)
+        self._train([trial for trial in manifest.classifiers if trial.is_regression], gpus=0)
+        neural = [trial for trial in manifest.classifiers if not trial.is_regression]
+        self._train([*neural, *manifest.autoencoders], self._gpus)
         self._finish_audits()
 
     def _prepare_inputs(self) -> None:
@@ -83,9 +85,11 @@ class Stages:
             shared[task.tokens_id] = ray.put(load_corpus(self._store, task.tokens_id))
             if task.vectors_id:
                 shared[task.vectors_id] = ray.put(self._store.arrays("vectors", task.vectors_id, "vectors")["vectors"])
+        for series in self._plan.manifest.series.values():
+            shared[series.series_id] = ray.put(load_stays(self._store, series.series_id))
         return shared
 
-    def _train(self, trials: Sequence[ClassifierEntry], gpus: float) -> None:
+    def _train(self, trials: Sequence[Entry], gpus: float) -> None:
         waiting = {}
         for trial in sorted(trials, key=lambda trial: -self._plan.costs[trial.trial_id].training_seconds):
             if self._store.has("trial", trial.trial_id):
@@ -101,16 +105,18 @@ class Stages:
         needs = {"CPU": self._plan.space.resources.cpus_per_trial, "GPU": gpus}
         run_trials(list(waiting.values()), self._place, needs, self._session.scratch, listener)
 
-    def _trial_ended(self, trial: ClassifierEntry, error: str | None) -> None:
+    def _trial_ended(self, trial: Entry, error: str | None) -> None:
         if error:
             self._store.record_failure(trial.trial_id, error)
         outcome = status(self._store, trial.trial_id)
-        publish_classifier(self._store, self._tasks[trial.task], trial)
+        publish(self._store, self._plan.manifest, trial)
         self._progress.trial_ended(trial, outcome)
         if outcome["status"] == "done":
             self._audit(trial)
 
-    def _audit(self, trial: ClassifierEntry) -> None:
+    def _audit(self, trial: Entry) -> None:
+        if not isinstance(trial, ClassifierEntry):
+            return
         has_regression = self._store.has("trial", self._tasks[trial.task].regression_id)
         for span, parts in missing_shards(self._store, trial).items():
             by_pool: dict[float, dict[str, str]] = {}
@@ -127,7 +133,7 @@ class Stages:
         self._progress.shard_ended(trial, error)
         self._open_shards[trial.trial_id] -= 1
         if not self._open_shards[trial.trial_id]:
-            publish_classifier(self._store, self._tasks[trial.task], trial)
+            publish(self._store, self._plan.manifest, trial)
 
     def _poll(self) -> None:
         for pool in self._pools.values():

@@ -6,11 +6,11 @@ import shlex
 import pandas as pd
 
 from raysweep.errors import counted
-from raysweep.store.manifest import ClassifierEntry, Manifest
+from raysweep.store.manifest import Entry, Manifest
 from raysweep.store.notices import task_warnings
 from raysweep.store.parts import Store
 from raysweep.store.shards import missing_shards
-from raysweep.store.tables import trial_row
+from raysweep.store.tables import temporal_row, trial_row
 from raysweep.sweep.plan import Plan
 from raysweep.terminal import say, show_table, warn
 
@@ -24,8 +24,14 @@ def show_tasks(plan: Plan) -> None:
             f"{sizes['validation']:,} validation and {sizes['test']:,} test examples."
             + (f" Dropped. {dropped}." if dropped and plan.manifest.tasks[name].source == "table" else "")
         )
-        for warning in plan.manifest.tasks[name].warnings:
-            warn(f"{name}: {warning}")
+    for name, series in plan.manifest.series.items():
+        say(
+            f"{name}{' (SYNTHETIC)' if series.synthetic else ''}: {series.patients:,} patients, "
+            f"{series.hours:,} hours and {len(series.variables)} variables."
+        )
+    for task in plan.manifest.all_tasks:
+        for warning in task.warnings:
+            warn(f"{task.name}: {warning}")
     for name, reason in plan.manifest.skipped.items():
         warn(f"{name} is skipped. {reason}")
     if plan.cohorts and plan.space.notes.expect_vectors and plan.vectors is None:
@@ -37,7 +43,7 @@ def show_tasks(plan: Plan) -> None:
 
 def show_dry_run(plan: Plan, store: Store | None) -> None:
     rows, seconds, disk, memory = [], 0.0, 0.0, 0.0
-    for trial in plan.manifest.classifiers:
+    for trial in plan.manifest.trials:
         cost, state = plan.costs[trial.trial_id], _state(store, trial)
         left = {"done": 0, "to audit": cost.audit_seconds}.get(state, cost.audit_seconds + cost.training_seconds)
         rows.append([trial.trial_id, trial.title, state, f"{left / 60:.1f}"])
@@ -53,7 +59,7 @@ def show_dry_run(plan: Plan, store: Store | None) -> None:
     )
 
 
-def _state(store: Store | None, trial: ClassifierEntry) -> str:
+def _state(store: Store | None, trial: Entry) -> str:
     if store is None or not store.has("trial", trial.trial_id):
         return "to train"
     return "to audit" if missing_shards(store, trial) else "done"
@@ -61,18 +67,15 @@ def _state(store: Store | None, trial: ClassifierEntry) -> str:
 
 def show_summary(manifest: Manifest, store: Store, out: str, *, trained: int, audited: int) -> bool:
     """Returns whether everything finished."""
-    trials = pd.DataFrame(trial_row(store, manifest.tasks[trial.task], trial) for trial in manifest.classifiers)
-    best = trials[trials["status"] == "done"].sort_values("validation_roc_auc", ascending=False, kind="stable")
-    rows = [
-        [row.task + " (SYNTHETIC)" * row.synthetic, row.encoder, row.attention, row.seed, f"{row.roc_auc:.3f}"]
-        for row in best.drop_duplicates(["task", "encoder"]).sort_values(["task", "encoder"]).itertuples()
-    ]
-    header = ["Task", "Encoder", "Attention", "Seed", "Test ROC AUC"]
-    show_table("Each encoder's best trial, chosen on validation", header, rows)
+    if manifest.classifiers:
+        _show_classifiers(manifest, store)
+    if manifest.autoencoders:
+        _show_autoencoders(manifest, store)
+    trials = manifest.trials
     for task in manifest.tasks.values():
         for warning in task_warnings(store, task):
             warn(f"{task.name}: {warning}")
-    unfinished = [trial for trial in manifest.classifiers if _state(store, trial) != "done"]
+    unfinished = [trial for trial in trials if _state(store, trial) != "done"]
     for trial in unfinished:
         warn(f"{trial.title}: {store.failure(trial.trial_id) or 'its audit is incomplete.'}")
     option = "" if out == os.environ.get("RAYSWEEP_OUT", "results") else f" --out {shlex.quote(out)}"
@@ -82,3 +85,27 @@ def show_summary(manifest: Manifest, store: Store, out: str, *, trained: int, au
         f"Next: python -m raysweep.report{option}"
     )
     return not unfinished
+
+
+def _show_classifiers(manifest: Manifest, store: Store) -> None:
+    trials = pd.DataFrame(trial_row(store, manifest.tasks[trial.task], trial) for trial in manifest.classifiers)
+    best = trials[trials["status"] == "done"].sort_values("validation_roc_auc", ascending=False, kind="stable")
+    rows = [
+        [row.task + " (SYNTHETIC)" * row.synthetic, row.encoder, row.attention, row.seed, f"{row.roc_auc:.3f}"]
+        for row in best.drop_duplicates(["task", "encoder"]).sort_values(["task", "encoder"]).itertuples()
+    ]
+    header = ["Task", "Encoder", "Attention", "Seed", "Test ROC AUC"]
+    show_table("Each encoder's best trial, chosen on validation", header, rows)
+
+
+def _show_autoencoders(manifest: Manifest, store: Store) -> None:
+    trials = pd.DataFrame(temporal_row(store, manifest.series[trial.task], trial) for trial in manifest.autoencoders)
+    scores = {"reconstruction_r2": "Reconstruction R²", "observer_r2": "Observer R²", "prior_mass": "Prior mass"}
+    groups = trials.astype(dict.fromkeys(scores, float)).groupby(
+        ["config_id", "task", "synthetic", "prior", "lambda"], sort=False
+    )
+    rows = [
+        [task + " (SYNTHETIC)" * synthetic, prior, f"{strength:g}", *(f"{x:.3f}".replace("nan", "") for x in means)]
+        for (_, task, synthetic, prior, strength), means in groups[list(scores)].mean().iterrows()
+    ]
+    show_table("Embeddings: means over held-out folds", ["Task", "Prior", "λ", *scores.values()], rows)

@@ -6,20 +6,34 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import torch
 from ray import tune
 from ray.tune.experiment import Trial
 
 from raysweep.errors import StorageError
-from raysweep.store.manifest import ClassifierEntry
+from raysweep.store.manifest import AutoencoderEntry, Entry
+from raysweep.sweep.autoencoder_runs import fit_pca, train_autoencoder
 from raysweep.sweep.classifier_runs import train_classifier, train_regression
 from raysweep.sweep.worker import Workplace, prepare_process
 
 _RESTARTS = 5
 
 
+def _epochs(entry: Entry, place: Workplace, device: torch.device) -> Iterator[dict[str, Any]]:
+    if isinstance(entry, AutoencoderEntry):
+        if entry.prior == "pca":
+            fit_pca(entry, place)
+        else:
+            yield from train_autoencoder(entry, place, device)
+    elif entry.is_regression:
+        train_regression(entry, place)
+    else:
+        yield from train_classifier(entry, place, device)
+
+
 class _Trainable(tune.Trainable):
     def setup(  # type: ignore[override]
-        self, config: dict[str, Any], place: Workplace, entries: Mapping[str, ClassifierEntry], needs: dict[str, float]
+        self, config: dict[str, Any], place: Workplace, entries: Mapping[str, Entry], needs: dict[str, float]
     ) -> None:
         self._place, self._entries = place, entries
         self._device = prepare_process(int(needs["CPU"]), needs["GPU"] > 0)
@@ -35,15 +49,12 @@ class _Trainable(tune.Trainable):
         except StorageError as error:
             return {"done": True, "storage_error": str(error)}
 
-    def _run(self, entry: ClassifierEntry) -> Iterator[dict[str, Any]]:
+    def _run(self, entry: Entry) -> Iterator[dict[str, Any]]:
         store = self._place.store
         try:
-            if store.has("trial", entry.trial_id):
-                pass  # another sweep, or this one before its worker was lost, has finished it
-            elif entry.is_regression:
-                train_regression(entry, self._place)
-            else:
-                yield from train_classifier(entry, self._place, self._device)
+            # Another sweep may have finished it, or this one just before its worker was lost.
+            if not store.has("trial", entry.trial_id):
+                yield from _epochs(entry, self._place, self._device)
         except StorageError:
             raise
         except Exception as error:
@@ -81,7 +92,7 @@ class Listener(tune.Callback):
 
 
 def run_trials(
-    entries: Sequence[ClassifierEntry], place: Workplace, needs: dict[str, float], scratch: Path, listener: Listener
+    entries: Sequence[Entry], place: Workplace, needs: dict[str, float], scratch: Path, listener: Listener
 ) -> None:
     """Run `entries` in order, each with the resources in `needs`."""
     if not entries:

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from threadpoolctl import threadpool_limits
 
-from raysweep.store.manifest import TaskEntry
+from raysweep.store.manifest import SeriesEntry, TaskEntry
 from raysweep.store.parts import Store
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
@@ -19,6 +19,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 class Workplace:
     store: Store
     tasks: Mapping[str, TaskEntry]
+    series: Mapping[str, SeriesEntry]
     fetch: Callable[[str], Any]
     """Gives a task's data, by its part's id, from the object store."""
     token_cap: int

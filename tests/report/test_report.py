@@ -59,7 +59,7 @@ def test_the_page_has_its_figures_and_users_text_stays_text(reported):
 def test_a_half_finished_store_gives_a_report_of_what_is_there(swept, tmp_path):
     out = shutil.copytree(swept[1], tmp_path / "out")
     shutil.rmtree(out / "parts/gradient")
-    assert "are unfinished for 16 of the 22 classifiers" in run("report", "--out", out)
+    assert "are unfinished for 16 of the 22 trials" in run("report", "--out", out)
     assert (out / "report/tables/table2_scores.csv").exists()
     shutil.rmtree(out / "parts/trial")
     assert "are unfinished for 22 of the 22" in run("report", "--out", out)

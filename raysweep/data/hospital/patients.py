@@ -64,6 +64,7 @@ class Life:
                 admission.diagnoses += [code, _SEPSIS] if name == "septicemia" else [code]
                 if rng.random() < _NOTED:
                     findings[name] = word
+        stay.monitored = _SEPSIS in admission.diagnoses
         writer = self._write(admission, stay.intime, stay.outtime, findings)
         # After the ICU stay, so mortality reads it and the other ICU tasks must not.
         admission.notes.append(writer.note(stay.outtime + _HOUR, "Radiology", self._words // 2, {}))

@@ -24,6 +24,8 @@ class Stay:
     intime: datetime
     outtime: datetime
     moved: bool = False
+    monitored: bool = False
+    """Whether it has hourly measurements. Only septic stays do, which keeps the tables small."""
 
 
 @dataclass

@@ -7,11 +7,13 @@ from collections import Counter
 from contextlib import ExitStack
 from datetime import datetime, timedelta
 from pathlib import Path
+from random import Random
 from typing import Any
 
 from raysweep.data.cells import SYNTHETIC_COLUMN
 from raysweep.data.hospital.patients import Life
-from raysweep.data.hospital.records import Admission, Note, Patient
+from raysweep.data.hospital.physiology import measurements
+from raysweep.data.hospital.records import Admission, Note, Patient, Stay
 from raysweep.data.mimic.notes import EVIDENCE_COLUMN
 from raysweep.space.schema import Hospital
 
@@ -28,6 +30,11 @@ _HEADERS = {
         "procedures_icd": "row_id subject_id hadm_id seq_num icd9_code",
         "noteevents": "row_id subject_id hadm_id chartdate charttime storetime category description cgid iserror text "
         + EVIDENCE_COLUMN,
+        "chartevents": "row_id subject_id hadm_id icustay_id itemid charttime storetime cgid value valuenum valueuom "
+        "warning error resultstatus stopped",
+        "labevents": "row_id subject_id hadm_id itemid charttime value valuenum valueuom flag",
+        "outputevents": "row_id subject_id hadm_id icustay_id charttime itemid value valueuom storetime cgid stopped "
+        "newbottle iserror",
     },
     4: {
         "hosp/patients": "subject_id gender anchor_age anchor_year anchor_year_group dod",
@@ -36,6 +43,11 @@ _HEADERS = {
         "icu/icustays": "subject_id hadm_id stay_id first_careunit last_careunit intime outtime los",
         "hosp/diagnoses_icd": "subject_id hadm_id seq_num icd_code icd_version",
         "hosp/procedures_icd": "subject_id hadm_id seq_num chartdate icd_code icd_version",
+        "icu/chartevents": "subject_id hadm_id stay_id caregiver_id charttime storetime itemid value valuenum valueuom "
+        "warning",
+        "hosp/labevents": "labevent_id subject_id hadm_id specimen_id itemid order_provider_id charttime storetime "
+        "value valuenum valueuom ref_range_lower ref_range_upper flag priority comments",
+        "icu/outputevents": "subject_id hadm_id stay_id caregiver_id charttime storetime itemid value valueuom",
         "note/discharge": _IV_NOTE,
         "note/radiology": _IV_NOTE,
     },
@@ -129,12 +141,25 @@ def _write_admission(tables: MimicWriter, ids: dict[str, int], admission: Admiss
             outtime=stay.outtime,
             los=round((stay.outtime - stay.intime) / timedelta(days=1), 4),
         )
+        if stay.monitored:
+            _write_events(tables, ids | dict.fromkeys(("stay_id", "icustay_id"), stay_id), stay, admission, earlier_era)
     for table, codes in (("diagnoses_icd", admission.diagnoses), ("procedures_icd", admission.procedures)):
         for place, (icd9, icd10) in enumerate(codes, start=1):
             code, version = (icd9, 9) if earlier_era else (icd10, 10)
             tables.add(table, **ids, seq_num=place, icd9_code=icd9, icd_code=code, icd_version=version)
     for note in reversed(admission.notes):  # real tables are in no useful order
         _write_note(tables, ids, note)
+
+
+def _write_events(
+    tables: MimicWriter, ids: dict[str, int], stay: Stay, admission: Admission, earlier_era: bool
+) -> None:
+    metavision = tables.version == 4 or not earlier_era
+    for event in measurements(stay, Random(str(stay.intime)), dies=bool(admission.deathtime), metavision=metavision):
+        if tables.version == 3 or not event.is_error:
+            flags = dict.fromkeys(("error", "iserror"), 1 if event.is_error else None)
+            values = dict.fromkeys(("value", "valuenum"), event.value)
+            tables.add(event.table, **ids, **flags, **values, itemid=event.itemid, charttime=event.time)
 
 
 def _write_note(tables: MimicWriter, ids: dict[str, int], note: Note) -> None:

@@ -2,6 +2,7 @@
 
 from raysweep.data.cohort import Flow
 from raysweep.data.mimic.database import Mimic
+from raysweep.errors import UnsupportedTask
 
 ADULT = 18
 DIED_IN_HOSPITAL = "deathtime NOTNULL OR hospital_expire_flag = 1"
@@ -47,3 +48,9 @@ class Selection:
 
     def drop_open_stays(self) -> None:
         self.drop("No length of stay", "los ISNULL OR outtime ISNULL")
+
+    def require_examples(self, task: str) -> None:
+        for step in self.flow.steps:
+            if not step.remaining:
+                where = self.mimic.layout.data
+                raise UnsupportedTask(f"{where}: task '{task}' has no examples after the rule '{step.rule}'.")

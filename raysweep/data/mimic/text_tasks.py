@@ -12,7 +12,6 @@ from raysweep.data.mimic.definitions import DEFINITIONS
 from raysweep.data.mimic.notes import NoteTables
 from raysweep.data.splits import split_by_patient
 from raysweep.data.tokeniser import blank_marks, tokenise
-from raysweep.errors import UnsupportedTask
 from raysweep.space.tasks import MimicNotes
 
 _SUBGROUPS = {
@@ -39,9 +38,7 @@ def mimic_cohort(name: str, task: MimicNotes, mimic: Mimic, codes: Path | None =
         selection.flow.remove(f"Under {definition.least_tokens} tokens", short.sum())
         kept &= ~short
     rows = rows[kept].reset_index(drop=True)
-    if rows.empty:
-        last = next(step for step in selection.flow.steps if not step.remaining)
-        raise UnsupportedTask(f"{mimic.layout.data}: task '{name}' has no examples after the rule '{last.rule}'.")
+    selection.require_examples(name)
 
     notes = notes.assign(example=pd.Index(rows["id"]).get_indexer(notes["id"])).query("example >= 0")
     notes = notes.reset_index(drop=True)

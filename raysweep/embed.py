@@ -1,0 +1,49 @@
+"""`python -m raysweep.embed`"""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from raysweep.errors import InputError
+from raysweep.scratch import scratch_folder
+from raysweep.terminal import OutOption, run_command, say
+
+
+def main(
+    trial: Annotated[str, Option(metavar="ID", help="A trial_id from the `temporal` table.")],
+    data: Annotated[Path, Option(metavar="PATH", help="The new patients: by default, a table of hourly values.")],
+    to: Annotated[Path, Option(metavar="FILE.parquet", help="The file to write.")],
+    out: OutOption = "results",
+    overrides: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="A key of the task, as in group=stay or time=at.")
+    ] = None,
+) -> None:
+    """Embed new patients, hour by hour, with a stored autoencoder."""
+    from raysweep.data.export import check_parquet_path, write_parquet
+    from raysweep.data.new_patients import Embedder
+    from raysweep.data.series import Series
+    from raysweep.data.sources import Sources
+    from raysweep.space.load import Paths, overridden, validated
+    from raysweep.space.tasks import AnyTask
+
+    check_parquet_path(to)
+    embedder = Embedder(out, trial)
+    keys: dict[str, Any] = overridden({"source": "hourly", "path": str(data.absolute())}, overrides or ())
+    defaults = {
+        "hourly": {"group": "patient_id", "time": "hour", "variables": embedder.variables},
+        "physionet2019": {"patients": "all"},
+        "mimic": {"cohort": "sepsis"},
+    }
+    task = validated(AnyTask, defaults.get(str(keys["source"]), {}) | keys, "The command line").root
+    with scratch_folder() as scratch:
+        series = Sources(Paths(Path("the command"), None), scratch).read("new patients", task)
+    if not isinstance(series, Series):
+        raise InputError("The command line: only hourly data can be embedded.")
+    table = embedder.embed(series)
+    write_parquet([table], to)
+    say(f"Wrote {len(table):,} hours of {len(series.patients):,} patients to {to}.")
+
+
+if __name__ == "__main__":
+    run_command(main, "embed")

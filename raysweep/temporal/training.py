@@ -1,0 +1,84 @@
+"""Joint training of an autoencoder and its observer."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from raysweep.fitting import Fit
+from raysweep.temporal.autoencoder import Autoencoder
+from raysweep.temporal.observer import log_prior
+from raysweep.temporal.stays import Stays
+from raysweep.temporal.warm_start import warm_start
+
+# Multiples of the learning rate for the encoder, Ψ, W and the decoder. Complexity pulls most of W to exactly 0, and Adam
+# jumps back and forth over it by about the rate, so W's is small and all fall to nothing.
+_RATES = (1, 1, 0.2, 4)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Regimen:
+    epochs: int
+    batch_size: int
+    learning_rate: float
+    recipe: str = "tuned"
+    """`plain` is one steady learning rate from a random start, as in paper B."""
+
+
+class AutoencoderFit(Fit):
+    """`training` and `validation` are already standardised. With no prior in `membership`, the loss is agnostic."""
+
+    def __init__(
+        self,
+        model: Autoencoder,
+        training: Stays,
+        validation: Stays,
+        regimen: Regimen,
+        *,
+        strength: float,
+        membership: np.ndarray | None,
+        seed: int,
+    ) -> None:
+        parts = model.encoder, model.observer.scorer, model.observer.linear, model.decoder
+        super().__init__(model, learning_rate=regimen.learning_rate, weight_decay=0, parts=parts)
+        if regimen.recipe == "tuned":
+            warm_start(model, training.values, membership if strength else None)
+        device = model.observer.active.device
+        self.model, self.regimen, self.strength, self.seed = model, regimen, strength, seed
+        self.log_prior = (
+            None if membership is None else log_prior(membership, model.observer.active.cpu().numpy()).to(device)
+        )
+        self.lengths = training.lengths
+        self.training, self.validation = training.padded(device), validation.padded(device)
+
+    def merit(self, scores: dict[str, float]) -> float:
+        return -scores["validation_loss"]
+
+    def train_and_validate(self, epoch: int) -> dict[str, float]:
+        inputs, mask = self.training
+        order = np.random.default_rng([self.seed, epoch]).permutation(len(inputs))
+        # Batches of even size: a last one of a few hours would give the fit a wild estimate of the variance.
+        batches = np.array_split(order, max(1, round(len(order) / self.regimen.batch_size)))
+        total = torch.zeros((), device=inputs.device)
+        for number, batch in enumerate(batches):
+            if self.regimen.recipe == "tuned":
+                self._set_rates(progress=(epoch - 1 + number / len(batches)) / self.regimen.epochs)
+            hours = self.lengths[batch].max()
+            terms = self.model.terms(inputs[batch, :hours], mask[batch, :hours], self.log_prior)
+            loss = self.model.loss(terms, self.strength)
+            self.optimiser.zero_grad()
+            loss.backward()
+            self.optimiser.step()
+            total += loss.detach()
+        with torch.no_grad():
+            terms = self.model.terms(*self.validation, self.log_prior)
+        return {
+            "train_loss": total.item() / len(batches),
+            "validation_loss": self.model.loss(terms, self.strength).item(),
+            **{f"validation_{name}": term.item() for name, term in terms._asdict().items()},
+        }
+
+    def _set_rates(self, progress: float) -> None:
+        for group, multiple in zip(self.optimiser.param_groups, _RATES, strict=True):
+            group["lr"] = self.regimen.learning_rate * multiple * (1 + math.cos(math.pi * progress)) / 2
