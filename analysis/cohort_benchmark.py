@@ -25,7 +25,7 @@ from raysweep.sweep.plan import make_plan
 from raysweep.sweep.session import ray_session
 
 WORDS = 2600  # about paper A's 3,900 tokens an example
-BYTES_PER_PATIENT = 21_500
+BYTES_PER_PATIENT = 22_500
 
 
 class PeakMemory(threading.Thread):

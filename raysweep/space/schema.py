@@ -101,7 +101,7 @@ class Resources(Section):
 
 class Hospital(Section):
     patients: PositiveInt = 1950
-    words: Annotated[int, Field(ge=20)] = 62
+    words: Annotated[int, Field(ge=20)] = 70
     mimic: Annotated[int, Field(ge=3, le=4)] = 3
     seed: Seed = 0
 
