@@ -64,8 +64,9 @@ def measure(data: Path) -> str:
     ended = time.monotonic()
     tokens = [sum(store.record("tokens", task.tokens_id)["tokens"].values()) for task in tasks.values()]
     return (
-        f"{sum(tokens) / 1e6:.0f} million tokens (largest task {max(tokens) / 1e6:.0f}); cohorts {built - started:.0f} s, "
-        f"tokens {ended - built:.0f} s, in all {ended - started:.0f} s; peak memory {memory.peak / 1e9:.2f} GB"
+        f"{sum(tokens) / 1e6:.0f} million tokens (largest task {max(tokens) / 1e6:.0f}); "
+        f"cohorts {built - started:.0f} s, tokens {ended - built:.0f} s, in all {ended - started:.0f} s; "
+        f"peak memory {memory.peak / 1e9:.2f} GB"
     )
 
 

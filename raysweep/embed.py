@@ -30,7 +30,7 @@ def main(
     check_parquet_path(to)
     embedder = Embedder(out, trial)
     keys: dict[str, Any] = overridden({"source": "hourly", "path": str(data.absolute())}, overrides or ())
-    defaults = {
+    defaults: dict[str, dict[str, Any]] = {
         "hourly": {"group": "patient_id", "time": "hour", "variables": embedder.variables},
         "physionet2019": {"patients": "all"},
         "mimic": {"cohort": "sepsis"},

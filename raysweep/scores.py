@@ -6,7 +6,7 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 
 def has_both_classes(labels: np.ndarray) -> np.ndarray:
     """For each column of the (documents, labels) array, whether it holds a 0 and a 1."""
-    return labels.any(axis=0) & ~labels.all(axis=0)
+    return labels.min(axis=0) < labels.max(axis=0)
 
 
 def predictive_scores(labels: np.ndarray, probabilities: np.ndarray) -> dict[str, float]:

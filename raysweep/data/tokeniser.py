@@ -82,7 +82,7 @@ def _pieces(chunk: str) -> tuple[Piece, ...]:
 def _spacy_tokeniser() -> Any:
     import spacy
 
-    english = spacy.blank("en")
+    english: Any = spacy.blank("en")
     english.vocab.lex_attr_getters = {}  # word shapes and the like are never read, and cost more than tokenising
     return english.tokenizer
 

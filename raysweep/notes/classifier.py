@@ -32,10 +32,14 @@ class Classifier(nn.Module):
         self.head = nn.Linear(architecture.hidden_size, architecture.labels)
         # Built last, so that one seed starts every attention type from the same other weights.
         kind = ATTENTION[architecture.attention]
-        self.attention = kind and kind(
-            hidden_size=architecture.hidden_size,
-            attention_size=architecture.attention_size,
-            vocabulary_size=architecture.vocabulary_size,
+        self.attention = (
+            None
+            if kind is None
+            else kind(
+                hidden_size=architecture.hidden_size,
+                attention_size=architecture.attention_size,
+                vocabulary_size=architecture.vocabulary_size,
+            )
         )
 
     @property

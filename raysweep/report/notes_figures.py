@@ -33,7 +33,7 @@ def notes_figures(results: Results) -> Iterator[Picture]:
     epsilon = results.manifest.space["audit"]["epsilon"]
     largest = "Largest attention weight"
     adversary = f"The largest divergence from the model's attention found within ε = {epsilon:g} of its output"
-    layouts = {
+    layouts: dict[str, tuple[str, str, str, Panel, tuple[str, str]]] = {
         "permutation_delta": (
             "figure1_permutation",
             "Figure 1. Shuffling attention",

@@ -128,5 +128,5 @@ def _counterfactual_table(documents: pd.DataFrame) -> Table:
         frame.reset_index(),
         _WHO
         | {"Predicted": lambda row: row.predicted}
-        | {headings[column]: lambda row, column=column: number(getattr(row, column), 3) for column in measured},  # type: ignore[misc]
+        | {headings[column]: lambda row, column=column: number(getattr(row, column), 3) for column in measured},
     )

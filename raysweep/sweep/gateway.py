@@ -9,7 +9,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from raysweep.store.files import ArrowFiles, Files
 
 
-@ray.remote(num_cpus=0, max_concurrency=8, max_restarts=-1, max_task_retries=3)
+@ray.remote(num_cpus=0, max_restarts=-1, max_task_retries=3)
 class _Gateway:
     def __init__(self, location: str) -> None:
         os.umask(0o077)
@@ -22,7 +22,8 @@ class _Gateway:
 class _HeadFiles:
     def __init__(self, location: str) -> None:
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-        self._gateway = _Gateway.options(scheduling_strategy=here).remote(location)  # type: ignore[attr-defined]
+        options = {"scheduling_strategy": here, "max_concurrency": 8}
+        self._gateway = _Gateway.options(**options).remote(location)  # type: ignore[attr-defined]
 
     def _call(self, method: str, *arguments: Any) -> Any:
         try:

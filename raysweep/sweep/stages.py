@@ -80,7 +80,7 @@ class Stages:
 
     def _share_inputs(self) -> dict[str, ray.ObjectRef]:
         """Put each task's data in the object store, from which every node fetches it once."""
-        shared = {}
+        shared: dict[str, Any] = {}
         for task in self._tasks.values():
             shared[task.tokens_id] = ray.put(load_corpus(self._store, task.tokens_id))
             if task.vectors_id:

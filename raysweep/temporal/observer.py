@@ -56,7 +56,7 @@ class Observer(nn.Module):
 
 
 def unexplained(outputs: Tensor, estimate: Tensor) -> Tensor:
-    """The observer's squared error as a share of each output's variance, so that shrinking the outputs gains nothing."""
+    """The observer's squared error as a share of each output's variance, so that shrinking them gains nothing."""
     return ((outputs - estimate).square().mean(dim=0) / (outputs.var(dim=0, correction=0) + 1e-6)).mean()
 
 

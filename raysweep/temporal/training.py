@@ -12,8 +12,8 @@ from raysweep.temporal.observer import log_prior
 from raysweep.temporal.stays import Stays
 from raysweep.temporal.warm_start import warm_start
 
-# Multiples of the learning rate for the encoder, Ψ, W and the decoder. Complexity pulls most of W to exactly 0, and Adam
-# jumps back and forth over it by about the rate, so W's is small and all fall to nothing.
+# Multiples of the learning rate for the encoder, Ψ, W and the decoder. Complexity pulls most of W to exactly 0, and
+# Adam jumps back and forth over it by about the rate, so W's is small and all fall to nothing.
 _RATES = (1, 1, 0.2, 4)
 
 

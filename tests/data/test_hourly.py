@@ -102,7 +102,7 @@ def test_ids_are_pinned(tmp_path):
 def test_physionet_as_a_folder_or_an_archive(tmp_path):
     (folder := tmp_path / "set").mkdir()
     for name, labels in {"p1": [0, 0], "p2": [0, 0, 1], "p3": [1]}.items():
-        frame = pd.DataFrame({variable: np.nan for variable in VARIABLES} | {"HR": [80, 81, 82][: len(labels)]})
+        frame = pd.DataFrame(dict.fromkeys(VARIABLES, np.nan) | {"HR": [80, 81, 82][: len(labels)]})
         frame = frame.assign(ICULOS=frame.index + 5, Unit1=1, SepsisLabel=labels)
         frame.to_csv(folder / f"{name}.psv", sep="|", na_rep="NaN", index=False)
     paths = [folder, *(tmp_path / shutil.make_archive(str(tmp_path / "a"), kind, folder) for kind in ("gztar", "zip"))]

@@ -46,15 +46,23 @@ FORMS = {
     "tabs": lambda folder: write_csv(folder / "a.tsv", ROWS, delimiter="\t"),
     "byte-order mark": lambda folder: rewrite(write_csv(folder / "a.csv", ROWS), lambda old: b"\xef\xbb\xbf" + old),
     "title": lambda folder: rewrite(write_csv(folder / "a.csv", ROWS), lambda old: b'Ward "text", 2024\n\n' + old),
-    "empty rows": lambda folder: rewrite(write_csv(folder / "a.csv", ROWS), lambda old: old.replace(b"\r\n", b"\r\n\r\n,,,\r\n")),
-    "header case": lambda folder: write_csv(folder / "a.csv", [{f" {k.title()} ": v for k, v in row.items()} for row in ROWS]),
-    "yes and no": lambda folder: write_csv(folder / "a.csv", [row | {"sick": ["no", "Yes"][row["sick"]]} for row in ROWS]),
-    "decimals": lambda folder: write_csv(folder / "a.csv", [row | {"sick": ["0,0", "1.0"][row["sick"]]} for row in ROWS]),
+    "empty rows": lambda folder: rewrite(
+        write_csv(folder / "a.csv", ROWS), lambda old: old.replace(b"\r\n", b"\r\n\r\n,,,\r\n")
+    ),
+    "header case": lambda folder: write_csv(
+        folder / "a.csv", [{f" {k.title()} ": v for k, v in row.items()} for row in ROWS]
+    ),
+    "yes and no": lambda folder: write_csv(
+        folder / "a.csv", [row | {"sick": ["no", "Yes"][row["sick"]]} for row in ROWS]
+    ),
+    "decimals": lambda folder: write_csv(
+        folder / "a.csv", [row | {"sick": ["0,0", "1.0"][row["sick"]]} for row in ROWS]
+    ),
     "gzip": lambda folder: rewrite(write_csv(folder / "a.csv.gz", ROWS), gzip.compress),
     "json lines": saved_by_pandas("to_json", "a.jsonl", orient="records", lines=True),
     "parquet": saved_by_pandas("to_parquet", "a.parquet"),
     "workbook": saved_by_pandas("to_excel", "a.xlsx", startrow=2, index=False),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -156,9 +164,18 @@ def export(tmp_path, notes, cutoff="2024-03-14 12:00", **keys):
 
 @pytest.mark.parametrize(
     "spelling",
-    ["%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M", "%d/%m/%Y %H:%M", "%m/%d/%y %I:%M %p", "%d.%m.%Y %H:%M", "%d-%b-%Y %H:%M",
-     "%B %d, %Y %H:%M", "%Y/%m/%d %H:%M", "%Y-%m-%d %H:%M+01:00"],
-)  # fmt: skip
+    [
+        "%Y-%m-%d %H:%M:%S",
+        "%Y-%m-%dT%H:%M",
+        "%d/%m/%Y %H:%M",
+        "%m/%d/%y %I:%M %p",
+        "%d.%m.%Y %H:%M",
+        "%d-%b-%Y %H:%M",
+        "%B %d, %Y %H:%M",
+        "%Y/%m/%d %H:%M",
+        "%Y-%m-%d %H:%M+01:00",
+    ],
+)
 def test_an_export_is_joined_in_time_order_up_to_its_cut_off(tmp_path, spelling):
     times = {"on the minute": "03-14 12:00", "late": "03-14 12:01", "second": "03-02 09:00", "first": "02-03 17:00"}
     notes = [(pd.Timestamp(f"2024-{time}").strftime(spelling), text) for text, time in times.items()]

@@ -91,7 +91,7 @@ class Life:
         return {task: self._rng.choice(RISKS[task]) for task in noted}
 
     def _write(self, admission: Admission, start: datetime, end: datetime, findings: dict[str, str]) -> Writer:
-        """Admit the patient, with notes from `start` to `end` that share `findings` out, and some that none may read."""
+        """Admit the patient, with `findings` in notes from `start` to `end`, and some notes that no task may read."""
         rng, writer = self._rng, Writer(self._rng, self._mark)
         self.patient.admissions.append(admission)
         count = max(2, self._words // _NOTE_WORDS)

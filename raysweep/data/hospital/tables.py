@@ -4,11 +4,13 @@ import csv
 import gzip
 import json
 from collections import Counter
+from collections.abc import Callable
 from contextlib import ExitStack
 from datetime import datetime, timedelta
+from functools import partial
 from pathlib import Path
 from random import Random
-from typing import Any
+from typing import IO, Any
 
 from raysweep.data.cells import SYNTHETIC_COLUMN
 from raysweep.data.hospital.patients import Life
@@ -74,11 +76,8 @@ class MimicWriter:
             spell = str.upper if version == 3 else str.lower
             path = folder / f"{spell(name)}.csv{'.gz' * gzipped}"
             path.parent.mkdir(parents=True, exist_ok=True)
-            stream = stack.enter_context(
-                gzip.open(path, "wt", compresslevel=1, encoding="utf-8", newline="")
-                if gzipped
-                else path.open("w", encoding="utf-8", newline="")
-            )
+            opener: Callable[..., IO[str]] = partial(gzip.open, compresslevel=1) if gzipped else open
+            stream = stack.enter_context(opener(path, "wt", encoding="utf-8", newline=""))
             writer, columns = csv.writer(stream, lineterminator="\n"), header.split()
             writer.writerow(map(spell, [*columns, SYNTHETIC_COLUMN]))
             self._tables[name.rpartition("/")[2]] = writer, columns

@@ -88,9 +88,10 @@ def _arthroplasty(joint: str, mimic: Mimic, task: MimicNotes, codes: Path | None
     _carevue_only(selection, task)
     selection.drop_children()
     selection.drop("Died in hospital", DIED_IN_HOSPITAL)
+    complicated = coded(mimic, "diagnoses_icd", lists["complications"])
     readmitted = f"""EXISTS (
         FROM {REAL_ADMISSIONS} AS later
-        WHERE later.subject_id = c.subject_id AND later.hadm_id IN {coded(mimic, "diagnoses_icd", lists["complications"])}
+        WHERE later.subject_id = c.subject_id AND later.hadm_id IN {complicated}
           AND later.admittime > c.dischtime AND later.admittime <= c.dischtime + INTERVAL 30 DAY)"""
     return selection, {"label": readmitted}
 

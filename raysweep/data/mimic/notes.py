@@ -45,8 +45,9 @@ class NoteTables:
         scan.run(
             mimic.connection,
             f"""COPY (SELECT hadm_id, storetime, {_DESCRIPTIONS[table]}, evidence, left(sha256(text), 32) AS key,
-                             length(text) AS characters, coalesce(regexp_matches(text, '{_VISIBLE}'), false) AS has_text,
-                             text FROM $rows)
+                             length(text) AS characters, text,
+                             coalesce(regexp_matches(text, '{_VISIBLE}'), false) AS has_text
+                      FROM $rows)
                 TO {copy} (FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1, ROW_GROUP_SIZE_BYTES '32MB')""",
         )
         if not mimic.count(f"read_parquet({copy})"):

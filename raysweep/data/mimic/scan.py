@@ -63,7 +63,7 @@ class Scan:
         )
 
     def run(self, connection: duckdb.DuckDBPyConnection, statement: str, where: str = "true") -> None:
-        """Execute `statement`, in which `$rows` is the typed rows. `where` picks rows before their cells are checked."""
+        """Execute `statement`, in which `$rows` is the typed rows. `where` picks rows before they are checked."""
         typed = ", ".join(f"{self._checked(name)} AS {name}" for name in self._columns)
         try:
             connection.execute(
@@ -75,7 +75,8 @@ class Scan:
 
     def _rows(self, where: str, source: str) -> str:
         unchecked = ", ".join(f"{self._converted(name)} AS {name}" for name in self._columns)
-        return f"(SELECT *, {unchecked} FROM {source}) WHERE coalesce({', '.join(self._cells.values())}) NOTNULL AND {where}"
+        not_empty = f"coalesce({', '.join(self._cells.values())}) NOTNULL"
+        return f"(SELECT *, {unchecked} FROM {source}) WHERE {not_empty} AND {where}"
 
     def _converted(self, name: str) -> str:
         cell, kind = self._cells.get(name, "NULL::VARCHAR"), self._columns[name].kind

@@ -164,7 +164,7 @@ def demo(request, real_data, tmp_path_factory):
 def test_labels_equal_the_oracles(demo, tmp_path, task):
     expected = {int(n): label for n, label in getattr(Oracle(demo), task)()}
     assert len(expected) > 50
-    assert 0 < sum(map(bool, expected.values()))
+    assert sum(map(bool, expected.values())) > 0
     assert labels_of(build(demo, tmp_path, task)) == expected
 
 

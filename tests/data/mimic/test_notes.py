@@ -124,17 +124,32 @@ def edit(name, change):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda folder: (folder / "ICUSTAYS.csv").unlink(), r"mimic: MIMIC-III needs ICUSTAYS\.csv or ICUSTAYS\.csv\.gz"),
+        (
+            lambda folder: (folder / "ICUSTAYS.csv").unlink(),
+            r"mimic: MIMIC-III needs ICUSTAYS\.csv or ICUSTAYS\.csv\.gz",
+        ),
         (lambda folder: (folder / "ADMISSIONS.csv").unlink(), "neither MIMIC-III nor MIMIC-IV"),
-        (edit("ICUSTAYS.csv", lambda old: old.replace(b"OUTTIME", b"X")), r"ICUSTAYS\.csv, line 1: there is no column 'outtime'"),
-        (edit("NOTEEVENTS.csv", lambda old: old.splitlines()[0]), r"NOTEEVENTS\.csv: this table has a header and no notes"),
+        (
+            edit("ICUSTAYS.csv", lambda old: old.replace(b"OUTTIME", b"X")),
+            r"ICUSTAYS\.csv, line 1: there is no column 'outtime'",
+        ),
+        (
+            edit("NOTEEVENTS.csv", lambda old: old.splitlines()[0]),
+            r"NOTEEVENTS\.csv: this table has a header and no notes",
+        ),
         (edit("NOTEEVENTS.csv", lambda old: old[: old.index(b"in two")]), r"NOTEEVENTS\.csv.*cut off"),
-        (edit("NOTEEVENTS.csv", lambda old: old.replace(b"a minute late", b"a minute, late")), r"NOTEEVENTS\.csv, line 3"),
-        (edit("NOTEEVENTS.csv", lambda old: old.replace(b"2150-03-14 12:01:00,,", b"14/03/50,,")), "data row 2, column 'charttime'"),
+        (
+            edit("NOTEEVENTS.csv", lambda old: old.replace(b"a minute late", b"a minute, late")),
+            r"NOTEEVENTS\.csv, line 3",
+        ),
+        (
+            edit("NOTEEVENTS.csv", lambda old: old.replace(b"2150-03-14 12:01:00,,", b"14/03/50,,")),
+            "data row 2, column 'charttime'",
+        ),
         (edit("PATIENTS.csv", lambda old: old + old.splitlines()[1]), "two rows have the same subject_id"),
     ],
     ids=range(8),
-)  # fmt: skip
+)
 def test_bad_tables_are_named_and_never_quoted(ward, tmp_path, damage, message):
     damage(folder := ward.write())
     with pytest.raises(InputError, match=message) as refusal:
