@@ -26,10 +26,13 @@ def main(
     from raysweep.data.sources import Sources
     from raysweep.space.load import Paths, overridden, validated
     from raysweep.space.tasks import AnyTask
+    from raysweep.store.manifest import dropped
 
     check_parquet_path(to)
     embedder = Embedder(out, trial)
-    keys: dict[str, Any] = overridden({"source": "hourly", "path": str(data.absolute())}, overrides or ())
+    keys: dict[str, Any] = overridden(
+        {"source": "hourly", "path": str(data.absolute()), "max_hours": embedder.max_hours}, overrides or ()
+    )
     defaults: dict[str, dict[str, Any]] = {
         "hourly": {"group": "patient_id", "time": "hour", "variables": embedder.variables},
         "physionet2019": {"patients": "all"},
@@ -42,7 +45,7 @@ def main(
         raise InputError("The command line: only hourly data can be embedded.")
     table = embedder.embed(series)
     write_parquet([table], to)
-    say(f"Wrote {len(table):,} hours of {len(series.patients):,} patients to {to}.")
+    say(f"Wrote {len(table):,} hours of {len(series.patients):,} patients to {to}.{dropped(series.flow)}")
 
 
 if __name__ == "__main__":

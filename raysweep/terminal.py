@@ -1,6 +1,7 @@
 """What the commands share: plain printing, and the exit statuses."""
 
 import os
+import signal
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import Annotated
@@ -41,6 +42,10 @@ def show_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object
 def run_command(command: Callable[..., None], name: str) -> None:
     """Run `command` with the process's arguments, turning the errors that a user can mend into one message."""
     os.umask(0o077)
+    for name in ("SIGTERM", "SIGHUP"):
+        # Exit in good order, or a dropped connection would leave a copy of the notes in the scratch folder.
+        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
+            signal.signal(getattr(signal, name), lambda number, _: sys.exit(128 + number))
     # Typer's rich tracebacks can print local variables, which here hold patient text.
     app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
     app.command()(command)

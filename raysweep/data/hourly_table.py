@@ -55,11 +55,16 @@ def series_from_cells(name: str, task: HourlyTable, table: Table) -> Series:
         (hours.groupby(patients).max() + 1).clip(upper=task.max_hours),
         task.split_seed,
     )
+    first = times.groupby(patients).min().loc[order]
+    starts = (
+        {"first_hour": np.floor(first), "first_time": pd.NaT} if in_hours else {"first_hour": 0, "first_time": first}
+    )
     return Series(
         task=name,
         origin=table.origin,
         synthetic=cells.SYNTHETIC_COLUMN in table.cells,
         patients=order,
+        starts=pd.DataFrame(starts),
         variables=variables,
         stays=stays,
         outcome=task.outcome,

@@ -27,6 +27,7 @@ class Embedder:
                 f"{files.location}: '{trial_id}' is no finished autoencoder. Take a trial_id from the `temporal` table."
             )
         self.variables: list[str] = self._record["variables"]
+        self.max_hours: int = self._record["max_hours"]
         self._scaling = Scaling(**store.arrays("trial", trial_id, "scaling"))
         self._model = Autoencoder(Design(**self._record["design"]))
         weights = store.arrays("trial", trial_id, "weights")
@@ -39,5 +40,5 @@ class Embedder:
         order = np.argsort(series.patients)
         stays = self._scaling.apply(series.stays.only(order))
         synthetic = series.synthetic or self._record["synthetic"]
-        patients = [series.patients[place] for place in order]
+        patients = series.patient_table().take(order)
         return embeddings_table(patients, stays.lengths, embed(self._model, stays), self._record["names"], synthetic)

@@ -10,7 +10,7 @@ from raysweep.data import cells
 from raysweep.data.cohort import Cohort, Flow, note_key
 from raysweep.data.splits import split_by_patient
 from raysweep.data.table_file import Table, read_table
-from raysweep.data.times import has_clock_time, read_times
+from raysweep.data.times import read_times
 from raysweep.errors import InputError, counted
 from raysweep.space.tasks import NotesTable
 
@@ -97,12 +97,14 @@ def _note_times(
 ) -> tuple[pd.Series, dict[str, pd.Series]]:
     """When each note was written, and the rows that each rule on time removes."""
     times = read_times(table, [time, *filter(None, [task.cutoff])], task.date_order)
-    # A note with only a date could be from any hour of it, so it counts as written at the end.
-    written = times[time].where(has_clock_time(table.cells[time]), times[time] + _END_OF_DAY)
+    # A note with only a date could be from any hour of it, so it counts as written at the end. Workbooks and
+    # databases store a bare date as midnight.
+    date_only = times[time] == times[time].dt.normalize()
+    written = times[time].mask(date_only, times[time] + _END_OF_DAY)
     if task.cutoff is None:
         return written, {"No time": written.isna()}
     cutoff = _per_example(table, times[task.cutoff], ids, task.cutoff)
-    vague = ~has_clock_time(table.cells[time]) | (cutoff == cutoff.dt.normalize())
+    vague = date_only | (cutoff == cutoff.dt.normalize())
     same_day = (vague & (written > cutoff) & (written.dt.normalize() == cutoff.dt.normalize())).sum()
     if same_day:
         warnings.append(

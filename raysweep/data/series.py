@@ -24,6 +24,8 @@ class Series:
     origin: str
     synthetic: bool
     patients: list[str]
+    starts: pd.DataFrame
+    """For each of `patients`, where the grid begins in the source's terms: its `first_hour` and its `first_time`."""
     variables: list[str]
     stays: Stays
     outcome: str | None
@@ -31,11 +33,18 @@ class Series:
     flow: list[FlowStep]
     warnings: list[str]
 
+    def patient_table(self) -> pa.Table:
+        hours, times = self.starts["first_hour"].to_numpy(np.int64), self.starts["first_time"].to_numpy("M8[us]")
+        return pa.table({"patient_id": self.patients, "first_hour": hours, "first_time": times})
+
     @cached_property
     def id(self) -> str:
         # NaN has many bit patterns and zero has two, so each is made one before hashing.
         numbers = np.nan_to_num(np.column_stack([self.stays.values, self.stays.outcome]), nan=np.inf) + 0.0
-        content = digest(self.patients, self.stays.bounds), hashlib.sha256(numbers.astype("<f8").tobytes()).hexdigest()
+        content = (
+            digest(*self.patient_table().columns, self.stays.bounds),
+            hashlib.sha256(numbers.astype("<f8").tobytes()).hexdigest(),
+        )
         settings = {"task": self.task, "variables": self.variables, "synthetic": self.synthetic, "content": content}
         return chained_id("series", _REVISION, None, settings)
 
@@ -68,7 +77,7 @@ def store_series(store: Store, series: Series) -> None:
         series.id,
         {"variables": series.variables, "patients": len(series.patients), "hours": len(series.stays.values)},
         stays={field.name: getattr(series.stays, field.name) for field in fields(Stays)},
-        patients=pa.table({"patient_id": series.patients}),
+        patients=series.patient_table(),
     )
 
 

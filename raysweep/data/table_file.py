@@ -122,7 +122,9 @@ class Columns:
         present = set(map(plain_name, header))
         return sum(plain_name(name) in present for name in self.required)
 
-    def positions(self, header: Sequence[str], place: str = "") -> dict[str, int]:
+    def positions(self, header: Sequence[str], number: int = 0, unit: str = "line") -> dict[str, int]:
+        """Where each column is. `number` is the header's place in the file, if it has one."""
+        place = f", {unit} {number}" if number else ""
         found, places = {}, defaultdict(list)
         for position, cell in enumerate(header):
             places[plain_name(cell)].append(position)
@@ -135,7 +137,9 @@ class Columns:
             if alike:
                 found[name] = alike[0]
             elif name in self.required:
-                raise InputError(f"{self.origin}{place}: there is no column '{name}'.{self._hint(name, header)}")
+                raise InputError(
+                    f"{self.origin}{place}: there is no column '{name}'.{self._hint(name, header, number)}"
+                )
         if self.others:
             for position, cell in enumerate(header):
                 if cell.strip() and position not in found.values():
@@ -144,9 +148,9 @@ class Columns:
                     found[cell.strip()] = position
         return found
 
-    def _hint(self, name: str, header: Sequence[str]) -> str:
-        # A row that holds none of the names may be a patient's data rather than a header.
-        listed = f" The columns are {', '.join(header[:40])}." if self.matches(header) else ""
+    def _hint(self, name: str, header: Sequence[str], number: int) -> str:
+        # A later row, or one that holds none of the names, may be a patient's data rather than a header.
+        listed = f" The columns are {', '.join(header[:40])}." if number <= 1 and self.matches(header) else ""
         return suggestion(name, header) or listed or f" No header with {', '.join(self.required)} was found."
 
 
@@ -192,7 +196,7 @@ def delimited_rows(stream: Iterable[str], wanted: Columns) -> tuple[list[str], R
 
 def _select(wanted: Columns, header: Sequence[str], header_place: int, rows: Rows, unit: str) -> tuple[list[str], Rows]:
     """The wanted columns' names, and their cells in each row that is not empty."""
-    positions = wanted.positions(header, f", {unit} {header_place}" if header_place else "")
+    positions = wanted.positions(header, header_place, unit)
     width = max(i for i, name in enumerate(header, start=1) if name.strip())
 
     def selected() -> Rows:

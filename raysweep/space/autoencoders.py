@@ -26,7 +26,7 @@ _MODEL_KEYS = {
 def expand_autoencoders(series: SeriesEntry, temporal: Temporal) -> Iterator[AutoencoderEntry]:
     grids = {"agnostic": temporal.lambda_agnostic}
     if series.groups:
-        shuffled = [value for value in temporal.lambda_shuffled if value in temporal.lambda_aware]
+        shuffled = temporal.lambda_shuffled if any(temporal.lambda_aware) else []
         grids = {"aware": temporal.lambda_aware, **grids, "shuffled": shuffled}
     for prior, strengths in (*grids.items(), ("pca", [0.0])):
         for strength in strengths:

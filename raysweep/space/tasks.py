@@ -22,7 +22,7 @@ class TableFile(Section):
     path: str
     encoding: Annotated[str, AfterValidator(_known_encoding)] = "utf-8"
     sheet: str | None = None
-    date_order: Literal["dmy", "mdy"] | None = None
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
 
 
 class NotesTable(TableFile):

@@ -23,6 +23,12 @@ class FlowStep(BaseModel):
     unit: str = "examples"
 
 
+def dropped(flow: list[FlowStep]) -> str:
+    """A sentence on what the rules removed, with a leading space, or nothing if they removed nothing."""
+    counts = "; ".join(f"{step.rule}: {step.removed:,} {step.unit}" for step in flow if step.removed)
+    return f" Dropped. {counts}." if counts else ""
+
+
 class TaskEntry(BaseModel):
     name: str
     source: str
@@ -82,6 +88,7 @@ class SeriesEntry(BaseModel):
     outcome: str | None
     patients: int
     hours: int
+    max_hours: int
     flow: list[FlowStep]
     warnings: list[str]
 

@@ -18,7 +18,7 @@ _CLASSIFIER = [
 TRIALS = pa.schema(
     [
         *_CLASSIFIER,
-        *_fields(_TEXT, "status error"),
+        *_fields(_TEXT, "cohort_id status error"),
         *_fields(_NUMBER, "roc_auc pr_auc brier validation_roc_auc"),
         pa.field("best_epoch", _COUNT),
         pa.field("seconds", _NUMBER),
@@ -60,7 +60,7 @@ TEMPORAL = pa.schema(
         pa.field("lambda", _NUMBER),
         pa.field("fold", _COUNT),
         pa.field("synthetic", pa.bool_()),
-        *_fields(_TEXT, "status error"),
+        *_fields(_TEXT, "series_id status error"),
         *_fields(_NUMBER, "reconstruction_r2 measured_r2 observer_r2 prior_mass encoder_mass largest_share"),
         pa.field("distinct_variables", _COUNT),
         *_fields(_NUMBER, "complexity fit description_length probe_roc_auc"),
@@ -72,6 +72,6 @@ TEMPORAL = pa.schema(
 
 CONTROLS = TEMPORAL.append(pa.field("inputs_probe_roc_auc", _NUMBER))
 
-EMBEDDING_KEYS = ("patient_id", "hour", "synthetic")
+EMBEDDING_KEYS = ("patient_id", "hour", "time", "synthetic")
 
 TABLES = {"trials": TRIALS, "instances": INSTANCES, "temporal": TEMPORAL, "controls": CONTROLS}

@@ -29,7 +29,11 @@ def status(store: Store, trial_id: str) -> dict[str, Any]:
 
 
 def trial_row(store: Store, task: TaskEntry, trial: ClassifierEntry) -> dict[str, Any]:
-    row = status(store, trial.trial_id) | _identity(task, trial) | {"settings": json.dumps(trial.settings)}
+    row = (
+        status(store, trial.trial_id)
+        | _identity(task, trial)
+        | {"cohort_id": task.cohort_id, "settings": json.dumps(trial.settings)}
+    )
     return {name: row.get(name) for name in TRIALS.names}
 
 
@@ -60,7 +64,7 @@ def instances(store: Store, task: TaskEntry, trial: ClassifierEntry) -> pa.Table
 
 def temporal_row(store: Store, series: SeriesEntry, trial: AutoencoderEntry) -> dict[str, Any]:
     own = {"lambda": trial.strength, "synthetic": series.synthetic, "settings": json.dumps(trial.settings)}
-    row = status(store, trial.trial_id) | trial.model_dump() | own
+    row = status(store, trial.trial_id) | trial.model_dump() | own | {"series_id": series.series_id}
     return {name: row.get(name) for name in CONTROLS.names}
 
 
@@ -75,7 +79,7 @@ def publish(store: Store, manifest: Manifest, trial: Entry) -> None:
         return
     if done and not trial.is_control:
         embeddings = store.table("trial", trial.trial_id, "embeddings")
-        store.files.write(f"embeddings/{trial.trial_id}.parquet", parquet_bytes(embeddings))
+        store.files.write(f"embeddings/{trial.config_id}/fold-{trial.fold}.parquet", parquet_bytes(embeddings))
     row = temporal_row(store, manifest.series[trial.task], trial)
     publish_rows(store, "controls" if trial.is_control else "temporal", trial.trial_id, [row])
 

@@ -77,17 +77,23 @@ def train_autoencoder(trial: AutoencoderEntry, place: Workplace, device: torch.d
     # Only a dimension that was trained towards a group has earned its name.
     named = trial.prior == "aware" and trial.strength > 0
     names = list(series.groups) if named else [f"dimension_{number + 1}" for number in range(design.dimensions)]
-    patients = place.store.table("series", series.series_id, "patients")["patient_id"].take(fold.held_out_patients)
+    patients = place.store.table("series", series.series_id, "patients").take(fold.held_out_patients)
     record = trial.model_dump() | fit_record(fit, device) | scores
     place.store.put(
         "trial",
         trial.trial_id,
         record
-        | {"design": asdict(design), "variables": series.variables, "names": names, "synthetic": series.synthetic},
+        | {
+            "design": asdict(design),
+            "variables": series.variables,
+            "names": names,
+            "max_hours": series.max_hours,
+            "synthetic": series.synthetic,
+        },
         weights=fit.best_arrays(),
         scaling=asdict(fold.scaling),
         maps=maps,
-        embeddings=embeddings_table(patients.to_pylist(), fold.held_out.lengths, embeddings, names, series.synthetic),
+        embeddings=embeddings_table(patients, fold.held_out.lengths, embeddings, names, series.synthetic),
     )
 
 

@@ -105,6 +105,7 @@ def _add_series(plan: Plan, series: Series, task: HourlyKeys, paths: Paths) -> N
         outcome=series.outcome,
         patients=len(series.patients),
         hours=len(series.stays.values),
+        max_hours=task.max_hours,
         flow=series.flow,
         warnings=warnings,
     )

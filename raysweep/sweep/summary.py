@@ -6,7 +6,7 @@ import shlex
 import pandas as pd
 
 from raysweep.errors import counted
-from raysweep.store.manifest import Entry, Manifest
+from raysweep.store.manifest import Entry, Manifest, dropped
 from raysweep.store.notices import task_warnings
 from raysweep.store.parts import Store
 from raysweep.store.shards import missing_shards
@@ -18,16 +18,16 @@ from raysweep.terminal import say, show_table, warn
 def show_tasks(plan: Plan) -> None:
     for name, cohort in plan.cohorts.items():
         sizes = cohort.examples["split"].value_counts()
-        dropped = "; ".join(f"{step.rule}: {step.removed:,} {step.unit}" for step in cohort.flow if step.removed)
         say(
             f"{name}{' (SYNTHETIC)' if cohort.synthetic else ''}: {sizes['train']:,} training, "
             f"{sizes['validation']:,} validation and {sizes['test']:,} test examples."
-            + (f" Dropped. {dropped}." if dropped and plan.manifest.tasks[name].source == "table" else "")
+            + ("" if plan.manifest.tasks[name].source == "mimic" else dropped(cohort.flow))
         )
     for name, series in plan.manifest.series.items():
         say(
             f"{name}{' (SYNTHETIC)' if series.synthetic else ''}: {series.patients:,} patients, "
             f"{series.hours:,} hours and {len(series.variables)} variables."
+            + ("" if series.source == "mimic" else dropped(series.flow))
         )
     for task in plan.manifest.all_tasks:
         for warning in task.warnings:

@@ -11,6 +11,7 @@ from ray import tune
 from ray.tune.experiment import Trial
 
 from raysweep.errors import StorageError
+from raysweep.fitting import Diverged
 from raysweep.store.manifest import AutoencoderEntry, Entry
 from raysweep.sweep.autoencoder_runs import fit_pca, train_autoencoder
 from raysweep.sweep.classifier_runs import train_classifier, train_regression
@@ -60,6 +61,8 @@ class _Trainable(tune.Trainable):
         except Exception as error:
             # A trial sees token ids and never text, so its errors are safe to keep.
             store.record_failure(entry.trial_id, f"{type(error).__name__}: {error}", traceback.format_exc())
+            if not isinstance(error, Diverged):
+                return  # the cause may pass, so the next run carries on from the checkpoint
         store.drop_checkpoint(entry.trial_id)
 
 
@@ -88,7 +91,8 @@ class Listener(tune.Callback):
         self._on_end(trial.config["trial_id"], None)
 
     def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
-        self._on_end(trial.config["trial_id"], f"Its worker died {_RESTARTS + 1} times; it may lack memory.")
+        cause = str(trial.get_pickled_error() or trial.get_error()).strip().splitlines()[-1]
+        self._on_end(trial.config["trial_id"], f"Its worker was lost {_RESTARTS + 1} times. Ray's last word: {cause}")
 
 
 def run_trials(

@@ -11,6 +11,7 @@ from raysweep.data.physionet import VARIABLES, physionet_series
 from raysweep.errors import InputError
 from raysweep.space.load import Paths, load_space
 from raysweep.space.tasks import HourlyTable, PhysioNet
+from raysweep.store.embeddings import embeddings_table
 from raysweep.sweep.plan import make_plan
 from tests.tables import hourly_rows, hourly_space, write_csv
 
@@ -35,14 +36,15 @@ def test_unsorted_rows_gaps_one_hour_stays_and_the_limit_on_hours(tmp_path):
 
 
 def test_other_spellings_and_orders_give_the_same_series(tmp_path):
-    clean = read(tmp_path, ROWS).id
+    clean = read(tmp_path, ROWS)
     commas = [{key: str(value).replace(".", ",") for key, value in row.items()} for row in ROWS]
     timed = [
         row | {"hour": f"{datetime(2024, 1, 30, 22, 10) + timedelta(hours=row['hour']):%d/%m/%Y %H:%M}"} for row in ROWS
     ]
     gaps = [{key: "NaN" if value == "" else value for key, value in row.items()} for row in ROWS]
-    for rows in (commas, timed, gaps, Random(0).sample(ROWS, len(ROWS))):
-        assert read(tmp_path, rows, ";").id == clean
+    for rows in (commas, gaps, Random(0).sample(ROWS, len(ROWS))):
+        assert read(tmp_path, rows, ";").id == clean.id
+    np.testing.assert_equal(read(tmp_path, timed).stays.values, clean.stays.values)
 
 
 def test_an_ambiguous_comma_is_refused_until_settled(tmp_path):
@@ -115,3 +117,15 @@ def test_physionet_as_a_folder_or_an_archive(tmp_path):
     (folder / "p3.psv").write_text((folder / "p3.psv").read_text().replace("80", "high"))
     with pytest.raises(InputError, match=r"line 2 of p3\.psv, column 'HR'"):
         physionet_series("s", PhysioNet(path="x"), folder)
+
+
+def test_embeddings_keep_the_sources_own_clock(tmp_path):
+    def keys(*times):
+        series = read(tmp_path, [{"patient": "a", "hour": time, "x": 1, "died": 0} for time in times])
+        return embeddings_table(
+            series.patient_table(), series.stays.lengths, np.zeros((2, 1)), ["d"], False
+        ).to_pydict()
+
+    assert [keys(5, 6)[name] for name in ("hour", "time")] == [[5, 6], [None, None]]
+    times = [datetime(2024, 1, 1, 23, 30), datetime(2024, 1, 2, 0, 30)]
+    assert [keys(*times)[name] for name in ("hour", "time")] == [[0, 1], times]

@@ -173,6 +173,7 @@ def export(tmp_path, notes, cutoff="2024-03-14 12:00", **keys):
         "%d-%b-%Y %H:%M",
         "%B %d, %Y %H:%M",
         "%Y/%m/%d %H:%M",
+        "%Y%m%d%H%M%S",
         "%Y-%m-%d %H:%M+01:00",
     ],
 )
@@ -185,8 +186,9 @@ def test_an_export_is_joined_in_time_order_up_to_its_cut_off(tmp_path, spelling)
     assert cohort.labels["sick"].tolist() == [1]
 
 
-def test_a_note_with_only_a_date_counts_as_written_at_its_end(tmp_path):
-    cohort = export(tmp_path, [("2024-03-13", "before"), ("2024-03-14", "perhaps after")])
+@pytest.mark.parametrize("midnight", ["", "T00:00:00"])
+def test_a_note_with_only_a_date_counts_as_written_at_its_end(tmp_path, midnight):
+    cohort = export(tmp_path, [(f"2024-03-13{midnight}", "before"), (f"2024-03-14{midnight}", "perhaps after")])
     assert cohort.texts([0]) == ["before"]
     assert "1 note from the day of the cut-off" in cohort.warnings[0]
 
@@ -210,3 +212,17 @@ def test_an_example_with_two_labels_is_refused(tmp_path):
     rows = [row | {"stay": "A", "sick": number} for number, row in enumerate(ROWS[:2])]
     with pytest.raises(InputError, match="line 4, column 'sick': the same example has another value at line 2"):
         read(write_csv(tmp_path / "a.csv", rows), example="stay")
+
+
+def test_a_two_digit_year_that_could_come_first_is_not_guessed(tmp_path):
+    notes = [("24-01-30 09:00", "before"), ("24-02-01 09:00", "after")]
+    with pytest.raises(InputError, match="`date_order`"):
+        export(tmp_path, notes, cutoff="24-01-31 09:00")
+    assert export(tmp_path, notes, cutoff="24-01-31 09:00", date_order="ymd").texts([0]) == ["before"]
+
+
+def test_a_line_of_a_note_is_never_listed_as_the_columns(tmp_path):
+    (tmp_path / "a.csv").write_text('BODY,LABEL\n"Seen today.\nZyxwv 84M, sick, on pressors",1\n')
+    with pytest.raises(InputError, match="no column 'text'") as refusal:
+        read(tmp_path / "a.csv")
+    assert "Zyxwv" not in str(refusal.value)

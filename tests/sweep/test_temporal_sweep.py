@@ -14,7 +14,7 @@ def swept(tmp_path_factory):
 
 
 def aware_trials(out):
-    return pd.read_parquet(out / "temporal").query("prior == 'aware' and `lambda` == 1").sort_values("fold")["trial_id"]
+    return pd.read_parquet(out / "temporal").query("prior == 'aware' and `lambda` == 1").sort_values("fold")
 
 
 def test_the_grid_and_its_controls_are_stored(swept):
@@ -40,8 +40,8 @@ def test_each_fold_is_scaled_without_its_held_out_patients(swept):
     patients = (
         Store(ArrowFiles(str(out))).table("series", next(out.glob("parts/series/*")).name, "patients").to_pandas()
     )
-    for trial in aware_trials(out):
-        held_out = set(pd.read_parquet(out / f"embeddings/{trial}.parquet")["patient_id"])
+    for trial, config, fold in aware_trials(out)[["trial_id", "config_id", "fold"]].to_numpy():
+        held_out = set(pd.read_parquet(out / f"embeddings/{config}/fold-{fold}.parquet")["patient_id"])
         rest = [patient for patient in patients["patient_id"] if patient not in held_out]
         training = rows[rows["patient"].isin(set(rest) - set(rest[::10]))]
         assert Store(ArrowFiles(str(out))).arrays("trial", trial, "scaling")["median"][0] == pytest.approx(
@@ -52,12 +52,14 @@ def test_each_fold_is_scaled_without_its_held_out_patients(swept):
 def test_a_stored_model_embeds_new_patients_as_it_did_the_held_out_ones(swept, tmp_path):
     out = swept[1]
     trials = aware_trials(out)
-    stored = [pd.read_parquet(out / f"embeddings/{trial}.parquet") for trial in trials]
-    assert list(stored[0]) == ["patient_id", "hour", "synthetic", "heart", "kidney"]
+    stored = [
+        pd.read_parquet(out / f"embeddings/{row.config_id}/fold-{row.fold}.parquet") for row in trials.itertuples()
+    ]
+    assert list(stored[0]) == ["patient_id", "hour", "time", "synthetic", "heart", "kidney"]
     assert sorted(pd.concat(stored)["patient_id"]) == sorted(row["patient"] for row in hourly_rows())
     new = write_csv(tmp_path / "new.csv", [dict(reversed(row.items())) for row in hourly_rows()])
     arguments = ["--out", out, "--data", new, "--to", tmp_path / "e.parquet", "--set", "group=patient"]
-    run("embed", "--trial", trials.iloc[0], *arguments)
+    run("embed", "--trial", trials["trial_id"].iloc[0], *arguments)
     again = stored[0][["patient_id", "hour"]].merge(pd.read_parquet(tmp_path / "e.parquet"))
     pd.testing.assert_frame_equal(again, stored[0], atol=1e-6)
 

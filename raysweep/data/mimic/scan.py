@@ -51,7 +51,7 @@ class Scan:
         wanted = Columns(str(path), required, [*names.values(), SYNTHETIC_COLUMN])
         with reading(path), open_text(path) as stream:
             above, separator, header = find_header(list(islice(stream, 50)), wanted)
-        positions = wanted.positions(header, f", line {above + 1}")
+        positions = wanted.positions(header, above + 1)
         self.synthetic = SYNTHETIC_COLUMN in positions
         self._cells = {ours: f"c{positions[name]}" for ours, name in names.items() if name in positions}
         types = ", ".join(f"c{position}: 'VARCHAR'" for position in range(len(header)))
@@ -96,11 +96,16 @@ class Scan:
             name, column = found[1], self._columns[found[1]]
             numbered = f"(SELECT *, row_number() OVER () AS place FROM {self._source})"
             query = f"SELECT place FROM {self._rows(where, numbered)} AND {self._is_bad(name)} LIMIT 1"
-            ((place,),) = connection.execute(query).fetchall()
+            try:
+                ((place,),) = connection.execute(query).fetchall()
+            except duckdb.Error as earlier:
+                return self._explain(connection, str(earlier), where)
             expected = _CONVERSIONS[column.kind][1]
             return InputError(f"{self.path}, data row {place}, column '{column.name or name}': expected {expected}.")
         if "No space left" in first_line:
             return StorageError(f"The disk filled while {self.path} was read. Set RAY_TMPDIR to a folder with room.")
+        if first_line.startswith("Out of Memory"):
+            return StorageError(f"Memory ran out while {self.path} was read.")
         if "gzip" in first_line.lower():
             return InputError(f"{self.path}: the gzip file is cut off or damaged. Download it again.")
         line = re.search(r"Line: (\d+)", first_line)

@@ -46,6 +46,7 @@ def sepsis_series(
 
     cohort = mimic.frame(
         f"""SELECT subject_id::VARCHAR AS patient, coalesce({DIED_IN_HOSPITAL}, false) AS died,
+                   0 AS first_hour, intime AS first_time,
                    least(greatest(ceil(epoch(outtime - intime) / 3600), 1), ?) AS hours FROM cohort""",
         task.max_hours,
     ).set_index("patient")
@@ -62,6 +63,7 @@ def sepsis_series(
         origin=str(mimic.layout.data),
         synthetic=mimic.synthetic,
         patients=patients,
+        starts=cohort.loc[patients, ["first_hour", "first_time"]],
         variables=list(wanted),
         stays=grid,
         outcome="death in hospital",
