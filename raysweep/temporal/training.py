@@ -15,6 +15,8 @@ from raysweep.temporal.warm_start import warm_start
 # Multiples of the learning rate for the encoder, Ψ, W and the decoder. Complexity pulls most of W to exactly 0, and
 # Adam jumps back and forth over it by about the rate, so W's is small and all fall to nothing.
 _RATES = (1, 1, 0.2, 4)
+# Left free, Ψ learns by heart the few patients who have a rarely measured variable.
+_SCORER_DECAY = 0.01
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +46,7 @@ class AutoencoderFit(Fit):
         super().__init__(model, learning_rate=regimen.learning_rate, weight_decay=0, parts=parts)
         if regimen.recipe == "tuned":
             warm_start(model, training.values, membership if strength else None)
+            self.optimiser.param_groups[1]["weight_decay"] = _SCORER_DECAY
         device = model.observer.active.device
         self.model, self.regimen, self.strength, self.seed = model, regimen, strength, seed
         self.log_prior = (

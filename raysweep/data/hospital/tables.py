@@ -10,7 +10,7 @@ from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
 from random import Random
-from typing import IO, Any
+from typing import Any
 
 from raysweep.data.cells import SYNTHETIC_COLUMN
 from raysweep.data.hospital.patients import Life
@@ -76,7 +76,7 @@ class MimicWriter:
             spell = str.upper if version == 3 else str.lower
             path = folder / f"{spell(name)}.csv{'.gz' * gzipped}"
             path.parent.mkdir(parents=True, exist_ok=True)
-            opener: Callable[..., IO[str]] = partial(gzip.open, compresslevel=1) if gzipped else open
+            opener: Callable[..., Any] = partial(gzip.open, compresslevel=1) if gzipped else open
             stream = stack.enter_context(opener(path, "wt", encoding="utf-8", newline=""))
             writer, columns = csv.writer(stream, lineterminator="\n"), header.split()
             writer.writerow(map(spell, [*columns, SYNTHETIC_COLUMN]))
