@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint install
+.PHONY: demo test test-cluster lint install
 
 demo: install
 	$(BIN)/python -m raysweep.tune --space demo
@@ -9,6 +9,10 @@ demo: install
 
 test: lint
 	$(BIN)/pytest
+
+# Needs root, and Debian or Ubuntu.
+test-cluster: install
+	tests/cluster/hosts.sh $(BIN)/pytest -p no:cacheprovider tests/cluster/test_ray_up.py
 
 lint: install
 	$(BIN)/ruff check .

@@ -13,7 +13,7 @@ class UnsupportedTask(InputError):
 
 
 class StorageError(Exception):
-    """The results folder could not be written."""
+    """The results folder could not be read or written."""
 
 
 def suggestion(wrong: str, known: Iterable[str]) -> str:

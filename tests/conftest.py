@@ -1,3 +1,4 @@
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -42,3 +43,10 @@ def swept(tmp_path_factory):
         audit={"adversary": "search", "search_steps": 20},
     )
     return space, folder / "out", run("tune", "--space", space, "--out", folder / "out")
+
+
+@pytest.fixture
+def ray_folder():
+    """A value for RAY_TMPDIR that is short enough for Ray's sockets, and is deleted even after a SIGKILL."""
+    with tempfile.TemporaryDirectory(prefix="r", dir="/tmp", ignore_cleanup_errors=True) as folder:
+        yield folder

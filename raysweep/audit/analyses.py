@@ -18,6 +18,7 @@ from raysweep.fitting import denormals_flushed
 from raysweep.notes.attention import log_odds_scores
 from raysweep.notes.classifier import Classifier
 from raysweep.notes.corpus import Corpus, under_cap
+from raysweep.notes.memory import TokenCap
 
 Row = dict[str, Any]
 
@@ -151,9 +152,13 @@ def audit_documents(
 ) -> dict[str, list[Row]]:
     """Run each analysis in `requests`, with its settings, on the test documents at `positions`, in that order."""
     rows = corpus.rows("test")[positions]
-    results: dict[str, dict[int, Row]] = {name: {} for name in requests}
-    for group in under_cap(corpus.lengths[rows], token_cap):
-        encoded = encode(model, corpus.batch(rows[group], model.device), positions[group].tolist(), word_scores)
-        for name, settings in requests.items():
-            results[name].update(zip(group.tolist(), ANALYSES[name].run(encoded, **settings), strict=True))
-    return {name: [found[place] for place in range(len(rows))] for name, found in results.items()}
+
+    def audit(cap: int) -> dict[str, list[Row]]:
+        results: dict[str, dict[int, Row]] = {name: {} for name in requests}
+        for group in under_cap(corpus.lengths[rows], cap):
+            encoded = encode(model, corpus.batch(rows[group], model.device), positions[group].tolist(), word_scores)
+            for name, settings in requests.items():
+                results[name].update(zip(group.tolist(), ANALYSES[name].run(encoded, **settings), strict=True))
+        return {name: [found[place] for place in range(len(rows))] for name, found in results.items()}
+
+    return TokenCap(token_cap).run(audit)

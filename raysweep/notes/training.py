@@ -1,6 +1,7 @@
 """Training and prediction for a classifier."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -10,6 +11,7 @@ from torch import Tensor, nn
 from raysweep.fitting import Diverged, Fit
 from raysweep.notes.classifier import Classifier
 from raysweep.notes.corpus import Corpus, shuffled_batches, under_cap
+from raysweep.notes.memory import TokenCap
 from raysweep.scores import predictive_scores
 
 
@@ -38,7 +40,7 @@ class ClassifierFit(Fit):
     def __init__(self, model: Classifier, corpus: Corpus, schedule: Schedule, *, seed: int, token_cap: int) -> None:
         super().__init__(model, learning_rate=schedule.learning_rate, weight_decay=schedule.weight_decay)
         self.model, self.corpus, self.schedule = model, corpus, schedule
-        self.seed, self.token_cap = seed, token_cap
+        self.seed, self.token_cap = seed, TokenCap(token_cap)
         self.labels = torch.tensor(corpus.labels, dtype=model.head.weight.dtype, device=model.device)
         training = self.labels[corpus.rows("train")]
         self.positive_weight = (1 - training).sum(0) / training.sum(0)
@@ -47,25 +49,36 @@ class ClassifierFit(Fit):
         return scores["validation_roc_auc"]
 
     def train_and_validate(self, epoch: int) -> dict[str, float]:
-        training, validation = self.corpus.rows("train"), self.corpus.rows("validation")
+        training = self.corpus.rows("train")
         rng = np.random.default_rng([self.seed, epoch])
         total = torch.zeros((), device=self.model.device)
         for batch in shuffled_batches(self.corpus.lengths[training], self.schedule.batch_size, rng):
             total += self.accumulate_gradients(training[batch]) * len(batch)
             self.optimiser.step()
-        probabilities = predict(self.model, self.corpus, validation, self.token_cap)
-        scores = predictive_scores(self.corpus.labels[validation], probabilities)
+        scores = self.scores(self.corpus.rows("validation"))
         return {"train_loss": total.item() / len(training)} | {f"validation_{name}": scores[name] for name in scores}
+
+    def predictions(self, rows: np.ndarray) -> np.ndarray:
+        return self.token_cap.run(partial(predict, self.model, self.corpus, rows))
+
+    def scores(self, rows: np.ndarray) -> dict[str, float]:
+        return predictive_scores(self.corpus.labels[rows], self.predictions(rows))
+
+    def mean_loss(self, rows: np.ndarray) -> Tensor:
+        logits = self.model(self.corpus.batch(rows, self.model.device))
+        return nn.functional.binary_cross_entropy_with_logits(
+            logits, self.labels[rows], pos_weight=self.positive_weight
+        )
 
     def accumulate_gradients(self, rows: np.ndarray) -> Tensor:
         """Set the gradients to those of the batch's mean loss, and return that loss."""
+        return self.token_cap.run(partial(self._accumulate, rows))
+
+    def _accumulate(self, rows: np.ndarray, token_cap: int) -> Tensor:
         self.optimiser.zero_grad()
         total = torch.zeros((), device=self.model.device)
-        for group in under_cap(self.corpus.lengths[rows], self.token_cap):
-            logits = self.model(self.corpus.batch(rows[group], self.model.device))
-            loss = nn.functional.binary_cross_entropy_with_logits(
-                logits, self.labels[rows[group]], pos_weight=self.positive_weight
-            ) * (len(group) / len(rows))
+        for group in under_cap(self.corpus.lengths[rows], token_cap):
+            loss = self.mean_loss(rows[group]) * (len(group) / len(rows))
             loss.backward()
             total += loss.detach()
         return total

@@ -7,13 +7,14 @@ from raysweep.report.exhibits import Picture, Table
 from raysweep.report.notes_figures import notes_figures
 from raysweep.report.notes_tables import notes_tables
 from raysweep.report.results import load_results
+from raysweep.report.search_exhibits import search_exhibits
 from raysweep.report.temporal_exhibits import temporal_exhibits
 from raysweep.store.files import ArrowFiles
 from raysweep.store.manifest import load_manifest
 from raysweep.store.parts import Store, is_store
 from raysweep.terminal import say, show_table, warn
 
-_PRINTED = ("table1_gradients", "table2_scores", "temporal_table1")
+_PRINTED = ("table1_gradients", "table2_scores", "temporal_table1", "search_fronts")
 
 
 def build_report(out: str, sweep_id: str | None) -> None:
@@ -24,6 +25,7 @@ def build_report(out: str, sweep_id: str | None) -> None:
     sections: dict[str, list[Table | Picture]] = {
         "Attention over notes": [*notes_tables(results), *notes_figures(results)],
         "Embeddings of hourly data": [*temporal_exhibits(results)],
+        "Searches": [*search_exhibits(results)],
         "Cohorts": [*cohort_tables(results)],
     }
     warnings = results.warnings()
@@ -50,4 +52,4 @@ def build_report(out: str, sweep_id: str | None) -> None:
         files.write(f"report/{name}", written)
     for warning in warnings:
         warn(warning)
-    say(f"Report: {files.location.rstrip('/')}/report/index.html")
+    say(f"Report: {files.location}/report/index.html")

@@ -10,6 +10,7 @@ from raysweep.store.manifest import Manifest
 from raysweep.store.notices import task_warnings
 from raysweep.store.parts import Store
 from raysweep.store.schemas import CONTROLS, INSTANCES, TRIALS
+from raysweep.store.searches import chosen, read_candidates
 from raysweep.store.shards import missing_shards
 from raysweep.store.tables import instances, status, temporal_row, trial_row
 
@@ -46,6 +47,9 @@ class Results:
                 f"Training or audits are unfinished for {unfinished} of the {len(trials)} trials. "
                 "Run the same raysweep.tune command again to finish them."
             )
+        for search in self.manifest.searches:
+            if not chosen(search, read_candidates(self.store, search)):
+                found.append(f"{search.title} has chosen no model: it is unfinished, or every candidate diverged.")
         return found
 
 

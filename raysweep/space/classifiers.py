@@ -18,6 +18,7 @@ def regression_id(tokens_id: str, notes: Notes) -> str:
 
 
 def expand_classifiers(task: TaskEntry, space: Space) -> Iterator[ClassifierEntry]:
+    """The regression, and every model whose settings wait on no search."""
     notes = space.notes
     yield ClassifierEntry(
         trial_id=task.regression_id,
@@ -28,10 +29,17 @@ def expand_classifiers(task: TaskEntry, space: Space) -> Iterator[ClassifierEntr
         seed=0,
         settings=_regression_settings(notes),
     )
+    for encoder, attention, chosen in grid(notes):
+        if not (notes.search and chosen.keys() & notes.search.ranges):
+            for seed in notes.seeds:
+                yield classifier(task, encoder, attention, seed, chosen, space.audit)
+
+
+def grid(notes: Notes) -> Iterator[tuple[str, str, dict[str, Any]]]:
+    """Each encoder and attention type, with its settings."""
     for encoder in notes.encoders:
         for attention in encoder.attention or notes.attention:
-            for seed in notes.seeds:
-                yield classifier(task, encoder.name, attention, seed, settings(notes, encoder, attention), space.audit)
+            yield encoder.name, attention, _settings(notes, encoder, attention)
 
 
 def classifier(
@@ -56,7 +64,7 @@ def classifier(
     )
 
 
-def settings(notes: Notes, encoder: EncoderChoice, attention: str) -> dict[str, Any]:
+def _settings(notes: Notes, encoder: EncoderChoice, attention: str) -> dict[str, Any]:
     """The keys that bear on this model's result, and no others."""
     names = {"epochs", "batch_size", "learning_rate", "weight_decay", "hidden_size"}
     if notes.vectors is None:

@@ -29,6 +29,8 @@ def departures_from_paper_a(space: Space) -> list[str]:
             found.append(
                 f"notes.{name} is {values} for some or all encoders, where paper A's authors use {published:g}."
             )
+    if notes.search:
+        found.append(f"A search on validation data chooses {', '.join(notes.search.ranges)}, which paper A fixes.")
     if audit.permutations != 100:
         found.append(f"Attention is shuffled {audit.permutations} times, where paper A shuffles it 100 times.")
     return found
@@ -54,7 +56,8 @@ def departures_from_paper_b(temporal: Temporal) -> list[str]:
     if temporal.recipe == "tuned":
         found.append(
             "Each dimension starts as a principal component, of its own group where a prior applies, and the learning "
-            "rates differ by part and fall to 0. So a high prior mass shows that the prior held, not that it was found."
+            "rates differ by part and fall to 0. So a high prior mass shows that the prior held, not that it was "
+            "found. The observer's attention has a weight decay."
         )
     if temporal.cell != "minimal":
         found.append(f"The encoder's cell is a {temporal.cell.upper()}, where paper B's is a minimalRNN.")

@@ -2,19 +2,58 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
 
 from raysweep.audit.analyses import ANALYSES
 from raysweep.notes.attention import ATTENTION
 from raysweep.notes.encoders import ENCODERS
 from raysweep.space.base import Section, Seed, Several, Some, one_of
+from raysweep.space.ranges import HalvingSearch, Search
 from raysweep.space.tasks import Task
 from raysweep.temporal.cells import CELLS
 
 AttentionName = Annotated[str, one_of(ATTENTION)]
 
+HIDDEN_MULTIPLE = 4  # the CNN has four widths
+HiddenSize = Annotated[int, Field(gt=0, multiple_of=HIDDEN_MULTIPLE)]
+Window = Annotated[int, Field(ge=0, lt=10)]
+
+SEARCHED_NOTES = {
+    "learning_rate": PositiveFloat,
+    "weight_decay": NonNegativeFloat,
+    "batch_size": PositiveInt,
+    "embedding_size": PositiveInt,
+    "hidden_size": HiddenSize,
+    "attention_size": PositiveInt,
+}
+SEARCHED_TEMPORAL = {
+    "lambda": NonNegativeFloat,
+    "learning_rate": PositiveFloat,
+    "batch_size": PositiveInt,
+    "decoder_size": PositiveInt,
+    "observer_size": PositiveInt,
+    "window": Window,
+}
+
 # Attention itself is always stored, and `adversary: search` asks for the search.
 _OPTIONAL_ANALYSES = [name for name in ANALYSES if name not in ("attention", "search")]
+
+
+def _of_keys(kinds: dict[str, Any]) -> AfterValidator:
+    def check(search: Search | None) -> Search | None:
+        if search:
+            search.distributions(kinds)
+        return search
+
+    return AfterValidator(check)
 
 
 class EncoderChoice(Section):
@@ -49,13 +88,14 @@ class Notes(Section):
     learning_rate: PositiveFloat = 1e-3
     weight_decay: NonNegativeFloat = 1e-5
     embedding_size: PositiveInt = 300
-    hidden_size: Annotated[int, Field(gt=0, multiple_of=4)] = 256
+    hidden_size: HiddenSize = 256
     attention_size: PositiveInt = 128
     min_documents: PositiveInt = 10
     max_tokens: PositiveInt = 20_000
     vectors: str | None = None
     expect_vectors: bool = False
     regression: RegressionSettings = RegressionSettings()
+    search: Annotated[HalvingSearch | None, _of_keys(SEARCHED_NOTES)] = None
 
     @field_validator("encoders")
     @classmethod
@@ -81,7 +121,7 @@ class Temporal(Section):
     folds: Annotated[int, Field(ge=2, le=1000)] = 5
     cell: Annotated[str, one_of(CELLS)] = "minimal"
     dimensions: PositiveInt = 16
-    window: Annotated[int, Field(ge=0, lt=10)] = 5
+    window: Window = 5
     decoder_size: PositiveInt = 64
     observer_size: PositiveInt = 64
     q: Literal["share", "softmax"] = "share"
@@ -91,12 +131,14 @@ class Temporal(Section):
     batch_size: PositiveInt = 64
     learning_rate: PositiveFloat = 5e-3
     seed: Seed = 0
+    search: Annotated[Search | None, _of_keys(SEARCHED_TEMPORAL)] = None
 
 
 class Resources(Section):
     cpus_per_trial: PositiveInt = 1
     gpus_per_trial: Annotated[float, Field(ge=0, le=1)] | None = None
     token_cap: PositiveInt = 32_768
+    wait_for_nodes: bool = False
 
 
 class Hospital(Section):

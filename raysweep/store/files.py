@@ -2,7 +2,8 @@
 
 import os
 import secrets
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Protocol
 
@@ -32,6 +33,8 @@ class Files(Protocol):
 class ArrowFiles:
     def __init__(self, location: str) -> None:
         if "://" in location:
+            if "@" in location.split("/")[2]:
+                raise InputError("--out: a key in a URI would end up in logs. Put it in the environment instead.")
             try:
                 self._system, root = fs.FileSystem.from_uri(location)
             except (pa.ArrowException, OSError) as error:
@@ -40,7 +43,7 @@ class ArrowFiles:
             self._system, root = fs.LocalFileSystem(), Path(location).expanduser().absolute().as_posix()
         self.root = root.rstrip("/")
         self.is_local = isinstance(self._system, fs.LocalFileSystem)
-        self.location = self.root if self.is_local else location
+        self.location = self.root if self.is_local else location.partition("?")[0].rstrip("/")
 
     def make_private(self) -> None:
         """Create a local root for its owner alone. A folder that holds other things keeps its permissions."""
@@ -54,11 +57,11 @@ class ArrowFiles:
             raise InputError(f"{self.location}: the results folder cannot be made ({error.strerror}).") from None
 
     def read(self, path: str) -> bytes:
-        with self._system.open_input_stream(f"{self.root}/{path}", compression=None) as stream:
+        with self._trying("read", path), self._system.open_input_stream(self._full(path), compression=None) as stream:
             return stream.read()
 
     def write(self, path: str, content: bytes) -> None:
-        folder, name = f"{self.root}/{path}".rsplit("/", 1)
+        folder, name = self._full(path).rsplit("/", 1)
         temporary = f"{folder}/.{name}.{secrets.token_hex(4)}"
         try:
             if self.is_local:
@@ -69,20 +72,40 @@ class ArrowFiles:
         except OSError as error:
             with suppress(OSError):
                 self._system.delete_file(temporary)
-            cause = os.strerror(error.errno) if error.errno else str(error)
-            raise StorageError(
-                f"{self.location}: could not write {path} ({cause}). Finished work is kept: "
-                "put this right and run the same command again."
-            ) from None
+            raise self._failure("write", path, error) from None
 
     def exists(self, path: str) -> bool:
-        return self._system.get_file_info(f"{self.root}/{path}").type != fs.FileType.NotFound
+        with self._trying("look for", path):
+            return self._system.get_file_info(self._full(path)).type != fs.FileType.NotFound
 
     def names(self, folder: str) -> list[str]:
-        selector = fs.FileSelector(f"{self.root}/{folder}".rstrip("/"), allow_not_found=True)
-        return sorted(item.base_name for item in self._system.get_file_info(selector) if item.base_name[0] != ".")
+        with self._trying("list", folder or "its contents"):
+            items = self._system.get_file_info(fs.FileSelector(self._full(folder).rstrip("/"), allow_not_found=True))
+        return sorted(item.base_name for item in items if item.base_name[0] != ".")
 
     def remove(self, path: str) -> None:
-        is_folder = self._system.get_file_info(f"{self.root}/{path}").type == fs.FileType.Directory
-        with suppress(FileNotFoundError):
-            (self._system.delete_dir if is_folder else self._system.delete_file)(f"{self.root}/{path}")
+        with suppress(FileNotFoundError), self._trying("delete", path):
+            kind = self._system.get_file_info(self._full(path)).type
+            if kind != fs.FileType.NotFound:
+                (self._system.delete_dir if kind == fs.FileType.Directory else self._system.delete_file)(
+                    self._full(path)
+                )
+
+    def _full(self, path: str) -> str:
+        return f"{self.root}/{path}"
+
+    @contextmanager
+    def _trying(self, action: str, path: str) -> Iterator[None]:
+        try:
+            yield
+        except FileNotFoundError:
+            raise
+        except OSError as error:
+            raise self._failure(action, path, error) from None
+
+    def _failure(self, action: str, path: str, error: OSError) -> StorageError:
+        cause = os.strerror(error.errno) if error.errno else str(error)
+        return StorageError(
+            f"{self.location}: could not {action} {path} ({cause}). Finished work is kept: "
+            "put this right and run the same command again."
+        )

@@ -11,7 +11,7 @@ from raysweep.errors import InputError
 from raysweep.store.parts import FORMAT, Store
 
 REGRESSION = "bow"
-_PACKAGES = ("raysweep", "torch", "ray", "spacy", "numpy", "scipy", "scikit-learn", "pandas", "pyarrow", "duckdb")
+_PACKAGES = "raysweep torch ray optuna spacy numpy scipy scikit-learn pandas pyarrow duckdb".split()  # noqa: SIM905
 
 
 class FlowStep(BaseModel):
@@ -117,6 +117,47 @@ class AutoencoderEntry(BaseModel):
 Entry = ClassifierEntry | AutoencoderEntry
 
 
+class SearchEntry(BaseModel):
+    search_id: str
+    default: ClassifierEntry | AutoencoderEntry
+    """The model with the space's own settings, which each candidate changes."""
+    ranges: dict[str, dict[str, Any]]
+    trials: int
+    parallel: int
+    seed: int
+    grace_epochs: int = 1
+    reduction: int = 3
+
+    @property
+    def of_classifiers(self) -> bool:
+        return isinstance(self.default, ClassifierEntry)
+
+    @property
+    def epochs(self) -> int:
+        return self.default.settings["epochs"]
+
+    @property
+    def title(self) -> str:
+        return _search_title(self.default)
+
+
+class CandidateEntry(BaseModel):
+    trial_id: str
+    search_id: str
+    number: int
+    values: dict[str, Any]
+    model: ClassifierEntry | AutoencoderEntry
+
+    @property
+    def title(self) -> str:
+        return f"{_search_title(self.model)}, candidate {self.number}"
+
+
+def _search_title(model: ClassifierEntry | AutoencoderEntry) -> str:
+    kind = f"{model.encoder}, {model.attention} attention" if isinstance(model, ClassifierEntry) else model.prior
+    return f"{model.task}: {kind}, search"
+
+
 def _new_sweep_id() -> str:
     return f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}-{secrets.token_hex(2)}"
 
@@ -134,6 +175,7 @@ class Manifest(BaseModel):
     classifiers: list[ClassifierEntry] = []
     series: dict[str, SeriesEntry] = {}
     autoencoders: list[AutoencoderEntry] = []
+    searches: list[SearchEntry] = []
 
     @property
     def trials(self) -> list[Entry]:
@@ -142,6 +184,9 @@ class Manifest(BaseModel):
     @property
     def all_tasks(self) -> list[TaskEntry | SeriesEntry]:
         return [*self.tasks.values(), *self.series.values()]
+
+    def is_synthetic(self, task: str) -> bool:
+        return (self.tasks.get(task) or self.series[task]).synthetic
 
     def save(self, store: Store) -> None:
         store.files.write(f"sweeps/{self.sweep_id}.json", self.model_dump_json(indent=1).encode())

@@ -91,8 +91,6 @@ def is_store(files: ArrowFiles) -> bool:
         if not files.exists(_FORMAT_FILE):
             return False
         found = int(json.loads(files.read(_FORMAT_FILE))["format"])
-    except OSError as error:
-        raise InputError(f"{files.location}: the results cannot be read ({error}).") from None
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{files.location}: {_FORMAT_FILE} is not raysweep's. Choose another --out.") from None
     if found > FORMAT:

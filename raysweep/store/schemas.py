@@ -22,7 +22,7 @@ TRIALS = pa.schema(
         *_fields(_NUMBER, "roc_auc pr_auc brier validation_roc_auc"),
         pa.field("best_epoch", _COUNT),
         pa.field("seconds", _NUMBER),
-        *_fields(_TEXT, "device settings"),
+        *_fields(_TEXT, "device node settings"),
     ]
 )
 
@@ -66,12 +66,24 @@ TEMPORAL = pa.schema(
         *_fields(_NUMBER, "complexity fit description_length probe_roc_auc"),
         pa.field("best_epoch", _COUNT),
         pa.field("seconds", _NUMBER),
-        *_fields(_TEXT, "device settings"),
+        *_fields(_TEXT, "device node settings"),
     ]
 )
 
 CONTROLS = TEMPORAL.append(pa.field("inputs_probe_roc_auc", _NUMBER))
 
+SEARCHES = pa.schema(
+    [
+        *_fields(_TEXT, "search_id task encoder attention prior"),
+        pa.field("synthetic", pa.bool_()),
+        pa.field("number", _COUNT),
+        *_fields(_TEXT, "status values"),
+        *_fields(_COUNT, "epochs max_epochs"),
+        *_fields(_NUMBER, "seconds validation_roc_auc validation_reconstruction validation_description_length"),
+        pa.field("chosen", pa.bool_()),
+    ]
+)
+
 EMBEDDING_KEYS = ("patient_id", "hour", "time", "synthetic")
 
-TABLES = {"trials": TRIALS, "instances": INSTANCES, "temporal": TEMPORAL, "controls": CONTROLS}
+TABLES = {"trials": TRIALS, "instances": INSTANCES, "temporal": TEMPORAL, "controls": CONTROLS, "searches": SEARCHES}

@@ -33,3 +33,7 @@ def missing_shards(store: Store, trial: Entry) -> dict[range, dict[str, str]]:
 def read_analysis(store: Store, name: str, analysis: AnalysisEntry, file: str = "rows") -> pa.Table:
     """A finished analysis's `rows` or `tokens`, in the order of the test documents."""
     return pa.concat_tables(store.table(name, part, file) for part in analysis.shards())
+
+
+def is_complete(store: Store, trial: Entry) -> bool:
+    return store.has("trial", trial.trial_id) and not missing_shards(store, trial)

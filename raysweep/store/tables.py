@@ -1,14 +1,23 @@
 """The tables, derived from the parts: one file a trial, so that each folder opens at any moment."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
 
-from raysweep.store.manifest import AutoencoderEntry, ClassifierEntry, Entry, Manifest, SeriesEntry, TaskEntry
+from raysweep.store.manifest import (
+    AutoencoderEntry,
+    ClassifierEntry,
+    Entry,
+    Manifest,
+    SearchEntry,
+    SeriesEntry,
+    TaskEntry,
+)
 from raysweep.store.parts import Store, parquet_bytes, read_parquet
 from raysweep.store.schemas import CONTROLS, INSTANCES, TABLES, TRIALS
+from raysweep.store.searches import Candidate, search_rows
 from raysweep.store.shards import read_analysis
 
 _SOURCES = b"raysweep.analyses"
@@ -84,7 +93,12 @@ def publish(store: Store, manifest: Manifest, trial: Entry) -> None:
     publish_rows(store, "controls" if trial.is_control else "temporal", trial.trial_id, [row])
 
 
-def publish_rows(store: Store, table: str, owner: str, rows: list[Mapping[str, Any]]) -> None:
+def publish_search(store: Store, manifest: Manifest, search: SearchEntry, candidates: list[Candidate]) -> None:
+    rows = search_rows(search, candidates, manifest.is_synthetic(search.default.task))
+    publish_rows(store, "searches", search.search_id, rows)
+
+
+def publish_rows(store: Store, table: str, owner: str, rows: Sequence[Mapping[str, Any]]) -> None:
     store.files.write(_path(table, owner), parquet_bytes(pa.Table.from_pylist(rows, TABLES[table])))
 
 

@@ -64,7 +64,11 @@ class AuditPool:
 
     @property
     def busy(self) -> bool:
-        return bool(self._queue) or any(shard for _, shard in self._calls.values())
+        return bool(self._queue) or self.working
+
+    @property
+    def working(self) -> bool:
+        return any(shard for _, shard in self._calls.values())
 
     def submit(self, shard: Shard) -> None:
         self._queue.append(shard)

@@ -45,23 +45,30 @@ def fit_pca(trial: AutoencoderEntry, place: Workplace) -> None:
     place.store.put("trial", trial.trial_id, trial.model_dump() | scores | {"seconds": time.monotonic() - started})
 
 
-def train_autoencoder(trial: AutoencoderEntry, place: Workplace, device: torch.device) -> Iterator[Scores]:
-    """Yields each epoch's scores, and stores the trial when it runs out."""
-    series, fold = place.series[trial.task], _Fold.of(trial, place)
-    seed, active = trial.settings["seed"] * 1000 + trial.fold, fold.scaling.active
-    rng = np.random.default_rng(seed)
-    membership = _membership(series, active, rng if trial.prior == "shuffled" else None)
-    prior = None if trial.prior == "agnostic" else membership
-    design = Design(variables=len(series.variables), **fields_of(Design, trial.settings))
-    with seeded(seed):
-        model = Autoencoder(design).to(device)
+def autoencoder_fit(trial: AutoencoderEntry, place: Workplace, device: torch.device) -> AutoencoderFit:
+    fold = _Fold.of(trial, place)
+    return _fit(trial, fold, _membership(trial, place.series[trial.task], fold, _generator(trial)), device)
+
+
+def _fit(trial: AutoencoderEntry, fold: _Fold, membership: np.ndarray, device: torch.device) -> AutoencoderFit:
+    active, prior = fold.scaling.active, None if trial.prior == "agnostic" else membership
+    with seeded(_seed(trial)):
+        model = Autoencoder(Design(variables=len(active), **fields_of(Design, trial.settings))).to(device)
     model.observer.active.copy_(torch.from_numpy(active))
     regimen = Regimen(**fields_of(Regimen, trial.settings))
-    fit = AutoencoderFit(
-        model, fold.training, fold.validation, regimen, strength=trial.strength, membership=prior, seed=seed
+    return AutoencoderFit(
+        model, fold.training, fold.validation, regimen, strength=trial.strength, membership=prior, seed=_seed(trial)
     )
-    yield from checkpointed_epochs(fit, regimen.epochs, trial.trial_id, place.store)
 
+
+def train_autoencoder(trial: AutoencoderEntry, place: Workplace, device: torch.device) -> Iterator[Scores]:
+    """Yields each epoch's scores, and stores the trial when it runs out."""
+    series, fold, rng = place.series[trial.task], _Fold.of(trial, place), _generator(trial)
+    membership = _membership(trial, series, fold, rng)
+    fit = _fit(trial, fold, membership, device)
+    yield from checkpointed_epochs(fit, fit.regimen.epochs, trial.trial_id, place.store)
+
+    model, design = fit.model, fit.model.design
     scores, q = measure(model, fold.held_out, fold.measured, fit.log_prior)
     embeddings, maps = embed(model, fold.held_out), {"q": q}
     scores["probe_roc_auc"] = probe(
@@ -97,10 +104,19 @@ def train_autoencoder(trial: AutoencoderEntry, place: Workplace, device: torch.d
     )
 
 
-def _membership(series: SeriesEntry, active: np.ndarray, shuffler: np.random.Generator | None) -> np.ndarray:
+def _seed(trial: AutoencoderEntry) -> int:
+    return trial.settings["seed"] * 1000 + trial.fold
+
+
+def _generator(trial: AutoencoderEntry) -> np.random.Generator:
+    return np.random.default_rng(_seed(trial))
+
+
+def _membership(trial: AutoencoderEntry, series: SeriesEntry, fold: _Fold, rng: np.random.Generator) -> np.ndarray:
     """(groups, variables), among the active variables. Shuffling deals them out again, keeping each group's size."""
+    active = fold.scaling.active
     rows = [np.isin(series.variables, members) for members in series.groups.values()]
     membership = np.array(rows, dtype=bool).reshape(-1, len(active)) & active
-    if shuffler:
-        membership[:, active] = shuffler.permutation(membership[:, active], axis=1)
+    if trial.prior == "shuffled":
+        membership[:, active] = rng.permutation(membership[:, active], axis=1)
     return membership

@@ -14,12 +14,12 @@ from raysweep.fitting import seeded
 from raysweep.notes.classifier import Architecture, Classifier
 from raysweep.notes.corpus import Corpus
 from raysweep.notes.regression import Regression, bag_of_words, fit_regression
-from raysweep.notes.training import ClassifierFit, Schedule, predict
+from raysweep.notes.training import ClassifierFit, Schedule
 from raysweep.scores import predictive_scores
 from raysweep.store.manifest import ClassifierEntry, TaskEntry
 from raysweep.store.parts import Store
 from raysweep.store.shards import put_shard
-from raysweep.sweep.epochs import Scores, checkpointed_epochs, fields_of, fit_record
+from raysweep.sweep.epochs import Scores, checkpointed_epochs, fields_of, fit_record, whereabouts
 from raysweep.sweep.worker import Workplace
 
 
@@ -30,13 +30,12 @@ def train_regression(trial: ClassifierEntry, place: Workplace) -> None:
         raise ValueError("no word but stop words is common enough for the vocabulary; lower notes.min_documents")
     model, history = fit_regression(corpus, **trial.settings)
     best = max(history, key=lambda scores: scores["validation_roc_auc"])
-    record = best | {"history": history, "seconds": time.monotonic() - started, "device": "cpu"}
+    record = best | {"history": history, "seconds": time.monotonic() - started} | whereabouts(torch.device("cpu"))
     predictions = model.predict(bag_of_words(corpus, corpus.rows("test")))
     _put_trial(place.store, trial, corpus, predictions, asdict(model), record)
 
 
-def train_classifier(trial: ClassifierEntry, place: Workplace, device: torch.device) -> Iterator[Scores]:
-    """Yields each epoch's scores, and stores the trial when it runs out."""
+def classifier_fit(trial: ClassifierEntry, place: Workplace, device: torch.device) -> ClassifierFit:
     task = place.tasks[trial.task]
     corpus: Corpus = place.fetch(task.tokens_id)
     vectors = place.fetch(task.vectors_id) if task.vectors_id else None
@@ -53,11 +52,16 @@ def train_classifier(trial: ClassifierEntry, place: Workplace, device: torch.dev
     word_scores = _word_scores(place, task) if trial.attention == "logodds" else None
     model.start_from(vectors=vectors, word_scores=word_scores)
     schedule = Schedule(**fields_of(Schedule, trial.settings))
-    fit = ClassifierFit(model, corpus, schedule, seed=trial.seed, token_cap=place.token_cap)
-    yield from checkpointed_epochs(fit, schedule.epochs, trial.trial_id, place.store)
-    predictions = predict(model, corpus, corpus.rows("test"), fit.token_cap)
-    record = fit_record(fit, device) | {"architecture": asdict(architecture)}
-    _put_trial(place.store, trial, corpus, predictions, fit.best_arrays(), record)
+    return ClassifierFit(model, corpus, schedule, seed=trial.seed, token_cap=place.token_cap)
+
+
+def train_classifier(trial: ClassifierEntry, place: Workplace, device: torch.device) -> Iterator[Scores]:
+    """Yields each epoch's scores, and stores the trial when it runs out."""
+    fit = classifier_fit(trial, place, device)
+    yield from checkpointed_epochs(fit, fit.schedule.epochs, trial.trial_id, place.store)
+    predictions = fit.predictions(fit.corpus.rows("test"))
+    record = fit_record(fit, device) | {"architecture": asdict(fit.model.architecture)}
+    _put_trial(place.store, trial, fit.corpus, predictions, fit.best_arrays(), record)
 
 
 def load_classifier(store: Store, trial_id: str, device: torch.device | str = "cpu") -> Classifier:
@@ -82,7 +86,8 @@ def audit_shard(
         word_scores=_word_scores(place, task) if needs_regression else None,
     )
     for name, rows in results.items():
-        put_shard(place.store, name, parts[name], rows, {"trial_id": trial.trial_id, **trial.analyses[name].settings})
+        record = {"trial_id": trial.trial_id, **trial.analyses[name].settings, **whereabouts(model.device)}
+        put_shard(place.store, name, parts[name], rows, record)
 
 
 def _word_scores(place: Workplace, task: TaskEntry) -> np.ndarray:

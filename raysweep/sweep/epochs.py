@@ -1,5 +1,6 @@
 """What the runs of both papers' models share."""
 
+import platform
 from collections.abc import Iterator, Mapping
 from dataclasses import fields
 from typing import Any
@@ -29,8 +30,12 @@ def fit_record(fit: Fit, device: torch.device) -> dict[str, Any]:
         "best_epoch": fit.best_epoch["epoch"],
         "history": fit.history,
         "seconds": sum(scores["seconds"] for scores in fit.history),
-        "device": device.type,
+        **whereabouts(device),
     }
+
+
+def whereabouts(device: torch.device) -> dict[str, str]:
+    return {"device": device.type, "node": platform.node()}
 
 
 def fields_of(kind: type, settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -16,9 +16,10 @@ from raysweep.space.classifiers import expand_classifiers, regression_id
 from raysweep.space.departures import departures_from_paper_a, departures_from_paper_b
 from raysweep.space.load import Paths
 from raysweep.space.schema import Space
+from raysweep.space.searches import autoencoder_searches, classifier_searches
 from raysweep.space.tasks import HourlyKeys, Task
 from raysweep.space.yaml_file import built_in
-from raysweep.store.manifest import Manifest, SeriesEntry, TaskEntry
+from raysweep.store.manifest import AutoencoderEntry, ClassifierEntry, Entry, Manifest, SeriesEntry, TaskEntry
 from raysweep.sweep.costs import Cost, autoencoder_cost, classifier_cost, token_counts
 
 _LEAST_PATIENTS = 4  # so that each fold has some to train on, to validate on and to hold out
@@ -31,8 +32,17 @@ class Plan:
     vectors: VectorFile | None
     cohorts: dict[str, Cohort] = field(default_factory=dict)
     series: dict[str, Series] = field(default_factory=dict)
-    costs: dict[str, Cost] = field(default_factory=dict)
-    """By trial id."""
+    tokens: dict[str, dict[str, float]] = field(default_factory=dict)
+    """For each text task, about how many tokens each split has."""
+
+    def add(self, trial: ClassifierEntry) -> None:
+        if trial not in self.manifest.classifiers:
+            self.manifest.classifiers.append(trial)
+
+    def cost(self, trial: Entry) -> Cost:
+        if isinstance(trial, AutoencoderEntry):
+            return autoencoder_cost(trial, self.manifest.series[trial.task])
+        return classifier_cost(trial, self.tokens[trial.task], len(self.manifest.tasks[trial.task].labels), self.space)
 
 
 def make_plan(space: Space, paths: Paths, scratch: Path) -> Plan:
@@ -77,10 +87,9 @@ def _add_text_task(plan: Plan, cohort: Cohort, task: Task) -> None:
         warnings=warnings,
     )
     plan.cohorts[entry.name], plan.manifest.tasks[entry.name] = cohort, entry
-    counts = token_counts(cohort, notes.max_tokens)
-    for trial in expand_classifiers(entry, plan.space):
-        plan.manifest.classifiers.append(trial)
-        plan.costs[trial.trial_id] = classifier_cost(trial, counts, len(entry.labels), plan.space)
+    plan.tokens[entry.name] = token_counts(cohort, notes.max_tokens)
+    plan.manifest.classifiers += expand_classifiers(entry, plan.space)
+    plan.manifest.searches += classifier_searches(entry, plan.space)
 
 
 def _add_series(plan: Plan, series: Series, task: HourlyKeys, paths: Paths) -> None:
@@ -110,6 +119,5 @@ def _add_series(plan: Plan, series: Series, task: HourlyKeys, paths: Paths) -> N
         warnings=warnings,
     )
     plan.series[entry.name], plan.manifest.series[entry.name] = series, entry
-    for trial in expand_autoencoders(entry, temporal):
-        plan.manifest.autoencoders.append(trial)
-        plan.costs[trial.trial_id] = autoencoder_cost(trial, entry)
+    plan.manifest.autoencoders += expand_autoencoders(entry, temporal)
+    plan.manifest.searches += autoencoder_searches(entry, temporal)

@@ -9,12 +9,15 @@ from raysweep.scratch import scratch_folder
 from raysweep.space.load import Paths, load_space
 from raysweep.store.files import ArrowFiles
 from raysweep.store.parts import Store, create_store, is_store
+from raysweep.store.searches import is_finished, read_candidates
 from raysweep.store.shards import missing_shards
-from raysweep.store.tables import declare_tables, publish
+from raysweep.store.tables import declare_tables, publish, publish_search
+from raysweep.sweep.derived import add_derived_trials
+from raysweep.sweep.dry_run import show_dry_run
 from raysweep.sweep.plan import Plan, make_plan
 from raysweep.sweep.progress import Progress
 from raysweep.sweep.session import ray_session
-from raysweep.sweep.summary import show_dry_run, show_summary, show_tasks
+from raysweep.sweep.summary import show_summary, show_tasks
 
 
 def run_sweep(
@@ -27,6 +30,8 @@ def run_sweep(
     with scratch_folder() as scratch:
         plan = make_plan(space, Paths(path, data), scratch)
         show_tasks(plan)
+        if existing:
+            add_derived_trials(plan, existing)
         if dry_run:
             show_dry_run(plan, existing)
             return True
@@ -47,8 +52,14 @@ def _carry_out(plan: Plan, files: ArrowFiles, address: str | None, scratch: Path
         # An earlier run may have stopped between a part and its rows, or have used other audit settings.
         publish(store, manifest, trial)
 
-    progress = Progress(trials=len(manifest.trials) - len(trained))
-    if len(trained) < len(manifest.trials) or any(missing_shards(store, trial) for trial in trained):
+    searching = False
+    for search in manifest.searches:
+        candidates = read_candidates(store, search)
+        publish_search(store, manifest, search, candidates)
+        searching |= not is_finished(search, candidates)
+
+    progress = Progress()
+    if searching or len(trained) < len(manifest.trials) or any(missing_shards(store, trial) for trial in trained):
         with ray_session(address, scratch) as session, progress:
             from raysweep.sweep.stages import Stages
 

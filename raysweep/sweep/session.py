@@ -26,6 +26,7 @@ _QUIET = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
     "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
+    "TUNE_MAX_PENDING_TRIALS_PG": "200",  # a search would otherwise show the autoscaler one trial at a time
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",  # Tune's own state is disposable
 }
 

@@ -1,4 +1,4 @@
-"""What the sweep prints before it starts, instead of starting, and when it ends."""
+"""What the sweep prints before it starts, and when it ends."""
 
 import os
 import shlex
@@ -6,10 +6,11 @@ import shlex
 import pandas as pd
 
 from raysweep.errors import counted
-from raysweep.store.manifest import Entry, Manifest, dropped
+from raysweep.store.manifest import Manifest, SearchEntry, dropped
 from raysweep.store.notices import task_warnings
 from raysweep.store.parts import Store
-from raysweep.store.shards import missing_shards
+from raysweep.store.searches import chosen, is_finished, read_candidates
+from raysweep.store.shards import is_complete
 from raysweep.store.tables import temporal_row, trial_row
 from raysweep.sweep.plan import Plan
 from raysweep.terminal import say, show_table, warn
@@ -41,41 +42,18 @@ def show_tasks(plan: Plan) -> None:
         )
 
 
-def show_dry_run(plan: Plan, store: Store | None) -> None:
-    rows, seconds, disk, memory = [], 0.0, 0.0, 0.0
-    for trial in plan.manifest.trials:
-        cost, state = plan.costs[trial.trial_id], _state(store, trial)
-        left = {"done": 0, "to audit": cost.audit_seconds}.get(state, cost.audit_seconds + cost.training_seconds)
-        rows.append([trial.trial_id, trial.title, state, f"{left / 60:.1f}"])
-        seconds += left
-        if state != "done":
-            disk, memory = disk + cost.disk, max(memory, cost.memory)
-    show_table("Trials", ["Id", "Trial", "State", "CPU minutes"], rows)
-    done = sum(row[2] == "done" for row in rows)
-    say(
-        f"{counted(len(rows), 'trial')}, {done} already done. A rough estimate for the rest: "
-        f"{seconds / 3600:.2f} hours of one CPU core, {memory / 1e9:.1f} GB of memory a worker, "
-        f"and {disk / 1e9:.2f} GB of disk. Nothing was run."
-    )
-
-
-def _state(store: Store | None, trial: Entry) -> str:
-    if store is None or not store.has("trial", trial.trial_id):
-        return "to train"
-    return "to audit" if missing_shards(store, trial) else "done"
-
-
 def show_summary(manifest: Manifest, store: Store, out: str, *, trained: int, audited: int) -> bool:
     """Returns whether everything finished."""
     if manifest.classifiers:
         _show_classifiers(manifest, store)
     if manifest.autoencoders:
         _show_autoencoders(manifest, store)
+    searched = [_show_search(search, store) for search in manifest.searches]
     trials = manifest.trials
     for task in manifest.tasks.values():
         for warning in task_warnings(store, task):
             warn(f"{task.name}: {warning}")
-    unfinished = [trial for trial in trials if _state(store, trial) != "done"]
+    unfinished = [trial for trial in trials if not is_complete(store, trial)]
     for trial in unfinished:
         warn(f"{trial.title}: {store.failure(trial.trial_id) or 'its audit is incomplete.'}")
     option = "" if out == os.environ.get("RAYSWEEP_OUT", "results") else f" --out {shlex.quote(out)}"
@@ -84,7 +62,26 @@ def show_summary(manifest: Manifest, store: Store, out: str, *, trained: int, au
         f"This run trained {trained} and audited {counted(audited, 'shard')}.\n"
         f"Next: python -m raysweep.report{option}"
     )
-    return not unfinished
+    return all(searched) and not unfinished
+
+
+def _show_search(search: SearchEntry, store: Store) -> bool:
+    """Returns whether it came to a result."""
+    candidates = read_candidates(store, search)
+    if not (best := chosen(search, candidates)):
+        cause = "every candidate diverged" if is_finished(search, candidates) else "some candidates failed"
+        warn(f"{search.title}: {cause}, so none is chosen.")
+        return False
+    if search.of_classifiers:
+        values = (
+            ", ".join(f"{key} = {value:.3g}" for key, value in best[0].values.items()) or "the space's own settings"
+        )
+        result = f"chose {values}, with a validation ROC AUC of {best[0].best_so_far[-1]:.3f}"
+    else:
+        result = f"found a front of {counted(len(best), 'model')}"
+    epochs = sum(len(candidate.history) for candidate in candidates)
+    say(f"{search.title}: {result}, in {epochs:,} of {search.trials * search.epochs:,} epochs.")
+    return True
 
 
 def _show_classifiers(manifest: Manifest, store: Store) -> None:

@@ -1,0 +1,58 @@
+import json
+import secrets
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import yaml
+
+from raysweep.errors import InputError
+from tests.tables import clean_environment, note_rows, tiny_space
+
+AWS = yaml.safe_load((Path(__file__).parents[2] / "cluster.yaml").read_text())
+
+
+def test_trials_pack_by_gpu_share_and_outlive_a_node_and_an_actor(tmp_path, ray_folder):
+    # What `ray up` would leave on the head. It also keeps Ray from asking cloud metadata addresses where it runs.
+    (tmp_path / "ray_bootstrap_config.yaml").write_text(yaml.safe_dump(AWS))
+    environment = clean_environment(
+        HOME=str(tmp_path),
+        RAY_TMPDIR=ray_folder,
+        RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
+        RAY_USAGE_STATS_ENABLED="0",
+        RAY_USAGE_STATS_REPORT_URL="http://127.0.0.1:9/",
+        RAY_AUTH_MODE="token",
+        RAY_AUTH_TOKEN=secrets.token_hex(32),
+        RAYSWEEP_GPUS_PER_TRIAL="0.5",
+        CUDA_VISIBLE_DEVICES="0",
+    )
+    space = tiny_space(tmp_path, note_rows(400), notes={"encoders": ["bilstm"], "seeds": list(range(5)), "epochs": 25})
+    script, out = Path(__file__).with_name("several_nodes.py"), tmp_path / "out"
+    done = subprocess.run(
+        [sys.executable, script, space, out], env=environment, capture_output=True, text=True, timeout=600
+    )
+    assert done.returncode == 0, done.stderr
+    seen = json.loads(done.stdout.splitlines()[-1])
+    assert seen.pop("trained_at_removal") < 4
+    assert seen == {"asked_before_any_gpu": 0.5, "trials_by_node": [2, 2], "exit": 0}, done.stderr
+    assert "which `ray down` deletes" in done.stderr
+    instances = pd.read_parquet(out / "instances").query("encoder == 'bilstm'")
+    assert instances[["gradient_tau", "adversary_jsd"]].notna().all(axis=None)
+    assert instances.groupby("trial_id")["doc_id"].agg(["size", "nunique"]).to_numpy().tolist() == [[60, 60]] * 5
+    for record in (json.loads(path.read_text()) for path in out.glob("parts/trial/*/done.json")):
+        assert record["encoder"] == "bow" or [scores["epoch"] for scores in record["history"]] == list(range(1, 26))
+
+
+def test_a_request_that_no_node_can_ever_meet_is_refused():
+    from raysweep.sweep.resources import check_request, possible_nodes
+
+    shapes = possible_nodes([{"CPU": 4.0}], AWS)
+    check_request(8, 1, shapes)
+    check_request(16, 0, shapes)
+    with pytest.raises(InputError, match=r"asks for 16 CPU and 0\.25 GPU.*8 CPU and 1 GPU; 16 CPU and 0 GPU"):
+        check_request(16, 0.25, shapes)
+    for config in ({}, AWS | {"max_workers": 0}):
+        with pytest.raises(InputError, match="wait_for_nodes"):
+            check_request(1, 0.25, possible_nodes([{"CPU": 4.0}], config))
