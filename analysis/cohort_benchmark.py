@@ -1,6 +1,6 @@
 """Time and peak memory of building and tokenising paper A's five cohorts, as the notes table grows.
 
-python analysis/cohort_benchmark.py 100 1000    # sizes in MB
+python -m analysis.cohort_benchmark 100 1000    # sizes in MB
 """
 
 import multiprocessing

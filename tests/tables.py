@@ -46,7 +46,8 @@ def tiny_space(folder, rows=None, task=None, **sections):
         "min_documents": 3,
     }
     own = {"source": "table", "path": "notes.csv", "text": "text", "labels": ["sick"], "group": "patient"}
-    space = {"tasks": {"ward": own | (task or {})}} | sections | {"notes": notes | sections.get("notes", {})}
+    space = {"tasks": {"ward": own | (task or {})}, "challenge": {"models": "none"}} | sections
+    space |= {"notes": notes | sections.get("notes", {})}
     (folder / "space.yaml").write_text(yaml.safe_dump(space, sort_keys=False))
     return folder / "space.yaml"
 

@@ -9,14 +9,17 @@ notes:
     - {name: cnn, attention: [additive]}
     - projection
   attention: [additive, logodds, uniform]
+  seeds: [0, 1]
   embedding_size: 48
   hidden_size: 64
   attention_size: 32
   learning_rate: 0.01
+challenge:
+  encoders: [projection]
 temporal:
   lambda_aware: [0, 1]
   lambda_agnostic: [1]
   folds: 2
   batch_size: 16
   learning_rate: 0.01
-hospital: {patients: 1950}  # stands in when there is no --data
+hospital: {patients: 4500}  # stands in when there is no --data

@@ -14,7 +14,9 @@ notes:
   regression: {penalty: l1, c: 1}
   expect_vectors: true
 audit:
+  analyses: [gradient, permutation, logodds, adversary]
   adversary: search
+challenge: {models: none}
 temporal:
   lambda_aware: [0, 1, 2, 3, 4, 5]
   lambda_agnostic: [1, 10]

@@ -10,7 +10,10 @@ tasks:
     subgroups: [cancer_type]
 notes:
   encoders:
-    - {name: bilstm, epochs: 4, attention: [additive, logodds, none]}
-    - {name: cnn, epochs: 4, attention: [additive]}
+    - {name: bilstm, epochs: 4, attention: [additive, uniform]}
+    - {name: cnn, epochs: 4, attention: [additive, uniform]}
     - projection
-  attention: [additive, dot, logodds, uniform, none]
+  attention: [additive, logodds, uniform]
+  seeds: [0, 1, 2]
+challenge:
+  encoders: [projection]

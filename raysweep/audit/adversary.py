@@ -45,20 +45,22 @@ def exact_adversary(attention: Any, token_logits: Any, epsilon: float = 0.01) ->
     return adversary_inside(attention, token_logits.reshape(len(attention), -1), epsilon, margin=0.0)
 
 
-def adversary_inside(attention: np.ndarray, token_logits: np.ndarray, epsilon: float, margin: float) -> Adversary:
-    """An adversary within `epsilon − margin`, with a bound that holds for all of `epsilon`."""
+def adversary_inside(
+    attention: np.ndarray, token_logits: np.ndarray, epsilon: float, margin: float, cap: float = 1.0
+) -> Adversary:
+    """An adversary within `epsilon − margin` and with no weight over `cap`. Its bound holds for all of `epsilon`."""
     own_logits = attention @ token_logits
     # Clipped, or rounding could leave the model's own logit outside the range of its tokens.
     own_logits = np.clip(own_logits, token_logits.min(axis=0), token_logits.max(axis=0))
     offsets = token_logits - own_logits
     outer = slab(own_logits, epsilon)
-    if offsets.shape[1] == 1:
+    if offsets.shape[1] == 1 and cap >= 1:
         found, least_overlap = best_vertex(attention, offsets[:, 0], *outer[:, 0])
         if margin:
             found, _ = best_vertex(attention, offsets[:, 0], *slab(own_logits, max(epsilon - margin, 0))[:, 0])
     else:
         inner = slab(own_logits, max(epsilon - max(margin, _SOLVER_MARGIN), 0))
-        found, least_overlap = solve_programme(attention, offsets, inner, outer)
+        found, least_overlap = solve_programme(attention, offsets, inner, outer, cap)
     support = np.flatnonzero(found)
     divergence = float(jsd_from_overlap(overlap(found[support], attention[support]).sum()))
     return Adversary(found, divergence, max(divergence, float(jsd_from_overlap(least_overlap))))

@@ -1,7 +1,7 @@
 """A batch encoded once, for all the analyses to share."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
@@ -17,11 +17,15 @@ from raysweep.notes.corpus import Batch
 class Document:
     position: int
     """Its place in the test set, which seeds its randomness: results depend on neither shard nor batch."""
-    ids: Tensor  # (tokens,)
+    text: np.ndarray  # (tokens,) of ids
     attention: np.ndarray  # (tokens,)
     token_logits: np.ndarray  # (tokens, labels)
     states: Tensor  # (tokens, hidden)
     head: nn.Linear
+    weights: np.ndarray
+    """(labels,): its weight in each label's sample, or 0."""
+    evidence: np.ndarray
+    """(spans, 3): a label, and the start and stop of tokens that are marked as evidence for it."""
 
     @property
     def logits(self) -> np.ndarray:
@@ -38,29 +42,43 @@ class Document:
         return float(output_change(*as_float64(self.head(pooled))).max())
 
 
+@dataclass(frozen=True, kw_only=True)
+class Extras:
+    """What some analyses need besides the model and the documents."""
+
+    word_scores: np.ndarray | None = None
+    """The regression's score for each word."""
+    sample: np.ndarray | None = None
+    """(test documents, labels) weights. Without them, every document is in every label's sample."""
+    evidence: np.ndarray = field(default_factory=lambda: np.empty((0, 4), int))
+    """(spans, 4): a test document, a label, and a start and stop in tokens."""
+
+
 @dataclass(frozen=True)
 class Encoded:
     model: Classifier
     batch: Batch
     documents: list[Document]
     word_scores: np.ndarray | None
-    """The regression's score for each word, if log odds are to be swapped in."""
+    token_cap: int
 
 
 @torch.no_grad()
-def encode(model: Classifier, batch: Batch, positions: Sequence[int], word_scores: np.ndarray | None = None) -> Encoded:
+def encode(model: Classifier, batch: Batch, positions: Sequence[int], extras: Extras, token_cap: int) -> Encoded:
     states = model.encode(batch)
-    attention = as_float64(model.attend(states, batch))
+    attention, ids = as_float64(model.attend(states, batch)), batch.ids.cpu().numpy()
     token_logits, dense = as_float64(states.map(model.head).dense()), states.dense()
     documents = [
         Document(
             int(position),
-            batch.ids[row, :length],
+            ids[row, :length],
             as_distribution(attention[row, :length], "attention"),
             token_logits[row, :length],
             dense[row, :length],
             model.head,
+            np.ones(model.head.out_features) if extras.sample is None else extras.sample[position],
+            extras.evidence[extras.evidence[:, 0] == position, 1:],
         )
         for row, (position, length) in enumerate(zip(positions, batch.lengths.tolist(), strict=True))
     ]
-    return Encoded(model, batch, documents, word_scores)
+    return Encoded(model, batch, documents, extras.word_scores, token_cap)

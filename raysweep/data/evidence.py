@@ -1,18 +1,71 @@
 """Character spans that mark the true evidence for a label."""
 
 import json
+import re
 from collections.abc import Sequence
+from typing import Any
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 
+from raysweep.data.cells import is_unknown
 from raysweep.data.cohort import note_offsets
+from raysweep.data.table_file import Table, plain_name
 
 Spans = dict[str, list[list[int]]]
 """[start, end) pairs, by the label that they are evidence for."""
 
+_SPAN = r"(\d{1,9})\s*[-–:]\s*(\d{1,9})"
+_EXPECTED = "spans must read like 10-24; 31-40, or [[10, 24], [31, 40]]"
+
 
 def parse_spans(cell: str) -> Spans:
     return json.loads(cell)
+
+
+def read_spans(table: Table, column: str, text: str, labels: Sequence[str]) -> pd.Series:
+    """The spans of each row that has any, checked against that row's text."""
+    cells, found, faults = table.cells[column], {}, {}
+    for place, cell in cells[~is_unknown(cells)].items():
+        try:
+            found[place] = _checked(_parsed(cell.strip()), labels, len(table.cells[text][place]))
+        except ValueError as fault:
+            faults[place] = str(fault)
+    for cause in faults.values():
+        table.refuse(cells.index.map(faults.get) == cause, column, cause)
+    return pd.Series(found, dtype=object)
+
+
+def _parsed(cell: str) -> Any:
+    if re.fullmatch(rf"{_SPAN}([\s,;]+{_SPAN})*[,;]?", cell):
+        return [[int(start), int(end)] for start, end in re.findall(_SPAN, cell)]
+    try:
+        # pandas saves a list of tuples, or a dict, as Python spells it.
+        return json.loads(cell.translate(str.maketrans("()'", '[]"')) if '"' not in cell else cell)
+    except (ValueError, RecursionError):
+        raise ValueError(_EXPECTED) from None
+
+
+def _checked(given: Any, labels: Sequence[str], characters: int) -> Spans:
+    if isinstance(given, list) and given and len(labels) > 1:
+        raise ValueError('with several labels, spans must be given by label, as in {"LABEL": [[10, 24]]}')
+    known, spans = {plain_name(label): label for label in labels}, {}
+    for name, pairs in (given if isinstance(given, dict) else {labels[0]: given}).items():
+        if plain_name(name) not in known:
+            raise ValueError("spans are given for a name that is not among the task's `labels`")
+        if not (isinstance(pairs, list) and all(_is_pair(pair) for pair in pairs)):
+            raise ValueError(_EXPECTED)
+        if any(start >= end for start, end in pairs):
+            raise ValueError("a span must start before it ends")
+        if any(start < 0 or end > characters for start, end in pairs):
+            raise ValueError("a span lies outside its text (characters count from 0, and a span stops before its end)")
+        spans[known[plain_name(name)]] = pairs
+    return spans
+
+
+def _is_pair(pair: Any) -> bool:
+    return isinstance(pair, list) and [type(number) for number in pair] == [int, int]
 
 
 def evidence_in_examples(notes: pd.DataFrame, spans: pd.Series, labels: Sequence[str]) -> pd.DataFrame:
@@ -25,3 +78,13 @@ def evidence_in_examples(notes: pd.DataFrame, spans: pd.Series, labels: Sequence
         for start, end in by_label.get(label, ())
     ]
     return pd.DataFrame(rows, columns=["example", "label", "start", "end"], dtype=int)
+
+
+def evidence_in_tokens(spans: pa.Table, tokens: pa.Table) -> np.ndarray:
+    """(spans, 4): each one's test document, its label, and the first token that it touches and one past the last."""
+    rows = []
+    for span in spans.to_pylist():
+        starts, ends = (tokens[name][span["document"]].values.to_numpy() for name in ("starts", "ends"))
+        first, stop = np.searchsorted(ends, span["start"], "right"), np.searchsorted(starts, span["end"], "left")
+        rows.append((span["document"], span["label"], first, stop))
+    return np.array(rows, dtype=np.int64).reshape(-1, 4)

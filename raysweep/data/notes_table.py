@@ -8,6 +8,7 @@ import pandas as pd
 
 from raysweep.data import cells
 from raysweep.data.cohort import Cohort, Flow, note_key
+from raysweep.data.evidence import evidence_in_examples, read_spans
 from raysweep.data.splits import split_by_patient
 from raysweep.data.table_file import Table, read_table
 from raysweep.data.times import read_times
@@ -19,7 +20,7 @@ _END_OF_DAY = pd.Timedelta(hours=23, minutes=59, seconds=59)
 
 def table_cohort(name: str, task: NotesTable, path: Path) -> Cohort:
     named = [task.text, *task.labels, task.group, task.id, task.split, task.example, task.time, task.cutoff]
-    required = list(dict.fromkeys(filter(None, [*named, *task.subgroups])))
+    required = list(dict.fromkeys(filter(None, [*named, task.evidence, *task.subgroups])))
     table = read_table(path, required, [cells.SYNTHETIC_COLUMN], encoding=task.encoding, sheet=task.sheet)
     warnings: list[str] = []
     ids = _example_ids(table, task)
@@ -55,6 +56,9 @@ def table_cohort(name: str, task: NotesTable, path: Path) -> Cohort:
     notes = pd.DataFrame({"example": pd.factorize(ids)[0], "key": keys, "characters": texts.str.len()})
     if times is not None:
         notes = notes.loc[times[kept].sort_values(kind="stable").index]
+    notes, evidence = notes.sort_values("example", kind="stable"), None
+    if task.evidence:
+        evidence = evidence_in_examples(notes, read_spans(table, task.evidence, task.text, task.labels), task.labels)
 
     def read_texts(wanted: Collection[str]) -> Iterator[tuple[str, str]]:
         chosen = keys.isin(wanted) & ~keys.duplicated()
@@ -68,8 +72,9 @@ def table_cohort(name: str, task: NotesTable, path: Path) -> Cohort:
         examples=examples[first].reset_index(drop=True),
         labels=labels[first].reset_index(drop=True),
         subgroups=subgroups[first].reset_index(drop=True),
-        notes=notes.sort_values("example", kind="stable").reset_index(drop=True),
+        notes=notes.reset_index(drop=True),
         read_texts=read_texts,
+        evidence=evidence,
         flow=flow.steps,
         warnings=warnings,
     )

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from raysweep.data.cohort import Cohort, digest
+from raysweep.data.evidence import evidence_in_tokens
 from raysweep.data.token_cache import TokenCache
 from raysweep.data.vectors import VectorFile
 from raysweep.data.vocabulary import build_tokens
@@ -78,6 +79,11 @@ def store_tokens(store: Store, task: TaskEntry, cohort: Cohort, notes: Notes) ->
 
 def load_corpus(store: Store, tokens_id: str) -> Corpus:
     return Corpus(**store.arrays("tokens", tokens_id, "corpus"))
+
+
+def load_evidence(store: Store, task: TaskEntry) -> np.ndarray:
+    spans = store.table("annotations", task.annotations_id, "evidence")
+    return evidence_in_tokens(spans, store.table("tokens", task.tokens_id, "test", ["starts", "ends"]))
 
 
 def store_vectors(store: Store, tasks: list[TaskEntry], file: VectorFile) -> None:

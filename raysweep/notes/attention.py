@@ -20,9 +20,6 @@ class Attention(nn.Module, ABC):
     def scores(self, states: States, batch: Batch) -> Tensor:
         """(documents, tokens). Values at padding are ignored."""
 
-    def forward(self, states: States, batch: Batch) -> Tensor:
-        return self.scores(states, batch).masked_fill(~batch.mask, -torch.inf).softmax(dim=1)
-
 
 class Additive(Attention):
     """vᵀ tanh(W h + b)"""

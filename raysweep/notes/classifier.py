@@ -60,11 +60,15 @@ class Classifier(nn.Module):
         words, index = batch.ids.unique(return_inverse=True)
         return self.encoder(Embedded(self.embedding(words), index, batch.mask, scale))
 
-    def attend(self, states: States, batch: Batch) -> Tensor:
-        """(documents, tokens), zero at padding."""
+    def attention_scores(self, states: States, batch: Batch) -> Tensor:
+        """(documents, tokens), −∞ at padding."""
         if self.attention is None:
             raise ValueError("This classifier has no attention.")
-        return self.attention(states, batch)
+        return self.attention.scores(states, batch).masked_fill(~batch.mask, -torch.inf)
+
+    def attend(self, states: States, batch: Batch) -> Tensor:
+        """(documents, tokens), zero at padding."""
+        return self.attention_scores(states, batch).softmax(dim=1)
 
     def logits_under(self, attention: Tensor, states: States) -> Tensor:
         """(documents, labels). The head is linear, so it can go first and only `labels` numbers a token are pooled."""

@@ -29,9 +29,7 @@ def predict(model: Classifier, corpus: Corpus, rows: np.ndarray, token_cap: int)
     logits = np.empty((len(rows), model.architecture.labels))
     for group in under_cap(corpus.lengths[rows], token_cap):
         logits[group] = model(corpus.batch(rows[group], model.device)).cpu().numpy()
-    if not np.isfinite(logits).all():
-        raise Diverged("the model's outputs were not finite numbers; try a lower learning_rate")
-    return expit(logits)
+    return expit(np.where(np.isfinite(logits), logits, np.nan))
 
 
 class ClassifierFit(Fit):
@@ -62,7 +60,12 @@ class ClassifierFit(Fit):
         return self.token_cap.run(partial(predict, self.model, self.corpus, rows))
 
     def scores(self, rows: np.ndarray) -> dict[str, float]:
-        return predictive_scores(self.corpus.labels[rows], self.predictions(rows))
+        return self.predictive_scores(rows, self.predictions(rows))
+
+    def predictive_scores(self, rows: np.ndarray, predictions: np.ndarray) -> dict[str, float]:
+        if not np.isfinite(predictions).all():
+            raise Diverged("the model's outputs were not finite numbers; try a lower learning_rate")
+        return predictive_scores(self.corpus.labels[rows], predictions)
 
     def mean_loss(self, rows: np.ndarray) -> Tensor:
         logits = self.model(self.corpus.batch(rows, self.model.device))

@@ -1,5 +1,6 @@
 """Models in words."""
 
+from raysweep.report.exhibits import task_name
 from raysweep.store.manifest import REGRESSION
 
 _ENCODERS = {REGRESSION: "LR + BoW", "bilstm": "BiLSTM", "cnn": "CNN", "projection": "Projection"}
@@ -16,3 +17,6 @@ def attention_name(attention: str) -> str:
 
 def model_name(encoder: str, attention: str) -> str:
     return encoder_name(encoder) if encoder == REGRESSION else f"{encoder_name(encoder)}, {attention_name(attention)}"
+
+
+MODEL_COLUMNS = {"Task": task_name, "Model": lambda row: model_name(row.encoder, row.attention)}

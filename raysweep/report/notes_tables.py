@@ -7,13 +7,11 @@ import numpy as np
 import pandas as pd
 
 from raysweep.report.exhibits import Table, number, spread, table, task_name
-from raysweep.report.names import model_name
+from raysweep.report.names import MODEL_COLUMNS, model_name
 from raysweep.report.results import MODEL, Results
 from raysweep.scores import predictive_scores
 
 SIGNIFICANCE = 0.05
-
-_WHO = {"Task": task_name, "Model": lambda row: model_name(row.encoder, row.attention)}
 
 
 def notes_tables(results: Results) -> Iterator[Table]:
@@ -56,7 +54,7 @@ def _gradient_table(documents: pd.DataFrame) -> Table:
         "the gradient partly a copy of it, so read τ beside what shuffled attention scores. “Through attention” lets "
         "the gradient flow through attention too. τ is undefined where either ranking is constant.",
         frame.reset_index(),
-        _WHO
+        MODEL_COLUMNS
         | {
             "Predicted": lambda row: row.predicted,
             "Documents": lambda row: f"{row.documents:,}",
@@ -113,6 +111,7 @@ def _counterfactual_table(documents: pd.DataFrame) -> Table:
         "permutation_delta": "Δŷ, shuffled",
         "adversary_jsd": "Adversary's JSD",
         "adversary_bound": "Its bound",
+        "capped_jsd": "Capped JSD",
         "search_jsd": "Search's JSD",
         "logodds_jsd": "Log odds' JSD",
         "logodds_delta": "Δŷ, log odds",
@@ -124,9 +123,10 @@ def _counterfactual_table(documents: pd.DataFrame) -> Table:
         "Counterfactual attention",
         "Means over test documents and seeds of what figures 1, 2 and 4 draw. Δŷ is the absolute change in predicted "
         "probability. JSD is the Jensen-Shannon divergence from the model's attention, in nats and at most 0.69. "
-        "No attention that keeps the output within ε has a JSD above the bound.",
+        "No attention that keeps the output within ε has a JSD above the bound. The capped adversary may be no more "
+        "peaked than the model's own attention.",
         frame.reset_index(),
-        _WHO
+        MODEL_COLUMNS
         | {"Predicted": lambda row: row.predicted}
         | {headings[column]: lambda row, column=column: number(getattr(row, column), 3) for column in measured},
     )

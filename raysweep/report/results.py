@@ -9,10 +9,10 @@ import pyarrow as pa
 from raysweep.store.manifest import Manifest
 from raysweep.store.notices import task_warnings
 from raysweep.store.parts import Store
-from raysweep.store.schemas import CONTROLS, INSTANCES, TRIALS
+from raysweep.store.schemas import CHALLENGES, CONTROLS, INSTANCES, TRIALS, VERDICTS
 from raysweep.store.searches import chosen, read_candidates
 from raysweep.store.shards import missing_shards
-from raysweep.store.tables import instances, status, temporal_row, trial_row
+from raysweep.store.tables import challenge_row, instances, status, temporal_row, trial_row
 
 MODEL = ["task", "encoder", "attention", "config_id"]
 """What rows must share to be averaged."""
@@ -29,6 +29,8 @@ class Results:
     """With `predicted`: the predicted class, or `Overall` where there are several labels."""
     temporal: pd.DataFrame
     """The controls too."""
+    challenges: pd.DataFrame
+    verdicts: pd.DataFrame
 
     def warnings(self) -> list[str]:
         found = [f"{name} was skipped. {reason}" for name, reason in self.manifest.skipped.items()]
@@ -63,8 +65,17 @@ def load_results(store: Store, manifest: Manifest) -> Results:
     documents = pa.concat_tables([INSTANCES.empty_table(), *tables]).to_pandas()
     documents["predicted"] = pd.Series(map(_predicted_class, documents["predictions"]), dtype="str")
     folds = [temporal_row(store, manifest.series[trial.task], trial) for trial in manifest.autoencoders]
-    trials, temporal = pa.Table.from_pylist(rows, TRIALS), pa.Table.from_pylist(folds, CONTROLS)
-    return Results(store, manifest, trials.to_pandas(), documents, temporal.to_pandas())
+    challenges = [challenge_row(store, manifest.tasks[trial.task], trial) for trial in manifest.challenges]
+    verdicts = [store.table("verdict", verdict_id, "rows") for verdict_id in manifest.verdicts.values()]
+    return Results(
+        store,
+        manifest,
+        trials=pa.Table.from_pylist(rows, TRIALS).to_pandas(),
+        instances=documents,
+        temporal=pa.Table.from_pylist(folds, CONTROLS).to_pandas(),
+        challenges=pa.Table.from_pylist(challenges, CHALLENGES).to_pandas(),
+        verdicts=pa.concat_tables([VERDICTS.empty_table(), *verdicts], promote_options="default").to_pandas(),
+    )
 
 
 def _predicted_class(probabilities: np.ndarray) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from raysweep.audit.analyses import ANALYSES
+from raysweep.audit.analyses import ANALYSES, SAMPLE_KEYS
 from raysweep.space.schema import Audit, EncoderChoice, Notes, Space
 from raysweep.store.ids import chained_id
 from raysweep.store.manifest import REGRESSION, AnalysisEntry, ClassifierEntry, TaskEntry
@@ -60,7 +60,7 @@ def classifier(
         attention=attention,
         seed=seed,
         settings=chosen,
-        analyses={name: _analysis(name, trial_id, task, audit) for name in _applicable(attention, audit)},
+        analyses={name: _analysis(name, trial_id, task, audit) for name in _applicable(task, attention, audit)},
     )
 
 
@@ -78,17 +78,24 @@ def _regression_settings(notes: Notes) -> dict[str, Any]:
     return {"penalty": notes.regression.penalty, "c": sorted(notes.regression.c)}
 
 
-def _applicable(attention: str, audit: Audit) -> list[str]:
+def _applicable(task: TaskEntry, attention: str, audit: Audit) -> list[str]:
     if attention == "none":
         return []
     names = ["attention", *audit.analyses, *(["search"] if audit.adversary == "search" else [])]
-    return [name for name in names if not name == attention == "logodds"]
+    return [
+        name
+        for name in names
+        if not name == attention == "logodds"
+        and not (ANALYSES[name].needs_ranking and attention == "uniform")
+        and not (ANALYSES[name].needs_evidence and not task.has_evidence)
+    ]
 
 
 def _analysis(name: str, trial_id: str, task: TaskEntry, audit: Audit) -> AnalysisEntry:
     analysis = ANALYSES[name]
-    chosen = audit.model_dump(include=set(analysis.settings))
+    chosen = audit.model_dump(include={*analysis.settings, *SAMPLE_KEYS * analysis.sampled})
     identity = chosen | ({"regression": task.regression_id} if analysis.needs_regression else {})
+    identity |= {"annotations": task.annotations_id} if analysis.needs_evidence else {}
     return AnalysisEntry(
         analysis_id=chained_id(name, analysis.revision, trial_id, identity),
         settings=chosen,

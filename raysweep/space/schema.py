@@ -19,6 +19,7 @@ from raysweep.space.base import Section, Seed, Several, Some, one_of
 from raysweep.space.ranges import HalvingSearch, Search
 from raysweep.space.tasks import Task
 from raysweep.temporal.cells import CELLS
+from raysweep.verdict.terms import MARGINS
 
 AttentionName = Annotated[str, one_of(ATTENTION)]
 
@@ -111,7 +112,29 @@ class Audit(Section):
     permutations: PositiveInt = 100
     adversary: Literal["exact", "search"] = "exact"
     search_steps: PositiveInt = 500
+    sample: Annotated[int, Field(ge=2)] = 200
+    sample_labels: PositiveInt = 3
+    integration_steps: Annotated[int, Field(ge=1, le=1000)] = 16
+    slow_leave_one_out: bool = False
     seed: Seed = 0
+
+
+class Challenge(Section):
+    models: Literal["best", "all", "none"] = "best"
+    encoders: Some[Annotated[str, one_of(ENCODERS)]] | None = None
+    lambda_adversary: Several[NonNegativeFloat] = [0, 2e-4, 5e-4, 1e-3, 2e-3, 5e-3]
+
+
+Margin = Annotated[float, Field(ge=0, le=1)]
+
+
+class Margins(Section):
+    helps: Margin = MARGINS["helps"]
+    matters: Margin = MARGINS["matters"]
+    stable: Margin = MARGINS["stable"]
+    faithful: Margin = MARGINS["faithful"]
+    unique: Margin = MARGINS["unique"]
+    plausible: Margin = MARGINS["plausible"]
 
 
 class Temporal(Section):
@@ -152,6 +175,15 @@ class Space(Section):
     tasks: Annotated[dict[str, Task], Field(min_length=1)]
     notes: Notes = Notes()
     audit: Audit = Audit()
+    challenge: Challenge = Challenge()
+    margins: Margins = Margins()
     temporal: Temporal = Temporal()
     resources: Resources = Resources()
     hospital: Hospital | None = None
+
+    @model_validator(mode="after")
+    def _challenged_encoders_are_trained(self) -> "Space":
+        trained = {encoder.name for encoder in self.notes.encoders}
+        if self.challenge.models != "none" and self.challenge.encoders and trained.isdisjoint(self.challenge.encoders):
+            raise ValueError("challenge.encoders names none of notes.encoders")
+        return self

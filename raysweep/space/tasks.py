@@ -34,6 +34,7 @@ class NotesTable(TableFile):
     split: str | None = None
     split_seed: Seed = 0
     subgroups: Several[str] = []
+    evidence: str | None = None
     example: str | None = None
     time: str | None = None
     cutoff: str | None = None

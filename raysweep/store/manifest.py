@@ -1,6 +1,7 @@
 """A sweep's manifest: what was asked for, and the ids under which its results lie."""
 
 import secrets
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any
@@ -37,6 +38,7 @@ class TaskEntry(BaseModel):
     cohort_id: str
     tokens_id: str
     annotations_id: str
+    has_evidence: bool = False
     vectors_id: str | None = None
     regression_id: str
     test_documents: int
@@ -77,6 +79,41 @@ class ClassifierEntry(BaseModel):
         return f"{self.task}: {self.encoder}, {self.attention} attention, seed {self.seed}"
 
 
+def by_config(trials: Iterable[ClassifierEntry]) -> list[list[ClassifierEntry]]:
+    """The trials of each configuration, by rising seed."""
+    configs: dict[str, list[ClassifierEntry]] = {}
+    for trial in trials:
+        configs.setdefault(trial.config_id, []).append(trial)
+    return [sorted(seeds, key=lambda trial: trial.seed) for seeds in configs.values()]
+
+
+class ChallengeEntry(BaseModel):
+    """A model that is trained to test another's attention."""
+
+    trial_id: str
+    target: ClassifierEntry
+    test: str
+    """`adversary` or `diagnostic`."""
+    strength: float | None = None
+    """The adversary's λ."""
+    weights: str | None = None
+    """What a diagnostic MLP pools by: `uniform`, `learned`, `model` or `adversary`."""
+    guide_id: str | None = None
+    """The trial whose attention it is given, or is to avoid."""
+
+    @property
+    def task(self) -> str:
+        return self.target.task
+
+    @property
+    def kind(self) -> str:
+        return f"diagnostic MLP, {self.weights} weights" if self.weights else f"adversary, λ = {self.strength:g}"
+
+    @property
+    def title(self) -> str:
+        return f"{self.task}: {self.target.encoder}, {self.target.attention} attention, {self.kind}"
+
+
 class SeriesEntry(BaseModel):
     name: str
     source: str
@@ -114,7 +151,7 @@ class AutoencoderEntry(BaseModel):
         return f"{self.task}: {model}, fold {self.fold}"
 
 
-Entry = ClassifierEntry | AutoencoderEntry
+Entry = ClassifierEntry | ChallengeEntry | AutoencoderEntry
 
 
 class SearchEntry(BaseModel):
@@ -176,10 +213,13 @@ class Manifest(BaseModel):
     series: dict[str, SeriesEntry] = {}
     autoencoders: list[AutoencoderEntry] = []
     searches: list[SearchEntry] = []
+    challenges: list[ChallengeEntry] = []
+    verdicts: dict[str, str] = {}
+    """Each judged configuration's verdict id."""
 
     @property
     def trials(self) -> list[Entry]:
-        return [*self.classifiers, *self.autoencoders]
+        return [*self.classifiers, *self.challenges, *self.autoencoders]
 
     @property
     def all_tasks(self) -> list[TaskEntry | SeriesEntry]:

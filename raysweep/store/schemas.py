@@ -42,6 +42,14 @@ INSTANCES = pa.schema(
         pa.field("search_predictions", _NUMBERS),
         *_fields(_NUMBER, "logodds_jsd logodds_delta"),
         pa.field("logodds_predictions", _NUMBERS),
+        *_fields(_NUMBER, "capped_jsd capped_bound capped_delta"),
+        pa.field("unique", pa.list_(pa.bool_())),
+        *_fields(_NUMBERS, "permutation_by_label evidence_precision sample_weight integrated_tau loo_tau"),
+        *(
+            pa.field(f"{ranking}_{measure}", _NUMBERS)
+            for ranking in ("attention", "gradient", "integrated", "loo", "random")
+            for measure in ("erasure", "comprehensiveness", "sufficiency")
+        ),
     ]
 )
 
@@ -84,6 +92,34 @@ SEARCHES = pa.schema(
     ]
 )
 
+CHALLENGES = pa.schema(
+    [
+        *_CLASSIFIER,
+        *_fields(_TEXT, "target_id test weights status error"),
+        *_fields(_NUMBER, "lambda roc_auc pr_auc delta jsd validation_delta validation_jsd seconds"),
+        *_fields(_TEXT, "device node"),
+    ]
+)
+
+VERDICTS = pa.schema(
+    [
+        *_fields(_TEXT, "task encoder attention label question answer"),
+        *_fields(_NUMBER, "estimate low high margin"),
+        *_fields(_TEXT, "predicted reason"),
+        pa.field("seeds", _COUNT),
+        pa.field("config_id", _TEXT),
+        pa.field("synthetic", pa.bool_()),
+    ]
+)
+
 EMBEDDING_KEYS = ("patient_id", "hour", "time", "synthetic")
 
-TABLES = {"trials": TRIALS, "instances": INSTANCES, "temporal": TEMPORAL, "controls": CONTROLS, "searches": SEARCHES}
+TABLES = {
+    "trials": TRIALS,
+    "instances": INSTANCES,
+    "temporal": TEMPORAL,
+    "controls": CONTROLS,
+    "searches": SEARCHES,
+    "challenges": CHALLENGES,
+    "verdicts": VERDICTS,
+}

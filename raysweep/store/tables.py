@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from raysweep.store.manifest import (
     AutoencoderEntry,
+    ChallengeEntry,
     ClassifierEntry,
     Entry,
     Manifest,
@@ -16,7 +17,7 @@ from raysweep.store.manifest import (
     TaskEntry,
 )
 from raysweep.store.parts import Store, parquet_bytes, read_parquet
-from raysweep.store.schemas import CONTROLS, INSTANCES, TABLES, TRIALS
+from raysweep.store.schemas import CHALLENGES, CONTROLS, INSTANCES, TABLES, TRIALS
 from raysweep.store.searches import Candidate, search_rows
 from raysweep.store.shards import read_analysis
 
@@ -77,6 +78,12 @@ def temporal_row(store: Store, series: SeriesEntry, trial: AutoencoderEntry) -> 
     return {name: row.get(name) for name in CONTROLS.names}
 
 
+def challenge_row(store: Store, task: TaskEntry, trial: ChallengeEntry) -> dict[str, Any]:
+    own = trial.model_dump() | {"target_id": trial.target.trial_id, "lambda": trial.strength}
+    row = status(store, trial.trial_id) | _identity(task, trial.target) | own
+    return {name: row.get(name) for name in CHALLENGES.names}
+
+
 def publish(store: Store, manifest: Manifest, trial: Entry) -> None:
     """Bring a trial's rows in the tables up to date with its parts."""
     done = store.has("trial", trial.trial_id)
@@ -85,6 +92,9 @@ def publish(store: Store, manifest: Manifest, trial: Entry) -> None:
         if done:
             store.files.write(_path("instances", trial.trial_id), parquet_bytes(instances(store, task, trial)))
         publish_rows(store, "trials", trial.trial_id, [trial_row(store, task, trial)])
+        return
+    if isinstance(trial, ChallengeEntry):
+        publish_rows(store, "challenges", trial.trial_id, [challenge_row(store, manifest.tasks[trial.task], trial)])
         return
     if done and not trial.is_control:
         embeddings = store.table("trial", trial.trial_id, "embeddings")

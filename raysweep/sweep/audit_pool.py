@@ -73,15 +73,15 @@ class AuditPool:
     def submit(self, shard: Shard) -> None:
         self._queue.append(shard)
 
-    def poll(self, timeout: float = 0) -> None:
-        """Collect what has finished, and hand out what is waiting."""
+    def poll(self, timeout: float = 0, *, make_room: bool = False) -> None:
+        """Collect what has finished, and hand out what is waiting. To `make_room`, idle actors leave at once."""
         while self._calls and (finished := ray.wait(list(self._calls), timeout=timeout)[0]):
             self._collect(finished[0])
             timeout = 0
         while self._queue and self._idle:
             (actor, _), shard = self._idle.pop(), self._queue.popleft()
             self._calls[actor.audit.remote(shard)] = actor, shard
-        while self._idle and time.monotonic() - self._idle[0][1] > _IDLE_SECONDS:
+        while self._idle and (make_room or time.monotonic() - self._idle[0][1] > _IDLE_SECONDS):
             ray.kill(self._idle.pop(0)[0])
         starting = [call for call, (_, shard) in self._calls.items() if shard is None]
         for call in starting[len(self._queue) :]:

@@ -1,7 +1,7 @@
 """Training and auditing a classifier, from stored inputs to stored parts."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict
 from typing import Any
 
@@ -10,6 +10,8 @@ import pyarrow as pa
 import torch
 
 from raysweep.audit.analyses import ANALYSES, audit_documents
+from raysweep.audit.encoded import Extras
+from raysweep.audit.sampling import commonest_labels, sample_weights
 from raysweep.fitting import seeded
 from raysweep.notes.classifier import Architecture, Classifier
 from raysweep.notes.corpus import Corpus
@@ -76,18 +78,32 @@ def audit_shard(
 ) -> None:
     """Run the analyses named in `parts` on the test documents in `span`."""
     task = place.tasks[trial.task]
-    needs_regression = any(ANALYSES[name].needs_regression for name in parts)
     results = audit_documents(
         model,
         place.fetch(task.tokens_id),
         np.array(span),
         {name: trial.analyses[name].settings for name in parts},
         token_cap=place.token_cap,
-        word_scores=_word_scores(place, task) if needs_regression else None,
+        extras=_extras(trial, parts, place),
     )
     for name, rows in results.items():
         record = {"trial_id": trial.trial_id, **trial.analyses[name].settings, **whereabouts(model.device)}
         put_shard(place.store, name, parts[name], rows, record)
+
+
+def _extras(trial: ClassifierEntry, analyses: Iterable[str], place: Workplace) -> Extras:
+    task, found = place.tasks[trial.task], {}
+    for name in analyses:
+        if ANALYSES[name].needs_regression:
+            found["word_scores"] = _word_scores(place, task)
+        if ANALYSES[name].needs_evidence:
+            found["evidence"] = place.fetch(task.annotations_id)
+        if ANALYSES[name].sampled:
+            corpus, settings = place.fetch(task.tokens_id), trial.analyses[name].settings
+            labels = commonest_labels(corpus.labels[corpus.rows("train")], settings["sample_labels"])
+            predictions = np.array(place.store.table("trial", trial.trial_id, "predictions")["predictions"].to_pylist())
+            found["sample"] = sample_weights(predictions, labels, settings["sample"], settings["seed"])
+    return Extras(**found)
 
 
 def _word_scores(place: Workplace, task: TaskEntry) -> np.ndarray:

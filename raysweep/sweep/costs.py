@@ -1,15 +1,16 @@
 """Rough costs of trials, for `--dry-run` and for starting the longest first."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from raysweep.data.cohort import Cohort
 from raysweep.notes.corpus import SPLITS
 from raysweep.space.schema import Space
-from raysweep.store.manifest import AutoencoderEntry, ClassifierEntry, SeriesEntry
+from raysweep.store.manifest import AutoencoderEntry, ChallengeEntry, ClassifierEntry, SeriesEntry, TaskEntry
 
 _CHARACTERS_PER_TOKEN = 5.0
 # Seconds a token on one thread of a 2 GHz Xeon: (a training pass, one label's gradient pass).
 _SECONDS_PER_TOKEN = {"bilstm": (55e-6, 15e-6), "cnn": (20e-6, 5e-6), "projection": (3e-6, 3e-6)}
+_ERASURE_PASSES = 25  # five rankings at five percentages, deleted and kept
 _SECONDS_PER_SEARCH_STEP = 0.2e-6
 _SECONDS_PER_REGRESSION_TOKEN = 0.1e-6
 _SECONDS_PER_HOUR, _SECONDS_PER_BATCH = 10e-6, 0.012  # an autoencoder's training pass
@@ -33,7 +34,8 @@ def token_counts(cohort: Cohort, max_tokens: int) -> dict[str, float]:
     return {split: tokens[cohort.rows(split)].sum() for split in SPLITS}
 
 
-def classifier_cost(trial: ClassifierEntry, tokens: dict[str, float], labels: int, space: Space) -> Cost:
+def classifier_cost(trial: ClassifierEntry, tokens: dict[str, float], task: TaskEntry, space: Space) -> Cost:
+    labels, audit = len(task.labels), space.audit
     words = 4 * tokens["train"] ** 0.5  # Heaps' law, roughly as in paper A's table 3
     if trial.is_regression:
         seconds = _SECONDS_PER_REGRESSION_TOKEN * tokens["train"] * labels * len(trial.settings["c"])
@@ -43,7 +45,12 @@ def classifier_cost(trial: ClassifierEntry, tokens: dict[str, float], labels: in
     if "gradient" in trial.analyses:
         per_test_token += 3 * labels * gradient
     if "search" in trial.analyses:
-        per_test_token += space.audit.search_steps * _SECONDS_PER_SEARCH_STEP
+        per_test_token += audit.search_steps * _SECONDS_PER_SEARCH_STEP
+    if "erasure" in trial.analyses:
+        sampled = min(1, audit.sample / task.test_documents) * min(labels, audit.sample_labels)
+        per_test_token += sampled * (2 * (audit.integration_steps + 1) * gradient + _ERASURE_PASSES * train / 3)
+        if audit.slow_leave_one_out and trial.encoder == "bilstm":
+            per_test_token += min(1, sampled) * tokens["test"] / task.test_documents * train / 3
     weights = 4 * (words * space.notes.embedding_size + 500_000)
     return Cost(
         trial.settings["epochs"] * train * (tokens["train"] + tokens["validation"] / 3),
@@ -51,6 +58,13 @@ def classifier_cost(trial: ClassifierEntry, tokens: dict[str, float], labels: in
         _BYTES_PER_PROCESS + 8 * weights + _BYTES_PER_BATCH_TOKEN * space.resources.token_cap,
         weights + tokens["test"] * (4 * bool(trial.analyses) + 5 * ("search" in trial.analyses)),
     )
+
+
+def challenge_cost(trial: ChallengeEntry, tokens: dict[str, float], task: TaskEntry, space: Space) -> Cost:
+    if trial.test == "adversary":
+        return classifier_cost(trial.target, tokens, task, space)
+    like = classifier_cost(trial.target.model_copy(update={"encoder": "projection"}), tokens, task, space)
+    return replace(like, disk=0)
 
 
 def autoencoder_cost(trial: AutoencoderEntry, series: SeriesEntry) -> Cost:

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from raysweep.errors import counted
+from raysweep.space.challenges import can_be_challenged, diagnostic_under, first_challenges
 from raysweep.space.classifiers import classifier
-from raysweep.store.manifest import ClassifierEntry, Entry, SearchEntry
+from raysweep.store.manifest import ClassifierEntry, Entry, SearchEntry, by_config
 from raysweep.store.parts import Store
 from raysweep.store.searches import read_candidates
 from raysweep.store.shards import missing_shards
@@ -36,6 +37,8 @@ def show_dry_run(plan: Plan, store: Store | None) -> None:
     ]
     for search in plan.manifest.searches:
         lines += _search_lines(plan, store, search)
+    for task in plan.manifest.tasks:
+        lines += _challenge_lines(plan, task)
     rows = [[line.trial_id, line.title, line.state, f"{line.seconds / 60:.1f}"] for line in lines]
     show_table("Trials", ["Id", "Trial", "State", "CPU minutes"], rows)
     left = [line for line in lines if line.state != "done"]
@@ -68,3 +71,28 @@ def _search_lines(plan: Plan, store: Store | None, search: SearchEntry) -> Itera
         for seed in plan.space.notes.seeds:
             winner = classifier(task, default.encoder, default.attention, seed, default.settings, plan.space.audit)
             yield _Line(_DERIVED, f"{winner.title}, as its search chooses", "to train", plan.cost(winner))
+
+
+def _challenge_lines(plan: Plan, task: str) -> Iterator[_Line]:
+    """Those that wait on a result. Until the best model is known, the costliest stands in for it."""
+    challenge, manifest = plan.space.challenge, plan.manifest
+    known = [trial for trial in manifest.classifiers if trial.task == task]
+    searched = {(trial.encoder, trial.attention) for trial in known}
+    known += [
+        default
+        for search in manifest.searches
+        if isinstance(default := search.default, ClassifierEntry)
+        and default.task == task
+        and (default.encoder, default.attention) not in searched
+    ]
+    targets = [seeds[0] for seeds in by_config(trial for trial in known if can_be_challenged(trial, challenge))]
+    if challenge.models == "best":
+        chosen = [trial.target for trial in manifest.challenges if trial.task == task]
+        targets = chosen[:1] or sorted(targets, key=lambda trial: plan.cost(trial).training_seconds)[-1:]
+    planned = {(trial.target.trial_id, trial.kind) for trial in manifest.challenges}
+    for target in targets:
+        trials = list(first_challenges(target, challenge))
+        trials += [diagnostic_under(trial) for trial in trials[:1] if trial.test == "adversary"]
+        for trial in (trial for trial in trials if (target.trial_id, trial.kind) not in planned):
+            title = f"{task}: the best model, {trial.kind}" if challenge.models == "best" else trial.title
+            yield _Line(_DERIVED, title, "to train", plan.cost(trial))

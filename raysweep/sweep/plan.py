@@ -19,8 +19,16 @@ from raysweep.space.schema import Space
 from raysweep.space.searches import autoencoder_searches, classifier_searches
 from raysweep.space.tasks import HourlyKeys, Task
 from raysweep.space.yaml_file import built_in
-from raysweep.store.manifest import AutoencoderEntry, ClassifierEntry, Entry, Manifest, SeriesEntry, TaskEntry
-from raysweep.sweep.costs import Cost, autoencoder_cost, classifier_cost, token_counts
+from raysweep.store.manifest import (
+    AutoencoderEntry,
+    ChallengeEntry,
+    ClassifierEntry,
+    Entry,
+    Manifest,
+    SeriesEntry,
+    TaskEntry,
+)
+from raysweep.sweep.costs import Cost, autoencoder_cost, challenge_cost, classifier_cost, token_counts
 
 _LEAST_PATIENTS = 4  # so that each fold has some to train on, to validate on and to hold out
 
@@ -35,14 +43,19 @@ class Plan:
     tokens: dict[str, dict[str, float]] = field(default_factory=dict)
     """For each text task, about how many tokens each split has."""
 
-    def add(self, trial: ClassifierEntry) -> None:
-        if trial not in self.manifest.classifiers:
+    def add(self, trial: ClassifierEntry | ChallengeEntry) -> None:
+        if any(known.trial_id == trial.trial_id for known in self.manifest.trials):
+            return
+        if isinstance(trial, ChallengeEntry):
+            self.manifest.challenges.append(trial)
+        else:
             self.manifest.classifiers.append(trial)
 
     def cost(self, trial: Entry) -> Cost:
         if isinstance(trial, AutoencoderEntry):
             return autoencoder_cost(trial, self.manifest.series[trial.task])
-        return classifier_cost(trial, self.tokens[trial.task], len(self.manifest.tasks[trial.task].labels), self.space)
+        inputs = self.tokens[trial.task], self.manifest.tasks[trial.task], self.space
+        return challenge_cost(trial, *inputs) if isinstance(trial, ChallengeEntry) else classifier_cost(trial, *inputs)
 
 
 def make_plan(space: Space, paths: Paths, scratch: Path) -> Plan:
@@ -80,6 +93,7 @@ def _add_text_task(plan: Plan, cohort: Cohort, task: Task) -> None:
         cohort_id=cohort.id,
         tokens_id=tokens,
         annotations_id=annotations_id(cohort),
+        has_evidence=cohort.evidence is not None,
         vectors_id=plan.vectors.id_for(tokens) if plan.vectors else None,
         regression_id=regression_id(tokens, notes),
         test_documents=len(cohort.rows("test")),

@@ -18,6 +18,7 @@ from raysweep.sweep.plan import Plan, make_plan
 from raysweep.sweep.progress import Progress
 from raysweep.sweep.session import ray_session
 from raysweep.sweep.summary import show_summary, show_tasks
+from raysweep.sweep.verdicts import give_verdicts
 
 
 def run_sweep(
@@ -64,4 +65,5 @@ def _carry_out(plan: Plan, files: ArrowFiles, address: str | None, scratch: Path
             from raysweep.sweep.stages import Stages
 
             Stages(plan, files, session, progress).run()
+    give_verdicts(store, manifest, plan.space)
     return progress

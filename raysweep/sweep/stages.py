@@ -10,7 +10,7 @@ import ray
 
 from raysweep.audit.analyses import ANALYSES
 from raysweep.data.series import load_stays
-from raysweep.data.text_parts import load_corpus, store_tokens, store_vectors
+from raysweep.data.text_parts import load_corpus, load_evidence, store_tokens, store_vectors
 from raysweep.data.token_cache import TokenCache
 from raysweep.errors import counted
 from raysweep.store.files import ArrowFiles
@@ -91,7 +91,7 @@ class Stages:
     def _next_stage(self) -> list[Entry]:
         manifest = self._plan.manifest
         known = {trial.trial_id for trial in manifest.trials}
-        add_derived_trials(self._plan, self._store)
+        add_derived_trials(self._plan, self._store, attempted=self._begun)
         if added := [trial.trial_id for trial in manifest.trials if trial.trial_id not in known]:
             manifest.save(self._store)
             self._progress.expect(sum(not self._store.has("trial", trial_id) for trial_id in added))
@@ -114,6 +114,8 @@ class Stages:
         shared: dict[str, Any] = {}
         for task in self._tasks.values():
             shared[task.tokens_id] = ray.put(load_corpus(self._store, task.tokens_id))
+            if task.has_evidence:
+                shared[task.annotations_id] = ray.put(load_evidence(self._store, task))
             if task.vectors_id:
                 shared[task.vectors_id] = ray.put(self._store.arrays("vectors", task.vectors_id, "vectors")["vectors"])
         for series in self._plan.manifest.series.values():
@@ -146,7 +148,7 @@ class Stages:
             self._run_tune(in_order(waiting), gpus, partial(self._trial_ended, gpus))
 
     def _run_tune(self, source: dict[str, Any], gpus: float, on_end: Callable[[Any, str | None], None]) -> None:
-        listener = Listener(on_epoch=self._progress.epoch_ended, on_end=on_end, on_tick=self._poll)
+        listener = Listener(on_epoch=self._progress.epoch_ended, on_end=on_end, on_tick=self._tick)
         needs = {"CPU": self._plan.space.resources.cpus_per_trial, "GPU": gpus}
         run_trials(source, self._place, needs, self._session.scratch, listener)
 
@@ -183,11 +185,13 @@ class Stages:
         if not self._open_shards[trial.trial_id]:
             publish(self._store, self._plan.manifest, trial)
 
-    def _poll(self, training: bool, timeout: float = 0) -> None:
+    def _tick(self, training: bool) -> None:
         for pool in self._pools.values():
-            pool.poll(timeout)
+            pool.poll(make_room=not training)
         self._progress.tick(training or any(pool.working for pool in self._pools.values()))
 
     def _finish_audits(self) -> None:
         while any(pool.busy for pool in self._pools.values()):
-            self._poll(training=False, timeout=0.1)
+            for pool in self._pools.values():
+                pool.poll(timeout=0.1)
+            self._progress.tick(any(pool.working for pool in self._pools.values()))

@@ -13,8 +13,9 @@ from ray.tune.experiment import Trial
 
 from raysweep.errors import StorageError
 from raysweep.fitting import Diverged
-from raysweep.store.manifest import AutoencoderEntry, CandidateEntry, ClassifierEntry, Entry
+from raysweep.store.manifest import AutoencoderEntry, CandidateEntry, ChallengeEntry, ClassifierEntry, Entry
 from raysweep.sweep.autoencoder_runs import autoencoder_fit, fit_pca, train_autoencoder
+from raysweep.sweep.challenge_runs import train_challenge
 from raysweep.sweep.classifier_runs import classifier_fit, train_classifier, train_regression
 from raysweep.sweep.epochs import checkpointed_epochs
 from raysweep.sweep.worker import Workplace, prepare_process
@@ -32,6 +33,8 @@ def _epochs(job: Job, place: Workplace, device: torch.device) -> Iterator[dict[s
             fit_pca(job, place)
         case AutoencoderEntry():
             yield from train_autoencoder(job, place, device)
+        case ChallengeEntry():
+            yield from train_challenge(job, place, device)
         case ClassifierEntry(is_regression=True):
             train_regression(job, place)
         case ClassifierEntry():

@@ -9,8 +9,9 @@ from scipy.special import expit, softmax
 from scipy.stats import kendalltau
 
 from raysweep.audit.analyses import audit_documents
+from raysweep.audit.encoded import Extras
 from raysweep.audit.gradients import Gradients, kendall
-from raysweep.audit.permutation import permutation_delta
+from raysweep.audit.permutation import permutation_changes
 from raysweep.notes.corpus import Batch
 from raysweep.notes.encoders import ENCODERS
 from raysweep.notes.encoders.base import Embedded
@@ -30,7 +31,7 @@ def audit(model, texts, names=REQUESTS, positions=None, token_cap=1000):
     positions = np.arange(len(texts)) if positions is None else np.array(positions)
     requests = {name: REQUESTS[name] for name in names}
     results = audit_documents(
-        model, held_out(texts), positions, requests, token_cap=token_cap, word_scores=word_scores()
+        model, held_out(texts), positions, requests, token_cap=token_cap, extras=Extras(word_scores=word_scores())
     )
     return [{key: value for row in rows for key, value in row.items()} for rows in zip(*results.values(), strict=True)]
 
@@ -100,7 +101,7 @@ def test_permutation_nears_the_median_over_all_orders():
         np.abs(expit(order @ logits) - expit(attention @ logits)).mean()
         for order in map(np.array, permutations(attention))
     ]
-    found = permutation_delta(attention, logits, 20_000, np.random.default_rng(0))
+    found = np.median(permutation_changes(attention, logits, 20_000, np.random.default_rng(0)).mean(axis=1))
     assert np.quantile(every, 0.48) <= found <= np.quantile(every, 0.52)
 
 

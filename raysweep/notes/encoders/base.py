@@ -43,6 +43,9 @@ class Embedded:
 
 
 class Encoder(nn.Module, ABC):
+    reach: int | None = None
+    """How many tokens to either side a state depends on; None if there is no limit."""
+
     def __init__(self, embedding_size: int, hidden_size: int) -> None:
         super().__init__()
 

@@ -11,6 +11,8 @@ WIDTHS = (1, 3, 5, 7)
 
 
 class CNN(Encoder):
+    reach = max(WIDTHS) // 2
+
     def __init__(self, embedding_size: int, hidden_size: int) -> None:
         super().__init__(embedding_size, hidden_size)
         self.filters = hidden_size // len(WIDTHS)

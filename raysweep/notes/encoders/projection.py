@@ -7,6 +7,8 @@ from raysweep.notes.encoders.base import Embedded, Encoder, States, look_up
 
 
 class Projection(Encoder):
+    reach: int | None = 0
+
     def __init__(self, embedding_size: int, hidden_size: int) -> None:
         super().__init__(embedding_size, hidden_size)
         self.linear = nn.Linear(embedding_size, hidden_size)

@@ -1,0 +1,151 @@
+"""The tests that came after paper A: erasure, and Wiegreffe and Pinter's."""
+
+import textwrap
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from raysweep.report.exhibits import BLUE, GREY, ORANGE, Picture, Table, number, table
+from raysweep.report.names import MODEL_COLUMNS, model_name
+from raysweep.report.results import MODEL, Results
+
+_RANKINGS = {
+    "attention": "Attention",
+    "gradient": "Gradient × input",
+    "integrated": "Integrated gradients",
+    "loo": "Leave-one-out",
+    "random": "Random",
+}
+_MEASURES = {"erasure": "Change on deleting", "comprehensiveness": "Comprehensiveness", "sufficiency": "Sufficiency"}
+_WEIGHTS = {"uniform": "Uniform", "learned": "Its own", "model": "The model's", "adversary": "The adversary's"}
+_WHO = [*MODEL, "synthetic"]
+
+
+def later_tests(results: Results) -> Iterator[Table | Picture]:
+    if len(sampled := results.instances[results.instances["sample_weight"].notna()]):
+        yield _erasure_table(sampled, results.manifest.space["audit"]["sample"])
+    floors = _seed_floors(results)
+    if len(floors):
+        yield _seed_table(floors)
+    done = results.challenges[results.challenges["status"] == "done"]
+    if len(adversaries := done[done["test"] == "adversary"]):
+        yield _adversary_table(adversaries)
+        yield Picture(
+            name="trained_adversary_curves",
+            title="Trained adversaries: how far attention can move, and at what cost",
+            caption="Each point is a fresh model trained to give the same outputs with other attention, under one λ. "
+            "A curve that stays low to the right of the line between seeds has found other attention for free.",
+            synthetic=adversaries["synthetic"].any(),
+            draw=partial(_curves, adversaries, dict(zip(floors["config_id"], floors["seed_jsd"], strict=True))),
+        )
+    if len(diagnostics := done[done["test"] == "diagnostic"]):
+        yield _diagnostic_table(diagnostics)
+
+
+def _erasure_table(sampled: pd.DataFrame, size: int) -> Table:
+    rows = []
+    for keys, own in sampled.groupby(_WHO, sort=False):
+        weights = np.stack(own["sample_weight"])
+        for ranking in _RANKINGS:
+            columns = [f"{ranking}_{measure}" for measure in _MEASURES]
+            means = {column.partition("_")[2]: _weighted_mean(np.stack(own[column]), weights) for column in columns}
+            if ranking in ("integrated", "loo"):
+                means["tau"] = _weighted_mean(np.stack(own[f"{ranking}_tau"]), weights)
+            rows.append(dict(zip(_WHO, keys, strict=True)) | {"ranking": ranking, "tau": np.nan} | means)
+    return table(
+        "erasure",
+        "Erasure",
+        "The top 1, 5, 10, 20 and 50% of tokens are deleted, or kept alone. The change is absolute. Comprehensiveness "
+        "and sufficiency are the fall in the predicted class's probability on deleting and on keeping them: a good "
+        "ranking has the first high and the second low. Compare each only with the same model's random ranking. "
+        f"These are means over seeds, sampled labels and up to {size:,} documents a label, weighted to the test set.",
+        pd.DataFrame(rows).dropna(subset="erasure"),
+        MODEL_COLUMNS
+        | {"Ranking": lambda row: _RANKINGS[row.ranking]}
+        | {heading: partial(_three_digits, measure) for measure, heading in _MEASURES.items()}
+        | {"τ with attention": lambda row: number(row.tau)},
+    )
+
+
+def _weighted_mean(values: np.ndarray, weights: np.ndarray) -> float:
+    known = ~np.isnan(values)
+    return np.average(values[known], weights=weights[known]) if known.any() else np.nan
+
+
+def _three_digits(column: str, row: Any) -> str:
+    return number(getattr(row, column), 3)
+
+
+def _seed_floors(results: Results) -> pd.DataFrame:
+    models = results.verdicts[[*_WHO, "seeds"]].drop_duplicates()
+    records = [results.store.record("verdict", results.manifest.verdicts[config]) for config in models["config_id"]]
+    figures = {name: [record.get(name) for record in records] for name in ("seed_jsd", "seed_jsd_shuffled")}
+    return models.assign(**figures).dropna(subset="seed_jsd")
+
+
+def _seed_table(floors: pd.DataFrame) -> Table:
+    return table(
+        "seed_variance",
+        "Attention between seeds",
+        "The mean JSD between the attention of two models that differ only by seed. An adversary's divergence means "
+        "something only above this floor.",
+        floors,
+        MODEL_COLUMNS
+        | {
+            "Seeds": lambda row: row.seeds,
+            "JSD": partial(_three_digits, "seed_jsd"),
+            "With one shuffled": partial(_three_digits, "seed_jsd_shuffled"),
+        },
+    )
+
+
+def _adversary_table(adversaries: pd.DataFrame) -> Table:
+    frame = adversaries[[*_WHO, "seed", "lambda", "jsd", "delta", "roc_auc"]]
+    return table(
+        "trained_adversary",
+        "Trained adversaries",
+        "Means over test documents, against one seed of the audited model. λ rewards attention that differs.",
+        frame,
+        MODEL_COLUMNS
+        | {
+            "λ": lambda row: f"{frame['lambda'][row.Index]:g}",
+            "JSD": partial(_three_digits, "jsd"),
+            "Δŷ": partial(_three_digits, "delta"),
+            "ROC AUC": partial(_three_digits, "roc_auc"),
+        },
+    )
+
+
+def _diagnostic_table(diagnostics: pd.DataFrame) -> Table:
+    scores = diagnostics.pivot(index="config_id", columns="weights", values="roc_auc").reindex(columns=list(_WEIGHTS))
+    return table(
+        "diagnostic_mlp",
+        "The diagnostic MLP",
+        "Test ROC AUC, under one seed, of a model that sees each word alone and pools by the given weights. If the "
+        "audited model's weights beat uniform ones, they mark words that are useful in themselves.",
+        diagnostics[_WHO].drop_duplicates().join(scores, on="config_id"),
+        MODEL_COLUMNS | {heading: partial(_three_digits, weights) for weights, heading in _WEIGHTS.items()},
+    )
+
+
+def _curves(adversaries: pd.DataFrame, floors: dict[str, float]) -> Figure:
+    models = list(adversaries.groupby(MODEL, sort=False))
+    across = min(len(models), 3)
+    down = -(-len(models) // across)
+    figure = Figure(figsize=(max(1.2 + 2.8 * across, 5.6), 0.8 + 2.5 * down), layout="constrained")
+    legend: dict[str, Any] = {}
+    for place, ((task, encoder, attention, config), rows) in enumerate(models, start=1):
+        axes, rows = figure.add_subplot(down, across, place), rows.sort_values("lambda")
+        (legend["Adversaries, by rising λ"],) = axes.plot(rows["jsd"], rows["delta"], "o-", color=BLUE, markersize=4)
+        (legend["Smallest λ"],) = axes.plot(rows["jsd"].iloc[0], rows["delta"].iloc[0], "s", color=ORANGE)
+        if config in floors:
+            legend["JSD between seeds"] = axes.axvline(floors[config], color=GREY, linestyle=":")
+        axes.set(xlim=(0, 0.71), ylim=(0, 1.2 * max(0.1, adversaries["delta"].max())))
+        axes.set(xlabel="Divergence of attention (JSD)", ylabel="Change in output (Δŷ)")
+        axes.set_title(f"{textwrap.fill(task, 32)}\n{model_name(encoder, attention)}")
+    figure.legend(legend.values(), legend, loc="outside lower center", ncols=3)
+    return figure

@@ -1,0 +1,1 @@
+"""The six questions, answered from a model's audits. Nothing here needs Ray or spaCy."""

@@ -1,0 +1,8 @@
+"""The questions and their possible answers."""
+
+YES, NO, UNDECIDED, NOT_ASKED = "yes", "no", "undecided", "not asked"
+
+MARGINS = {"helps": 0.01, "matters": 0.05, "stable": 0.5, "faithful": 0.5, "unique": 0.5, "plausible": 0.5}
+"""Each question's default margin. These are raysweep's conventions, not the field's."""
+
+CHANCE_REASON = "The model is not clearly better than chance"
