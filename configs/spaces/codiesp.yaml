@@ -12,6 +12,10 @@ tasks:
 notes:
   encoders: [projection]
   attention: [additive, logodds, uniform]
+  seeds: [0, 1, 2]
   epochs: 15
   batch_size: 16
   min_documents: 5
+audit:
+  sample: 100
+  sample_labels: 25

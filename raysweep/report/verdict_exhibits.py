@@ -1,6 +1,7 @@
 """The six questions: their answers in tables, and in plain sentences."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -115,7 +116,10 @@ def of_best_models(results: Results) -> Table | None:
     best = best_models(results)
     asked = best.loc[(best["question"] == "faithful") & (best["answer"] != NOT_ASKED), ["config_id", "label"]]
     rows = best.merge(asked)
-    return _evidence("The evidence on each task's best model", rows) if len(rows) else None
+    if rows.empty:
+        return None
+    whole = _evidence("The evidence on each task's best model", rows)
+    return replace(whole, shown={name: cell for name, cell in whole.shown.items() if name != "Model"})
 
 
 def _evidence(title: str, verdicts: pd.DataFrame) -> Table:
