@@ -1,5 +1,6 @@
 """Character spans that mark the true evidence for a label."""
 
+import ast
 import json
 import re
 from collections.abc import Sequence
@@ -41,31 +42,36 @@ def _parsed(cell: str) -> Any:
     if re.fullmatch(rf"{_SPAN}([\s,;]+{_SPAN})*[,;]?", cell):
         return [[int(start), int(end)] for start, end in re.findall(_SPAN, cell)]
     try:
-        # pandas saves a list of tuples, or a dict, as Python spells it.
-        return json.loads(cell.translate(str.maketrans("()'", '[]"')) if '"' not in cell else cell)
-    except (ValueError, RecursionError):
+        # Python's spelling, as pandas saves it, covers JSON's but for its null.
+        return ast.literal_eval(re.sub(r":\s*null\b", ": None", cell))
+    except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
         raise ValueError(_EXPECTED) from None
 
 
 def _checked(given: Any, labels: Sequence[str], characters: int) -> Spans:
-    if isinstance(given, list) and given and len(labels) > 1:
+    if isinstance(given, list | tuple) and given and len(labels) > 1:
         raise ValueError('with several labels, spans must be given by label, as in {"LABEL": [[10, 24]]}')
     known, spans = {plain_name(label): label for label in labels}, {}
-    for name, pairs in (given if isinstance(given, dict) else {labels[0]: given}).items():
-        if plain_name(name) not in known:
+    for name, written in (given if isinstance(given, dict) else {labels[0]: given}).items():
+        if (label := known.get(plain_name(str(name)))) is None:
             raise ValueError("spans are given for a name that is not among the task's `labels`")
-        if not (isinstance(pairs, list) and all(_is_pair(pair) for pair in pairs)):
-            raise ValueError(_EXPECTED)
+        pairs = _pairs([] if written is None else written)
         if any(start >= end for start, end in pairs):
             raise ValueError("a span must start before it ends")
         if any(start < 0 or end > characters for start, end in pairs):
             raise ValueError("a span lies outside its text (characters count from 0, and a span stops before its end)")
-        spans[known[plain_name(name)]] = pairs
+        spans[label] = pairs
     return spans
 
 
-def _is_pair(pair: Any) -> bool:
-    return isinstance(pair, list) and [type(number) for number in pair] == [int, int]
+def _pairs(written: Any) -> list[list[int]]:
+    """A table's readers may have turned the numbers into text."""
+    if isinstance(written, list | tuple) and all(
+        isinstance(pair, list | tuple) and len(pair) == 2 and all(re.fullmatch(r"-?\d{1,9}", str(n)) for n in pair)
+        for pair in written
+    ):
+        return [[int(start), int(end)] for start, end in written]
+    raise ValueError(_EXPECTED)
 
 
 def evidence_in_examples(notes: pd.DataFrame, spans: pd.Series, labels: Sequence[str]) -> pd.DataFrame:

@@ -21,8 +21,9 @@ class TokenCap:
         while True:
             try:
                 return work(self.tokens)
-            except torch.OutOfMemoryError:
-                if self.tokens <= _LEAST:
+            except RuntimeError as error:
+                # cuBLAS, cuDNN and the driver each say it in their own way.
+                if self.tokens <= _LEAST or not ("out of memory" in str(error) or "ALLOC" in str(error)):
                     raise
             # Outside the handler, whose traceback keeps the failed batch's tensors alive.
             torch.cuda.empty_cache()

@@ -49,6 +49,8 @@ class Results:
                 f"Training or audits are unfinished for {unfinished} of the {len(trials)} trials. "
                 "Run the same raysweep.tune command again to finish them."
             )
+        elif not self.manifest.verdicts and any(trial.is_judged for trial in self.manifest.classifiers):
+            found.append("The sweep has given no verdicts. If it was stopped, run its raysweep.tune command again.")
         for search in self.manifest.searches:
             if not chosen(search, read_candidates(self.store, search)):
                 found.append(f"{search.title} has chosen no model: it is unfinished, or every candidate diverged.")

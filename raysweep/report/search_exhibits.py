@@ -13,7 +13,7 @@ from raysweep.report.exhibits import BLUE, GREY, Picture, Table, number, table, 
 from raysweep.report.names import model_name
 from raysweep.report.results import Results
 from raysweep.store.schemas import SEARCHES
-from raysweep.store.searches import read_candidates, search_rows
+from raysweep.store.searches import in_words, read_candidates, search_rows
 
 
 def search_exhibits(results: Results) -> Iterator[Table | Picture]:
@@ -31,7 +31,8 @@ def search_exhibits(results: Results) -> Iterator[Table | Picture]:
         yield _winners(classifiers)
     if autoencoders["chosen"].any():
         yield _fronts(autoencoders)
-    for place, (task, own) in enumerate(autoencoders.query("status == 'done'").groupby("task", sort=False), start=1):
+    finished = autoencoders[autoencoders.groupby("search_id")["chosen"].transform("any")].query("status == 'done'")
+    for place, (task, own) in enumerate(finished.groupby("task", sort=False), start=1):
         yield Picture(
             name=f"search_front{place}",
             title=f"Reconstruction against description length: {task}",
@@ -42,7 +43,7 @@ def search_exhibits(results: Results) -> Iterator[Table | Picture]:
 
 
 def _values(row: Any) -> str:
-    return ", ".join(f"{key} = {value:.3g}" for key, value in json.loads(row.values).items()) or "The space's own"
+    return in_words(json.loads(row.values))
 
 
 def _winners(candidates: pd.DataFrame) -> Table:

@@ -26,9 +26,14 @@ _PHRASES = {
     "unique": ("cannot usually be moved to other words", "can usually be moved to other words with the same output"),
     "plausible": ("finds the marked evidence", "misses much of the marked evidence"),
 }
+_SCOPES = {
+    "positive": "among notes predicted positive",
+    "negative": "among notes predicted negative",
+    "both": "in the worse of the two predicted classes",
+}
 _TRUST = {
-    YES: "passed the test of faithfulness: the words that it ranks first do drive the output, on average",
-    NO: "failed the test of faithfulness, so it should not be shown as the reason for a prediction",
+    YES: "passed the test of faithfulness {}: on average, the words that it ranks first do drive the output",
+    NO: "failed the test of faithfulness {}, so it should not be shown as the reason for a prediction",
     UNDECIDED: "has not been shown to be faithful, nor to be unfaithful",
     NOT_ASKED: "was not tested for faithfulness",
 }
@@ -47,22 +52,26 @@ def summaries(results: Results) -> Iterator[tuple[str, str]]:
     """Each task's name, and two or three sentences on its best model."""
     for _, rows in best_models(results).groupby("task", sort=False):
         first = next(rows.itertuples())
-        model = f"the model that did best on validation ({model_name(first.encoder, first.attention)})"
+        kind = "fixed" if first.attention == "logodds" else "learned"
+        model = f"the best model with {kind} attention ({model_name(first.encoder, first.attention)})"
         yield task_name(first), (_of_one_label if rows["label"].nunique() == 1 else _of_several_labels)(model, rows)
 
 
 def _of_one_label(model: str, rows: pd.DataFrame) -> str:
-    answers, reasons = (rows.set_index("question")[column] for column in ("answer", "reason"))
-    if len(chance := reasons[_near_chance(reasons)]):
-        return f"There is no verdict on {model}. {chance.iloc[0]}"
-    sentences = [f"In {model}, attention {_TRUST[answers['faithful']]}."]
-    found = [phrases[answers[name] == NO] for name, phrases in _PHRASES.items() if answers[name] in (YES, NO)]
-    if found:
-        sentences.append(f"On these test patients it {_listed(found)}.")
-    left = [
-        f"{state}: {', '.join(answers.index[answers == state])}" for state in _ANSWERS[2:] if (answers == state).any()
-    ]
-    return " ".join(sentences + [f"{'; '.join(left).capitalize()}."] * bool(left))
+    answers, judged = rows.set_index("question")["answer"], rows["judged"].dropna()
+    if len(chance := rows.loc[_near_chance(rows["reason"]), "reason"]):
+        return f"There is no verdict on {model}. {chance.iloc[0][chance.iloc[0].index(CHANCE_REASON) :]}"
+    scope = _SCOPES[judged.iloc[0]] if len(judged) else ""
+
+    def found(*questions: str) -> list[str]:
+        return [_PHRASES[name][answers[name] == NO] for name in questions if answers[name] in (YES, NO)]
+
+    sentences = [f"In {model}, attention {_TRUST[answers['faithful']].format(scope)}."]
+    overall, by_class = found("helps", "plausible"), found("matters", "stable", "unique")
+    clauses = [f"it {_listed(overall)}"] if overall else []
+    clauses += [f"{scope} it {_listed(by_class)}"] if by_class else []
+    left = [f"{state}: {', '.join(answers.index[answers == state])}" for state in _ANSWERS[2:] if state in set(answers)]
+    return " ".join(sentences + [f"{'; '.join(parts).capitalize()}." for parts in (clauses, left) if parts])
 
 
 def _of_several_labels(model: str, rows: pd.DataFrame) -> str:
@@ -79,7 +88,7 @@ def _of_several_labels(model: str, rows: pd.DataFrame) -> str:
 
 
 def _near_chance(reasons: pd.Series) -> pd.Series:
-    return reasons.fillna("").str.startswith(CHANCE_REASON)
+    return reasons.fillna("").str.contains(CHANCE_REASON)
 
 
 def _listed(items: list[str]) -> str:
@@ -100,13 +109,15 @@ def verdict_tables(results: Results) -> Iterator[Table]:
     if verdicts.empty:
         return
     tallies = verdicts.groupby([*MODEL, "synthetic", "question"], sort=False)["answer"].agg(_tally)
-    overview = verdicts[[*MODEL, "synthetic"]].drop_duplicates().join(tallies.unstack(), on=[*MODEL, "synthetic"])
+    overview = (
+        verdicts[[*MODEL, "synthetic", "seeds"]].drop_duplicates().join(tallies.unstack(), on=[*MODEL, "synthetic"])
+    )
     yield table(
         "verdict_overview",
         "The six questions",
         f"“Yes” always favours attention, and trust needs a yes on faithful. {_MEANINGS} Several labels are counted.",
         overview,
-        MODEL_COLUMNS | {question.capitalize(): partial(_cell, question) for question in MARGINS},
+        MODEL_COLUMNS | {column.capitalize(): partial(_cell, column) for column in ("seeds", *MARGINS)},
     )
     yield _evidence("The evidence for each answer", verdicts)
 

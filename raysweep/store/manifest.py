@@ -73,6 +73,11 @@ class ClassifierEntry(BaseModel):
         return self.encoder == REGRESSION
 
     @property
+    def is_judged(self) -> bool:
+        """Whether it has attention that ranks tokens, and so gets a verdict."""
+        return self.attention not in ("uniform", "none")
+
+    @property
     def title(self) -> str:
         if self.is_regression:
             return f"{self.task}: regression"

@@ -105,7 +105,7 @@ VERDICTS = pa.schema(
     [
         *_fields(_TEXT, "task encoder attention label question answer"),
         *_fields(_NUMBER, "estimate low high margin"),
-        *_fields(_TEXT, "predicted reason"),
+        *_fields(_TEXT, "predicted judged reason"),
         pa.field("seeds", _COUNT),
         pa.field("config_id", _TEXT),
         pa.field("synthetic", pa.bool_()),

@@ -14,7 +14,7 @@ class Candidate:
     number: int
     values: dict[str, Any]
     status: str = "unfinished"
-    """Else `done`, `stopped` or `diverged`."""
+    """Else `done`, `stopped`, `diverged` or `failed`."""
     history: list[dict[str, float]] = field(default_factory=list)
 
     @property
@@ -62,6 +62,11 @@ def chosen(search: SearchEntry, candidates: list[Candidate]) -> list[Candidate]:
         if not front or candidate.losses[1] < front[-1].losses[1]:
             front.append(candidate)
     return front
+
+
+def in_words(values: dict[str, Any]) -> str:
+    settings = (f"{key} = {value if isinstance(value, int) else format(value, '.3g')}" for key, value in values.items())
+    return ", ".join(settings) or "the space's own settings"
 
 
 def search_rows(search: SearchEntry, candidates: list[Candidate], synthetic: bool) -> list[dict[str, Any]]:

@@ -107,8 +107,13 @@ class AuditPool:
             self._retry(shard)
             return
         self._failed_starts = 0
-        self._idle.append((actor, time.monotonic()))
-        if shard:
+        if error:
+            ray.kill(actor)  # after a CUDA error, it would fail every shard in the queue
+        else:
+            self._idle.append((actor, time.monotonic()))
+        if shard and error and not shard.attempts:
+            self._retry(shard)
+        elif shard:
             self._on_shard(shard, error)
 
     def _retry(self, shard: Shard | None) -> None:

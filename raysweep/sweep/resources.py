@@ -34,13 +34,17 @@ def head_is_temporary(config: Mapping[str, Any]) -> bool:
 
 def gpus_per_trial(resources: Resources, config: Mapping[str, Any]) -> float:
     """The space's figure, else the cluster's, else a share of a GPU if a node has one or can be started with one."""
-    _await_listed_machines(config)
+    everyone_is_up = _await_listed_machines(config)
     shapes = possible_nodes([node["Resources"] for node in ray.nodes() if node["Alive"]], config)
     gpus = resources.gpus_per_trial
     if gpus is None and _VARIABLE in os.environ:
         gpus = validated(Resources, {"gpus_per_trial": os.environ[_VARIABLE]}, _VARIABLE).gpus_per_trial
     if gpus is None:
         gpus = _DEFAULT_SHARE if any(shape.get("GPU") for shape in shapes) else 0
+        if not (gpus or everyone_is_up):
+            warn(
+                "No GPU is up, so none will be used. To wait for one, set resources.gpus_per_trial and wait_for_nodes."
+            )
     if not resources.wait_for_nodes:
         check_request(resources.cpus_per_trial, gpus, shapes)
     return gpus
@@ -68,7 +72,7 @@ def check_request(cpus: int, gpus: float, shapes: list[Shape]) -> None:
         )
 
 
-def _await_listed_machines(config: Mapping[str, Any]) -> None:
+def _await_listed_machines(config: Mapping[str, Any]) -> bool:
     """`ray up` returns before a lab's own machines have joined, and until then nothing says which have GPUs."""
     listed = len(config.get("provider", {}).get("worker_ips", ()))
     expected, deadline = 1 + min(listed, config.get("max_workers", listed)), time.monotonic() + _JOINING_SECONDS
@@ -82,3 +86,4 @@ def _await_listed_machines(config: Mapping[str, Any]) -> None:
         time.sleep(1)
     if missing() > 0:
         warn(f"Starting without {missing()} of the {expected - 1} workers. `ray status` says where they stand.")
+    return missing() <= 0

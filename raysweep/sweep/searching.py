@@ -71,11 +71,17 @@ class Searches:
         self._store.drop_checkpoint(entry.trial_id)
         return False
 
-    def ended(self, entry: CandidateEntry) -> Candidate:
+    def ended(self, entry: CandidateEntry, error: str | None) -> Candidate:
         search = self._searches[entry.search_id]
         search.running -= 1
+        candidate = search.candidates[entry.number]
+        # Unless the space's own settings have trained, the fault may not be this candidate's, and it is tried again.
+        if error and candidate.status == "unfinished" and search.candidates[0].status == "done":
+            candidate.status = "failed"
+            record_end(self._store, search.entry, candidate)
+            self._store.drop_checkpoint(entry.trial_id)
         publish_search(self._store, self._manifest, search.entry, search.candidates)
-        return search.candidates[entry.number]
+        return candidate
 
 
 class _Proposer(Searcher):

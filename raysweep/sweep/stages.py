@@ -129,7 +129,8 @@ class Stages:
         searches = Searches(self._store, self._plan.manifest, entries)
 
         def ended(entry: CandidateEntry, error: str | None) -> None:
-            self._progress.candidate_ended(entry, searches.ended(entry), error or self._store.failure(entry.trial_id))
+            error = error or self._store.failure(entry.trial_id)
+            self._progress.candidate_ended(entry, searches.ended(entry, error), error)
 
         if searches.left:
             self._progress.expect(searches.left)

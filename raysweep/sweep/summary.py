@@ -9,7 +9,7 @@ from raysweep.errors import counted
 from raysweep.store.manifest import Manifest, SearchEntry, dropped
 from raysweep.store.notices import task_warnings
 from raysweep.store.parts import Store
-from raysweep.store.searches import chosen, is_finished, read_candidates
+from raysweep.store.searches import chosen, in_words, is_finished, read_candidates
 from raysweep.store.shards import is_complete
 from raysweep.store.tables import temporal_row, trial_row
 from raysweep.sweep.plan import Plan
@@ -73,10 +73,7 @@ def _show_search(search: SearchEntry, store: Store) -> bool:
         warn(f"{search.title}: {cause}, so none is chosen.")
         return False
     if search.of_classifiers:
-        values = (
-            ", ".join(f"{key} = {value:.3g}" for key, value in best[0].values.items()) or "the space's own settings"
-        )
-        result = f"chose {values}, with a validation ROC AUC of {best[0].best_so_far[-1]:.3f}"
+        result = f"chose {in_words(best[0].values)}, with a validation ROC AUC of {best[0].best_so_far[-1]:.3f}"
     else:
         result = f"found a front of {counted(len(best), 'model')}"
     epochs = sum(len(candidate.history) for candidate in candidates)

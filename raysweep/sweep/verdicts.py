@@ -17,6 +17,8 @@ from raysweep.store.tables import instances, publish_rows
 from raysweep.verdict.findings import COLUMNS, Findings, between_seeds, by_label
 from raysweep.verdict.questions import REVISION, ask
 
+_READ = {"attention", "permutation", "unique", "evidence", "erasure"}
+
 
 def give_verdicts(store: Store, manifest: Manifest, space: Space) -> None:
     """Each is over the seeds whose training and audits have finished."""
@@ -26,7 +28,7 @@ def give_verdicts(store: Store, manifest: Manifest, space: Space) -> None:
         for trial in manifest.classifiers
         if trial.attention == "uniform" and store.has("trial", trial.trial_id)
     }
-    judged = (trial for trial in manifest.classifiers if trial.attention not in ("uniform", "none"))
+    judged = (_as_judged(trial) for trial in manifest.classifiers if trial.is_judged)
     for seeds in by_config(trial for trial in judged if is_complete(store, trial)):
         model = seeds[0]
         baselines = [uniform[key] for trial in seeds if (key := (trial.task, trial.encoder, trial.seed)) in uniform]
@@ -53,6 +55,11 @@ def give_verdicts(store: Store, manifest: Manifest, space: Space) -> None:
         publish_rows(store, "verdicts", model.config_id, store.table("verdict", verdict_id, "rows").to_pylist())
         manifest.verdicts[model.config_id] = verdict_id
     manifest.save(store)
+
+
+def _as_judged(trial: ClassifierEntry) -> ClassifierEntry:
+    """Without the analyses that no question reads, so that a gap in those costs no verdict."""
+    return trial.model_copy(update={"analyses": {name: trial.analyses[name] for name in trial.analyses.keys() & _READ}})
 
 
 def _findings(

@@ -22,9 +22,13 @@ class Answer:
     high: float | None = None
     predicted: str | None = None
     """The predicted class whose answer this is, where classes are judged apart."""
+    judged: str | None = None
+    """The classes that were judged: `negative`, `positive` or `both`."""
 
     def undecided(self, reason: str) -> "Answer":
-        return self if self.answer == NOT_ASKED else replace(self, answer=UNDECIDED, reason=reason)
+        if self.answer != NOT_ASKED:
+            return replace(self, answer=UNDECIDED, reason=reason)
+        return replace(self, reason=f"{self.reason} {reason}") if CHANCE_REASON in reason else self
 
 
 def ask(findings: Findings, margins: Mapping[str, float] = MARGINS, seed: int = 0) -> Iterator[dict[str, Answer]]:
@@ -124,9 +128,9 @@ class _Inquiry:
     def _worse_class(self, of_class: Callable[[str], Answer], *, sampled: bool = False) -> Answer:
         if not self._judged:
             return Answer(NOT_ASKED, "Erasure did not run for this label: see audit.sample_labels and audit.analyses.")
-        answers = []
+        answers, judged = [], "both" if len(self._judged) > 1 else self._judged[0]
         for name in self._judged:
-            answer, members = replace(of_class(name), predicted=name), self._classes[name]
+            answer, members = replace(of_class(name), predicted=name, judged=judged), self._classes[name]
             patients = self._bootstrap.patients(members & (self._weights > 0) if sampled else members)
             few = _too_few(patients, f"{'the sample of ' * sampled}those predicted {name}")
             answers.append(answer.undecided(few) if few else answer)

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from raysweep.errors import InputError
-from raysweep.space import schema, tasks
+from raysweep.space import ranges, schema, tasks
 from raysweep.space.base import Section
 from raysweep.space.load import Paths, load_space
 from raysweep.space.yaml_file import built_in
@@ -95,7 +95,12 @@ def test_ids_are_pinned(tmp_path):
         ("notes.attention_size=9", set()),
         ("notes.learning_rate=5e-2", set()),
         ("notes.seeds=[1, 0]", set()),
-        ("audit.epsilon=0.02", {"dot 0 adversary", "logodds 0 adversary"}),
+        (
+            "audit.epsilon=0.02",
+            {f"{name} 0 {part}" for name in ("dot", "logodds") for part in ("adversary", "capped", "unique")},
+        ),
+        ("audit.sample=50", {"dot 0 erasure", "logodds 0 erasure"}),
+        ("margins.helps=0.1", set()),
         ("audit.permutations=5", {"dot 0 permutation", "logodds 0 permutation"}),
     ],
 )
@@ -119,7 +124,7 @@ def test_editing_one_note_changes_every_id_and_moving_the_file_none(tmp_path):
 
 def test_the_manual_lists_every_key_and_column():
     docs = Path(__file__).parents[2] / "docs"
-    sections = [kind for module in (schema, tasks) for kind in vars(module).values() if isinstance(kind, type)]
+    sections = [kind for module in (ranges, schema, tasks) for kind in vars(module).values() if isinstance(kind, type)]
     keys = {key for kind in sections if issubclass(kind, Section) for key in kind.model_fields}
     columns = {name for table in TABLES.values() for name in table.names}
     for names, page in ((keys, "space.md"), (columns, "store.md")):

@@ -1,0 +1,111 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+from captum.attr import FeatureAblation, InputXGradient, IntegratedGradients
+from scipy.special import expit
+
+from raysweep.audit.analyses import audit_documents
+from raysweep.audit.encoded import Extras
+from raysweep.audit.leave_one_out import leave_one_out
+from raysweep.audit.sampling import commonest_labels, sample_weights
+from raysweep.audit.variants import gradient_attributions
+from raysweep.notes.corpus import PADDING, Batch
+from raysweep.notes.encoders import ENCODERS
+from raysweep.notes.encoders.base import Embedded
+from tests.helpers import WITH_ATTENTION, documents, held_out, small_model
+
+SETTINGS = {"integration_steps": 8, "slow_leave_one_out": False, "seed": 0}
+
+
+def logits(model, text):
+    return model(Batch.of([np.asarray(text)]))[0].detach().numpy()
+
+
+def erase(model, texts, token_cap=500, sample=None, **settings):
+    requests, positions = {"erasure": SETTINGS | settings}, np.arange(len(texts))
+    found = audit_documents(
+        model, held_out(texts), positions, requests, token_cap=token_cap, extras=Extras(sample=sample)
+    )
+    return found["erasure"]
+
+
+@pytest.mark.parametrize("encoder", ENCODERS)
+def test_integrated_gradients_equal_captum(encoder):
+    model, texts = small_model(encoder, "additive"), documents([21, 14, 21])
+    found = gradient_attributions(model, texts, [2, 0, 1], steps=12, token_cap=100)
+    for text, label, (gradient, integrated) in zip(texts, [2, 0, 1], found, strict=True):
+
+        def forward(embeddings, text=text):
+            batch = Batch.of([text] * len(embeddings))
+            index = torch.arange(batch.ids.numel()).view_as(batch.ids)
+            states = model.encoder(Embedded(embeddings.flatten(0, 1), index, batch.mask))
+            return model.head((model.attend(states, batch)[..., None] * states.dense()).sum(1))
+
+        embeddings = model.embedding(torch.tensor(text)[None]).detach().requires_grad_()
+        wanted = IntegratedGradients(forward).attribute(embeddings, target=label, n_steps=12)
+        assert integrated == pytest.approx(wanted[0].sum(-1).detach().numpy(), rel=1e-4, abs=1e-7)
+        wanted = InputXGradient(forward).attribute(embeddings, target=label)
+        assert gradient == pytest.approx(wanted[0].sum(-1).detach().numpy())
+
+
+@pytest.mark.parametrize("attention", WITH_ATTENTION)
+@pytest.mark.parametrize("encoder", ENCODERS)
+def test_leave_one_out_equals_captums_ablation(encoder, attention):
+    model = small_model(encoder, attention)
+
+    def without_blanks(ids):
+        return model(Batch.of([row[row != PADDING].long().numpy() for row in ids]))
+
+    # Log odds give words under 4 no attention, so the last text has none left once its 9 is deleted.
+    for text in (*documents([2, 5, 19]), np.array([1, 2, 9, 3])):
+        wanted = FeatureAblation(without_blanks).attribute(torch.tensor(text)[None].double(), baselines=PADDING)
+        found = logits(model, text) - leave_one_out(model, text, token_cap=40)
+        assert pytest.approx(wanted.detach().numpy(), abs=1e-5) == found.T
+
+
+def test_leave_one_out_holds_when_one_token_has_all_the_attention():
+    model, (text,) = small_model("cnn", "dot", sharpen=3000), documents([15])
+    wanted = [logits(model, np.delete(text, token)) for token in range(15)]
+    assert leave_one_out(model, text, token_cap=500) == pytest.approx(np.array(wanted), rel=1e-6)
+
+
+@pytest.mark.parametrize("encoder", ENCODERS)
+def test_erasure_equals_deleting_tokens_by_hand(encoder):
+    model, text = small_model(encoder, "additive"), np.random.default_rng(0).permutation(np.arange(1, 28))
+    (row,) = erase(model, [text])
+    batch, own = Batch.of([text]), expit(logits(model, text))
+    order = model.attend(model.encode(batch), batch)[0].argsort(descending=True).tolist()
+    tops = [set(order[: math.ceil(27 * share)]) for share in (0.01, 0.05, 0.1, 0.2, 0.5)]
+
+    def drops(keep):
+        outputs = [expit(logits(model, [w for t, w in enumerate(text) if (t in top) == keep])) for top in tops]
+        return np.where(own >= 0.5, own - outputs, outputs - own)
+
+    assert row["attention_erasure"] == pytest.approx(np.abs(drops(False)).mean(axis=0))
+    assert row["attention_comprehensiveness"] == pytest.approx(drops(False).mean(axis=0))
+    assert row["attention_sufficiency"] == pytest.approx(drops(True).mean(axis=0))
+    assert (row["loo_erasure"][0] is None) == (encoder == "bilstm")
+
+
+def test_erasure_keeps_to_its_sample_and_does_not_depend_on_its_batch():
+    model, texts = small_model("bilstm", "dot"), documents([20, 1, 17, 12])
+    sample = np.array([[2, 0, 0], [1, 1, 0], [0, 0, 0], [0, 3, 0.0]])
+    together, alone = (erase(model, texts, cap, sample, slow_leave_one_out=True) for cap in (5000, 20))
+    assert [row["sample_weight"] for row in together] == [[2, None, None], [1, 1, None], None, [None, 3, None]]
+    assert together[0]["loo_erasure"][0] > 0
+    for one, other in zip(together, alone, strict=True):
+        for name in one:
+            assert np.array(one[name], float) == pytest.approx(np.array(other[name], float), nan_ok=True), name
+
+
+@pytest.mark.parametrize(("positives", "wanted"), [(100, (50, 50)), (12, (12, 88)), (0, (0, 100))])
+def test_a_sample_is_stratified_and_its_weights_restore_each_class(positives, wanted):
+    predictions = np.column_stack([np.arange(1000) < positives, np.zeros(1000)]) * 0.9
+    weights = sample_weights(predictions, np.array([0]), 100, seed=0)
+    classes = np.split(weights[:, 0], [positives])
+    assert tuple(map(np.count_nonzero, classes)) == wanted
+    assert [part.sum() for part in classes] == pytest.approx([positives, 1000 - positives])
+    assert not weights[:, 1].any()
+    assert commonest_labels(np.array([[0, 1, 1], [0, 0, 1]] * 200, np.int8), 2).tolist() == [2, 1]

@@ -1,0 +1,67 @@
+"""The later tests and the verdict, through the commands."""
+
+import shutil
+
+import pandas as pd
+import pytest
+
+from tests.tables import note_rows, run, tiny_space, trained
+
+
+@pytest.fixture(scope="module")
+def judged(tmp_path_factory):
+    folder, rows = tmp_path_factory.mktemp("judged"), note_rows(900)
+    for row in rows:
+        start = row["text"].find("septic")
+        row["spans"] = f"{start}-{start + 6}" if row["sick"] else ""
+    table = {"path": "notes.csv", "text": "text", "group": "patient"}
+    space = tiny_space(
+        folder,
+        rows,
+        tasks={"ward": table | {"labels": "sick", "evidence": "spans"}, "noise": table | {"labels": "old"}},
+        notes={"attention": ["additive", "dot", "uniform"], "seeds": [0, 1]},
+        audit={"integration_steps": 4, "analyses": ["permutation", "unique", "evidence", "erasure", "capped"]},
+        challenge={"lambda_adversary": [0, 0.5]},
+    )
+    arguments = ["tune", "--space", space, "--out", folder / "out"]
+    return space, folder / "out", run(*arguments, "--dry-run"), run(*arguments)
+
+
+def test_the_dry_run_counts_the_challenges_which_go_to_the_best_model_on_validation(judged):
+    _, out, dry, output = judged
+    assert "26 trials, 0 already done" in dry
+    assert trained(output) == 26
+    challenges, trials = pd.read_parquet(out / "challenges"), pd.read_parquet(out / "trials")
+    merits = (
+        trials.query("attention in ('additive', 'dot')").groupby(["task", "config_id"])["validation_roc_auc"].mean()
+    )
+    for task, own in challenges.groupby("task"):
+        assert merits[task][own["config_id"].unique().item()] == merits[task].max()
+        assert sorted(own["weights"].dropna()) == ["adversary", "learned", "model", "uniform"]
+        assert sorted(own.query("test == 'adversary'")["lambda"]) == [0, 0.5]
+    assert (challenges["status"] == "done").all()
+
+
+def test_the_report_trusts_a_keyword_model_and_gives_no_verdict_on_noise(judged, tmp_path):
+    out = shutil.copytree(judged[1], tmp_path / "out")
+    printed = run("report", "--out", out)
+    verdicts = pd.read_csv(out / "report/tables/verdicts.csv").set_index(["task", "attention", "question"]).sort_index()
+    assert {"encoder", "answer", "estimate", "low", "high", "margin", "reason"} <= set(verdicts)
+    assert len(verdicts) == len(pd.read_parquet(out / "verdicts")) == 2 * 2 * 6
+    assert set(verdicts.loc[("ward", "additive", ["matters", "faithful", "plausible"]), "answer"]) == {"yes"}
+    assert set(verdicts.loc["noise", "answer"]) == {"undecided", "not asked"}
+    assert "noise: There is no verdict" in printed
+    assert "attention passed the test of faithfulness" in printed
+    rows = pd.read_parquet(out / "instances").query("task == 'ward' and attention == 'additive'")
+    precision = rows["evidence_precision"].str[0].astype(float).mean()
+    assert verdicts.loc[("ward", "additive", "plausible"), "estimate"] == pytest.approx(precision)
+    assert (rows["capped_delta"] <= 0.01).all()
+
+
+def test_a_new_margin_runs_nothing_and_is_shown(judged, tmp_path):
+    out = shutil.copytree(judged[1], tmp_path / "out")
+    again = ["tune", "--space", judged[0], "--out", out]
+    assert "26 trials, 26 already done" in run(*again, "--dry-run")
+    assert "trained 0 and audited 0" in run(*again, "--set", "margins.matters=0.99")
+    assert "sets the margin for “matters” to 0.99" in run("report", "--out", out)
+    assert set(pd.read_parquet(out / "verdicts").query("task == 'ward' and question == 'matters'")["answer"]) == {"no"}
