@@ -8,3 +8,31 @@ COHORT_SIZES = {
     "knee": {"train": "2,664 / 324", "test": "582 / 48"},
 }
 """Paper A's table 3: negative / positive examples, or all of them where there are several labels."""
+
+_MODELS = (
+    ("bow", "none", False),
+    ("bilstm", "none", False),
+    ("bilstm", "additive", False),
+    ("bilstm", "additive", True),
+    ("bilstm", "logodds", False),
+)
+_TABLE_2 = {
+    "readmission": ((0.70, 0.29), (0.63, 0.22), (0.71, 0.30), (0.69, 0.26), (0.71, 0.29)),
+    "mortality": ((0.82, 0.46), (0.74, 0.29), (0.83, 0.47), (0.80, 0.41), (0.82, 0.42)),
+    "phenotyping": ((0.86, 0.59), (0.78, 0.41), (0.86, 0.58), (0.81, 0.48), (0.85, 0.56)),
+}
+
+SCORES: dict[tuple[str | None, str, str, bool], tuple[float, float]] = {
+    (task, *model): scores for task, row in _TABLE_2.items() for model, scores in zip(_MODELS, row, strict=True)
+}
+"""Paper A's table 2 on its public tasks: ROC AUC and PR AUC, by task, encoder, attention and log odds at test."""
+
+CORRELATIONS: dict[tuple[str | None, str, str], dict[str, float]] = {
+    ("readmission", "bilstm", "additive"): {"Negative": 0.37, "Positive": 0.38},
+    ("mortality", "bilstm", "additive"): {"Negative": 0.33, "Positive": 0.35},
+    ("phenotyping", "bilstm", "additive"): {"Overall": 0.24},
+    ("readmission", "projection", "additive"): {"Negative": 0.65, "Positive": 0.64},
+    ("mortality", "projection", "additive"): {"Negative": 0.76, "Positive": 0.76},
+    ("phenotyping", "projection", "additive"): {"Overall": 0.89},
+}
+"""Paper A's table 1 on its public tasks: the mean τ in each class."""

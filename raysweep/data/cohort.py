@@ -67,6 +67,8 @@ class Cohort:
     read_texts: TextReader
     evidence: pd.DataFrame | None = None
     """`example`, `label`, `start` and `end`: character spans of an example's text that are known to be evidence."""
+    published: str | None = None
+    """The task of paper A that this one is comparable with."""
     flow: list[FlowStep]
     warnings: list[str] = field(default_factory=list)
 

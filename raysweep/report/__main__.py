@@ -10,11 +10,15 @@ from raysweep.terminal import OutOption, run_command
 def main(
     out: OutOption = "results",
     sweep: Annotated[str | None, Option(metavar="ID", help="The sweep to report. Default: the latest.")] = None,
+    show_text: Annotated[bool, Option("--show-text", help="Show the sampled notes word for word.")] = False,
+    aggregate: Annotated[
+        bool, Option("--aggregate", help="Leave out everything per patient, and hide counts under 11.")
+    ] = False,
 ) -> None:
-    """Print a sweep's tables, and write them with its figures to OUT/report/index.html."""
+    """Print a sweep's main tables, and replace the folder OUT/report with its full report."""
     from raysweep.report.build import build_report
 
-    build_report(out, sweep)
+    build_report(out, sweep, show_text=show_text, aggregate=aggregate)
 
 
 if __name__ == "__main__":

@@ -1,16 +1,23 @@
 """Printing a report and writing its folder."""
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
+from raysweep.errors import InputError
+from raysweep.report.browser import Browser, build_browser
 from raysweep.report.cohort_tables import cohort_tables
+from raysweep.report.comparisons import comparisons
 from raysweep.report.exhibits import Picture, Table
+from raysweep.report.first_screen import cards
 from raysweep.report.later_tests import later_tests
+from raysweep.report.learning_curves import learning_curves
+from raysweep.report.methods import methods_paragraph
 from raysweep.report.notes_figures import notes_figures
 from raysweep.report.notes_tables import notes_tables
-from raysweep.report.results import load_results
+from raysweep.report.patient_figures import patient_figures
+from raysweep.report.results import Results, load_results
 from raysweep.report.search_exhibits import search_exhibits
+from raysweep.report.site import Page, Site
+from raysweep.report.small_counts import in_a_message, without_small_counts
 from raysweep.report.temporal_exhibits import temporal_exhibits
-from raysweep.report.verdict_exhibits import changed_margins, of_best_models, summaries, verdict_tables
+from raysweep.report.verdict_exhibits import changed_margins, of_best_models, verdict_tables
 from raysweep.store.files import ArrowFiles
 from raysweep.store.manifest import load_manifest
 from raysweep.store.parts import Store, is_store
@@ -19,46 +26,60 @@ from raysweep.terminal import say, show_table, warn
 _PRINTED = ("table1_gradients", "table2_scores", "temporal_table1", "search_fronts", "verdict_overview")
 
 
-def build_report(out: str, sweep_id: str | None) -> None:
+def build_report(out: str, sweep_id: str | None, *, show_text: bool = False, aggregate: bool = False) -> None:
+    if show_text and aggregate:
+        raise InputError("--show-text and --aggregate cannot go together: one shows notes, and the other hides them.")
     files = ArrowFiles(out)
     is_store(files)
     store = Store(files)
     results = load_results(store, load_manifest(store, files.location, sweep_id))
-    sections: dict[str, list[Table | Picture]] = {
-        "Verdicts": [*verdict_tables(results)],
-        "Attention over notes": [*notes_tables(results), *notes_figures(results)],
-        "Later tests": [*later_tests(results)],
-        "Embeddings of hourly data": [*temporal_exhibits(results)],
-        "Searches": [*search_exhibits(results)],
-        "Cohorts": [*cohort_tables(results)],
-    }
-    exhibits = {exhibit.name: exhibit for section in sections.values() for exhibit in section}
-    warnings, in_short = changed_margins(results) + results.warnings(), dict(summaries(results))
-
-    content = {}
-    for name, exhibit in exhibits.items():
-        if isinstance(exhibit, Picture):
-            content[f"figures/{name}.svg"] = exhibit.svg()
-        else:
-            content[f"tables/{name}.csv"] = exhibit.csv()
-    templates = Environment(loader=PackageLoader("raysweep.report"), autoescape=True, undefined=StrictUndefined)
-    page = templates.get_template("index.html").render(
+    browser = Browser() if aggregate else build_browser(results, show_text=show_text)
+    censor = in_a_message if aggregate else str
+    site = Site(
         manifest=results.manifest,
-        synthetic=[task.name for task in results.manifest.all_tasks if task.synthetic],
-        warnings=warnings,
-        in_short=in_short,
-        sections={title: exhibits for title, exhibits in sections.items() if exhibits},
+        cards=list(cards(results)),
+        warnings=[*changed_margins(results), *map(censor, results.warnings())],
+        pages=_pages(results, browser, aggregate),
+        browser=browser,
+        methods=censor(methods_paragraph(results)),
+        show_text=show_text,
+        aggregate=aggregate,
     )
-    content["index.html"] = page.encode()
-
+    content = site.files()
     files.remove("report")
     for name, written in content.items():
         files.write(f"report/{name}", written)
-    for printed in (*map(exhibits.get, _PRINTED), of_best_models(results)):
-        if isinstance(printed, Table):
-            show_table(printed.heading, list(printed.shown), printed.cells())
-    for task, sentences in in_short.items():
-        say(f"{task}: {sentences}\n")
-    for warning in warnings:
+
+    tables = {exhibit.name: exhibit for page in site.pages for exhibit in page.exhibits if isinstance(exhibit, Table)}
+    evidence = of_best_models(results, tables["verdicts"]) if "verdicts" in tables else None
+    for printed in filter(None, (*map(tables.get, _PRINTED), evidence)):
+        show_table(printed.heading, list(printed.shown), printed.cells())
+    for card in (card for card in site.cards if card.answers):
+        say(f"{card.task}{' (synthetic)' * card.synthetic}: {card.sentences}\n")
+    for warning in site.warnings:
         warn(warning)
+    if show_text:
+        warn("This report holds patients' notes word for word. Treat it as you treat the data.")
     say(f"Report: {files.location}/report/index.html")
+
+
+def _pages(results: Results, browser: Browser, aggregate: bool) -> list[Page]:
+    figures = sorted([*notes_figures(results, aggregate), *browser.figures], key=lambda figure: figure.name[:7])
+    contents: dict[tuple[str, str], list[Table | Picture]] = {
+        ("verdicts", "Verdicts"): [*verdict_tables(results, aggregate)],
+        ("attention", "Attention"): [*notes_tables(results), *figures],
+        ("later", "Later tests"): [*later_tests(results)],
+        ("comparisons", "Comparisons"): [*comparisons(results)],
+        ("embeddings", "Embeddings"): [*temporal_exhibits(results)],
+        ("patients", "Patients"): [] if aggregate else [*patient_figures(results)],
+        ("training", "Cohorts and training"): [
+            *cohort_tables(results),
+            *learning_curves(results),
+            *search_exhibits(results),
+        ],
+    }
+    return [
+        Page(name, title, [without_small_counts(e) if aggregate and isinstance(e, Table) else e for e in exhibits])
+        for (name, title), exhibits in contents.items()
+        if exhibits or (name == "patients" and browser.models)
+    ]

@@ -1,16 +1,19 @@
 """Who is in each task: paper A's table 3, and what each rule removed."""
 
 from collections.abc import Iterator
+from functools import partial
+from math import nan
 from typing import Any
 
 import pandas as pd
 
-from raysweep.report.exhibits import Table, number, table, task_name
+from raysweep.published import COHORT_SIZES
+from raysweep.report.exhibits import MISSING, Table, count, number, table, task_name
 from raysweep.report.results import Results
 from raysweep.store.manifest import TaskEntry
 from raysweep.store.parts import Store
 
-_SPLITS = ("train", "validation", "test")
+_SPLITS = {"train": "Training", "validation": "Validation", "test": "Test"}
 
 
 def cohort_tables(results: Results) -> Iterator[Table]:
@@ -20,15 +23,15 @@ def cohort_tables(results: Results) -> Iterator[Table]:
             "table3_cohorts",
             "Table 3. The text tasks",
             "Examples are negative / positive, or all of them where there are several labels.",
-            pd.DataFrame(sizes),
+            frame := pd.DataFrame(sizes),
             {
                 "Task": task_name,
                 "Vocabulary": lambda row: f"{row.words:,}",
                 "Mean tokens": lambda row: number(row.mean_tokens, 0),
-                "Training": lambda row: _classes(row.train, row.train_positives),
-                "Validation": lambda row: _classes(row.validation, row.validation_positives),
-                "Test": lambda row: _classes(row.test, row.test_positives),
-            },
+            }
+            | {heading: partial(_classes, split) for split, heading in _SPLITS.items()}
+            | ({"Paper A's training; test": _published} if frame["published"].notna().any() else {}),
+            counts=[f"{split}{part}" for split in _SPLITS for part in ("", "_negatives", "_positives")],
         )
     steps = [
         {"task": task.name, "synthetic": task.synthetic, **step.model_dump()}
@@ -43,9 +46,10 @@ def cohort_tables(results: Results) -> Iterator[Table]:
         {
             "Task": task_name,
             "Rule": lambda row: row.rule,
-            "Removed": lambda row: f"{row.removed:,}",
-            "Left": lambda row: f"{row.remaining:,} {row.unit}",
+            "Removed": lambda row: count(row.removed),
+            "Left": lambda row: f"{count(row.remaining)} {row.unit}",
         },
+        counts=("removed", "remaining"),
     )
 
 
@@ -54,18 +58,20 @@ def _sizes(store: Store, task: TaskEntry) -> dict[str, Any]:
     row = {
         "task": task.name,
         "synthetic": task.synthetic,
+        "published": task.published,
         "words": tokens["words"],
         "mean_tokens": tokens["mean_tokens"],
     }
     for split in _SPLITS:
-        row[split] = splits[split]["examples"]
-        row[f"{split}_positives"] = splits[split]["positives"][0] if len(task.labels) == 1 else None
+        examples, positives = splits[split]["examples"], splits[split]["positives"][0] if len(task.labels) == 1 else nan
+        row |= {split: examples, f"{split}_negatives": examples - positives, f"{split}_positives": positives}
     return row
 
 
-def _classes(examples: int, positives: float | None) -> str:
-    return (
-        f"{examples:,}"
-        if positives is None or pd.isna(positives)
-        else f"{examples - positives:,.0f} / {positives:,.0f}"
-    )
+def _classes(split: str, row: Any) -> str:
+    negatives, positives = getattr(row, f"{split}_negatives"), getattr(row, f"{split}_positives")
+    return count(getattr(row, split)) if pd.isna(positives) else f"{count(negatives)} / {count(positives)}"
+
+
+def _published(row: Any) -> str:
+    return "; ".join(COHORT_SIZES.get(row.published, {}).values()) or MISSING

@@ -9,9 +9,23 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from raysweep.report.exhibits import BLUE, GREY, ORANGE, Picture, Table, number, table
+from raysweep.report.exhibits import (
+    BLUE,
+    GREY,
+    INTERVALS,
+    ORANGE,
+    Picture,
+    Table,
+    interval_of,
+    legend_below,
+    number,
+    panels,
+    table,
+)
+from raysweep.report.models import Model, with_interval
 from raysweep.report.names import MODEL_COLUMNS, model_name
 from raysweep.report.results import MODEL, Results
+from raysweep.verdict.bootstrap import ratio
 
 _RANKINGS = {
     "attention": "Attention",
@@ -26,7 +40,7 @@ _WHO = [*MODEL, "synthetic"]
 
 
 def later_tests(results: Results) -> Iterator[Table | Picture]:
-    if len(sampled := results.instances[results.instances["sample_weight"].notna()]):
+    if sampled := [model for model in results.models if model.has("sample_weight")]:
         yield _erasure_table(sampled, results.manifest.space["audit"]["sample"])
     floors = _seed_floors(results)
     if len(floors):
@@ -46,34 +60,33 @@ def later_tests(results: Results) -> Iterator[Table | Picture]:
         yield _diagnostic_table(diagnostics)
 
 
-def _erasure_table(sampled: pd.DataFrame, size: int) -> Table:
+def _erasure_table(models: list[Model], size: int) -> Table:
     rows = []
-    for keys, own in sampled.groupby(_WHO, sort=False):
-        weights = np.stack(own["sample_weight"])
-        for ranking in _RANKINGS:
-            columns = [f"{ranking}_{measure}" for measure in _MEASURES]
-            means = {column.partition("_")[2]: _weighted_mean(np.stack(own[column]), weights) for column in columns}
-            if ranking in ("integrated", "loo"):
-                means["tau"] = _weighted_mean(np.stack(own[f"{ranking}_tau"]), weights)
-            rows.append(dict(zip(_WHO, keys, strict=True)) | {"ranking": ranking, "tau": np.nan} | means)
+    for model in models:
+        for ranking in (ranking for ranking in _RANKINGS if model.has(f"{ranking}_erasure")):
+            rows.append(model.who | {"ranking": ranking, "tau": np.nan})
+            for measure in (*_MEASURES, *["tau"] * (ranking in ("integrated", "loo"))):
+                rows[-1] |= with_interval(measure, _weighted_mean(model, f"{ranking}_{measure}"))
     return table(
         "erasure",
         "Erasure",
         "The top 1, 5, 10, 20 and 50% of tokens are deleted, or kept alone. The change is absolute. Comprehensiveness "
         "and sufficiency are the fall in the predicted class's probability on deleting and on keeping them: a good "
         "ranking has the first high and the second low. Compare each only with the same model's random ranking. "
-        f"These are means over seeds, sampled labels and up to {size:,} documents a label, weighted to the test set.",
+        f"These are means over seeds, sampled labels and up to {size:,} documents a label, weighted to the test set. "
+        f"{INTERVALS} τ is Kendall's rank correlation.",
         pd.DataFrame(rows).dropna(subset="erasure"),
         MODEL_COLUMNS
         | {"Ranking": lambda row: _RANKINGS[row.ranking]}
-        | {heading: partial(_three_digits, measure) for measure, heading in _MEASURES.items()}
+        | {heading: interval_of(measure) for measure, heading in _MEASURES.items()}
         | {"τ with attention": lambda row: number(row.tau)},
     )
 
 
-def _weighted_mean(values: np.ndarray, weights: np.ndarray) -> float:
-    known = ~np.isnan(values)
-    return np.average(values[known], weights=weights[known]) if known.any() else np.nan
+def _weighted_mean(model: Model, column: str) -> np.ndarray:
+    values = model.column(column)
+    weights = np.where(np.isnan(values), 0, model.column("sample_weight"))
+    return model.bootstrap.mean(ratio(np.nansum(values * weights, axis=-1), weights.sum(axis=-1)), weights.sum(axis=-1))
 
 
 def _three_digits(column: str, row: Any) -> str:
@@ -91,8 +104,8 @@ def _seed_table(floors: pd.DataFrame) -> Table:
     return table(
         "seed_variance",
         "Attention between seeds",
-        "The mean JSD between the attention of two models that differ only by seed. An adversary's divergence means "
-        "something only above this floor.",
+        "The mean JSD (Jensen-Shannon divergence, from 0 to 0.69) between the attention of two models that differ "
+        "only by seed. An adversary's divergence means something only above this floor.",
         floors,
         MODEL_COLUMNS
         | {
@@ -108,7 +121,8 @@ def _adversary_table(adversaries: pd.DataFrame) -> Table:
     return table(
         "trained_adversary",
         "Trained adversaries",
-        "Means over test documents, against one seed of the audited model. λ rewards attention that differs.",
+        "Means over test documents, against one seed of the audited model. λ rewards attention that differs, JSD "
+        "is how far it does, and Δŷ is the absolute change in predicted probability.",
         frame,
         MODEL_COLUMNS
         | {
@@ -134,18 +148,15 @@ def _diagnostic_table(diagnostics: pd.DataFrame) -> Table:
 
 def _curves(adversaries: pd.DataFrame, floors: dict[str, float]) -> Figure:
     models = list(adversaries.groupby(MODEL, sort=False))
-    across = min(len(models), 3)
-    down = -(-len(models) // across)
-    figure = Figure(figsize=(max(1.2 + 2.8 * across, 5.6), 0.8 + 2.5 * down), layout="constrained")
-    legend: dict[str, Any] = {}
-    for place, ((task, encoder, attention, config), rows) in enumerate(models, start=1):
-        axes, rows = figure.add_subplot(down, across, place), rows.sort_values("lambda")
-        (legend["Adversaries, by rising λ"],) = axes.plot(rows["jsd"], rows["delta"], "o-", color=BLUE, markersize=4)
-        (legend["Smallest λ"],) = axes.plot(rows["jsd"].iloc[0], rows["delta"].iloc[0], "s", color=ORANGE)
+    figure, grid = panels(len(models), 3, (2.9, 2.6), least_width=6)
+    for axes, ((task, encoder, attention, config), rows) in zip(grid, models, strict=True):
+        rows = rows.sort_values("lambda")
+        axes.plot(rows["jsd"], rows["delta"], "o-", color=BLUE, markersize=4, label="Adversaries, by rising λ")
+        axes.plot(rows["jsd"].iloc[0], rows["delta"].iloc[0], "s", color=ORANGE, label="Smallest λ")
         if config in floors:
-            legend["JSD between seeds"] = axes.axvline(floors[config], color=GREY, linestyle=":")
+            axes.axvline(floors[config], color=GREY, linestyle=":", label="JSD between seeds")
         axes.set(xlim=(0, 0.71), ylim=(0, 1.2 * max(0.1, adversaries["delta"].max())))
         axes.set(xlabel="Divergence of attention (JSD)", ylabel="Change in output (Δŷ)")
         axes.set_title(f"{textwrap.fill(task, 32)}\n{model_name(encoder, attention)}")
-    figure.legend(legend.values(), legend, loc="outside lower center", ncols=3)
+    legend_below(figure)
     return figure

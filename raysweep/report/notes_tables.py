@@ -1,4 +1,4 @@
-"""Paper A's tables, and the means behind its figures."""
+"""Paper A's tables 1 and 2, the means behind its figures, and its own values where they compare."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,127 +6,140 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from raysweep.report.exhibits import Table, number, spread, table, task_name
+from raysweep.published import CORRELATIONS, SCORES
+from raysweep.report.exhibits import INTERVALS, Table, count, interval_of, number, spread, table
+from raysweep.report.models import Model, with_interval
 from raysweep.report.names import MODEL_COLUMNS, model_name
-from raysweep.report.results import MODEL, Results
+from raysweep.report.results import Results
 from raysweep.scores import predictive_scores
 
 SIGNIFICANCE = 0.05
 
+_COUNTERFACTUALS = {
+    "max_attention": "Largest attention",
+    "permutation_delta": "Δŷ, shuffled",
+    "adversary_jsd": "Adversary's JSD",
+    "adversary_bound": "Its bound",
+    "capped_jsd": "Capped JSD",
+    "search_jsd": "Search's JSD",
+    "logodds_jsd": "Log odds' JSD",
+    "logodds_delta": "Δŷ, log odds",
+}
+_BY_CLASS = MODEL_COLUMNS | {"Predicted": lambda row: row.predicted}
+_BY_SWAP = MODEL_COLUMNS | {
+    "Model": lambda row: model_name(row.encoder, row.attention) + " (log odds at test)" * row.logodds_at_test
+}
+
 
 def notes_tables(results: Results) -> Iterator[Table]:
-    documents = results.instances
-    if documents["gradient_tau"].notna().any():
-        yield _gradient_table(documents)
-    if len(documents):
-        yield _score_table(results)
-    if documents["max_attention"].notna().any():
-        yield _counterfactual_table(documents)
-
-
-def _by_model_and_class(documents: pd.DataFrame) -> Any:
-    in_order = documents.assign(place=pd.factorize(documents["config_id"])[0])
-    return in_order.sort_values(["place", "predicted"]).groupby([*MODEL, "synthetic", "predicted"], sort=False)
-
-
-def _gradient_table(documents: pd.DataFrame) -> Table:
+    models = results.models
     # Uniform attention has no ranking at all, so it has no row.
-    audited = documents[documents["max_gradient"].notna() & (documents["attention"] != "uniform")]
-    audited = audited.assign(
-        significant=(audited["gradient_p"] <= SIGNIFICANCE).astype(float).where(audited["gradient_p"].notna()),
-        undefined=audited["gradient_tau"].isna(),
-    )
-    frame = _by_model_and_class(audited).agg(
-        seeds=("seed", "nunique"),
-        documents=("doc_id", "size"),
-        undefined=("undefined", "sum"),
-        tau_mean=("gradient_tau", "mean"),
-        tau_sd=("gradient_tau", "std"),
-        significant_share=("significant", "mean"),
-        tau_through_attention=("gradient_tau_through_attention", "mean"),
-        tau_shuffled=("gradient_tau_shuffled", "mean"),
-    )
+    if ranked := [model for model in models if model.first.is_judged and model.has("max_gradient")]:
+        yield _gradient_table(pd.DataFrame(row for model in ranked for row in _gradient_rows(model)))
+    if models:
+        yield _score_table(pd.DataFrame(row for model in models for row in _score_rows(model)))
+    if audited := [model for model in models if model.has("max_attention")]:
+        yield _counterfactual_table(audited)
+
+
+def _sizes(model: Model, predicted: str, members: np.ndarray) -> dict[str, Any]:
+    seeds, patients = members.any(axis=1).sum(), len(np.unique(model.test.patients[members.any(axis=0)]))
+    return model.who | {"predicted": predicted, "seeds": seeds, "patients": patients, "documents": members.sum()}
+
+
+def _gradient_rows(model: Model) -> Iterator[dict[str, Any]]:
+    tau, audited = model.column("gradient_tau"), ~np.isnan(model.column("max_gradient"))
+    for predicted, members in ((name, members & audited) for name, members in model.classes.items()):
+        names = ("tau", "p", "tau_through_attention", "tau_shuffled")
+        own = pd.DataFrame({name: model.column(f"gradient_{name}")[members] for name in names})
+        if len(own):
+            yield (
+                _sizes(model, predicted, members)
+                | {"undefined": own["tau"].isna().sum()}
+                | with_interval("tau_mean", model.bootstrap.mean(tau, members))
+                | {"tau_sd": own["tau"].std(), "significant_share": (own["p"].dropna() <= SIGNIFICANCE).mean()}
+                | own[list(names[2:])].mean().to_dict()
+                | {"published": _published_tau(model, predicted)}
+            )
+
+
+def _published_tau(model: Model, predicted: str) -> float:
+    figures = CORRELATIONS.get((model.task.published, model.first.encoder, model.first.attention), {})
+    return figures.get(predicted, np.nan)
+
+
+def _gradient_table(frame: pd.DataFrame) -> Table:
+    compared = frame["published"].notna().any()
     return table(
         "table1_gradients",
         "Table 1. Attention against gradients",
-        "Kendall's τ between attention and gradient × input with attention held fixed: the mean ± SD over test "
-        f"documents, each counted once a seed, and the share with p ≤ {SIGNIFICANCE}. Holding attention fixed makes "
-        "the gradient partly a copy of it, so read τ beside what shuffled attention scores. “Through attention” lets "
-        "the gradient flow through attention too. τ is undefined where either ranking is constant.",
-        frame.reset_index(),
-        MODEL_COLUMNS
+        "Kendall's τ, a rank correlation from −1 to 1, between attention and gradient × input with attention held "
+        "fixed: the mean ± SD over test documents, each counted once a seed, the mean's 95% interval over patients "
+        f"and seeds, and the share with p ≤ {SIGNIFICANCE}. Holding attention fixed makes the gradient partly a copy "
+        "of it, so read τ beside what shuffled attention scores. “Through attention” lets the gradient flow through "
+        "attention too. τ is undefined where either ranking is constant.",
+        frame if compared else frame.drop(columns="published"),
+        _BY_CLASS
         | {
-            "Predicted": lambda row: row.predicted,
-            "Documents": lambda row: f"{row.documents:,}",
+            "Documents": lambda row: count(row.documents),
             "τ": lambda row: spread(row.tau_mean, row.tau_sd),
+            "Interval": lambda row: f"{number(row.tau_mean_low)} to {number(row.tau_mean_high)}",
             "Significant": lambda row: number(row.significant_share),
-            "τ, shuffled": lambda row: number(row.tau_shuffled),
-            "τ, through attention": lambda row: number(row.tau_through_attention),
-            "Undefined": lambda row: row.undefined,
-        },
+            "Shuffled": lambda row: number(row.tau_shuffled),
+            "Through attention": lambda row: number(row.tau_through_attention),
+        }
+        | ({"Undefined": lambda row: count(row.undefined)} if frame["undefined"].any() else {})
+        | ({"Paper A's τ": lambda row: number(row.published)} if compared else {}),
+        counts=("patients", "documents", "undefined"),
     )
 
 
-def _score_table(results: Results) -> Table:
-    done = results.trials[results.trials["status"] == "done"].set_index("trial_id").assign(logodds_at_test=False)
-    swapped = results.instances[results.instances["logodds_jsd"].notna()]
-    swaps = [
-        done.loc[[trial_id]].assign(
-            logodds_at_test=True, **predictive_scores(np.stack(rows["labels"]), np.stack(rows["logodds_predictions"]))
-        )
-        for trial_id, rows in swapped.groupby("trial_id")
-    ]
-    rows = pd.concat([done, *swaps], ignore_index=True)
-    rows["place"] = pd.factorize(rows["config_id"])[0]
-    groups = rows.sort_values(["place", "logodds_at_test"]).groupby(
-        [*MODEL, "synthetic", "logodds_at_test"], sort=False
-    )
-    frame = groups.agg(
-        seeds=("seed", "size"),
-        roc_auc=("roc_auc", "mean"),
-        roc_auc_sd=("roc_auc", "std"),
-        pr_auc=("pr_auc", "mean"),
-        pr_auc_sd=("pr_auc", "std"),
-    )
+def _score_rows(model: Model) -> Iterator[dict[str, Any]]:
+    for swapped, column in ((False, "predictions"), (True, "logodds_predictions")):
+        if not model.is_whole(column):
+            continue
+        row = model.who | {"logodds_at_test": swapped, "seeds": len(model.seeds)}
+        by_seed = [predictive_scores(model.test.labels, own) for own in model.column(column)] if swapped else None
+        published = SCORES.get((model.task.published, model.first.encoder, model.first.attention, swapped))
+        for place, measure in enumerate(("roc_auc", "pr_auc")):
+            row |= with_interval(measure, model.score(measure, column))
+            row[f"{measure}_sd"] = pd.Series(scores[measure] for scores in by_seed or model.records).std()
+            row[f"published_{measure}"] = published[place] if published else np.nan
+        yield row
+
+
+def _score_table(frame: pd.DataFrame) -> Table:
+    compared = frame["published_roc_auc"].notna().any()
+    published = {"Paper A's": lambda row: f"{number(row.published_roc_auc)} / {number(row.published_pr_auc)}"}
     return table(
         "table2_scores",
         "Table 2. Predictive scores",
-        "On the test set: the mean ± SD over seeds, which leaves out the chance of which patients are in that set. "
-        "PR AUC is average precision. With several labels, both are means over the labels that have both classes. "
-        "“Log odds at test” is the same trained model with its attention replaced by the regression's.",
-        frame.reset_index(),
-        {
-            "Task": task_name,
-            "Model": lambda row: model_name(row.encoder, row.attention) + " (log odds at test)" * row.logodds_at_test,
-            "Seeds": lambda row: row.seeds,
-            "ROC AUC": lambda row: spread(row.roc_auc, row.roc_auc_sd, 3),
-            "PR AUC": lambda row: spread(row.pr_auc, row.pr_auc_sd, 3),
-        },
+        f"On the test set, as means over seeds. {INTERVALS} ROC AUC is 0.5 for chance, and PR AUC is average "
+        "precision. With several labels, both are means over the labels that have both classes. LR + BoW is a "
+        "logistic regression on a bag of words. “Log odds at test” is the same trained model with its attention "
+        "replaced by the regression's.",
+        frame if compared else frame.drop(columns=["published_roc_auc", "published_pr_auc"]),
+        _BY_SWAP
+        | {"Seeds": lambda row: row.seeds, "ROC AUC": interval_of("roc_auc"), "PR AUC": interval_of("pr_auc")}
+        | (published if compared else {}),
     )
 
 
-def _counterfactual_table(documents: pd.DataFrame) -> Table:
-    headings = {
-        "max_attention": "Largest attention",
-        "permutation_delta": "Δŷ, shuffled",
-        "adversary_jsd": "Adversary's JSD",
-        "adversary_bound": "Its bound",
-        "capped_jsd": "Capped JSD",
-        "search_jsd": "Search's JSD",
-        "logodds_jsd": "Log odds' JSD",
-        "logodds_delta": "Δŷ, log odds",
-    }
-    measured = [column for column in headings if documents[column].notna().any()]
-    frame = _by_model_and_class(documents[documents["max_attention"].notna()])[measured].mean()
+def _counterfactual_table(models: list[Model]) -> Table:
+    measured, rows = [name for name in _COUNTERFACTUALS if any(model.has(name) for model in models)], []
+    for model in models:
+        for predicted, members in model.classes.items():
+            rows.append(_sizes(model, predicted, members))
+            for name in measured:
+                rows[-1] |= with_interval(name, model.bootstrap.mean(model.column(name), members))
     return table(
         "counterfactuals",
         "Counterfactual attention",
-        "Means over test documents and seeds of what figures 1, 2 and 4 draw. Δŷ is the absolute change in predicted "
-        "probability. JSD is the Jensen-Shannon divergence from the model's attention, in nats and at most 0.69. "
-        "No attention that keeps the output within ε has a JSD above the bound. The capped adversary may be no more "
-        "peaked than the model's own attention.",
-        frame.reset_index(),
-        MODEL_COLUMNS
-        | {"Predicted": lambda row: row.predicted}
-        | {headings[column]: lambda row, column=column: number(getattr(row, column), 3) for column in measured},
+        "Means over test documents and seeds of what figures 1, 2 and 4 draw; the CSV file has their intervals. Δŷ is "
+        "the absolute change in predicted probability. JSD is the Jensen-Shannon divergence from the model's "
+        "attention, in nats and at most 0.69. No attention that keeps the output within the tolerance has a JSD above "
+        "the bound. The capped adversary may be no more peaked than the model's own attention.",
+        pd.DataFrame(rows),
+        _BY_CLASS | {_COUNTERFACTUALS[name]: lambda row, name=name: number(getattr(row, name), 3) for name in measured},
+        counts=("patients", "documents"),
     )

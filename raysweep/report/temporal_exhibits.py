@@ -32,9 +32,10 @@ def temporal_exhibits(results: Results) -> Iterator[Table | Picture]:
         "Table 1 of paper B. The cost of explainability",
         "The mean ± SD over folds, on held-out patients. Reconstruction R² is averaged over variables, imputed hours "
         "included; “measured” counts real measurements alone. Observer R² is how well the explanation reproduces the "
-        "embedding. Prior mass is the share of the explanation on each dimension's own group. Description length is "
-        "e^aw or e^ag, and compares only within one prior. The last column counts the distinct variables that lead "
-        "the dimensions' explanations.",
+        "embedding. Prior mass is the share of the explanation on each dimension's own group. λ weighs the "
+        "explanation's simplicity, under a clinical prior (aware) or none (agnostic). Description length is the "
+        "explanation's error plus its complexity, and compares only within one prior. The last column counts the "
+        "variables that lead the dimensions' explanations.",
         {
             "reconstruction_r2": "Reconstruction R²",
             "measured_r2": "R², measured",

@@ -39,6 +39,8 @@ class TaskEntry(BaseModel):
     tokens_id: str
     annotations_id: str
     has_evidence: bool = False
+    published: str | None = None
+    """The task of paper A that this one is comparable with."""
     vectors_id: str | None = None
     regression_id: str
     test_documents: int

@@ -4,9 +4,18 @@ from raysweep.errors import counted
 from raysweep.store.manifest import TaskEntry
 from raysweep.store.parts import Store
 
+_FEW_POSITIVES = 30
+
 
 def task_warnings(store: Store, task: TaskEntry) -> list[str]:
     found = []
+    positives = store.record("cohort", task.cohort_id)["splits"]["test"]["positives"]
+    if few := sum(count < _FEW_POSITIVES for count in positives):
+        found.append(
+            f"The test set has only {counted(positives[0], 'positive example')}, so its scores are uncertain."
+            if len(positives) == 1
+            else f"Of the {len(positives)} labels, {few} have under {_FEW_POSITIVES} positives in the test set."
+        )
     if store.has("tokens", task.tokens_id):
         tokens = store.record("tokens", task.tokens_id)
         if tokens["cut_documents"]:

@@ -41,6 +41,9 @@ class Store:
     def has(self, kind: str, part: str) -> bool:
         return self.files.exists(f"parts/{kind}/{part}/{_RECORD}")
 
+    def holds(self, kind: str, part: str, table: str) -> bool:
+        return self.files.exists(f"parts/{kind}/{part}/{table}.parquet")
+
     def put(self, kind: str, part: str, record: Mapping[str, Any], **contents: pa.Table | Arrays) -> None:
         """Write a part, unless another sweep has: tables as NAME.parquet, and arrays as NAME.safetensors."""
         if self.has(kind, part):

@@ -94,6 +94,7 @@ def _add_text_task(plan: Plan, cohort: Cohort, task: Task) -> None:
         tokens_id=tokens,
         annotations_id=annotations_id(cohort),
         has_evidence=cohort.evidence is not None,
+        published=cohort.published,
         vectors_id=plan.vectors.id_for(tokens) if plan.vectors else None,
         regression_id=regression_id(tokens, notes),
         test_documents=len(cohort.rows("test")),

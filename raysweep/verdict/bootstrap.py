@@ -3,17 +3,22 @@
 Each statistic is a vector: the estimate itself, and then one value for each resample.
 """
 
+from collections.abc import Callable
+
 import numpy as np
+from scipy import sparse
 
 RESAMPLES = 1000
 _TAILS = (0.025, 0.975)
 
 
 class Bootstrap:
+    """Two of these with the same patients and generator draw the same patients, so their statistics are paired."""
+
     def __init__(self, patients: np.ndarray, seeds: int, rng: np.random.Generator) -> None:
         """`patients` says whose each document is. A patient's documents are drawn together or not at all."""
         distinct, self._owners = np.unique(patients, return_inverse=True)
-        self._documents = np.ascontiguousarray(_draws(len(distinct), rng)[:, self._owners])
+        self._documents = _draws(len(distinct), rng)[self._owners]
         self._seeds = _draws(seeds, rng)
 
     def patients(self, included: np.ndarray) -> float:
@@ -27,22 +32,47 @@ class Bootstrap:
 
     def pair_total(self, values: np.ndarray) -> np.ndarray:
         """The sum of (seeds, seeds, documents) values over documents and pairs of seeds."""
-        return np.einsum("rij,ri,rj->r", np.tensordot(self._documents, values, (1, 2)), self._seeds, self._seeds)
+        return np.einsum("ijr,ir,jr->r", values @ self._documents, self._seeds, self._seeds)
 
     def roc_auc(self, labels: np.ndarray, predictions: np.ndarray) -> np.ndarray:
-        """The mean over seeds, from (documents,) labels and (seeds, documents) predictions."""
-        positive, negative = np.flatnonzero(labels == 1), np.flatnonzero(labels == 0)
-        drawn, wins = self._documents[:, positive], []
+        """The mean over seeds, from (seeds, documents) predictions. A label that is neither 0 nor 1 is left out."""
+        negative = np.flatnonzero(labels == 0)
+        negatives = (labels == 0) @ self._documents
+
+        def wins(scores: np.ndarray, positive: np.ndarray) -> np.ndarray:
+            ties_lose, ties_win = (np.searchsorted(scores[positive], scores[negative], s) for s in ("right", "left"))
+            return self._up_to(np.append(ties_lose, ties_win), np.tile(negative, 2), len(positive)) / 2
+
+        return ratio(self._over_positives(labels, predictions, wins), negatives)
+
+    def average_precision(self, labels: np.ndarray, predictions: np.ndarray) -> np.ndarray:
+        """As `roc_auc`."""
+
+        def precision(scores: np.ndarray, positive: np.ndarray) -> np.ndarray:
+            def at_least_as_high(rows: np.ndarray) -> np.ndarray:
+                return self._up_to(np.searchsorted(-scores[positive[::-1]], -scores[rows]), rows, len(positive))[::-1]
+
+            return at_least_as_high(positive) / np.maximum(at_least_as_high(np.flatnonzero(labels >= 0)), 1)
+
+        return self._over_positives(labels, predictions, precision)
+
+    def _over_positives(
+        self, labels: np.ndarray, predictions: np.ndarray, merit: Callable[[np.ndarray, np.ndarray], np.ndarray]
+    ) -> np.ndarray:
+        """The mean, over seeds and positive documents, of a `merit` that is given them by rising score."""
+        positive, totals = np.flatnonzero(labels == 1), []
         for scores in predictions:
-            rising = negative[np.argsort(scores[negative])]
-            below = np.pad(self._documents[:, rising].cumsum(axis=1), ((0, 0), (1, 0)))
-            left, right = (np.searchsorted(scores[rising], scores[positive], side) for side in ("left", "right"))
-            wins.append((drawn * (below[:, left] + below[:, right])).sum(axis=1) / 2)
-        pairs = drawn.sum(axis=1) * self._documents[:, negative].sum(axis=1)
-        return ratio((np.transpose(wins) * self._seeds).mean(axis=1), pairs)
+            rising = positive[np.argsort(scores[positive])]
+            totals.append(np.einsum("dr,dr->r", self._documents[rising], merit(scores, rising)))
+        return ratio((np.array(totals) * self._seeds).mean(axis=0), self._documents[positive].sum(axis=0))
+
+    def _up_to(self, places: np.ndarray, rows: np.ndarray, count: int) -> np.ndarray:
+        """(count, resamples): how often the documents in `rows` are drawn whose place is at most each number."""
+        members = sparse.csr_array((np.ones(len(rows)), (places, rows)), (count + 1, len(self._documents)))
+        return (members[:count] @ self._documents).cumsum(axis=0)
 
     def _total(self, values: np.ndarray) -> np.ndarray:
-        return (self._documents @ values.T * self._seeds).sum(axis=1)
+        return (values @ self._documents * self._seeds).sum(axis=0)
 
 
 def ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
@@ -60,5 +90,5 @@ def interval(statistic: np.ndarray) -> tuple[float, float, float] | None:
 
 
 def _draws(count: int, rng: np.random.Generator) -> np.ndarray:
-    """(1 + resamples, count): how often each is drawn. The first row takes each once."""
-    return np.vstack([np.ones(count), rng.multinomial(count, np.full(count, 1 / count), RESAMPLES)])
+    """(count, 1 + resamples): how often each is drawn. The first column takes each once."""
+    return np.column_stack([np.ones(count), rng.multinomial(count, np.full(count, 1 / count), RESAMPLES).T]).copy("C")

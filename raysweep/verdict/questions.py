@@ -7,7 +7,7 @@ import numpy as np
 
 from raysweep.verdict.bootstrap import Bootstrap, interval, ratio
 from raysweep.verdict.findings import Findings
-from raysweep.verdict.terms import CHANCE_REASON, MARGINS, NO, NOT_ASKED, UNDECIDED, YES
+from raysweep.verdict.terms import CHANCE_REASON, FEW_REASON, MARGINS, NO, NOT_ASKED, UNDECIDED, YES
 
 REVISION = 1
 LEAST_AUC, CEILING_AUC, LEAST_REFERENCE, LEAST_PATIENTS = 0.55, 0.99, 0.05, 30
@@ -146,4 +146,4 @@ class _Inquiry:
 
 
 def _too_few(patients: float, where: str) -> str | None:
-    return f"Too few patients: under {LEAST_PATIENTS} in {where}." if patients < LEAST_PATIENTS else None
+    return f"{FEW_REASON}: under {LEAST_PATIENTS} in {where}." if patients < LEAST_PATIENTS else None

@@ -6,3 +6,4 @@ MARGINS = {"helps": 0.01, "matters": 0.05, "stable": 0.5, "faithful": 0.5, "uniq
 """Each question's default margin. These are raysweep's conventions, not the field's."""
 
 CHANCE_REASON = "The model is not clearly better than chance"
+FEW_REASON = "Too few patients"

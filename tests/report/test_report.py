@@ -1,13 +1,21 @@
 import re
 import shutil
+import subprocess
+import sys
+from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import average_precision_score, roc_auc_score
 
-from tests.tables import run
+from raysweep.report.notes_tables import notes_tables
+from raysweep.report.results import load_results
+from raysweep.store.files import ArrowFiles
+from raysweep.store.manifest import load_manifest
+from raysweep.store.parts import Store
+from tests.tables import note_rows, run
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +34,7 @@ def test_the_tables_equal_a_calculation_from_the_parquet_files(reported):
         assert scores.loc[swapped, ["roc_auc", "roc_auc_sd"]].tolist() == pytest.approx(
             [np.mean(aucs), np.std(aucs, ddof=1)]
         )
-        assert f"{np.mean(aucs):.3f} ± " in printed
+        assert f"{np.mean(aucs):.3f} (" in printed
     positive = rows[np.stack(rows["predictions"])[:, 0] >= 0.5]
     (found,) = (
         pd.read_csv(out / "report/tables/table1_gradients.csv")
@@ -43,17 +51,107 @@ def test_the_tables_equal_a_calculation_from_the_parquet_files(reported):
     )
 
 
-def test_the_page_has_its_figures_and_users_text_stays_text(reported):
+def pooled(rows, column):
+    """(seeds, documents, labels)"""
+    return np.array([np.stack(own[column]) for _, own in rows.groupby("seed")])
+
+
+def test_every_models_scores_and_differences_equal_scikit_learn(reported):
+    out = reported[0]
+    models = dict(list(pd.read_parquet(out / "instances").groupby("config_id")))
+
+    def table(name):
+        return pd.read_csv(out / f"report/tables/{name}.csv")
+
+    def score(config, measure=roc_auc_score):
+        rows = models[config]
+        return np.mean([*map(measure, pooled(rows, "labels"), pooled(rows, "predictions"))])
+
+    scores = table("table2_scores").query("not logodds_at_test").merge(table("calibration"))
+    assert len(scores) == len(models)
+    for row in scores.itertuples():
+        errors = pooled(models[row.config_id], "predictions") - pooled(models[row.config_id], "labels")
+        wanted = score(row.config_id), score(row.config_id, average_precision_score), np.square(errors).mean()
+        assert (row.roc_auc, row.pr_auc, row.brier) == pytest.approx(wanted)
+        assert row.brier_low < row.brier < row.brier_high
+    regressions = scores.query("encoder == 'bow'").set_index("task")["config_id"]
+    differences = table("paired_differences").query("against == 'LR + BoW'")
+    assert differences["difference"].tolist() == pytest.approx(
+        [score(row.config_id) - score(regressions[row.task]) for row in differences.itertuples()]
+    )
+    for row in table("erasure").itertuples():
+        sample = models[row.config_id].dropna(subset="sample_weight")
+        values, weights = (np.stack(sample[name]) for name in (f"{row.ranking}_sufficiency", "sample_weight"))
+        assert row.sufficiency == pytest.approx(np.nansum(values * weights) / np.nansum(weights))
+    for row in table("counterfactuals").query("predicted == 'Overall'").itertuples():
+        names = ["permutation_delta", "adversary_jsd", "search_jsd"]
+        assert [getattr(row, name) for name in names] == pytest.approx(models[row.config_id][names].mean().tolist())
+
+
+def test_subgroups_equal_a_calculation_and_rare_ones_are_pooled(reported):
+    out, source = reported[0], pd.DataFrame(note_rows(200))
+    found = pd.read_csv(out / "report/tables/subgroups.csv").query("encoder != 'bow'")
+    rows = pd.read_parquet(out / "instances").query("config_id == @found.config_id.iloc[0]")
+    rows["old"] = source["old"].to_numpy()[rows["doc_id"].astype(int) - 1]
+    sizes = rows.groupby("old")["group_id"].nunique()
+    rows["value"] = rows["old"].astype(str).where(rows["old"].map(sizes) >= 11, "(the rest, pooled)")
+    assert set(found["value"]) == set(rows["value"]) >= {"(the rest, pooled)"}
+    for row in found.itertuples():
+        own = rows[rows["value"] == row.value]
+        aucs = [*map(roc_auc_score, pooled(own, "labels"), pooled(own, "predictions"))]
+        assert (row.patients, row.roc_auc) == pytest.approx((own["group_id"].nunique(), np.mean(aucs)))
+
+
+def test_the_first_screen_has_the_best_model_on_validation(reported):
+    trials = pd.read_parquet(reported[0] / "trials").query("task == 'ward' and attention in ('additive', 'dot')")
+    merits = trials.groupby("config_id")["validation_roc_auc"].mean()
+    linked = re.search(r"verdicts\.html#(\w+)-faithful", (reported[0] / "report/index.html").read_text())[1]
+    assert merits[linked] == merits.max()
+
+
+def test_every_link_leads_somewhere_and_users_text_stays_text(reported):
     folder = reported[0] / "report"
-    page = (folder / "index.html").read_text()
-    figures = re.findall(r'<img src="([^"]+)"', page)
-    assert {name.split("/")[1][:7] for name in figures} >= {"figure1", "figure2", "figure4"}
-    assert all(ElementTree.parse(folder / name).getroot().tag.endswith("svg") for name in figures)
-    assert "=&lt;b&gt;$x^$" in page
-    assert "<b>" not in page
-    assert "SYNTHETIC" not in page
+    for path in folder.glob("*.html"):
+        page = path.read_text()
+        for file, anchor in re.findall(r'(?:href|src)="(?!data:)([^"#]+)#?([^"]*)"', page):
+            assert (folder / file).exists(), file
+            assert not anchor or file == "patients.html" or f'id="{anchor}"' in (folder / file).read_text(), anchor
+        assert "<b>" not in page
+        assert "SYNTHETIC" not in page
+    figures = list(folder.glob("figures/*"))
+    assert {path.name[:7] for path in figures} >= {"figure1", "figure2", "figure3", "figure4"}
+    assert not [path for path in figures if ElementTree.parse(path).findall(".//{*}b")]
+    assert "=&lt;b&gt;$x^$" in (folder / "index.html").read_text()
     assert "'=<b>$x^$" in set(pd.read_csv(folder / "tables/table2_scores.csv")["task"])
-    assert not [path for path in folder.rglob("*.*") if b"Zyxwv" in path.read_bytes()]
+    escaped = r"=\textless{}b\textgreater{}\$x\textasciicircum{}\$ & LR + BoW"
+    assert escaped in (folder / "tables/table2_scores.tex").read_text()
+    assert {path.stem for path in folder.glob("tables/*.csv")} == {path.stem for path in folder.glob("tables/*.tex")}
+
+
+def test_the_methods_name_only_what_ran(reported):
+    methods = (reported[0] / "report/methods.txt").read_text()
+    assert "a BiLSTM encoder with dot or no attention" in methods
+    assert "20 steps of gradient search" in methods
+    assert "trained adversaries" not in methods
+
+
+def test_published_values_stand_only_beside_a_comparable_task(swept):
+    store = Store(ArrowFiles(str(swept[1])))
+    manifest = load_manifest(store, "")
+    assert not [t for t in notes_tables(load_results(store, manifest)) if "Paper A" in " ".join(t.shown)]
+    manifest.tasks["ward"].published = "mortality"
+    gradients, scores, _ = (table.frame for table in notes_tables(load_results(store, manifest)))
+    assert scores.dropna(subset="published_roc_auc")[["task", "encoder", "published_roc_auc"]].to_numpy().tolist() == [
+        ["ward", "bow", 0.82],
+        ["ward", "bilstm", 0.74],
+    ]
+    assert set(gradients["published"].dropna()) == {0.76}
+
+
+@pytest.mark.parametrize("example", ["attention_when_wrong", "length_and_replaceability"])
+def test_the_worked_examples_run(swept, example):
+    command = [sys.executable, "-m", f"analysis.{example}", swept[1]]
+    assert "projection" in subprocess.check_output(command, cwd=Path(__file__).parents[2], text=True)
 
 
 def test_a_half_finished_store_gives_a_report_of_what_is_there(swept, tmp_path):
@@ -61,7 +159,8 @@ def test_a_half_finished_store_gives_a_report_of_what_is_there(swept, tmp_path):
     shutil.rmtree(out / "parts/gradient")
     assert "are unfinished for 16 of the 22 trials" in run("report", "--out", out)
     assert (out / "report/tables/table2_scores.csv").exists()
-    shutil.rmtree(out / "parts/trial")
+    for kind in ("trial", "tokens", "attention"):
+        shutil.rmtree(out / "parts" / kind)
     assert "are unfinished for 22 of the 22" in run("report", "--out", out)
     assert not (out / "report/tables/table2_scores.csv").exists()
 

@@ -70,4 +70,7 @@ def test_the_report_equals_the_table(swept):
     expected = pd.read_parquet(out / "temporal").groupby(["prior", "lambda"])["observer_r2"].agg(["mean", "std"])
     found = pd.read_csv(out / "report/tables/temporal_table1.csv").set_index(["prior", "lambda"]).sort_index()
     assert found[["observer_r2", "observer_r2_sd"]].to_numpy() == pytest.approx(expected.to_numpy())
-    assert len(list(out.glob("report/figures/temporal1_*.svg"))) == 5
+    assert len(list(out.glob("report/figures/temporal1_*.svg"))) == 9
+    assert len(list(out.glob("report/figures/*patient*"))) == 3
+    run("report", "--out", out, "--aggregate")
+    assert not list(out.glob("report/**/*patient*"))

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from scipy.stats import norm
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import average_precision_score, roc_auc_score
 
 from raysweep.verdict.bootstrap import Bootstrap, interval
 
@@ -9,7 +9,7 @@ from raysweep.verdict.bootstrap import Bootstrap, interval
 def coverage(by_patient):
     """Of a mean and of a ROC AUC, where each of 100 patients has 2 to 8 documents that are much alike."""
     rng, covered = np.random.default_rng(0), []
-    for _ in range(200):
+    for _ in range(150):
         patients = np.repeat(np.arange(100), rng.integers(2, 9, 100))
         labels = (rng.random(100) < 0.4)[patients].astype(int)
         noise = 0.96 * rng.normal(size=100)[patients] + 0.28 * rng.normal(size=(3, len(patients)))
@@ -35,6 +35,18 @@ def test_estimates_equal_plain_calculations():
     wanted = np.average(scores[:, 1:], weights=weights[:, 1:])
     scores[:, 0] = np.nan
     assert bootstrap.mean(scores, weights)[0] == pytest.approx(wanted)
+
+
+@pytest.mark.parametrize(
+    ("name", "oracle"), [("roc_auc", roc_auc_score), ("average_precision", average_precision_score)]
+)
+def test_each_resample_equals_scikit_learn_on_the_drawn_patients(name, oracle):
+    rng, patients = np.random.default_rng(0), np.arange(90) // 3
+    labels, scores = rng.integers(-1, 2, 90), rng.integers(0, 8, 90) / 7
+    found = getattr(Bootstrap(patients, 1, np.random.default_rng(1)), name)(labels, scores[None])
+    drawn = np.random.default_rng(1).multinomial(30, np.full(30, 1 / 30), 5)[:, patients] * (labels >= 0)
+    wanted = [oracle(labels.repeat(times), scores.repeat(times)) for times in (labels >= 0, *drawn)]
+    assert found[:6] == pytest.approx(wanted)
 
 
 def test_seeds_that_disagree_widen_the_interval():

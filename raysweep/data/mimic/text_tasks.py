@@ -61,6 +61,7 @@ def mimic_cohort(name: str, task: MimicNotes, mimic: Mimic, codes: Path | None =
         notes=notes[["example", "key", "characters"]],
         read_texts=tables.read_texts,
         evidence=evidence,
+        published=task.cohort if _is_comparable(task, mimic) else None,
         flow=selection.flow.steps + note_flow.steps,
         warnings=_warnings(task, mimic),
     )
@@ -74,6 +75,10 @@ def _too_short(notes: pd.DataFrame, read_texts: TextReader, least: int) -> pd.In
     counts = dict(zip(texts, map(len, tokenise(list(texts.values()))["words"]), strict=True))
     totals = doubtful["key"].map(counts).astype(int).groupby(doubtful["id"]).sum()
     return totals.index[totals < least]
+
+
+def _is_comparable(task: MimicNotes, mimic: Mimic) -> bool:
+    return mimic.layout.version == 3 and not (mimic.synthetic or task.codes or task.cohort in ("hip", "knee"))
 
 
 def _warnings(task: MimicNotes, mimic: Mimic) -> list[str]:

@@ -1,0 +1,102 @@
+"""A methods paragraph, from the trials that finished and the analyses that they have."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from raysweep.errors import counted
+from raysweep.report.models import Model
+from raysweep.report.names import attention_name, encoder_name
+from raysweep.report.results import Results
+from raysweep.report.sentences import listed
+from raysweep.verdict.bootstrap import RESAMPLES
+
+_SETTINGS = {"epochs": "at most {} epochs", "batch_size": "batches of {}", "learning_rate": "a learning rate of {}"}
+_ANALYSES = {
+    "gradient_tau": "Kendall's τ with gradient × input",
+    "permutation_delta": "{permutations} permutations",
+    "logodds_jsd": "substitution of the regression's log odds",
+    "adversary_jsd": "an adversary solved for within {epsilon:g} of the output",
+    "search_jsd": "an adversary found by {search_steps} steps of gradient search",
+    "capped_jsd": "an adversary capped at the model's largest weight",
+    "sample_weight": "erasure of top-ranked tokens on a stratified sample of at most {sample} documents",
+}
+
+
+def methods_paragraph(results: Results) -> str:
+    manifest = results.manifest
+    sentences = [f"We used raysweep {manifest.versions['raysweep']}."]
+    if synthetic := [task.name for task in manifest.all_tasks if task.synthetic]:
+        sentences.append(f"The data for {listed(synthetic)} were synthetic.")
+    return " ".join([*sentences, *_of_notes(results), *_of_embeddings(results)])
+
+
+def _of_notes(results: Results) -> Iterator[str]:
+    manifest = results.manifest
+    for task in (task for task in manifest.tasks.values() if results.of_task(task.name)):
+        sizes = results.store.record("cohort", task.cohort_id)["splits"]
+        examples = listed(
+            [f"{size['examples']:,} {name.replace('train', 'training')} examples" for name, size in sizes.items()]
+        )
+        unit = "by patient" if manifest.space["tasks"][task.name].get("group", True) else "by example"
+        yield f"The task {task.name} ({counted(len(task.labels), 'label')}) had {examples}, split {unit}."
+    if any(model.first.is_regression for model in results.models):
+        penalty = manifest.space["notes"]["regression"]["penalty"].upper()
+        yield f"The baseline was an {penalty}-penalised logistic regression on a bag of words."
+    if not (networks := [model for model in results.models if not model.first.is_regression]):
+        return
+    yield f"We trained {listed(list(_encoders(networks)))}."
+    settings = [
+        words.format(_either(model.first.settings[key] for model in networks)) for key, words in _SETTINGS.items()
+    ]
+    start = "pretrained" if manifest.space["notes"]["vectors"] else "random"
+    yield (
+        f"Training used Adam, {start} initial embeddings, {listed(settings)}, and kept the epoch with the best "
+        f"validation ROC AUC. The number of seeds was {_either(len(model.seeds) for model in networks)}."
+    )
+    if searches := [search for search in manifest.searches if search.of_classifiers]:
+        keys = listed(list(dict.fromkeys(key.replace("_", " ") for search in searches for key in search.ranges)))
+        yield f"A search of {searches[0].trials} candidates (TPE with ASHA) chose the {keys} on validation data."
+    ran = [words for column, words in _ANALYSES.items() if any(model.has(column) for model in networks)]
+    if ran:
+        yield f"On the test set, attention was audited by {listed(ran).format(**manifest.space['audit'])}."
+    done = results.challenges[results.challenges["status"] == "done"]
+    if len(done):
+        kinds = {"adversary": "trained adversaries", "diagnostic": "diagnostic MLPs"}
+        tests = listed([kinds[test] for test in done["test"].unique()])
+        yield f"We tested {counted(done['target_id'].nunique(), 'model')} with {tests} (Wiegreffe and Pinter, 2019)."
+    yield f"Intervals are 95% percentile intervals from {RESAMPLES:,} resamples of test patients and seeds."
+    if len(asked := results.verdicts.query("answer != 'not asked'").drop_duplicates("question")):
+        margins = listed([f"{row.question} {row.margin:g}" for row in asked.itertuples()])
+        yield f"A question was answered only if its interval lay wholly to one side of its margin ({margins})."
+
+
+def _encoders(models: list[Model]) -> Iterator[str]:
+    for encoder in dict.fromkeys(model.first.encoder for model in models):
+        kinds = (attention_name(model.first.attention) for model in models if model.first.encoder == encoder)
+        names = [name.removesuffix(" attention") for name in dict.fromkeys(kinds)]
+        yield f"a {encoder_name(encoder)} encoder with {listed(names, 'or')} attention"
+
+
+def _of_embeddings(results: Results) -> Iterator[str]:
+    temporal = results.manifest.space["temporal"]
+    done = results.temporal.query("status == 'done' and prior in ('aware', 'agnostic')")
+    for task, own in done.groupby("task", sort=False):
+        series, cell = (
+            results.manifest.series[task],
+            {"minimal": "minimalRNN"}.get(temporal["cell"], temporal["cell"].upper()),
+        )
+        grids = [
+            f"{prior} loss at λ = {', '.join(f'{value:g}' for value in sorted(set(rows['lambda'])))}"
+            for prior, rows in own.groupby("prior", sort=False)
+        ]
+        yield (
+            f"For {task} ({series.patients:,} patients, {series.hours:,} hours and {len(series.variables)} variables), "
+            f"we trained {cell} autoencoders of {len(series.groups) or temporal['dimensions']} dimensions jointly with "
+            f"an observer, for at most {temporal['epochs']} epochs, under the {' and the '.join(grids)}. Scores are "
+            f"from {own['fold'].nunique()} of {temporal['folds']} folds by patient, with imputation and scaling "
+            "fitted inside each."
+        )
+
+
+def _either(values: Iterable[Any]) -> str:
+    return listed([f"{value:g}" for value in sorted(set(values))], "or")

@@ -1,0 +1,52 @@
+"""Which of a note's words the report holds. This is the only place where they are read."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from raysweep.report.cases import Case, TaskTokens
+
+LEAST_PATIENTS, MOST_WORDS, MOST_SHARE = 10, 8, 0.05
+FILLER = "lorem ipsum dolor sit amet consectetur adipiscing elit sed eiusmod tempor".split()  # noqa: SIM905
+_STAND_INS = {"qqq": "[number]", "<deid>": "[removed]"}
+
+
+@dataclass(frozen=True)
+class Wording:
+    words: dict[int, str]
+    """By token. Filler stands for the rest."""
+    gaps: dict[int, str]
+    """What comes before a token, where that is not one space."""
+
+
+def redacted(tokens: TaskTokens) -> Callable[[Case], Wording]:
+    """Words come from the vocabulary and never from the note, so they keep neither case nor digits."""
+    words, shared = tokens.vocabulary["word"].to_numpy(), tokens.vocabulary["patients"].to_numpy() >= LEAST_PATIENTS
+
+    def wording(case: Case) -> Wording:
+        most = min(MOST_WORDS, int(np.ceil(MOST_SHARE * len(case.ids))))
+        relevant = {
+            int(token)
+            for weights in case.weights.values()
+            for token in np.argsort(-weights, kind="stable")[:most]
+            if weights[token] > weights.min() and shared[case.ids[token]]
+        }
+        shown = {token: words[case.ids[token]] for token in sorted(relevant)}
+        return Wording({token: _STAND_INS.get(word, word) for token, word in shown.items()}, {})
+
+    return wording
+
+
+def verbatim(tokens: TaskTokens) -> Callable[[Case], Wording]:
+    texts = tokens.store.table("cohort", tokens.task.cohort_id, "texts")["text"]
+    places = tokens.store.table("tokens", tokens.task.tokens_id, "test", ["starts", "ends"])
+
+    def wording(case: Case) -> Wording:
+        text = texts[case.position].as_py()
+        starts, ends = (places[name][case.position].as_py() for name in ("starts", "ends"))
+        gaps = ["… " if text[: starts[0]].strip() else "", *(text[a:b] for a, b in zip(ends, starts[1:], strict=False))]
+        words = (text[start:end] for start, end in zip(starts, ends, strict=True))
+        return Wording(dict(enumerate(words)), {token: gap for token, gap in enumerate(gaps) if gap != " "})
+
+    return wording

@@ -1,0 +1,79 @@
+"""A verdict in plain sentences, which claim no more than was tested."""
+
+import pandas as pd
+
+from raysweep.report.models import Model
+from raysweep.verdict.terms import CHANCE_REASON, NO, NOT_ASKED, UNDECIDED, YES
+
+_ANSWERS = (YES, NO, UNDECIDED, NOT_ASKED)
+_PHRASES = {
+    "helps": ("predicts better than uniform attention", "gains little or nothing over uniform attention"),
+    "matters": ("changes the output when shuffled", "can be shuffled with little effect"),
+    "stable": ("is alike across seeds", "differs between seeds"),
+    "unique": ("cannot usually be moved to other words", "can usually be moved to other words with the same output"),
+    "plausible": ("finds the marked evidence", "misses much of the marked evidence"),
+}
+_SCOPES = {
+    "positive": "among notes predicted positive",
+    "negative": "among notes predicted negative",
+    "both": "in the worse of the two predicted classes",
+}
+_TRUST = {
+    YES: "passed the test of faithfulness {}: on average, the words that it ranks first do drive the output",
+    NO: "failed the test of faithfulness {}, so it should not be shown as the reason for a prediction",
+    UNDECIDED: "has not been shown to be faithful, nor to be unfaithful",
+    NOT_ASKED: "was not tested for faithfulness",
+}
+
+
+def summary(best: Model, rows: pd.DataFrame) -> str:
+    """Two or three sentences on a task's best model, from its rows of `verdicts`."""
+    if not best.first.is_judged:
+        return f"The best model ({best.name}) does not choose between words, so there is nothing to judge."
+    model = f"the best attention model ({best.name})"
+    if rows.empty:
+        return f"There is no verdict yet on {model}."
+    return (_of_one_label if len(best.task.labels) == 1 else _of_several_labels)(model, rows)
+
+
+def tally(answers: pd.Series) -> str:
+    counts = answers.value_counts()
+    return answers.iloc[0] if len(answers) == 1 else ", ".join(f"{counts[a]} {a}" for a in _ANSWERS if a in counts)
+
+
+def listed(items: list[str], joint: str = "and") -> str:
+    return items[0] if len(items) == 1 else f"{', '.join(items[:-1])}{',' * (len(items) > 2)} {joint} {items[-1]}"
+
+
+def _of_one_label(model: str, rows: pd.DataFrame) -> str:
+    answers, judged = rows.set_index("question")["answer"], rows["judged"].dropna()
+    if len(chance := rows.loc[_near_chance(rows["reason"]), "reason"]):
+        return f"There is no verdict on {model}. {chance.iloc[0][chance.iloc[0].index(CHANCE_REASON) :]}"
+    scope = _SCOPES[judged.iloc[0]] if len(judged) else ""
+
+    def found(*questions: str) -> list[str]:
+        return [_PHRASES[name][answers[name] == NO] for name in questions if answers[name] in (YES, NO)]
+
+    sentences = [f"In {model}, attention {_TRUST[answers['faithful']].format(scope)}."]
+    overall, by_class = found("helps", "plausible"), found("matters", "stable", "unique")
+    clauses = [f"it {listed(overall)}"] if overall else []
+    clauses += [f"{scope} it {listed(by_class)}"] if by_class else []
+    left = [f"{state}: {', '.join(answers.index[answers == state])}" for state in _ANSWERS[2:] if state in set(answers)]
+    return " ".join(sentences + [f"{'; '.join(parts).capitalize()}." for parts in (clauses, left) if parts])
+
+
+def _of_several_labels(model: str, rows: pd.DataFrame) -> str:
+    labels, chance = rows["label"].nunique(), rows.loc[_near_chance(rows["reason"]), "label"].nunique()
+    counts = rows.loc[rows["question"] == "faithful", "answer"].value_counts()
+    words = {YES: "passed for", NO: "failed for", UNDECIDED: "was undecided for", NOT_ASKED: "was not run for"}
+    outcomes = listed([f"{words[answer]} {counts[answer]}" for answer in _ANSWERS if answer in counts])
+    sentences = [
+        f"In {model}, the test of attention's faithfulness {outcomes} of the {labels} labels.",
+        "Attention has support as an explanation only where it passed.",
+        f"For {chance} the model is not clearly better than chance, and gets no verdict.",
+    ]
+    return " ".join(sentences[: 3 if chance else 2])
+
+
+def _near_chance(reasons: pd.Series) -> pd.Series:
+    return reasons.fillna("").str.contains(CHANCE_REASON)

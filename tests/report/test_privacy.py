@@ -1,0 +1,64 @@
+import json
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from raysweep.report.exhibits import table
+from raysweep.report.small_counts import in_a_message, without_small_counts
+from tests.tables import run
+
+
+def holding(report, pattern):
+    return [path.name for path in report.rglob("*.*") if re.search(pattern, path.read_text(), re.IGNORECASE)]
+
+
+def notes_in(report):
+    scripts = (path.read_text() for path in report.glob("notes/*.js") if path.stem != "index")
+    return [note for script in scripts for note in json.loads(script[script.index("(") + 1 : -3])["notes"]]
+
+
+def test_rare_names_and_ids_are_in_no_file_even_after_show_text(private):
+    out, _, reports = private
+    words = pd.read_parquet(next(out.glob("parts/tokens/*/vocabulary.parquet")))["word"]
+    assert words.str.startswith("quillfeather").any()
+    assert holding(reports["--show-text"], "Quillfeather")
+    for mode in (None, "--aggregate"):
+        assert holding(reports[mode], r"Quillfeather|MRN\d|Zyxwv") == []
+
+
+def test_only_a_few_shared_words_of_each_note_are_shown(private):
+    _, rows, reports = private
+    training = pd.DataFrame(rows).query("split == 'train'")
+    notes = notes_in(reports[None])
+    shown = {word for note in notes for word in note["words"].values()} - {"[number]"}
+    assert len(shown) > 5
+    for word in shown:
+        assert training[training["text"].str.lower().str.contains(word, regex=False)]["patient"].nunique() >= 10
+    assert max(len(note["words"]) / len(note["weights"]["attention"]["levels"]) for note in notes) < 0.35
+
+
+def test_an_aggregate_report_holds_nothing_per_patient(private):
+    report = private[2]["--aggregate"]
+    assert not [*report.glob("notes/*"), *report.glob("patients.*"), *report.glob("figures/figure3*")]
+    assert holding(private[2][None] / "figures", "<image")  # a point for each document
+    assert not holding(report / "figures", "<image")
+    assert holding(report / "tables", "under 11")
+    for path in report.glob("tables/*.csv"):
+        counts = pd.read_csv(path).filter(regex="^(patients|documents|removed|remaining)$|(posi|nega)tives$")
+        assert not counts.apply(pd.to_numeric, errors="coerce").isin(range(1, 11)).any(axis=None), path.name
+
+
+def test_a_hidden_count_does_not_follow_from_the_others():
+    frame = pd.DataFrame({"synthetic": False, "patients": [200, 3, 197], "removed": [0, 0, 7], "mean": 0.5})
+    hidden = without_small_counts(table("", "", "", frame, {}, counts=("patients", "removed"))).frame
+    assert hidden[["patients", "removed"]].to_numpy().tolist() == [[200, 0], ["under 11"] * 2, [200, "under 11"]]
+    assert hidden["mean"].tolist() == pytest.approx([0.5, np.nan, 0.5], nan_ok=True)
+    assert in_a_message("1 document and 1,003 notes, 9 positive examples") == (
+        "under 11 documents and 1,003 notes, under 11 positive examples"
+    )
+
+
+def test_the_two_modes_exclude_each_other(private):
+    assert "cannot go together" in run("report", "--out", private[0], "--show-text", "--aggregate", expect=2)
