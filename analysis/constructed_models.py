@@ -58,8 +58,8 @@ class _SeesWholeNote(Projection):
     reach = None
 
     def forward(self, embedded: Embedded) -> States:
-        own = super().forward(embedded).dense()
-        return States(own + (own * embedded.mask[..., None]).amax(dim=1, keepdim=True))
+        own, mask = super().forward(embedded).dense(), embedded.mask[..., None]
+        return States(own + (own * mask).sum(dim=1, keepdim=True) / mask.sum(dim=1, keepdim=True).sqrt())
 
 
 class _Rotated(Projection):

@@ -94,10 +94,10 @@ def test_idle_variables_are_named_and_the_prior_sets_the_dimensions(tmp_path):
 def test_ids_are_pinned(tmp_path):
     manifest = plan(tmp_path).manifest
     assert [manifest.series["icu"].series_id, *(trial.trial_id for trial in manifest.autoencoders[1::4])] == [
-        "87bf1537d4a65f655fce",
-        "c0d1abf265013969c759",
-        "2a347d5d9abbd82e9f50",
-        "cfcb3f19fe3a166ccd63",
+        "a0c1aa1989f08b6b98d7",
+        "1fc36fd54da29f254589",
+        "ae6329b1dba541a23af5",
+        "db365a6eb7b53dab8454",
     ]
 
 

@@ -77,12 +77,18 @@ def test_ids_are_pinned(tmp_path):
         "dot 0 permutation": "6b54e1ee2fb7d1f135ff",
         "dot 0 logodds": "3f560f8f125b064ea3f5",
         "dot 0 adversary": "81343385f25a9fc561d1",
+        "dot 0 capped": "271c6ed81d6bca4ab686",
+        "dot 0 unique": "2ca9ecae6f604e219df5",
+        "dot 0 erasure": "c8f9e4e359941d0170c7",
         "dot 0 search": "3ab2693d0efa4d48df95",
         "logodds 0": "2c1932d4d25cbe28350f",
         "logodds 0 attention": "a9103d22e69cf7174421",
         "logodds 0 gradient": "d51974511be17d1b02b6",
         "logodds 0 permutation": "bb00e9a144bc2d626843",
         "logodds 0 adversary": "f442795d377d436d53bd",
+        "logodds 0 capped": "9e4236bedb4dd7f4fdc3",
+        "logodds 0 unique": "fd0786bfb5a332933a36",
+        "logodds 0 erasure": "18fc6269519bdaeaef94",
         "logodds 0 search": "7e48170b90c0b87c5a10",
     }
 
