@@ -68,7 +68,9 @@ def audit_documents(
         results: dict[str, dict[int, Row]] = {name: {} for name in requests}
         for group in under_cap(corpus.lengths[chosen], cap):
             batch = corpus.batch(chosen[group], model.device)
-            encoded = encode(model, batch, positions[group].tolist(), extras or Extras(), cap)
+            encoded = encode(
+                model, batch, positions[group].tolist(), extras or Extras(), cap, keep_graph="gradient" in requests
+            )
             for name, settings in requests.items():
                 found = ANALYSES[name].run(encoded, **{key: settings[key] for key in ANALYSES[name].settings})
                 results[name].update(zip(group.tolist(), found, strict=True))

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from raysweep.arrays import as_float64
+from raysweep.audit.gradients import Gradients
 from raysweep.audit.measures import as_distribution, output_change
 from raysweep.notes.classifier import Classifier
 from raysweep.notes.corpus import Batch
@@ -61,11 +62,24 @@ class Encoded:
     documents: list[Document]
     word_scores: np.ndarray | None
     token_cap: int
+    gradients: Gradients | None
+    """The encoding itself, if it was kept differentiable."""
 
 
 @torch.no_grad()
-def encode(model: Classifier, batch: Batch, positions: Sequence[int], extras: Extras, token_cap: int) -> Encoded:
-    states = model.encode(batch)
+def encode(
+    model: Classifier,
+    batch: Batch,
+    positions: Sequence[int],
+    extras: Extras,
+    token_cap: int,
+    *,
+    keep_graph: bool = False,
+) -> Encoded:
+    with torch.enable_grad():
+        # A local encoder is cheap to run twice, and its plain pass gives equal words exactly equal attention.
+        gradients = Gradients(model, batch) if keep_graph and model.encoder.reach is None else None
+    states = gradients.states if gradients else model.encode(batch)
     attention, ids = as_float64(model.attend(states, batch)), batch.ids.cpu().numpy()
     token_logits, dense = as_float64(states.map(model.head).dense()), states.dense()
     documents = [
@@ -81,4 +95,4 @@ def encode(model: Classifier, batch: Batch, positions: Sequence[int], extras: Ex
         )
         for row, (position, length) in enumerate(zip(positions, batch.lengths.tolist(), strict=True))
     ]
-    return Encoded(model, batch, documents, extras.word_scores, token_cap)
+    return Encoded(model, batch, documents, extras.word_scores, token_cap, gradients)

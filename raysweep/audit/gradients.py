@@ -16,13 +16,13 @@ class Gradients:
         # cuDNN refuses an LSTM's backward pass in evaluation mode. With no dropout, the two modes compute the same.
         self._model = model.train()
         self._scale = model.head.weight.new_ones(batch.ids.shape).requires_grad_()
-        self._states = model.encode(batch, self._scale)
-        self.attention = model.attend(self._states, batch)
+        self.states = model.encode(batch, self._scale)
+        self.attention = model.attend(self.states, batch)
         """The model's own, still attached to the graph: detach it to hold it fixed."""
 
     def importances(self, attention: Tensor) -> np.ndarray:
         """(documents, tokens): abs(∂ŷ/∂e[t] · e[t]), summed over labels."""
-        logits = self._model.logits_under(attention, self._states)
+        logits = self._model.logits_under(attention, self.states)
         # A float32 sigmoid's slope is exactly 0 from a logit of 17, so differentiate the logit and weight in float64.
         slopes = logits.detach().double().sigmoid() * (-logits.detach().double()).sigmoid()
         total = torch.zeros(attention.shape, dtype=torch.float64, device=attention.device)

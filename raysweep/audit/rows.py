@@ -31,7 +31,7 @@ def gradient_rows(encoded: Encoded, *, seed: int) -> Iterator[Row]:
     for row, document in zip(shuffles, encoded.documents, strict=True):
         row[: len(document.attention)] = document.generator(seed).permutation(document.attention)
     with denormals_flushed():
-        gradients = Gradients(encoded.model, encoded.batch)
+        gradients = encoded.gradients or Gradients(encoded.model, encoded.batch)
         own = gradients.attention
         fixed = gradients.importances(own.detach())
         flowing = gradients.importances(own) if own.requires_grad else fixed

@@ -1,15 +1,22 @@
-"""Paper A's gradient search for an adversary, kept for comparing with published figures."""
+"""Paper A's gradient search for an adversary, kept for comparing with published figures.
+
+It maximises mean(JSD to α̂ − 500 · max(0, Δŷ − ε)) over the starts, plus the mean JSD between them. The gradient is
+written out: ∂JSD(p, q)/∂p = ½ (ln p − ln m) with m = (p + q) / 2, so all of it is one product with the mixtures' logs.
+"""
 
 from collections.abc import Sequence
+from itertools import combinations
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 from torch.nn.utils.rnn import pad_sequence
 
 STARTS = 5
 _START_SCALE, _LEARNING_RATE, _PENALTY = 3.0, 0.01, 500.0
 _TINY = 1e-30
+_PADDING_SCORE = -1e4  # its weight is exactly 0, and unlike −∞ it can be multiplied by that
 
 
 def search_adversaries(
@@ -23,40 +30,61 @@ def search_adversaries(
 ) -> list[np.ndarray | None]:
     """For each document, the farthest iterate that was within `epsilon`, in float32, or None if none was."""
 
-    def padded(arrays: Sequence[np.ndarray]) -> Tensor:
-        return pad_sequence([torch.tensor(array, dtype=torch.float32) for array in arrays], batch_first=True).to(device)
+    def padded(arrays: Sequence[np.ndarray], value: float = 0) -> Tensor:
+        tensors = [torch.tensor(array, dtype=torch.float32) for array in arrays]
+        return pad_sequence(tensors, batch_first=True, padding_value=value).to(device)
 
-    own, logits = padded(attentions)[:, None], padded(token_logits)
-    padding = padded([np.ones(len(attention)) for attention in attentions])[:, None] == 0
     starts = [rng.normal(0, _START_SCALE, (len(a), STARTS)) for rng, a in zip(generators, attentions, strict=True)]
-    scores = padded(starts).transpose(1, 2).contiguous().requires_grad_()  # (documents, starts, tokens)
-    output = (own @ logits).sigmoid()
-    first, second = torch.triu_indices(STARTS, STARTS, offset=1, device=device)
-    documents = torch.arange(len(own), device=device)
-
-    optimiser = torch.optim.Adam([scores], lr=_LEARNING_RATE, amsgrad=True)
-    own_entropy = _entropy(own)
-    best, best_jsd = own[:, 0].clone(), torch.full((len(own),), -1.0, device=device)
-    for _ in range(steps):
-        candidates = scores.masked_fill(padding, -torch.inf).softmax(dim=-1)
-        entropy = _entropy(candidates)
-        distance = _entropy((candidates + own) / 2) - (entropy + own_entropy) / 2
-        mixtures = (candidates[:, first] + candidates[:, second]) / 2
-        spread = _entropy(mixtures) - (entropy[:, first] + entropy[:, second]) / 2
-        change = ((candidates @ logits).sigmoid() - output).abs().amax(dim=-1)
-        with torch.no_grad():
-            farthest, start = distance.masked_fill(change > epsilon, -1.0).max(dim=1)
-            best = torch.where((farthest > best_jsd)[:, None], candidates[documents, start], best)
-            best_jsd = torch.maximum(farthest, best_jsd)
-        objective = (distance - _PENALTY * (change - epsilon).relu()).mean(dim=1) + spread.mean(dim=1)
-        optimiser.zero_grad()
-        (-objective.sum()).backward()
-        optimiser.step()
+    scores = padded(starts, _PADDING_SCORE).permute(2, 0, 1).contiguous()
+    best, best_jsd = _ascend(scores, padded(attentions), padded(token_logits), epsilon, steps)
     return [
         row[: len(attention)] if divergence > -1 else None
         for row, divergence, attention in zip(best.cpu().numpy(), best_jsd.tolist(), attentions, strict=True)
     ]
 
 
-def _entropy(distributions: Tensor) -> Tensor:
-    return -(distributions * (distributions + _TINY).log()).sum(dim=-1)
+def _ascend(scores: Tensor, own: Tensor, logits: Tensor, epsilon: float, steps: int) -> tuple[Tensor, Tensor]:
+    """`scores` is (starts, documents, tokens), `own` (documents, tokens) and `logits` (documents, tokens, labels)."""
+    mixing, pulls = (values.to(scores) for values in _pairings())
+    own_pull = -pulls[0].sum().item()
+    output, by_label = (own[:, None] @ logits).sigmoid(), logits.transpose(1, 2).contiguous()
+    own_entropy = torch.special.entr(own).sum(dim=-1)
+    sources = torch.cat([scores, own[None], torch.full_like(own, _TINY)[None]])
+    candidates, gradient = sources[:STARTS], torch.empty_like(scores)
+    mixtures, logs = scores.new_empty(2, len(mixing), *own.shape)
+    documents = torch.arange(len(own), device=own.device)
+    optimiser = torch.optim.Adam([scores], lr=_LEARNING_RATE, amsgrad=True, maximize=True, fused=True)
+    best, best_jsd = own.clone(), own.new_full((len(own),), -1.0)
+    for _ in range(steps):
+        torch.softmax(scores, dim=-1, out=candidates)
+        torch.mm(mixing, sources.flatten(1), out=mixtures.flatten(1))
+        torch.log(mixtures, out=logs)
+        outputs = (by_label @ candidates.permute(1, 2, 0)).transpose(1, 2).sigmoid()  # (documents, starts, labels)
+        change, worst = (outputs - output).abs().max(dim=-1, keepdim=True)
+        outside = change > epsilon
+
+        entropy = scores.amax(dim=-1) - candidates.amax(dim=-1).log() - torch.linalg.vecdot(candidates, scores)
+        distance = -torch.linalg.vecdot(mixtures[:STARTS], logs[:STARTS]) - (entropy + own_entropy) / 2
+        farthest, start = distance.masked_fill(outside[..., 0].T, -1.0).max(dim=0)
+        best = torch.where((farthest > best_jsd)[:, None], candidates[start, documents], best)
+        best_jsd = torch.maximum(farthest, best_jsd)
+
+        slopes = ((output - outputs).sign() * outputs * (1 - outputs)).gather(-1, worst) * outside
+        # The scores stand for ln p: a softmax's backward pass drops whatever is the same for every token.
+        torch.addmm(scores.flatten(1), pulls, logs.flatten(1), beta=own_pull, out=gradient.flatten(1))
+        worst_logits = by_label[:, 0] if by_label.shape[1] == 1 else by_label[documents, worst[..., 0].T]
+        gradient.addcmul_(slopes.transpose(0, 1), worst_logits, value=_PENALTY / STARTS)
+        scores.grad = torch.ops.aten._softmax_backward_data(gradient, candidates, -1, scores.dtype)
+        optimiser.step()
+    return best, best_jsd
+
+
+def _pairings() -> tuple[Tensor, Tensor]:
+    """The mixtures' shares of each start, of α̂ and of a floor; and their logs' coefficients in a start's gradient.
+
+    The mixtures of a start with α̂ come first, and then those of two starts.
+    """
+    alone = torch.eye(STARTS)
+    pairs = torch.stack([first + second for first, second in combinations(alone, 2)])
+    shares = torch.cat([pad(alone, (0, 2), value=1), pad(pad(pairs, (0, 1)), (0, 1), value=1)]) / 2
+    return shares, -torch.cat([alone / STARTS, pairs / len(pairs)]).T.contiguous() / 2

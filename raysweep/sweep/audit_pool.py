@@ -10,9 +10,10 @@ import ray
 
 from raysweep.errors import StorageError
 from raysweep.notes.classifier import Classifier
+from raysweep.process import prepare_process
 from raysweep.store.manifest import ClassifierEntry
 from raysweep.sweep.classifier_runs import audit_shard, load_classifier
-from raysweep.sweep.worker import Workplace, prepare_process
+from raysweep.sweep.worker import Workplace
 
 _ATTEMPTS = 5
 _IDLE_SECONDS = 10

@@ -64,26 +64,27 @@ class Recurrence(torch.autograd.Function):
             for like, needed in zip((table, index, scale, gates[0, :, :1], weight), ctx.needs_input_grad, strict=True)
         ]
         block = gates.new_empty(directions, _STEPS_PER_BLOCK, documents, 4 * size)
-        d_gates = gates.new_empty(directions, documents, 4 * size)
-        d_h, d_c, through_tanh = gates.new_zeros(3, directions, documents, size).unbind()
-        d_i, d_f, d_o, d_g = d_gates.chunk(4, dim=-1)
-        d_sigmoids = d_gates[..., : 3 * size]
-        i, f, o, g = (gate.unbind() for gate in gates.chunk(4, dim=-1))
-        c, tanh_c, sigmoids = cells.unbind(), squashed.unbind(), gates[..., : 3 * size].unbind()
-        from_above, kept = d_hidden.unbind(1), block.unbind(1)
+        # A step's gate gradients overwrite its slopes.
+        slopes = gates.new_empty(_STEPS_PER_BLOCK, directions, documents, 4, size)
+        through_tanh = gates.new_empty(_STEPS_PER_BLOCK, directions, documents, size)
+        d_h, d_c = gates.new_zeros(2, directions, documents, size).unbind()
+        d_gates, d_o, d_before_o = (
+            part.unbind() for part in (slopes.flatten(3), slopes[..., 2, :], slopes[..., :2, :])
+        )
+        d_g, to_cell, d_c_twice = slopes[..., 3, :].unbind(), through_tanh.unbind(), d_c[:, :, None]
+        from_above, forget = d_hidden.unbind(1), gates[..., size : 2 * size].unbind()
         for start in reversed(range(0, steps, _STEPS_PER_BLOCK)):
             stop = min(start + _STEPS_PER_BLOCK, steps)
-            for t in reversed(range(start, stop)):
-                d_h.add_(from_above[t])
-                d_c.addcmul_(_tanh_backward(d_h, tanh_c[t], grad_input=through_tanh), o[t])
-                torch.mul(d_c, g[t], out=d_i)
-                torch.mul(d_c, c[t], out=d_f)
-                torch.mul(d_h, tanh_c[t], out=d_o)
-                _sigmoid_backward(d_sigmoids, sigmoids[t], grad_input=d_sigmoids)
-                _tanh_backward(d_c, g[t], grad_input=d_g).mul_(i[t])
-                d_c.mul_(f[t])
-                kept[t - start].copy_(d_gates)
-                torch.bmm(d_gates, weight, out=d_h)
+            span, used = slice(start, stop), slice(stop - start)
+            _local_slopes(gates[span], cells[span], squashed[span], slopes[used], through_tanh[used])
+            for t in reversed(range(stop - start)):
+                d_c.addcmul_(d_h.add_(from_above[start + t]), to_cell[t])
+                d_before_o[t].mul_(d_c_twice)
+                d_o[t].mul_(d_h)
+                d_g[t].mul_(d_c)
+                d_c.mul_(forget[start + t])
+                torch.bmm(d_gates[t], weight, out=d_h)
+            block[:, used] = slopes[used].flatten(3).transpose(0, 1)
             for way in range(directions):
                 done, rows = block[way, : stop - start].flatten(0, 1), index[start:stop, way].flatten()
                 if d_weight is not None:
@@ -95,3 +96,12 @@ class Recurrence(torch.autograd.Function):
                 if d_table is not None:
                     d_table.index_add_(0, rows, done if scale is None else done * scale[start:stop, way].reshape(-1, 1))
         return tuple(gradients)
+
+
+def _local_slopes(gates: Tensor, earlier_cells: Tensor, squashed: Tensor, slopes: Tensor, through_tanh: Tensor) -> None:
+    """What no later step bears on, for a block of steps at once: each gate's slope, and that of h with respect to c."""
+    i, f, o, g = gates.chunk(4, dim=-1)
+    for gate, partner, slope in zip((i, f, o), (g, earlier_cells, squashed), slopes.unbind(-2), strict=False):
+        _sigmoid_backward(partner, gate, grad_input=slope)
+    _tanh_backward(i, g, grad_input=slopes[..., 3, :])
+    _tanh_backward(o, squashed, grad_input=through_tanh)

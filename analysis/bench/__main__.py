@@ -1,0 +1,59 @@
+"""`python -m analysis.bench`, or `make bench`. It needs neither Ray nor spaCy."""
+
+from argparse import ArgumentParser
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from analysis.bench import audits, training
+from analysis.bench.timing import Contest, table_row
+from analysis.bench.workload import Workload
+from raysweep.process import prepare_process
+
+CONTESTS: dict[str, Callable[[Workload], Contest]] = {
+    "BiLSTM training": partial(training.classifier, encoder="bilstm", target=50),
+    "BiLSTM training, 500 tokens": partial(training.classifier, encoder="bilstm", target=5, short=True),
+    "CNN training": partial(training.classifier, encoder="cnn", target=2),
+    "Projection training": partial(training.classifier, encoder="projection", target=8),
+    "Exact adversary": partial(audits.adversary, labels=1, target=1000),
+    "25-label adversary": partial(audits.adversary, labels=25, target=50),
+    "The paper's search": partial(audits.search, target=15),
+    "Whole audit of a BiLSTM": partial(audits.whole_audit, target=40),
+    "Leave-one-out, projection": partial(audits.deletions, encoder="projection", target=100),
+    "Leave-one-out, CNN": partial(audits.deletions, encoder="cnn", target=20),
+    "Paper B's training": partial(training.autoencoder, target=3),
+}
+
+
+def main() -> None:
+    parser = ArgumentParser(description="Time raysweep beside the same methods written the usual way.")
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--notes", type=Path, help="a CSV file whose `text` column gives the words")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--only", default="", help="run the rows whose name holds this text")
+    options = parser.parse_args()
+    device = prepare_process(1, options.device == "cuda")
+    if device.type != options.device:
+        parser.error("PyTorch finds no GPU")
+    workload = Workload.of(options.notes, device)
+    source = options.notes.name if options.notes else "Zipf's law (synthetic)"
+    print(f"{device.type}, one thread; {workload.words:,} words from {source}; the median ratio, and its range\n")
+    print("| Work | The usual way | raysweep | Ratio | Target | |\n|---|---|---|---|---|---|")
+    for name, contest in CONTESTS.items():
+        if options.only.lower() in name.lower():
+            print(table_row(name, contest(workload), options.repeats), flush=True)
+    if not options.only:
+        _show_arithmetic(workload)
+
+
+def _show_arithmetic(workload: Workload) -> None:
+    peak = training.matrix_rate(workload.device)
+    print(f"\nTraining as a share of the matrix-multiply rate, {peak / 1e9:,.0f} GFLOP/s\n")
+    print("| Encoder | In the products that raysweep does | In those that the usual way does |\n|---|---|---|")
+    for encoder in ("bilstm", "cnn", "projection"):
+        done, usual = training.arithmetic_rates(workload, encoder)
+        print(f"| {encoder} | {done / peak:.0%} | {usual / peak:.0%} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
