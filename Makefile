@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-cluster lint install
+.PHONY: demo test test-cluster bench lint install
 
 demo: install
 	$(BIN)/python -m raysweep.tune --space demo
@@ -13,6 +13,10 @@ test: lint
 # Needs root, and Debian or Ubuntu.
 test-cluster: install
 	tests/cluster/hosts.sh $(BIN)/pytest -p no:cacheprovider tests/cluster/test_ray_up.py
+
+# For example: make bench OPTIONS='--device cuda --notes notes.csv'
+bench: install
+	$(BIN)/python -m analysis.bench $(OPTIONS)
 
 lint: install
 	$(BIN)/ruff check .

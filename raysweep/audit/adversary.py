@@ -9,6 +9,7 @@ from scipy.special import expit, logit
 from raysweep.arrays import as_float64
 from raysweep.audit.measures import as_distribution, jsd_from_overlap, overlap
 from raysweep.audit.programme import solve_programme
+from raysweep.audit.tight_bound import tighten
 from raysweep.audit.vertices import best_vertex
 
 # The solver may overstep a constraint by its tolerance, so the programme always aims this far inside ε.
@@ -25,12 +26,13 @@ class Adversary:
     """No attention within ε has a larger divergence than this."""
 
 
-def exact_adversary(attention: Any, token_logits: Any, epsilon: float = 0.01) -> Adversary:
+def exact_adversary(attention: Any, token_logits: Any, epsilon: float = 0.01, *, tight: bool = False) -> Adversary:
     """Find the adversary of a model whose output is σ(Σ attention[t] · token_logits[t]).
 
     `attention` is (tokens,), and `token_logits` is (tokens,) or (tokens, labels), in NumPy or torch. With one label the
     answer is exact and `bound` equals `jsd`, except on long documents whose attention rises steadily with the logit,
-    where they are within 0.001. With several labels the true maximum lies between `jsd` and `bound`.
+    where they are within 0.001. With several labels the true maximum lies between `jsd` and `bound`, and `tight`
+    spends longer on bringing the two together.
     """
     attention, token_logits = as_distribution(attention, "attention"), as_float64(token_logits)
     if attention.ndim != 1 or token_logits.ndim not in (1, 2) or len(token_logits) != len(attention):
@@ -42,11 +44,17 @@ def exact_adversary(attention: Any, token_logits: Any, epsilon: float = 0.01) ->
         raise ValueError("token_logits must be finite.")
     if not epsilon >= 0:
         raise ValueError(f"epsilon must be 0 or more, but is {epsilon}.")
-    return adversary_inside(attention, token_logits.reshape(len(attention), -1), epsilon, margin=0.0)
+    return adversary_inside(attention, token_logits.reshape(len(attention), -1), epsilon, margin=0.0, tight=tight)
 
 
 def adversary_inside(
-    attention: np.ndarray, token_logits: np.ndarray, epsilon: float, margin: float, cap: float = 1.0
+    attention: np.ndarray,
+    token_logits: np.ndarray,
+    epsilon: float,
+    margin: float,
+    cap: float = 1.0,
+    *,
+    tight: bool = False,
 ) -> Adversary:
     """An adversary within `epsilon − margin` and with no weight over `cap`. Its bound holds for all of `epsilon`."""
     own_logits = attention @ token_logits
@@ -61,6 +69,9 @@ def adversary_inside(
     else:
         inner = slab(own_logits, max(epsilon - max(margin, _SOLVER_MARGIN), 0))
         found, least_overlap = solve_programme(attention, offsets, inner, outer, cap)
+        if tight and cap >= 1:
+            found, floor = tighten(attention, offsets, inner, outer, found)
+            least_overlap = max(least_overlap, floor)
     support = np.flatnonzero(found)
     divergence = float(jsd_from_overlap(overlap(found[support], attention[support]).sum()))
     return Adversary(found, divergence, max(divergence, float(jsd_from_overlap(least_overlap))))

@@ -38,6 +38,7 @@ ANALYSES = {
     "permutation": Analysis(rows.permutation_rows, ("permutations", "seed")),
     "logodds": Analysis(rows.logodds_rows, needs_regression=True),
     "adversary": Analysis(rows.adversary_rows, ("epsilon",)),
+    "tight": Analysis(rows.tight_rows, ("epsilon",)),
     "search": Analysis(rows.search_rows, ("epsilon", "search_steps", "seed"), prefers_gpu=True),
     "capped": Analysis(rows.capped_rows, ("epsilon",), needs_ranking=True),
     "unique": Analysis(rows.unique_rows, ("epsilon", "seed"), needs_ranking=True),

@@ -20,8 +20,9 @@ class Mixtures:
 
     def __init__(self, limits: np.ndarray) -> None:
         self._solver = highspy.Highs()
-        for option, value in {"output_flag": False, "presolve": "off", "solver": "simplex"}.items():
-            self._solver.setOptionValue(option, value)
+        self._solver.silent()
+        self._solver.setOptionValue("presolve", "off")
+        self._solver.setOptionValue("solver", "simplex")
         low, high = np.column_stack([limits, [1, 1]])
         nothing = np.empty(0, np.int32)
         self._solver.addRows(len(low), low, high, 0, nothing, nothing, np.empty(0))

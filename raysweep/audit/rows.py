@@ -81,6 +81,12 @@ def capped_rows(encoded: Encoded, *, epsilon: float) -> Iterator[Row]:
         yield {name: row[name] for name in ("capped_jsd", "capped_bound", "capped_delta")}
 
 
+def tight_rows(encoded: Encoded, *, epsilon: float) -> Iterator[Row]:
+    for document in encoded.documents:
+        row = _solved("tight", document, epsilon, cap=1.0, tight=True)
+        yield {name: row[name] for name in ("tight_jsd", "tight_bound", "tight_delta")}
+
+
 def unique_rows(encoded: Encoded, *, epsilon: float, seed: int) -> Iterator[Row]:
     for document in encoded.documents:
         order = ranking(document.attention, document.generator(seed))
@@ -111,10 +117,10 @@ def search_rows(encoded: Encoded, *, epsilon: float, search_steps: int, seed: in
         yield _checked("search", document, attention, epsilon)
 
 
-def _solved(name: str, document: Document, epsilon: float, cap: float) -> Row:
+def _solved(name: str, document: Document, epsilon: float, cap: float, tight: bool = False) -> Row:
     # The model computes in float32, so aim inside ε, and further inside if its own check says so.
     for margin in (_margin(epsilon), 10 * _margin(epsilon), epsilon):
-        found = adversary_inside(document.attention, document.token_logits, epsilon, margin, cap)
+        found = adversary_inside(document.attention, document.token_logits, epsilon, margin, cap, tight=tight)
         if document.largest_change(found.attention) <= epsilon:
             break
     row = _checked(name, document, found.attention, epsilon)

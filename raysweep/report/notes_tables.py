@@ -20,6 +20,8 @@ _COUNTERFACTUALS = {
     "permutation_delta": "Δŷ, shuffled",
     "adversary_jsd": "Adversary's JSD",
     "adversary_bound": "Its bound",
+    "tight_jsd": "Tightened JSD",
+    "tight_bound": "Tightened bound",
     "capped_jsd": "Capped JSD",
     "search_jsd": "Search's JSD",
     "logodds_jsd": "Log odds' JSD",

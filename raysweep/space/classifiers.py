@@ -82,6 +82,8 @@ def _applicable(task: TaskEntry, attention: str, audit: Audit) -> list[str]:
     if attention == "none":
         return []
     names = ["attention", *audit.analyses, *(["search"] if audit.adversary == "search" else [])]
+    if audit.tight_bound and len(task.labels) > 1:
+        names.append("tight")
     return [
         name
         for name in names

@@ -45,7 +45,7 @@ SEARCHED_TEMPORAL = {
 }
 
 # Attention itself is always stored, and `adversary: search` asks for the search.
-_OPTIONAL_ANALYSES = [name for name in ANALYSES if name not in ("attention", "search")]
+_OPTIONAL_ANALYSES = [name for name in ANALYSES if name not in ("attention", "search", "tight")]
 
 
 def _of_keys(kinds: dict[str, Any]) -> AfterValidator:
@@ -112,6 +112,7 @@ class Audit(Section):
     permutations: PositiveInt = 100
     adversary: Literal["exact", "search"] = "exact"
     search_steps: PositiveInt = 500
+    tight_bound: bool = False
     sample: Annotated[int, Field(ge=2)] = 200
     sample_labels: PositiveInt = 3
     integration_steps: Annotated[int, Field(ge=1, le=1000)] = 16

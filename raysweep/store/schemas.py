@@ -50,6 +50,7 @@ INSTANCES = pa.schema(
             for ranking in ("attention", "gradient", "integrated", "loo", "random")
             for measure in ("erasure", "comprehensiveness", "sufficiency")
         ),
+        *_fields(_NUMBER, "tight_jsd tight_bound tight_delta"),
     ]
 )
 

@@ -77,7 +77,7 @@ def audit_shard(
     trial: ClassifierEntry, model: Classifier, span: range, parts: Mapping[str, str], place: Workplace
 ) -> None:
     """Run the analyses named in `parts` on the test documents in `span`."""
-    task = place.tasks[trial.task]
+    task, started = place.tasks[trial.task], time.monotonic()
     results = audit_documents(
         model,
         place.fetch(task.tokens_id),
@@ -86,8 +86,10 @@ def audit_shard(
         token_cap=place.token_cap,
         extras=_extras(trial, parts, place),
     )
+    # The analyses share one encoding, so each is given an equal part of the time.
+    shared = {"trial_id": trial.trial_id, "seconds": (time.monotonic() - started) / len(results)}
     for name, rows in results.items():
-        record = {"trial_id": trial.trial_id, **trial.analyses[name].settings, **whereabouts(model.device)}
+        record = shared | trial.analyses[name].settings | whereabouts(model.device)
         put_shard(place.store, name, parts[name], rows, record)
 
 

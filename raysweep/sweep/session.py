@@ -85,6 +85,7 @@ def _private_ray(scratch: Path) -> Iterator[None]:
             with _environment(own_home):
                 ray.init(
                     "local",
+                    num_cpus=_allotted_cores(),
                     include_dashboard=False,
                     logging_level=logging.ERROR,
                     log_to_driver=False,
@@ -98,6 +99,12 @@ def _private_ray(scratch: Path) -> Iterator[None]:
                 with suppress(psutil.NoSuchProcess):
                     process.kill()
             psutil.wait_procs(list(started), timeout=2)
+
+
+def _allotted_cores() -> int | None:
+    """Ray counts the machine's cores or its container's, and overlooks a share given by Slurm or `taskset`."""
+    allowed = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
+    return len(allowed) if allowed and len(allowed) != os.cpu_count() else None
 
 
 def _cluster_address(asked: str | None) -> str | None:

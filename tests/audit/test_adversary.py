@@ -6,6 +6,7 @@ import torch
 from scipy.spatial.distance import jensenshannon
 from scipy.special import expit, logit, softmax
 
+from analysis.bench import usual_notes
 from raysweep.audit import exact_adversary, jsd
 from raysweep.audit.search import search_adversaries
 
@@ -109,6 +110,19 @@ def test_several_labels_bracket_brute_force(seed):
     assert found.jsd - 1e-7 <= brute_force(attention, logits, epsilon) <= found.bound + 1e-7
 
 
+@pytest.mark.parametrize("seed", range(20))
+def test_the_tight_bound_closes_on_brute_force(seed):
+    rng = np.random.default_rng(seed)
+    attention, logits = softmax(rng.normal(0, 2, 8)), rng.normal(rng.choice([0, 5]), 2, (8, 3))
+    logits[0] = logits[1]  # a word that comes twice
+    epsilon = [0.01, 0.1][seed % 2]
+    loose, tight = (exact_adversary(attention, logits, epsilon, tight=tight) for tight in (False, True))
+    assert_feasible(tight, attention, logits, epsilon)
+    ends = [loose.jsd, tight.jsd, brute_force(attention, logits, epsilon), tight.bound, loose.bound]
+    assert np.diff(ends).min() >= -1e-7
+    assert tight.bound - tight.jsd < 0.05
+
+
 def test_several_labels_find_an_unattended_twin():
     found = exact_adversary([1, 0, 0], [[1, -1], [4, 4], [1, -1]])
     assert found.attention[0] == pytest.approx(0)
@@ -125,6 +139,15 @@ def test_the_papers_search_is_feasible_and_never_beats_the_exact_answer():
         assert abs(expit(candidate @ own) - expit(attention @ own)) <= 0.01 + 1e-6
         exact = exact_adversary(attention, own).jsd
         assert exact / 2 < jsd(candidate, attention) <= exact
+
+
+@pytest.mark.parametrize("labels", [1, 3])
+def test_the_searchs_written_out_gradient_follows_autograd(labels):
+    rng, head = np.random.default_rng(labels), torch.nn.Identity()
+    attention, logits = softmax(rng.normal(0, 2, 40)), rng.normal(0, 1, (40, labels))
+    (found,) = search_adversaries([attention], [logits], [np.random.default_rng(0)], epsilon=0.1, steps=60)
+    wanted = usual_notes.search(head, torch.tensor(logits), torch.tensor(attention), np.random.default_rng(0), 60, 0.1)
+    assert jsd(found, attention) == pytest.approx(wanted, abs=1e-4)
 
 
 def test_jsd_equals_scipy_and_takes_tensors():
