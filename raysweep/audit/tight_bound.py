@@ -13,6 +13,8 @@ from raysweep.audit.programme import drawn_inside
 
 _GOOD_ENOUGH = 2 * 0.02  # 0.02 of JSD
 _MOST_ROUNDS = 40
+_ROUNDS_BETWEEN_RESTARTS = 8
+_SECANT_STEPS = (0.05, 0.03, 0.02, 0.01, 0.005)
 _LOOSE_CHORD = 1e-3
 _SLACK = 1e-6  # above the solver's tolerances
 
@@ -33,7 +35,15 @@ def tighten(
             if (cost := float(overlap(candidate, attention).sum())) < ceiling:
                 best, ceiling = candidate, cost
 
-    for _ in range(_MOST_ROUNDS):
+    def descend(programme: Mixtures, weights: np.ndarray) -> None:
+        """Follow secants downhill. Tangents would not do: at a weight of 0 they are upright, so no token could join."""
+        for step in _SECANT_STEPS:
+            programme.set_costs((overlap(weights + step, own) - overlap(weights, own)) / step)
+            if solution := programme.solve():
+                weights = solution.weights
+                consider(weights)
+
+    for round_ in range(_MOST_ROUNDS):
         slopes = (overlap(high, own) - overlap(low, own)) / (high - low)
         intercepts = overlap(low, own) - slopes * low
         rivals = Mixtures(np.column_stack([outer, [-np.inf, ceiling - intercepts.sum() + _SLACK]]))
@@ -44,6 +54,7 @@ def tighten(
         chords = intercepts + slopes * relaxed.weights
         floor = max(floor, float(chords.sum()) - _SLACK)
         consider(relaxed.weights)
+        descend(rivals, relaxed.weights)
         if ceiling - floor <= _GOOD_ENOUGH:
             break
         for token in np.flatnonzero(overlap(relaxed.weights, own) - chords > _LOOSE_CHORD):
@@ -51,7 +62,8 @@ def tighten(
                 rivals.set_costs(np.where(np.arange(len(tokens)) == token, float(direction), 0.0))
                 if extreme := rivals.solve():
                     limits[token] = np.clip(extreme.weights[token] - direction * _SLACK, 0, 1)
-                    consider(extreme.weights)
+                    if direction < 0 and not round_ % _ROUNDS_BETWEEN_RESTARTS:
+                        descend(rivals, extreme.weights)
     return best, min(floor, ceiling)
 
 
