@@ -10,6 +10,7 @@ from analysis.bench.usual_notes import UsualClassifier
 from analysis.bench.workload import TOKEN_CAP, Workload
 from raysweep.arrays import as_float64
 from raysweep.audit import exact_adversary, jsd
+from raysweep.audit.adversary import Adversary
 from raysweep.audit.analyses import audit_documents
 from raysweep.audit.encoded import Document, Extras, encode
 from raysweep.audit.leave_one_out import leave_one_out
@@ -37,6 +38,11 @@ def _usual_search(documents: list[Document], steps: int) -> list[float]:
     return [usual_notes.search(one.head, one.states, attention(one), one.generator(0), steps) for one in documents]
 
 
+def _require_within_epsilon(changes: list[float]) -> None:
+    if not np.max(changes) <= 0.01 + 1e-5:
+        raise SystemExit(f"raysweep's adversary moves an output by {np.max(changes):.2g}.")
+
+
 def adversary(workload: Workload, *, labels: int, target: float) -> Contest:
     """Both sides start from the encoder's states."""
     documents = _encoded(workload, labels, 3)
@@ -44,10 +50,11 @@ def adversary(workload: Workload, *, labels: int, target: float) -> Contest:
     def usual() -> list[float]:
         return _usual_search(documents, _steps(workload))
 
-    def ours() -> list[float]:
-        return [exact_adversary(one.attention, one.head(one.states)).jsd for one in documents]
+    def ours() -> list[Adversary]:
+        return [exact_adversary(one.attention, one.head(one.states)) for one in documents]
 
-    searched, solved = usual(), ours()
+    searched, solved = usual(), [found.jsd for found in ours()]
+    _require_within_epsilon([one.largest_change(found.attention) for one, found in zip(documents, ours(), strict=True)])
     require_no_lower("JSD", searched, solved)
     remark = f"Mean JSD {np.mean(solved):.3f}, against {np.mean(searched):.3f}"
     return Contest(usual=Side(usual, 3), ours=Side(ours, 3), unit="document", target=target, remark=remark)
@@ -91,6 +98,7 @@ def whole_audit(workload: Workload, *, target: float) -> Contest:
         return audit_documents(model, corpus, corpus.rows("test"), requests, token_cap=TOKEN_CAP, extras=extras)
 
     wanted, found = usual(), ours()
+    _require_within_epsilon([row["adversary_delta"] for row in found["adversary"]])
     for column in wanted[0]:
         check = require_no_lower if column == "adversary_jsd" else require_same
         check(column, [row[column] for row in wanted], [row[column] for row in found[column.split("_")[0]][:count]])
@@ -99,7 +107,7 @@ def whole_audit(workload: Workload, *, target: float) -> Contest:
         ours=Side(ours, corpus.lengths.sum() / workload.tokens),
         unit="document",
         target=target,
-        remark=f"The baseline is timed on {count} documents, with Captum's gradients",
+        remark=f"The baseline is timed on {count} documents. It searches for the adversary, and raysweep solves for it",
     )
 
 

@@ -1,6 +1,6 @@
 """`python -m analysis.bench.scaling`: a worker's time and memory with ten times the documents, or their length."""
 
-import resource
+import re
 import time
 from argparse import ArgumentParser
 from concurrent.futures import ProcessPoolExecutor
@@ -39,7 +39,12 @@ def measure(stream: np.ndarray, encoder: str, attention: str, documents: int, to
             fit.optimiser.step()
     trained = time.perf_counter()
     audit_documents(fit.model.requires_grad_(False), test, rows, requests, token_cap=TOKEN_CAP, extras=extras)
-    return trained - started, time.perf_counter() - trained, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    return trained - started, time.perf_counter() - trained, _peak_gigabytes()
+
+
+def _peak_gigabytes() -> float:
+    """From Linux's own record, as `ru_maxrss` starts at the parent's peak."""
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1e6
 
 
 def main() -> None:

@@ -45,8 +45,8 @@ def classifier(workload: Workload, *, encoder: str, target: float, short: bool =
 
     usual_step()
     fit.accumulate_gradients(rows)
-    for name in ("embedding.weight", "head.weight"):
-        require_same(f"the gradient of {name}", usual.get_parameter(name).grad, fit.model.get_parameter(name).grad)
+    for name, parameter in fit.model.named_parameters():
+        require_same(f"the gradient of {name}", usual.counterpart(name).grad, parameter.grad)
     return Contest(
         usual=Side(usual_step, corpus.lengths[rows].sum()),
         ours=Side(lambda: _step(fit), corpus.lengths.sum()),

@@ -28,6 +28,11 @@ class UsualClassifier(nn.Module):
             reverse = {f"{name}_reverse": value for name, value in leftward.state_dict().items()}
             self.encoder.load_state_dict(rightward.state_dict() | reverse)
 
+    def counterpart(self, name: str) -> nn.Parameter:
+        """The copy of the model's parameter `name`."""
+        plain = name.removeprefix("attention.").replace("rightward.", "").replace("leftward.", "")
+        return self.get_parameter(plain + "_reverse" * ("leftward." in name))
+
     def states(self, embedded: Tensor, lengths: Tensor) -> Tensor:
         if self.kind == "bilstm":
             packed = pack_padded_sequence(embedded, lengths.cpu(), batch_first=True, enforce_sorted=False)

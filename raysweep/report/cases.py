@@ -13,7 +13,7 @@ from raysweep.store.manifest import TaskEntry
 from raysweep.store.parts import Store
 
 SAMPLE = 20
-REPLACEABLE, LIKE_LOG_ODDS = "Most replaceable attention", "Farthest log odds with a like output"
+REPLACEABLE, LIKE_LOG_ODDS = "Peaked, yet replaceable attention", "Far log odds, with little change in output"
 _LIKE_OUTPUT = 0.01
 
 

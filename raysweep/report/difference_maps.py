@@ -36,7 +36,7 @@ def difference_maps(name: str, model: Model, cases: list[Case], wording: Callabl
     }
     figure = Picture(
         name=name,
-        title=f"Figure 3. Other attention, the same prediction: {model.task.name}",
+        title=f"Figure 3. Where other attention falls: {model.task.name}",
         caption=f"{model.name}. These notes are extreme cases, not typical ones, and only the passages that differ "
         "most are shown. Each colour is scaled to its own largest difference. Grey Latin stands for hidden words.",
         synthetic=model.task.synthetic,

@@ -8,6 +8,7 @@ from raysweep.report.models import Model
 from raysweep.report.names import attention_name, encoder_name
 from raysweep.report.results import Results
 from raysweep.report.sentences import listed
+from raysweep.store.searches import is_finished, read_candidates
 from raysweep.verdict.bootstrap import RESAMPLES
 
 _SETTINGS = {"epochs": "at most {} epochs", "batch_size": "batches of {}", "learning_rate": "a learning rate of {}"}
@@ -16,9 +17,12 @@ _ANALYSES = {
     "permutation_delta": "{permutations} permutations",
     "logodds_jsd": "substitution of the regression's log odds",
     "adversary_jsd": "an adversary solved for within {epsilon:g} of the output",
+    "tight_jsd": "a tightened bound on that adversary",
     "search_jsd": "an adversary found by {search_steps} steps of gradient search",
     "capped_jsd": "an adversary capped at the model's largest weight",
-    "sample_weight": "erasure of top-ranked tokens on a stratified sample of at most {sample} documents",
+    "unique": "a check for attention that avoids the top tenth of tokens",
+    "evidence_precision": "its average precision for the marked evidence",
+    "sample_weight": "erasure of top-ranked tokens on a stratified sample of at most {sample} documents a label",
 }
 
 
@@ -53,7 +57,11 @@ def _of_notes(results: Results) -> Iterator[str]:
         f"Training used Adam, {start} initial embeddings, {listed(settings)}, and kept the epoch with the best "
         f"validation ROC AUC. The number of seeds was {_either(len(model.seeds) for model in networks)}."
     )
-    if searches := [search for search in manifest.searches if search.of_classifiers]:
+    if searches := [
+        search
+        for search in manifest.searches
+        if search.of_classifiers and is_finished(search, read_candidates(results.store, search))
+    ]:
         keys = listed(list(dict.fromkeys(key.replace("_", " ") for search in searches for key in search.ranges)))
         yield f"A search of {searches[0].trials} candidates (TPE with ASHA) chose the {keys} on validation data."
     ran = [words for column, words in _ANALYSES.items() if any(model.has(column) for model in networks)]

@@ -130,7 +130,8 @@ def _score_table(frame: pd.DataFrame) -> Table:
 def _counterfactual_table(models: list[Model]) -> Table:
     measured, rows = [name for name in _COUNTERFACTUALS if any(model.has(name) for model in models)], []
     for model in models:
-        for predicted, members in model.classes.items():
+        audited = ~np.isnan(model.column("max_attention"))
+        for predicted, members in ((name, members & audited) for name, members in model.classes.items()):
             rows.append(_sizes(model, predicted, members))
             for name in measured:
                 rows[-1] |= with_interval(name, model.bootstrap.mean(model.column(name), members))
@@ -140,7 +141,9 @@ def _counterfactual_table(models: list[Model]) -> Table:
         "Means over test documents and seeds of what figures 1, 2 and 4 draw; the CSV file has their intervals. Δŷ is "
         "the absolute change in predicted probability. JSD is the Jensen-Shannon divergence from the model's "
         "attention, in nats and at most 0.69. No attention that keeps the output within the tolerance has a JSD above "
-        "the bound. The capped adversary may be no more peaked than the model's own attention.",
+        "the bound. The capped adversary may be no more peaked than the model's own attention."
+        + " The tightened figures come from a longer search for both ends."
+        * ("tight_jsd" in measured),
         pd.DataFrame(rows),
         _BY_CLASS | {_COUNTERFACTUALS[name]: lambda row, name=name: number(getattr(row, name), 3) for name in measured},
         counts=("patients", "documents"),

@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from raysweep.report import cases, redaction, small_counts
 from raysweep.report.browser import Browser
-from raysweep.report.exhibits import Picture, Table
+from raysweep.report.exhibits import MISSING, Picture, Table
 from raysweep.report.first_screen import Card
 from raysweep.report.latex import latex
 from raysweep.store.manifest import Manifest
@@ -66,5 +66,10 @@ class Site:
         for row, cells in zip(table.frame.itertuples(), table.cells(), strict=True):
             anchor, model = table.anchor(row) if table.anchor else None, getattr(row, "config_id", None)
             linked = model if model in self.browser.models else None
-            yield {"cells": cells, "anchor": None if anchor in seen else anchor, "model": linked}
+            yield {
+                "cells": cells,
+                "has_gap": MISSING in cells,
+                "anchor": None if anchor in seen else anchor,
+                "model": linked,
+            }
             seen.add(anchor)

@@ -60,5 +60,15 @@ def test_a_hidden_count_does_not_follow_from_the_others():
     )
 
 
+def test_a_score_that_rests_on_one_positive_is_hidden():
+    frame = pd.DataFrame({"synthetic": False, "patients": [17, 60], "positives": [1, 30], "roc_auc": [15 / 16, 0.8]})
+    hidden = without_small_counts(table("", "", "", frame, {}, counts=("patients", "positives"))).frame
+    assert hidden["roc_auc"].tolist() == pytest.approx([np.nan, 0.8], nan_ok=True)
+    assert (
+        in_a_message("8 validation examples, at most 10 documents")
+        == "under 11 validation examples, at most 10 documents"
+    )
+
+
 def test_the_two_modes_exclude_each_other(private):
     assert "cannot go together" in run("report", "--out", private[0], "--show-text", "--aggregate", expect=2)
