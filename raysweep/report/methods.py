@@ -20,8 +20,6 @@ _ANALYSES = {
     "tight_jsd": "a tightened bound on that adversary",
     "search_jsd": "an adversary found by {search_steps} steps of gradient search",
     "capped_jsd": "an adversary capped at the model's largest weight",
-    "unique": "a check for attention that avoids the top tenth of tokens",
-    "evidence_precision": "its average precision for the marked evidence",
     "sample_weight": "erasure of top-ranked tokens on a stratified sample of at most {sample} documents a label",
 }
 
