@@ -73,8 +73,9 @@ def comparisons(results: Results) -> Iterator[Table | Picture]:
             "subgroups",
             "Results by subgroup",
             f"For each task's best model and its regression. {INTERVALS} Positives have at least one label. Values "
-            f"with under {LEAST} test patients, or past the {_MOST_SUBGROUPS} commonest, are pooled. The last column "
-            "is the mean change in predicted probability when attention is shuffled.",
+            f"with under {LEAST} test patients, or past the {_MOST_SUBGROUPS} commonest, are pooled. With few patients "
+            "of a class, an interval is too narrow. The last column is the mean change in predicted probability when "
+            "attention is shuffled.",
             pd.DataFrame(subgroups),
             MODEL_COLUMNS
             | {
