@@ -8,7 +8,7 @@ demo: install
 	$(BIN)/python -m raysweep.report
 
 test: lint
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 # Needs root, and Debian or Ubuntu.
 test-cluster: install

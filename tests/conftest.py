@@ -7,6 +7,14 @@ import torch
 torch.set_num_threads(1)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share a sweep go to one process, so that it runs once."""
+    for item in items:
+        shared = sorted({"swept", "private"} & set(item.fixturenames))
+        item.add_marker(pytest.mark.xdist_group(shared[-1] if shared else item.path.stem))
+
+
 @pytest.fixture(scope="session")
 def real_data():
     folder = Path(__file__).parents[2] / "shared" / "data"

@@ -12,6 +12,7 @@ _CHARACTERS_PER_TOKEN = 5.0
 _SECONDS_PER_TOKEN = {"bilstm": (55e-6, 15e-6), "cnn": (20e-6, 5e-6), "projection": (3e-6, 3e-6)}
 _ERASURE_PASSES = 25  # five rankings at five percentages, deleted and kept
 _SECONDS_PER_SEARCH_STEP = 0.2e-6
+_SECONDS_PER_TIGHT_BOUND = 1.0  # a document
 _SECONDS_PER_REGRESSION_TOKEN = 0.1e-6
 _SECONDS_PER_HOUR, _SECONDS_PER_BATCH = 10e-6, 0.012  # an autoencoder's training pass
 _BYTES_PER_BATCH_TOKEN = 20_000
@@ -46,6 +47,8 @@ def classifier_cost(trial: ClassifierEntry, tokens: dict[str, float], task: Task
         per_test_token += 3 * labels * gradient
     if "search" in trial.analyses:
         per_test_token += audit.search_steps * _SECONDS_PER_SEARCH_STEP
+    if "tight" in trial.analyses and labels > 1:
+        per_test_token += _SECONDS_PER_TIGHT_BOUND * task.test_documents / tokens["test"]
     if "erasure" in trial.analyses:
         sampled = min(1, audit.sample / task.test_documents) * min(labels, audit.sample_labels)
         per_test_token += sampled * (2 * (audit.integration_steps + 1) * gradient + _ERASURE_PASSES * train / 3)

@@ -19,7 +19,14 @@ def judged(tmp_path_factory):
         folder,
         rows,
         tasks={"ward": table | {"labels": "sick", "evidence": "spans"}, "noise": table | {"labels": "old"}},
-        notes={"attention": ["additive", "dot", "uniform"], "seeds": [0, 1]},
+        # With fewer units, a seed can start with all of them off for the keyword, and never learn it.
+        notes={
+            "attention": ["additive", "dot", "uniform"],
+            "seeds": [0, 1],
+            "hidden_size": 48,
+            "learning_rate": 0.02,
+            "epochs": 6,
+        },
         audit={"integration_steps": 4, "analyses": ["permutation", "unique", "evidence", "erasure", "capped"]},
         challenge={"lambda_adversary": [0, 0.5]},
     )
@@ -64,4 +71,6 @@ def test_a_new_margin_runs_nothing_and_is_shown(judged, tmp_path):
     assert "26 trials, 26 already done" in run(*again, "--dry-run")
     assert "trained 0 and audited 0" in run(*again, "--set", "margins.matters=0.99")
     assert "sets the margin for “matters” to 0.99" in run("report", "--out", out)
-    assert set(pd.read_parquet(out / "verdicts").query("task == 'ward' and question == 'matters'")["answer"]) == {"no"}
+    cell = "task == 'ward' and attention == 'additive' and question == 'matters'"
+    before, after = (pd.read_parquet(folder / "verdicts").query(cell)["answer"].item() for folder in (judged[1], out))
+    assert (before, after) == ("yes", "no")
