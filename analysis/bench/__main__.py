@@ -42,8 +42,7 @@ def main() -> None:
     for name, contest in CONTESTS.items():
         if options.only.lower() in name.lower():
             print(table_row(name, contest(workload), options.repeats), flush=True)
-    if not options.only:
-        _show_arithmetic(workload)
+    _show_arithmetic(workload)
 
 
 def _show_arithmetic(workload: Workload) -> None:

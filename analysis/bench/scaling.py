@@ -32,7 +32,7 @@ def measure(stream: np.ndarray, encoder: str, attention: str, documents: int, to
     requests = dict.fromkeys(names, audit.model_dump())
     extras = Extras(word_scores=np.ones(workload.words), sample=(rows[:, None] % _ERASED == 0).astype(float))
     with denormals_flushed():
-        fit.accumulate_gradients(rows[:1])  # PyTorch's first pass is slow
+        fit.accumulate_gradients(rows[: TOKEN_CAP // tokens])  # the first pass of this size is slow
         started = time.perf_counter()
         for batch in rows.reshape(-1, 16):
             fit.accumulate_gradients(batch)
@@ -50,10 +50,12 @@ def _peak_gigabytes() -> float:
 def main() -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("--notes", type=Path, help="a CSV file whose `text` column gives the words")
-    stream = Workload.of(parser.parse_args().notes, prepare_process(1, False)).stream
+    parser.add_argument("--only", default="", help="run the encoders whose name holds this text")
+    options = parser.parse_args()
+    stream = Workload.of(options.notes, prepare_process(1, False)).stream
     print("| Model | Documents × tokens | An epoch | The audit | Peak memory |\n|---|---|---|---|---|")
     with ProcessPoolExecutor(1, max_tasks_per_child=1) as fresh:
-        for model in _MODELS:
+        for model in (model for model in _MODELS if options.only in model[0]):
             found = [fresh.submit(measure, stream, *model, *size).result() for size in _SIZES]
             for (documents, tokens), (*times, memory) in zip(_SIZES, found, strict=True):
                 cells = [f"{taken:.2f} s ({taken / least:.1f}×)" for taken, least in zip(times, found[0], strict=False)]

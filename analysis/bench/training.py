@@ -97,7 +97,15 @@ def arithmetic_rates(workload: Workload, encoder: str) -> tuple[float, float]:
     def in_place_product(_: object, left: torch.Size, right: torch.Size, **__: object) -> int:
         return 2 * left.numel() * right[1]
 
-    with FlopCounterMode(display=False, custom_mapping={torch.ops.aten.addmm_: in_place_product}) as counter:
+    def lstm(inputs: torch.Size, from_input: torch.Size, from_state: torch.Size, *_: object, **__: object) -> int:
+        return 2 * inputs[:-1].numel() * (from_input.numel() + from_state.numel())
+
+    uncounted = {
+        torch.ops.aten.addmm_: in_place_product,
+        torch.ops.aten.mkldnn_rnn_layer: lstm,
+        torch.ops.aten.mkldnn_rnn_layer_backward: lambda *shapes, **_: 2 * lstm(*shapes),
+    }
+    with FlopCounterMode(display=False, custom_mapping=uncounted) as counter:
         _step(fit)
     weights = sum(value.numel() for name, value in fit.model.named_parameters() if name != "embedding.weight")
     taken = seconds(lambda: _step(fit))

@@ -8,14 +8,14 @@ from raysweep.space.schema import Space
 from raysweep.store.manifest import AutoencoderEntry, ChallengeEntry, ClassifierEntry, SeriesEntry, TaskEntry
 
 _CHARACTERS_PER_TOKEN = 5.0
-# Seconds a token on one thread of a 2 GHz Xeon: (a training pass, one label's gradient pass).
-_SECONDS_PER_TOKEN = {"bilstm": (55e-6, 15e-6), "cnn": (20e-6, 5e-6), "projection": (3e-6, 3e-6)}
+# Seconds a token on one thread of a server's CPU: (a training pass, one label's gradient pass).
+_SECONDS_PER_TOKEN = {"bilstm": (40e-6, 12e-6), "cnn": (10e-6, 4e-6), "projection": (2e-6, 2e-6)}
 _ERASURE_PASSES = 25  # five rankings at five percentages, deleted and kept
-_SECONDS_PER_SEARCH_STEP = 0.2e-6
+_SECONDS_PER_SEARCH_STEP = 0.1e-6
 _SECONDS_PER_TIGHT_BOUND = 1.0  # a document
 _SECONDS_PER_REGRESSION_TOKEN = 0.1e-6
 _SECONDS_PER_HOUR, _SECONDS_PER_BATCH = 10e-6, 0.012  # an autoencoder's training pass
-_BYTES_PER_BATCH_TOKEN = 20_000
+_BYTES_PER_BATCH_TOKEN = 40_000
 _BYTES_PER_PROCESS = 600e6
 
 

@@ -19,7 +19,8 @@ LENGTHS = [37, 1, 5, 18, 2]
 @pytest.mark.parametrize("attention", ATTENTION)
 @pytest.mark.parametrize("encoder", ENCODERS)
 def test_a_document_does_not_depend_on_its_padding_or_neighbours(encoder, attention):
-    model, texts = small_model(encoder, attention), documents(LENGTHS)
+    # Enough documents that the BiLSTM takes one route for all together, and its other for each alone.
+    model, texts = small_model(encoder, attention), documents(LENGTHS * 2)
     together = model(Batch.of(texts))
     assert_close(together, torch.cat([model(Batch.of([text])) for text in texts]))
     batch = Batch.of(texts)

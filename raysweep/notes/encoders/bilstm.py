@@ -6,6 +6,9 @@ from torch import Tensor, nn
 from raysweep.notes.encoders.base import Embedded, Encoder, States, look_up
 from raysweep.notes.encoders.recurrence import Recurrence, sigmoids_first
 
+# With fewer documents, as when they are long, the per-word recurrence loses more to Python's loop than it saves.
+_LEAST_DOCUMENTS, _LEAST_WITHOUT_GRADIENTS = 8, 16
+
 
 class BiLSTM(Encoder):
     """Two one-way LSTMs over right-padded rows; the second reads each row reversed within its own length."""
@@ -16,7 +19,7 @@ class BiLSTM(Encoder):
         self.leftward = nn.LSTM(embedding_size, hidden_size // 2)
 
     def forward(self, embedded: Embedded, *, fused: bool | None = None) -> States:
-        """`fused` picks the built-in kernel over the per-word recurrence. By default it is used on a GPU alone."""
+        """`fused` picks the built-in kernel over the per-word recurrence. By default, the quicker runs."""
         mask = embedded.mask
         documents, tokens = mask.shape
         position = torch.arange(tokens, device=mask.device).expand(documents, tokens)
@@ -27,7 +30,10 @@ class BiLSTM(Encoder):
 
         index = in_reading_order(embedded.index)  # (tokens, directions, documents)
         scale = None if embedded.scale is None else in_reading_order(embedded.scale)
-        run = self._fused if (mask.is_cuda if fused is None else fused) else self._per_word
+        if fused is None:
+            least = _LEAST_DOCUMENTS if torch.is_grad_enabled() else _LEAST_WITHOUT_GRADIENTS
+            fused = mask.is_cuda or documents < least
+        run = self._fused if fused else self._per_word
         rightward, leftward = run(embedded.vectors, index, scale)
         unmirror = order[1] * documents + torch.arange(documents, device=mask.device)[:, None]
         return States(torch.cat([rightward.transpose(0, 1), look_up(leftward.flatten(0, 1), unmirror)], dim=-1))
