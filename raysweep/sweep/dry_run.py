@@ -15,11 +15,11 @@ from raysweep.sweep.plan import Plan
 from raysweep.terminal import say, show_table
 
 _SHARE_UNSTOPPED = 0.45  # of a search's epochs, roughly
-_DERIVED = "later"
+DERIVED = "later"
 
 
 @dataclass(frozen=True)
-class _Line:
+class Line:
     trial_id: str
     title: str
     state: str
@@ -31,14 +31,19 @@ class _Line:
         return 0 if self.state == "done" else training + self.cost.audit_seconds
 
 
-def show_dry_run(plan: Plan, store: Store | None) -> None:
+def planned_lines(plan: Plan, store: Store | None) -> list[Line]:
     lines = [
-        _Line(trial.trial_id, trial.title, _state(store, trial), plan.cost(trial)) for trial in plan.manifest.trials
+        Line(trial.trial_id, trial.title, _state(store, trial), plan.cost(trial)) for trial in plan.manifest.trials
     ]
     for search in plan.manifest.searches:
         lines += _search_lines(plan, store, search)
     for task in plan.manifest.tasks:
         lines += _challenge_lines(plan, task)
+    return lines
+
+
+def show_dry_run(plan: Plan, store: Store | None) -> None:
+    lines = planned_lines(plan, store)
     rows = [[line.trial_id, line.title, line.state, f"{line.seconds / 60:.1f}"] for line in lines]
     show_table("Trials", ["Id", "Trial", "State", "CPU minutes"], rows)
     left = [line for line in lines if line.state != "done"]
@@ -57,7 +62,7 @@ def _state(store: Store | None, trial: Entry) -> str:
     return "to audit" if missing_shards(store, trial) else "done"
 
 
-def _search_lines(plan: Plan, store: Store | None, search: SearchEntry) -> Iterator[_Line]:
+def _search_lines(plan: Plan, store: Store | None, search: SearchEntry) -> Iterator[Line]:
     candidates = read_candidates(store, search) if store else []
     ended = {candidate.number for candidate in candidates if candidate.status != "unfinished"}
     default, whole = search.default, plan.cost(search.default)
@@ -65,15 +70,15 @@ def _search_lines(plan: Plan, store: Store | None, search: SearchEntry) -> Itera
     cost = replace(whole, training_seconds=share * whole.training_seconds, disk=0)
     for number in range(search.trials):
         state = "done" if number in ended else "to train"
-        yield _Line(f"{search.search_id}-{number}", f"{search.title}, candidate {number}", state, cost)
+        yield Line(f"{search.search_id}-{number}", f"{search.title}, candidate {number}", state, cost)
     if isinstance(default, ClassifierEntry) and len(ended) < search.trials:
         task = plan.manifest.tasks[default.task]
         for seed in plan.space.notes.seeds:
             winner = classifier(task, default.encoder, default.attention, seed, default.settings, plan.space.audit)
-            yield _Line(_DERIVED, f"{winner.title}, as its search chooses", "to train", plan.cost(winner))
+            yield Line(DERIVED, f"{winner.title}, as its search chooses", "to train", plan.cost(winner))
 
 
-def _challenge_lines(plan: Plan, task: str) -> Iterator[_Line]:
+def _challenge_lines(plan: Plan, task: str) -> Iterator[Line]:
     """Those that wait on a result. Until the best model is known, the costliest stands in for it."""
     challenge, manifest = plan.space.challenge, plan.manifest
     known = [trial for trial in manifest.classifiers if trial.task == task]
@@ -95,4 +100,4 @@ def _challenge_lines(plan: Plan, task: str) -> Iterator[_Line]:
         trials += [diagnostic_under(trial) for trial in trials[:1] if trial.test == "adversary"]
         for trial in (trial for trial in trials if (target.trial_id, trial.kind) not in planned):
             title = f"{task}: the best model, {trial.kind}" if challenge.models == "best" else trial.title
-            yield _Line(_DERIVED, title, "to train", plan.cost(trial))
+            yield Line(DERIVED, title, "to train", plan.cost(trial))
