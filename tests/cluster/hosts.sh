@@ -60,6 +60,10 @@ EOF
   ;;
 *)
   CHECKOUT=$(realpath "$(dirname "$here")/../..")
+  if [[ $CHECKOUT =~ ^/(tmp|mnt|run|dev/shm)/ ]]; then
+    echo "Each test host has its own /${BASH_REMATCH[1]}, which would hide this checkout. Move it elsewhere." >&2
+    exit 1
+  fi
   WORK=$(mktemp -d -p /var/tmp)
   trap 'rm -rf "$WORK"' EXIT
   (unpack_programs)
