@@ -4,6 +4,7 @@ Each statistic is a vector: the estimate itself, and then one value for each res
 """
 
 from collections.abc import Callable
+from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
@@ -20,6 +21,8 @@ class Bootstrap:
         distinct, self._owners = np.unique(patients, return_inverse=True)
         self._documents = _draws(len(distinct), rng)[self._owners]
         self._seeds = _draws(seeds, rng)
+        # Ranking is bound by memory, so it counts in the smallest type that holds a resample twice over.
+        self._counts = self._documents.astype(np.min_scalar_type(2 * int(self._documents.sum(axis=0).max())))
 
     def patients(self, included: np.ndarray) -> float:
         """How many patients the (seeds, documents) mask holds, on average over seeds."""
@@ -28,7 +31,10 @@ class Bootstrap:
     def mean(self, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Over seeds and documents; both arrays have those axes. NaN values are left out."""
         weights = np.where(np.isnan(values), 0, weights)
-        return ratio(self._total(np.nan_to_num(values * weights)), self._total(weights))
+        counted = weights.any(axis=0)
+        used = counted if counted.mean() < 0.5 else slice(None)  # a sample is worth copying out
+        both = np.concatenate([np.nan_to_num(values * weights), weights])[:, used] @ self._documents[used]
+        return ratio(*(both.reshape(2, *self._seeds.shape) * self._seeds).sum(axis=1))
 
     def pair_total(self, values: np.ndarray) -> np.ndarray:
         """The sum of (seeds, seeds, documents) values over documents and pairs of seeds."""
@@ -37,13 +43,13 @@ class Bootstrap:
     def roc_auc(self, labels: np.ndarray, predictions: np.ndarray) -> np.ndarray:
         """The mean over seeds, from (seeds, documents) predictions. A label that is neither 0 nor 1 is left out."""
         negative = np.flatnonzero(labels == 0)
-        negatives = (labels == 0) @ self._documents
+        negatives = self._counts[negative].sum(axis=0, dtype=self._counts.dtype)
 
-        def wins(scores: np.ndarray, positive: np.ndarray) -> np.ndarray:
+        def twice_wins(scores: np.ndarray, positive: np.ndarray) -> np.ndarray:
             ties_lose, ties_win = (np.searchsorted(scores[positive], scores[negative], s) for s in ("right", "left"))
-            return self._up_to(np.append(ties_lose, ties_win), np.tile(negative, 2), len(positive)) / 2
+            return self._up_to(np.append(ties_lose, ties_win), np.tile(negative, 2), len(positive))
 
-        return ratio(self._over_positives(labels, predictions, wins), negatives)
+        return ratio(self._over_positives(labels, predictions, twice_wins) / 2, negatives)
 
     def average_precision(self, labels: np.ndarray, predictions: np.ndarray) -> np.ndarray:
         """As `roc_auc`."""
@@ -63,16 +69,16 @@ class Bootstrap:
         positive, totals = np.flatnonzero(labels == 1), []
         for scores in predictions:
             rising = positive[np.argsort(scores[positive])]
-            totals.append(np.einsum("dr,dr->r", self._documents[rising], merit(scores, rising)))
-        return ratio((np.array(totals) * self._seeds).mean(axis=0), self._documents[positive].sum(axis=0))
+            totals.append(np.einsum("dr,dr->r", self._counts[rising], merit(scores, rising), dtype=float))
+        return ratio((np.array(totals) * self._seeds).mean(axis=0), self._counts[positive].sum(axis=0))
 
     def _up_to(self, places: np.ndarray, rows: np.ndarray, count: int) -> np.ndarray:
         """(count, resamples): how often the documents in `rows` are drawn whose place is at most each number."""
-        members = sparse.csr_array((np.ones(len(rows)), (places, rows)), (count + 1, len(self._documents)))
-        return (members[:count] @ self._documents).cumsum(axis=0)
-
-    def _total(self, values: np.ndarray) -> np.ndarray:
-        return (values @ self._documents * self._seeds).sum(axis=0)
+        ones = np.ones(len(rows), self._counts.dtype)
+        totals = sparse.csr_array((ones, (places, rows)), (count + 1, len(self._counts)))[:count] @ self._counts
+        for earlier, row in pairwise(totals):  # several times quicker than cumsum down the columns
+            row += earlier
+        return totals
 
 
 def ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
