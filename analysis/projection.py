@@ -49,5 +49,5 @@ if __name__ == "__main__":
     print(f"{len(lines)} trials: {total:,.0f} core-hours, of which audits are {audits:,.0f}.")
     print(f"The longest trial takes {first:.1f} hours, and the longest challenge {later:.1f}.")
     print(f"Disk: {sum(line.cost.disk for line in lines) / 1e9:.0f} GB.")
-    for workers in (1, 8, 64, 256):
+    for workers in (1, 8, 64):
         print(f"{workers} one-core workers: at best {max(total / workers, first + later):,.0f} hours.")
