@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from functools import cache, lru_cache
 from itertools import chain
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -73,7 +74,7 @@ def _pieces(chunk: str) -> tuple[Piece, ...]:
     for offset in range(0, len(chunk), _LONGEST_RUN):
         for token in _spacy_tokeniser()(chunk[offset : offset + _LONGEST_RUN]):
             start, last = places[offset + token.idx], places[offset + token.idx + len(token) - 1]
-            word = NUMBER if any(map(str.isdigit, token.text)) else token.text.lower()
+            word = NUMBER if any(map(str.isdigit, token.text)) else normalize("NFC", token.text.lower())
             pieces.append((word, start, last + 1 - start))
     return tuple(pieces)
 

@@ -29,8 +29,9 @@ def words(text):
         ("a " + "=" * 4000 + " b", "a = = = b"),
         ("x" * 250, " ".join(["x" * 100, "x" * 100, "x" * 50])),
         (" \n\t\u00a0", ""),
+        ("Me\u0301nie\u0300re, cafe\u0301 caf\u00e9", "m\u00e9ni\u00e8re , caf\u00e9 caf\u00e9"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_words(text, expected):
     assert words(text) == expected.split()
