@@ -19,7 +19,7 @@ def judged(tmp_path_factory):
         folder,
         rows,
         tasks={"ward": table | {"labels": "sick", "evidence": "spans"}, "noise": table | {"labels": "old"}},
-        # With fewer units, a seed can start with all of them off for the keyword, and never learn it.
+        # With the tiny defaults, one of these seeds does not learn the keyword.
         notes={
             "attention": ["additive", "dot", "uniform"],
             "seeds": [0, 1],
@@ -69,8 +69,8 @@ def test_a_new_margin_runs_nothing_and_is_shown(judged, tmp_path):
     out = shutil.copytree(judged[1], tmp_path / "out")
     again = ["tune", "--space", judged[0], "--out", out]
     assert "26 trials, 26 already done" in run(*again, "--dry-run")
-    assert "trained 0 and audited 0" in run(*again, "--set", "margins.matters=0.99")
-    assert "sets the margin for “matters” to 0.99" in run("report", "--out", out)
-    cell = "task == 'ward' and attention == 'additive' and question == 'matters'"
-    before, after = (pd.read_parquet(folder / "verdicts").query(cell)["answer"].item() for folder in (judged[1], out))
-    assert (before, after) == ("yes", "no")
+    assert "trained 0 and audited 0" in run(*again, "--set", "margins.matters=1")
+    assert "sets the margin for “matters” to 1," in run("report", "--out", out)
+    cells = "task == 'ward' and question == 'matters'"
+    before, after = (set(pd.read_parquet(folder / "verdicts").query(cells)["answer"]) for folder in (judged[1], out))
+    assert (before, after) == ({"yes"}, {"no"})
