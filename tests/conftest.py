@@ -11,8 +11,8 @@ torch.set_num_threads(1)
 def pytest_collection_modifyitems(items):
     """Tests that share a sweep go to one process, so that it runs once."""
     for item in items:
-        shared = sorted({"swept", "private"} & set(item.fixturenames))
-        item.add_marker(pytest.mark.xdist_group(shared[-1] if shared else item.path.stem))
+        group = next((name for name in ("swept", "private") if name in item.fixturenames), item.path.stem)
+        item.add_marker(pytest.mark.xdist_group(group))
 
 
 @pytest.fixture(scope="session")

@@ -12,7 +12,7 @@ _CHARACTERS_PER_TOKEN = 5.0
 _SECONDS_PER_TOKEN = {"bilstm": (40e-6, 12e-6), "cnn": (10e-6, 4e-6), "projection": (2e-6, 2e-6)}
 _ERASURE_PASSES = 25  # five rankings at five percentages, deleted and kept
 _SECONDS_PER_SEARCH_STEP = 0.1e-6
-_SECONDS_PER_TIGHT_BOUND = 1.0  # a document
+_SECONDS_PER_TIGHT_BOUND = 1.0
 _SECONDS_PER_REGRESSION_TOKEN = 0.1e-6
 _SECONDS_PER_HOUR, _SECONDS_PER_BATCH = 10e-6, 0.012  # an autoencoder's training pass
 _BYTES_PER_BATCH_TOKEN = 40_000
@@ -47,17 +47,16 @@ def classifier_cost(trial: ClassifierEntry, tokens: dict[str, float], task: Task
         per_test_token += 3 * labels * gradient
     if "search" in trial.analyses:
         per_test_token += audit.search_steps * _SECONDS_PER_SEARCH_STEP
-    if "tight" in trial.analyses and labels > 1:
-        per_test_token += _SECONDS_PER_TIGHT_BOUND * task.test_documents / tokens["test"]
     if "erasure" in trial.analyses:
         sampled = min(1, audit.sample / task.test_documents) * min(labels, audit.sample_labels)
         per_test_token += sampled * (2 * (audit.integration_steps + 1) * gradient + _ERASURE_PASSES * train / 3)
         if audit.slow_leave_one_out and trial.encoder == "bilstm":
             per_test_token += min(1, sampled) * tokens["test"] / task.test_documents * train / 3
+    per_test_document = _SECONDS_PER_TIGHT_BOUND if "tight" in trial.analyses and labels > 1 else 0
     weights = 4 * (words * space.notes.embedding_size + 500_000)
     return Cost(
         trial.settings["epochs"] * train * (tokens["train"] + tokens["validation"] / 3),
-        per_test_token * tokens["test"],
+        per_test_token * tokens["test"] + per_test_document * task.test_documents,
         _BYTES_PER_PROCESS + 8 * weights + _BYTES_PER_BATCH_TOKEN * space.resources.token_cap,
         weights + tokens["test"] * (4 * bool(trial.analyses) + 5 * ("search" in trial.analyses)),
     )
