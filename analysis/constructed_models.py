@@ -11,8 +11,9 @@ from raysweep.audit.analyses import audit_documents
 from raysweep.audit.encoded import Extras
 from raysweep.audit.sampling import sample_weights
 from raysweep.fitting import seeded
+from raysweep.notes.architecture import Architecture
 from raysweep.notes.attention import Additive
-from raysweep.notes.classifier import Architecture, Classifier
+from raysweep.notes.classifier import Classifier
 from raysweep.notes.corpus import Batch, Corpus
 from raysweep.notes.encoders.base import Embedded, States
 from raysweep.notes.encoders.projection import Projection
@@ -94,9 +95,7 @@ def _deceive(model: Classifier) -> None:
     sizes = model.architecture
     model.encoder = _SeesWholeNote(sizes.embedding_size, sizes.hidden_size)
     if sizes.attention == "additive":
-        model.attention = _AvoidsKeyword(
-            hidden_size=sizes.hidden_size, attention_size=sizes.attention_size, vocabulary_size=0
-        )
+        model.attention = _AvoidsKeyword(sizes)
 
 
 def _model(kind: str, corpus: Corpus, attention: str, seed: int) -> Classifier:
@@ -128,7 +127,7 @@ def verdict(kind: str, data_seed: int) -> dict[str, str]:
         patients=test,
         columns=by_label(audited, 1),
         uniform=np.array([predict(_model(kind, corpus, "uniform", seed), corpus, test, TOKEN_CAP) for seed in seeds]),
-        seed_jsd=between_seeds([[row["attention_profile"] for row in rows] for rows in audited], audit.seed),
+        seed_jsd={None: between_seeds([[row["attention_profile"] for row in rows] for rows in audited], audit.seed)},
         loo_is_reference=model.encoder.reach is not None,
     )
     return {question: answer.answer for question, answer in next(ask(findings)).items()}

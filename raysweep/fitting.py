@@ -57,6 +57,10 @@ class Fit(ABC):
     def merit(self, scores: dict[str, float]) -> float:
         """The validation figure that picks the epoch to keep; higher is better."""
 
+    def weights(self) -> dict[str, Tensor]:
+        """Those that are kept, of each epoch."""
+        return self._trained.state_dict()
+
     @property
     def best_epoch(self) -> dict[str, float]:
         return max(self.history, key=self.merit)
@@ -69,17 +73,17 @@ class Fit(ABC):
             raise Diverged(f"the loss was not a finite number in epoch {epoch}; try a lower learning_rate")
         self.history.append(scores)
         if self.best_epoch is scores:
-            self.best_weights = {name: value.cpu().clone() for name, value in self._trained.state_dict().items()}
+            self.best_weights = {name: value.cpu().clone() for name, value in self.weights().items()}
         return scores
 
     def keep_best(self) -> None:
-        self._trained.load_state_dict(self.best_weights)
+        self._trained.load_state_dict(self._trained.state_dict() | self.best_weights)
 
     def best_arrays(self) -> dict[str, np.ndarray]:
         return {name: value.numpy() for name, value in self.best_weights.items()}
 
     def checkpoint(self) -> bytes:
-        groups = {"model": self._trained.state_dict(), "best": self.best_weights}
+        groups = {"model": self.weights(), "best": self.best_weights}
         groups |= {f"adam{number}": state for number, state in self.optimiser.state_dict()["state"].items()}
         # Cloned because cuDNN keeps an LSTM's weights in one shared buffer, which safetensors refuses.
         tensors = {f"{group}/{name}": value.cpu().clone() for group in groups for name, value in groups[group].items()}
@@ -93,6 +97,6 @@ class Fit(ABC):
             groups[group][name] = value
         self.history = json.loads(bytes(groups.pop("history")["json"].tolist()))
         self.best_weights = groups.pop("best")
-        self._trained.load_state_dict(groups.pop("model"))
+        self._trained.load_state_dict(self._trained.state_dict() | groups.pop("model"))
         moments = {int(group.removeprefix("adam")): state for group, state in groups.items()}
         self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})

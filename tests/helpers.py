@@ -4,8 +4,9 @@ import numpy as np
 import torch
 
 from raysweep.fitting import seeded
+from raysweep.notes.architecture import Architecture
 from raysweep.notes.attention import ATTENTION
-from raysweep.notes.classifier import Architecture, Classifier
+from raysweep.notes.classifier import Classifier
 from raysweep.notes.corpus import Corpus
 
 WORDS = 31

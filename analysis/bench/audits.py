@@ -2,7 +2,7 @@
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from analysis.bench import usual_notes
 from analysis.bench.timing import Contest, Side, require_no_lower, require_same
@@ -25,17 +25,17 @@ def _steps(workload: Workload) -> int:
     return min(500, workload.tokens // 4)
 
 
-def _encoded(workload: Workload, labels: int, count: int) -> list[Document]:
+def _encoded(workload: Workload, labels: int, count: int) -> tuple[nn.Linear, list[Document]]:
     model = workload.model("bilstm", labels=labels).requires_grad_(False)
     batch = workload.corpus(count, "test").batch(np.arange(count), workload.device)
-    return encode(model, batch, range(count), Extras(), TOKEN_CAP).documents
+    return model.head, next(encode(model, batch, range(count), Extras(), TOKEN_CAP)).documents
 
 
-def _usual_search(documents: list[Document], steps: int) -> list[float]:
+def _usual_search(head: nn.Linear, documents: list[Document], steps: int) -> list[float]:
     def attention(document: Document) -> Tensor:
         return torch.tensor(document.attention).to(document.states)
 
-    return [usual_notes.search(one.head, one.states, attention(one), one.generator(0), steps) for one in documents]
+    return [usual_notes.search(head, one.states, attention(one), one.generator(0), steps) for one in documents]
 
 
 def _require_within_epsilon(changes: list[float]) -> None:
@@ -45,13 +45,13 @@ def _require_within_epsilon(changes: list[float]) -> None:
 
 def adversary(workload: Workload, *, labels: int, target: float) -> Contest:
     """Both sides start from the encoder's states."""
-    documents = _encoded(workload, labels, 3)
+    head, documents = _encoded(workload, labels, 3)
 
     def usual() -> list[float]:
-        return _usual_search(documents, _steps(workload))
+        return _usual_search(head, documents, _steps(workload))
 
     def ours() -> list[Adversary]:
-        return [exact_adversary(one.attention, one.head(one.states)) for one in documents]
+        return [exact_adversary(one.attention, head(one.states)) for one in documents]
 
     searched, solved = usual(), [found.jsd for found in ours()]
     _require_within_epsilon([one.largest_change(found.attention) for one, found in zip(documents, ours(), strict=True)])
@@ -61,15 +61,15 @@ def adversary(workload: Workload, *, labels: int, target: float) -> Contest:
 
 
 def search(workload: Workload, *, target: float) -> Contest:
-    documents = _encoded(workload, 1, _DOCUMENTS)
+    head, documents = _encoded(workload, 1, _DOCUMENTS)
 
     def usual() -> list[float]:
-        return _usual_search(documents[:3], _steps(workload))
+        return _usual_search(head, documents[:3], _steps(workload))
 
     def ours() -> list[float]:
         found = search_adversaries(
             [one.attention for one in documents],
-            [as_float64(one.head(one.states)) for one in documents],
+            [as_float64(head(one.states)) for one in documents],
             [one.generator(0) for one in documents],
             epsilon=0.01,
             steps=_steps(workload),

@@ -10,7 +10,8 @@ import pandas as pd
 import torch
 
 from raysweep.fitting import seeded
-from raysweep.notes.classifier import Architecture, Classifier
+from raysweep.notes.architecture import Architecture
+from raysweep.notes.classifier import Classifier
 from raysweep.notes.corpus import SPLITS, UNKNOWN, Batch, Corpus
 
 TOKEN_CAP = 32_768

@@ -13,7 +13,7 @@ from raysweep.audit.measures import output_change
 from raysweep.audit.rankings import ranking, top_count
 from raysweep.audit.variants import gradient_attributions, logits_of
 from raysweep.fitting import denormals_flushed
-from raysweep.notes.classifier import Classifier
+from raysweep.notes.auditable import Auditable
 
 PERCENTS = (1, 5, 10, 20, 50)
 RANKINGS = ("attention", "gradient", "integrated", "loo", "random")
@@ -34,13 +34,17 @@ def erasure_rows(
         left_out = {
             document.position: output_change(leave_one_out(model, document.text, cap), document.logits)
             for document in encoded.documents
-            if document.weights.any() and (slow_leave_one_out or model.encoder.reach is not None)
+            if document.weights.any() and (slow_leave_one_out or model.reach is not None)
         }
         for (document, label), (gradient, integrated) in zip(pairs, attributions, strict=True):
             scores = {"attention": document.attention, "gradient": np.abs(gradient), "integrated": np.abs(integrated)}
             if document.position in left_out:
                 scores["loo"] = left_out[document.position][:, label]
-            found = _erase_by_each(model, document, label, scores, seed, cap)
+            found: dict[str, float | None] = {"sample_weight": document.weights[label]}
+            for name in scores.keys() & {"integrated", "loo"}:
+                found[f"{name}_tau"] = kendall(document.attention, scores[name])[0]
+            for name, measures in erase_by_each(model, document, label, scores, seed, cap).items():
+                found |= {f"{name}_{measure}": value for measure, value in measures.items()}
             row = rows.setdefault(document.position, {name: [None] * len(document.weights) for name in _COLUMNS})
             for name, value in found.items():
                 row[name][label] = value
@@ -48,12 +52,11 @@ def erasure_rows(
         yield rows.get(document.position, dict.fromkeys(_COLUMNS))
 
 
-def _erase_by_each(
-    model: Classifier, document: Document, label: int, scores: dict[str, np.ndarray], seed: int, token_cap: int
-) -> dict[str, float | None]:
-    found: dict[str, float | None] = {"sample_weight": document.weights[label]}
-    for name in scores.keys() & {"integrated", "loo"}:
-        found[f"{name}_tau"] = kendall(document.attention, scores[name])[0]
+def erase_by_each(
+    model: Auditable, document: Document, label: int, scores: dict[str, np.ndarray], seed: int, token_cap: int
+) -> dict[str, dict[str, float]]:
+    """The measures of each ranking in `scores`, and of a `random` one."""
+    found = {}
     scores = scores | {"random": np.zeros(len(document.text))}
     # The same draws break every ranking's ties, and so make the random one.
     orders = [ranking(values, document.generator(seed)) for values in scores.values()]
@@ -62,7 +65,7 @@ def _erase_by_each(
     drops = (own - expit(logits_of(model, texts, token_cap)[:, label])) * (1 if own >= 0.5 else -1)
     for name, (deleted, kept) in zip(scores, drops.reshape(len(scores), 2, len(PERCENTS)), strict=True):
         values = np.abs(deleted).mean(), deleted.mean(), kept.mean()
-        found |= {f"{name}_{measure}": value for measure, value in zip(_MEASURES, values, strict=True)}
+        found[name] = dict(zip(_MEASURES, values, strict=True))
     return found
 
 

@@ -1,24 +1,31 @@
 """Gradient × input importances, and their rank correlation with attention."""
 
+from copy import copy
+
 import numpy as np
 import torch
 from scipy.stats import kendalltau
 from torch import Tensor
 
-from raysweep.notes.classifier import Classifier
+from raysweep.notes.auditable import Auditable
 from raysweep.notes.corpus import Batch
 
 
 class Gradients:
     """One differentiable encoding of a batch, from which importances under any attention follow."""
 
-    def __init__(self, model: Classifier, batch: Batch) -> None:
+    def __init__(self, model: Auditable, batch: Batch) -> None:
         # cuDNN refuses an LSTM's backward pass in evaluation mode. With no dropout, the two modes compute the same.
         self._model = model.train()
-        self._scale = model.head.weight.new_ones(batch.ids.shape).requires_grad_()
+        self._scale = torch.ones_like(batch.ids, dtype=model.dtype, requires_grad=True)
         self.states = model.encode(batch, self._scale)
         self.attention = model.attend(self.states, batch)
         """The model's own, still attached to the graph: detach it to hold it fixed."""
+
+    def for_label(self, label: int) -> "Gradients":
+        alone = copy(self)
+        alone._model, alone.attention = self._model.for_label(label), self.attention[:, label]
+        return alone
 
     def importances(self, attention: Tensor) -> np.ndarray:
         """(documents, tokens): abs(∂ŷ/∂e[t] · e[t]), summed over labels."""

@@ -6,21 +6,21 @@ import torch
 from raysweep.arrays import as_float64
 from raysweep.audit.variants import logits_of
 from raysweep.notes.attention import Attention
+from raysweep.notes.auditable import Auditable
 from raysweep.notes.classifier import Classifier
 from raysweep.notes.corpus import Batch
 
 _TINY = 1e-250
 
 
-def leave_one_out(model: Classifier, text: np.ndarray, token_cap: int) -> np.ndarray:
+def leave_one_out(model: Auditable, text: np.ndarray, token_cap: int) -> np.ndarray:
     """(tokens, labels). A document of one token is left as it is."""
     if len(text) == 1:
         return logits_of(model, [text], token_cap)
-    reach = model.encoder.reach
-    if reach is None or model.attention is None:
-        logits = np.full((len(text), model.head.out_features), np.nan)
+    if isinstance(model, Classifier) and model.attention and model.reach is not None and not model.per_label:
+        logits = _locally(model, model.attention, text, model.reach, token_cap)
     else:
-        logits = _locally(model, model.attention, text, reach, token_cap)
+        logits = np.full((len(text), model.labels), np.nan)
     left = np.flatnonzero(np.isnan(logits[:, 0]))
     for some in np.split(left, range(0, len(left), max(1, token_cap // len(text)))[1:]):
         logits[some] = logits_of(model, [np.delete(text, token) for token in some], token_cap)

@@ -1,4 +1,4 @@
-"""The analyses that cover every test document. Each turns an encoded batch into one row a document."""
+"""The analyses but erasure. Each turns an encoded batch into one row a document."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -13,12 +13,22 @@ from raysweep.audit.gradients import Gradients, kendall
 from raysweep.audit.measures import jsd, output_change
 from raysweep.audit.permutation import permutation_changes
 from raysweep.audit.rankings import evidence_precision, is_unique, ranking
-from raysweep.audit.search import search_adversaries
+from raysweep.audit.search import search_adversaries, search_any_head
 from raysweep.fitting import denormals_flushed
 from raysweep.notes.attention import log_odds_scores
+from raysweep.notes.corpus import Batch
 
 Row = dict[str, Any]
 """Keyed by stored column names."""
+
+_GRADIENT_COLUMNS = (
+    "gradient_tau",
+    "gradient_p",
+    "gradient_tau_through_attention",
+    "gradient_tau_shuffled",
+    "max_gradient",
+    "gradient_profile",
+)
 
 
 def attention_rows(encoded: Encoded) -> Iterator[Row]:
@@ -26,12 +36,22 @@ def attention_rows(encoded: Encoded) -> Iterator[Row]:
         yield {"max_attention": document.attention.max(), "attention_profile": _profile(document.attention)}
 
 
-def gradient_rows(encoded: Encoded, *, seed: int) -> Iterator[Row]:
-    shuffles = np.zeros(encoded.batch.ids.shape)
+def gradient_rows(encoded: Encoded, *, seed: int, sampled: bool = False) -> Iterator[Row]:
+    covered = encoded.sampled() if sampled else encoded
+    rows = dict(zip((document.position for document in covered.documents), _gradient_rows(covered, seed), strict=True))
+    for document in encoded.documents:
+        yield rows.get(document.position, dict.fromkeys(_GRADIENT_COLUMNS))
+
+
+def _gradient_rows(encoded: Encoded, seed: int) -> Iterator[Row]:
+    if not encoded.documents:
+        return
+    batch = Batch.of([document.text for document in encoded.documents], encoded.model.device)
+    shuffles = np.zeros(batch.ids.shape)
     for row, document in zip(shuffles, encoded.documents, strict=True):
         row[: len(document.attention)] = document.generator(seed).permutation(document.attention)
     with denormals_flushed():
-        gradients = encoded.gradients or Gradients(encoded.model, encoded.batch)
+        gradients = encoded.gradients or Gradients(encoded.model, batch)
         own = gradients.attention
         fixed = gradients.importances(own.detach())
         flowing = gradients.importances(own) if own.requires_grad else fixed
@@ -40,20 +60,19 @@ def gradient_rows(encoded: Encoded, *, seed: int) -> Iterator[Row]:
         shuffled = fixed if level else gradients.importances(torch.tensor(shuffles).to(own))
     for row, document in enumerate(encoded.documents):
         tokens = row, slice(len(document.attention))
-        tau, p = kendall(document.attention, fixed[tokens])
-        yield {
-            "gradient_tau": tau,
-            "gradient_p": p,
-            "gradient_tau_through_attention": kendall(document.attention, flowing[tokens])[0],
-            "gradient_tau_shuffled": kendall(shuffles[tokens], shuffled[tokens])[0],
-            "max_gradient": fixed[tokens].max(),
-            "gradient_profile": _profile(fixed[tokens]),
-        }
+        values = (
+            *kendall(document.attention, fixed[tokens]),
+            kendall(document.attention, flowing[tokens])[0],
+            kendall(shuffles[tokens], shuffled[tokens])[0],
+            fixed[tokens].max(),
+            _profile(fixed[tokens]),
+        )
+        yield dict(zip(_GRADIENT_COLUMNS, values, strict=True))
 
 
 def permutation_rows(encoded: Encoded, *, permutations: int, seed: int) -> Iterator[Row]:
     for document in encoded.documents:
-        changes = permutation_changes(document.attention, document.token_logits, permutations, document.generator(seed))
+        changes = permutation_changes(document.attention, document.logits_under, permutations, document.generator(seed))
         yield {"permutation_delta": np.median(changes.mean(axis=1)), "permutation_by_label": np.median(changes, axis=0)}
 
 
@@ -61,7 +80,7 @@ def logodds_rows(encoded: Encoded) -> Iterator[Row]:
     word_scores = torch.tensor(encoded.word_scores)
     for document in encoded.documents:
         swapped = log_odds_scores(word_scores, torch.from_numpy(document.text)).softmax(dim=0).numpy()
-        logits = swapped @ document.token_logits
+        logits = document.logits_under(swapped)
         yield {
             "logodds_jsd": jsd(swapped, document.attention),
             "logodds_delta": output_change(logits, document.logits).mean(),
@@ -95,7 +114,7 @@ def unique_rows(encoded: Encoded, *, epsilon: float, seed: int) -> Iterator[Row]
 
 def evidence_rows(encoded: Encoded, *, seed: int) -> Iterator[Row]:
     for document in encoded.documents:
-        marked = np.zeros(document.token_logits.T.shape, dtype=bool)
+        marked = np.zeros((encoded.model.labels, len(document.text)), dtype=bool)
         for label, start, stop in document.evidence:
             marked[label, start:stop] = True
         order = ranking(document.attention, document.generator(seed))
@@ -103,16 +122,19 @@ def evidence_rows(encoded: Encoded, *, seed: int) -> Iterator[Row]:
 
 
 def search_rows(encoded: Encoded, *, epsilon: float, search_steps: int, seed: int) -> Iterator[Row]:
-    documents = encoded.documents
+    documents, aim = encoded.documents, epsilon - _margin(epsilon)
+    attentions, generators = [one.attention for one in documents], [one.generator(seed) for one in documents]
     with denormals_flushed():
-        found = search_adversaries(
-            [document.attention for document in documents],
-            [document.token_logits for document in documents],
-            [document.generator(seed) for document in documents],
-            epsilon=epsilon - _margin(epsilon),
-            steps=search_steps,
-            device=encoded.model.device,
-        )
+        if documents[0].linear_terms is None:
+            found = [
+                search_any_head(one.attention, one.states, one.head, rng, epsilon=aim, steps=search_steps)
+                for one, rng in zip(documents, generators, strict=True)
+            ]
+        else:
+            token_logits, device = [one.token_logits for one in documents], encoded.model.device
+            found = search_adversaries(
+                attentions, token_logits, generators, epsilon=aim, steps=search_steps, device=device
+            )
     for document, attention in zip(documents, found, strict=True):
         yield _checked("search", document, attention, epsilon)
 
@@ -139,7 +161,7 @@ def _checked(name: str, document: Document, attention: np.ndarray | None, epsilo
     return {
         f"{name}_jsd": jsd(attention, document.attention),
         f"{name}_delta": delta,
-        f"{name}_predictions": expit(attention @ document.token_logits),
+        f"{name}_predictions": expit(document.logits_under(attention)),
         f"{name}_positions": positions.astype(np.int32),
         f"{name}_weights": attention[positions].astype(np.float32),
     }

@@ -4,7 +4,7 @@ It maximises mean(JSD to α̂ − 500 · max(0, Δŷ − ε)) over the starts, p
 written out: ∂JSD(p, q)/∂p = ½ (ln p − ln m) with m = (p + q) / 2, so all of it is one product with the mixtures' logs.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import combinations
 
 import numpy as np
@@ -41,6 +41,39 @@ def search_adversaries(
         row[: len(attention)] if divergence > -1 else None
         for row, divergence, attention in zip(best.cpu().numpy(), best_jsd.tolist(), attentions, strict=True)
     ]
+
+
+def search_any_head(
+    attention: np.ndarray,
+    states: Tensor,
+    head: Callable[[Tensor, Tensor], Tensor],
+    rng: np.random.Generator,
+    *,
+    epsilon: float,
+    steps: int,
+) -> np.ndarray | None:
+    """The same search for one document, by autograd through a `head` that need not be linear."""
+    own = torch.tensor(attention).to(states)
+    scores = torch.tensor(rng.normal(0, _START_SCALE, (len(own), STARTS)).T.copy()).to(states).requires_grad_()
+    optimiser = torch.optim.Adam([scores], lr=_LEARNING_RATE, amsgrad=True, maximize=True, fused=True)
+    output, (first, second) = head(states, own[None]).sigmoid().detach(), torch.triu_indices(STARTS, STARTS, 1)
+    best, best_jsd = None, -1.0
+    for _ in range(steps):
+        candidates = scores.softmax(dim=-1)
+        excess = ((head(states, candidates).sigmoid() - output).abs().amax(dim=-1) - epsilon).relu()
+        distance = _jsd(candidates, own)
+        farthest, start = distance.detach().masked_fill(excess > 0, -1.0).max(dim=0)
+        if farthest > best_jsd:
+            best, best_jsd = candidates[start].detach().cpu().numpy(), float(farthest)
+        merit = (distance - _PENALTY * excess).mean() + _jsd(candidates[first], candidates[second]).mean()
+        (scores.grad,) = torch.autograd.grad(merit, scores)
+        optimiser.step()
+    return best
+
+
+def _jsd(p: Tensor, q: Tensor) -> Tensor:
+    entropy_p, entropy_q, of_mixture = (torch.special.entr(x + _TINY).sum(dim=-1) for x in (p, q, (p + q) / 2))
+    return of_mixture - (entropy_p + entropy_q) / 2
 
 
 def _ascend(scores: Tensor, own: Tensor, logits: Tensor, epsilon: float, steps: int) -> tuple[Tensor, Tensor]:

@@ -6,21 +6,21 @@ import numpy as np
 import torch
 
 from raysweep.arrays import as_float64
-from raysweep.notes.classifier import Classifier
+from raysweep.notes.auditable import Auditable
 from raysweep.notes.corpus import Batch, under_cap
 
 
 @torch.no_grad()
-def logits_of(model: Classifier, texts: Sequence[np.ndarray], token_cap: int) -> np.ndarray:
+def logits_of(model: Auditable, texts: Sequence[np.ndarray], token_cap: int) -> np.ndarray:
     """(texts, labels)"""
-    logits = np.empty((len(texts), model.head.out_features))
+    logits = np.empty((len(texts), model.labels))
     for group in under_cap(np.array([len(text) for text in texts]), token_cap):
         logits[group] = as_float64(model(Batch.of([texts[number] for number in group], model.device)))
     return logits
 
 
 def scaled_gradients(
-    model: Classifier, texts: Sequence[np.ndarray], labels: Sequence[int], scales: np.ndarray, token_cap: int
+    model: Auditable, texts: Sequence[np.ndarray], labels: Sequence[int], scales: np.ndarray, token_cap: int
 ) -> list[np.ndarray]:
     """For each text, (scales, tokens): ∂logit/∂e[t] · e[t] for its label, taken with every embedding scaled."""
     model.train()  # as cuDNN wants for a backward pass
@@ -28,7 +28,13 @@ def scaled_gradients(
     for group in under_cap(np.repeat([len(text) for text in texts], len(scales)), token_cap):
         owners, steps = np.divmod(group, len(scales))
         batch = Batch.of([texts[owner] for owner in owners], model.device)
-        scale = torch.tensor(scales[steps, None]).to(model.head.weight).expand(batch.ids.shape).clone().requires_grad_()
+        scale = (
+            torch.tensor(scales[steps, None])
+            .to(model.device, model.dtype)
+            .expand(batch.ids.shape)
+            .clone()
+            .requires_grad_()
+        )
         states = model.encode(batch, scale)
         logits = model.logits_under(model.attend(states, batch), states)
         (gradients,) = torch.autograd.grad(logits[np.arange(len(group)), np.take(labels, owners)].sum(), scale)
@@ -38,7 +44,7 @@ def scaled_gradients(
 
 
 def gradient_attributions(
-    model: Classifier, texts: Sequence[np.ndarray], labels: Sequence[int], steps: int, token_cap: int
+    model: Auditable, texts: Sequence[np.ndarray], labels: Sequence[int], steps: int, token_cap: int
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     """For each text, gradient × input and integrated gradients of its label's logit, with their signs.
 

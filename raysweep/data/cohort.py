@@ -17,6 +17,7 @@ from raysweep.store.manifest import FlowStep
 
 NOTE_SEPARATOR = "\n\n"
 _REVISION = 1
+_CHARACTERS_AT_ONCE = 200_000_000
 
 TextReader = Callable[[Collection[str]], Iterator[tuple[str, str]]]
 """Given some notes' keys, streams (key, text) once for each."""
@@ -67,6 +68,8 @@ class Cohort:
     read_texts: TextReader
     evidence: pd.DataFrame | None = None
     """`example`, `label`, `start` and `end`: character spans of an example's text that are known to be evidence."""
+    explanations: pd.DataFrame | None = None
+    """From `read_explanations`."""
     published: str | None = None
     """The task of paper A that this one is comparable with."""
     flow: list[FlowStep]
@@ -86,6 +89,11 @@ class Cohort:
     def rows(self, split: str) -> np.ndarray:
         return np.flatnonzero(self.examples["split"] == split)
 
+    def slices(self, rows: np.ndarray) -> list[np.ndarray]:
+        """Runs of `rows` whose text fits in memory."""
+        characters = self.notes.groupby("example")["characters"].sum().to_numpy()[rows].cumsum()
+        return np.split(rows, np.flatnonzero(np.diff(characters // _CHARACTERS_AT_ONCE)) + 1)
+
     def texts(self, rows: np.ndarray) -> list[str]:
         """The whole text of each example in `rows`."""
         notes = self.notes[self.notes["example"].isin(rows)]
@@ -100,7 +108,7 @@ def note_offsets(notes: pd.DataFrame) -> pd.Series:
     return taken.groupby(notes["example"]).cumsum() - taken
 
 
-def check_classes(cohort: Cohort, least_positives: int = 1) -> list[str]:
+def check_classes(cohort: Cohort, least_positives: int = 1, splits: Collection[str] = SPLITS) -> list[str]:
     """Refuse a cohort that cannot be trained or scored. Returns warnings about labels that the scores leave out."""
     warnings = []
     positives = cohort.labels.iloc[cohort.rows("train")].sum().max()
@@ -109,7 +117,7 @@ def check_classes(cohort: Cohort, least_positives: int = 1) -> list[str]:
             f"{cohort.origin}: task '{cohort.task}' has {counted(positives, 'positive training example')}, "
             f"and its `min_positives` is {least_positives}."
         )
-    for split in SPLITS:
+    for split in splits:
         labels = cohort.labels.iloc[cohort.rows(split)]
         if labels.empty:
             raise UnsupportedTask(f"{cohort.origin}: task '{cohort.task}' has no examples in its {split} split.")

@@ -86,11 +86,14 @@ def evidence_in_examples(notes: pd.DataFrame, spans: pd.Series, labels: Sequence
     return pd.DataFrame(rows, columns=["example", "label", "start", "end"], dtype=int)
 
 
-def evidence_in_tokens(spans: pa.Table, tokens: pa.Table) -> np.ndarray:
-    """(spans, 4): each one's test document, its label, and the first token that it touches and one past the last."""
-    rows = []
-    for span in spans.to_pylist():
-        starts, ends = (tokens[name][span["document"]].values.to_numpy() for name in ("starts", "ends"))
-        first, stop = np.searchsorted(ends, span["start"], "right"), np.searchsorted(starts, span["end"], "left")
-        rows.append((span["document"], span["label"], first, stop))
-    return np.array(rows, dtype=np.int64).reshape(-1, 4)
+def spans_in_tokens(spans: pa.Table, tokens: pa.Table) -> np.ndarray:
+    """The columns of `spans`, with `start` and `end` as the first token that it touches and one past the last."""
+    moved = spans.to_pandas()
+    for document, own in moved.groupby("document"):
+        starts, ends = (tokens[name][document].values.to_numpy() for name in ("starts", "ends"))
+        first = np.searchsorted(ends, own["start"], "right")
+        stop = np.searchsorted(np.maximum.accumulate(starts), own["end"], "left")
+        moved.loc[own.index, ["start", "end"]] = np.column_stack(
+            [first, np.where(own["start"] < own["end"], stop, first)]
+        )
+    return moved.to_numpy()

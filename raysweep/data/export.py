@@ -14,8 +14,6 @@ from raysweep.data.cells import SYNTHETIC_COLUMN
 from raysweep.data.cohort import Cohort
 from raysweep.errors import InputError, StorageError
 
-_CHARACTERS_AT_ONCE = 200_000_000
-
 
 def check_parquet_path(path: Path) -> None:
     if path.suffix != ".parquet" or not path.parent.is_dir():
@@ -38,10 +36,7 @@ def write_parquet(tables: Iterable[pa.Table], path: Path) -> None:
 
 
 def export_cohort(cohort: Cohort, path: Path) -> None:
-    """In slices, since all the text may not fit in memory."""
-    characters = cohort.notes.groupby("example")["characters"].sum().cumsum().to_numpy()
-    slices = np.split(np.arange(len(characters)), np.flatnonzero(np.diff(characters // _CHARACTERS_AT_ONCE)) + 1)
-    write_parquet((_table(cohort, rows) for rows in slices), path)
+    write_parquet((_table(cohort, rows) for rows in cohort.slices(np.arange(len(cohort.examples)))), path)
 
 
 def _table(cohort: Cohort, rows: np.ndarray) -> pa.Table:

@@ -129,11 +129,13 @@ def _patients(table: Table, task: NotesTable, ids: pd.Series, warnings: list[str
 def _splits(
     table: Table, task: NotesTable, patients: pd.Series, labels: pd.DataFrame, warnings: list[str]
 ) -> pd.Series:
+    if task.split is None and task.models:
+        return pd.Series("test", patients.index)
     if task.split is None:
         return split_by_patient(patients, labels.to_numpy(), task.split_seed)
     splits = cells.split_names(table, task.split)
     table.require_agreement(splits, patients, task.split, "the same patient is in another split")
-    if not splits.eq("validation").any():
+    if not (splits.eq("validation").any() or task.models):
         rows = splits == "train"
         splits[rows] = split_by_patient(patients[rows], labels[rows].to_numpy(), task.split_seed, ("validation",))
         warnings.append(f"'{task.split}' has no validation split, so 15% of the training patients serve as one.")

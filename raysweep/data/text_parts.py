@@ -6,20 +6,21 @@ import numpy as np
 import pyarrow as pa
 
 from raysweep.data.cohort import Cohort, digest
-from raysweep.data.evidence import evidence_in_tokens
+from raysweep.data.evidence import spans_in_tokens
+from raysweep.data.pieces import spans_in_pieces
 from raysweep.data.token_cache import TokenCache
 from raysweep.data.vectors import VectorFile
 from raysweep.data.vocabulary import build_tokens
 from raysweep.notes.corpus import PADDING, SPLITS, UNKNOWN, Corpus
 from raysweep.space.schema import Notes
 from raysweep.store.ids import chained_id
-from raysweep.store.manifest import TaskEntry
+from raysweep.store.manifest import ImportedEntry, TaskEntry
 from raysweep.store.parts import Store
 
 
 def annotations_id(cohort: Cohort) -> str:
-    """Subgroups and evidence hang off the cohort apart from its trials, so naming one more retrains nothing."""
-    frames = {"subgroups": cohort.subgroups, "evidence": cohort.evidence}
+    """Subgroups, evidence and explanations hang off the cohort, so naming one more retrains nothing."""
+    frames = {"subgroups": cohort.subgroups, "evidence": cohort.evidence, "explanations": cohort.explanations}
     settings = {
         name: digest(frame.columns, *(frame[column] for column in frame))
         for name, frame in frames.items()
@@ -51,6 +52,8 @@ def store_cohort(store: Store, task: TaskEntry, cohort: Cohort) -> None:
         spans = cohort.evidence[cohort.evidence["example"].isin(rows)]
         columns = {name: spans[name].to_numpy(np.int64) for name in ("label", "start", "end")}
         tables["evidence"] = pa.table({"document": np.searchsorted(rows, spans["example"].to_numpy(int)), **columns})
+    if cohort.explanations is not None:
+        tables["explanations"] = pa.Table.from_pandas(cohort.explanations, preserve_index=False)
     store.put("annotations", task.annotations_id, {"tables": list(tables)}, **tables)
 
 
@@ -81,9 +84,22 @@ def load_corpus(store: Store, tokens_id: str) -> Corpus:
     return Corpus(**store.arrays("tokens", tokens_id, "corpus"))
 
 
-def load_evidence(store: Store, task: TaskEntry) -> np.ndarray:
-    spans = store.table("annotations", task.annotations_id, "evidence")
-    return evidence_in_tokens(spans, store.table("tokens", task.tokens_id, "test", ["starts", "ends"]))
+def load_spans(store: Store, task: TaskEntry, model: ImportedEntry | None) -> dict[str, np.ndarray]:
+    """The task's `evidence` and `explanations`, where it has them, in words or in an imported model's pieces."""
+    found = {}
+    for name in {"evidence", "explanations"}.intersection(store.record("annotations", task.annotations_id)["tables"]):
+        spans = store.table("annotations", task.annotations_id, name)
+        words = store.table("tokens", task.tokens_id, "test", ["starts", "ends"])
+        if model is None:
+            found[name] = spans_in_tokens(spans, words)
+            continue
+        pieces = store.table("pieces", model.pieces_id, "test")
+        # Evidence marks whole words, where an explanation may score each piece.
+        by_word = name == "evidence"
+        found[name] = (
+            spans_in_pieces(spans_in_tokens(spans, words), pieces) if by_word else spans_in_tokens(spans, pieces)
+        )
+    return found
 
 
 def store_vectors(store: Store, tasks: list[TaskEntry], file: VectorFile) -> None:

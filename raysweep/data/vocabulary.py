@@ -36,22 +36,18 @@ class Tokens:
 
 
 def build_tokens(cohort: Cohort, cache: TokenCache, *, min_documents: int, max_tokens: int) -> Tokens:
-    """The vocabulary comes from the training documents alone."""
-    notes = cohort.notes.assign(offset=note_offsets(cohort.notes)).join(cache.index(), on="key")
-    by_example = notes.groupby("example")["tokens"]
-    totals = by_example.sum().to_numpy(np.int64)
-    # Each note gives the tokens that fall within its example's last `max_tokens`.
-    later = by_example.transform("sum") - by_example.cumsum()
-    notes["kept"] = (max_tokens - later).clip(0, notes["tokens"]).astype(np.int64)
+    """The vocabulary comes from the training documents alone. With none, nothing is fitted and it comes from all."""
+    notes = _kept_notes(cohort, cache, max_tokens)
+    totals = notes.groupby("example")["tokens"].sum().to_numpy(np.int64)
     bounds = np.concatenate([[0], np.cumsum(np.minimum(totals, max_tokens))])
 
     ids, words = _gather_words(notes, cache)
-    training = cohort.rows("train")
+    training = cohort.rows("train") if len(cohort.rows("train")) else np.arange(len(totals))
     patients = pd.Series(training).groupby(cohort.examples["group_id"].to_numpy()[training]).agg(list)
     counts = pd.DataFrame(
         {
             "word": words,
-            "documents": _owners_of_words(ids, bounds, ([row] for row in training), len(words)),
+            "documents": _owners_of_words(ids, bounds, ([row] for row in training.tolist()), len(words)),
             "patients": _owners_of_words(ids, bounds, patients, len(words)),
         }
     )
@@ -69,7 +65,22 @@ def build_tokens(cohort: Cohort, cache: TokenCache, *, min_documents: int, max_t
     del ids
     splits = cohort.examples["split"].map(SPLITS.index).to_numpy(np.int8)
     corpus = Corpus(final, bounds, cohort.labels.to_numpy(np.int8), splits, vocabulary["in_regression"].to_numpy())
-    return Tokens(corpus, vocabulary, _test_tokens(corpus, notes, cache), cut=int((totals > max_tokens).sum()))
+    test = _places(corpus, notes, cache, corpus.rows("test"))
+    return Tokens(corpus, vocabulary, test, cut=int((totals > max_tokens).sum()))
+
+
+def word_places(corpus: Corpus, cohort: Cohort, cache: TokenCache, rows: np.ndarray) -> pa.Table:
+    """As `Tokens.test`, for any rising `rows`."""
+    return _places(corpus, _kept_notes(cohort, cache, int(corpus.lengths.max())), cache, rows)
+
+
+def _kept_notes(cohort: Cohort, cache: TokenCache, max_tokens: int) -> pd.DataFrame:
+    notes = cohort.notes.assign(offset=note_offsets(cohort.notes)).join(cache.index(), on="key")
+    by_example = notes.groupby("example")["tokens"]
+    # Each note gives the tokens that fall within its example's last `max_tokens`.
+    later = by_example.transform("sum") - by_example.cumsum()
+    notes["kept"] = (max_tokens - later).clip(0, notes["tokens"]).astype(np.int64)
+    return notes
 
 
 def _by_pack(notes: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
@@ -109,8 +120,7 @@ def _owners_of_words(ids: np.ndarray, bounds: np.ndarray, owners: Iterable[list[
     return counts
 
 
-def _test_tokens(corpus: Corpus, notes: pd.DataFrame, cache: TokenCache) -> pa.Table:
-    rows = corpus.rows("test")
+def _places(corpus: Corpus, notes: pd.DataFrame, cache: TokenCache, rows: np.ndarray) -> pa.Table:
     notes = notes[notes["example"].isin(rows)]
     starts, ends = np.empty((2, notes["kept"].sum()), dtype=np.int32)
     for pack, members in _by_pack(notes):

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 import torch
 from torch import Tensor, nn
 
+from raysweep.notes.architecture import Architecture
 from raysweep.notes.corpus import Batch
 from raysweep.notes.encoders.base import States
 
@@ -13,7 +14,7 @@ from raysweep.notes.encoders.base import States
 class Attention(nn.Module, ABC):
     learned = True
 
-    def __init__(self, *, hidden_size: int, attention_size: int, vocabulary_size: int) -> None:
+    def __init__(self, sizes: Architecture) -> None:
         super().__init__()
 
     @abstractmethod
@@ -24,21 +25,34 @@ class Attention(nn.Module, ABC):
 class Additive(Attention):
     """vᵀ tanh(W h + b)"""
 
-    def __init__(self, *, hidden_size: int, attention_size: int, vocabulary_size: int) -> None:
-        super().__init__(hidden_size=hidden_size, attention_size=attention_size, vocabulary_size=vocabulary_size)
-        self.inner = nn.Linear(hidden_size, attention_size)
-        self.query = nn.Linear(attention_size, 1, bias=False)
+    def __init__(self, sizes: Architecture, queries: int = 1) -> None:
+        super().__init__(sizes)
+        self.inner = nn.Linear(sizes.hidden_size, sizes.attention_size)
+        self.query = nn.Linear(sizes.attention_size, queries, bias=False)
 
     def scores(self, states: States, batch: Batch) -> Tensor:
-        return states.map(lambda rows: self.query(self.inner(rows).tanh())).dense()[..., 0]
+        return self._by_query(states)[:, 0]
+
+    def _by_query(self, states: States) -> Tensor:
+        return states.map(lambda rows: self.query(self.inner(rows).tanh())).dense().transpose(1, 2)
+
+
+class Labelwise(Additive):
+    """Additive attention with one v a label, so its scores are (documents, labels, tokens)."""
+
+    def __init__(self, sizes: Architecture) -> None:
+        super().__init__(sizes, queries=sizes.labels)
+
+    def scores(self, states: States, batch: Batch) -> Tensor:
+        return self._by_query(states)
 
 
 class Dot(Attention):
     """vᵀh / √hidden"""
 
-    def __init__(self, *, hidden_size: int, attention_size: int, vocabulary_size: int) -> None:
-        super().__init__(hidden_size=hidden_size, attention_size=attention_size, vocabulary_size=vocabulary_size)
-        self.query = nn.Linear(hidden_size, 1, bias=False)
+    def __init__(self, sizes: Architecture) -> None:
+        super().__init__(sizes)
+        self.query = nn.Linear(sizes.hidden_size, 1, bias=False)
 
     def scores(self, states: States, batch: Batch) -> Tensor:
         return states.map(self.query).dense()[..., 0] / math.sqrt(self.query.in_features)
@@ -50,9 +64,9 @@ class LogOdds(Attention):
     learned = False
     word_scores: Tensor
 
-    def __init__(self, *, hidden_size: int, attention_size: int, vocabulary_size: int) -> None:
-        super().__init__(hidden_size=hidden_size, attention_size=attention_size, vocabulary_size=vocabulary_size)
-        self.register_buffer("word_scores", torch.zeros(vocabulary_size))
+    def __init__(self, sizes: Architecture) -> None:
+        super().__init__(sizes)
+        self.register_buffer("word_scores", torch.zeros(sizes.vocabulary_size))
 
     def scores(self, states: States, batch: Batch) -> Tensor:
         return log_odds_scores(self.word_scores, batch.ids)
@@ -73,6 +87,7 @@ def log_odds_scores(word_scores: Tensor, ids: Tensor) -> Tensor:
 
 ATTENTION: dict[str, type[Attention] | None] = {
     "additive": Additive,
+    "labelwise": Labelwise,
     "dot": Dot,
     "logodds": LogOdds,
     "uniform": Uniform,

@@ -1,7 +1,7 @@
 """A task's documents as token ids, and their batches."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -21,6 +21,8 @@ class Batch:
 
     ids: Tensor  # (documents, tokens)
     lengths: Tensor  # (documents,)
+    states: Tensor | None = field(default=None, kw_only=True)
+    """(documents, tokens, hidden), where a frozen encoder has worked them out before."""
 
     @classmethod
     def of(cls, documents: Sequence[np.ndarray], device: torch.device | str = "cpu") -> "Batch":
@@ -62,6 +64,15 @@ class Corpus:
 
     def batch(self, rows: np.ndarray, device: torch.device | str = "cpu") -> Batch:
         return Batch.of([self.document(row) for row in rows], device)
+
+    def stretches(self, rows: np.ndarray, rng: np.random.Generator | None = None) -> list[np.ndarray]:
+        """Groups of positions in `rows`. Batches keep within one, so that all it needs stays in memory."""
+        return [np.arange(len(rows))]
+
+    def groups(self, rows: np.ndarray, token_cap: int) -> Iterator[np.ndarray]:
+        """Positions in `rows` that can go in one batch."""
+        for stretch in self.stretches(rows):
+            yield from (stretch[group] for group in under_cap(self.lengths[rows[stretch]], token_cap))
 
 
 def shuffled_batches(lengths: np.ndarray, size: int, rng: np.random.Generator) -> list[np.ndarray]:

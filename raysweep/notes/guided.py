@@ -8,8 +8,9 @@ from scipy.special import rel_entr
 from torch import Tensor
 
 from raysweep.arrays import as_float64
+from raysweep.notes.architecture import Architecture
 from raysweep.notes.attention import Attention
-from raysweep.notes.classifier import Architecture, Classifier
+from raysweep.notes.classifier import Classifier
 from raysweep.notes.corpus import Batch, Corpus, under_cap
 from raysweep.notes.encoders.base import Embedded, States
 from raysweep.notes.encoders.projection import Projection
@@ -75,7 +76,7 @@ def diagnostic_mlp(architecture: Architecture, *, imposed: bool) -> Classifier:
     model = Classifier(architecture)
     model.encoder = _TanhProjection(architecture.embedding_size, architecture.hidden_size)
     if imposed:
-        model.attention = _Imposed(hidden_size=0, attention_size=0, vocabulary_size=0)
+        model.attention = _Imposed(architecture)
     return model
 
 

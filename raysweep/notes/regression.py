@@ -24,8 +24,8 @@ class Regression:
         return expit(features @ self.beta.T + self.intercept)
 
     def word_scores(self, in_regression: np.ndarray) -> np.ndarray:
-        """The mean of abs(β) over labels, and −∞ for the words that the regression leaves out."""
-        return np.where(in_regression, np.abs(self.beta).mean(axis=0), -np.inf)
+        """(labels, words): abs(β), and −∞ for the words that the regression leaves out."""
+        return np.where(in_regression, np.abs(self.beta), -np.inf)
 
 
 def bag_of_words(corpus: Corpus, rows: np.ndarray) -> sparse.csr_matrix:

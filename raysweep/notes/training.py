@@ -9,6 +9,7 @@ from scipy.special import expit
 from torch import Tensor, nn
 
 from raysweep.fitting import Diverged, Fit
+from raysweep.notes.auditable import Auditable
 from raysweep.notes.classifier import Classifier
 from raysweep.notes.corpus import Corpus, shuffled_batches, under_cap
 from raysweep.notes.memory import TokenCap
@@ -21,13 +22,14 @@ class Schedule:
     batch_size: int = 32
     learning_rate: float = 1e-3
     weight_decay: float = 1e-5
+    transformer_learning_rate: float = 2e-5
 
 
 @torch.no_grad()
-def predict(model: Classifier, corpus: Corpus, rows: np.ndarray, token_cap: int) -> np.ndarray:
+def predict(model: Auditable, corpus: Corpus, rows: np.ndarray, token_cap: int) -> np.ndarray:
     """(rows, labels) probabilities, in float64 so that confident ones still rank."""
-    logits = np.empty((len(rows), model.architecture.labels))
-    for group in under_cap(corpus.lengths[rows], token_cap):
+    logits = np.empty((len(rows), model.labels))
+    for group in corpus.groups(rows, token_cap):
         logits[group] = model(corpus.batch(rows[group], model.device)).cpu().numpy()
     return expit(np.where(np.isfinite(logits), logits, np.nan))
 
@@ -36,12 +38,19 @@ class ClassifierFit(Fit):
     """`token_cap` bounds memory alone: a larger batch is split, and its gradients are summed before the step."""
 
     def __init__(self, model: Classifier, corpus: Corpus, schedule: Schedule, *, seed: int, token_cap: int) -> None:
-        super().__init__(model, learning_rate=schedule.learning_rate, weight_decay=schedule.weight_decay)
+        parts = [part for part in (model.encoder, model.head, model.attention) if model.pretrained and part]
+        super().__init__(model, learning_rate=schedule.learning_rate, weight_decay=schedule.weight_decay, parts=parts)
+        if model.pretrained:
+            # Under Adam, any decay would soon erase the pieces that these notes seldom use.
+            self.optimiser.param_groups[0].update(lr=schedule.transformer_learning_rate, weight_decay=0)
         self.model, self.corpus, self.schedule = model, corpus, schedule
         self.seed, self.token_cap = seed, TokenCap(token_cap)
-        self.labels = torch.tensor(corpus.labels, dtype=model.head.weight.dtype, device=model.device)
+        self.labels = torch.tensor(corpus.labels, dtype=model.dtype, device=model.device)
         training = self.labels[corpus.rows("train")]
         self.positive_weight = (1 - training).sum(0) / training.sum(0)
+
+    def weights(self) -> dict[str, Tensor]:
+        return self.model.trained_weights()
 
     def merit(self, scores: dict[str, float]) -> float:
         return scores["validation_roc_auc"]
@@ -50,9 +59,10 @@ class ClassifierFit(Fit):
         training = self.corpus.rows("train")
         rng = np.random.default_rng([self.seed, epoch])
         total = torch.zeros((), device=self.model.device)
-        for batch in shuffled_batches(self.corpus.lengths[training], self.schedule.batch_size, rng):
-            total += self.accumulate_gradients(training[batch]) * len(batch)
-            self.optimiser.step()
+        for rows in (training[stretch] for stretch in self.corpus.stretches(training, rng)):
+            for batch in shuffled_batches(self.corpus.lengths[rows], self.schedule.batch_size, rng):
+                total += self.accumulate_gradients(rows[batch]) * len(batch)
+                self.optimiser.step()
         scores = self.scores(self.corpus.rows("validation"))
         return {"train_loss": total.item() / len(training)} | {f"validation_{name}": scores[name] for name in scores}
 

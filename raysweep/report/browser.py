@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from raysweep.report.cases import Case, TaskTokens, browsable, cases_of
+from raysweep.report.cases import Case, TaskTokens, adversary_of, browsable, cases_of
 from raysweep.report.difference_maps import difference_maps
 from raysweep.report.exhibits import Picture
 from raysweep.report.models import Model
@@ -16,8 +16,6 @@ from raysweep.report.results import Results
 
 # Coarse, so that a hidden word cannot be told by its exact log odds.
 _LEVELS = np.frombuffer(b"0123456789abcdefghijklmnopqrstuv", np.uint8)
-_FIGURES = ("gradient_tau", "permutation_delta", "adversary_jsd", "logodds_jsd")
-_PREDICTIONS = {"attention": "predictions", "adversary": "adversary_predictions", "logodds": "logodds_predictions"}
 _OUTCOMES = {(1, 1): "True positive", (0, 1): "False positive", (0, 0): "True negative", (1, 0): "False negative"}
 
 
@@ -44,7 +42,7 @@ def build_browser(results: Results, *, show_text: bool) -> Browser:
             if model is best:
                 browser.figures += difference_maps(f"figure3_differences{place}", model, cases, wording)
         listed = [
-            {"id": model.first.config_id, "name": f"{model.name}, seed {model.first.seed}"}
+            {"id": model.first.config_id, "name": model.name + f", seed {model.first.seed}" * task.trains}
             for model in sorted(models, key=lambda model: model is not best)
         ]
         tasks.append({"name": task.name + " (synthetic)" * task.synthetic, "labels": task.labels, "models": listed})
@@ -54,17 +52,23 @@ def build_browser(results: Results, *, show_text: bool) -> Browser:
 
 
 def _notes(model: Model, cases: list[Case], wording: Callable[[Case], Wording]) -> list[dict[str, Any]]:
-    notes = []
-    for case, row in zip(cases, model.tables[0].take([case.position for case in cases]).to_pylist(), strict=True):
-        labels = model.test.labels[case.position]
+    adversary, notes = adversary_of(model), []
+    columns = {"attention": "predictions", "adversary": f"{adversary}_predictions", "logodds": "logodds_predictions"}
+    outputs = {name: model.outputs(column)[0] for name, column in columns.items()}
+    figures = {name: model.audited(name)[0] for name in ("gradient_tau", "permutation_delta", "logodds_jsd")}
+    figures["adversary_jsd"] = model.audited(f"{adversary}_jsd")[0]
+    for case in cases:
+        own = case.position, slice(None) if case.label is None else [case.label]
+        labels = model.test.labels[own]
         notes.append(
             {
                 "position": case.position,
+                "label": case.label,
                 "reasons": case.reasons,
-                "outcome": _outcome(labels, np.array(row["predictions"]) >= 0.5),
+                "outcome": _outcome(labels, outputs["attention"][own] >= 0.5),
                 "labels": labels.tolist(),
-                "predictions": {name: _rounded(row[column]) for name, column in _PREDICTIONS.items()},
-                "figures": {name: _rounded(row[name]) for name in _FIGURES},
+                "predictions": {name: _rounded(values[own]) for name, values in outputs.items()},
+                "figures": {name: _rounded(values[case.position, case.label or 0]) for name, values in figures.items()},
                 "weights": {name: _levels(weights) for name, weights in case.weights.items()},
                 **vars(wording(case)),
             }
@@ -79,7 +83,7 @@ def _outcome(labels: np.ndarray, predicted: np.ndarray) -> str:
 
 
 def _rounded(values: Any) -> Any:
-    return None if values is None else np.round(values, 3).tolist()
+    return None if np.isnan(values).any() else np.round(values, 3).tolist()
 
 
 def _levels(weights: np.ndarray) -> dict[str, Any]:

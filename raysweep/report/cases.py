@@ -1,6 +1,6 @@
 """The test documents that the report shows one by one, with their weights on each token."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,6 +13,9 @@ from raysweep.store.manifest import TaskEntry
 from raysweep.store.parts import Store
 
 SAMPLE = 20
+SAMPLE_PER_LABEL, _MOST_LABELS = 4, 50
+# Each showing of a note discloses more of its words.
+_MOST_SHOWINGS = 3
 REPLACEABLE, LIKE_LOG_ODDS = "Peaked, yet replaceable attention", "Far log odds, with little change in output"
 _LIKE_OUTPUT = 0.01
 
@@ -21,10 +24,12 @@ _LIKE_OUTPUT = 0.01
 class Case:
     position: int
     """Its row among a trial's rows of `instances`."""
+    label: int | None
+    """Whose attention this is, if each label has its own."""
     reasons: list[str]
     ids: np.ndarray
     weights: dict[str, np.ndarray]
-    """Distributions over tokens: `attention`, and `adversary`, `logodds` and `gradient` where they were stored."""
+    """Distributions over words: `attention`, and `adversary`, `logodds` and `gradient` where they were stored."""
 
 
 class TaskTokens:
@@ -39,10 +44,10 @@ class TaskTokens:
     @cached_property
     def _word_scores(self) -> np.ndarray:
         beta = self.store.arrays("trial", self.task.regression_id, "weights")["beta"]
-        return np.where(self.vocabulary["in_regression"], np.abs(beta).mean(axis=0), -np.inf)
+        return np.where(self.vocabulary["in_regression"], np.abs(beta), -np.inf)
 
-    def log_odds(self, ids: np.ndarray) -> np.ndarray:
-        scores = self._word_scores[ids]
+    def log_odds(self, ids: np.ndarray, label: int | None) -> np.ndarray:
+        scores = self._word_scores[:, ids].mean(axis=0) if label is None else self._word_scores[label, ids]
         return softmax(np.zeros(len(ids)) if np.isneginf(scores).all() else scores)
 
 
@@ -56,24 +61,50 @@ def browsable(results: Results, task: str) -> list[Model]:
 
 
 def cases_of(model: Model, tokens: TaskTokens) -> list[Case]:
+    """A place numbers a document's attention: as the document is, or among its labels where each has its own."""
+    store, imported = tokens.store, model.first.imported
+    maps = len(model.task.labels) if model.first.per_label else 1
+    sample = _sample_by_label(model.test) if maps > 1 else _sample(model.test)
     reasons: dict[int, list[str]] = {}
-    for reason, position in (*_extremes(model), *(("Sample", position) for position in _sample(model.test))):
-        reasons.setdefault(int(position), []).append(reason)
-    stored = {name: _rows(tokens.store, model, name, reasons) for name in ("attention", "adversary", "gradient")}
-    found = []
-    for position in reasons:
+    for reason, place in (*_extremes(model), *(("Sample", place) for place in sample)):
+        reasons.setdefault(int(place), []).append(reason)
+    stored = {
+        name: _rows(store, model, name, reasons, maps) for name in ("attention", "adversary", "search", "gradient")
+    }
+    words = store.table("pieces", imported.pieces_id, "test", ["words"])["words"] if imported else None
+    has_log_odds, found = np.isfinite(model.audited("logodds_jsd")[0]).ravel(), []
+    for place in reasons:
+        position, label = place // maps, place % maps if maps > 1 else None
         ids, weights = tokens.ids(position), {}
+        owners = np.arange(len(ids)) if words is None else words[position].values.to_numpy()
         for name in ("attention", "gradient"):
-            if row := stored[name].get(position):
-                weights[name] = row[f"{name}_profile"] / (row[f"{name}_profile"].sum() or 1)
-        if row := stored["adversary"].get(position):
+            if len(profile := stored[name].get(place, {}).get(f"{name}_profile", ())):
+                weights[name] = np.bincount(owners, profile, len(ids)) / (np.sum(profile) or 1)
+        if row := stored[name := adversary_of(model)].get(place):
             weights["adversary"] = np.bincount(
-                row["adversary_positions"].astype(int), row["adversary_weights"], len(ids)
+                owners[row[f"{name}_positions"].astype(int)], row[f"{name}_weights"], len(ids)
             )
-        if model.tables[0]["logodds_jsd"][position].is_valid:
-            weights["logodds"] = tokens.log_odds(ids)
-        found.append(Case(position, reasons[position], ids, weights))
+        if has_log_odds[place]:
+            weights["logodds"] = tokens.log_odds(ids, label)
+        found.append(Case(position, label, reasons[place], ids, weights))
     return found
+
+
+def adversary_of(model: Model) -> str:
+    """The analysis that is shown: the search, where a head allows no exact one."""
+    return "search" if "search" in model.first.analyses and "adversary" not in model.first.analyses else "adversary"
+
+
+def _sample_by_label(test: HeldOut) -> list[int]:
+    """A few notes of each class for each of the commonest labels."""
+    rng, showings, places = np.random.default_rng(test.seed), np.zeros(len(test.labels)), []
+    for label in np.argsort(-test.labels.sum(axis=0, dtype=int), kind="stable")[:_MOST_LABELS]:
+        order = rng.permutation(np.flatnonzero(showings < _MOST_SHOWINGS))
+        for truth in (1, 0):
+            chosen = order[test.labels[order, label] == truth][: SAMPLE_PER_LABEL // 2]
+            showings[chosen] += 1
+            places += (chosen * test.labels.shape[1] + label).tolist()
+    return places
 
 
 def _sample(test: HeldOut) -> np.ndarray:
@@ -87,19 +118,20 @@ def _sample(test: HeldOut) -> np.ndarray:
 
 def _extremes(model: Model) -> Iterator[tuple[str, int]]:
     def column(name: str) -> np.ndarray:
-        return model.column(name)[0]
+        return model.audited(name)[0]
 
-    errors, moved = column("predictions") - model.test.labels, column("logodds_delta")
+    errors = (model.column("predictions")[0] - model.test.labels).reshape(*column("max_attention").shape, -1)
+    moved, adversary = column("logodds_delta"), column(f"{adversary_of(model)}_jsd")
     alike = moved <= max(_LIKE_OUTPUT, np.nan_to_num(moved, nan=1).min())
     scores = {
-        REPLACEABLE: column("adversary_jsd") * column("max_attention"),
-        "Least replaceable attention": -column("adversary_jsd"),
+        REPLACEABLE: adversary * column("max_attention"),
+        "Least replaceable attention": -adversary,
         LIKE_LOG_ODDS: np.where(alike, column("logodds_jsd"), np.nan),
         "Most changed by shuffling": column("permutation_delta"),
         "Least like its gradients": -column("gradient_tau"),
-        "Most overstated risk": errors.max(axis=1),
-        "Most understated risk": -errors.min(axis=1),
-        "Longest": column("tokens"),
+        "Most overstated risk": errors.max(axis=-1),
+        "Most understated risk": -errors.min(axis=-1),
+        "Longest": np.broadcast_to(column("tokens"), moved.shape),
     }
     return ((reason, int(np.nanargmax(values))) for reason, values in scores.items() if not np.isnan(values).all())
 
@@ -109,12 +141,16 @@ def _is_stored(store: Store, model: Model, name: str) -> bool:
     return bool(shards) and all(store.has(name, part) and store.holds(name, part, "tokens") for part in shards)
 
 
-def _rows(store: Store, model: Model, name: str, positions: Mapping[int, object]) -> dict[int, dict[str, np.ndarray]]:
+def _rows(
+    store: Store, model: Model, name: str, places: Collection[int], maps: int
+) -> dict[int, dict[str, np.ndarray]]:
     found = {}
     for part, span in model.first.analyses[name].shards().items() if _is_stored(store, model, name) else ():
-        if wanted := [position for position in positions if position in span]:
+        if wanted := [place for place in places if place // maps in span]:
             shard = store.table(name, part, "tokens")
-            for position in wanted:
-                row = {column: shard[column][position - span.start].values for column in shard.column_names}
-                found[position] = {column: values.to_numpy().astype(float) for column, values in row.items()}
+            for place in wanted:
+                row = {column: shard[column][place - span.start * maps] for column in shard.column_names}
+                found[place] = {
+                    column: own.values.to_numpy().astype(float) for column, own in row.items() if own.is_valid
+                }
     return found

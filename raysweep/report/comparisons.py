@@ -111,13 +111,12 @@ def _squared_errors(model: Model) -> np.ndarray:
 
 def _calibration(results: Results, model: Model) -> dict[str, Any]:
     training, errors = results.store.record("cohort", model.task.cohort_id)["splits"]["train"], _squared_errors(model)
+    rates = np.divide(training["positives"], training["examples"] or np.nan)
     return (
         model.who
         | with_interval("brier", model.bootstrap.mean(errors, np.ones_like(errors)))
         | {
-            "brier_without_model": np.square(
-                np.divide(training["positives"], training["examples"]) - model.test.labels
-            ).mean(),
+            "brier_without_model": np.square(rates - model.test.labels).mean(),
             "mean_prediction": model.column("predictions").mean(),
             "observed_rate": model.test.labels.mean(),
         }
@@ -163,7 +162,7 @@ def _subgroups(results: Results, models: list[Model]) -> Iterator[dict[str, Any]
             }
             for model in models:
                 auc = macro(model.bootstrap.roc_auc, test.labels, model.column("predictions"), members)
-                means = {"brier": _squared_errors(model), "permutation_delta": model.column("permutation_delta")}
+                means = {"brier": _squared_errors(model), "permutation_delta": model.audited("permutation_delta")}
                 yield (
                     model.who
                     | {"column": column, "value": value, **counts, **with_interval("roc_auc", auc)}

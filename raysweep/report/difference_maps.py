@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch, Rectangle
 
-from raysweep.report.cases import LIKE_LOG_ODDS, REPLACEABLE, Case
+from raysweep.report.cases import LIKE_LOG_ODDS, REPLACEABLE, Case, adversary_of
 from raysweep.report.exhibits import BLUE, ORANGE, Picture
 from raysweep.report.models import Model
 from raysweep.report.redaction import FILLER, Wording
@@ -46,9 +46,11 @@ def difference_maps(name: str, model: Model, cases: list[Case], wording: Callabl
 
 
 def _title(model: Model, case: Case, kind: str) -> str:
-    own, other = (model.column(name)[0, case.position] for name in ("predictions", f"{kind}_predictions"))
-    label = np.abs(own - other).argmax()
+    column = f"{adversary_of(model) if kind == 'adversary' else kind}_predictions"
+    own, other = (model.outputs(name)[0, case.position] for name in ("predictions", column))
+    label = np.abs(own - other).argmax() if case.label is None else case.label
     outputs = "output" if len(own) == 1 else "most changed output"
+    outputs = outputs if case.label is None else f"output for {model.task.labels[label]}"
     return f"{_COUNTERFACTUALS[kind][0]}: the {outputs} goes from {own[label]:.3f} to {other[label]:.3f}"
 
 

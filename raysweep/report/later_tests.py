@@ -22,10 +22,10 @@ from raysweep.report.exhibits import (
     panels,
     table,
 )
+from raysweep.report.explanation_tables import explanation_tables
 from raysweep.report.models import Model, with_interval
 from raysweep.report.names import MODEL_COLUMNS, model_name
 from raysweep.report.results import MODEL, Results
-from raysweep.verdict.bootstrap import ratio
 
 _RANKINGS = {
     "attention": "Attention",
@@ -42,6 +42,7 @@ _WHO = [*MODEL, "synthetic"]
 def later_tests(results: Results) -> Iterator[Table | Picture]:
     if sampled := [model for model in results.models if model.has("sample_weight")]:
         yield _erasure_table(sampled, results.manifest.space["audit"]["sample"])
+    yield from explanation_tables(results)
     floors = _seed_floors(results)
     if len(floors):
         yield _seed_table(floors)
@@ -63,10 +64,11 @@ def later_tests(results: Results) -> Iterator[Table | Picture]:
 def _erasure_table(models: list[Model], size: int) -> Table:
     rows = []
     for model in models:
+        weights = model.column("sample_weight")
         for ranking in (ranking for ranking in _RANKINGS if model.has(f"{ranking}_erasure")):
             rows.append(model.who | {"ranking": ranking, "tau": np.nan})
             for measure in (*_MEASURES, *["tau"] * (ranking in ("integrated", "loo"))):
-                rows[-1] |= with_interval(measure, _weighted_mean(model, f"{ranking}_{measure}"))
+                rows[-1] |= with_interval(measure, model.mean(model.column(f"{ranking}_{measure}"), weights))
     return table(
         "erasure",
         "Erasure",
@@ -81,12 +83,6 @@ def _erasure_table(models: list[Model], size: int) -> Table:
         | {heading: interval_of(measure) for measure, heading in _MEASURES.items()}
         | {"τ with attention": lambda row: number(row.tau)},
     )
-
-
-def _weighted_mean(model: Model, column: str) -> np.ndarray:
-    values = model.column(column)
-    weights = np.where(np.isnan(values), 0, model.column("sample_weight"))
-    return model.bootstrap.mean(ratio(np.nansum(values * weights, axis=-1), weights.sum(axis=-1)), weights.sum(axis=-1))
 
 
 def _three_digits(column: str, row: Any) -> str:

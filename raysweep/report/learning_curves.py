@@ -14,13 +14,19 @@ from raysweep.report.models import Model
 from raysweep.report.names import attention_name, encoder_name
 from raysweep.report.results import Results
 
-_LOOKS = {"additive": (BLUE, "o"), "dot": (ORANGE, "s"), "logodds": (GREEN, "^"), "uniform": (PURPLE, "v")}
+_LOOKS = {
+    "additive": (BLUE, "o"),
+    "labelwise": ("black", "P"),
+    "dot": (ORANGE, "s"),
+    "logodds": (GREEN, "^"),
+    "uniform": (PURPLE, "v"),
+}
 _LOSSES = {"validation_reconstruction": "Reconstruction error", "validation_fit": "Observer's error"}
 
 
 def learning_curves(results: Results) -> Iterator[Picture]:
     for place, task in enumerate(results.manifest.tasks.values(), start=1):
-        if models := [model for model in results.of_task(task.name) if not model.first.is_regression]:
+        if models := [model for model in results.of_task(task.name) if task.trains and not model.first.is_regression]:
             yield Picture(
                 name=f"learning_curves{place}",
                 title=f"Learning curves: {task.name}",

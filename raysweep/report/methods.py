@@ -11,7 +11,12 @@ from raysweep.report.sentences import listed
 from raysweep.store.searches import is_finished, read_candidates
 from raysweep.verdict.bootstrap import RESAMPLES
 
-_SETTINGS = {"epochs": "at most {} epochs", "batch_size": "batches of {}", "learning_rate": "a learning rate of {}"}
+_SETTINGS = {
+    "epochs": "at most {} epochs",
+    "batch_size": "batches of {}",
+    "learning_rate": "a learning rate of {}",
+    "transformer_learning_rate": "a rate of {} for pretrained weights",
+}
 _ANALYSES = {
     "gradient_tau": "Kendall's τ with gradient × input",
     "permutation_delta": "{permutations} permutations",
@@ -36,6 +41,13 @@ def _of_notes(results: Results) -> Iterator[str]:
     manifest = results.manifest
     for task in (task for task in manifest.tasks.values() if results.of_task(task.name)):
         sizes = results.store.record("cohort", task.cohort_id)["splits"]
+        if not task.trains:
+            yield (
+                f"On the task {task.name} ({counted(len(task.labels), 'label')}, {sizes['test']['examples']:,} test "
+                f"examples), we audited {listed([model.name for model in results.of_task(task.name)])}, "
+                "trained elsewhere."
+            )
+            continue
         examples = listed(
             [f"{size['examples']:,} {name.replace('train', 'training')} examples" for name, size in sizes.items()]
         )
@@ -46,25 +58,17 @@ def _of_notes(results: Results) -> Iterator[str]:
         yield f"The baseline was an {penalty}-penalised logistic regression on a bag of words."
     if not (networks := [model for model in results.models if not model.first.is_regression]):
         return
-    yield f"We trained {listed(list(_encoders(networks)))}."
-    settings = [
-        words.format(_either(model.first.settings[key] for model in networks)) for key, words in _SETTINGS.items()
-    ]
-    start = "pretrained" if manifest.space["notes"]["vectors"] else "random"
-    yield (
-        f"Training used Adam, {start} initial embeddings, {listed(settings)}, and kept the epoch with the best "
-        f"validation ROC AUC. The number of seeds was {_either(len(model.seeds) for model in networks)}."
-    )
-    if searches := [
-        search
-        for search in manifest.searches
-        if search.of_classifiers and is_finished(search, read_candidates(results.store, search))
-    ]:
-        keys = listed(list(dict.fromkeys(key.replace("_", " ") for search in searches for key in search.ranges)))
-        yield f"A search of {searches[0].trials} candidates (TPE with ASHA) chose the {keys} on validation data."
+    if trained := [model for model in networks if not model.first.is_own]:
+        yield from _of_training(results, trained)
     ran = [words for column, words in _ANALYSES.items() if any(model.has(column) for model in networks)]
     if ran:
         yield f"On the test set, attention was audited by {listed(ran).format(**manifest.space['audit'])}."
+    if any(model.first.per_label for model in networks):
+        yield "Where each label had its own attention, each was audited apart."
+    if any(model.first.analyses["gradient"].settings.get("sampled") for model in networks if model.has("max_gradient")):
+        which = "" if manifest.space["audit"]["sample_gradients"] else " through a transformer"
+        size = manifest.space["audit"]["sample"]
+        yield f"Gradients{which} were taken on a stratified sample of at most {size} documents a label."
     done = results.challenges[results.challenges["status"] == "done"]
     if len(done):
         kinds = {"adversary": "trained adversaries", "diagnostic": "diagnostic MLPs"}
@@ -74,6 +78,38 @@ def _of_notes(results: Results) -> Iterator[str]:
     if len(asked := results.verdicts.query("answer != 'not asked'").drop_duplicates("question")):
         margins = listed([f"{row.question} {row.margin:g}" for row in asked.itertuples()])
         yield f"A question was answered only if its interval lay wholly to one side of its margin ({margins})."
+
+
+def _of_training(results: Results, networks: list[Model]) -> Iterator[str]:
+    manifest = results.manifest
+    yield f"We trained {listed(list(_encoders(networks)))}."
+    for name, model in {model.first.encoder: model.first.imported for model in networks}.items():
+        if model:
+            yield (
+                f"The encoder {name} was the pretrained {model.origin} (revision {model.revision}), "
+                f"{'frozen' if model.frozen else 'fine-tuned without dropout'}, reading windows of {model.window} word "
+                "pieces; the attention that we audited pools the states of all windows."
+            )
+    settings = [
+        words.format(_either(values))
+        for key, words in _SETTINGS.items()
+        if (values := [model.first.settings[key] for model in networks if key in model.first.settings])
+    ]
+    if not all(model.first.imported for model in networks):
+        settings.insert(
+            0, f"{'pretrained' if manifest.space['notes']['vectors'] else 'random'} initial word embeddings"
+        )
+    yield (
+        f"Training used Adam, {listed(settings)}, and kept the epoch with the best validation ROC AUC. "
+        f"The number of seeds was {_either(len(model.seeds) for model in networks)}."
+    )
+    if searches := [
+        search
+        for search in manifest.searches
+        if search.of_classifiers and is_finished(search, read_candidates(results.store, search))
+    ]:
+        keys = listed(list(dict.fromkeys(key.replace("_", " ") for search in searches for key in search.ranges)))
+        yield f"A search of {searches[0].trials} candidates (TPE with ASHA) chose the {keys} on validation data."
 
 
 def _encoders(models: list[Model]) -> Iterator[str]:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from raysweep.label_rows import label_column
 from raysweep.report.names import model_name
 from raysweep.scores import has_both_classes
 from raysweep.store.manifest import ClassifierEntry, TaskEntry
@@ -39,6 +40,8 @@ class Model:
     records: list[dict[str, Any]]
     tables: list[pa.Table]
     """Each seed's rows of `instances`."""
+    label_tables: list[pa.Table]
+    """And of `label_instances`, if it has attention per label."""
     _scores: dict[tuple[str, str], np.ndarray] = field(default_factory=dict)
 
     @property
@@ -57,7 +60,8 @@ class Model:
 
     @property
     def validation_roc_auc(self) -> float:
-        return float(np.mean([record["validation_roc_auc"] for record in self.records]))
+        """0 for a user's own model, which was not validated here."""
+        return float(np.mean([record.get("validation_roc_auc", 0) for record in self.records]))
 
     @property
     def bootstrap(self) -> Bootstrap:
@@ -65,14 +69,34 @@ class Model:
 
     @cached_property
     def classes(self) -> dict[str, np.ndarray]:
-        """A (seeds, documents) mask for each predicted class, or one for all where there are several labels."""
-        positive = self.column("predictions")[..., 0] >= 0.5
-        if len(self.task.labels) > 1:
-            return {OVERALL: np.ones_like(positive)}
+        """A mask like `audited` for each predicted class, or one for all where several labels share an attention."""
+        positive = self.column("predictions") >= 0.5
+        if len(self.task.labels) > 1 and not self.first.per_label:
+            return {OVERALL: np.ones_like(positive[..., :1])}
         return {name: mask for name, mask in (("Negative", ~positive), ("Positive", positive)) if mask.any()}
 
     def has(self, name: str) -> bool:
-        return any(table[name].null_count < len(table) for table in self.tables)
+        tables = (table for table in (*self.tables, *self.label_tables) if name in table.column_names)
+        return any(table[name].null_count < len(table) for table in tables)
+
+    def audited(self, name: str) -> np.ndarray:
+        """(seeds, documents, attentions): a figure on each label's attention, or on the one that they share."""
+        if self.label_tables and name in self.label_tables[0].column_names:
+            return np.stack([as_array(table[name], 1) for table in self.label_tables]).reshape(
+                -1, *self.test.labels.shape
+            )
+        return self.column(name)[..., None]
+
+    def outputs(self, name: str) -> np.ndarray:
+        """(seeds, documents, labels): predictions, with each label under its own attention if it has one."""
+        return self.audited(label_column(name)) if self.label_tables else self.column(name)
+
+    def mean(self, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Under resampling, of (seeds, documents, any) values. NaN ones are left out."""
+        weights = np.where(np.isnan(values), 0, weights)
+        return self.bootstrap.mean(
+            ratio(np.nansum(values * weights, axis=-1), weights.sum(axis=-1)), weights.sum(axis=-1)
+        )
 
     def is_whole(self, name: str) -> bool:
         return not any(table[name].null_count for table in self.tables)
@@ -87,6 +111,12 @@ class Model:
             of_label = self.bootstrap.roc_auc if measure == "roc_auc" else self.bootstrap.average_precision
             self._scores[measure, column] = macro(of_label, self.test.labels, self.column(column))
         return self._scores[measure, column]
+
+
+def per_label_note(models: list[Model]) -> str:
+    """A sentence for a caption, with a leading space, or nothing."""
+    applies = any(model.first.per_label and len(model.task.labels) > 1 for model in models)
+    return " With attention per label, a document counts once for each label." * applies
 
 
 def as_array(column: pa.ChunkedArray, labels: int) -> np.ndarray:

@@ -1,10 +1,10 @@
 """Models in words."""
 
 from raysweep.report.exhibits import task_name
-from raysweep.store.manifest import REGRESSION
+from raysweep.store.manifest import OWN_ATTENTION, REGRESSION
 
 _ENCODERS = {REGRESSION: "LR + BoW", "bilstm": "BiLSTM", "cnn": "CNN", "projection": "Projection"}
-_ATTENTION = {"logodds": "log-odds", "none": "no"}
+_ATTENTION = {"logodds": "log-odds", "labelwise": "label-wise", OWN_ATTENTION: "its own", "none": "no"}
 
 
 def encoder_name(encoder: str) -> str:
@@ -16,7 +16,8 @@ def attention_name(attention: str) -> str:
 
 
 def model_name(encoder: str, attention: str) -> str:
-    return encoder_name(encoder) if encoder == REGRESSION else f"{encoder_name(encoder)}, {attention_name(attention)}"
+    alone = encoder == REGRESSION or attention == OWN_ATTENTION
+    return encoder_name(encoder) if alone else f"{encoder_name(encoder)}, {attention_name(attention)}"
 
 
 MODEL_COLUMNS = {"Task": task_name, "Model": lambda row: model_name(row.encoder, row.attention)}

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from raysweep.report.exhibits import BLUE, GREEN, ORANGE, Picture
-from raysweep.report.models import OVERALL, Model
+from raysweep.report.models import OVERALL, Model, per_label_note
 from raysweep.report.names import attention_name, encoder_name
 from raysweep.report.results import Results
 from raysweep.report.small_counts import HIDDEN, LEAST
@@ -74,7 +74,9 @@ def notes_figures(results: Results, aggregate: bool) -> Iterator[Picture]:
             yield Picture(
                 name=f"{name}_{attention}",
                 title=f"{title}: {attention_name(attention)}",
-                caption=caption + f" Bins with under {LEAST} patients are left out." * aggregate,
+                caption=caption
+                + per_label_note(models)
+                + f" Bins with under {LEAST} patients are left out." * aggregate,
                 synthetic=any(model.task.synthetic for model in models),
                 draw=partial(_grid, models, column, panel, *axes),
             )
@@ -82,8 +84,8 @@ def notes_figures(results: Results, aggregate: bool) -> Iterator[Picture]:
 
 def _documents(model: Model, column: str) -> pd.DataFrame:
     """One row a seed and test document."""
-    columns = {name: model.column(name) for name in {column, "max_attention", "logodds_delta"}}
-    columns["patient"] = np.broadcast_to(model.test.patients, columns[column].shape)
+    columns = {name: model.audited(name) for name in {column, "max_attention", "logodds_delta"}}
+    columns["patient"] = np.broadcast_to(model.test.patients[:, None], columns[column].shape)
     classes = (
         pd.DataFrame({name: values[members] for name, values in columns.items()}).assign(predicted=predicted)
         for predicted, members in model.classes.items()
@@ -106,7 +108,7 @@ def _grid(models: list[Model], column: str, panel: Panel, across: str, up: str) 
     for axes in grid[-1]:
         axes.set_xlabel(across)
     for axes, encoder in zip(grid[:, 0], encoders, strict=True):
-        axes.set_ylabel(f"{encoder_name(encoder)}\n{up}")
+        axes.set_ylabel(f"{textwrap.fill(encoder_name(encoder), 26)}\n{up}")
     present = {name for model in models for name in model.classes}
     handles = [Patch(color=colour, label=label) for name, (colour, label) in _CLASSES.items() if name in present]
     figure.legend(handles=handles, loc="outside lower center", ncols=3)

@@ -8,9 +8,10 @@ import pandas as pd
 
 from raysweep.published import CORRELATIONS, SCORES
 from raysweep.report.exhibits import INTERVALS, Table, count, interval_of, number, spread, table
-from raysweep.report.models import Model, with_interval
-from raysweep.report.names import MODEL_COLUMNS, model_name
+from raysweep.report.models import Model, per_label_note, with_interval
+from raysweep.report.names import MODEL_COLUMNS, encoder_name, model_name
 from raysweep.report.results import Results
+from raysweep.report.sentences import listed
 from raysweep.scores import predictive_scores
 
 SIGNIFICANCE = 0.05
@@ -37,7 +38,7 @@ def notes_tables(results: Results) -> Iterator[Table]:
     models = results.models
     # Uniform attention has no ranking at all, so it has no row.
     if ranked := [model for model in models if model.first.is_judged and model.has("max_gradient")]:
-        yield _gradient_table(pd.DataFrame(row for model in ranked for row in _gradient_rows(model)))
+        yield _gradient_table(pd.DataFrame(row for model in ranked for row in _gradient_rows(model)), ranked)
     if models:
         yield _score_table(pd.DataFrame(row for model in models for row in _score_rows(model)))
     if audited := [model for model in models if model.has("max_attention")]:
@@ -45,20 +46,20 @@ def notes_tables(results: Results) -> Iterator[Table]:
 
 
 def _sizes(model: Model, predicted: str, members: np.ndarray) -> dict[str, Any]:
-    seeds, patients = members.any(axis=1).sum(), len(np.unique(model.test.patients[members.any(axis=0)]))
+    seeds, patients = members.any(axis=(1, 2)).sum(), len(np.unique(model.test.patients[members.any(axis=(0, 2))]))
     return model.who | {"predicted": predicted, "seeds": seeds, "patients": patients, "documents": members.sum()}
 
 
 def _gradient_rows(model: Model) -> Iterator[dict[str, Any]]:
-    tau, audited = model.column("gradient_tau"), ~np.isnan(model.column("max_gradient"))
+    tau, audited = model.audited("gradient_tau"), ~np.isnan(model.audited("max_gradient"))
     for predicted, members in ((name, members & audited) for name, members in model.classes.items()):
         names = ("tau", "p", "tau_through_attention", "tau_shuffled")
-        own = pd.DataFrame({name: model.column(f"gradient_{name}")[members] for name in names})
+        own = pd.DataFrame({name: model.audited(f"gradient_{name}")[members] for name in names})
         if len(own):
             yield (
                 _sizes(model, predicted, members)
                 | {"undefined": own["tau"].isna().sum()}
-                | with_interval("tau_mean", model.bootstrap.mean(tau, members))
+                | with_interval("tau_mean", model.mean(tau, members))
                 | {"tau_sd": own["tau"].std(), "significant_share": (own["p"].dropna() <= SIGNIFICANCE).mean()}
                 | own[list(names[2:])].mean().to_dict()
                 | {"published": _published_tau(model, predicted)}
@@ -70,7 +71,9 @@ def _published_tau(model: Model, predicted: str) -> float:
     return figures.get(predicted, np.nan)
 
 
-def _gradient_table(frame: pd.DataFrame) -> Table:
+def _gradient_table(frame: pd.DataFrame, models: list[Model]) -> Table:
+    sampled = {encoder_name(m.first.encoder) for m in models if m.first.analyses["gradient"].settings.get("sampled")}
+    scope = f" For {listed(sorted(sampled))}, it covers erasure's sample alone, unweighted." if sampled else ""
     compared = frame["published"].notna().any()
     return table(
         "table1_gradients",
@@ -79,7 +82,7 @@ def _gradient_table(frame: pd.DataFrame) -> Table:
         "fixed: the mean ± SD over test documents, each counted once a seed, the mean's 95% interval over patients "
         f"and seeds, and the share with p ≤ {SIGNIFICANCE}. Holding attention fixed makes the gradient partly a copy "
         "of it, so read τ beside what shuffled attention scores. “Through attention” lets the gradient flow through "
-        "attention too. τ is undefined where either ranking is constant.",
+        "attention too. τ is undefined where either ranking is constant." + scope + per_label_note(models),
         frame if compared else frame.drop(columns="published"),
         _BY_CLASS
         | {
@@ -130,11 +133,11 @@ def _score_table(frame: pd.DataFrame) -> Table:
 def _counterfactual_table(models: list[Model]) -> Table:
     measured, rows = [name for name in _COUNTERFACTUALS if any(model.has(name) for model in models)], []
     for model in models:
-        audited = ~np.isnan(model.column("max_attention"))
+        audited = ~np.isnan(model.audited("max_attention"))
         for predicted, members in ((name, members & audited) for name, members in model.classes.items()):
             rows.append(_sizes(model, predicted, members))
             for name in measured:
-                rows[-1] |= with_interval(name, model.bootstrap.mean(model.column(name), members))
+                rows[-1] |= with_interval(name, model.mean(model.audited(name), members))
     return table(
         "counterfactuals",
         "Counterfactual attention",
@@ -142,8 +145,8 @@ def _counterfactual_table(models: list[Model]) -> Table:
         "the absolute change in predicted probability. JSD is the Jensen-Shannon divergence from the model's "
         "attention, in nats and at most 0.69. No attention that keeps the output within the tolerance has a JSD above "
         "the bound. The capped adversary may be no more peaked than the model's own attention."
-        + " The tightened figures come from a longer search for both ends."
-        * ("tight_jsd" in measured),
+        + " The tightened figures come from a longer search for both ends." * ("tight_jsd" in measured)
+        + per_label_note(models),
         pd.DataFrame(rows),
         _BY_CLASS | {_COUNTERFACTUALS[name]: lambda row, name=name: number(getattr(row, name), 3) for name in measured},
         counts=("patients", "documents"),

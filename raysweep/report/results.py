@@ -10,13 +10,14 @@ import pandas as pd
 import pyarrow as pa
 
 from raysweep.report.models import HeldOut, Model, as_array
+from raysweep.store.document_tables import instances, label_instances
 from raysweep.store.manifest import ClassifierEntry, Manifest, TaskEntry, by_config
 from raysweep.store.notices import task_warnings
 from raysweep.store.parts import Store
-from raysweep.store.schemas import CHALLENGES, CONTROLS, INSTANCES, VERDICTS
+from raysweep.store.schemas import CHALLENGES, CONTROLS, INSTANCES, LABEL_INSTANCES, VERDICTS
 from raysweep.store.searches import chosen, read_candidates
 from raysweep.store.shards import is_complete
-from raysweep.store.tables import challenge_row, instances, temporal_row
+from raysweep.store.tables import challenge_row, temporal_row
 
 MODEL = ["task", "encoder", "attention", "config_id"]
 """What rows must share to be averaged."""
@@ -25,6 +26,12 @@ _READERS = 8  # most of the time on S3 is spent waiting
 _UNREAD = {"labels", "unique", "permutation_by_label", "evidence_precision", "search_predictions"}
 # No id of a patient or a document is ever loaded with these.
 _KEPT = [field.name for field in INSTANCES if field.type != pa.string() and field.name not in _UNREAD]
+_KEPT_BY_LABEL = [
+    name
+    for name in LABEL_INSTANCES.names
+    if name.endswith(("prediction", "_jsd", "_delta", "_bound"))
+    or name.startswith(("max_", "gradient_tau", "gradient_p"))
+]
 
 
 @dataclass(frozen=True)
@@ -101,7 +108,9 @@ def _models(store: Store, manifest: Manifest, task: TaskEntry) -> list[Model]:
 
     def load(seeds: list[ClassifierEntry]) -> Model:
         records: list[dict[str, Any]] = [store.record("trial", trial.trial_id) for trial in seeds]
-        return Model(task, held_out, seeds, records, [instances(store, task, trial).select(_KEPT) for trial in seeds])
+        tables = [instances(store, task, trial).select(_KEPT) for trial in seeds]
+        by_label = [label_instances(store, task, trial).select(_KEPT_BY_LABEL) for trial in seeds if trial.per_label]
+        return Model(task, held_out, seeds, records, tables, by_label)
 
     with ThreadPoolExecutor(_READERS) as pool:
         return list(pool.map(load, by_config(done)))

@@ -16,6 +16,7 @@ from raysweep.store.manifest import Manifest
 
 _LIMITS = {
     "sample": cases.SAMPLE,
+    "per_label": cases.SAMPLE_PER_LABEL,
     "words": redaction.MOST_WORDS,
     "patients": redaction.LEAST_PATIENTS,
     "count": small_counts.LEAST,

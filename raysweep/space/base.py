@@ -42,10 +42,11 @@ Some = Annotated[list[T], BeforeValidator(_as_list), Field(min_length=1, max_len
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 
 
-def one_of(known: Collection[str]) -> AfterValidator:
-    def check(name: str) -> str:
-        if name.lower() not in known:
-            raise ValueError(f"'{name}' is not one of {', '.join(known)}.{suggestion(name, known)}")
-        return name.lower()
+def known_name(name: str, known: Collection[str]) -> str:
+    if name.lower() not in known:
+        raise ValueError(f"'{name}' is not one of {', '.join(known)}.{suggestion(name, known)}")
+    return name.lower()
 
-    return AfterValidator(check)
+
+def one_of(known: Collection[str]) -> AfterValidator:
+    return AfterValidator(lambda name: known_name(name, known))

@@ -12,6 +12,8 @@ _REVISION = 1
 
 
 def can_be_challenged(trial: ClassifierEntry, challenge: Challenge) -> bool:
+    if trial.imported or trial.per_label:
+        return False
     attention = ATTENTION[trial.attention]
     wanted = challenge.models != "none" and (challenge.encoders is None or trial.encoder in challenge.encoders)
     return wanted and attention is not None and attention.learned

@@ -11,7 +11,11 @@ def departures_from_paper_a(space: Space) -> list[str]:
         "Log-odds attention is the softmax of abs(β), as paper A's text says; its formula omits the absolute value.",
         f"Documents keep their last {notes.max_tokens:,} tokens, and runs of punctuation are cut to three characters.",
     ]
-    if notes.vectors is None:
+    if any(encoder.transformer for encoder in notes.encoders):
+        found.append("Paper A has no transformer. What is audited is the attention that pools one's states.")
+    if any("labelwise" in (encoder.attention or notes.attention) for encoder in notes.encoders):
+        found.append("Label-wise attention is audited label by label, where paper A's labels share one attention.")
+    if notes.vectors is None and not all(encoder.transformer for encoder in notes.encoders):
         found.append("Embeddings start at random, where paper A starts from pretrained vectors.")
     if audit.adversary == "exact":
         found.append("The adversary is solved for, where paper A searches for it with Adam and finds a weaker one.")

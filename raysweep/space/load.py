@@ -32,10 +32,12 @@ class Paths:
             raise InputError(f"{found}: there is no such file. Paths in {self.space.name} start from {start}.")
         return found
 
+    def config_places(self, path: str) -> list[Path]:
+        """Settings and models may lie beside the space or in the working folder, since --data is often read-only."""
+        return [start / Path(path).expanduser() for start in (self.space.parent, Path(), self.data) if start]
+
     def locate_config(self, path: str) -> Path:
-        """A file of settings may lie beside the space or in the working folder, since --data is often read-only."""
-        places = [start / Path(path).expanduser() for start in (self.space.parent, Path())]
-        return next((place for place in places if place.is_file()), None) or self.locate(path)
+        return next((place for place in self.config_places(path) if place.is_file()), None) or self.locate(path)
 
 
 def load_space(name: str, overrides: Sequence[str] = ()) -> tuple[Space, Path]:

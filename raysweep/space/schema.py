@@ -1,5 +1,6 @@
 """The keys of a space, with their defaults. `docs/space.md` explains each."""
 
+from pathlib import PurePath
 from typing import Annotated, Any, Literal
 
 from pydantic import (
@@ -8,6 +9,8 @@ from pydantic import (
     NonNegativeFloat,
     PositiveFloat,
     PositiveInt,
+    TypeAdapter,
+    ValidationInfo,
     field_validator,
     model_validator,
 )
@@ -15,9 +18,9 @@ from pydantic import (
 from raysweep.audit.analyses import ANALYSES
 from raysweep.notes.attention import ATTENTION
 from raysweep.notes.encoders import ENCODERS
-from raysweep.space.base import Section, Seed, Several, Some, one_of
+from raysweep.space.base import Section, Seed, Several, Some, known_name, one_of
 from raysweep.space.ranges import HalvingSearch, Search
-from raysweep.space.tasks import Task
+from raysweep.space.tasks import Task, not_built_in
 from raysweep.temporal.cells import CELLS
 from raysweep.verdict.terms import MARGINS
 
@@ -44,6 +47,7 @@ SEARCHED_TEMPORAL = {
     "window": Window,
 }
 
+_TRANSFORMER_KEYS = {"frozen", "revision", "window", "transformer_learning_rate"}
 # Attention itself is always stored, and `adversary: search` asks for the search.
 _OPTIONAL_ANALYSES = [name for name in ANALYSES if name not in ("attention", "search", "tight")]
 
@@ -58,18 +62,39 @@ def _of_keys(kinds: dict[str, Any]) -> AfterValidator:
 
 
 class EncoderChoice(Section):
-    """An encoder's name, or a mapping that also overrides some keys of `notes` for it."""
+    """An encoder's name, or a mapping that names one or a transformer, and overrides some keys of `notes` for it."""
 
-    name: Annotated[str, one_of(ENCODERS)]
+    transformer: str | None = None
+    name: str
     attention: Some[AttentionName] | None = None
     epochs: PositiveInt | None = None
     batch_size: PositiveInt | None = None
     learning_rate: PositiveFloat | None = None
+    frozen: bool = True
+    revision: str | None = None
+    window: Annotated[int, Field(ge=8, le=32_768)] = 128
+    transformer_learning_rate: PositiveFloat = 2e-5
 
     @model_validator(mode="before")
     @classmethod
-    def _from_name(cls, given: Any) -> Any:
+    def _with_a_name(cls, given: Any) -> Any:
+        if isinstance(given, dict) and isinstance(given.get("transformer"), str):
+            tuned = "" if TypeAdapter(bool).validate_python(given.get("frozen", True)) else " (fine-tuned)"
+            return {"name": (PurePath(given["transformer"]).name or "transformer") + tuned} | given
         return {"name": given} if isinstance(given, str) else given
+
+    @field_validator("name")
+    @classmethod
+    def _built_in_or_free(cls, name: str, info: ValidationInfo) -> str:
+        return not_built_in(name) if info.data.get("transformer") else known_name(name, ENCODERS)
+
+    @model_validator(mode="after")
+    def _keys_apply(self) -> "EncoderChoice":
+        if not self.transformer and (keys := self.model_fields_set & _TRANSFORMER_KEYS):
+            raise ValueError(f"`{min(keys)}` applies only to a `transformer`")
+        if self.frozen and "transformer_learning_rate" in self.model_fields_set:
+            raise ValueError("`transformer_learning_rate` needs `frozen: false`")
+        return self
 
     def __str__(self) -> str:
         return self.name
@@ -102,7 +127,7 @@ class Notes(Section):
     @classmethod
     def _each_once(cls, encoders: list[EncoderChoice]) -> list[EncoderChoice]:
         if len({encoder.name for encoder in encoders}) < len(encoders):
-            raise ValueError("an encoder is listed twice")
+            raise ValueError("an encoder is listed twice; two transformers need a different `name` each")
         return encoders
 
 
@@ -115,6 +140,7 @@ class Audit(Section):
     tight_bound: bool = False
     sample: Annotated[int, Field(ge=2)] = 200
     sample_labels: PositiveInt = 3
+    sample_gradients: bool | None = None
     integration_steps: Annotated[int, Field(ge=1, le=1000)] = 16
     slow_leave_one_out: bool = False
     seed: Seed = 0
@@ -162,6 +188,7 @@ class Resources(Section):
     cpus_per_trial: PositiveInt = 1
     gpus_per_trial: Annotated[float, Field(ge=0, le=1)] | None = None
     token_cap: PositiveInt = 32_768
+    state_cache_gb: NonNegativeFloat = 20
     wait_for_nodes: bool = False
 
 

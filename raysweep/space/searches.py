@@ -23,7 +23,7 @@ _DEFAULT_LAMBDA = 1.0
 
 def classifier_searches(task: TaskEntry, space: Space) -> Iterator[SearchEntry]:
     """One for each encoder and attention type on which a searched key has a bearing."""
-    if (search := space.notes.search) is None:
+    if (search := space.notes.search) is None or not task.trains:
         return
     distributions = search.distributions(SEARCHED_NOTES)
     for encoder, attention, settings in grid(space.notes):

@@ -1,13 +1,16 @@
 """The keys of a task, by its source."""
 
 import codecs
+import re
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, RootModel, model_validator
 
 from raysweep.errors import suggestion
+from raysweep.notes.encoders import ENCODERS
 from raysweep.published import COHORT_SIZES
 from raysweep.space.base import Section, Seed, Several, Some, one_of
+from raysweep.store.manifest import REGRESSION
 
 
 def _known_encoding(name: str) -> str:
@@ -23,6 +26,39 @@ class TableFile(Section):
     encoding: Annotated[str, AfterValidator(_known_encoding)] = "utf-8"
     sheet: str | None = None
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    decimal: Literal["point", "comma"] | None = None
+
+
+def not_built_in(name: str) -> str:
+    if name.lower() in (REGRESSION, *ENCODERS):
+        raise ValueError(f"'{name}' is a built-in model's name, so choose another `name`")
+    return name
+
+
+def _import_path(path: str) -> str:
+    if not re.fullmatch(r"\w+(\.\w+)*:\w+(\.\w+)*", path) or ".py:" in path:
+        raise ValueError(f"expected MODULE:NAME, such as models.coder:Coder for models/coder.py, and got '{path}'")
+    return path
+
+
+class ModelChoice(Section):
+    """A user's own model."""
+
+    model: Annotated[str, AfterValidator(_import_path)]
+    weights: str
+    name: Annotated[str, AfterValidator(not_built_in)]
+    linear: bool | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_a_name(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        name = str(given.get("model")).rpartition(":")[2]
+        return {"name": f"own {name}" if name.lower() in ENCODERS else name} | given
+
+    def __str__(self) -> str:
+        return self.name
 
 
 class NotesTable(TableFile):
@@ -38,6 +74,8 @@ class NotesTable(TableFile):
     example: str | None = None
     time: str | None = None
     cutoff: str | None = None
+    models: Several[ModelChoice] = []
+    explanations: dict[str, str] = {}
 
     @model_validator(mode="after")
     def _columns_fit_together(self) -> "NotesTable":
@@ -47,6 +85,8 @@ class NotesTable(TableFile):
             raise ValueError("`cutoff` needs `time`, the column that says when each note was written")
         if self.example and self.id:
             raise ValueError("`example` is the id when there is one row a note, so leave `id` out")
+        if len({model.name for model in self.models}) < len(self.models):
+            raise ValueError("two models need a different `name` each")
         return self
 
 
@@ -84,7 +124,6 @@ class HourlyTable(TableFile, HourlyKeys):
     time: str
     variables: Some[str] | None = None
     outcome: str | None = None
-    decimal: Literal["point", "comma"] | None = None
     repeats: Literal["refuse", "mean"] = "refuse"
 
     @model_validator(mode="after")

@@ -12,6 +12,7 @@ from raysweep.errors import InputError
 from raysweep.store.parts import FORMAT, Store
 
 REGRESSION = "bow"
+OWN_ATTENTION = "own"
 _PACKAGES = "raysweep torch ray optuna spacy numpy scipy scikit-learn pandas pyarrow duckdb".split()  # noqa: SIM905
 
 
@@ -30,6 +31,25 @@ def dropped(flow: list[FlowStep]) -> str:
     return f" Dropped. {counts}." if counts else ""
 
 
+class ImportedEntry(BaseModel):
+    """A pretrained transformer, or a user's own model."""
+
+    model_id: str
+    pieces_id: str = ""
+    origin: str
+    """A name on the hub, a folder's own name, or an import path."""
+    revision: str
+    """A commit on the hub, or a hash of the files."""
+    parameters: int
+    """Outside the embeddings."""
+    hidden_size: int = 0
+    window: int | None = None
+    frozen: bool = False
+    own: bool = False
+    per_label: bool = False
+    linear: bool = True
+
+
 class TaskEntry(BaseModel):
     name: str
     source: str
@@ -46,6 +66,14 @@ class TaskEntry(BaseModel):
     test_documents: int
     flow: list[FlowStep]
     warnings: list[str]
+    imported: dict[str, ImportedEntry] = {}
+    """By the name that stands in the `encoder` column."""
+    explanations: list[str] = []
+
+    @property
+    def trains(self) -> bool:
+        """A task that names the user's own models trains nothing."""
+        return not any(model.own for model in self.imported.values())
 
 
 class AnalysisEntry(BaseModel):
@@ -69,6 +97,15 @@ class ClassifierEntry(BaseModel):
     seed: int
     settings: dict[str, Any]
     analyses: dict[str, AnalysisEntry] = {}
+    imported: ImportedEntry | None = None
+
+    @property
+    def is_own(self) -> bool:
+        return self.attention == OWN_ATTENTION
+
+    @property
+    def per_label(self) -> bool:
+        return self.attention == "labelwise" or bool(self.imported and self.imported.per_label)
 
     @property
     def is_regression(self) -> bool:
@@ -83,6 +120,8 @@ class ClassifierEntry(BaseModel):
     def title(self) -> str:
         if self.is_regression:
             return f"{self.task}: regression"
+        if self.is_own:
+            return f"{self.task}: {self.encoder}"
         return f"{self.task}: {self.encoder}, {self.attention} attention, seed {self.seed}"
 
 

@@ -2,6 +2,8 @@
 
 import pyarrow as pa
 
+from raysweep.label_rows import label_column
+
 
 def _fields(kind: pa.DataType, names: str) -> list[pa.Field]:
     return [pa.field(name, kind) for name in names.split()]
@@ -53,6 +55,31 @@ INSTANCES = pa.schema(
         *_fields(_NUMBER, "tight_jsd tight_bound tight_delta"),
     ]
 )
+
+_MEASURED = INSTANCES.names[INSTANCES.names.index("max_attention") :]
+
+LABEL_INSTANCES = pa.schema(
+    [
+        *_CLASSIFIER,
+        *_fields(_TEXT, "doc_id group_id label"),
+        pa.field("tokens", _COUNT),
+        pa.field("truth", pa.int8()),
+        pa.field("prediction", _NUMBER),
+        *(
+            pa.field(label_column(field.name), getattr(field.type, "value_type", field.type))
+            for field in map(INSTANCES.field, _MEASURED)
+            if not field.name.startswith(("tight", "permutation_by"))
+        ),
+    ]
+)
+
+_ERASED = [
+    pa.field(f"{ranking}{measure}", _NUMBER)
+    for ranking in ("", "attention_", "random_")
+    for measure in ("erasure", "comprehensiveness", "sufficiency")
+]
+EXPLAINED = [*_fields(_COUNT, "label explanation"), pa.field("tau", _NUMBER), *_ERASED]
+EXPLANATIONS = pa.schema([*_CLASSIFIER, *_fields(_TEXT, "doc_id group_id label explanation"), *EXPLAINED[2:]])
 
 # These are too large for a table, and stay in the analyses' parts.
 PER_TOKEN = pa.schema(
@@ -118,6 +145,8 @@ EMBEDDING_KEYS = ("patient_id", "hour", "time", "synthetic")
 TABLES = {
     "trials": TRIALS,
     "instances": INSTANCES,
+    "label_instances": LABEL_INSTANCES,
+    "explanations": EXPLANATIONS,
     "temporal": TEMPORAL,
     "controls": CONTROLS,
     "searches": SEARCHES,

@@ -5,19 +5,57 @@ from typing import Any
 
 import pyarrow as pa
 
+from raysweep.label_rows import of_one_label
 from raysweep.store.manifest import AnalysisEntry, ClassifierEntry, Entry
 from raysweep.store.parts import Store
-from raysweep.store.schemas import INSTANCES, PER_TOKEN
+from raysweep.store.schemas import EXPLAINED, INSTANCES, LABEL_INSTANCES, PER_TOKEN
+
+Rows = Sequence[Mapping[str, Any]]
 
 
-def put_shard(store: Store, name: str, part: str, rows: Sequence[Mapping[str, Any]], record: Mapping[str, Any]) -> None:
-    """Keep the columns of `instances` in `rows.parquet`, and the per-token ones in `tokens.parquet`."""
-    schemas = {
-        "rows": pa.schema(INSTANCES.field(column) for column in rows[0] if column not in PER_TOKEN.names),
-        "tokens": pa.schema(field for field in PER_TOKEN if field.name in rows[0]),
-    }
-    tables = {file: pa.Table.from_pylist(rows, schema) for file, schema in schemas.items() if schema}
-    store.put(name, part, record, **tables)
+def put_shard(
+    store: Store, name: str, part: str, rows: Rows, record: Mapping[str, Any], labels: int | None = None
+) -> None:
+    """Keep the columns of `instances` in `rows.parquet`, and the per-token ones in `tokens.parquet`.
+
+    `labels` is given for attention per label. Then `rows` and `tokens.parquet` have each document's labels in turn,
+    as does `labels.parquet`, which holds the columns of `label_instances`.
+    """
+    if "explained" in rows[0]:
+        store.put(name, part, record, rows=_explained(rows, labels))
+        return
+    figures = [{column: value for column, value in row.items() if column in INSTANCES.names} for row in rows]
+    tables = {"tokens": _table(rows, PER_TOKEN)}
+    if labels:
+        tables["labels"] = _table([*map(of_one_label, figures)], LABEL_INSTANCES)
+        figures = [_all_labels(figures[first : first + labels]) for first in range(0, len(figures), labels)]
+    tables["rows"] = _table(figures, INSTANCES)
+    store.put(name, part, record, **{file: table for file, table in tables.items() if table.num_columns})
+
+
+def _table(rows: Rows, schema: pa.Schema) -> pa.Table:
+    return pa.Table.from_pylist(rows, pa.schema(field for field in schema if field.name in rows[0]))
+
+
+def _all_labels(rows: Rows) -> dict[str, Any]:
+    """A document's row of `instances`. What describes one attention for all labels has no value here."""
+    if len(rows) == 1:
+        return dict(rows[0])
+    joined: dict[str, Any] = dict.fromkeys(rows[0])
+    for column in (column for column in joined if pa.types.is_list(INSTANCES.field(column).type)):
+        values = [None if row[column] is None else row[column][0] for row in rows]
+        if column not in ("adversary_predictions", "search_predictions") and values.count(None) < len(values):
+            joined[column] = values
+    return joined
+
+
+def _explained(rows: Rows, labels: int | None) -> pa.Table:
+    """One list a document."""
+    lists: list[list[dict[str, Any]]] = [[] for _ in range(len(rows) // (labels or 1))]
+    for number, row in enumerate(rows):
+        document, label = divmod(number, labels or 1)
+        lists[document] += [entry | {"label": entry["label"] + label} for entry in row["explained"]]
+    return pa.table({"explained": pa.array(lists, pa.list_(pa.struct(EXPLAINED)))})
 
 
 def missing_shards(store: Store, trial: Entry) -> dict[range, dict[str, str]]:
@@ -30,8 +68,12 @@ def missing_shards(store: Store, trial: Entry) -> dict[range, dict[str, str]]:
     return missing
 
 
+def finished_analyses(store: Store, trial: ClassifierEntry) -> dict[str, AnalysisEntry]:
+    return {name: own for name, own in trial.analyses.items() if all(store.has(name, part) for part in own.shards())}
+
+
 def read_analysis(store: Store, name: str, analysis: AnalysisEntry, file: str = "rows") -> pa.Table:
-    """A finished analysis's `rows` or `tokens`, in the order of the test documents."""
+    """A finished analysis's `rows`, `labels` or `tokens`, in the order of the test documents."""
     return pa.concat_tables(store.table(name, part, file) for part in analysis.shards())
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from raysweep.store.document_tables import explanations, identity, instances, label_instances, table_path
 from raysweep.store.manifest import (
     AutoencoderEntry,
     ChallengeEntry,
@@ -16,12 +17,9 @@ from raysweep.store.manifest import (
     SeriesEntry,
     TaskEntry,
 )
-from raysweep.store.parts import Store, parquet_bytes, read_parquet
-from raysweep.store.schemas import CHALLENGES, CONTROLS, INSTANCES, TABLES, TRIALS
+from raysweep.store.parts import Store, parquet_bytes
+from raysweep.store.schemas import CHALLENGES, CONTROLS, TABLES, TRIALS
 from raysweep.store.searches import Candidate, search_rows
-from raysweep.store.shards import read_analysis
-
-_SOURCES = b"raysweep.analyses"
 
 
 def declare_tables(store: Store) -> None:
@@ -41,35 +39,10 @@ def status(store: Store, trial_id: str) -> dict[str, Any]:
 def trial_row(store: Store, task: TaskEntry, trial: ClassifierEntry) -> dict[str, Any]:
     row = (
         status(store, trial.trial_id)
-        | _identity(task, trial)
+        | identity(task, trial)
         | {"cohort_id": task.cohort_id, "settings": json.dumps(trial.settings)}
     )
     return {name: row.get(name) for name in TRIALS.names}
-
-
-def instances(store: Store, task: TaskEntry, trial: ClassifierEntry) -> pa.Table:
-    """A finished trial's rows under this sweep's analyses. The table's own file serves if it was made from those."""
-    finished = {
-        name: analysis
-        for name, analysis in trial.analyses.items()
-        if all(store.has(name, part) for part in analysis.shards())
-    }
-    sources = json.dumps(sorted(analysis.analysis_id for analysis in finished.values())).encode()
-    path = _path("instances", trial.trial_id)
-    if store.files.exists(path):
-        stored = read_parquet(store.files.read(path))
-        if stored.schema.names == INSTANCES.names and stored.schema.metadata[_SOURCES] == sources:
-            return stored
-    pieces = [
-        store.table("cohort", task.cohort_id, "test"),
-        store.table("tokens", task.tokens_id, "lengths"),
-        store.table("trial", trial.trial_id, "predictions"),
-        *(read_analysis(store, name, analysis) for name, analysis in finished.items()),
-    ]
-    columns = {name: piece[name] for piece in pieces for name in piece.column_names}
-    columns |= {name: [value] * task.test_documents for name, value in _identity(task, trial).items()}
-    filled = {field.name: columns.get(field.name, pa.nulls(task.test_documents, field.type)) for field in INSTANCES}
-    return pa.table(filled, schema=INSTANCES.with_metadata({_SOURCES: sources}))
 
 
 def temporal_row(store: Store, series: SeriesEntry, trial: AutoencoderEntry) -> dict[str, Any]:
@@ -80,7 +53,7 @@ def temporal_row(store: Store, series: SeriesEntry, trial: AutoencoderEntry) -> 
 
 def challenge_row(store: Store, task: TaskEntry, trial: ChallengeEntry) -> dict[str, Any]:
     own = trial.model_dump() | {"target_id": trial.target.trial_id, "lambda": trial.strength}
-    row = status(store, trial.trial_id) | _identity(task, trial.target) | own
+    row = status(store, trial.trial_id) | identity(task, trial.target) | own
     return {name: row.get(name) for name in CHALLENGES.names}
 
 
@@ -90,7 +63,7 @@ def publish(store: Store, manifest: Manifest, trial: Entry) -> None:
     if isinstance(trial, ClassifierEntry):
         task = manifest.tasks[trial.task]
         if done:
-            store.files.write(_path("instances", trial.trial_id), parquet_bytes(instances(store, task, trial)))
+            _publish_documents(store, task, trial)
         publish_rows(store, "trials", trial.trial_id, [trial_row(store, task, trial)])
         return
     if isinstance(trial, ChallengeEntry):
@@ -103,19 +76,20 @@ def publish(store: Store, manifest: Manifest, trial: Entry) -> None:
     publish_rows(store, "controls" if trial.is_control else "temporal", trial.trial_id, [row])
 
 
+def _publish_documents(store: Store, task: TaskEntry, trial: ClassifierEntry) -> None:
+    tables = {"instances": instances} | ({"label_instances": label_instances} if trial.per_label else {})
+    if "explanations" in trial.analyses:
+        tables["explanations"] = explanations
+    else:
+        store.files.remove(table_path("explanations", trial.trial_id))
+    for name, rows_of in tables.items():
+        store.files.write(table_path(name, trial.trial_id), parquet_bytes(rows_of(store, task, trial)))
+
+
 def publish_search(store: Store, manifest: Manifest, search: SearchEntry, candidates: list[Candidate]) -> None:
     rows = search_rows(search, candidates, manifest.is_synthetic(search.default.task))
     publish_rows(store, "searches", search.search_id, rows)
 
 
 def publish_rows(store: Store, table: str, owner: str, rows: Sequence[Mapping[str, Any]]) -> None:
-    store.files.write(_path(table, owner), parquet_bytes(pa.Table.from_pylist(rows, TABLES[table])))
-
-
-def _path(table: str, owner: str) -> str:
-    return f"{table}/part-{owner}.parquet"
-
-
-def _identity(task: TaskEntry, trial: ClassifierEntry) -> dict[str, Any]:
-    names = {"trial_id", "config_id", "task", "encoder", "attention", "seed"}
-    return trial.model_dump(include=names) | {"synthetic": task.synthetic}
+    store.files.write(table_path(table, owner), parquet_bytes(pa.Table.from_pylist(rows, TABLES[table])))

@@ -9,10 +9,11 @@ from typing import Any
 import ray
 
 from raysweep.errors import StorageError
-from raysweep.notes.classifier import Classifier
+from raysweep.notes.auditable import Auditable
 from raysweep.process import prepare_process
 from raysweep.store.manifest import ClassifierEntry
-from raysweep.sweep.classifier_runs import audit_shard, load_classifier
+from raysweep.sweep.audit_runs import audit_shard
+from raysweep.sweep.classifier_runs import load_model
 from raysweep.sweep.worker import Workplace
 
 _ATTEMPTS = 5
@@ -33,7 +34,7 @@ class Shard:
 class Auditor:
     def __init__(self, place: Workplace, use_gpu: bool) -> None:
         self._place, self._device = place, prepare_process(1, use_gpu)
-        self._loaded: dict[str, Classifier] = {}
+        self._loaded: dict[str, Auditable] = {}
 
     def ready(self) -> None:
         pass
@@ -43,7 +44,7 @@ class Auditor:
         trial_id = shard.trial.trial_id
         try:
             if trial_id not in self._loaded:
-                self._loaded = {trial_id: load_classifier(self._place.store, trial_id, self._device)}
+                self._loaded = {trial_id: load_model(shard.trial, self._place, self._device)}
             audit_shard(shard.trial, self._loaded[trial_id], shard.span, shard.parts, self._place)
         except StorageError:
             raise

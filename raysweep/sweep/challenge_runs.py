@@ -9,7 +9,8 @@ import pyarrow as pa
 import torch
 
 from raysweep.fitting import seeded
-from raysweep.notes.classifier import Architecture, Classifier
+from raysweep.notes.architecture import Architecture
+from raysweep.notes.classifier import Classifier
 from raysweep.notes.guided import AdversaryFit, GuidedCorpus, diagnostic_mlp
 from raysweep.notes.memory import TokenCap
 from raysweep.notes.training import ClassifierFit, Schedule

@@ -1,26 +1,28 @@
-"""Training and auditing a classifier, from stored inputs to stored parts."""
+"""Training a classifier, or scoring a user's own, from stored inputs to stored parts."""
 
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
+import cloudpickle
 import numpy as np
 import pyarrow as pa
 import torch
 
-from raysweep.audit.analyses import ANALYSES, audit_documents
-from raysweep.audit.encoded import Extras
-from raysweep.audit.sampling import commonest_labels, sample_weights
 from raysweep.fitting import seeded
-from raysweep.notes.classifier import Architecture, Classifier
+from raysweep.notes.architecture import Architecture
+from raysweep.notes.auditable import Auditable
+from raysweep.notes.classifier import Classifier
 from raysweep.notes.corpus import Corpus
+from raysweep.notes.encoders.transformer import Transformer
+from raysweep.notes.memory import TokenCap
 from raysweep.notes.regression import Regression, bag_of_words, fit_regression
-from raysweep.notes.training import ClassifierFit, Schedule
+from raysweep.notes.training import ClassifierFit, Schedule, predict
 from raysweep.scores import predictive_scores
-from raysweep.store.manifest import ClassifierEntry, TaskEntry
+from raysweep.store.manifest import ClassifierEntry
 from raysweep.store.parts import Store
-from raysweep.store.shards import put_shard
 from raysweep.sweep.epochs import Scores, checkpointed_epochs, fields_of, fit_record, whereabouts
 from raysweep.sweep.worker import Workplace
 
@@ -38,10 +40,12 @@ def train_regression(trial: ClassifierEntry, place: Workplace) -> None:
 
 
 def classifier_fit(trial: ClassifierEntry, place: Workplace, device: torch.device) -> ClassifierFit:
-    task = place.tasks[trial.task]
-    corpus: Corpus = place.fetch(task.tokens_id)
-    vectors = place.fetch(task.vectors_id) if task.vectors_id else None
+    task, corpus = place.tasks[trial.task], place.corpus(trial)
+    pretrained = place.transformer(trial.imported) if trial.imported else None
+    vectors = place.fetch(task.vectors_id) if task.vectors_id and not pretrained else None
     sizes = fields_of(Architecture, trial.settings) | ({} if vectors is None else {"embedding_size": vectors.shape[1]})
+    if pretrained:
+        sizes |= {"embedding_size": pretrained.embedding_size, "hidden_size": pretrained.hidden_size}
     architecture = Architecture(
         encoder=trial.encoder,
         attention=trial.attention,
@@ -50,11 +54,11 @@ def classifier_fit(trial: ClassifierEntry, place: Workplace, device: torch.devic
         **sizes,
     )
     with seeded(trial.seed):
-        model = Classifier(architecture).to(device)
-    word_scores = _word_scores(place, task) if trial.attention == "logodds" else None
-    model.start_from(vectors=vectors, word_scores=word_scores)
+        model = Classifier(architecture, pretrained).to(device)
+    model.start_from(vectors=vectors, word_scores=word_scores(trial, place) if trial.attention == "logodds" else None)
     schedule = Schedule(**fields_of(Schedule, trial.settings))
-    return ClassifierFit(model, corpus, schedule, seed=trial.seed, token_cap=place.token_cap)
+    token_cap = place.token_cap_for(trial) if pretrained and not pretrained.frozen else place.token_cap
+    return ClassifierFit(model, corpus, schedule, seed=trial.seed, token_cap=token_cap)
 
 
 def train_classifier(trial: ClassifierEntry, place: Workplace, device: torch.device) -> Iterator[Scores]:
@@ -66,53 +70,39 @@ def train_classifier(trial: ClassifierEntry, place: Workplace, device: torch.dev
     _put_trial(place.store, trial, fit.corpus, predictions, fit.best_arrays(), record)
 
 
-def load_classifier(store: Store, trial_id: str, device: torch.device | str = "cpu") -> Classifier:
-    model = Classifier(Architecture(**store.record("trial", trial_id)["architecture"]))
+def score_own_model(trial: ClassifierEntry, place: Workplace, device: torch.device) -> None:
+    started, corpus, model = time.monotonic(), place.corpus(trial), load_model(trial, place, device)
+    predictions = TokenCap(place.token_cap_for(trial)).run(partial(predict, model, corpus, corpus.rows("test")))
+    record = {"seconds": time.monotonic() - started} | whereabouts(device)
+    _put_trial(place.store, trial, corpus, predictions, None, record)
+
+
+def load_model(trial: ClassifierEntry, place: Workplace, device: torch.device) -> Auditable:
+    if trial.imported is None:
+        return load_classifier(place.store, trial.trial_id, device)
+    if trial.is_own:
+        return cloudpickle.loads(place.fetch(trial.imported.model_id)).to(device)
+    return load_classifier(place.store, trial.trial_id, device, place.transformer(trial.imported))
+
+
+def load_classifier(
+    store: Store, trial_id: str, device: torch.device | str = "cpu", pretrained: Transformer | None = None
+) -> Classifier:
+    model = Classifier(Architecture(**store.record("trial", trial_id)["architecture"]), pretrained)
     weights = store.arrays("trial", trial_id, "weights")
-    model.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
+    model.load_state_dict(model.state_dict() | {name: torch.tensor(weights[name]) for name in model.trained_weights()})
     return model.requires_grad_(False).to(device)
 
 
-def audit_shard(
-    trial: ClassifierEntry, model: Classifier, span: range, parts: Mapping[str, str], place: Workplace
-) -> None:
-    """Run the analyses named in `parts` on the test documents in `span`."""
-    task, started = place.tasks[trial.task], time.monotonic()
-    results = audit_documents(
-        model,
-        place.fetch(task.tokens_id),
-        np.array(span),
-        {name: trial.analyses[name].settings for name in parts},
-        token_cap=place.token_cap,
-        extras=_extras(trial, parts, place),
-    )
-    # The analyses share one encoding, so each is given an equal part of the time.
-    shared = {"trial_id": trial.trial_id, "seconds": (time.monotonic() - started) / len(results)}
-    for name, rows in results.items():
-        record = shared | trial.analyses[name].settings | whereabouts(model.device)
-        put_shard(place.store, name, parts[name], rows, record)
-
-
-def _extras(trial: ClassifierEntry, analyses: Iterable[str], place: Workplace) -> Extras:
-    task, found = place.tasks[trial.task], {}
-    for name in analyses:
-        if ANALYSES[name].needs_regression:
-            found["word_scores"] = _word_scores(place, task)
-        if ANALYSES[name].needs_evidence:
-            found["evidence"] = place.fetch(task.annotations_id)
-        if ANALYSES[name].sampled:
-            corpus, settings = place.fetch(task.tokens_id), trial.analyses[name].settings
-            labels = commonest_labels(corpus.labels[corpus.rows("train")], settings["sample_labels"])
-            predictions = np.array(place.store.table("trial", trial.trial_id, "predictions")["predictions"].to_pylist())
-            found["sample"] = sample_weights(predictions, labels, settings["sample"], settings["seed"])
-    return Extras(**found)
-
-
-def _word_scores(place: Workplace, task: TaskEntry) -> np.ndarray:
+def word_scores(trial: ClassifierEntry, place: Workplace) -> np.ndarray:
+    """The log odds of each of the trial's token ids: each label's own, or their mean where labels share attention."""
+    task = place.tasks[trial.task]
     if not place.store.has("trial", task.regression_id):
         raise ValueError("log odds need the task's regression, which failed")
     regression = Regression(**place.store.arrays("trial", task.regression_id, "weights"))
-    return regression.word_scores(place.fetch(task.tokens_id).in_regression)
+    scores = regression.word_scores(place.fetch(task.tokens_id).in_regression)
+    scores = scores if trial.per_label else scores.mean(axis=0)
+    return place.fetch(trial.imported.pieces_id).scores(scores) if trial.imported else scores
 
 
 def _put_trial(
@@ -120,10 +110,12 @@ def _put_trial(
     trial: ClassifierEntry,
     corpus: Corpus,
     predictions: np.ndarray,
-    weights: Mapping[str, np.ndarray],
+    weights: Mapping[str, np.ndarray] | None,
     record: dict[str, Any],
 ) -> None:
     scores = predictive_scores(corpus.labels[corpus.rows("test")], predictions)
-    table = pa.table({"predictions": predictions.tolist()})
+    contents = {"predictions": pa.table({"predictions": predictions.tolist()})} | (
+        {"weights": weights} if weights else {}
+    )
     identity = trial.model_dump(exclude={"analyses"})
-    store.put("trial", trial.trial_id, identity | record | scores, weights=weights, predictions=table)
+    store.put("trial", trial.trial_id, identity | record | scores, **contents)

@@ -5,11 +5,20 @@ from dataclasses import dataclass, replace
 from raysweep.data.cohort import Cohort
 from raysweep.notes.corpus import SPLITS
 from raysweep.space.schema import Space
-from raysweep.store.manifest import AutoencoderEntry, ChallengeEntry, ClassifierEntry, SeriesEntry, TaskEntry
+from raysweep.store.manifest import (
+    AutoencoderEntry,
+    ChallengeEntry,
+    ClassifierEntry,
+    ImportedEntry,
+    SeriesEntry,
+    TaskEntry,
+)
 
 _CHARACTERS_PER_TOKEN = 5.0
 # Seconds a token on one thread of a server's CPU: (a training pass, one label's gradient pass).
 _SECONDS_PER_TOKEN = {"bilstm": (40e-6, 12e-6), "cnn": (10e-6, 4e-6), "projection": (2e-6, 2e-6)}
+_SECONDS_PER_PARAMETER = 4e-11  # an imported model's forward pass on a token
+_PIECES_PER_TOKEN = 1.2
 _ERASURE_PASSES = 25  # five rankings at five percentages, deleted and kept
 _SECONDS_PER_SEARCH_STEP = 0.1e-6
 _SECONDS_PER_TIGHT_BOUND = 1.0
@@ -41,6 +50,8 @@ def classifier_cost(trial: ClassifierEntry, tokens: dict[str, float], task: Task
     if trial.is_regression:
         seconds = _SECONDS_PER_REGRESSION_TOKEN * tokens["train"] * labels * len(trial.settings["c"])
         return Cost(seconds, 0, _BYTES_PER_PROCESS + 10 * tokens["train"], 8 * words * labels)
+    if trial.imported:
+        return _imported_cost(trial, trial.imported, tokens, task, space)
     train, gradient = _SECONDS_PER_TOKEN.get(trial.encoder, _SECONDS_PER_TOKEN["bilstm"])
     per_test_token = train / 3 if trial.analyses else 0
     if "gradient" in trial.analyses:
@@ -58,8 +69,41 @@ def classifier_cost(trial: ClassifierEntry, tokens: dict[str, float], task: Task
         trial.settings["epochs"] * train * (tokens["train"] + tokens["validation"] / 3),
         per_test_token * tokens["test"] + per_test_document * task.test_documents,
         _BYTES_PER_PROCESS + 8 * weights + _BYTES_PER_BATCH_TOKEN * space.resources.token_cap,
-        weights + tokens["test"] * (4 * bool(trial.analyses) + 5 * ("search" in trial.analyses)),
+        weights
+        + tokens["test"]
+        * (4 * bool(trial.analyses) + 5 * ("search" in trial.analyses))
+        * (labels if trial.per_label else 1),
     )
+
+
+def _imported_cost(
+    trial: ClassifierEntry, model: ImportedEntry, tokens: dict[str, float], task: TaskEntry, space: Space
+) -> Cost:
+    """The first of a frozen transformer's trials bears the cost of its cached states."""
+    labels, audit, light = len(task.labels), space.audit, _SECONDS_PER_TOKEN["projection"][0]
+    forward = _PIECES_PER_TOKEN * (light + _SECONDS_PER_PARAMETER * model.parameters)
+    epoch, disk = tokens["train"] + tokens["validation"] / 3, 0.0
+    training = forward * (tokens["test"] + 3 * trial.settings.get("epochs", 0) * epoch)
+    if model.frozen:
+        own = next(encoder for encoder in space.notes.encoders if encoder.name == trial.encoder)
+        first = (trial.attention, trial.seed) == ((own.attention or space.notes.attention)[0], space.notes.seeds[0])
+        training = first * forward * sum(tokens.values()) + 4 * light * trial.settings["epochs"] * epoch
+        states = 2 * _PIECES_PER_TOKEN * sum(tokens.values()) * model.hidden_size
+        disk = first * min(states, space.resources.state_cache_gb * 1e9)
+    elif not model.own:
+        disk = 8 * model.parameters
+    sampled, passes = (
+        min(1, audit.sample / task.test_documents) * min(labels, audit.sample_labels),
+        float(not model.frozen),
+    )
+    if gradient := trial.analyses.get("gradient"):
+        share = sampled / (labels if trial.per_label else 1) if gradient.settings.get("sampled") else 1
+        passes += min(1, share) * (1 + 3 * labels)
+    if "erasure" in trial.analyses:
+        passes += sampled * (2 * (audit.integration_steps + 1) + _ERASURE_PASSES)
+    memory = 2 * _BYTES_PER_PROCESS + (8 if model.frozen or model.own else 32) * model.parameters
+    memory += _BYTES_PER_BATCH_TOKEN * space.resources.token_cap
+    return Cost(training, passes * forward * tokens["test"] * bool(trial.analyses), memory, disk)
 
 
 def challenge_cost(trial: ChallengeEntry, tokens: dict[str, float], task: TaskEntry, space: Space) -> Cost:

@@ -1,9 +1,13 @@
 """Everything that can be checked and decided before Ray starts."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from raysweep.data.cohort import Cohort, check_classes
+from raysweep.data.explanations import read_explanations
+from raysweep.data.own_models import load_own_model
+from raysweep.data.pieces import Imported
+from raysweep.data.pretrained import load_transformer
 from raysweep.data.priors import read_prior
 from raysweep.data.series import Series, idle_variables
 from raysweep.data.sources import Sources
@@ -11,13 +15,14 @@ from raysweep.data.text_parts import annotations_id
 from raysweep.data.vectors import VectorFile
 from raysweep.data.vocabulary import tokens_id
 from raysweep.errors import InputError, UnsupportedTask, counted
+from raysweep.notes.corpus import SPLITS
 from raysweep.space.autoencoders import expand_autoencoders
 from raysweep.space.classifiers import expand_classifiers, regression_id
 from raysweep.space.departures import departures_from_paper_a, departures_from_paper_b
 from raysweep.space.load import Paths
 from raysweep.space.schema import Space
 from raysweep.space.searches import autoencoder_searches, classifier_searches
-from raysweep.space.tasks import HourlyKeys, Task
+from raysweep.space.tasks import HourlyKeys, NotesTable, Task
 from raysweep.space.yaml_file import built_in
 from raysweep.store.manifest import (
     AutoencoderEntry,
@@ -42,6 +47,8 @@ class Plan:
     series: dict[str, Series] = field(default_factory=dict)
     tokens: dict[str, dict[str, float]] = field(default_factory=dict)
     """For each text task, about how many tokens each split has."""
+    imported: dict[tuple[str, str], Imported] = field(default_factory=dict)
+    """By task and model id."""
 
     def add(self, trial: ClassifierEntry | ChallengeEntry) -> None:
         if any(known.trial_id == trial.trial_id for known in self.manifest.trials):
@@ -62,11 +69,14 @@ def make_plan(space: Space, paths: Paths, scratch: Path) -> Plan:
     vectors = VectorFile(paths.locate_config(space.notes.vectors)) if space.notes.vectors else None
     plan = Plan(space, Manifest(space=space.model_dump(mode="json")), vectors)
     sources, manifest = Sources(paths, scratch, space.hospital), plan.manifest
+    choices = [choice for choice in space.notes.encoders if choice.transformer]
+    trains = any(not isinstance(task, HourlyKeys) and not getattr(task, "models", ()) for task in space.tasks.values())
+    transformers = {choice.name: load_transformer(choice, paths) for choice in choices if trains}
     for name, task in space.tasks.items():
         try:
             data = sources.read(name, task)
             if isinstance(data, Cohort):
-                _add_text_task(plan, data, task)
+                _add_text_task(plan, data, task, paths, transformers)
             elif isinstance(task, HourlyKeys):
                 _add_series(plan, data, task, paths)
         except UnsupportedTask as reason:
@@ -76,14 +86,25 @@ def make_plan(space: Space, paths: Paths, scratch: Path) -> Plan:
             manifest.skipped[name] = str(reason)
     if not manifest.trials:
         raise InputError(f"The data supports none of the tasks. {' '.join(manifest.skipped.values())}")
-    manifest.departures += departures_from_paper_a(space) if plan.cohorts else []
+    manifest.departures += (
+        departures_from_paper_a(space) if any(task.trains for task in manifest.tasks.values()) else []
+    )
     manifest.departures += departures_from_paper_b(space.temporal) if plan.series else []
     return plan
 
 
-def _add_text_task(plan: Plan, cohort: Cohort, task: Task) -> None:
+def _add_text_task(plan: Plan, cohort: Cohort, task: Task, paths: Paths, imported: dict[str, Imported]) -> None:
     notes = plan.space.notes
-    warnings = cohort.warnings + check_classes(cohort, getattr(task, "min_positives", 1))
+    own, explanations = (task.models, task.explanations) if isinstance(task, NotesTable) else ([], {})
+    warnings = cohort.warnings + check_classes(cohort, getattr(task, "min_positives", 1), ["test"] if own else SPLITS)
+    if isinstance(task, NotesTable) and explanations:
+        files = {name: paths.locate_config(path) for name, path in explanations.items()}
+        cohort = replace(cohort, explanations=read_explanations(files, task, cohort, plan.space.audit))
+    if own:
+        imported = {choice.name: load_own_model(choice, cohort, paths) for choice in own}
+    if len({model.entry.model_id for model in imported.values()}) < len(imported):
+        raise InputError(f"{paths.space}: among {', '.join(imported)}, one model is listed twice under two names.")
+    plan.imported.update({(cohort.task, model.entry.model_id): model for model in imported.values()})
     tokens = tokens_id(cohort.id, min_documents=notes.min_documents, max_tokens=notes.max_tokens)
     entry = TaskEntry(
         name=cohort.task,
@@ -95,11 +116,13 @@ def _add_text_task(plan: Plan, cohort: Cohort, task: Task) -> None:
         annotations_id=annotations_id(cohort),
         has_evidence=cohort.evidence is not None,
         published=cohort.published,
-        vectors_id=plan.vectors.id_for(tokens) if plan.vectors else None,
+        vectors_id=plan.vectors.id_for(tokens) if plan.vectors and not own else None,
         regression_id=regression_id(tokens, notes),
         test_documents=len(cohort.rows("test")),
         flow=cohort.flow,
         warnings=warnings,
+        imported={name: model.entry_for(tokens) for name, model in imported.items()},
+        explanations=list(explanations),
     )
     plan.cohorts[entry.name], plan.manifest.tasks[entry.name] = cohort, entry
     plan.tokens[entry.name] = token_counts(cohort, notes.max_tokens)

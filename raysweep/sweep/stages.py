@@ -1,18 +1,11 @@
 """The stages of a sweep inside a Ray session: tokens, regressions, searches, then training with audits alongside."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import chain, islice
 from typing import Any
 
-import ray
-
 from raysweep.audit.analyses import ANALYSES
-from raysweep.data.series import load_stays
-from raysweep.data.text_parts import load_corpus, load_evidence, store_tokens, store_vectors
-from raysweep.data.token_cache import TokenCache
-from raysweep.errors import counted
 from raysweep.store.files import ArrowFiles
 from raysweep.store.manifest import CandidateEntry, ClassifierEntry, Entry
 from raysweep.store.parts import Store
@@ -26,31 +19,10 @@ from raysweep.sweep.progress import Progress
 from raysweep.sweep.resources import gpus_per_trial, head_is_temporary, launch_config
 from raysweep.sweep.searching import Searches
 from raysweep.sweep.session import Session
+from raysweep.sweep.shared_inputs import cache_frozen_states, prepare_inputs, share_inputs
 from raysweep.sweep.trials import Listener, in_order, run_trials
 from raysweep.sweep.worker import Workplace
-from raysweep.terminal import say, warn
-
-
-def cluster_map(function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
-    """Map over the cluster, drawing items only as fast as it takes them."""
-    items = iter(items)
-    first = list(islice(items, 2))
-    if len(first) < 2:  # not worth starting a worker for
-        yield from map(function, first)
-        return
-    remote = ray.remote(function)
-    pending: list[Any] = []
-    for item in chain(first, items):
-        pending.append(remote.remote(item))
-        if len(pending) > 2 * ray.cluster_resources().get("CPU", 1):
-            done, pending = ray.wait(pending)
-            yield ray.get(done[0])
-    for call in pending:
-        yield ray.get(call)
-
-
-def _fetch(shared: dict[str, ray.ObjectRef], part: str) -> Any:
-    return ray.get(shared[part])
+from raysweep.terminal import warn
 
 
 class Stages:
@@ -65,8 +37,8 @@ class Stages:
                 "use --out s3://BUCKET/FOLDER, or copy the results off first."
             )
         worker_files = files_for_workers(files)
-        self._prepare_inputs()
-        fetch = partial(_fetch, self._share_inputs())
+        prepare_inputs(plan, self._store)
+        fetch = share_inputs(plan, self._store)
         token_cap = plan.space.resources.token_cap
         self._place = Workplace(Store(worker_files), self._tasks, plan.manifest.series, fetch, token_cap)
         self._pools = {gpus: AuditPool(self._place, gpus, self._shard_ended) for gpus in {0, self._gpus}}
@@ -80,6 +52,7 @@ class Stages:
             self._progress.expect(sum(not self._store.has("trial", trial.trial_id) for trial in manifest.trials))
             # Log odds need the regression, in training and at test.
             self._train([trial for trial in manifest.classifiers if trial.is_regression], gpus=0)
+            cache_frozen_states(self._plan, self._store, self._place, self._gpus)
             self._search()
             while trials := self._next_stage():
                 self._train(trials, self._gpus)
@@ -96,31 +69,6 @@ class Stages:
             manifest.save(self._store)
             self._progress.expect(sum(not self._store.has("trial", trial_id) for trial_id in added))
         return [trial for trial in manifest.trials if trial.trial_id not in self._begun]
-
-    def _prepare_inputs(self) -> None:
-        store, plan = self._store, self._plan
-        missing = [name for name in plan.cohorts if not store.has("tokens", self._tasks[name].tokens_id)]
-        if missing:
-            say("Tokenising.")
-            count = TokenCache(store.files).fill((plan.cohorts[name] for name in missing), cluster_map)
-            say(f"Tokenised {counted(count, 'new note')}.")
-        for name in missing:
-            store_tokens(store, self._tasks[name], plan.cohorts[name], plan.space.notes)
-        if plan.vectors:
-            store_vectors(store, list(self._tasks.values()), plan.vectors)
-
-    def _share_inputs(self) -> dict[str, ray.ObjectRef]:
-        """Put each task's data in the object store, from which every node fetches it once."""
-        shared: dict[str, Any] = {}
-        for task in self._tasks.values():
-            shared[task.tokens_id] = ray.put(load_corpus(self._store, task.tokens_id))
-            if task.has_evidence:
-                shared[task.annotations_id] = ray.put(load_evidence(self._store, task))
-            if task.vectors_id:
-                shared[task.vectors_id] = ray.put(self._store.arrays("vectors", task.vectors_id, "vectors")["vectors"])
-        for series in self._plan.manifest.series.values():
-            shared[series.series_id] = ray.put(load_stays(self._store, series.series_id))
-        return shared
 
     def _search(self) -> None:
         entries = sorted(

@@ -6,7 +6,8 @@ import shlex
 import pandas as pd
 
 from raysweep.errors import counted
-from raysweep.store.manifest import Manifest, SearchEntry, dropped
+from raysweep.notes.corpus import SPLITS
+from raysweep.store.manifest import ImportedEntry, Manifest, SearchEntry, dropped
 from raysweep.store.notices import task_warnings
 from raysweep.store.parts import Store
 from raysweep.store.searches import chosen, in_words, is_finished, read_candidates
@@ -18,12 +19,14 @@ from raysweep.terminal import say, show_table, warn
 
 def show_tasks(plan: Plan) -> None:
     for name, cohort in plan.cohorts.items():
-        sizes = cohort.examples["split"].value_counts()
+        train, validation, test = (len(cohort.rows(split)) for split in SPLITS)
+        trained = f"{train:,} training, {validation:,} validation and " if plan.manifest.tasks[name].trains else ""
         say(
-            f"{name}{' (SYNTHETIC)' if cohort.synthetic else ''}: {sizes['train']:,} training, "
-            f"{sizes['validation']:,} validation and {sizes['test']:,} test examples."
+            f"{name}{' (SYNTHETIC)' if cohort.synthetic else ''}: {trained}{test:,} test examples."
             + ("" if plan.manifest.tasks[name].source == "mimic" else dropped(cohort.flow))
         )
+        for encoder, model in plan.manifest.tasks[name].imported.items():
+            say(f"{name}: {encoder} {_about(model)}.")
     for name, series in plan.manifest.series.items():
         say(
             f"{name}{' (SYNTHETIC)' if series.synthetic else ''}: {series.patients:,} patients, "
@@ -40,6 +43,17 @@ def show_tasks(plan: Plan) -> None:
             "Embeddings will start at random, where paper A starts from pretrained vectors. "
             "Give a word2vec, GloVe or fastText file with --set notes.vectors=FILE."
         )
+
+
+def _about(model: ImportedEntry) -> str:
+    if not model.own:
+        return f"is pinned to {model.revision}"
+    head = (
+        "is linear in it, so the adversary is exact"
+        if model.linear
+        else "is not taken as linear, so it gets the search"
+    )
+    return f"has {'an attention for each label' if model.per_label else 'one attention'}; its head {head}"
 
 
 def show_summary(manifest: Manifest, store: Store, out: str, *, trained: int, audited: int) -> bool:
@@ -89,7 +103,8 @@ def _show_classifiers(manifest: Manifest, store: Store) -> None:
         for row in best.drop_duplicates(["task", "encoder"]).sort_values(["task", "encoder"]).itertuples()
     ]
     header = ["Task", "Encoder", "Attention", "Seed", "Test ROC AUC"]
-    show_table("Each encoder's best trial, chosen on validation", header, rows)
+    chose = any(task.trains for task in manifest.tasks.values())
+    show_table("Each encoder's best trial, chosen on validation" if chose else "The models", header, rows)
 
 
 def _show_autoencoders(manifest: Manifest, store: Store) -> None:

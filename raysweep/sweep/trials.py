@@ -17,7 +17,7 @@ from raysweep.process import prepare_process
 from raysweep.store.manifest import AutoencoderEntry, CandidateEntry, ChallengeEntry, ClassifierEntry, Entry
 from raysweep.sweep.autoencoder_runs import autoencoder_fit, fit_pca, train_autoencoder
 from raysweep.sweep.challenge_runs import train_challenge
-from raysweep.sweep.classifier_runs import classifier_fit, train_classifier, train_regression
+from raysweep.sweep.classifier_runs import classifier_fit, score_own_model, train_classifier, train_regression
 from raysweep.sweep.epochs import checkpointed_epochs
 from raysweep.sweep.worker import Workplace
 
@@ -38,6 +38,8 @@ def _epochs(job: Job, place: Workplace, device: torch.device) -> Iterator[dict[s
             yield from train_challenge(job, place, device)
         case ClassifierEntry(is_regression=True):
             train_regression(job, place)
+        case ClassifierEntry(is_own=True):
+            score_own_model(job, place, device)
         case ClassifierEntry():
             yield from train_classifier(job, place, device)
 

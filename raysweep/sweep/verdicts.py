@@ -1,5 +1,6 @@
 """The last stage: each model's verdict, from its stored audits. It needs no Ray, so a new margin costs seconds."""
 
+from collections.abc import Mapping
 from dataclasses import asdict
 
 import numpy as np
@@ -8,16 +9,19 @@ import pyarrow as pa
 from raysweep.notes.attention import ATTENTION
 from raysweep.notes.encoders import ENCODERS
 from raysweep.space.schema import Space
+from raysweep.store.document_tables import instances
 from raysweep.store.ids import chained_id
 from raysweep.store.manifest import ClassifierEntry, Manifest, TaskEntry, by_config
 from raysweep.store.parts import Store
 from raysweep.store.schemas import VERDICTS
-from raysweep.store.shards import is_complete, read_analysis
-from raysweep.store.tables import instances, publish_rows
+from raysweep.store.shards import is_complete
+from raysweep.store.tables import publish_rows
 from raysweep.verdict.findings import COLUMNS, Findings, between_seeds, by_label
 from raysweep.verdict.questions import REVISION, ask
 
 _READ = {"attention", "permutation", "unique", "evidence", "erasure"}
+_NEEDS_RETRAINING = "This needs the model to be trained again, and it was trained elsewhere."
+_NEEDS_LINEAR_HEAD = "This needs a head that is linear in the attention."
 
 
 def give_verdicts(store: Store, manifest: Manifest, space: Space) -> None:
@@ -38,7 +42,7 @@ def give_verdicts(store: Store, manifest: Manifest, space: Space) -> None:
             "uniform": [trial.trial_id for trial in baselines],
             "margins": margins,
             "seed": space.audit.seed,
-        }
+        } | ({"name": model.encoder} if model.imported else {})
         verdict_id = chained_id("verdict", REVISION, model.config_id, sources)
         if not store.has("verdict", verdict_id):
             task = manifest.tasks[model.task]
@@ -70,23 +74,35 @@ def _findings(
             [instances(store, task, trial).select(COLUMNS).to_pylist() for trial in trials], len(task.labels)
         )
 
-    def attention(trial: ClassifierEntry) -> list[np.ndarray]:
-        stored = read_analysis(store, "attention", trial.analyses["attention"], "tokens")
-        return [profile.values.to_numpy() for profile in stored["attention_profile"]]
-
-    test, kind = store.table("cohort", task.cohort_id, "test"), ATTENTION[seeds[0].attention]
+    test, model, found = store.table("cohort", task.cohort_id, "test"), seeds[0], columns(seeds)
+    seed_jsd: dict[int | None, np.ndarray] | None = None
+    if (kind := ATTENTION.get(model.attention)) and kind.learned:
+        # With attention per label, only those that erasure ran on can be judged.
+        sampled = np.flatnonzero(np.isfinite(found["sample_weight"]).any(axis=(0, 1))).tolist()
+        seed_jsd = {
+            label: between_seeds([_attention(store, trial, label, len(task.labels)) for trial in seeds], seed)
+            for label in (sampled if model.per_label else [None])
+        }
+    not_asked = dict.fromkeys(("helps", "stable"), _NEEDS_RETRAINING) if model.is_own else {}
     return Findings(
         labels=np.array(test["labels"].to_pylist()),
         patients=np.array(test["group_id"].to_pylist()),
-        columns=columns(seeds),
+        columns=found,
         uniform=columns(baselines)["predictions"] if baselines else None,
-        seed_jsd=between_seeds([*map(attention, seeds)], seed) if kind and kind.learned else None,
-        loo_is_reference=ENCODERS[seeds[0].encoder].reach is not None,
+        seed_jsd=seed_jsd,
+        loo_is_reference=model.imported is None and ENCODERS[model.encoder].reach is not None,
+        not_asked=not_asked | ({"unique": _NEEDS_LINEAR_HEAD} if model.imported and not model.imported.linear else {}),
     )
 
 
-def _seed_variance(seed_jsd: np.ndarray | None) -> dict[str, float]:
-    if seed_jsd is None or seed_jsd.shape[1] < 2:
+def _attention(store: Store, trial: ClassifierEntry, label: int | None, labels: int) -> list[np.ndarray]:
+    own = slice(None) if label is None else slice(label, None, labels)
+    shards = (store.table("attention", part, "tokens") for part in trial.analyses["attention"].shards())
+    return [profile.values.to_numpy().copy() for shard in shards for profile in shard["attention_profile"][own]]
+
+
+def _seed_variance(seed_jsd: Mapping[int | None, np.ndarray] | None) -> dict[str, float]:
+    if not seed_jsd or (both := np.mean(list(seed_jsd.values()), axis=0)).shape[1] < 2:
         return {}
-    apart, shuffled = (values[np.triu_indices(len(values), 1)].mean() for values in seed_jsd)
+    apart, shuffled = (values[np.triu_indices(len(values), 1)].mean() for values in both)
     return {"seed_jsd": apart, "seed_jsd_shuffled": shuffled}

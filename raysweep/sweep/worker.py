@@ -4,8 +4,16 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from raysweep.store.manifest import SeriesEntry, TaskEntry
+import torch
+
+from raysweep.notes.corpus import Corpus
+from raysweep.notes.encoders.transformer import Transformer
+from raysweep.store.manifest import ClassifierEntry, ImportedEntry, SeriesEntry, TaskEntry
 from raysweep.store.parts import Store
+from raysweep.sweep.frozen_states import with_cached_states
+
+# A transformer's backward pass holds about this many times the memory a token that a BiLSTM's does.
+_IMPORTED_MEMORY = 8
 
 
 @dataclass(frozen=True)
@@ -14,5 +22,27 @@ class Workplace:
     tasks: Mapping[str, TaskEntry]
     series: Mapping[str, SeriesEntry]
     fetch: Callable[[str], Any]
-    """Gives a task's data, by its part's id, from the object store."""
+    """Gives a task's data by its part's id, or a fresh copy of an imported model by its own, from the object store."""
     token_cap: int
+
+    def corpus(self, trial: ClassifierEntry) -> Corpus:
+        """The task's documents in the tokens that this trial's model reads."""
+        if (model := trial.imported) is None:
+            return self.fetch(self.tasks[trial.task].tokens_id)
+        pieces = self.fetch(model.pieces_id)
+        if model.own:
+            return pieces.in_own_ids()
+        return with_cached_states(self.store.files, model, pieces) if model.frozen else pieces.corpus
+
+    def token_cap_for(self, trial: ClassifierEntry) -> int:
+        return max(1, self.token_cap // _IMPORTED_MEMORY) if trial.imported else self.token_cap
+
+    def transformer(self, model: ImportedEntry) -> Transformer:
+        encoder: Transformer = self.fetch(model.model_id)
+        encoder.piece_ids = torch.tensor(self.fetch(model.pieces_id).piece_ids)
+        return encoder
+
+
+def spans_key(task: TaskEntry, model: ImportedEntry | None) -> str:
+    """Under this lie the task's evidence and explanations, in a model's tokens."""
+    return f"{task.annotations_id}-{model.pieces_id if model else task.tokens_id}"

@@ -1,7 +1,7 @@
 """What one model's audits found under each of its seeds, as arrays."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import combinations
 from typing import Any
 
@@ -28,9 +28,11 @@ class Findings:
     """Each of COLUMNS as (seeds, documents, labels), NaN where it was not measured."""
     uniform: np.ndarray | None
     """The predictions of the same encoder and seeds under uniform attention."""
-    seed_jsd: np.ndarray | None
-    """From `between_seeds`; None if attention is the same for every seed."""
+    seed_jsd: Mapping[int | None, np.ndarray] | None
+    """From `between_seeds`: by label, or under None for a shared attention. None if it is the same for every seed."""
     loo_is_reference: bool
+    not_asked: Mapping[str, str] = field(default_factory=dict)
+    """Questions that this kind of model rules out, and why."""
 
 
 def by_label(seeds: Sequence[Sequence[Mapping[str, Any]]], labels: int) -> dict[str, np.ndarray]:

@@ -65,6 +65,7 @@ class _Inquiry:
             "unique": self._class_mean("unique", "unique", "unique"),
             "plausible": self._plausible(),
         }
+        found |= {question: Answer(NOT_ASKED, reason) for question, reason in self._findings.not_asked.items()}
         obstacle = self._obstacle()
         return {question: answer.undecided(obstacle) if obstacle else answer for question, answer in found.items()}
 
@@ -91,12 +92,13 @@ class _Inquiry:
         return self._worse_class(lambda name: self._decide(question, self._bootstrap.mean(values, self._classes[name])))
 
     def _stable(self) -> Answer:
-        if (both := self._findings.seed_jsd) is None:
+        if (by_label := self._findings.seed_jsd) is None:
             return Answer(NOT_ASKED, "This attention is fixed, so it is the same for every seed.")
-        if both.shape[1] < 2:
+        if len(self._weights) < 2:
             return Answer(NOT_ASKED, "There is only one seed.")
 
         def of_class(name: str) -> Answer:
+            both = by_label[None if None in by_label else self._label]
             apart, by_chance = (self._bootstrap.pair_total(values * self._classes[name][:, None]) for values in both)
             return self._decide("stable", 1 - ratio(apart, by_chance))
 

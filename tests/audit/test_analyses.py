@@ -101,7 +101,9 @@ def test_permutation_nears_the_median_over_all_orders():
         np.abs(expit(order @ logits) - expit(attention @ logits)).mean()
         for order in map(np.array, permutations(attention))
     ]
-    found = np.median(permutation_changes(attention, logits, 20_000, np.random.default_rng(0)).mean(axis=1))
+    found = np.median(
+        permutation_changes(attention, lambda weights: weights @ logits, 20_000, np.random.default_rng(0)).mean(axis=1)
+    )
     assert np.quantile(every, 0.48) <= found <= np.quantile(every, 0.52)
 
 

@@ -2,7 +2,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from raysweep.data.evidence import evidence_in_tokens
+from raysweep.data.evidence import spans_in_tokens
 from raysweep.data.notes_table import table_cohort
 from raysweep.errors import InputError
 from raysweep.space.tasks import NotesTable
@@ -56,7 +56,7 @@ def test_a_notes_spans_follow_it_into_its_example(tmp_path):
 def test_a_span_marks_every_token_that_it_touches():
     tokens = pa.table({"starts": [[0, 4, 9, 14]], "ends": [[3, 8, 13, 18]]})
     spans = pa.table({"document": [0, 0, 0], "label": [0, 0, 0], "start": [4, 7, 3], "end": [8, 10, 4]})
-    assert evidence_in_tokens(spans, tokens)[:, 2:].tolist() == [[1, 2], [1, 3], [1, 1]]
+    assert spans_in_tokens(spans, tokens)[:, 2:].tolist() == [[1, 2], [1, 3], [1, 1]]
 
 
 def test_spans_as_lists_in_json_lines_and_parquet(tmp_path):

@@ -110,7 +110,7 @@ def test_bag_of_words_equals_scikit_learn():
 def test_the_regression_picks_its_penalty_on_validation_and_finds_the_keyword():
     model, history = fit_regression(CORPUS, penalty="l1", c=[1e-4, 1])
     assert [scores["validation_roc_auc"] for scores in history] == [0.5, 1]
-    scores = model.word_scores(CORPUS.in_regression)
+    (scores,) = model.word_scores(CORPUS.in_regression)
     assert scores.argmax() == KEYWORD
     assert np.isneginf(scores[:4]).all()
 

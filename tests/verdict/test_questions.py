@@ -33,7 +33,7 @@ def findings(seeds=2, **changes):
         patients=np.arange(200),
         columns={name: np.tile(column[:, None], (seeds, 1, 1)) for name, column in columns.items()},
         uniform=np.full((seeds, 200, 1), 0.5),
-        seed_jsd=np.stack([0.1 * apart, 0.5 * apart]),
+        seed_jsd={None: np.stack([0.1 * apart, 0.5 * apart])},
         loo_is_reference=True,
     )
 

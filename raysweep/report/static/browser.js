@@ -28,8 +28,10 @@ const raysweep = (() => {
   let index;
 
   const task = () => index.tasks[byId("task").value];
-  const notes = () => loaded.get(byId("model").value) ?? [];
-  const note = () => notes().find((one) => String(one.position) === byId("note").value);
+  const everyNote = () => loaded.get(byId("model").value) ?? [];
+  const notes = () => everyNote().filter((one) => [ANY, String(one.label)].includes(byId("label").value));
+  const key = (one) => (one.label === null ? String(one.position) : `${one.position}-${one.label}`);
+  const note = () => notes().find((one) => key(one) === byId("note").value);
 
   function element(tag, text = "", className = "") {
     return Object.assign(document.createElement(tag), { textContent: text, className });
@@ -53,6 +55,14 @@ const raysweep = (() => {
       document.body.append(Object.assign(document.createElement("script"), { src: `notes/${id}.js` }));
       return;
     }
+    const labels = [...new Set(everyNote().map((one) => one.label))].filter((label) => label !== null);
+    const named = labels.sort((a, b) => a - b).map((label) => [label, task().labels[label]]);
+    offer(byId("label"), [[ANY, ANY], ...named]);
+    byId("label").parentElement.style.display = labels.length ? "" : "none";
+    chooseLabel();
+  }
+
+  function chooseLabel() {
     const outcomes = [ANY, ...new Set(notes().map((one) => one.outcome).sort())];
     offer(byId("outcome"), outcomes.map((outcome) => [outcome, outcome]));
     chooseOutcome();
@@ -60,7 +70,8 @@ const raysweep = (() => {
 
   function chooseOutcome() {
     const matching = notes().filter((one) => [ANY, one.outcome].includes(byId("outcome").value));
-    offer(byId("note"), matching.map((one) => [one.position, `${one.reasons.join("; ")} (row ${one.position})`]));
+    const whose = (one) => (one.label === null ? "" : `, ${task().labels[one.label]}`);
+    offer(byId("note"), matching.map((one) => [key(one), `${one.reasons.join("; ")} (row ${one.position}${whose(one)})`]));
     showNote();
   }
 
@@ -82,13 +93,13 @@ const raysweep = (() => {
   }
 
   // With several labels, only those that are true or predicted; failing those, the likeliest.
-  function showPredictions({ labels, predictions }) {
+  function showPredictions({ label: only, labels, predictions }) {
     const kinds = Object.keys(PREDICTIONS).filter((kind) => predictions[kind]);
     const head = element("thead"), body = element("tbody");
     const headings = ["Label", "True", ...kinds.map((kind) => PREDICTIONS[kind])];
     head.insertRow().append(...headings.map((text) => element("th", text)));
     const least = Math.min(0.5, Math.max(...predictions.attention));
-    task().labels.forEach((name, label) => {
+    (only === null ? task().labels : [task().labels[only]]).forEach((name, label) => {
       if (!labels[label] && predictions.attention[label] < least) return;
       const cells = [name, labels[label] ? "yes" : "no", ...kinds.map((kind) => predictions[kind][label].toFixed(3))];
       body.insertRow().append(...cells.map((text) => element("td", text)));
@@ -143,6 +154,7 @@ const raysweep = (() => {
       offer(byId("task"), index.tasks.map(({ name }, place) => [place, name]), String(owner));
       byId("task").onchange = () => chooseTask();
       byId("model").onchange = chooseModel;
+      byId("label").onchange = chooseLabel;
       byId("outcome").onchange = chooseOutcome;
       byId("note").onchange = showNote;
       for (const pane of [byId("left"), byId("right")]) pane.querySelector("select").onchange = () => showWords(pane);

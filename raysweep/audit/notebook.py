@@ -1,0 +1,88 @@
+"""Auditing a user's model in one call, with no Ray and no store."""
+
+from collections.abc import Iterable, Sequence
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from raysweep.audit.analyses import ANALYSES, audit_documents
+from raysweep.audit.rows import Row
+from raysweep.errors import suggestion
+from raysweep.label_rows import of_one_label
+from raysweep.notes.corpus import SPLITS, Corpus
+from raysweep.notes.own import OwnModel
+from raysweep.notes.protocol import AttentionModel, ModelError, check_methods, own_tokens
+from raysweep.notes.training import predict
+
+_OFFERED = ("gradient", "permutation", "adversary", "search", "capped", "unique", "erasure")
+_PER_TOKEN = ("_profile", "_positions", "_weights")
+
+
+def audit_model(
+    model: AttentionModel,
+    documents: Iterable[str],
+    *,
+    analyses: Sequence[str] = ("gradient", "permutation", "adversary", "capped", "unique", "erasure"),
+    epsilon: float = 0.01,
+    permutations: int = 100,
+    integration_steps: int = 16,
+    search_steps: int = 500,
+    seed: int = 0,
+    linear: bool | None = None,
+    token_cap: int = 4096,
+) -> pd.DataFrame:
+    """One row a document, with the columns of a sweep's `instances`; the model itself is left as it was.
+
+    With attention per label there is one row a document and label, as in `label_instances`. `document` and `label`
+    count from 0. A head that is not linear in the attention, or `linear=False`, gets the `search_` columns in place
+    of the exact adversary's.
+    """
+    for name in (analyses := [analyses] if isinstance(analyses, str) else list(analyses)):
+        if name not in _OFFERED:
+            raise ValueError(f"'{name}' is not one of {', '.join(_OFFERED)}.{suggestion(name, _OFFERED)}")
+    if not 0 < epsilon < 1 or min(permutations, integration_steps, search_steps, token_cap) < 1:
+        raise ValueError("epsilon must lie between 0 and 1, and every count must be at least 1.")
+    check_methods(model)
+    ids = _ids(model, documents)
+    own = OwnModel.probed(deepcopy(model), ids)
+    own.linear = own.linear and linear is not False
+    if not own.linear:
+        analyses = ["search" if name == "adversary" else name for name in analyses]
+    names = ["attention", *(name for name in analyses if own.linear or not ANALYSES[name].needs_linear_head)]
+    settings = {
+        "epsilon": epsilon,
+        "permutations": permutations,
+        "integration_steps": integration_steps,
+        "search_steps": search_steps,
+        "slow_leave_one_out": False,
+        "seed": seed,
+    }
+    everyone, splits = np.arange(len(ids)), np.full(len(ids), SPLITS.index("test"))
+    corpus = Corpus(np.concatenate(ids), np.cumsum([0, *map(len, ids)]), np.empty(0), splits, np.empty(0))
+    with torch.enable_grad():
+        found = audit_documents(own, corpus, everyone, dict.fromkeys(names, settings), token_cap=token_cap)
+    predictions, maps = predict(own, corpus, everyone, token_cap), own.labels if own.per_label else 1
+    rows = []
+    for number, parts in enumerate(zip(*found.values(), strict=True)):
+        document, label = divmod(number, maps)
+        row: Row = {"tokens": len(ids[document]), "predictions": np.split(predictions[document], maps)[label]}
+        row |= {key: value for part in parts for key, value in part.items() if not key.endswith(_PER_TOKEN)}
+        rows.append({"document": document} | ({"label": label} | of_one_label(row) if own.per_label else row))
+    return pd.DataFrame(rows).drop(columns="sample_weight", errors="ignore")
+
+
+def _ids(model: Any, documents: Iterable[str]) -> list[np.ndarray]:
+    if isinstance(documents, str | pd.DataFrame) or not (texts := list(documents)):
+        raise ValueError("documents must be a list, or a column, of one or more texts.")
+    ids = []
+    for number, text in enumerate(texts):
+        if not isinstance(text, str):
+            raise ValueError(f"Document {number} must be text, and is a {type(text).__name__}.")
+        try:
+            ids.append(own_tokens(model, text)[:, 0])
+        except ModelError as error:
+            raise ModelError(f"On document {number}, {error}") from None
+    return ids

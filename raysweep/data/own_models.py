@@ -1,0 +1,162 @@
+"""Building a user's model from its import path and weights, and packing it, with its code, for the workers."""
+
+import hashlib
+import pkgutil
+import site
+import sys
+import sysconfig
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import invalidate_caches
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import cloudpickle
+import numpy as np
+import safetensors.torch
+import torch
+
+from raysweep.data.cohort import Cohort
+from raysweep.data.pieces import Imported
+from raysweep.errors import InputError
+from raysweep.notes.own import OwnModel
+from raysweep.notes.protocol import ModelError, check_methods, described, own_tokens
+from raysweep.space.load import Paths
+from raysweep.space.tasks import ModelChoice
+from raysweep.store.ids import chained_id
+from raysweep.store.manifest import ImportedEntry
+
+_REVISION = 1
+
+
+def load_own_model(choice: ModelChoice, cohort: Cohort, paths: Paths) -> Imported:
+    origin, weights = f"{paths.space}, model {choice.model}", paths.locate_config(choice.weights)
+    try:
+        with _importing_from(paths.space.parent, Path()):
+            earlier = set(sys.modules)
+            module = _built(choice.model)
+            _load_weights(module, weights)
+            tokens = _tokens(module, cohort)
+            model = OwnModel.probed(module, [found[:, 0] for found in tokens.values()], cohort.labels.shape[1])
+            model.linear = model.linear and choice.linear is not False
+            code = _own_code(choice.model, earlier)
+            packed = _packed(model, code)
+    except ModelError as error:
+        raise InputError(f"{origin}: {error}.") from None
+    for name in code.keys() - earlier:  # so that another model's code is found afresh
+        del sys.modules[name]
+    with weights.open("rb") as stream:
+        revision = f"sha256:{hashlib.file_digest(stream, 'sha256').hexdigest()}"
+    sources = _hash(Path(str(code[name].__file__)).read_bytes() for name in sorted(code))
+    identity = {"model": choice.model, "weights": revision, "code": sources, "linear": model.linear}
+    entry = ImportedEntry(
+        model_id=chained_id("own", _REVISION, None, identity),
+        origin=choice.model,
+        revision=revision,
+        parameters=sum(value.numel() for name, value in module.named_parameters() if "embed" not in name),
+        own=True,
+        per_label=model.per_label,
+        linear=model.linear,
+    )
+    tokeniser_id = _hash(found.tobytes() + b";" for found in tokens.values())
+    return Imported(entry, packed, lambda texts: [tokens[text] for text in texts], tokeniser_id)
+
+
+@contextmanager
+def _importing_from(*folders: Path) -> Iterator[None]:
+    before = list(sys.path)
+    sys.path[:0] = [str(folder.absolute()) for folder in folders]
+    invalidate_caches()
+    try:
+        yield
+    finally:
+        sys.path[:] = before
+
+
+def _built(import_path: str) -> Any:
+    try:
+        factory = pkgutil.resolve_name(import_path)
+    except Exception as error:
+        raise ModelError(
+            f"it could not be imported from the space's folder, the working folder or the installed packages: "
+            f"{described(error)}"
+        ) from None
+    try:
+        module = factory()
+    except Exception as error:
+        raise ModelError(f"it is called with no arguments, and that raised {described(error)}") from None
+    check_methods(module)
+    return module.cpu()
+
+
+def _load_weights(module: torch.nn.Module, path: Path) -> None:
+    try:
+        if path.suffix.lower() == ".safetensors":
+            weights = safetensors.torch.load_file(path)
+        else:
+            weights = torch.load(path, map_location="cpu", weights_only=True)
+        shapes = {name: tuple(value.shape) for name, value in weights.items()}
+    except Exception as error:
+        raise ModelError(
+            f"{path} must hold a state_dict and nothing else, from torch.save or as .safetensors, and reading it "
+            f"as one raised {type(error).__name__}"
+        ) from None
+    own = module.state_dict()
+    # safetensors keeps one name for tensors that are tied.
+    given = {own[name].data_ptr() for name in own.keys() & shapes}
+    faults = [f"{name} is missing" for name in own if own[name].data_ptr() not in given]
+    faults += [f"{name} is not in the model" for name in shapes if name not in own]
+    faults += [
+        f"{name} should be {tuple(value.shape)} and is {shapes[name]}"
+        for name, value in own.items()
+        if shapes.get(name, value.shape) != value.shape
+    ]
+    if faults:
+        more = f", and {len(faults) - 3} more" if len(faults) > 3 else ""
+        raise ModelError(f"the weights in {path} do not fit it: {'; '.join(faults[:3])}{more}")
+    module.load_state_dict(weights, strict=False)
+
+
+def _tokens(module: Any, cohort: Cohort) -> dict[str, np.ndarray]:
+    """By the text of each test document."""
+    tokens = {}
+    for number, text in enumerate(cohort.texts(cohort.rows("test")), start=1):
+        try:
+            tokens[text] = own_tokens(module, text)
+        except ModelError as error:
+            raise ModelError(f"on test document {number:,} of {cohort.origin}, {error}") from None
+    return tokens
+
+
+def _own_code(import_path: str, earlier: set[str]) -> dict[str, ModuleType]:
+    """The model's own package, and whatever else it brought in that is not installed."""
+    package = import_path.partition(":")[0].split(".")[0]
+    installed = [*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")]
+    found = {}
+    for name, module in list(sys.modules.items()):
+        file, top = getattr(module, "__dict__", {}).get("__file__") or "", name.split(".")[0]
+        new = name not in earlier and top != "raysweep" and not any(map(Path(file).is_relative_to, installed))
+        if (new or top == package) and file.endswith(".py") and Path(file).is_file() and module.__name__ == name:
+            found[name] = module
+    return found
+
+
+def _packed(model: OwnModel, code: dict[str, ModuleType]) -> bytes:
+    """This goes to the workers through Ray's memory, and is never stored."""
+    for module in code.values():
+        cloudpickle.register_pickle_by_value(module)
+    try:
+        return cloudpickle.dumps(model)
+    except Exception as error:
+        raise ModelError(f"it must be pickled to reach the workers, and that raised {described(error)}") from None
+    finally:
+        for module in code.values():
+            cloudpickle.unregister_pickle_by_value(module)
+
+
+def _hash(contents: Iterator[bytes]) -> str:
+    total = hashlib.sha256()
+    for content in contents:
+        total.update(content)
+    return total.hexdigest()
