@@ -1,3 +1,4 @@
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -11,7 +12,7 @@ torch.set_num_threads(1)
 def pytest_collection_modifyitems(items):
     """Tests that share a sweep go to one process, so that it runs once."""
     for item in items:
-        group = next((name for name in ("swept", "private") if name in item.fixturenames), item.path.stem)
+        group = next((name for name in ("swept", "private", "imported") if name in item.fixturenames), item.path.stem)
         item.add_marker(pytest.mark.xdist_group(group))
 
 
@@ -58,3 +59,27 @@ def ray_folder():
     """A value for RAY_TMPDIR that is short enough for Ray's sockets, and is deleted even after a SIGKILL."""
     with tempfile.TemporaryDirectory(prefix="r", dir="/tmp", ignore_cleanup_errors=True) as folder:
         yield folder
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    from playwright.sync_api import sync_playwright
+
+    if not (path := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("needs Chromium")
+    with sync_playwright() as playwright:
+        # No name resolves, so Chromium's own calls home go nowhere.
+        yield playwright.chromium.launch(executable_path=path, args=["--host-resolver-rules=MAP * ~NOTFOUND"])
+
+
+@pytest.fixture
+def page(chromium):
+    page, faults = chromium.new_page(), []
+    page.set_default_timeout(60_000)
+    page.on("console", lambda message: faults.append(message.text))
+    page.on("pageerror", lambda error: faults.append(error.message))
+    page.on("requestfailed", lambda request: faults.append(request.url))
+    page.on("request", lambda request: request.url.startswith("file:") or faults.append(request.url))
+    yield page
+    page.close()
+    assert faults == []

@@ -1,6 +1,7 @@
 """Small models and corpora. Nothing here needs Ray or spaCy."""
 
 import numpy as np
+import pytest
 import torch
 
 from raysweep.fitting import seeded
@@ -8,9 +9,12 @@ from raysweep.notes.architecture import Architecture
 from raysweep.notes.attention import ATTENTION
 from raysweep.notes.classifier import Classifier
 from raysweep.notes.corpus import Corpus
+from raysweep.notes.encoders import ENCODERS
+from raysweep.notes.encoders.transformer import Transformer
 
 WORDS = 31
 KEYWORD = 5
+EVERY_ENCODER = [*ENCODERS, "transformer"]
 WITH_ATTENTION = [name for name in ATTENTION if name != "none"]
 
 
@@ -20,13 +24,22 @@ def word_scores(seed=0):
     return scores
 
 
+def small_network(pieces=WORDS):
+    transformers = pytest.importorskip("transformers")
+    sizes = {"hidden_size": 20, "intermediate_size": 13, "num_attention_heads": 2, "max_position_embeddings": 16}
+    config = transformers.BertConfig(vocab_size=pieces, num_hidden_layers=1, initializer_range=0.3, **sizes)
+    return transformers.BertModel(config)
+
+
 def small_model(encoder, attention, labels=3, seed=0, dtype=torch.float64, sharpen=3.0):
     """A different size on each axis, so that a transposition cannot pass."""
     sizes = {"embedding_size": 7, "hidden_size": 20, "attention_size": 11}
     with seeded(seed):
-        model = Classifier(
-            Architecture(encoder=encoder, attention=attention, vocabulary_size=WORDS, labels=labels, **sizes)
-        )
+        pretrained = None
+        if encoder in ("transformer", "frozen"):
+            pretrained = Transformer(small_network(), opening=[2], closing=[3], window=9, frozen=encoder == "frozen")
+        shape = Architecture(encoder=encoder, attention=attention, vocabulary_size=WORDS, labels=labels, **sizes)
+        model = Classifier(shape, pretrained)
     model.start_from(word_scores=word_scores())
     with torch.no_grad():
         for name, parameter in model.named_parameters():
@@ -57,3 +70,31 @@ def keyword_corpus(size=1000, seed=0):
 
 def held_out(texts, labels=1):
     return corpus_of(texts, np.zeros((len(texts), labels)), [2] * len(texts))
+
+
+def merged(results):
+    """One row from each analysis's."""
+    return [{key: value for row in rows for key, value in row.items()} for rows in zip(*results.values(), strict=True)]
+
+
+def assert_same_rows(found, wanted, columns=None, tolerance=1e-6):
+    assert len(found) == len(wanted)
+    for one, other in zip(found, wanted, strict=True):
+        for name in columns or other:
+            expected = pytest.approx(np.array(other[name], float), rel=tolerance, abs=tolerance, nan_ok=True)
+            assert np.array(one[name], float) == expected, name
+
+
+SETTINGS = {
+    "seed": 0,
+    "epsilon": 0.01,
+    "permutations": 20,
+    "search_steps": 10,
+    "integration_steps": 4,
+    "slow_leave_one_out": True,
+}
+
+
+def distinct_words(*sizes):
+    """No word twice, so that rounding cannot reorder a ranking."""
+    return [np.random.default_rng(size).permutation(np.arange(1, WORDS))[:size] for size in sizes]

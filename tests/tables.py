@@ -110,3 +110,18 @@ def hourly_space(folder, rows=None):
     temporal = {"lambda_aware": [0, 1], "lambda_agnostic": [1], "folds": 2, "epochs": 4, "batch_size": 4}
     (folder / "hourly.yaml").write_text(yaml.safe_dump({"tasks": {"icu": task}, "temporal": temporal}))
     return folder / "hourly.yaml"
+
+
+def save_small_transformer(folder):
+    """An untrained BERT that knows these notes' words, most of them in two pieces."""
+    import transformers
+
+    from raysweep.fitting import seeded
+    from tests.helpers import small_network
+
+    halves = [piece for word in (*_FILLER, "septic") for piece in (word[:3], f"##{word[3:]}")]
+    pieces = list(dict.fromkeys(["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *halves]))
+    transformers.BertTokenizer({piece: number for number, piece in enumerate(pieces)}).save_pretrained(folder)
+    with seeded(0):
+        small_network(len(pieces)).save_pretrained(folder)
+    return folder

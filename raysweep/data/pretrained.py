@@ -18,6 +18,7 @@ from raysweep.space.load import Paths
 from raysweep.space.schema import EncoderChoice
 from raysweep.store.ids import chained_id
 from raysweep.store.manifest import ImportedEntry
+from raysweep.terminal import say
 
 _REVISION = 1
 _SETTINGS_FILES = ["*.json", "*.txt", "*.model"]
@@ -30,6 +31,7 @@ def load_transformer(choice: EncoderChoice, paths: Paths) -> Imported:
     origin = f"{paths.space}, transformer {choice.transformer}"
     if find_spec("transformers") is None:
         raise InputError(f"{origin}: this needs the transformers extra. Run `pip install 'raysweep[transformers]'`.")
+    say(f"Loading {choice.transformer}.")
     os.environ.update(_QUIET | os.environ.copy())
     folder, revision = _locate(str(choice.transformer), choice.revision, paths, origin)
     tokeniser, network = _read(folder, origin)

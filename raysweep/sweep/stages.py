@@ -53,6 +53,7 @@ class Stages:
             # Log odds need the regression, in training and at test.
             self._train([trial for trial in manifest.classifiers if trial.is_regression], gpus=0)
             cache_frozen_states(self._plan, self._store, self._place, self._gpus)
+            self._progress.tick(working=True)
             self._search()
             while trials := self._next_stage():
                 self._train(trials, self._gpus)

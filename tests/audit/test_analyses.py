@@ -13,9 +13,8 @@ from raysweep.audit.encoded import Extras
 from raysweep.audit.gradients import Gradients, kendall
 from raysweep.audit.permutation import permutation_changes
 from raysweep.notes.corpus import Batch
-from raysweep.notes.encoders import ENCODERS
 from raysweep.notes.encoders.base import Embedded
-from tests.helpers import WITH_ATTENTION, documents, held_out, small_model, word_scores
+from tests.helpers import EVERY_ENCODER, WITH_ATTENTION, documents, held_out, merged, small_model, word_scores
 
 REQUESTS = {
     "attention": {},
@@ -30,10 +29,8 @@ REQUESTS = {
 def audit(model, texts, names=REQUESTS, positions=None, token_cap=1000):
     positions = np.arange(len(texts)) if positions is None else np.array(positions)
     requests = {name: REQUESTS[name] for name in names}
-    results = audit_documents(
-        model, held_out(texts), positions, requests, token_cap=token_cap, extras=Extras(word_scores=word_scores())
-    )
-    return [{key: value for row in rows for key, value in row.items()} for rows in zip(*results.values(), strict=True)]
+    extras = Extras(word_scores=np.tile(word_scores(), (model.labels, 1)) if model.per_label else word_scores())
+    return merged(audit_documents(model, held_out(texts), positions, requests, token_cap=token_cap, extras=extras))
 
 
 def captum_importances(model, text, attention=None):
@@ -45,7 +42,7 @@ def captum_importances(model, text, attention=None):
         weights = model.attend(states, batch) if attention is None else torch.as_tensor(attention)[None]
         return model.head((weights[..., None] * states.dense()).sum(1)).sigmoid()
 
-    embeddings = model.embedding(batch.ids).detach().requires_grad_()
+    embeddings = model.embed(batch.ids).detach().requires_grad_()
     per_label = [InputXGradient(forward).attribute(embeddings, target=j) for j in range(model.head.out_features)]
     return sum(found[0].sum(-1).abs() for found in per_label).detach().numpy()
 
@@ -60,7 +57,7 @@ def output_under(model, text, attention):
     return model.head(torch.as_tensor(attention).to(states) @ states).sigmoid().detach().numpy()
 
 
-@pytest.mark.parametrize("encoder", ENCODERS)
+@pytest.mark.parametrize("encoder", EVERY_ENCODER)
 def test_gradients_equal_captum_and_tau_equals_scipy(encoder):
     model = small_model(encoder, "additive")
     texts = [np.random.default_rng(size).permutation(np.arange(1, 31))[:size] for size in (23, 17)]
@@ -118,7 +115,7 @@ def test_log_odds_at_test_equal_a_swap_in_the_model():
 
 
 @pytest.mark.parametrize("labels", [1, 4])
-@pytest.mark.parametrize("encoder", ENCODERS)
+@pytest.mark.parametrize("encoder", EVERY_ENCODER)
 def test_adversaries_stay_within_epsilon_on_a_float32_model(encoder, labels):
     model = small_model(encoder, "additive", labels, dtype=torch.float32, sharpen=10)
     texts = documents([1, 2, 40, 41, 90, 150])
@@ -135,7 +132,7 @@ def test_adversaries_stay_within_epsilon_on_a_float32_model(encoder, labels):
 
 
 @pytest.mark.parametrize("attention", WITH_ATTENTION)
-@pytest.mark.parametrize("encoder", ENCODERS)
+@pytest.mark.parametrize("encoder", EVERY_ENCODER)
 def test_an_audit_does_not_depend_on_its_batch_or_shard(encoder, attention):
     model, texts = small_model(encoder, attention, labels=1, dtype=torch.float32), documents([30, 19, 24, 1])
     for position, together in enumerate(audit(model, texts)):

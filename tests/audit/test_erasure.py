@@ -12,9 +12,8 @@ from raysweep.audit.leave_one_out import leave_one_out
 from raysweep.audit.sampling import commonest_labels, sample_weights
 from raysweep.audit.variants import gradient_attributions
 from raysweep.notes.corpus import PADDING, Batch
-from raysweep.notes.encoders import ENCODERS
 from raysweep.notes.encoders.base import Embedded
-from tests.helpers import WITH_ATTENTION, documents, held_out, small_model
+from tests.helpers import EVERY_ENCODER, WITH_ATTENTION, documents, held_out, small_model
 
 SETTINGS = {"integration_steps": 8, "slow_leave_one_out": False, "seed": 0}
 
@@ -31,7 +30,7 @@ def erase(model, texts, token_cap=500, sample=None, **settings):
     return found["erasure"]
 
 
-@pytest.mark.parametrize("encoder", ENCODERS)
+@pytest.mark.parametrize("encoder", EVERY_ENCODER)
 def test_integrated_gradients_equal_captum(encoder):
     model, texts = small_model(encoder, "additive"), documents([21, 14, 21])
     found = gradient_attributions(model, texts, [2, 0, 1], steps=12, token_cap=100)
@@ -43,7 +42,7 @@ def test_integrated_gradients_equal_captum(encoder):
             states = model.encoder(Embedded(embeddings.flatten(0, 1), index, batch.mask))
             return model.head((model.attend(states, batch)[..., None] * states.dense()).sum(1))
 
-        embeddings = model.embedding(torch.tensor(text)[None]).detach().requires_grad_()
+        embeddings = model.embed(torch.tensor(text)[None]).detach().requires_grad_()
         wanted = IntegratedGradients(forward).attribute(embeddings, target=label, n_steps=12)
         assert integrated == pytest.approx(wanted[0].sum(-1).detach().numpy(), rel=1e-4, abs=1e-7)
         wanted = InputXGradient(forward).attribute(embeddings, target=label)
@@ -51,9 +50,10 @@ def test_integrated_gradients_equal_captum(encoder):
 
 
 @pytest.mark.parametrize("attention", WITH_ATTENTION)
-@pytest.mark.parametrize("encoder", ENCODERS)
+@pytest.mark.parametrize("encoder", EVERY_ENCODER)
 def test_leave_one_out_equals_captums_ablation(encoder, attention):
     model = small_model(encoder, attention)
+    model = model.for_label(1) if model.per_label else model
 
     def without_blanks(ids):
         return model(Batch.of([row[row != PADDING].long().numpy() for row in ids]))
@@ -71,7 +71,7 @@ def test_leave_one_out_holds_when_one_token_has_all_the_attention():
     assert leave_one_out(model, text, token_cap=500) == pytest.approx(np.array(wanted), rel=1e-6)
 
 
-@pytest.mark.parametrize("encoder", ENCODERS)
+@pytest.mark.parametrize("encoder", EVERY_ENCODER)
 def test_erasure_equals_deleting_tokens_by_hand(encoder):
     model, text = small_model(encoder, "additive"), np.random.default_rng(0).permutation(np.arange(1, 28))
     (row,) = erase(model, [text])
@@ -86,7 +86,7 @@ def test_erasure_equals_deleting_tokens_by_hand(encoder):
     assert row["attention_erasure"] == pytest.approx(np.abs(drops(False)).mean(axis=0))
     assert row["attention_comprehensiveness"] == pytest.approx(drops(False).mean(axis=0))
     assert row["attention_sufficiency"] == pytest.approx(drops(True).mean(axis=0))
-    assert (row["loo_erasure"][0] is None) == (encoder == "bilstm")
+    assert (row["loo_erasure"][0] is None) == (encoder in ("bilstm", "transformer"))
 
 
 def test_erasure_keeps_to_its_sample_and_does_not_depend_on_its_batch():
@@ -109,3 +109,20 @@ def test_a_sample_is_stratified_and_its_weights_restore_each_class(positives, wa
     assert [part.sum() for part in classes] == pytest.approx([positives, 1000 - positives])
     assert not weights[:, 1].any()
     assert commonest_labels(np.array([[0, 1, 1], [0, 0, 1]] * 200, np.int8), 2).tolist() == [2, 1]
+
+
+def test_an_explanation_is_scored_as_attention_is():
+    model, texts = small_model("bilstm", "additive"), documents([23, 9])
+    batch = Batch.of(texts[:1])
+    attention = model.attend(model.encode(batch), batch)[0].detach().numpy()
+    # For label 2: attention itself with its sign turned and in two halves, and then a highlight of one token.
+    spans = [(0, 2, t, t + 1, 0, -weight / 2) for t, weight in enumerate(attention)] * 2 + [(0, 2, 4, 5, 1, 1)]
+    extras, requests = Extras(explanations=np.array(spans)), {"explanations": {"seed": 0}}
+    rows = audit_documents(model, held_out(texts), np.arange(2), requests, token_cap=500, extras=extras)["explanations"]
+    (copied, highlight), own = rows[0]["explained"], erase(model, texts)[0]
+    assert rows[1]["explained"] == []
+    assert (copied["label"], copied["tau"], highlight["explanation"]) == (2, pytest.approx(1), 1)
+    for measure in ("erasure", "comprehensiveness", "sufficiency"):
+        assert copied[measure] == highlight[f"attention_{measure}"] == pytest.approx(own[f"attention_{measure}"][2])
+        assert copied[f"random_{measure}"] == pytest.approx(own[f"random_{measure}"][2])
+    assert highlight["erasure"] != pytest.approx(copied["erasure"])

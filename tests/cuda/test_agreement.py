@@ -12,7 +12,6 @@ from raysweep.audit.gradients import Gradients
 from raysweep.fitting import seeded
 from raysweep.notes.attention import ATTENTION
 from raysweep.notes.corpus import Batch
-from raysweep.notes.encoders import ENCODERS
 from raysweep.notes.guided import AdversaryFit, GuidedCorpus, diagnostic_mlp
 from raysweep.notes.training import ClassifierFit, Schedule
 from raysweep.temporal.autoencoder import Autoencoder, Design
@@ -20,17 +19,18 @@ from raysweep.temporal.cells import CELLS
 from raysweep.temporal.evaluation import embed
 from raysweep.temporal.stays import Stays
 from raysweep.temporal.training import AutoencoderFit, Regimen
-from tests.helpers import WORDS, documents, held_out, keyword_corpus, small_model, word_scores
+from tests.helpers import (
+    EVERY_ENCODER,
+    SETTINGS,
+    distinct_words,
+    documents,
+    held_out,
+    keyword_corpus,
+    small_model,
+    word_scores,
+)
 
 CORPUS = keyword_corpus(200)
-SETTINGS = {
-    "seed": 0,
-    "epsilon": 0.01,
-    "permutations": 20,
-    "search_steps": 10,
-    "integration_steps": 4,
-    "slow_leave_one_out": True,
-}
 
 
 @pytest.fixture
@@ -50,7 +50,7 @@ def after_an_epoch(make_fit, model, device):
 
 
 @pytest.mark.parametrize("attention", ATTENTION)
-@pytest.mark.parametrize("encoder", ENCODERS)
+@pytest.mark.parametrize("encoder", EVERY_ENCODER)
 def test_classifiers_train_alike(gpu, encoder, attention):
     def make_fit(model):
         return ClassifierFit(model, CORPUS, Schedule(), seed=0, token_cap=400)
@@ -95,13 +95,13 @@ def test_autoencoders_train_alike(gpu, cell):
     assert embed(there.model, stays) == pytest.approx(embed(here.model, stays), abs=1e-2)
 
 
-@pytest.mark.parametrize("labels", [1, 3])
-@pytest.mark.parametrize("encoder", ENCODERS)
-def test_every_audit_agrees(gpu, encoder, labels):
-    # No word twice, and float64, so that rounding cannot reorder a ranking.
-    texts = [np.random.default_rng(size).permutation(np.arange(1, WORDS))[:size] for size in (29, 22, 17, 1)]
-    extras = Extras(word_scores=word_scores(), evidence=np.array([[0, 0, 3, 5]]))
-    requests, model = dict.fromkeys(ANALYSES, SETTINGS), small_model(encoder, "additive", labels).requires_grad_(False)
+@pytest.mark.parametrize(("labels", "attention"), [(1, "additive"), (3, "additive"), (3, "labelwise")])
+@pytest.mark.parametrize("encoder", EVERY_ENCODER)
+def test_every_audit_agrees(gpu, encoder, labels, attention):
+    texts = distinct_words(29, 22, 17, 1)
+    scores = np.tile(word_scores(), (labels, 1)) if attention == "labelwise" else word_scores()
+    extras = Extras(word_scores=scores, evidence=np.array([[0, 0, 3, 5]]))
+    requests, model = dict.fromkeys(ANALYSES, SETTINGS), small_model(encoder, attention, labels).requires_grad_(False)
     wanted, found = (
         audit_documents(model.to(device), held_out(texts, labels), np.arange(4), requests, token_cap=200, extras=extras)
         for device in ("cpu", gpu)

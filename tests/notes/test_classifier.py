@@ -9,15 +9,14 @@ from torch.testing import assert_close
 
 from raysweep.notes.attention import ATTENTION
 from raysweep.notes.corpus import Batch
-from raysweep.notes.encoders import ENCODERS
 from raysweep.notes.encoders.base import Embedded
-from tests.helpers import documents, small_model, word_scores
+from tests.helpers import EVERY_ENCODER, documents, small_model, word_scores
 
 LENGTHS = [37, 1, 5, 18, 2]
 
 
 @pytest.mark.parametrize("attention", ATTENTION)
-@pytest.mark.parametrize("encoder", ENCODERS)
+@pytest.mark.parametrize("encoder", [*EVERY_ENCODER, "frozen"])
 def test_a_document_does_not_depend_on_its_padding_or_neighbours(encoder, attention):
     # Enough documents that the BiLSTM takes one route for all together, and its other for each alone.
     model, texts = small_model(encoder, attention), documents(LENGTHS * 2)

@@ -9,11 +9,10 @@ from torch.testing import assert_close
 
 from raysweep.fitting import Diverged
 from raysweep.notes.corpus import shuffled_batches, under_cap
-from raysweep.notes.encoders import ENCODERS
 from raysweep.notes.regression import bag_of_words, fit_regression
 from raysweep.notes.training import ClassifierFit, Schedule, predict
 from raysweep.scores import predictive_scores
-from tests.helpers import KEYWORD, WORDS, keyword_corpus, small_model
+from tests.helpers import EVERY_ENCODER, KEYWORD, WORDS, keyword_corpus, small_model
 
 CORPUS = keyword_corpus()
 
@@ -23,7 +22,7 @@ def new_fit(encoder="projection", corpus=CORPUS, token_cap=10_000, learning_rate
     return ClassifierFit(model, corpus, Schedule(learning_rate=learning_rate), seed=3, token_cap=token_cap)
 
 
-@pytest.mark.parametrize("encoder", ENCODERS)
+@pytest.mark.parametrize("encoder", EVERY_ENCODER)
 def test_a_planted_keyword_is_learnt(encoder):
     fit, test = new_fit(encoder), CORPUS.rows("test")
     for _ in range(5):

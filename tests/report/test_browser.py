@@ -1,34 +1,10 @@
 """The report in a real browser, opened from disk."""
 
-import shutil
-
 import pandas as pd
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from tests.report.conftest import MARKUP
-
-
-@pytest.fixture(scope="module")
-def chromium():
-    if not (path := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("needs Chromium")
-    with sync_playwright() as playwright:
-        # No name resolves, so Chromium's own calls home go nowhere.
-        yield playwright.chromium.launch(executable_path=path, args=["--host-resolver-rules=MAP * ~NOTFOUND"])
-
-
-@pytest.fixture
-def page(chromium):
-    page, faults = chromium.new_page(), []
-    page.set_default_timeout(60_000)
-    page.on("console", lambda message: faults.append(message.text))
-    page.on("pageerror", lambda error: faults.append(error.message))
-    page.on("requestfailed", lambda request: faults.append(request.url))
-    page.on("request", lambda request: request.url.startswith("file:") or faults.append(request.url))
-    yield page
-    page.close()
-    assert faults == []
 
 
 def options(page, select):

@@ -1,0 +1,156 @@
+"""Transformers, attention per label, users' models and explanations, from one space to its report."""
+
+import shutil
+import socket
+
+import numpy as np
+import pandas as pd
+import pytest
+import safetensors.torch
+import torch
+from playwright.sync_api import expect
+
+from analysis import own_model
+from raysweep.audit import audit_model
+from raysweep.fitting import seeded
+from raysweep.report.build import build_report
+from tests.tables import note_rows, run, save_small_transformer, tiny_space, write_csv
+
+ROWS, LABELS = note_rows(160), ["sick", "old"]
+CODE = """
+from layers import Coder
+
+def linear():
+    return Coder(2, 997, 8)
+
+class Curved(Coder):
+    def __init__(self):
+        super().__init__(2, 997, 8)
+
+    def attend(self, states):
+        return super().attend(states)[:, 0]
+
+    def logits(self, states, attention):
+        return self.head((attention[:, None] @ states)[:, 0].mul(3).tanh())
+"""
+
+
+@pytest.fixture(scope="module")
+def imported(tmp_path_factory):
+    """The user's code lies where no worker looks, and the hub is a local socket that nothing may call."""
+    folder = tmp_path_factory.mktemp("imported")
+    save_small_transformer(folder / "bert")
+    shutil.copy(own_model.__file__, folder / "layers.py")
+    (folder / "mine.py").write_text(CODE)
+    with seeded(0):
+        model, elsewhere = own_model.Coder(2, 997, 8), pd.DataFrame(note_rows(100, seed=1))
+        own_model.train(model, elsewhere["text"].tolist(), torch.tensor(elsewhere[LABELS].to_numpy("f4")), epochs=15)
+    safetensors.torch.save_file(model.state_dict(), folder / "weights.safetensors")
+    starts = {number: row["text"].find("septic") for number, row in enumerate(ROWS, start=1) if row["sick"]}
+    marks = [{"doc_id": doc, "label": "Sick", "start": at, "end": at + 6, "score": 1} for doc, at in starts.items()]
+    write_csv(folder / "marks.csv", marks)
+    table = {"path": "notes.csv", "text": "text", "group": "patient", "labels": LABELS}
+    table["explanations"] = {"highlights": "marks.csv"}
+    models = [{"model": f"mine:{name}", "weights": "weights.safetensors"} for name in ("linear", "Curved")]
+    bert = {"transformer": "bert", "window": 16}
+    space = tiny_space(
+        folder,
+        ROWS,
+        tasks={"ward": table, "theirs": table | {"models": models}},
+        notes={
+            "encoders": [
+                bert | {"attention": ["labelwise", "logodds"]},
+                bert | {"frozen": False, "transformer_learning_rate": 0.01, "attention": "additive"},
+                "projection",
+            ],
+            "attention": ["labelwise"],
+            "seeds": [0, 1],
+        },
+        audit={"sample": 80, "sample_labels": 1, "integration_steps": 2, "search_steps": 5, "permutations": 10},
+    )
+    with socket.create_server(("127.0.0.1", 0)) as hub:
+        run("tune", "--space", space, "--out", folder / "out", HF_ENDPOINT=f"http://127.0.0.1:{hub.getsockname()[1]}")
+        hub.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            hub.accept()
+    build_report(str(folder / "out"), None)
+    return folder / "out", model
+
+
+def test_attention_per_label_has_a_table_of_its_own(imported):
+    out, _ = imported
+    by_label, whole = pd.read_parquet(out / "label_instances"), pd.read_parquet(out / "instances")
+    assert by_label.groupby("encoder").size().to_dict() == {"bert": 96, "linear": 320, "projection": 96}
+    assert (by_label["adversary_bound"] - by_label["adversary_jsd"]).max() < 0.01
+    assert by_label["permutation_delta"].notna().all()
+    frozen = by_label.query("encoder == 'bert'")
+    assert (frozen["gradient_tau"].notna() == (frozen["label"] == "old")).all()
+
+    same = whole.set_index(["trial_id", "doc_id"]).loc[by_label.set_index(["trial_id", "doc_id"]).index[::2]]
+    assert same[["max_attention", "adversary_jsd", "adversary_predictions", "gradient_tau"]].isna().all(axis=None)
+    for lists, values in {"predictions": "prediction", "permutation_by_label": "permutation_delta"}.items():
+        assert np.concatenate(same[lists].tolist()).tolist() == by_label[values].tolist()
+
+
+def test_a_fine_tuned_transformer_learns_and_a_frozen_one_is_encoded_once(imported):
+    out, _ = imported
+    tuned = pd.read_parquet(out / "instances").query("encoder == 'bert (fine-tuned)' and seed == 0")
+    truth, risk = (np.stack(tuned[name])[:, 0] for name in ("labels", "predictions"))
+    assert risk[truth == 1].mean() > risk[truth == 0].mean() + 0.3
+    assert len(list(out.glob("cache/states/*"))) == 3
+    assert "The encoder bert was the pretrained bert (revision sha256:" in (out / "report/methods.txt").read_text()
+
+
+def test_an_own_model_gives_the_notebooks_figures_and_is_not_asked_about_retraining(imported):
+    out, model = imported
+    stored = pd.read_parquet(out / "label_instances").query("encoder == 'linear'")
+    wanted = audit_model(
+        model, [row["text"] for row in ROWS[:10]], analyses=["permutation", "adversary"], permutations=10
+    )
+    for column in ("prediction", "permutation_delta", "adversary_jsd"):
+        assert stored[column][:20].to_numpy() == pytest.approx(wanted[column].to_numpy(), abs=1e-4)
+    curved = pd.read_parquet(out / "instances").query("encoder == 'Curved'")
+    assert curved["search_jsd"].notna().all()
+    assert curved["adversary_jsd"].isna().all()
+
+    verdicts = pd.read_csv(out / "report/tables/verdicts.csv").query("task == 'theirs' and label == 'sick'")
+    verdicts = verdicts.set_index(["encoder", "question"])
+    assert verdicts["answer"]["linear"][["helps", "stable", "faithful"]].tolist() == ["not asked", "not asked", "yes"]
+    assert "trained elsewhere" in verdicts["reason"]["linear", "stable"]
+    assert "linear in the attention" in verdicts["reason"]["Curved", "unique"]
+
+
+def test_highlights_are_scored_beside_attention(imported):
+    out, _ = imported
+    rows = pd.read_parquet(out / "explanations").query("encoder == 'linear'")
+    assert set(rows["doc_id"]) == {str(number) for number, row in enumerate(ROWS, start=1) if row["sick"]}
+    assert set(rows["label"]) == {"sick"}
+    assert rows["erasure"].mean() > rows["random_erasure"].mean() + 0.3
+    shown = pd.read_csv(out / "report/tables/explanations.csv").set_index("encoder").loc["linear"]
+    assert shown["advantage"] == pytest.approx((rows["erasure"] - rows["attention_erasure"]).mean())
+
+
+def test_the_report_goes_label_by_label_and_shows_whole_common_words(imported, page):
+    out, _ = imported
+    rows = pd.read_parquet(out / "label_instances").query("encoder == 'bert'")
+    shown = pd.read_csv(out / "report/tables/counterfactuals.csv").query(
+        "encoder == 'bert' and attention == 'labelwise'"
+    )
+    wanted = rows.groupby(rows["prediction"] >= 0.5)["adversary_jsd"].mean()
+    assert shown["adversary_jsd"].tolist() == pytest.approx(wanted.tolist())
+
+    page.goto(f"{(out / 'report/patients.html').as_uri()}#{rows['config_id'].iloc[0]}")
+    page.select_option("#label", label="old")
+    expect(page.locator("#note")).not_to_contain_text("sick")
+    position = int(page.input_value("#note").split("-")[0])
+    row = rows.query("seed == 0 and label == 'old'").iloc[position]
+    cells = ["old", ["no", "yes"][row["truth"]], *(f"{row[f'{kind}prediction']:.3f}" for kind in ("", "adversary_"))]
+    assert page.locator("#predictions td").all_text_contents()[:4] == cells
+    assert page.locator("#left .note span").count() < row["tokens"]
+    for word in page.locator("#left .note .real").all_text_contents():
+        assert (
+            word == "[number]"
+            or word in ROWS[int(row["doc_id"]) - 1]["text"].replace(",", " , ").split()
+            or len(word) == 1
+        )
+    assert not [file for file in out.glob("report/notes/*") if "zyxwv" in file.read_text().lower()]
