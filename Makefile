@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-cluster bench lint install
+.PHONY: demo test test-lowest test-cluster bench lint install
 
 demo: install
 	$(BIN)/python -m raysweep.tune --space demo
@@ -9,6 +9,11 @@ demo: install
 
 test: lint
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+
+test-lowest:
+	$(PYTHON) -m venv build/lowest
+	build/lowest/bin/pip install --quiet --constraint constraints-lowest.txt --editable '.[dev]'
+	build/lowest/bin/pytest --numprocesses 2 --dist loadgroup
 
 # Needs root, and Debian or Ubuntu.
 test-cluster: install

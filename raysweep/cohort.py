@@ -21,7 +21,12 @@ def main(
         list[str] | None, Option("--set", metavar="KEY=VALUE", help="A key of a mimic task, as in carevue_only=true.")
     ] = None,
 ) -> None:
-    """Build one of paper A's cohorts from MIMIC's tables, and say what each rule removed."""
+    """Build one of paper A's cohorts from MIMIC's tables, and say what each rule removed.
+
+    \b
+    Example:
+      raysweep cohort readmission --data /data/mimic --to readmission.parquet
+    """
     from raysweep.data.export import check_parquet_path, export_cohort
     from raysweep.data.sources import Sources
     from raysweep.space.load import Paths, overridden, validated

@@ -19,7 +19,12 @@ def main(
         list[str] | None, Option("--set", metavar="KEY=VALUE", help="A key of the task, as in group=stay or time=at.")
     ] = None,
 ) -> None:
-    """Embed new patients, hour by hour, with a stored autoencoder."""
+    """Embed new patients, hour by hour, with a stored autoencoder.
+
+    \b
+    Example:
+      raysweep embed --trial ID --data new.csv --to new.parquet --set group=stay
+    """
     from raysweep.data.export import check_parquet_path, write_parquet
     from raysweep.data.new_patients import Embedder
     from raysweep.data.series import Series

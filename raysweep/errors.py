@@ -1,7 +1,4 @@
-"""Errors that a user can put right, and helpers for wording them."""
-
-from collections.abc import Iterable
-from difflib import get_close_matches
+"""Errors that a user can put right, and a helper for wording them."""
 
 
 class InputError(Exception):
@@ -14,13 +11,6 @@ class UnsupportedTask(InputError):
 
 class StorageError(Exception):
     """The results folder could not be read or written."""
-
-
-def suggestion(wrong: str, known: Iterable[str]) -> str:
-    """A sentence naming the nearest of `known`, with a leading space, or nothing if none is near."""
-    by_lower_case = {name.lower(): name for name in known}
-    nearest = get_close_matches(wrong.lower(), by_lower_case, n=1)
-    return f" Did you mean '{by_lower_case[nearest[0]]}'?" if nearest else ""
 
 
 def counted(number: int, noun: str) -> str:

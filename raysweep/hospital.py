@@ -16,7 +16,12 @@ def main(
     ] = None,
     gzip: Annotated[bool, Option("--gzip", help="Compress the tables, as PhysioNet does.")] = False,
 ) -> None:
-    """Write a synthetic hospital as MIMIC's tables, to rehearse with before real data is at hand."""
+    """Write a synthetic hospital as MIMIC's tables, to rehearse with before real data is at hand.
+
+    \b
+    Example:
+      raysweep hospital --to hospital --set patients=3000
+    """
     from raysweep.data.hospital.tables import write_hospital
     from raysweep.space.load import overridden, validated
     from raysweep.space.schema import Hospital

@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -39,18 +40,34 @@ def show_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object
     console.print(table)
 
 
+def command_as_typed(name: str) -> str:
+    """In the form in which this one was started."""
+    return f"raysweep {name}" if Path(sys.argv[0]).stem == "raysweep" else f"python -m raysweep.{name}"
+
+
+def new_app() -> typer.Typer:
+    # Typer's rich tracebacks can print local variables, which here hold patient text.
+    options = {"help_option_names": ["--help", "-h"], "max_content_width": 120}
+    return typer.Typer(
+        add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None, context_settings=options
+    )
+
+
 def run_command(command: Callable[..., None], name: str) -> None:
-    """Run `command` with the process's arguments, turning the errors that a user can mend into one message."""
+    app = new_app()
+    app.command()(command)
+    run_app(app, f"python -m raysweep.{name}")
+
+
+def run_app(app: typer.Typer, program: str) -> None:
+    """With the process's arguments, turning the errors that a user can mend into one message."""
     os.umask(0o077)
     for name in ("SIGTERM", "SIGHUP"):
         # Exit in good order, or a dropped connection would leave a copy of the notes in the scratch folder.
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
             signal.signal(getattr(signal, name), lambda number, _: sys.exit(128 + number))
-    # Typer's rich tracebacks can print local variables, which here hold patient text.
-    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-    app.command()(command)
     try:
-        app(prog_name=f"python -m raysweep.{name}")
+        app(prog_name=program)
     except (InputError, StorageError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(BAD_INPUT if isinstance(error, InputError) else FAILED)

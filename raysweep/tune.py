@@ -9,7 +9,7 @@ from raysweep.terminal import FAILED, INTERRUPTED, OutOption, run_command, say
 
 
 def main(
-    space: Annotated[str, Option(metavar="NAME|FILE", help="A built-in space, such as demo, or a YAML file.")],
+    space: Annotated[str, Option(metavar="NAME|FILE", help="A YAML file, or a built-in space: demo, paper or full.")],
     data: Annotated[
         Path | None, Option(envvar="RAYSWEEP_DATA", metavar="DIR", help="The folder that holds the space's data.")
     ] = None,
@@ -22,7 +22,14 @@ def main(
     ] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Check the data and list the trials, with an estimate.")] = False,
 ) -> None:
-    """Train and audit every model in a space. Running it again does only what is missing."""
+    """Train and audit every model in a space. Running it again does only what is missing.
+
+    \b
+    Examples:
+      raysweep tune --space demo
+      raysweep tune --space space.yaml --dry-run
+      raysweep tune --space full --data /data/mimic --set notes.epochs=2
+    """
     from raysweep.sweep.run import run_sweep
 
     try:

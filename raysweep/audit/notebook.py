@@ -10,12 +10,12 @@ import torch
 
 from raysweep.audit.analyses import ANALYSES, audit_documents
 from raysweep.audit.rows import Row
-from raysweep.errors import suggestion
 from raysweep.label_rows import of_one_label
 from raysweep.notes.corpus import SPLITS, Corpus
 from raysweep.notes.own import OwnModel
 from raysweep.notes.protocol import AttentionModel, ModelError, check_methods, own_tokens
 from raysweep.notes.training import predict
+from raysweep.spelling import suggestion
 
 _OFFERED = ("gradient", "permutation", "adversary", "search", "capped", "unique", "erasure")
 _PER_TOKEN = ("_profile", "_positions", "_weights")

@@ -1,8 +1,11 @@
 """What the text in a table's cells means."""
 
+import re
+
 import pandas as pd
 
-from raysweep.data.table_file import Table
+from raysweep.data.table import Table
+from raysweep.spelling import plain_name
 
 SYNTHETIC_COLUMN = "raysweep_synthetic"
 """Every generated table has this column, so the mark survives copying, renaming and converting."""
@@ -23,14 +26,22 @@ def is_unknown(cells: pd.Series) -> pd.Series:
 def binary(table: Table, column: str) -> pd.Series:
     """0.0 or 1.0, and NaN where the label is unknown."""
     cells = table.cells[column]
-    labels = cells.str.strip().str.lower().str.replace(r"[.,]0+$", "", regex=True).map(_LABELS).astype(float)
+    labels = cells.map({cell: _label(cell) for cell in cells.unique()}).astype(float)
     table.refuse(labels.isna() & ~is_unknown(cells), column, "a label must be 0 or 1, true or false, or yes or no")
     return labels
 
 
+def _label(cell: str) -> float | None:
+    return _LABELS.get(re.sub(r"(?<=\d)([.,]0*)?(e[-+]?0+)?$", "", plain_name(cell)).removeprefix("+"))
+
+
 def identifiers(table: Table, column: str) -> pd.Series:
     table.refuse(is_unknown(table.cells[column]), column, "this id is empty")
-    return table.cells[column].str.strip()
+    ids = table.cells[column].str.strip().str.normalize("NFC")
+    rounded = "a spreadsheet has rounded this id to a number with an exponent; export the column again as text"
+    table.refuse(ids.str.fullmatch(r"\d([.,]\d+)?[eE]\+\d\d"), column, rounded)
+    # Whole numbers that have passed through floats.
+    return ids.str[:-2] if ids.str.fullmatch(r"\d+[.,]0").all() else ids
 
 
 def split_names(table: Table, column: str) -> pd.Series:

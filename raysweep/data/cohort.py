@@ -9,9 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from raysweep.errors import UnsupportedTask, counted
-from raysweep.notes.corpus import SPLITS
-from raysweep.scores import has_both_classes
 from raysweep.store.ids import chained_id
 from raysweep.store.manifest import FlowStep
 
@@ -33,21 +30,6 @@ def digest(*columns: Any) -> str:
     for column in columns:
         total.update("".join(f"{len(text)}:{text}" for text in map(str, np.asarray(column).tolist())).encode() + b";")
     return total.hexdigest()
-
-
-class Flow:
-    """Counts what each rule removes."""
-
-    def __init__(self, start: str, count: int, unit: str = "examples") -> None:
-        self.steps: list[FlowStep] = []
-        self.restart(start, count, unit)
-
-    def restart(self, start: str, count: int, unit: str = "examples") -> None:
-        self.steps.append(FlowStep(rule=start, removed=0, remaining=count, unit=unit))
-
-    def remove(self, rule: str, count: int) -> None:
-        last = self.steps[-1]
-        self.steps.append(FlowStep(rule=rule, removed=int(count), remaining=last.remaining - count, unit=last.unit))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -106,28 +88,3 @@ def note_offsets(notes: pd.DataFrame) -> pd.Series:
     """Where each note starts in its example's text."""
     taken = notes["characters"] + len(NOTE_SEPARATOR)
     return taken.groupby(notes["example"]).cumsum() - taken
-
-
-def check_classes(cohort: Cohort, least_positives: int = 1, splits: Collection[str] = SPLITS) -> list[str]:
-    """Refuse a cohort that cannot be trained or scored. Returns warnings about labels that the scores leave out."""
-    warnings = []
-    positives = cohort.labels.iloc[cohort.rows("train")].sum().max()
-    if 0 < positives < least_positives:
-        raise UnsupportedTask(
-            f"{cohort.origin}: task '{cohort.task}' has {counted(positives, 'positive training example')}, "
-            f"and its `min_positives` is {least_positives}."
-        )
-    for split in splits:
-        labels = cohort.labels.iloc[cohort.rows(split)]
-        if labels.empty:
-            raise UnsupportedTask(f"{cohort.origin}: task '{cohort.task}' has no examples in its {split} split.")
-        one_class = labels.columns[~has_both_classes(labels.to_numpy())]
-        if len(one_class) and (split == "train" or len(one_class) == labels.shape[1]):
-            name = one_class[0]
-            raise UnsupportedTask(
-                f"{cohort.origin}: in the {split} split of task '{cohort.task}', '{name}' is {labels[name].iloc[0]} "
-                f"in all {counted(len(labels), 'example')}. Every split needs both classes."
-            )
-        if len(one_class):
-            warnings.append(f"Scores on the {split} split leave out {', '.join(one_class)}: one class only.")
-    return warnings

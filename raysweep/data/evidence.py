@@ -1,7 +1,6 @@
 """Character spans that mark the true evidence for a label."""
 
 import ast
-import json
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -12,17 +11,14 @@ import pyarrow as pa
 
 from raysweep.data.cells import is_unknown
 from raysweep.data.cohort import note_offsets
-from raysweep.data.table_file import Table, plain_name
+from raysweep.data.table import Table
+from raysweep.spelling import plain_name
 
 Spans = dict[str, list[list[int]]]
 """[start, end) pairs, by the label that they are evidence for."""
 
 _SPAN = r"(\d{1,9})\s*[-–:]\s*(\d{1,9})"
 _EXPECTED = "spans must read like 10-24; 31-40, or [[10, 24], [31, 40]]"
-
-
-def parse_spans(cell: str) -> Spans:
-    return json.loads(cell)
 
 
 def read_spans(table: Table, column: str, text: str, labels: Sequence[str]) -> pd.Series:

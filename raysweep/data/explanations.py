@@ -10,10 +10,12 @@ import pandas as pd
 from raysweep.data import cells
 from raysweep.data.cohort import Cohort
 from raysweep.data.numbers import read_numbers
-from raysweep.data.table_file import Table, plain_name, read_table
+from raysweep.data.table import Table
+from raysweep.data.table_file import read_table
 from raysweep.errors import InputError
 from raysweep.space.schema import Audit
 from raysweep.space.tasks import NotesTable
+from raysweep.spelling import plain_name
 
 # How tokenisers mark the start of a word, or the rest of one.
 _PIECE_MARK = re.compile(r"^(?:##|[Ġ▁])(?=.)")

@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 
 from raysweep.data import cells
-from raysweep.data.cohort import Flow
+from raysweep.data.flow import Flow
 from raysweep.data.numbers import read_numbers
 from raysweep.data.series import Series, hourly_grid
-from raysweep.data.table_file import Table, read_table
+from raysweep.data.table import Table
+from raysweep.data.table_file import read_table
 from raysweep.data.times import read_times
 from raysweep.errors import InputError
 from raysweep.space.tasks import HourlyTable

@@ -6,15 +6,19 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from raysweep import limits
 from raysweep.data import cells
-from raysweep.data.cohort import Cohort, Flow, note_key
+from raysweep.data.cohort import Cohort, note_key
 from raysweep.data.evidence import evidence_in_examples, read_spans
+from raysweep.data.flow import Flow
 from raysweep.data.splits import split_by_patient
-from raysweep.data.table_file import Table, read_table
+from raysweep.data.table import Table
+from raysweep.data.table_file import read_table
 from raysweep.data.times import read_times
 from raysweep.errors import InputError, counted
 from raysweep.space.tasks import NotesTable
 
+_EXCEL_CELL = 32_767
 _END_OF_DAY = pd.Timedelta(hours=23, minutes=59, seconds=59)
 
 
@@ -54,6 +58,10 @@ def table_cohort(name: str, task: NotesTable, path: Path) -> Cohort:
     texts = table.cells[task.text]
     keys = texts.map(note_key)
     notes = pd.DataFrame({"example": pd.factorize(ids)[0], "key": keys, "characters": texts.str.len()})
+    too_long = notes.groupby("example")["characters"].transform("sum") > limits.DOCUMENT_CHARACTERS
+    table.refuse(too_long, task.text, f"an example's notes may have {limits.DOCUMENT_CHARACTERS:,} characters in all")
+    if cut := (notes["characters"] == _EXCEL_CELL).sum():
+        warnings.append(f"Excel may have cut {counted(cut, 'note')} short, at its limit of {_EXCEL_CELL:,} characters.")
     if times is not None:
         notes = notes.loc[times[kept].sort_values(kind="stable").index]
     notes, evidence = notes.sort_values("example", kind="stable"), None

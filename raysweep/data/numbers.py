@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from raysweep.data.cells import is_unknown
-from raysweep.data.table_file import Table
+from raysweep.data.table import Table
 
 
 def _in_thousands(mark: str) -> str:

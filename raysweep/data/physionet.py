@@ -11,10 +11,12 @@ from typing import IO
 
 import pandas as pd
 
-from raysweep.data.cohort import Flow
+from raysweep.data.flow import Flow
 from raysweep.data.hourly_table import series_from_cells
+from raysweep.data.opening import check_expansion, check_size, reading
 from raysweep.data.series import Series
-from raysweep.data.table_file import Columns, Table, delimited_rows, reading
+from raysweep.data.table import Columns, Table
+from raysweep.data.table_file import delimited_rows
 from raysweep.errors import InputError
 from raysweep.space.tasks import HourlyTable, PhysioNet
 
@@ -34,6 +36,7 @@ def physionet_series(name: str, task: PhysioNet, path: Path) -> Series:
     rows: dict[str, list[str]] = {}
     seen, septic = set(), 0
     with reading(path):
+        check_expansion(path)
         for file, stream in _files(path):
             patient = PurePosixPath(file).stem
             if patient in seen:
@@ -75,6 +78,8 @@ def _files(path: Path) -> Iterator[tuple[str, IO[bytes]]]:
             yield from ((name, archive.open(name)) for name in archive.namelist() if _is_patient(name))
     else:
         with tarfile.open(path) as bundle:
+            stated = 0  # a sparse member can be far larger than what the archive holds of it
             for member in bundle:
+                check_size(path, stated := stated + member.size)
                 if member.isfile() and _is_patient(member.name) and (opened := bundle.extractfile(member)):
                     yield member.name, opened

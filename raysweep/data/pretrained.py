@@ -30,7 +30,7 @@ _FROM_DISK_ALONE = {"local_files_only": True, "trust_remote_code": False}
 def load_transformer(choice: EncoderChoice, paths: Paths) -> Imported:
     origin = f"{paths.space}, transformer {choice.transformer}"
     if find_spec("transformers") is None:
-        raise InputError(f"{origin}: this needs the transformers extra. Run `pip install 'raysweep[transformers]'`.")
+        raise InputError(f"{origin}: this needs the extra raysweep[transformers]. Run `pip install transformers`.")
     say(f"Loading {choice.transformer}.")
     os.environ.update(_QUIET | os.environ.copy())
     folder, revision = _locate(str(choice.transformer), choice.revision, paths, origin)

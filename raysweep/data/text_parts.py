@@ -8,6 +8,7 @@ import pyarrow as pa
 from raysweep.data.cohort import Cohort, digest
 from raysweep.data.evidence import spans_in_tokens
 from raysweep.data.pieces import spans_in_pieces
+from raysweep.data.telltales import telltales
 from raysweep.data.token_cache import TokenCache
 from raysweep.data.vectors import VectorFile
 from raysweep.data.vocabulary import build_tokens
@@ -67,6 +68,7 @@ def store_tokens(store: Store, task: TaskEntry, cohort: Cohort, notes: Notes) ->
         "mean_tokens": corpus.lengths.mean(),
         "tokens": {split: int(corpus.lengths[corpus.rows(split)].sum()) for split in SPLITS},
         "cut_documents": tokens.cut,
+        "telltales": telltales(corpus, corpus.rows("train" if len(corpus.rows("train")) else "test")),
         "max_tokens": notes.max_tokens,
     }
     store.put(

@@ -8,7 +8,7 @@ import pandas as pd
 from dateutil import parser
 
 from raysweep.data.cells import is_unknown
-from raysweep.data.table_file import Table
+from raysweep.data.table import Table
 
 _NUMERIC_DATE = r"^(\d{1,2})[-/.] ?(\d{1,2})[-/.] ?(\d{4}|\d{2})(?!\d)"
 _ZONE = r"(?:\d:\d\d(?:[.,]\d+)?|T\d+) ?(?:Z|UTC|GMT|[-+]\d\d(?::?\d\d)?)$"

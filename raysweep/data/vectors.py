@@ -4,14 +4,14 @@ import gzip
 import hashlib
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 
-from raysweep.data.table_file import reading
+from raysweep.data.opening import reading
 from raysweep.errors import InputError
 from raysweep.store.ids import chained_id
 
@@ -99,7 +99,8 @@ class VectorFile:
 
     def _text_entries(self, stream: IO[bytes]) -> Iterator[tuple[str, bytes, bytes]]:
         first = stream.readline(_LONGEST_LINE).removeprefix(b"\xef\xbb\xbf")
-        for number, line in enumerate(chain([b"" if _sizes(first) else first], stream), start=1):
+        rest = iter(partial(stream.readline, _LONGEST_LINE), b"")
+        for number, line in enumerate(chain([b"" if _sizes(first) else first], rest), start=1):
             if len(fields := line.split(maxsplit=1)) > 0:
                 yield f"line {number}", fields[0], b"".join(fields[1:])
 

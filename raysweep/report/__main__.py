@@ -15,7 +15,13 @@ def main(
         bool, Option("--aggregate", help="Leave out everything per patient, and hide counts under 11.")
     ] = False,
 ) -> None:
-    """Print a sweep's main tables, and replace the folder OUT/report with its full report."""
+    """Print a sweep's main tables, and replace the folder OUT/report with its full report.
+
+    \b
+    Examples:
+      raysweep report
+      raysweep report --out s3://bucket/study --aggregate
+    """
     from raysweep.report.build import build_report
 
     build_report(out, sweep, show_text=show_text, aggregate=aggregate)

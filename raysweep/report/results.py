@@ -60,9 +60,7 @@ class Results:
 
     def warnings(self) -> list[str]:
         found = [f"{name} was skipped. {reason}" for name, reason in self.manifest.skipped.items()]
-        found += [f"{task.name}: {warning}" for task in self.manifest.all_tasks for warning in task.warnings]
-        for task in self.manifest.tasks.values():
-            found += [f"{task.name}: {warning}" for warning in task_warnings(self.store, task)]
+        found += task_warnings(self.store, self.manifest)
         unfinished, trials = 0, self.manifest.trials
         with ThreadPoolExecutor(_READERS) as pool:
             for trial, complete in zip(trials, pool.map(partial(is_complete, self.store), trials), strict=True):

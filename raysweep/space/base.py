@@ -1,13 +1,38 @@
 """What every section of a space shares."""
 
-from collections.abc import Collection
+import re
+from collections.abc import Callable, Collection
+from contextlib import suppress
 from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
-from raysweep.errors import suggestion
+from raysweep import limits
+from raysweep.spelling import plain_name, suggestion
 
 T = TypeVar("T")
+
+_IN_THOUSANDS = re.compile(r"[1-9]\d{0,2}([., ]\d{3})+")
+_WITH_COMMA = re.compile(r"\d+,\d+([eE][-+]?\d+)?")
+AMBIGUOUS_COMMA = "this comma could be read in two ways; write decimals with a point, and a list as [0.5, 1]"
+
+
+def plain_key(key: Any) -> str:
+    return plain_name(str(key).replace("-", "_"))
+
+
+def plain_keys(given: dict[Any, Any]) -> dict[str, Any]:
+    _distinct([*map(plain_key, given)])
+    return {plain_key(key): value for key, value in given.items()}
 
 
 class Section(BaseModel):
@@ -19,32 +44,66 @@ class Section(BaseModel):
         if not isinstance(given, dict):
             return {} if given is None else given
         for key in given:
-            if key not in cls.model_fields:
+            if plain_key(key) not in cls.model_fields:
                 hint = suggestion(str(key), cls.model_fields) or f" The keys here are {', '.join(cls.model_fields)}."
                 raise ValueError(f"unknown key '{key}'.{hint}")
+        return plain_keys(given)
+
+    @field_validator("*", mode="wrap")
+    @classmethod
+    def _as_people_write(cls, given: Any, read: Callable[[Any], Any]) -> Any:
+        """Thousands marks in a count; and, where the value fails as it is, decimal commas and capitals."""
+        in_thousands = isinstance(given, str) and _IN_THOUSANDS.fullmatch(given)
+        with suppress(ValidationError):
+            if in_thousands and type(count := read(re.sub(r"\D", "", given))) is int:
+                return count
+        try:
+            return read(given)
+        except ValidationError as error:
+            try:
+                found = read([*map(_respelt, given)] if isinstance(given, list) else _respelt(given))
+            except ValidationError:
+                raise error from None
+        texts = [text for text in (given if isinstance(given, list) else [given]) if isinstance(text, str)]
+        if any(
+            "," in text and (_IN_THOUSANDS.fullmatch(text) or (text is given and isinstance(found, list)))
+            for text in texts
+        ):
+            raise ValueError(AMBIGUOUS_COMMA)
+        return found
+
+
+def _respelt(given: Any) -> Any:
+    if not isinstance(given, str):
         return given
+    return given.replace(",", ".") if _WITH_COMMA.fullmatch(given) else given.lower()
 
 
 def _as_list(given: Any) -> Any:
+    if isinstance(given, list | tuple) and len(given) > limits.LIST_LENGTH:
+        raise ValueError(f"a list may have at most {limits.LIST_LENGTH:,} entries, and this has {len(given):,}")
     return given if isinstance(given, list | tuple) else [given]
 
 
 def _distinct(values: list[T]) -> list[T]:
-    for place, value in enumerate(values):
-        if value in values[:place]:
+    seen: set[str] = set()
+    for value in values:
+        if repr(value) in seen:
             raise ValueError(f"{value} is listed twice")
+        seen.add(repr(value))
     return values
 
 
 # A single value stands for a list of one.
-Several = Annotated[list[T], BeforeValidator(_as_list), Field(max_length=10_000), AfterValidator(_distinct)]
-Some = Annotated[list[T], BeforeValidator(_as_list), Field(min_length=1, max_length=10_000), AfterValidator(_distinct)]
+Several = Annotated[list[T], BeforeValidator(_as_list), AfterValidator(_distinct)]
+Some = Annotated[list[T], BeforeValidator(_as_list), Field(min_length=1), AfterValidator(_distinct)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 
 
 def known_name(name: str, known: Collection[str]) -> str:
     if name.lower() not in known:
-        raise ValueError(f"'{name}' is not one of {', '.join(known)}.{suggestion(name, known)}")
+        hint = " A list goes in square brackets." if re.search("[,; ]", name) else suggestion(name, known)
+        raise ValueError(f"'{name}' is not one of {', '.join(known)}.{hint}")
     return name.lower()
 
 

@@ -7,7 +7,9 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from raysweep import limits
 from raysweep.errors import InputError
+from raysweep.space.base import plain_key
 from raysweep.space.schema import Space
 from raysweep.space.yaml_file import find_config, parse_yaml, read_yaml
 
@@ -46,8 +48,8 @@ def load_space(name: str, overrides: Sequence[str] = ()) -> tuple[Space, Path]:
     if not isinstance(content, dict):
         raise InputError(f"{path}: a space is a mapping with at least the key 'tasks'.")
     content = overridden(content, overrides)
-    if isinstance(content.get("tasks"), dict):
-        content["tasks"] = {name: task for name, task in content["tasks"].items() if task is not None}
+    if isinstance(content.get(tasks := _as_spelt("tasks", content)), dict):
+        content[tasks] = {name: task for name, task in content[tasks].items() if task is not None}
     return validated(Space, content, f"{path}{' with --set' if overrides else ''}"), path
 
 
@@ -56,6 +58,8 @@ def overridden(content: dict[str, Any], overrides: Sequence[str]) -> dict[str, A
         key, equals, value = override.partition("=")
         if not equals or not key.strip():
             raise InputError(f"--set {override}: expected KEY=VALUE, such as notes.epochs=2.")
+        if key.count(".") >= limits.YAML_DEPTH:
+            raise InputError(f"--set: a key may be nested at most {limits.YAML_DEPTH} deep.")
         content = _with_value(content, key.strip().split("."), parse_yaml(value, f"--set {key}"), override)
     return content
 
@@ -83,4 +87,9 @@ def _with_value(content: Any, keys: list[str], value: Any, override: str) -> Any
     if not isinstance(content, dict | None):
         raise InputError(f"--set {override}: what stands above '{keys[0]}' is not a mapping, so set it whole.")
     content = content or {}
-    return content | {keys[0]: _with_value(content.get(keys[0]), keys[1:], value, override)}
+    key = _as_spelt(keys[0], content)
+    return content | {key: _with_value(content.get(key), keys[1:], value, override)}
+
+
+def _as_spelt(key: str, content: dict[Any, Any]) -> Any:
+    return key if key in content else next((own for own in content if plain_key(own) == plain_key(key)), key)

@@ -15,12 +15,13 @@ from pydantic import (
     model_validator,
 )
 
+from raysweep import limits
 from raysweep.audit.analyses import ANALYSES
 from raysweep.notes.attention import ATTENTION
 from raysweep.notes.encoders import ENCODERS
-from raysweep.space.base import Section, Seed, Several, Some, known_name, one_of
+from raysweep.space.base import Section, Seed, Several, Some, known_name, one_of, plain_keys
 from raysweep.space.ranges import HalvingSearch, Search
-from raysweep.space.tasks import Task, not_built_in
+from raysweep.space.tasks import HourlyKeys, Task, not_built_in
 from raysweep.temporal.cells import CELLS
 from raysweep.verdict.terms import MARGINS
 
@@ -78,7 +79,7 @@ class EncoderChoice(Section):
     @model_validator(mode="before")
     @classmethod
     def _with_a_name(cls, given: Any) -> Any:
-        if isinstance(given, dict) and isinstance(given.get("transformer"), str):
+        if isinstance(given, dict) and isinstance((given := plain_keys(given)).get("transformer"), str):
             tuned = "" if TypeAdapter(bool).validate_python(given.get("frozen", True)) else " (fine-tuned)"
             return {"name": (PurePath(given["transformer"]).name or "transformer") + tuned} | given
         return {"name": given} if isinstance(given, str) else given
@@ -214,4 +215,21 @@ class Space(Section):
         trained = {encoder.name for encoder in self.notes.encoders}
         if self.challenge.models != "none" and self.challenge.encoders and trained.isdisjoint(self.challenge.encoders):
             raise ValueError("challenge.encoders names none of notes.encoders")
+        return self
+
+    @model_validator(mode="after")
+    def _within_the_limit_on_trials(self) -> "Space":
+        notes, temporal = self.notes, self.temporal
+        models = sum(len(encoder.attention or notes.attention) for encoder in notes.encoders)
+        challenged = {"none": 0, "best": 1, "all": models}[self.challenge.models]
+        of_notes = 1 + models * (len(notes.seeds) + (notes.search.trials if notes.search else 0))
+        of_notes += challenged * (len(self.challenge.lambda_adversary) + 4)
+        grids = temporal.lambda_aware + temporal.lambda_agnostic + temporal.lambda_shuffled
+        of_hours = temporal.folds * (len(grids) + 1) + (temporal.search.trials if temporal.search else 0)
+        total = sum(
+            of_hours if isinstance(task, HourlyKeys) else len(getattr(task, "models", ())) or of_notes
+            for task in self.tasks.values()
+        )
+        if total > limits.TRIALS:
+            raise ValueError(f"a sweep may have at most {limits.TRIALS:,} trials, and this asks for up to {total:,}")
         return self

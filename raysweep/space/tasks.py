@@ -1,22 +1,22 @@
 """The keys of a task, by its source."""
 
-import codecs
+import io
 import re
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, RootModel, model_validator
 
-from raysweep.errors import suggestion
 from raysweep.notes.encoders import ENCODERS
 from raysweep.published import COHORT_SIZES
-from raysweep.space.base import Section, Seed, Several, Some, one_of
+from raysweep.space.base import Section, Seed, Several, Some, one_of, plain_keys
+from raysweep.spelling import suggestion
 from raysweep.store.manifest import REGRESSION
 
 
 def _known_encoding(name: str) -> str:
     try:
-        codecs.lookup(name)
-    except LookupError:
+        io.TextIOWrapper(io.BytesIO(), name)
+    except (LookupError, ValueError):
         raise ValueError(f"'{name}' is no known encoding; examples are utf-8, cp1252 and utf-16") from None
     return name
 
@@ -54,6 +54,7 @@ class ModelChoice(Section):
     def _with_a_name(cls, given: Any) -> Any:
         if not isinstance(given, dict):
             return given
+        given = plain_keys(given)
         name = str(given.get("model")).rpartition(":")[2]
         return {"name": f"own {name}" if name.lower() in ENCODERS else name} | given
 
@@ -162,10 +163,11 @@ _SOURCES: dict[str, type[Section]] = {
 def _by_source(given: Any) -> Any:
     if not isinstance(given, dict):
         raise ValueError("expected a mapping of keys to values")
-    source = str(given.get("source", "table"))
+    plain = plain_keys(given)
+    source = str(plain.get("source", "table")).lower()
     if source not in _SOURCES:
         raise ValueError(f"the source '{source}' is not one of {', '.join(_SOURCES)}.{suggestion(source, _SOURCES)}")
-    is_sepsis = source == "mimic" and given.get("cohort") == "sepsis"
+    is_sepsis = source == "mimic" and str(plain.get("cohort")).lower() == "sepsis"
     return (MimicSepsis if is_sepsis else _SOURCES[source]).model_validate(given)
 
 

@@ -1,14 +1,28 @@
 """YAML as users mean it, with errors that name the line."""
 
 from importlib.resources import files
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any, ClassVar
 
 import yaml
 
-from raysweep.errors import InputError, suggestion
+from raysweep import limits
+from raysweep.errors import InputError
+from raysweep.space.base import AMBIGUOUS_COMMA
+from raysweep.spelling import suggestion
 
 _KEPT_TAGS = ("tag:yaml.org,2002:null", "tag:yaml.org,2002:merge")
+_ADVICE = {
+    r"'\t'": " Use spaces in place of tabs.",
+    "mapping values": " Check the indentation here. A title or a remark above must start with #.",
+    "escape": " Put a Windows path in single quotes, or in none.",
+}
+_TOO_DEEP = f"values may be nested at most {limits.YAML_DEPTH} deep"
+
+
+class _Refused(Exception):
+    """Valid YAML that is not taken. Its arguments are the cause and the place."""
 
 
 class _TextLoader(yaml.SafeLoader):
@@ -18,6 +32,30 @@ class _TextLoader(yaml.SafeLoader):
         first: [resolver for resolver in resolvers if resolver[0] in _KEPT_TAGS]
         for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }
+
+    _depth = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        """Each node learns its `extent`: its depth and its number of values, with aliases written out."""
+        mark = self.peek_event().start_mark
+        self._depth += 1
+        if self._depth > limits.YAML_DEPTH:
+            raise _Refused(_TOO_DEEP, mark)
+        node: Any = super().compose_node(parent, index)
+        self._depth -= 1
+        if not hasattr(node, "extent"):
+            if isinstance(node, yaml.SequenceNode) and node.flow_style and _has_decimal_commas(node.value):
+                raise _Refused(AMBIGUOUS_COMMA, mark)
+            inner = chain.from_iterable(node.value) if isinstance(node, yaml.MappingNode) else node.value
+            extents = [] if isinstance(node, yaml.ScalarNode) else [child.extent for child in inner]
+            if node.end_mark is None:  # an alias within its own anchor
+                raise _Refused(_TOO_DEEP, mark)
+            node.extent = 1 + max((depth for depth, _ in extents), default=0), 1 + sum(size for _, size in extents)
+        if self._depth + node.extent[0] > limits.YAML_DEPTH:
+            raise _Refused(_TOO_DEEP, mark)
+        if node.extent[1] > limits.YAML_VALUES:
+            raise _Refused(f"with its aliases written out, a file may hold at most {limits.YAML_VALUES:,} values", mark)
+        return node
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
@@ -29,23 +67,38 @@ class _TextLoader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
+def _has_decimal_commas(items: list[yaml.Node]) -> bool:
+    """As in [0,5, 1], where only some commas lack a space, or in [0,001]."""
+    if len(items) < 2 or not all(isinstance(item, yaml.ScalarNode) and item.value.isdecimal() for item in items):
+        return False
+    tight = [after for before, after in pairwise(items) if after.start_mark.index == before.end_mark.index + 1]
+    return 0 < len(tight) < len(items) - 1 or any(len(item.value) > 1 and item.value[0] == "0" for item in tight)
+
+
 def parse_yaml(content: bytes | str, origin: str) -> Any:
     try:
         return yaml.load(content, _TextLoader)
+    except _Refused as refusal:
+        raise InputError(f"{origin}, line {refusal.args[1].line + 1}: {refusal.args[0]}.") from None
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"{origin}{line}: this is not valid YAML: {error.problem}.") from None
+        hint = next((advice for fault, advice in _ADVICE.items() if fault in str(error.problem)), "")
+        raise InputError(f"{origin}{line}: this is not valid YAML: {error.problem}.{hint}") from None
     except yaml.YAMLError:
         raise InputError(f"{origin}: this is not UTF-8 text. Save it as UTF-8.") from None
-    except RecursionError:
-        raise InputError(f"{origin}: this is nested too deeply.") from None
+    except (ValueError, KeyError, AttributeError):
+        raise InputError(f"{origin}: a value does not fit the !!tag before it. Leave tags out.") from None
 
 
 def read_yaml(path: Path) -> Any:
     try:
-        return parse_yaml(path.read_bytes(), str(path))
+        with path.open("rb") as stream:
+            content = stream.read(limits.YAML_BYTES + 1)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}.") from None
+    if len(content) > limits.YAML_BYTES:
+        raise InputError(f"{path}: a YAML file may have at most {limits.YAML_BYTES:,} bytes. Is this the right file?")
+    return parse_yaml(content, str(path))
 
 
 def built_in(folder: str) -> dict[str, Path]:

@@ -117,12 +117,14 @@ class ClassifierEntry(BaseModel):
         return self.attention not in ("uniform", "none")
 
     @property
-    def title(self) -> str:
+    def model_name(self) -> str:
         if self.is_regression:
-            return f"{self.task}: regression"
-        if self.is_own:
-            return f"{self.task}: {self.encoder}"
-        return f"{self.task}: {self.encoder}, {self.attention} attention, seed {self.seed}"
+            return "regression"
+        return self.encoder if self.is_own else f"{self.encoder}, {self.attention} attention"
+
+    @property
+    def title(self) -> str:
+        return f"{self.task}: {self.model_name}" + f", seed {self.seed}" * (not (self.is_regression or self.is_own))
 
 
 def by_config(trials: Iterable[ClassifierEntry]) -> list[list[ClassifierEntry]]:

@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from raysweep.data.cohort import Cohort, check_classes
+from raysweep.data.checks import check_classes, few_positives, repeated_texts
+from raysweep.data.cohort import Cohort
 from raysweep.data.explanations import read_explanations
 from raysweep.data.own_models import load_own_model
 from raysweep.data.pieces import Imported
@@ -96,7 +97,9 @@ def make_plan(space: Space, paths: Paths, scratch: Path) -> Plan:
 def _add_text_task(plan: Plan, cohort: Cohort, task: Task, paths: Paths, imported: dict[str, Imported]) -> None:
     notes = plan.space.notes
     own, explanations = (task.models, task.explanations) if isinstance(task, NotesTable) else ([], {})
-    warnings = cohort.warnings + check_classes(cohort, getattr(task, "min_positives", 1), ["test"] if own else SPLITS)
+    splits = ["test"] if own else SPLITS
+    warnings = cohort.warnings + check_classes(cohort, getattr(task, "min_positives", 1), splits)
+    warnings += few_positives(cohort, splits) + repeated_texts(cohort)
     if isinstance(task, NotesTable) and explanations:
         files = {name: paths.locate_config(path) for name, path in explanations.items()}
         cohort = replace(cohort, explanations=read_explanations(files, task, cohort, plan.space.audit))
@@ -139,7 +142,8 @@ def _add_series(plan: Plan, series: Series, task: HourlyKeys, paths: Paths) -> N
         )
     groups, warnings = {}, series.warnings + idle_variables(series)
     if task.prior:
-        groups = read_prior(built_in("priors").get(task.prior) or paths.locate_config(task.prior), series.variables)
+        path = built_in("priors").get(task.prior) or paths.locate_config(task.prior)
+        groups = read_prior(path, series.variables, getattr(task, "encoding", "utf-8"))
     elif temporal.lambda_aware:
         warnings.append("No `prior` is named, so temporal.lambda_aware does not apply and only the agnostic grid runs.")
     entry = SeriesEntry(

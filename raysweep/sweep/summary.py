@@ -14,7 +14,7 @@ from raysweep.store.searches import chosen, in_words, is_finished, read_candidat
 from raysweep.store.shards import is_complete
 from raysweep.store.tables import temporal_row, trial_row
 from raysweep.sweep.plan import Plan
-from raysweep.terminal import say, show_table, warn
+from raysweep.terminal import command_as_typed, say, show_table, warn
 
 
 def show_tasks(plan: Plan) -> None:
@@ -64,9 +64,8 @@ def show_summary(manifest: Manifest, store: Store, out: str, *, trained: int, au
         _show_autoencoders(manifest, store)
     searched = [_show_search(search, store) for search in manifest.searches]
     trials = manifest.trials
-    for task in manifest.tasks.values():
-        for warning in task_warnings(store, task):
-            warn(f"{task.name}: {warning}")
+    for warning in task_warnings(store, manifest):
+        warn(warning)
     unfinished = [trial for trial in trials if not is_complete(store, trial)]
     for trial in unfinished:
         warn(f"{trial.title}: {store.failure(trial.trial_id) or 'its audit is incomplete.'}")
@@ -74,7 +73,7 @@ def show_summary(manifest: Manifest, store: Store, out: str, *, trained: int, au
     say(
         f"Sweep {manifest.sweep_id}: {len(trials) - len(unfinished)} of {counted(len(trials), 'trial')} finished. "
         f"This run trained {trained} and audited {counted(audited, 'shard')}.\n"
-        f"Next: python -m raysweep.report{option}"
+        f"Next: {command_as_typed('report')}{option}"
     )
     return all(searched) and not unfinished
 

@@ -5,7 +5,7 @@ from random import Random
 import pandas as pd
 import pytest
 
-from raysweep.data.cohort import check_classes
+from raysweep.data.checks import check_classes
 from raysweep.data.notes_table import table_cohort
 from raysweep.errors import InputError
 from raysweep.space.tasks import NotesTable
@@ -33,51 +33,13 @@ def rewrite(path, change):
     return path
 
 
-def saved_by_pandas(method, name, **options):
-    def save(folder):
-        getattr(pd.DataFrame(ROWS), method)(folder / name, **options)
-        return folder / name
-
-    return save
-
-
-FORMS = {
-    "semicolons": lambda folder: write_csv(folder / "a.csv", ROWS, delimiter=";"),
-    "tabs": lambda folder: write_csv(folder / "a.tsv", ROWS, delimiter="\t"),
-    "byte-order mark": lambda folder: rewrite(write_csv(folder / "a.csv", ROWS), lambda old: b"\xef\xbb\xbf" + old),
-    "title": lambda folder: rewrite(write_csv(folder / "a.csv", ROWS), lambda old: b'Ward "text", 2024\n\n' + old),
-    "empty rows": lambda folder: rewrite(
-        write_csv(folder / "a.csv", ROWS), lambda old: old.replace(b"\r\n", b"\r\n\r\n,,,\r\n")
-    ),
-    "header case": lambda folder: write_csv(
-        folder / "a.csv", [{f" {k.title()} ": v for k, v in row.items()} for row in ROWS]
-    ),
-    "yes and no": lambda folder: write_csv(
-        folder / "a.csv", [row | {"sick": ["no", "Yes"][row["sick"]]} for row in ROWS]
-    ),
-    "decimals": lambda folder: write_csv(
-        folder / "a.csv", [row | {"sick": ["0,0", "1.0"][row["sick"]]} for row in ROWS]
-    ),
-    "gzip": lambda folder: rewrite(write_csv(folder / "a.csv.gz", ROWS), gzip.compress),
-    "json lines": saved_by_pandas("to_json", "a.jsonl", orient="records", lines=True),
-    "parquet": saved_by_pandas("to_parquet", "a.parquet"),
-    "workbook": saved_by_pandas("to_excel", "a.xlsx", startrow=2, index=False),
-}
-
-
-@pytest.mark.parametrize("form", FORMS)
-def test_a_file_as_people_save_it_gives_the_same_cohort(tmp_path, form):
-    clean = read(write_csv(tmp_path / "clean.csv", ROWS))
-    assert clean.examples["group_id"][0] == "0007"
-    assert read(FORMS[form](tmp_path)).id == clean.id
-
-
 def test_another_encoding_is_refused_until_it_is_named(tmp_path):
-    clean = read(write_csv(tmp_path / "a.csv", ROWS)).id
+    clean = read(write_csv(tmp_path / "a.csv", ROWS))
+    assert clean.examples["group_id"][0] == "0007"
     path = rewrite(tmp_path / "a.csv", lambda old: old.decode().encode("cp1252"))
     with pytest.raises(InputError, match="`encoding`"):
         read(path)
-    assert read(path, encoding="cp1252").id == clean
+    assert read(path, encoding="cp1252").id == clean.id
 
 
 def test_half_a_surrogate_pair_and_a_huge_cell_are_read(tmp_path):

@@ -1,14 +1,8 @@
-import re
-from pathlib import Path
-
 import pytest
 
 from raysweep.errors import InputError
-from raysweep.space import ranges, schema, tasks
-from raysweep.space.base import Section
 from raysweep.space.load import Paths, load_space
 from raysweep.space.yaml_file import built_in
-from raysweep.store.schemas import TABLES
 from raysweep.sweep.plan import make_plan
 from tests.tables import note_rows, tiny_space
 
@@ -126,12 +120,3 @@ def test_editing_one_note_changes_every_id_and_moving_the_file_none(tmp_path):
     assert not set(ids(tmp_path, rows=rows).values()) & set(before.values())
     (tmp_path / "elsewhere").mkdir()
     assert ids(tmp_path / "elsewhere") == before
-
-
-def test_the_manual_lists_every_key_and_column():
-    docs = Path(__file__).parents[2] / "docs"
-    sections = [kind for module in (ranges, schema, tasks) for kind in vars(module).values() if isinstance(kind, type)]
-    keys = {key for kind in sections if issubclass(kind, Section) for key in kind.model_fields}
-    columns = {name for table in TABLES.values() for name in table.names}
-    for names, page in ((keys, "space.md"), (columns, "store.md")):
-        assert names - set(re.findall(r"\w+", " ".join(re.findall(r"`[^`\n]+`", (docs / page).read_text())))) == set()

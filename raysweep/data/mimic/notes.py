@@ -6,7 +6,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from raysweep.data.cohort import Flow
+from raysweep.data.flow import Flow
 from raysweep.data.mimic.database import ID, TEXT, TIME, WHOLE, Mimic
 from raysweep.data.mimic.scan import Column, quoted
 from raysweep.errors import InputError

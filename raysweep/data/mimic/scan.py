@@ -10,7 +10,9 @@ from typing import Literal
 import duckdb
 
 from raysweep.data.cells import SYNTHETIC_COLUMN
-from raysweep.data.table_file import Columns, find_header, open_text, reading
+from raysweep.data.opening import lines_of, open_text, reading
+from raysweep.data.table import Columns
+from raysweep.data.table_file import HEADER_WITHIN, find_header
 from raysweep.errors import InputError, StorageError
 
 _LONGEST_ROW = 8_000_000
@@ -50,7 +52,7 @@ class Scan:
         required = [names[ours] for ours, column in columns.items() if not column.optional]
         wanted = Columns(str(path), required, [*names.values(), SYNTHETIC_COLUMN])
         with reading(path), open_text(path) as stream:
-            above, separator, header = find_header(list(islice(stream, 50)), wanted)
+            above, separator, header = find_header(list(islice(lines_of(stream, str(path)), HEADER_WITHIN)), wanted)
         positions = wanted.positions(header, above + 1)
         self.synthetic = SYNTHETIC_COLUMN in positions
         self._cells = {ours: f"c{positions[name]}" for ours, name in names.items() if name in positions}

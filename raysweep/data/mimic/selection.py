@@ -1,6 +1,6 @@
 """Narrowing stays or admissions to a cohort, one counted rule at a time."""
 
-from raysweep.data.cohort import Flow
+from raysweep.data.flow import Flow
 from raysweep.data.mimic.database import Mimic
 from raysweep.errors import UnsupportedTask
 

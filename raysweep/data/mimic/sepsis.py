@@ -11,8 +11,8 @@ from raysweep.data.mimic.database import TIME, WHOLE, Mimic
 from raysweep.data.mimic.scan import Column
 from raysweep.data.mimic.selection import DIED_IN_HOSPITAL, Selection
 from raysweep.data.mimic.variables import Variable, read_variables
+from raysweep.data.opening import reading
 from raysweep.data.series import Series, hourly_grid
-from raysweep.data.table_file import reading
 from raysweep.errors import InputError
 from raysweep.space.tasks import MimicSepsis
 from raysweep.space.yaml_file import built_in

@@ -1,12 +1,13 @@
 """The `mimic` source of a text task: a definition's examples, joined to their notes."""
 
+import json
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from raysweep.data.cohort import Cohort, TextReader
-from raysweep.data.evidence import evidence_in_examples, parse_spans
+from raysweep.data.evidence import evidence_in_examples
 from raysweep.data.mimic.database import Mimic
 from raysweep.data.mimic.definitions import DEFINITIONS
 from raysweep.data.mimic.notes import NoteTables
@@ -49,7 +50,7 @@ def mimic_cohort(name: str, task: MimicNotes, mimic: Mimic, codes: Path | None =
     if mimic.synthetic:
         # The hospital names evidence for a phenotype by its label, and for any other task by the task.
         names = list(conditions) if task.cohort == "phenotyping" else [task.cohort]
-        evidence = evidence_in_examples(notes, notes["evidence"].dropna().map(parse_spans), names)
+        evidence = evidence_in_examples(notes, notes["evidence"].dropna().map(json.loads), names)
     return Cohort(
         task=name,
         origin=str(mimic.layout.data),

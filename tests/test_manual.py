@@ -1,0 +1,144 @@
+"""The manual's references agree with the code, and its commands run as they are written."""
+
+import os
+import re
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import yaml
+
+from raysweep import limits
+from raysweep.space import schema
+from raysweep.space.yaml_file import built_in
+from raysweep.store.schemas import TABLES
+from tests.public_names import flags, space_keys
+from tests.tables import clean_environment, run
+
+ROOT = Path(__file__).parents[1]
+PAGES = {path.name: path for path in (ROOT / "README.md", *ROOT.glob("docs/*.md"))}
+
+
+def text_of(page):
+    return PAGES[page].read_text()
+
+
+def in_backticks(text):
+    return set(re.findall(r"[\w-]+", " ".join(re.findall(r"`[^`\n]+`", text))))
+
+
+def section(page, heading):
+    return re.search(rf"^#+ {heading}.*?(?=^#+ |\Z)", text_of(page), re.MULTILINE | re.DOTALL)[0]
+
+
+def table_rows(text, first_heading):
+    tables = re.findall(rf"^\| {first_heading} \|.*\n\|[-|]+\n((?:\|.*\n)+)", text, re.MULTILINE)
+    return [re.split(r"(?<!\\)\|", row)[1:-1] for table in tables for row in table.splitlines()]
+
+
+def first_cells(text, first_heading):
+    return in_backticks(" ".join(row[0] for row in table_rows(text, first_heading)))
+
+
+def test_the_space_reference_has_every_key_and_no_other():
+    keys = {key.split(".")[-1] for key in space_keys()}
+    assert keys - in_backticks(text_of("space.md")) == set()
+    assert first_cells(text_of("space.md"), "Key") - keys == set()
+    stated = {f"{value:,}" for name, value in vars(limits).items() if name.isupper()}
+    assert stated - set(re.findall(r"[\d,]*\d", section("space.md", "Limits"))) == set()
+
+
+@pytest.mark.parametrize("name", ["notes", "audit", "challenge", "temporal", "resources", "hospital"])
+def test_the_space_reference_has_the_codes_numbers_as_defaults(name):
+    defaults, checked = getattr(schema, name.capitalize())().model_dump(), 0
+    for keys, written, _ in table_rows(section("space.md", f"`{name}`"), "Key"):
+        values = [defaults.get(key) for key in re.findall(r"`(\w+)`", keys)]
+        values = [item for value in values for item in (value if isinstance(value, list) else [value])]
+        if values and all(type(value) in (int, float) for value in values):
+            assert [float(number.replace(",", "")) for number in written.split(", ")] == values, keys
+            checked += 1
+    assert checked
+
+
+def test_the_table_reference_has_every_column_and_no_other():
+    columns = {name for table in TABLES.values() for name in table.names}
+    assert (columns | set(TABLES)) - in_backticks(text_of("store.md")) == set()
+    for name in TABLES.keys() - {"controls"}:
+        assert first_cells(section("store.md", f"`{name}`"), "Columns") <= set(TABLES[name].names)
+
+
+def test_the_command_reference_has_every_flag_and_built_in_space():
+    names = {flag for own in flags().values() for flag in own if flag.startswith("--")} | {
+        *flags(),
+        *built_in("spaces"),
+    }
+    assert names - in_backticks(text_of("commands.md")) == set()
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text_of(page)):
+        path = PAGES[page].parent / (target or page)
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w\- ]", "", one.lower()).replace(" ", "-") for one in headings], anchor
+
+
+def test_the_lowest_versions_are_the_stated_bounds_and_the_citation_is_current():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    extras = [name for extra, names in project["optional-dependencies"].items() if extra != "dev" for name in names]
+    bounds = {re.sub(r"\[.*\]", "", name).replace(">=", "==") for name in (*project["dependencies"], *extras)}
+    assert bounds == {line for line in (ROOT / "constraints-lowest.txt").read_text().splitlines() if line[0] != "#"}
+    assert yaml.safe_load((ROOT / "CITATION.cff").read_text())["version"] == project["version"]
+
+
+@pytest.mark.parametrize("command", ["__main__", *flags()])
+def test_help_shows_examples_and_loads_nothing_heavy(command):
+    output = run(command, "--help", PYTHONPROFILEIMPORTTIME="1")
+    assert re.search(r"Usage: (raysweep|python -m raysweep\.[a-z]+) .*Examples?:\n +raysweep ", output, re.DOTALL)
+    assert not re.search(r"\| +(numpy|pandas|pydantic|torch|ray)$", output, re.MULTILINE)
+
+
+def shell(script, folder, **environment):
+    path = environment.pop("PATH", "") + f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    environment = clean_environment(PATH=path, **environment)
+    done = subprocess.run(["bash", "-ec", script], cwd=folder, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def follow(text, folder, **environment):
+    """Save each YAML block as space.yaml, and run each block of shell or Python. Returns what they printed."""
+    printed = ""
+    for language, block in re.findall(r"^```(\w+)\n(.*?)^```", text, re.MULTILINE | re.DOTALL):
+        if language == "yaml":
+            (folder / "space.yaml").write_text(block)
+        elif language in ("sh", "python"):
+            printed += shell(block if language == "sh" else f"python <<'END'\n{block}END", folder, **environment)
+    return printed
+
+
+def test_the_readme_and_the_tutorial_run_from_a_wheel(tmp_path):
+    """`make test` is what runs this. The wheel borrows its dependencies from here, and `full` is a dry run."""
+    first_screen, _, rest = text_of("README.md").partition("\n## ")
+    install, *demo = re.search(r"```sh\n(.*?)```", first_screen, re.DOTALL)[1].splitlines()
+    pip = {"PIP_TARGET": str(tmp_path / "site"), "PIP_NO_DEPS": "1", "PIP_NO_BUILD_ISOLATION": "0", "PIP_NO_INDEX": "1"}
+    shell(install, ROOT, **pip)
+    installed = {"PATH": f"{tmp_path}/site/bin:", "PYTHONPATH": str(tmp_path / "site")}
+    assert str(tmp_path) in shell("python -c 'import raysweep; print(raysweep.__file__)'", tmp_path, **installed)
+
+    printed = follow(text_of("tutorial.md"), tmp_path, **installed)
+    assert "attention passed the test of faithfulness" in printed
+    assert "trained 0" in follow(section("README.md", "On your own notes"), tmp_path, **installed)
+    on_mimic = section("README.md", "On MIMIC").replace("/path/to/mimic", "hospital --dry-run")
+    assert "Nothing was run" in follow(on_mimic, tmp_path, **installed)
+
+    assert "50 of 50 trials finished" in shell("\n".join(demo), tmp_path, RAYSWEEP_OUT="demo", **installed)
+    again = f"make demo --assume-old=install BIN={Path(sys.executable).parent}"
+    assert "trained 0" in shell(again, ROOT, RAYSWEEP_OUT=str(tmp_path / "demo"))
+    assert set(pd.read_csv(tmp_path / "demo/report/tables/verdicts.csv")["task"]) == {"readmission", "phenotyping"}
+    assert rest.count("```sh") == 3  # so that no block goes untried
