@@ -8,12 +8,13 @@ demo: install
 	$(BIN)/python -m raysweep.report
 
 test: lint
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+	$(BIN)/python -m compileall -q raysweep
+	$(BIN)/pytest --numprocesses 2
 
 test-lowest:
 	$(PYTHON) -m venv build/lowest
 	build/lowest/bin/pip install --quiet --constraint constraints-lowest.txt --editable '.[dev]'
-	build/lowest/bin/pytest --numprocesses 2 --dist loadgroup
+	build/lowest/bin/pytest --numprocesses 2
 
 # Needs root, and Debian or Ubuntu.
 test-cluster: install

@@ -1,3 +1,4 @@
+import os
 import shutil
 import tempfile
 from pathlib import Path
@@ -7,10 +8,21 @@ import torch
 
 torch.set_num_threads(1)
 
+_WITH_SWEEPS = ("sweep", "report", "cluster", "compatibility")
+
+
+def pytest_configure():
+    """One core for each of xdist's processes: a sweep then starts half the workers, which is most of its time."""
+    if worker := os.environ.get("PYTEST_XDIST_WORKER"):
+        cores = sorted(os.sched_getaffinity(0))
+        os.environ["EVERY_CORE"] = ",".join(map(str, cores))
+        os.sched_setaffinity(0, {cores[int(worker.removeprefix("gw")) % len(cores)]})
+
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Tests that share a sweep go to one process, so that it runs once."""
+    """Tests that share a sweep go to one process, so that it runs once. The slow ones go first."""
+    items.sort(key=lambda item: (item.path.stem != "test_manual", item.path.parent.name not in _WITH_SWEEPS))
     for item in items:
         group = next((name for name in ("swept", "private", "imported") if name in item.fixturenames), item.path.stem)
         item.add_marker(pytest.mark.xdist_group(group))
@@ -27,7 +39,7 @@ def real_data():
 @pytest.fixture(scope="session")
 def swept(tmp_path_factory):
     """A finished sweep, for reading only: (its space, its results folder, what it printed)."""
-    from tests.tables import note_rows, run, tiny_space
+    from tests.tables import note_rows, on_every_core, run, tiny_space
 
     folder = tmp_path_factory.mktemp("swept")
     (folder / "vectors.txt").write_text("septic 1 2 3 4 5 6\nplan 0 1 0 1 0 1\n")
@@ -51,7 +63,7 @@ def swept(tmp_path_factory):
         },
         audit={"adversary": "search", "search_steps": 20},
     )
-    return space, folder / "out", run("tune", "--space", space, "--out", folder / "out")
+    return space, folder / "out", run("tune", "--space", space, "--out", folder / "out", prefix=on_every_core())
 
 
 @pytest.fixture

@@ -62,6 +62,11 @@ def clean_environment(**added):
     return inherited | {"RAY_ADDRESS": "local", "AWS_EC2_METADATA_DISABLED": "true"} | added
 
 
+def on_every_core():
+    """A `prefix` for a sweep whose trials and audits are to run side by side."""
+    return ["taskset", "-c", os.environ["EVERY_CORE"]] if "EVERY_CORE" in os.environ else []
+
+
 def run(name, *arguments, expect=0, prefix=(), **environment):
     done = subprocess.run(
         [*prefix, *command_line(name, *arguments)], capture_output=True, text=True, env=clean_environment(**environment)

@@ -1,7 +1,6 @@
 """Auditing a user's model in one call, with no Ray and no store."""
 
 from collections.abc import Iterable, Sequence
-from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from raysweep.audit.analyses import ANALYSES, audit_documents
 from raysweep.audit.rows import Row
 from raysweep.label_rows import of_one_label
 from raysweep.notes.corpus import SPLITS, Corpus
-from raysweep.notes.own import OwnModel
+from raysweep.notes.own import OwnModel, detached_copy
 from raysweep.notes.protocol import AttentionModel, ModelError, check_methods, own_tokens
 from raysweep.notes.training import predict
 from raysweep.spelling import suggestion
@@ -47,7 +46,7 @@ def audit_model(
         raise ValueError("epsilon must lie between 0 and 1, and every count must be at least 1.")
     check_methods(model)
     ids = _ids(model, documents)
-    own = OwnModel.probed(deepcopy(model), ids)
+    own = OwnModel.probed(detached_copy(model), ids)
     own.linear = own.linear and linear is not False
     if not own.linear:
         analyses = ["search" if name == "adversary" else name for name in analyses]

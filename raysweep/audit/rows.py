@@ -15,7 +15,7 @@ from raysweep.audit.permutation import permutation_changes
 from raysweep.audit.rankings import evidence_precision, is_unique, ranking
 from raysweep.audit.search import search_adversaries, search_any_head
 from raysweep.fitting import denormals_flushed
-from raysweep.notes.attention import log_odds_scores
+from raysweep.notes.attention import level_if_none
 from raysweep.notes.corpus import Batch
 
 Row = dict[str, Any]
@@ -79,7 +79,7 @@ def permutation_rows(encoded: Encoded, *, permutations: int, seed: int) -> Itera
 def logodds_rows(encoded: Encoded) -> Iterator[Row]:
     word_scores = torch.tensor(encoded.word_scores)
     for document in encoded.documents:
-        swapped = log_odds_scores(word_scores, torch.from_numpy(document.text)).softmax(dim=0).numpy()
+        swapped = level_if_none(word_scores[document.text]).softmax(dim=0).numpy()
         logits = document.logits_under(swapped)
         yield {
             "logodds_jsd": jsd(swapped, document.attention),

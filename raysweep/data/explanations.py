@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -17,8 +18,8 @@ from raysweep.space.schema import Audit
 from raysweep.space.tasks import NotesTable
 from raysweep.spelling import plain_name
 
-# How tokenisers mark the start of a word, or the rest of one.
-_PIECE_MARK = re.compile(r"^(?:##|[Ġ▁])(?=.)")
+# A special token, or how tokenisers mark the start of a word, the rest of one, or a line break.
+_MARKS = re.compile(r"^(?:(?:\[CLS\]|\[SEP\]|\[PAD\]|</?s>|<pad>)$|##(?=.)|[Ġ▁Ċĉ]+)")
 _NO_LETTERS = r"[\W_]*?"
 
 
@@ -59,9 +60,7 @@ def _read(path: Path, task: NotesTable, cohort: Cohort, texts: list[str]) -> pd.
     if len(labels) > 1:
         spans["label"] = table.cells["label"].map(plain_name).map({plain_name(n): i for i, n in enumerate(labels)})
         table.refuse(spans["label"].isna(), "label", "expected one of the task's `labels`")
-    tokens = (
-        table.cells["token"].str.strip().str.replace(_PIECE_MARK, "", regex=True) if "token" in table.cells else None
-    )
+    tokens = table.cells["token"].str.strip().str.replace(_MARKS, "", regex=True) if "token" in table.cells else None
     if by_place:
         _check_places(table, spans, tokens, texts)
     else:
@@ -80,8 +79,8 @@ def _check_places(table: Table, spans: pd.DataFrame, tokens: pd.Series | None, t
         cause = f"expected 0 ≤ start ≤ end ≤ {lengths[place]}, the text's length, and got {span['start']:.0f} to "
         table.refuse(outside, "end", f"{cause}{span['end']:.0f}")
     if tokens is not None:
-        there = [texts[d][a:b].strip().casefold() for d, a, b in spans[["document", "start", "end"]].to_numpy(int)]
-        differs = (tokens.str.casefold() != there) & (spans["start"] < spans["end"])
+        there = [_folded(texts[d][a:b].strip()) for d, a, b in spans[["document", "start", "end"]].to_numpy(int)]
+        differs = (tokens.map(_folded) != there) & (spans["start"] < spans["end"]) & (tokens != "")
         table.refuse(differs, "token", "expected the text from start to end, counted from 0, and this is other text")
 
 
@@ -89,9 +88,9 @@ def _aligned(table: Table, spans: pd.DataFrame, tokens: pd.Series, texts: list[s
     """Tokens with no places must spell the text, in order. Only spaces and punctuation may be left out."""
     places = {}
     for (document, _), own in tokens.groupby([spans["document"], spans["label"]]):
-        text, position = texts[document], 0
+        text, position = _folded(texts[document]), 0
         for place, token in own.items():
-            if not (match := re.compile(f"{_NO_LETTERS}({re.escape(token)})", re.IGNORECASE).match(text, position)):
+            if not (match := re.compile(f"{_NO_LETTERS}({re.escape(_folded(token))})").match(text, position)):
                 table.refuse(
                     table.cells.index == place,
                     "token",
@@ -104,3 +103,8 @@ def _aligned(table: Table, spans: pd.DataFrame, tokens: pd.Series, texts: list[s
             cause = f"expected tokens for all {len(text)} characters of this document, and they stop at {position}"
             table.refuse(table.cells.index == own.index[-1], "token", f"{cause}; to score a part, give start and end")
     return pd.DataFrame.from_dict(places, orient="index", columns=["start", "end"])
+
+
+def _folded(text: str) -> str:
+    """In lower case and without accents, as an uncased tokeniser has it. Every character keeps its place."""
+    return "".join(normalize("NFD", character.lower())[0] for character in text)

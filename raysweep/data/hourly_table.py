@@ -15,6 +15,8 @@ from raysweep.data.times import read_times
 from raysweep.errors import InputError
 from raysweep.space.tasks import HourlyTable
 
+_SPREADSHEET_DAYS = 30_000, 120_000  # 1982 to 2228, which takes in MIMIC's shifted dates
+
 
 def table_series(name: str, task: HourlyTable, path: Path) -> Series:
     required = [task.group, task.time, *filter(None, [task.outcome]), *(task.variables or ())]
@@ -35,6 +37,9 @@ def series_from_cells(name: str, task: HourlyTable, table: Table) -> Series:
     in_hours = table.cells[task.time].str.fullmatch(r"\s*[-+]?\d{1,7}(?:[.,]\d*)?\s*").mean() >= 0.5
     numbers = read_numbers(table, [*variables, task.time] if in_hours else variables, task.decimal)
     times = numbers[task.time] if in_hours else read_times(table, [task.time], task.date_order)[task.time]
+    if in_hours and times.between(*_SPREADSHEET_DAYS).all():
+        cause = "these look like a spreadsheet's count of days; save them as dates, or as hours from each stay's start"
+        table.refuse(times % 1 != 0, task.time, cause)
     elapsed = times - times.groupby(patients).transform("min")
     hours = np.floor((elapsed if in_hours else elapsed / pd.Timedelta(hours=1)).round(6)).astype(np.int64)
     index = pd.MultiIndex.from_arrays([patients, hours])

@@ -83,14 +83,15 @@ def reading(path: Path | str) -> Iterator[None]:
         ) from None
     except _DAMAGE:
         raise InputError(f"{path}: the file is cut off, damaged, or not what its name says. Copy it again.") from None
+    except NotImplementedError:
+        raise InputError(f"{path}: this is damaged, or zipped by a method that is not read. Unzip it first.") from None
     except OSError as error:
         raise InputError(f"{path}: the file cannot be read ({error.strerror or error}).") from None
 
 
 def _only_member(path: Path, archive: ZipFile) -> str:
-    files = [
-        member for member in archive.infolist() if not (member.is_dir() or PurePath(member.filename).name[0] == ".")
-    ]
+    # Neither folders nor hidden files, such as macOS adds.
+    files = [member for member in archive.infolist() if member.filename.rpartition("/")[2][:1] not in ("", ".")]
     if len(files) != 1:
         raise InputError(f"{path}: a zipped table is one file, and this archive holds {len(files):,}.")
     if files[0].flag_bits & 1:

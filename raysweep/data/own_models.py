@@ -5,11 +5,10 @@ import pkgutil
 import site
 import sys
 import sysconfig
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib import invalidate_caches
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import cloudpickle
@@ -19,8 +18,9 @@ import torch
 
 from raysweep.data.cohort import Cohort
 from raysweep.data.pieces import Imported
+from raysweep.data.shipped_code import Shipment, Source
 from raysweep.errors import InputError
-from raysweep.notes.own import OwnModel
+from raysweep.notes.own import OwnModel, detached_copy
 from raysweep.notes.protocol import ModelError, check_methods, described, own_tokens
 from raysweep.space.load import Paths
 from raysweep.space.tasks import ModelChoice
@@ -33,22 +33,18 @@ _REVISION = 1
 def load_own_model(choice: ModelChoice, cohort: Cohort, paths: Paths) -> Imported:
     origin, weights = f"{paths.space}, model {choice.model}", paths.locate_config(choice.weights)
     try:
-        with _importing_from(paths.space.parent, Path()):
-            earlier = set(sys.modules)
+        with _importing(choice.model, paths.space.parent, Path()) as own_code:
             module = _built(choice.model)
             _load_weights(module, weights)
             tokens = _tokens(module, cohort)
             model = OwnModel.probed(module, [found[:, 0] for found in tokens.values()], cohort.labels.shape[1])
             model.linear = model.linear and choice.linear is not False
-            code = _own_code(choice.model, earlier)
-            packed = _packed(model, code)
+            shipment = Shipment(_pickled(model), {name: Source.of(sys.modules[name]) for name in sorted(own_code())})
     except ModelError as error:
         raise InputError(f"{origin}: {error}.") from None
-    for name in code.keys() - earlier:  # so that another model's code is found afresh
-        del sys.modules[name]
     with weights.open("rb") as stream:
         revision = f"sha256:{hashlib.file_digest(stream, 'sha256').hexdigest()}"
-    sources = _hash(Path(str(code[name].__file__)).read_bytes() for name in sorted(code))
+    sources = _hash(source.code for source in shipment.sources.values())
     identity = {"model": choice.model, "weights": revision, "code": sources, "linear": model.linear}
     entry = ImportedEntry(
         model_id=chained_id("own", _REVISION, None, identity),
@@ -60,18 +56,44 @@ def load_own_model(choice: ModelChoice, cohort: Cohort, paths: Paths) -> Importe
         linear=model.linear,
     )
     tokeniser_id = _hash(found.tobytes() + b";" for found in tokens.values())
-    return Imported(entry, packed, lambda texts: [tokens[text] for text in texts], tokeniser_id)
+    return Imported(entry, shipment, lambda texts: [tokens[text] for text in texts], tokeniser_id)
 
 
 @contextmanager
-def _importing_from(*folders: Path) -> Iterator[None]:
-    before = list(sys.path)
+def _importing(import_path: str, *folders: Path) -> Iterator[Callable[[], set[str]]]:
+    """Yields what lists the model's own modules: its package, and whatever else it brings in that is not installed."""
+    path, earlier, package = list(sys.path), set(sys.modules), import_path.partition(":")[0].split(".")[0]
+
+    def own_code() -> set[str]:
+        found = set()
+        for name, module in list(sys.modules.items()):
+            top = name.split(".")[0]
+            if (place := _source_of(module)) and (top == package or not (name in earlier or _is_installed(top, place))):
+                found.add(name)
+        return found
+
     sys.path[:0] = [str(folder.absolute()) for folder in folders]
     invalidate_caches()
     try:
-        yield
+        yield own_code
     finally:
-        sys.path[:] = before
+        for name in own_code() - earlier:  # so that the next model's code is found afresh
+            del sys.modules[name]
+        sys.path[:] = path
+
+
+def _source_of(module: Any) -> Path | None:
+    """Its Python file, or its folder if it has no __init__.py."""
+    if (spec := getattr(module, "__dict__", {}).get("__spec__")) is None:
+        return None
+    if spec.origin is None:
+        return next(map(Path, spec.submodule_search_locations or ()), None)
+    return Path(spec.origin) if spec.origin.endswith(".py") else None
+
+
+def _is_installed(package: str, place: Path) -> bool:
+    folders = [*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")]
+    return package == "raysweep" or any(map(place.is_relative_to, folders))
 
 
 def _built(import_path: str) -> Any:
@@ -129,30 +151,11 @@ def _tokens(module: Any, cohort: Cohort) -> dict[str, np.ndarray]:
     return tokens
 
 
-def _own_code(import_path: str, earlier: set[str]) -> dict[str, ModuleType]:
-    """The model's own package, and whatever else it brought in that is not installed."""
-    package = import_path.partition(":")[0].split(".")[0]
-    installed = [*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")]
-    found = {}
-    for name, module in list(sys.modules.items()):
-        file, top = getattr(module, "__dict__", {}).get("__file__") or "", name.split(".")[0]
-        new = name not in earlier and top != "raysweep" and not any(map(Path(file).is_relative_to, installed))
-        if (new or top == package) and file.endswith(".py") and Path(file).is_file() and module.__name__ == name:
-            found[name] = module
-    return found
-
-
-def _packed(model: OwnModel, code: dict[str, ModuleType]) -> bytes:
-    """This goes to the workers through Ray's memory, and is never stored."""
-    for module in code.values():
-        cloudpickle.register_pickle_by_value(module)
+def _pickled(model: OwnModel) -> bytes:
     try:
-        return cloudpickle.dumps(model)
+        return cloudpickle.dumps(detached_copy(model))
     except Exception as error:
         raise ModelError(f"it must be pickled to reach the workers, and that raised {described(error)}") from None
-    finally:
-        for module in code.values():
-            cloudpickle.unregister_pickle_by_value(module)
 
 
 def _hash(contents: Iterator[bytes]) -> str:

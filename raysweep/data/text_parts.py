@@ -60,8 +60,8 @@ def store_cohort(store: Store, task: TaskEntry, cohort: Cohort) -> None:
 
 def store_tokens(store: Store, task: TaskEntry, cohort: Cohort, notes: Notes) -> None:
     """The cohort's notes must be in the token cache."""
-    cache = TokenCache(store.files)
-    tokens = build_tokens(cohort, cache, min_documents=notes.min_documents, max_tokens=notes.max_tokens)
+    cache, most = TokenCache(store.files), notes.most_tokens(trains=task.trains)
+    tokens = build_tokens(cohort, cache, min_documents=notes.min_documents, max_tokens=most)
     corpus = tokens.corpus
     record = {
         "words": corpus.vocabulary_size,
@@ -69,7 +69,7 @@ def store_tokens(store: Store, task: TaskEntry, cohort: Cohort, notes: Notes) ->
         "tokens": {split: int(corpus.lengths[corpus.rows(split)].sum()) for split in SPLITS},
         "cut_documents": tokens.cut,
         "telltales": telltales(corpus, corpus.rows("train" if len(corpus.rows("train")) else "test")),
-        "max_tokens": notes.max_tokens,
+        "max_tokens": most,
     }
     store.put(
         "tokens",

@@ -69,7 +69,7 @@ class LogOdds(Attention):
         self.register_buffer("word_scores", torch.zeros(sizes.vocabulary_size))
 
     def scores(self, states: States, batch: Batch) -> Tensor:
-        return log_odds_scores(self.word_scores, batch.ids)
+        return level_if_none(self.word_scores[batch.ids].masked_fill(~batch.mask, -torch.inf))
 
 
 class Uniform(Attention):
@@ -79,9 +79,8 @@ class Uniform(Attention):
         return states.rows.new_zeros(batch.ids.shape)
 
 
-def log_odds_scores(word_scores: Tensor, ids: Tensor) -> Tensor:
-    """Look up each token's score. Words outside the regression score −∞; a document of only those scores level."""
-    scores = word_scores[ids]
+def level_if_none(scores: Tensor) -> Tensor:
+    """Words outside the regression score −∞; a document of only those scores level."""
     return scores.masked_fill(scores.isneginf().all(dim=-1, keepdim=True), 0.0)
 
 

@@ -1,7 +1,7 @@
 """A user's own model, as the audits need it."""
 
 from collections.abc import Callable, Sequence
-from copy import copy
+from copy import copy, deepcopy
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
+from raysweep.errors import counted
 from raysweep.notes.auditable import Auditable
 from raysweep.notes.corpus import Batch
 from raysweep.notes.encoders.base import States
@@ -48,19 +49,13 @@ class OwnModel(Auditable):
             logits = call(module, "logits", states, attention)
             require_shape("logits", logits, documents=1, labels=labels)
         model = cls(module, labels=logits.shape[1], per_label=attention.ndim == 3, linear=True)
-        for document in documents[:_DOCUMENTS_TRIED]:
-            batch = Batch.of([document, document], model.device)
-            scale = torch.ones(batch.ids.shape, dtype=model.dtype, device=model.device, requires_grad=True)
-            with torch.enable_grad():
-                logits = model.logits_under(model.attend(own := model.encode(batch, scale), batch), own)
-                if not logits.requires_grad or torch.autograd.grad(logits.sum(), scale, allow_unused=True)[0] is None:
-                    raise ModelError("the logits must be differentiable in the embeddings, and no gradient came back")
-            if not torch.allclose(logits[0], logits[1], rtol=1e-3, atol=1e-3):
-                raise ModelError("two copies of one document must get the same logits; is dropout or noise still on?")
-            states = own.rows[0].detach()
-            with torch.no_grad():
-                attention = call(module, "attend", states[None])[0]
-            model.linear = model.linear and model._linear_terms(states, attention) is not None
+        for extreme in (documents[0][:1], max(documents, key=len)):  # erasure may leave a single token
+            try:
+                with torch.no_grad():
+                    model(Batch.of([extreme], model.device))
+            except ModelError as error:
+                raise ModelError(f"on a document of {counted(len(extreme), 'token')}, {error}") from None
+        model.linear = all(map(model._tried_and_linear, documents[:_DOCUMENTS_TRIED]))
         return model
 
     @property
@@ -119,6 +114,19 @@ class OwnModel(Auditable):
             found[row, :length] = terms
         return found
 
+    @torch.enable_grad()
+    def _tried_and_linear(self, document: np.ndarray) -> bool:
+        batch = Batch.of([document, document], self.device)
+        scale = torch.ones_like(batch.ids, dtype=self.dtype, requires_grad=True)
+        states = self.encode(batch, scale)
+        attention = self.attend(states, batch)
+        logits = self.logits_under(attention, states)
+        if not logits.requires_grad or torch.autograd.grad(logits.sum(), scale, allow_unused=True)[0] is None:
+            raise ModelError("the logits must be differentiable in the embeddings, and no gradient came back")
+        if not torch.allclose(logits[0], logits[1], rtol=1e-3, atol=1e-3):
+            raise ModelError("two copies of one document must get the same logits; is dropout or noise still on?")
+        return self._linear_terms(states.rows[0].detach(), attention[0]) is not None
+
     def _whole_attention(self, states: Tensor) -> Tensor:
         attention = call(self.module, "attend", states)
         require_attention(attention, len(states), self._all_labels, states.shape[1])
@@ -148,9 +156,15 @@ class OwnModel(Auditable):
             terms = slopes + (logits - (slopes * own).sum(dim=-1))[:, None]
             for trial in _far_attentions(terms if self.per_label else terms[0]):
                 error = self.document_logits(states, trial[None])[0] - (terms * trial).sum(dim=-1)
-                if error.abs().max() > _LINEAR_TOLERANCE * terms.abs().max().clamp(min=1):
+                if not error.abs().max() <= _LINEAR_TOLERANCE * terms.abs().max().clamp(min=1):
                     return None
         return terms.T
+
+
+def detached_copy(module: Any) -> Any:
+    """A plain deep copy fails on a model that has kept its last attention, graph and all."""
+    kept = (value for part in module.modules() for value in vars(part).values() if isinstance(value, Tensor))
+    return deepcopy(module, {id(value): value.detach() for value in kept})
 
 
 def _far_attentions(terms: Tensor) -> Tensor:

@@ -67,7 +67,8 @@ def own_tokens(module: AttentionModel, text: str) -> np.ndarray:
             f"to {starts.max()} and ends from {ends.min()} to {ends.max()}"
         )
     # Tokenisers give a special token the span (0, 0) wherever it stands.
-    starts[starts == ends] = ends[starts == ends] = np.maximum.accumulate(ends)[starts == ends]
+    special = starts == ends
+    starts[special] = ends[special] = np.maximum.accumulate(ends)[special]
     if (np.diff(ends) < 0).any():
         raise ModelError(f"tokens() must go in reading order, and token {np.argmax(np.diff(ends) < 0) + 2} goes back")
     return tokens
@@ -82,7 +83,7 @@ def check_methods(module: Any) -> None:
 
 def call(module: Any, method: str, *arguments: Tensor) -> Tensor:
     try:
-        found = getattr(module, method)(*arguments)
+        found = getattr(module, method)(*(argument.contiguous() for argument in arguments))
     except torch.OutOfMemoryError:
         raise
     except Exception as error:

@@ -23,7 +23,7 @@ MODEL = ["task", "encoder", "attention", "config_id"]
 """What rows must share to be averaged."""
 
 _READERS = 8  # most of the time on S3 is spent waiting
-_UNREAD = {"labels", "unique", "permutation_by_label", "evidence_precision", "search_predictions"}
+_UNREAD = {"labels", "unique", "permutation_by_label", "evidence_precision"}
 # No id of a patient or a document is ever loaded with these.
 _KEPT = [field.name for field in INSTANCES if field.type != pa.string() and field.name not in _UNREAD]
 _KEPT_BY_LABEL = [

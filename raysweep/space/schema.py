@@ -124,6 +124,10 @@ class Notes(Section):
     regression: RegressionSettings = RegressionSettings()
     search: Annotated[HalvingSearch | None, _of_keys(SEARCHED_NOTES)] = None
 
+    def most_tokens(self, *, trains: bool) -> int:
+        """A user's own model is given each document whole."""
+        return self.max_tokens if trains else limits.DOCUMENT_CHARACTERS
+
     @field_validator("encoders")
     @classmethod
     def _each_once(cls, encoders: list[EncoderChoice]) -> list[EncoderChoice]:

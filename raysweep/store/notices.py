@@ -24,7 +24,7 @@ def _of_words(store: Store, task: TaskEntry) -> Iterator[str]:
     if not store.has("tokens", task.tokens_id):
         return
     tokens = store.record("tokens", task.tokens_id)
-    if tokens["cut_documents"] and task.trains:
+    if tokens["cut_documents"]:
         cut = counted(tokens["cut_documents"], "document")
         yield f"{cut} kept only the last {tokens['max_tokens']:,} tokens (notes.max_tokens)."
     if telltales := tokens.get("telltales"):

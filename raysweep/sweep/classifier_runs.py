@@ -6,7 +6,6 @@ from dataclasses import asdict
 from functools import partial
 from typing import Any
 
-import cloudpickle
 import numpy as np
 import pyarrow as pa
 import torch
@@ -81,7 +80,7 @@ def load_model(trial: ClassifierEntry, place: Workplace, device: torch.device) -
     if trial.imported is None:
         return load_classifier(place.store, trial.trial_id, device)
     if trial.is_own:
-        return cloudpickle.loads(place.fetch(trial.imported.model_id)).to(device)
+        return place.fetch(trial.imported.model_id).unpack().to(device)
     return load_classifier(place.store, trial.trial_id, device, place.transformer(trial.imported))
 
 

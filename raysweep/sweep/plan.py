@@ -108,7 +108,7 @@ def _add_text_task(plan: Plan, cohort: Cohort, task: Task, paths: Paths, importe
     if len({model.entry.model_id for model in imported.values()}) < len(imported):
         raise InputError(f"{paths.space}: among {', '.join(imported)}, one model is listed twice under two names.")
     plan.imported.update({(cohort.task, model.entry.model_id): model for model in imported.values()})
-    tokens = tokens_id(cohort.id, min_documents=notes.min_documents, max_tokens=notes.max_tokens)
+    tokens = tokens_id(cohort.id, min_documents=notes.min_documents, max_tokens=notes.most_tokens(trains=not own))
     entry = TaskEntry(
         name=cohort.task,
         source=task.source,
@@ -128,7 +128,7 @@ def _add_text_task(plan: Plan, cohort: Cohort, task: Task, paths: Paths, importe
         explanations=list(explanations),
     )
     plan.cohorts[entry.name], plan.manifest.tasks[entry.name] = cohort, entry
-    plan.tokens[entry.name] = token_counts(cohort, notes.max_tokens)
+    plan.tokens[entry.name] = token_counts(cohort, notes.most_tokens(trains=not own))
     plan.manifest.classifiers += expand_classifiers(entry, plan.space)
     plan.manifest.searches += classifier_searches(entry, plan.space)
 

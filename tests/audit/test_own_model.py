@@ -78,6 +78,7 @@ HEADS = {
     "with a bypass": (lambda self, states, attention: Coder.logits(self, states, attention) + states.amax(), True),
     "curved": (squashed, False),
     "linear near its own attention": (lambda self, s, a: Coder.logits(self, s, a) + (a.amax(-1) - 0.9).relu(), False),
+    "of infinite slope": (lambda self, s, a: Coder.logits(self, s, (a - a.amin(-1, True)).sqrt()), False),
     "mixing its labels": (lambda self, s, a: Coder.logits(self, s, a) + Coder.logits(self, s, a.roll(1, 1)), False),
 }
 
@@ -130,6 +131,7 @@ def test_the_search_for_any_head_is_the_papers_search():
         ({"encode": lambda self, embeddings: embeddings.detach()}, "differentiable"),
         ({"encode": lambda self, embeddings: embeddings + torch.randn_like(embeddings)}, "noise"),
         ({"encode": lambda self, embeddings: embeddings[:, 1:]}, r"here \(1, 10, hidden\), and gave \(1, 9, 5\)"),
+        ({"encode": lambda self, e: e + e[:, 1].mean()}, r"on a document of 1 token, encode\(\) raised IndexError"),
         ({"embed": None}, "it lacks embed"),
         ({"tokens": lambda self, text: text.split()}, "three whole numbers"),
         ({"tokens": lambda self, text: [(1, 0, 99)]}, "≤ 43, the text's length"),
@@ -141,6 +143,20 @@ def test_a_breach_of_the_protocol_says_what_was_expected_and_what_came(methods, 
     with pytest.raises(ValueError, match=message) as raised:
         audit_model(coder(**methods), TEXTS)
     assert "fever" not in str(raised.value)
+
+
+def test_special_tokens_views_and_kept_attention_are_no_obstacle():
+    def attend(self, states):
+        self.last = Coder.attend(self, states)
+        return self.last
+
+    model = coder(
+        tokens=lambda self, text: [(1, 0, 0), *Coder.tokens(self, text), (2, 0, 0)],
+        attend=attend,
+        logits=lambda self, s, a: Coder.logits(self, s.view(-1, 5).view_as(s), a.view(-1).view_as(a)),
+    )
+    model.attend(torch.ones(1, 2, 5))
+    assert audit_model(model, TEXTS)["tokens"].tolist()[::3] == [12, 5, 3]
 
 
 def test_the_notebook_call_needs_nothing_heavy():

@@ -61,6 +61,11 @@ def test_repeated_hours_are_refused_unless_they_are_to_be_averaged(tmp_path):
     assert values_of(read(tmp_path, rows, repeats="mean"), "a").tolist() == [[1], [3.5]]
 
 
+def test_a_spreadsheets_days_are_not_taken_for_hours(tmp_path):
+    with pytest.raises(InputError, match="line 4, column 'hour': these look like a spreadsheet's count of days"):
+        read(tmp_path, [row | {"hour": 45_300 + row["hour"] / 24} for row in ROWS], repeats="mean")
+
+
 def plan(folder, *overrides, rows=ROWS):
     space, path = load_space(str(hourly_space(folder, rows)), overrides)
     return make_plan(space, Paths(path, None), folder)

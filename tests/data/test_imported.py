@@ -1,8 +1,10 @@
 """What is checked about transformers, users' models and explanations before a sweep starts."""
 
 import json
+import pickle
 import re
 import shutil
+import subprocess
 import sys
 
 import numpy as np
@@ -163,6 +165,29 @@ def test_an_own_model_trains_nothing_and_its_id_follows_its_code_and_weights(own
     assert len({trial.trial_id, changed, trial_id(own())}) == 3
 
 
+def test_a_package_reaches_a_process_that_lacks_it_and_counts_in_every_models_id(own, tmp_path):
+    (package := tmp_path / "lab").mkdir()  # with no __init__.py
+    (package / "parts.py").write_text("import functools\n@functools.cache\ndef gain():\n    return 2\n")
+    code = """import lab.parts, layers
+class Model(layers.Coder):
+    def __init__(self):
+        super().__init__(1, 97, 5)
+    def encode(self, embeddings):
+        return lab.parts.gain() * embeddings
+"""
+    for name in "ab":
+        (package / f"{name}.py").write_text(code)
+    models = [{"model": f"lab.{name}:Model", "weights": "weights.pt", "name": name} for name in "ab"]
+    first = plan(tmp_path, task={"models": models})
+    (package / "parts.py").write_text("def gain():\n    return 3\n")
+    assert not {model for _, model in first.imported} & {m for _, m in plan(tmp_path, task={"models": models}).imported}
+
+    shutil.rmtree(package)
+    script = "import pickle, sys; assert pickle.load(sys.stdin.buffer).unpack().module.encode(21) == 42"
+    shipment = pickle.dumps([*first.imported.values()][1].for_workers)
+    assert subprocess.run([sys.executable, "-c", script], input=shipment).returncode == 0
+
+
 def test_an_own_model_that_cannot_be_used_is_refused(own, tmp_path):
     safetensors.torch.save_file(own_model.Coder(2, 97, 5).state_dict(), tmp_path / "two.safetensors")
     torch.save(own_model.Coder(1, 97, 5), tmp_path / "whole.pt")
@@ -197,8 +222,10 @@ def tokens(text, case="05"):
 def test_scores_line_up_by_place_or_by_token(tmp_path):
     spans = [(0, 2), (3, 6), (6, 8), (10, 15), (16, 17), (18, 21), (22, 27)]
     wanted = [[1, *span, number] for number, span in enumerate(spans)]
-    by_token = tokens("no fev ##er zyxwv s Ġdry cough") + tokens("not of the test set", case="00")
+    by_token = tokens("no fév ##er zyxwv s Ġdry cough") + tokens("not of the test set", case="00")
     assert explained(tmp_path, by_token).tolist() == wanted
+    marked = explained(tmp_path, tokens("[CLS] ▁No ▁ fever Ċ Zyxwv's dry cough [SEP]"))
+    assert marked[marked[:, 1] < marked[:, 2], 1].tolist() == [0, 3, 10, 18, 22]
     by_place = [{"Case": "05", "Start": a, "End": b, "Score": f"{n},0"} for n, (a, b) in enumerate(spans)]
     assert explained(tmp_path, by_place[::-1], delimiter=";").tolist() == wanted
 

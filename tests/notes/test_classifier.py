@@ -89,6 +89,7 @@ def test_attention_follows_its_formula(attention):
 
 def test_log_odds_skip_words_outside_the_regression_unless_there_are_no_others():
     model, batch = small_model("cnn", "logodds"), Batch.of([np.array([1, 2, 9]), np.array([1, 3])])
+    model.attention.word_scores[0] = 1  # among word pieces, the padding's id is a real one
     assert model.attend(model.encode(batch), batch).tolist() == [[0, 0, 1], [0.5, 0.5, 0]]
 
 

@@ -1,5 +1,6 @@
 """Transformers, attention per label, users' models and explanations, from one space to its report."""
 
+import json
 import shutil
 import socket
 
@@ -65,6 +66,7 @@ def imported(tmp_path_factory):
             ],
             "attention": ["labelwise"],
             "seeds": [0, 1],
+            "max_tokens": 25,
         },
         audit={"sample": 80, "sample_labels": 1, "integration_steps": 2, "search_steps": 5, "permutations": 10},
     )
@@ -109,6 +111,11 @@ def test_an_own_model_gives_the_notebooks_figures_and_is_not_asked_about_retrain
     )
     for column in ("prediction", "permutation_delta", "adversary_jsd"):
         assert stored[column][:20].to_numpy() == pytest.approx(wanted[column].to_numpy(), abs=1e-4)
+    tasks = json.loads(next(out.glob("sweeps/*")).read_text())["tasks"]
+    records = (
+        json.loads((out / "parts/tokens" / task["tokens_id"] / "done.json").read_text()) for task in tasks.values()
+    )
+    assert [record["cut_documents"] > 0 for record in records] == [True, False]
     curved = pd.read_parquet(out / "instances").query("encoder == 'Curved'")
     assert curved["search_jsd"].notna().all()
     assert curved["adversary_jsd"].isna().all()
