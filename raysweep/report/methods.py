@@ -116,7 +116,7 @@ def _encoders(models: list[Model]) -> Iterator[str]:
     for encoder in dict.fromkeys(model.first.encoder for model in models):
         kinds = (attention_name(model.first.attention) for model in models if model.first.encoder == encoder)
         names = [name.removesuffix(" attention") for name in dict.fromkeys(kinds)]
-        yield f"a {encoder_name(encoder)} encoder with {listed(names, 'or')} attention"
+        yield f"the {encoder_name(encoder)} encoder with {listed(names, 'or')} attention"
 
 
 def _of_embeddings(results: Results) -> Iterator[str]:

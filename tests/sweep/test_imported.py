@@ -54,6 +54,7 @@ def imported(tmp_path_factory):
     table["explanations"] = {"highlights": "marks.csv"}
     models = [{"model": f"mine:{name}", "weights": "weights.safetensors"} for name in ("linear", "Curved")]
     bert = {"transformer": "bert", "window": 16}
+    longer = {"epochs": 12, "batch_size": 16, "learning_rate": 0.01}
     space = tiny_space(
         folder,
         ROWS,
@@ -61,7 +62,7 @@ def imported(tmp_path_factory):
         notes={
             "encoders": [
                 bert | {"attention": ["labelwise", "logodds"]},
-                bert | {"frozen": False, "transformer_learning_rate": 0.01, "attention": "additive"},
+                bert | {"frozen": False, "transformer_learning_rate": 0.005, "attention": "additive"} | longer,
                 "projection",
             ],
             "attention": ["labelwise"],
