@@ -56,7 +56,7 @@ def measure(data: Path) -> str:
             store_cohort(store, tasks[name], cohort)
         built = time.monotonic()
         with ray_session("local", scratch):
-            from raysweep.sweep.shared_inputs import cluster_map
+            from raysweep.sweep.cluster_map import cluster_map
 
             TokenCache(store.files).fill(plan.cohorts.values(), cluster_map)
             for name, cohort in plan.cohorts.items():

@@ -6,7 +6,8 @@ python -m analysis.projection
 from raysweep.space.autoencoders import expand_autoencoders
 from raysweep.space.classifiers import expand_classifiers, regression_id
 from raysweep.space.load import load_space
-from raysweep.store.manifest import Manifest, SeriesEntry, TaskEntry
+from raysweep.store.entries import SeriesEntry, TaskEntry
+from raysweep.store.manifest import Manifest
 from raysweep.sweep.dry_run import DERIVED, planned_lines
 from raysweep.sweep.plan import Plan
 

@@ -23,8 +23,9 @@ from scipy.special import expit
 
 from raysweep.space.classifiers import expand_classifiers, regression_id
 from raysweep.space.schema import Space
+from raysweep.store.entries import ClassifierEntry, FlowStep, TaskEntry, by_config
 from raysweep.store.files import ArrowFiles
-from raysweep.store.manifest import ClassifierEntry, FlowStep, Manifest, TaskEntry, by_config
+from raysweep.store.manifest import Manifest
 from raysweep.store.parts import Store, create_store
 from raysweep.store.schemas import INSTANCES, VERDICTS
 from raysweep.store.tables import declare_tables, publish

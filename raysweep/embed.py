@@ -31,7 +31,7 @@ def main(
     from raysweep.data.sources import Sources
     from raysweep.space.load import Paths, overridden, validated
     from raysweep.space.tasks import AnyTask
-    from raysweep.store.manifest import dropped
+    from raysweep.store.entries import dropped
 
     check_parquet_path(to)
     embedder = Embedder(out, trial)

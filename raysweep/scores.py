@@ -3,6 +3,9 @@
 import numpy as np
 from sklearn.metrics import average_precision_score, roc_auc_score
 
+LEAST_AUC = 0.55
+"""At or below this, a model counts as no better than chance."""
+
 
 def has_both_classes(labels: np.ndarray) -> np.ndarray:
     """For each column of the (documents, labels) array, whether it holds a 0 and a 1."""

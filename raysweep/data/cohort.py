@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from raysweep.store.entries import FlowStep
 from raysweep.store.ids import chained_id
-from raysweep.store.manifest import FlowStep
 
 NOTE_SEPARATOR = "\n\n"
 _REVISION = 1

@@ -1,6 +1,6 @@
 """Counting what each of a cohort's rules removes."""
 
-from raysweep.store.manifest import FlowStep
+from raysweep.store.entries import FlowStep
 
 
 class Flow:

@@ -24,8 +24,8 @@ from raysweep.notes.own import OwnModel, detached_copy
 from raysweep.notes.protocol import ModelError, check_methods, described, own_tokens
 from raysweep.space.load import Paths
 from raysweep.space.tasks import ModelChoice
-from raysweep.store.ids import chained_id
-from raysweep.store.manifest import ImportedEntry
+from raysweep.store.entries import ImportedEntry
+from raysweep.store.ids import chained_id, file_digest
 
 _REVISION = 1
 
@@ -42,8 +42,7 @@ def load_own_model(choice: ModelChoice, cohort: Cohort, paths: Paths) -> Importe
             shipment = Shipment(_pickled(model), {name: Source.of(sys.modules[name]) for name in sorted(own_code())})
     except ModelError as error:
         raise InputError(f"{origin}: {error}.") from None
-    with weights.open("rb") as stream:
-        revision = f"sha256:{hashlib.file_digest(stream, 'sha256').hexdigest()}"
+    revision = f"sha256:{file_digest(weights)}"
     sources = _hash(source.code for source in shipment.sources.values())
     identity = {"model": choice.model, "weights": revision, "code": sources, "linear": model.linear}
     entry = ImportedEntry(

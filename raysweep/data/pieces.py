@@ -1,7 +1,7 @@
 """A task's documents in an imported model's own tokens, and the way back from those to words."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,8 +13,8 @@ from raysweep.data.token_cache import TokenCache
 from raysweep.data.vocabulary import word_places
 from raysweep.notes.corpus import Corpus
 from raysweep.notes.pieces import Pieces
+from raysweep.store.entries import ImportedEntry
 from raysweep.store.ids import chained_id
-from raysweep.store.manifest import ImportedEntry
 from raysweep.store.parts import Store
 
 _REVISION = 1
@@ -62,7 +62,7 @@ def store_pieces(store: Store, pieces_id: str, imported: Imported, cohort: Cohor
         "pieces",
         pieces_id,
         {"pieces": len(ids)},
-        corpus={field.name: getattr(corpus, field.name) for field in fields(corpus)},
+        corpus=corpus.arrays(),
         vocabulary={"piece_ids": piece_ids, "words": word_ids, "shared_by": shared_by},
         test=pa.Table.from_pylist(test, pa.schema(dict.fromkeys(test[0], pa.list_(pa.int32())))),
         lengths=pa.table({"tokens": corpus.lengths[is_test]}),

@@ -1,6 +1,5 @@
 """Loading a Hugging Face encoder from a folder or the hub. None of a model's own code is fetched or run."""
 
-import hashlib
 import os
 from collections.abc import Sequence
 from importlib.util import find_spec
@@ -10,14 +9,15 @@ from typing import Any
 import numpy as np
 import torch
 
+from raysweep.data.cohort import digest
 from raysweep.data.pieces import Imported
 from raysweep.errors import InputError
 from raysweep.notes.encoders.base import Embedded
 from raysweep.notes.encoders.transformer import Transformer
 from raysweep.space.load import Paths
 from raysweep.space.schema import EncoderChoice
-from raysweep.store.ids import chained_id
-from raysweep.store.manifest import ImportedEntry
+from raysweep.store.entries import ImportedEntry
+from raysweep.store.ids import chained_id, file_digest
 from raysweep.terminal import say
 
 _REVISION = 1
@@ -63,11 +63,8 @@ def _locate(name: str, revision: str | None, paths: Paths, origin: str) -> tuple
     if folder := next((place.resolve() for place in places if place.is_dir()), None):
         if revision:
             raise InputError(f"{origin}: `revision` is for the hub, and a folder is pinned by its contents.")
-        total = hashlib.sha256()
-        for file in sorted(f for kind in (*_SETTINGS_FILES, _SAFE_WEIGHTS, _OLDER_WEIGHTS) for f in folder.glob(kind)):
-            with file.open("rb") as stream:
-                total.update(file.name.encode() + hashlib.file_digest(stream, "sha256").digest())
-        return folder, f"sha256:{total.hexdigest()}"
+        files = sorted(file for kind in (*_SETTINGS_FILES, _SAFE_WEIGHTS, _OLDER_WEIGHTS) for file in folder.glob(kind))
+        return folder, f"sha256:{digest([file.name for file in files], [*map(file_digest, files)])}"
     # A mistyped folder must not be looked for on the hub.
     if name[0] in "./~" or name.count("/") > 1 or ("/" in name and any(place.parent.is_dir() for place in places)):
         raise InputError(f"{origin}: there is no such folder beside the space, in the working folder or under --data.")

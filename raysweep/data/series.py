@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from raysweep.data.cohort import digest
 from raysweep.data.splits import shuffled_patients
+from raysweep.store.entries import FlowStep
 from raysweep.store.ids import chained_id
-from raysweep.store.manifest import FlowStep
 from raysweep.store.parts import Store
 from raysweep.temporal.stays import Stays
 

@@ -10,16 +10,12 @@ _LEAST_AUC, _LEAST_OF_A_CLASS = 0.95, 10
 
 def telltales(corpus: Corpus, rows: np.ndarray) -> list[tuple[int, int, float]]:
     """For each label that has one: the label, its best word, and that word's ROC AUC on the documents in `rows`."""
-    words = [np.unique(corpus.document(row)) for row in rows]
-    bounds = np.cumsum([0, *map(len, words)])
-    shape = len(rows), corpus.vocabulary_size
-    present = sparse.csr_array((np.ones(bounds[-1], np.int8), np.concatenate(words), bounds), shape)
+    present = sparse.csr_array(corpus.presence(rows, np.arange(corpus.vocabulary_size) > UNKNOWN))
     overall, found = present.sum(axis=0), []
     for label, truth in enumerate(corpus.labels[rows].T):
         positives = int(truth.sum())
         if min(positives, len(rows) - positives) >= _LEAST_OF_A_CLASS:
             among = present[np.flatnonzero(truth)].sum(axis=0)
             auc = (1 + np.abs(among / positives - (overall - among) / (len(rows) - positives))) / 2
-            auc[UNKNOWN] = 0
             found += [(label, int(auc.argmax()), float(auc.max()))] if auc.max() >= _LEAST_AUC else []
     return found

@@ -1,7 +1,5 @@
 """The parts that a text task stores once, for all of its trials and for the report."""
 
-from dataclasses import fields
-
 import numpy as np
 import pyarrow as pa
 
@@ -14,8 +12,8 @@ from raysweep.data.vectors import VectorFile
 from raysweep.data.vocabulary import build_tokens
 from raysweep.notes.corpus import PADDING, SPLITS, UNKNOWN, Corpus
 from raysweep.space.schema import Notes
+from raysweep.store.entries import ImportedEntry, TaskEntry
 from raysweep.store.ids import chained_id
-from raysweep.store.manifest import ImportedEntry, TaskEntry
 from raysweep.store.parts import Store
 
 
@@ -75,7 +73,7 @@ def store_tokens(store: Store, task: TaskEntry, cohort: Cohort, notes: Notes) ->
         "tokens",
         task.tokens_id,
         record,
-        corpus={field.name: getattr(corpus, field.name) for field in fields(corpus)},
+        corpus=corpus.arrays(),
         vocabulary=pa.Table.from_pandas(tokens.vocabulary, preserve_index=False),
         test=tokens.test,
         lengths=pa.table({"tokens": corpus.lengths[corpus.rows("test")]}),

@@ -1,7 +1,6 @@
 """Pretrained word vectors: word2vec as text or binary, GloVe, and fastText."""
 
 import gzip
-import hashlib
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial
@@ -13,7 +12,7 @@ import numpy as np
 
 from raysweep.data.opening import reading
 from raysweep.errors import InputError
-from raysweep.store.ids import chained_id
+from raysweep.store.ids import chained_id, file_digest
 
 _REVISION = 1
 _FASTTEXT_MAGIC = (793712314).to_bytes(4, "little")
@@ -52,8 +51,7 @@ class VectorFile:
 
     @cached_property
     def _digest(self) -> str:
-        with self.path.open("rb") as stream:
-            return hashlib.file_digest(stream, "sha256").hexdigest()
+        return file_digest(self.path)
 
     @contextmanager
     def _open(self) -> Iterator[Any]:

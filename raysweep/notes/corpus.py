@@ -1,11 +1,12 @@
 """A task's documents as token ids, and their batches."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 
 import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor
 
 PADDING, UNKNOWN = 0, 1
@@ -61,6 +62,15 @@ class Corpus:
 
     def document(self, row: int) -> np.ndarray:
         return self.ids[self.bounds[row] : self.bounds[row + 1]]
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {own.name: getattr(self, own.name) for own in fields(Corpus)}
+
+    def presence(self, rows: np.ndarray, counted: np.ndarray) -> sparse.csr_matrix:
+        """(rows, words): 1 where a document has a word, among those in the mask `counted`."""
+        words = [ids[counted[ids]] for ids in (np.unique(self.document(row)) for row in rows)]
+        bounds = np.cumsum([0, *map(len, words)])
+        return sparse.csr_matrix((np.ones(bounds[-1]), np.concatenate(words), bounds), (len(rows), len(counted)))
 
     def batch(self, rows: np.ndarray, device: torch.device | str = "cpu") -> Batch:
         return Batch.of([self.document(row) for row in rows], device)

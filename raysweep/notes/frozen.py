@@ -1,7 +1,7 @@
 """A corpus whose batches bring a frozen transformer's states with them, a few packs of documents at a time."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -49,8 +49,7 @@ class FrozenCorpus(Corpus):
         for pack, rows in enumerate(members):
             pack_of[rows], first_state[rows] = pack, corpus.lengths[rows].cumsum() - corpus.lengths[rows]
         states_of = lru_cache(_PACKS_IN_MEMORY)(lambda pack: read(members[pack]))
-        own = {field.name: getattr(corpus, field.name) for field in fields(Corpus)}
-        return cls(**own, pack_of=pack_of, first_state=first_state, states_of=states_of)
+        return cls(**corpus.arrays(), pack_of=pack_of, first_state=first_state, states_of=states_of)
 
     def stretches(self, rows: np.ndarray, rng: np.random.Generator | None = None) -> list[np.ndarray]:
         present = np.unique(self.pack_of[rows])

@@ -1,6 +1,6 @@
 """Wiegreffe and Pinter's trained tests (2019): models that learn under another model's attention, or against it."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -39,8 +39,7 @@ class GuidedCorpus(Corpus):
             logs, probabilities = _log_attention_and_outputs(guide, batch)
             log_attention[_token_places(corpus, rows)] = logs[batch.mask].cpu().numpy()
             outputs[rows] = probabilities.cpu().numpy()
-        own = {field.name: getattr(corpus, field.name) for field in fields(Corpus)}
-        return cls(**own, log_attention=log_attention, outputs=outputs)
+        return cls(**corpus.arrays(), log_attention=log_attention, outputs=outputs)
 
     def batch(self, rows: np.ndarray, device: torch.device | str = "cpu") -> GuidedBatch:
         plain = super().batch(rows, device)

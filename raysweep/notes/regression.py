@@ -30,11 +30,7 @@ class Regression:
 
 def bag_of_words(corpus: Corpus, rows: np.ndarray) -> sparse.csr_matrix:
     """Which words each document has, scaled to unit length."""
-    distinct = (np.unique(corpus.document(row)) for row in rows)
-    words = [ids[corpus.in_regression[ids]] for ids in distinct]
-    bounds = np.cumsum([0, *map(len, words)])
-    shape = len(rows), corpus.vocabulary_size
-    return normalize(sparse.csr_matrix((np.ones(bounds[-1]), np.concatenate(words), bounds), shape=shape))
+    return normalize(corpus.presence(rows, corpus.in_regression))
 
 
 def fit_regression(corpus: Corpus, *, penalty: str, c: Sequence[float]) -> tuple[Regression, list[dict[str, float]]]:

@@ -9,7 +9,7 @@ from scipy.special import softmax
 
 from raysweep.report.models import HeldOut, Model
 from raysweep.report.results import Results
-from raysweep.store.manifest import TaskEntry
+from raysweep.store.entries import TaskEntry
 from raysweep.store.parts import Store
 
 SAMPLE = 20

@@ -10,7 +10,7 @@ import pandas as pd
 from raysweep.published import COHORT_SIZES
 from raysweep.report.exhibits import MISSING, Table, count, number, table, task_name
 from raysweep.report.results import Results
-from raysweep.store.manifest import TaskEntry
+from raysweep.store.entries import TaskEntry
 from raysweep.store.parts import Store
 
 _SPLITS = {"train": "Training", "validation": "Validation", "test": "Test"}

@@ -11,7 +11,7 @@ import pyarrow as pa
 from raysweep.label_rows import label_column
 from raysweep.report.names import model_name
 from raysweep.scores import has_both_classes
-from raysweep.store.manifest import ClassifierEntry, TaskEntry
+from raysweep.store.entries import ClassifierEntry, TaskEntry
 from raysweep.verdict.bootstrap import Bootstrap, interval, ratio
 
 OVERALL = "Overall"

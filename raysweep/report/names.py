@@ -1,7 +1,7 @@
 """Models in words."""
 
 from raysweep.report.exhibits import task_name
-from raysweep.store.manifest import OWN_ATTENTION, REGRESSION
+from raysweep.store.entries import OWN_ATTENTION, REGRESSION
 
 _ENCODERS = {REGRESSION: "LR + BoW", "bilstm": "BiLSTM", "cnn": "CNN", "projection": "Projection"}
 _ATTENTION = {"logodds": "log-odds", "labelwise": "label-wise", OWN_ATTENTION: "its own", "none": "no"}

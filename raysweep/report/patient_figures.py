@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from raysweep.report.exhibits import BLUE, GREEN, ORANGE, Picture, panels
 from raysweep.report.results import Results
-from raysweep.store.manifest import SeriesEntry
+from raysweep.store.entries import SeriesEntry
 
 _PATIENTS, _LEAST_SHARE, _CLIP = 3, 0.05, 5
 _LOOKS = ((BLUE, "o"), (ORANGE, "s"), (GREEN, "^"))

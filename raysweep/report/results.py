@@ -11,7 +11,8 @@ import pyarrow as pa
 
 from raysweep.report.models import HeldOut, Model, as_array
 from raysweep.store.document_tables import instances, label_instances
-from raysweep.store.manifest import ClassifierEntry, Manifest, TaskEntry, by_config
+from raysweep.store.entries import ClassifierEntry, TaskEntry, by_config
+from raysweep.store.manifest import Manifest
 from raysweep.store.notices import task_warnings
 from raysweep.store.parts import Store
 from raysweep.store.schemas import CHALLENGES, CONTROLS, INSTANCES, LABEL_INSTANCES, VERDICTS

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from raysweep.report.exhibits import BLUE, GREEN, GREY, ORANGE, Picture, Table, spread, table, task_name
 from raysweep.report.results import Results
-from raysweep.store.manifest import SeriesEntry
+from raysweep.store.entries import SeriesEntry
 
 _PRIORS = {"aware": "Aware", "agnostic": "Agnostic", "shuffled": "Shuffled prior", "pca": "PCA"}
 _TRADE_OFF = {

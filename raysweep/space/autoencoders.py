@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from raysweep.space.schema import Temporal
+from raysweep.store.entries import AutoencoderEntry, SeriesEntry
 from raysweep.store.ids import chained_id
-from raysweep.store.manifest import AutoencoderEntry, SeriesEntry
 
 _REVISION = 1
 _MODEL_KEYS = {

@@ -5,8 +5,8 @@ from typing import Any
 
 from raysweep.notes.attention import ATTENTION
 from raysweep.space.schema import Challenge
+from raysweep.store.entries import ChallengeEntry, ClassifierEntry
 from raysweep.store.ids import chained_id
-from raysweep.store.manifest import ChallengeEntry, ClassifierEntry
 
 _REVISION = 1
 

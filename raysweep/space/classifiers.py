@@ -5,8 +5,8 @@ from typing import Any
 
 from raysweep.audit.analyses import ANALYSES, SAMPLE_KEYS
 from raysweep.space.schema import Audit, EncoderChoice, Notes, Space
+from raysweep.store.entries import OWN_ATTENTION, REGRESSION, AnalysisEntry, ClassifierEntry, TaskEntry
 from raysweep.store.ids import chained_id
-from raysweep.store.manifest import OWN_ATTENTION, REGRESSION, AnalysisEntry, ClassifierEntry, TaskEntry
 
 _REGRESSION_REVISION = 1
 _CLASSIFIER_REVISION = 1

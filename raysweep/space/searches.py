@@ -7,8 +7,7 @@ from raysweep.space.autoencoders import autoencoder, autoencoder_settings
 from raysweep.space.classifiers import classifier, grid
 from raysweep.space.ranges import Search
 from raysweep.space.schema import SEARCHED_NOTES, SEARCHED_TEMPORAL, Space, Temporal
-from raysweep.store.ids import chained_id
-from raysweep.store.manifest import (
+from raysweep.store.entries import (
     AutoencoderEntry,
     CandidateEntry,
     ClassifierEntry,
@@ -16,6 +15,7 @@ from raysweep.store.manifest import (
     SeriesEntry,
     TaskEntry,
 )
+from raysweep.store.ids import chained_id
 
 _REVISION = 1
 _DEFAULT_LAMBDA = 1.0

@@ -10,7 +10,7 @@ from raysweep.notes.encoders import ENCODERS
 from raysweep.published import COHORT_SIZES
 from raysweep.space.base import Section, Seed, Several, Some, one_of, plain_keys
 from raysweep.spelling import suggestion
-from raysweep.store.manifest import REGRESSION
+from raysweep.store.entries import REGRESSION
 
 
 def _known_encoding(name: str) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from raysweep.store.manifest import ClassifierEntry, TaskEntry
+from raysweep.store.entries import ClassifierEntry, TaskEntry
 from raysweep.store.parts import Store, read_parquet
 from raysweep.store.schemas import EXPLANATIONS, INSTANCES, LABEL_INSTANCES
 from raysweep.store.shards import finished_analyses, read_analysis

@@ -5,10 +5,11 @@ from math import sqrt
 from statistics import mean
 
 from raysweep.errors import counted
-from raysweep.store.manifest import Manifest, TaskEntry, by_config
+from raysweep.scores import LEAST_AUC
+from raysweep.store.entries import TaskEntry, by_config
+from raysweep.store.manifest import Manifest
 from raysweep.store.parts import Store
 
-_LEAST_AUC = 0.55
 _MOST_NAMED = 3
 
 
@@ -56,7 +57,7 @@ def _of_chance(store: Store, manifest: Manifest, task: TaskEntry) -> Iterator[st
     size = test["examples"]
     # Mann and Whitney's variance of a ROC AUC under chance.
     variances = [(size + 1) / (12 * count * (size - count)) for count in test["positives"] if 0 < count < size]
-    chance = max(_LEAST_AUC, 0.5 + 1.96 * sqrt(sum(variances)) / len(variances))
+    chance = max(LEAST_AUC, 0.5 + 1.96 * sqrt(sum(variances)) / len(variances))
     names = [
         seeds[0].model_name
         for seeds in by_config(done)

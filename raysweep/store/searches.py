@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Any
 
-from raysweep.store.manifest import SearchEntry
+from raysweep.store.entries import SearchEntry
 from raysweep.store.parts import Store
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from raysweep.label_rows import of_one_label
-from raysweep.store.manifest import AnalysisEntry, ClassifierEntry, Entry
+from raysweep.store.entries import AnalysisEntry, ClassifierEntry, Entry
 from raysweep.store.parts import Store
 from raysweep.store.schemas import EXPLAINED, INSTANCES, LABEL_INSTANCES, PER_TOKEN
 

@@ -7,16 +7,16 @@ from typing import Any
 import pyarrow as pa
 
 from raysweep.store.document_tables import explanations, identity, instances, label_instances, table_path
-from raysweep.store.manifest import (
+from raysweep.store.entries import (
     AutoencoderEntry,
     ChallengeEntry,
     ClassifierEntry,
     Entry,
-    Manifest,
     SearchEntry,
     SeriesEntry,
     TaskEntry,
 )
+from raysweep.store.manifest import Manifest
 from raysweep.store.parts import Store, parquet_bytes
 from raysweep.store.schemas import CHALLENGES, CONTROLS, TABLES, TRIALS
 from raysweep.store.searches import Candidate, search_rows

@@ -11,7 +11,7 @@ import ray
 from raysweep.errors import StorageError
 from raysweep.notes.auditable import Auditable
 from raysweep.process import prepare_process
-from raysweep.store.manifest import ClassifierEntry
+from raysweep.store.entries import ClassifierEntry
 from raysweep.sweep.audit_runs import audit_shard
 from raysweep.sweep.classifier_runs import load_model
 from raysweep.sweep.worker import Workplace

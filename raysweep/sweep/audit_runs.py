@@ -9,7 +9,7 @@ from raysweep.audit.analyses import ANALYSES, audit_documents
 from raysweep.audit.encoded import Extras
 from raysweep.audit.sampling import commonest_labels, sample_weights
 from raysweep.notes.auditable import Auditable
-from raysweep.store.manifest import ClassifierEntry
+from raysweep.store.entries import ClassifierEntry
 from raysweep.store.shards import put_shard
 from raysweep.sweep.classifier_runs import word_scores
 from raysweep.sweep.epochs import whereabouts

@@ -9,7 +9,7 @@ import torch
 
 from raysweep.fitting import seeded
 from raysweep.store.embeddings import embeddings_table
-from raysweep.store.manifest import AutoencoderEntry, SeriesEntry
+from raysweep.store.entries import AutoencoderEntry, SeriesEntry
 from raysweep.sweep.epochs import Scores, checkpointed_epochs, fields_of, fit_record
 from raysweep.sweep.worker import Workplace
 from raysweep.temporal.autoencoder import Autoencoder, Design

@@ -14,7 +14,7 @@ from raysweep.notes.classifier import Classifier
 from raysweep.notes.guided import AdversaryFit, GuidedCorpus, diagnostic_mlp
 from raysweep.notes.memory import TokenCap
 from raysweep.notes.training import ClassifierFit, Schedule
-from raysweep.store.manifest import ChallengeEntry
+from raysweep.store.entries import ChallengeEntry
 from raysweep.sweep.classifier_runs import load_classifier
 from raysweep.sweep.epochs import Scores, checkpointed_epochs, fields_of, fit_record
 from raysweep.sweep.worker import Workplace

@@ -20,7 +20,7 @@ from raysweep.notes.memory import TokenCap
 from raysweep.notes.regression import Regression, bag_of_words, fit_regression
 from raysweep.notes.training import ClassifierFit, Schedule, predict
 from raysweep.scores import predictive_scores
-from raysweep.store.manifest import ClassifierEntry
+from raysweep.store.entries import ClassifierEntry
 from raysweep.store.parts import Store
 from raysweep.sweep.epochs import Scores, checkpointed_epochs, fields_of, fit_record, whereabouts
 from raysweep.sweep.worker import Workplace

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from raysweep.data.cohort import Cohort
 from raysweep.notes.corpus import SPLITS
 from raysweep.space.schema import Space
-from raysweep.store.manifest import (
+from raysweep.store.entries import (
     AutoencoderEntry,
     ChallengeEntry,
     ClassifierEntry,

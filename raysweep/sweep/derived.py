@@ -5,7 +5,7 @@ from statistics import mean
 
 from raysweep.space.challenges import can_be_challenged, diagnostic_under, first_challenges
 from raysweep.space.classifiers import classifier
-from raysweep.store.manifest import ChallengeEntry, ClassifierEntry, Entry, by_config
+from raysweep.store.entries import ChallengeEntry, ClassifierEntry, Entry, by_config
 from raysweep.store.parts import Store
 from raysweep.store.searches import chosen, is_finished, read_candidates
 from raysweep.sweep.plan import Plan

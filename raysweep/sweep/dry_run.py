@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from raysweep.errors import counted
 from raysweep.space.challenges import can_be_challenged, diagnostic_under, first_challenges
 from raysweep.space.classifiers import classifier
-from raysweep.store.manifest import ClassifierEntry, Entry, SearchEntry, by_config
+from raysweep.store.entries import ClassifierEntry, Entry, SearchEntry, by_config
 from raysweep.store.parts import Store
 from raysweep.store.searches import read_candidates
 from raysweep.store.shards import missing_shards

@@ -9,8 +9,8 @@ import safetensors.numpy
 
 from raysweep.notes.frozen import FrozenCorpus, packs
 from raysweep.notes.pieces import Pieces
+from raysweep.store.entries import ImportedEntry
 from raysweep.store.files import Files
-from raysweep.store.manifest import ImportedEntry
 
 _FOLDER = "cache/states"
 

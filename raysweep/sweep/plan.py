@@ -25,15 +25,8 @@ from raysweep.space.schema import Space
 from raysweep.space.searches import autoencoder_searches, classifier_searches
 from raysweep.space.tasks import HourlyKeys, NotesTable, Task
 from raysweep.space.yaml_file import built_in
-from raysweep.store.manifest import (
-    AutoencoderEntry,
-    ChallengeEntry,
-    ClassifierEntry,
-    Entry,
-    Manifest,
-    SeriesEntry,
-    TaskEntry,
-)
+from raysweep.store.entries import AutoencoderEntry, ChallengeEntry, ClassifierEntry, Entry, SeriesEntry, TaskEntry
+from raysweep.store.manifest import Manifest
 from raysweep.sweep.costs import Cost, autoencoder_cost, challenge_cost, classifier_cost, token_counts
 
 _LEAST_PATIENTS = 4  # so that each fold has some to train on, to validate on and to hold out

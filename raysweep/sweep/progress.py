@@ -7,7 +7,7 @@ from typing import Any
 import rich.progress
 
 from raysweep.errors import counted
-from raysweep.store.manifest import OWN_ATTENTION, CandidateEntry, Entry
+from raysweep.store.entries import OWN_ATTENTION, CandidateEntry, Entry
 from raysweep.store.searches import Candidate
 from raysweep.terminal import console, say, warn
 

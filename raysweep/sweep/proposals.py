@@ -13,7 +13,7 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
 from raysweep.space.schema import HIDDEN_MULTIPLE
-from raysweep.store.manifest import SearchEntry
+from raysweep.store.entries import SearchEntry
 from raysweep.store.searches import Candidate
 
 _REDRAWS = 10

@@ -8,7 +8,8 @@ from ray.tune.schedulers import FIFOScheduler, TrialScheduler
 from ray.tune.search import Searcher
 
 from raysweep.space.searches import candidate as candidate_entry
-from raysweep.store.manifest import CandidateEntry, Manifest, SearchEntry
+from raysweep.store.entries import CandidateEntry, SearchEntry
+from raysweep.store.manifest import Manifest
 from raysweep.store.parts import Store
 from raysweep.store.searches import Candidate, propose, read_candidates, record_end
 from raysweep.store.tables import publish_search

@@ -1,8 +1,7 @@
 """What every trial of a task needs: made once, stored, and put in Ray's object store."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from functools import partial
-from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -18,30 +17,13 @@ from raysweep.notes.memory import TokenCap
 from raysweep.process import prepare_process
 from raysweep.store.parts import Store
 from raysweep.store.shards import is_complete
+from raysweep.sweep.cluster_map import cluster_map
 from raysweep.sweep.frozen_states import Pack, make_room
 from raysweep.sweep.plan import Plan
 from raysweep.sweep.worker import Workplace, spans_key
 from raysweep.terminal import say, warn
 
 _PACKS_PER_CALL = 32
-
-
-def cluster_map(function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
-    """Map over the cluster, drawing items only as fast as it takes them."""
-    items = iter(items)
-    first = list(islice(items, 2))
-    if len(first) < 2:  # not worth starting a worker for
-        yield from map(function, first)
-        return
-    remote = ray.remote(function)
-    pending: list[Any] = []
-    for item in chain(first, items):
-        pending.append(remote.remote(item))
-        if len(pending) > 2 * ray.cluster_resources().get("CPU", 1):
-            done, pending = ray.wait(pending)
-            yield ray.get(done[0])
-    for call in pending:
-        yield ray.get(call)
 
 
 def prepare_inputs(plan: Plan, store: Store) -> None:

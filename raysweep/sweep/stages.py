@@ -6,8 +6,8 @@ from functools import partial
 from typing import Any
 
 from raysweep.audit.analyses import ANALYSES
+from raysweep.store.entries import CandidateEntry, ClassifierEntry, Entry
 from raysweep.store.files import ArrowFiles
-from raysweep.store.manifest import CandidateEntry, ClassifierEntry, Entry
 from raysweep.store.parts import Store
 from raysweep.store.shards import missing_shards
 from raysweep.store.tables import publish, status
@@ -118,11 +118,12 @@ class Stages:
         if not isinstance(trial, ClassifierEntry):
             return
         has_regression = self._store.has("trial", self._tasks[trial.task].regression_id)
+        costly = trial.imported is not None and not trial.imported.frozen  # merely to encode
         for span, parts in missing_shards(self._store, trial).items():
             by_pool: dict[float, dict[str, str]] = {}
             for name, part in parts.items():
                 if has_regression or not ANALYSES[name].needs_regression:
-                    by_pool.setdefault(self._gpus if ANALYSES[name].prefers_gpu else 0, {})[name] = part
+                    by_pool.setdefault(self._gpus if costly or ANALYSES[name].prefers_gpu else 0, {})[name] = part
             for gpus, own in by_pool.items():
                 self._pools[gpus].submit(Shard(trial, span, own))
                 self._open_shards[trial.trial_id] += 1

@@ -7,7 +7,8 @@ import pandas as pd
 
 from raysweep.errors import counted
 from raysweep.notes.corpus import SPLITS
-from raysweep.store.manifest import ImportedEntry, Manifest, SearchEntry, dropped
+from raysweep.store.entries import ImportedEntry, SearchEntry, dropped
+from raysweep.store.manifest import Manifest
 from raysweep.store.notices import task_warnings
 from raysweep.store.parts import Store
 from raysweep.store.searches import chosen, in_words, is_finished, read_candidates

@@ -14,7 +14,7 @@ from ray.tune.experiment import Trial
 from raysweep.errors import StorageError
 from raysweep.fitting import Diverged
 from raysweep.process import prepare_process
-from raysweep.store.manifest import AutoencoderEntry, CandidateEntry, ChallengeEntry, ClassifierEntry, Entry
+from raysweep.store.entries import AutoencoderEntry, CandidateEntry, ChallengeEntry, ClassifierEntry, Entry
 from raysweep.sweep.autoencoder_runs import autoencoder_fit, fit_pca, train_autoencoder
 from raysweep.sweep.challenge_runs import train_challenge
 from raysweep.sweep.classifier_runs import classifier_fit, score_own_model, train_classifier, train_regression

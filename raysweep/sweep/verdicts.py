@@ -10,8 +10,9 @@ from raysweep.notes.attention import ATTENTION
 from raysweep.notes.encoders import ENCODERS
 from raysweep.space.schema import Space
 from raysweep.store.document_tables import instances
+from raysweep.store.entries import ClassifierEntry, TaskEntry, by_config
 from raysweep.store.ids import chained_id
-from raysweep.store.manifest import ClassifierEntry, Manifest, TaskEntry, by_config
+from raysweep.store.manifest import Manifest
 from raysweep.store.parts import Store
 from raysweep.store.schemas import VERDICTS
 from raysweep.store.shards import is_complete

@@ -8,7 +8,7 @@ import torch
 
 from raysweep.notes.corpus import Corpus
 from raysweep.notes.encoders.transformer import Transformer
-from raysweep.store.manifest import ClassifierEntry, ImportedEntry, SeriesEntry, TaskEntry
+from raysweep.store.entries import ClassifierEntry, ImportedEntry, SeriesEntry, TaskEntry
 from raysweep.store.parts import Store
 from raysweep.sweep.frozen_states import with_cached_states
 

@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from raysweep.scores import LEAST_AUC
 from raysweep.verdict.bootstrap import Bootstrap, interval, ratio
 from raysweep.verdict.findings import Findings
 from raysweep.verdict.terms import CHANCE_REASON, FEW_REASON, MARGINS, NO, NOT_ASKED, UNDECIDED, YES
 
 REVISION = 1
-LEAST_AUC, CEILING_AUC, LEAST_REFERENCE, LEAST_PATIENTS = 0.55, 0.99, 0.05, 30
+CEILING_AUC, LEAST_REFERENCE, LEAST_PATIENTS = 0.99, 0.05, 30
 
 
 @dataclass(frozen=True)

@@ -130,7 +130,7 @@ def test_every_link_leads_somewhere_and_users_text_stays_text(reported):
 
 def test_the_methods_name_only_what_ran(reported):
     methods = (reported[0] / "report/methods.txt").read_text()
-    assert "a BiLSTM encoder with dot or no attention" in methods
+    assert "the BiLSTM encoder with dot or no attention" in methods
     assert "20 steps of gradient search" in methods
     assert "trained adversaries" not in methods
 
