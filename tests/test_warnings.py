@@ -41,12 +41,13 @@ def changed(rows, where, **cells):
 
 
 CASES = {
-    "The text of 2 test examples is also in the train or validation split": {
-        "rows": changed(SOUND, lambda number, _: number in (4, 5), text=SOUND[0]["text"])
+    "The text of 2 test examples is also in the train or validation split, first at line 10": {
+        "rows": changed(SOUND, lambda number, _: number in (4, 10), text=SOUND[0]["text"])
     },
     "The text of 1 validation example is also in the train split": {
         "rows": changed(SOUND, lambda number, _: number == 2, text=SOUND[0]["text"])
     },
+    "1 row may repeat an earlier one, first at line 722": {"rows": [*SOUND, SOUND[0]]},
     "No `group` is named": {"rows": SOUND, "task": {"group": None}},
     r"The test set has only \d positive examples": {
         "rows": changed(SOUND, lambda number, row: number > 50 and row["part"] == "test", sick=0)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from typing import Any
+from warnings import warn
 
 import numpy as np
 import pandas as pd
@@ -47,6 +48,12 @@ def audit_model(
     check_methods(model)
     ids = _ids(model, documents)
     own = OwnModel.probed(detached_copy(model), ids)
+    if not own.linear and linear is None:
+        warn(
+            "logits() is not linear in the attention, so the search stands in for the exact adversary. "
+            "If it ends in a sigmoid or a softmax, take that out.",
+            stacklevel=2,
+        )
     own.linear = own.linear and linear is not False
     if not own.linear:
         analyses = ["search" if name == "adversary" else name for name in analyses]

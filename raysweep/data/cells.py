@@ -1,6 +1,7 @@
 """What the text in a table's cells means."""
 
 import re
+from collections.abc import Collection
 
 import pandas as pd
 
@@ -23,12 +24,16 @@ def is_unknown(cells: pd.Series) -> pd.Series:
     return cells.str.strip().str.lower().isin(_UNKNOWN)
 
 
-def binary(table: Table, column: str) -> pd.Series:
+def binary(table: Table, column: str, unknown: Collection[str] = ()) -> pd.Series:
     """0.0 or 1.0, and NaN where the label is unknown."""
     cells = table.cells[column]
     labels = cells.map({cell: _label(cell) for cell in cells.unique()}).astype(float)
-    table.refuse(labels.isna() & ~is_unknown(cells), column, "a label must be 0 or 1, true or false, or yes or no")
-    return labels
+    listed = cells.map(plain_name).isin([*map(plain_name, unknown)]) if unknown else False
+    cause = (
+        "a label must be 0 or 1, true or false, or yes or no; one that is empty, or among `unknown_labels`, is unknown"
+    )
+    table.refuse(labels.isna() & ~(is_unknown(cells) | listed), column, cause)
+    return labels.mask(listed) if unknown else labels
 
 
 def _label(cell: str) -> float | None:

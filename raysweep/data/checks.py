@@ -56,9 +56,10 @@ def repeated_texts(cohort: Cohort) -> list[str]:
     texts, splits = cohort.notes.groupby("example")["key"].sum(), cohort.examples["split"]
     warnings = []
     for split, others in (("test", ["train", "validation"]), ("validation", ["train"])):
-        if repeats := texts[splits == split].isin(texts[splits.isin(others)]).sum():
+        if len(repeats := texts.index[(splits == split) & texts.isin(texts[splits.isin(others)])]):
+            where = f", first at {cohort.places[repeats[0]]}" if cohort.places else ""
             warnings.append(
-                f"The text of {counted(repeats, f'{split} example')} is also in the {' or '.join(others)} split, "
-                "which can flatter the scores. Remove the copies, or give them one `group`."
+                f"The text of {counted(len(repeats), f'{split} example')} is also in the {' or '.join(others)} split"
+                f"{where}. That can flatter the scores. Remove the copies, or give them one `group`."
             )
     return warnings

@@ -42,6 +42,8 @@ class Cohort:
     """`doc_id`, `group_id` and `split`. Its rows, numbered from 0, are the rows of the other frames."""
     id_name: str = "doc_id"
     """What the source calls `doc_id`."""
+    places: list[str] | None = None
+    """Where each example starts in a user's table."""
     labels: pd.DataFrame
     """A column of 0 and 1 for each label."""
     subgroups: pd.DataFrame

@@ -47,7 +47,7 @@ def _read(path: Path, task: NotesTable, cohort: Cohort, texts: list[str]) -> pd.
         raise InputError(f"{path}: expected the columns start and end, or token, beside {', '.join(required)}.")
     ids, known = cells.identifiers(table, key), cohort.examples["doc_id"]
     if ids[~ids.isin(known)].nunique() > sum(step.removed for step in cohort.flow):
-        table.refuse(~ids.isin(known), key, f"no example of {cohort.origin} has this id")
+        table.refuse(~ids.isin(known), key, f"no example of {cohort.origin} has this id; leading zeros count")
     documents = ids.map(pd.Series(range(len(texts)), known.iloc[cohort.rows("test")].to_numpy()))
     if documents.isna().all():
         raise InputError(f"{path}: it scores {ids.nunique():,} documents, and none is in the test set.")

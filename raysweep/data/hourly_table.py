@@ -54,7 +54,9 @@ def series_from_cells(name: str, task: HourlyTable, table: Table) -> Series:
 
     flow = Flow("Rows in the table", len(index), "rows")
     flow.remove(f"After the first {task.max_hours} hours", (hours >= task.max_hours).sum())
-    outcome = cells.binary(table, task.outcome) if task.outcome else pd.Series(np.nan, table.cells.index)
+    outcome = (
+        cells.binary(table, task.outcome, task.unknown_labels) if task.outcome else pd.Series(np.nan, table.cells.index)
+    )
     order, stays = hourly_grid(
         numbers[variables].set_axis(index).groupby(level=[0, 1]).mean(),
         outcome.set_axis(index).groupby(level=[0, 1]).max(),

@@ -27,10 +27,12 @@ def table_cohort(name: str, task: NotesTable, path: Path) -> Cohort:
     required = list(dict.fromkeys(filter(None, [*named, task.evidence, *task.subgroups])))
     table = read_table(path, required, [cells.SYNTHETIC_COLUMN], encoding=task.encoding, sheet=task.sheet)
     warnings: list[str] = []
-    ids = _example_ids(table, task)
-    labels = pd.DataFrame({label: _per_example(table, cells.binary(table, label), ids, label) for label in task.labels})
-
     flow = Flow("Rows in the table", len(table.cells), "rows")
+    table = _without_strays(table, task, flow, warnings)
+    ids = _example_ids(table, task)
+    labels = pd.DataFrame(
+        {name: _per_example(table, cells.binary(table, name, task.unknown_labels), ids, name) for name in task.labels}
+    )
     rules = {
         "No text": table.cells[task.text].map(lambda text: not text.strip()).astype(bool),
         "No label": labels.isna().any(axis=1),
@@ -48,7 +50,8 @@ def table_cohort(name: str, task: NotesTable, path: Path) -> Cohort:
         raise InputError(f"{path}: no row is left to learn from. {counts or 'It has only a header'}.")
     if task.example:
         flow.restart("Examples", ids.nunique())
-        flow.remove("No notes left", ids.nunique() - ids[kept].nunique())
+        flow.remove("No label", unlabelled := ids[rules["No label"]].nunique())
+        flow.remove("No notes left", ids.nunique() - unlabelled - ids[kept].nunique())
 
     table, ids, labels = table.only(kept), ids[kept], labels[kept].astype(np.int8)
     patients = _patients(table, task, ids, warnings)
@@ -78,6 +81,7 @@ def table_cohort(name: str, task: NotesTable, path: Path) -> Cohort:
         origin=str(path),
         synthetic=cells.SYNTHETIC_COLUMN in table.cells,
         examples=examples[first].reset_index(drop=True),
+        places=[f"{table.unit} {place}" for place in ids.index[first]],
         labels=labels[first].reset_index(drop=True),
         subgroups=subgroups[first].reset_index(drop=True),
         notes=notes.reset_index(drop=True),
@@ -86,6 +90,24 @@ def table_cohort(name: str, task: NotesTable, path: Path) -> Cohort:
         flow=flow.steps,
         warnings=warnings,
     )
+
+
+def _without_strays(table: Table, task: NotesTable, flow: Flow, warnings: list[str]) -> Table:
+    """Drop what an export adds: a footer, and copies of a row that its id or time shows to be the same note."""
+    if key := task.id or task.example:
+        footer = table.cells[[key, task.text, *task.labels]].apply(cells.is_unknown).all(axis=1)
+        flow.remove("No id, text or label", footer.sum())
+        table = table.only(~footer)
+    copies = table.cells.duplicated() & (table.cells[task.text].str.strip() != "")
+    if task.id or (task.example and task.time):
+        flow.remove("A copy of an earlier row", copies.sum())
+        return table.only(~copies)
+    if copies.any():
+        warnings.append(
+            f"In every column that is read, {counted(copies.sum(), 'row')} may repeat an earlier one, first at "
+            f"{table.unit} {copies.idxmax()}. They are kept: name `id`, or `example` and `time`, to drop true copies."
+        )
+    return table
 
 
 def _example_ids(table: Table, task: NotesTable) -> pd.Series:

@@ -86,4 +86,6 @@ class Columns:
     def _hint(self, name: str, header: Sequence[str], number: int) -> str:
         # A later row, or one that holds none of the names, may be a patient's data rather than a header.
         listed = f" The columns are {', '.join(header[:40])}." if number <= 1 and self.matches(header) else ""
-        return suggestion(name, header) or listed or f" No header with {', '.join(self.required)} was found."
+        longer = [cell for cell in header if plain_name(name) in plain_name(cell).split("_") and len(cell) < 40]
+        near = f" Did you mean '{longer[0]}'?" if longer and self.matches(header) > 1 else ""
+        return suggestion(name, header) or near or listed or f" No header with {', '.join(self.required)} was found."

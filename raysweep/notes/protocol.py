@@ -102,7 +102,11 @@ def require_shape(method: str, found: Tensor, **axes: int | None) -> None:
 
 def require_attention(attention: Tensor, documents: int, labels: int | None, tokens: int) -> None:
     per_label = {"labels": labels} if attention.ndim == 3 else {}
-    require_shape("attend", attention, documents=documents, **per_label, tokens=tokens)
+    try:
+        require_shape("attend", attention, documents=documents, **per_label, tokens=tokens)
+    except ModelError as error:
+        other = "(documents, tokens)" if per_label else "(documents, labels, tokens)"
+        raise ModelError(f"{error}; {other} would do too") from None
     sums = attention.detach().double().sum(dim=-1).flatten()
     if not (sums - 1).abs().max() <= _SUM_TOLERANCE:
         worst = sums[(sums - 1).abs().argmax()]

@@ -47,8 +47,8 @@ def comparisons(results: Results) -> Iterator[Table | Picture]:
         "calibration",
         "Calibration",
         "The Brier score is the mean squared error of the predicted probability; lower is better. “No model” predicts "
-        "the training set's rate for everyone. Training weighs both classes equally, which overstates rare risks, so "
-        f"recalibrate before reading a probability as a risk. {INTERVALS}",
+        "the training set's rate for everyone. raysweep's training weighs both classes equally, which overstates rare "
+        f"risks, so recalibrate before reading a probability as a risk. {INTERVALS}",
         pd.DataFrame(_calibration(results, model) for model in results.models),
         MODEL_COLUMNS
         | {
@@ -64,7 +64,8 @@ def comparisons(results: Results) -> Iterator[Table | Picture]:
         name="calibration_curves",
         title="Predicted against observed risk",
         caption="Each point is an equal share of the predictions, in order of risk, over all seeds and labels. A "
-        "calibrated model lies on the diagonal. The best model is chosen on validation.",
+        "calibrated model lies on the diagonal. The best model is chosen on validation; of models that were trained "
+        "elsewhere, it is the first listed.",
         synthetic=any(models[0].task.synthetic for models in leading),
         draw=partial(_reliability, leading),
     )

@@ -13,10 +13,11 @@ _PHRASES = {
     "unique": ("cannot usually be moved to other words", "can usually be moved to other words with the same output"),
     "plausible": ("finds the marked evidence", "misses much of the marked evidence"),
 }
+# Where a yes holds, and where a no does.
 _SCOPES = {
-    "positive": "among notes predicted positive",
-    "negative": "among notes predicted negative",
-    "both": "in the worse of the two predicted classes",
+    "positive": ("among notes predicted positive",) * 2,
+    "negative": ("among notes predicted negative",) * 2,
+    "both": ("in both predicted classes", "in at least one predicted class"),
 }
 _TRUST = {
     YES: "passed the test of faithfulness {}: on average, the words that it ranks first do drive the output",
@@ -49,15 +50,16 @@ def _of_one_label(model: str, rows: pd.DataFrame) -> str:
     answers, judged = rows.set_index("question")["answer"], rows["judged"].dropna()
     if len(chance := rows.loc[_near_chance(rows["reason"]), "reason"]):
         return f"There is no verdict on {model}. {chance.iloc[0][chance.iloc[0].index(CHANCE_REASON) :]}"
-    scope = _SCOPES[judged.iloc[0]] if len(judged) else ""
-
-    def found(*questions: str) -> list[str]:
-        return [_PHRASES[name][answers[name] == NO] for name in questions if answers[name] in (YES, NO)]
-
-    sentences = [f"In {model}, attention {_TRUST[answers['faithful']].format(scope)}."]
-    overall, by_class = found("helps", "plausible"), found("matters", "stable", "unique")
-    clauses = [f"it {listed(overall)}"] if overall else []
-    clauses += [f"{scope} it {listed(by_class)}"] if by_class else []
+    scopes = _SCOPES[judged.iloc[0]] if len(judged) else ("", "")
+    # By where each finding holds.
+    findings: dict[str, list[str]] = {}
+    for name in ("helps", "plausible", "matters", "stable", "unique"):
+        if answers[name] in (YES, NO):
+            scope = "" if name in ("helps", "plausible") else scopes[answers[name] == NO]
+            findings.setdefault(scope, []).append(_PHRASES[name][answers[name] == NO])
+    trust = _TRUST[answers["faithful"]].format(scopes[answers["faithful"] == NO])
+    sentences = [f"In {model}, attention {trust}."]
+    clauses = [f"{scope} it {listed(phrases)}".lstrip() for scope, phrases in findings.items()]
     left = [f"{state}: {', '.join(answers.index[answers == state])}" for state in _ANSWERS[2:] if state in set(answers)]
     return " ".join(sentences + [f"{'; '.join(parts).capitalize()}." for parts in (clauses, left) if parts])
 

@@ -41,6 +41,8 @@ class Section(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, given: Any) -> Any:
+        if isinstance(given, str):
+            raise ValueError(f"expected a mapping of keys to values, such as {{{next(iter(cls.model_fields))}: …}}")
         if not isinstance(given, dict):
             return {} if given is None else given
         for key in given:

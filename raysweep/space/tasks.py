@@ -26,6 +26,7 @@ class TableFile(Section):
     encoding: Annotated[str, AfterValidator(_known_encoding)] = "utf-8"
     sheet: str | None = None
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    unknown_labels: Several[str] = []
     decimal: Literal["point", "comma"] | None = None
 
 

@@ -5,6 +5,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from raysweep.errors import counted
+
 REGRESSION = "bow"
 OWN_ATTENTION = "own"
 
@@ -20,7 +22,7 @@ class FlowStep(BaseModel):
 
 def dropped(flow: list[FlowStep]) -> str:
     """A sentence on what the rules removed, with a leading space, or nothing if they removed nothing."""
-    counts = "; ".join(f"{step.rule}: {step.removed:,} {step.unit}" for step in flow if step.removed)
+    counts = "; ".join(f"{step.rule}: {counted(step.removed, step.unit[:-1])}" for step in flow if step.removed)
     return f" Dropped. {counts}." if counts else ""
 
 

@@ -21,13 +21,18 @@ from raysweep.terminal import command_as_typed, say, show_table, warn
 def show_tasks(plan: Plan) -> None:
     for name, cohort in plan.cohorts.items():
         train, validation, test = (len(cohort.rows(split)) for split in SPLITS)
+        in_test = cohort.labels.iloc[cohort.rows("test")].sum()
+        positives = f", with {counted(in_test.iloc[0], 'test positive')}" if len(in_test) == 1 else ""
         trained = f"{train:,} training, {validation:,} validation and " if plan.manifest.tasks[name].trains else ""
         say(
-            f"{name}{' (SYNTHETIC)' if cohort.synthetic else ''}: {trained}{test:,} test examples."
+            f"{name}{' (SYNTHETIC)' if cohort.synthetic else ''}: {trained}{test:,} test examples{positives}."
             + ("" if plan.manifest.tasks[name].source == "mimic" else dropped(cohort.flow))
         )
         for encoder, model in plan.manifest.tasks[name].imported.items():
             say(f"{name}: {encoder} {_about(model)}.")
+        for number, own in () if cohort.explanations is None else cohort.explanations.groupby("explanation"):
+            covered = counted(own["document"].nunique(), "test example")
+            say(f"{name}: {plan.manifest.tasks[name].explanations[number]} will be scored on {covered}.")
     for name, series in plan.manifest.series.items():
         say(
             f"{name}{' (SYNTHETIC)' if series.synthetic else ''}: {series.patients:,} patients, "
@@ -39,6 +44,8 @@ def show_tasks(plan: Plan) -> None:
             warn(f"{task.name}: {warning}")
     for name, reason in plan.manifest.skipped.items():
         warn(f"{name} is skipped. {reason}")
+    if plan.cohorts and len(seeds := plan.space.notes.seeds) == 1 and seeds[0] > 1:
+        warn(f"notes.seeds is one seed, numbered {seeds[0]}. For several, list them, as in [0, 1, 2].")
     if plan.cohorts and plan.space.notes.expect_vectors and plan.vectors is None:
         warn(
             "Embeddings will start at random, where paper A starts from pretrained vectors. "

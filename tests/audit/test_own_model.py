@@ -98,7 +98,8 @@ def test_a_head_that_turns_out_curved_is_never_given_an_exact_answer():
 
 def test_a_curved_head_gets_the_search_and_its_own_permutations():
     model = coder(logits=squashed)
-    found = audit_model(model, TEXTS, search_steps=40, permutations=9, integration_steps=2)
+    with pytest.warns(UserWarning, match="not linear"):
+        found = audit_model(model, TEXTS, search_steps=40, permutations=9, integration_steps=2)
     assert not {"adversary_jsd", "unique", "capped_jsd"} & set(found)
     assert found["search_delta"].max() <= 0.01
     assert found["search_jsd"].max() > 0.1

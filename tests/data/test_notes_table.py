@@ -188,3 +188,22 @@ def test_a_line_of_a_note_is_never_listed_as_the_columns(tmp_path):
     with pytest.raises(InputError, match="no column 'text'") as refusal:
         read(tmp_path / "a.csv")
     assert "Zyxwv" not in str(refusal.value)
+
+
+def test_an_exports_copies_footer_and_pending_labels_are_dropped_and_counted(tmp_path):
+    rows = [row | {"case": number, "at": "2024-01-01"} for number, row in enumerate(ROWS)]
+    clean = write_csv(tmp_path / "clean.csv", rows[1:])
+    footer = dict.fromkeys(rows[0], "") | {"patient": "Total rows: 122"}
+    messy = write_csv(tmp_path / "a.csv", [rows[0] | {"sick": "PENDING"}, *rows[1:], *rows[5:7], footer])
+    with pytest.raises(InputError, match=r"line 2, column 'sick'.*`unknown_labels`"):
+        read(messy, id="case")
+    for keys in ({"id": "case"}, {"example": "case", "time": "at"}):
+        cohort = read(messy, unknown_labels="Pending", **keys)
+        assert cohort.id == read(clean, **keys).id
+        assert removed(cohort) == {"No id, text or label": 1, "A copy of an earlier row": 2, "No label": 1}
+
+
+def test_a_column_is_suggested_from_one_of_its_words(tmp_path):
+    (tmp_path / "a.csv").write_text("Export\n\nHospital Patient Number,sick,text\n1,1,a\n")
+    with pytest.raises(InputError, match="Did you mean 'Hospital Patient Number'"):
+        read(tmp_path / "a.csv")
