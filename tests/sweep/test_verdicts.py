@@ -43,7 +43,7 @@ def test_the_dry_run_counts_the_challenges_which_go_to_the_best_model_on_validat
         trials.query("attention in ('additive', 'dot')").groupby(["task", "config_id"])["validation_roc_auc"].mean()
     )
     for task, own in challenges.groupby("task"):
-        assert merits[task][own["config_id"].unique().item()] == merits[task].max()
+        assert merits[task][own["config_id"].drop_duplicates().item()] == merits[task].max()
         assert sorted(own["weights"].dropna()) == ["adversary", "learned", "model", "uniform"]
         assert sorted(own.query("test == 'adversary'")["lambda"]) == [0, 0.5]
     assert (challenges["status"] == "done").all()
