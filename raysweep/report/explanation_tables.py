@@ -17,8 +17,6 @@ _COLUMNS = {
     "attention_erasure": "Attention's",
     "random_erasure": "Random",
     "advantage": "Over attention",
-    "comprehensiveness": "Comprehensiveness",
-    "sufficiency": "Sufficiency",
 }
 
 
@@ -29,7 +27,8 @@ def explanation_tables(results: Results) -> Iterator[Table]:
             "Explanations from elsewhere",
             "The erasure test, with tokens ranked by the size of the scores that were supplied. Attention and a random "
             "ranking are scored on the same documents and labels, so “over attention” is a paired difference, and "
-            f"above 0 favours the supplied scores. Every document counts alike. {INTERVALS}",
+            f"above 0 favours the supplied scores. Every document counts alike. {INTERVALS} The CSV file adds "
+            "comprehensiveness and sufficiency.",
             pd.DataFrame(rows),
             MODEL_COLUMNS
             | {"Explanation": lambda row: row.explanation, "Patients": lambda row: count(row.patients)}
@@ -46,7 +45,7 @@ def _rows(results: Results, model: Model) -> Iterator[dict[str, Any]]:
     for explanation, own in pd.concat(seeds).eval("advantage = erasure - attention_erasure").groupby("explanation"):
         patients = len(np.unique(model.test.patients[own["document"]]))
         row = model.who | {"explanation": model.task.explanations[explanation], "patients": patients}
-        for column in (*_COLUMNS, "tau"):
+        for column in (*_COLUMNS, "comprehensiveness", "sufficiency", "tau"):
             values = np.full((len(model.seeds), *model.test.labels.shape), np.nan)
             values[own["seed"], own["document"], own["label"]] = own[column]
             row |= with_interval(column, model.mean(values, np.ones(1)))

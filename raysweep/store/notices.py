@@ -67,5 +67,5 @@ def _of_chance(store: Store, manifest: Manifest, task: TaskEntry) -> Iterator[st
         more = f"; and {len(names) - _MOST_NAMED} more" * (len(names) > _MOST_NAMED)
         yield (
             f"No better than chance on the test set, with a ROC AUC of at most {chance:.2f}: "
-            f"{'; '.join(names[:_MOST_NAMED])}{more}. Explanations of such a model mean nothing."
+            f"{'; '.join(names[:_MOST_NAMED])}{more}. Do not interpret such a model's attention."
         )
