@@ -77,7 +77,7 @@ class Fit(ABC):
         return scores
 
     def keep_best(self) -> None:
-        self._trained.load_state_dict(self._trained.state_dict() | self.best_weights)
+        self._load(self.best_weights)
 
     def best_arrays(self) -> dict[str, np.ndarray]:
         return {name: value.numpy() for name, value in self.best_weights.items()}
@@ -97,6 +97,12 @@ class Fit(ABC):
             groups[group][name] = value
         self.history = json.loads(bytes(groups.pop("history")["json"].tolist()))
         self.best_weights = groups.pop("best")
-        self._trained.load_state_dict(self._trained.state_dict() | groups.pop("model"))
+        self._load(groups.pop("model"))
         moments = {int(group.removeprefix("adam")): state for group, state in groups.items()}
         self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})
+
+    def _load(self, weights: dict[str, Tensor]) -> None:
+        """All of `self.weights()` must be there."""
+        kept = self.weights().keys()
+        others = {name: value for name, value in self._trained.state_dict().items() if name not in kept}
+        self._trained.load_state_dict(others | weights)

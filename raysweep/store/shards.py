@@ -24,12 +24,14 @@ def put_shard(
     if "explained" in rows[0]:
         store.put(name, part, record, rows=_explained(rows, labels))
         return
-    figures = [{column: value for column, value in row.items() if column in INSTANCES.names} for row in rows]
+    columns = pa.schema(INSTANCES.field(column) for column in rows[0] if column not in PER_TOKEN.names)
+    names = columns.names
+    figures = [{name: row[name] for name in names} for row in rows]
     tables = {"tokens": _table(rows, PER_TOKEN)}
     if labels:
         tables["labels"] = _table([*map(of_one_label, figures)], LABEL_INSTANCES)
         figures = [_all_labels(figures[first : first + labels]) for first in range(0, len(figures), labels)]
-    tables["rows"] = _table(figures, INSTANCES)
+    tables["rows"] = pa.Table.from_pylist(figures, columns)
     store.put(name, part, record, **{file: table for file, table in tables.items() if table.num_columns})
 
 
