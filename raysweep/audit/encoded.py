@@ -146,4 +146,4 @@ def encode(
     for label in range(model.labels):
         alone, own = model.for_label(label), extras.for_label(label)
         documents = under(alone, attention[:, label], None if terms is None else terms[..., [label]], own)
-        yield Encoded(alone, documents, own.word_scores, token_cap, gradients and gradients.for_label(label))
+        yield Encoded(alone, documents, own.word_scores, token_cap, gradients and gradients.for_label(label, alone))

@@ -22,9 +22,10 @@ class Gradients:
         self.attention = model.attend(self.states, batch)
         """The model's own, still attached to the graph: detach it to hold it fixed."""
 
-    def for_label(self, label: int) -> "Gradients":
+    def for_label(self, label: int, model: Auditable) -> "Gradients":
+        """`model` is that label's own."""
         alone = copy(self)
-        alone._model, alone.attention = self._model.for_label(label), self.attention[:, label]
+        alone._model, alone.attention = model, self.attention[:, label]
         return alone
 
     def importances(self, attention: Tensor) -> np.ndarray:

@@ -3,8 +3,8 @@
 import numpy as np
 
 
-def commonest_labels(training_labels: np.ndarray, count: int) -> np.ndarray:
-    return np.argsort(-training_labels.sum(axis=0, dtype=int), kind="stable")[:count]
+def commonest_labels(labels: np.ndarray, count: int) -> np.ndarray:
+    return np.argsort(-labels.sum(axis=0, dtype=int), kind="stable")[:count]
 
 
 def sample_weights(predictions: np.ndarray, labels: np.ndarray, size: int, seed: int) -> np.ndarray:

@@ -13,6 +13,7 @@ from raysweep.data.token_cache import TokenCache
 from raysweep.data.vocabulary import word_places
 from raysweep.notes.corpus import Corpus
 from raysweep.notes.pieces import Pieces
+from raysweep.notes.protocol import MOST_IDS
 from raysweep.store.entries import ImportedEntry
 from raysweep.store.ids import chained_id
 from raysweep.store.parts import Store
@@ -20,7 +21,7 @@ from raysweep.store.parts import Store
 _REVISION = 1
 _TEXTS_AT_ONCE = 64
 # A piece's id, its word's and the word's number of pieces, packed into one integer.
-_KEY_SHAPE = (2**27, 2**25, 2**10)
+_KEY_SHAPE = (MOST_IDS, 2**25, 2**10)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 _METHODS = ("tokens", "embed", "encode", "attend", "logits")
 _SUM_TOLERANCE = 1e-3
-_MOST_IDS = 2**27
+MOST_IDS = 2**27
 
 
 class AttentionModel(Protocol):
@@ -59,8 +59,8 @@ def own_tokens(module: AttentionModel, text: str) -> np.ndarray:
     if not len(tokens):
         raise ModelError("tokens() must give at least one token, and gave none")
     ids, starts, ends = tokens.T
-    if ids.min() < 0 or ids.max() >= _MOST_IDS:
-        raise ModelError(f"tokens() must give ids from 0 to {_MOST_IDS - 1:,}, and gave {ids.min()} to {ids.max()}")
+    if ids.min() < 0 or ids.max() >= MOST_IDS:
+        raise ModelError(f"tokens() must give ids from 0 to {MOST_IDS - 1:,}, and gave {ids.min()} to {ids.max()}")
     if starts.min() < 0 or ends.max() > len(text) or (starts > ends).any():
         raise ModelError(
             f"tokens() must give 0 ≤ start ≤ end ≤ {len(text)}, the text's length, and gave starts from {starts.min()} "

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import softmax
 
+from raysweep.audit.sampling import commonest_labels
 from raysweep.report.models import HeldOut, Model
 from raysweep.report.results import Results
 from raysweep.store.entries import TaskEntry
@@ -68,9 +69,8 @@ def cases_of(model: Model, tokens: TaskTokens) -> list[Case]:
     reasons: dict[int, list[str]] = {}
     for reason, place in (*_extremes(model), *(("Sample", place) for place in sample)):
         reasons.setdefault(int(place), []).append(reason)
-    stored = {
-        name: _rows(store, model, name, reasons, maps) for name in ("attention", "adversary", "search", "gradient")
-    }
+    adversary = adversary_of(model)
+    stored = {name: _rows(store, model, name, reasons, maps) for name in ("attention", adversary, "gradient")}
     words = store.table("pieces", imported.pieces_id, "test", ["words"])["words"] if imported else None
     has_log_odds, found = np.isfinite(model.audited("logodds_jsd")[0]).ravel(), []
     for place in reasons:
@@ -80,9 +80,9 @@ def cases_of(model: Model, tokens: TaskTokens) -> list[Case]:
         for name in ("attention", "gradient"):
             if len(profile := stored[name].get(place, {}).get(f"{name}_profile", ())):
                 weights[name] = np.bincount(owners, profile, len(ids)) / (np.sum(profile) or 1)
-        if row := stored[name := adversary_of(model)].get(place):
+        if row := stored[adversary].get(place):
             weights["adversary"] = np.bincount(
-                owners[row[f"{name}_positions"].astype(int)], row[f"{name}_weights"], len(ids)
+                owners[row[f"{adversary}_positions"].astype(int)], row[f"{adversary}_weights"], len(ids)
             )
         if has_log_odds[place]:
             weights["logodds"] = tokens.log_odds(ids, label)
@@ -98,7 +98,7 @@ def adversary_of(model: Model) -> str:
 def _sample_by_label(test: HeldOut) -> list[int]:
     """A few notes of each class for each of the commonest labels."""
     rng, showings, places = np.random.default_rng(test.seed), np.zeros(len(test.labels)), []
-    for label in np.argsort(-test.labels.sum(axis=0, dtype=int), kind="stable")[:_MOST_LABELS]:
+    for label in commonest_labels(test.labels, _MOST_LABELS):
         order = rng.permutation(np.flatnonzero(showings < _MOST_SHOWINGS))
         for truth in (1, 0):
             chosen = order[test.labels[order, label] == truth][: SAMPLE_PER_LABEL // 2]

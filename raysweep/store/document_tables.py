@@ -53,7 +53,7 @@ def label_instances(store: Store, task: TaskEntry, trial: ClassifierEntry) -> pa
 
 def explained_documents(store: Store, trial: ClassifierEntry) -> pa.Table | None:
     """The fields of EXPLAINED, and each row's place in the test set as `document`."""
-    if not (analysis := finished_analyses(store, trial).get("explanations")):
+    if "explanations" not in trial.analyses or not (analysis := finished_analyses(store, trial).get("explanations")):
         return None
     lists = read_analysis(store, "explanations", analysis)["explained"].combine_chunks()
     return pa.Table.from_struct_array(lists.flatten()).append_column("document", pc.list_parent_indices(lists))

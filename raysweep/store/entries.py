@@ -154,7 +154,7 @@ class ChallengeEntry(BaseModel):
 
     @property
     def title(self) -> str:
-        return f"{self.task}: {self.target.encoder}, {self.target.attention} attention, {self.kind}"
+        return f"{self.task}: {self.target.model_name}, {self.kind}"
 
 
 class SeriesEntry(BaseModel):
@@ -234,5 +234,5 @@ class CandidateEntry(BaseModel):
 
 
 def _search_title(model: ClassifierEntry | AutoencoderEntry) -> str:
-    kind = f"{model.encoder}, {model.attention} attention" if isinstance(model, ClassifierEntry) else model.prior
+    kind = model.model_name if isinstance(model, ClassifierEntry) else model.prior
     return f"{model.task}: {kind}, search"

@@ -59,7 +59,7 @@ def classifier_cost(trial: ClassifierEntry, tokens: dict[str, float], task: Task
     if "search" in trial.analyses:
         per_test_token += audit.search_steps * _SECONDS_PER_SEARCH_STEP
     if "erasure" in trial.analyses:
-        sampled = min(1, audit.sample / task.test_documents) * min(labels, audit.sample_labels)
+        sampled = _sampled(task, space)
         per_test_token += sampled * (2 * (audit.integration_steps + 1) * gradient + _ERASURE_PASSES * train / 3)
         if audit.slow_leave_one_out and trial.encoder == "bilstm":
             per_test_token += min(1, sampled) * tokens["test"] / task.test_documents * train / 3
@@ -74,6 +74,11 @@ def classifier_cost(trial: ClassifierEntry, tokens: dict[str, float], task: Task
         * (4 * bool(trial.analyses) + 5 * ("search" in trial.analyses))
         * (labels if trial.per_label else 1),
     )
+
+
+def _sampled(task: TaskEntry, space: Space) -> float:
+    """How many labels' samples a test document is in, on average."""
+    return min(1, space.audit.sample / task.test_documents) * min(len(task.labels), space.audit.sample_labels)
 
 
 def _imported_cost(
@@ -92,10 +97,7 @@ def _imported_cost(
         disk = first * min(states, space.resources.state_cache_gb * 1e9)
     elif not model.own:
         disk = 8 * model.parameters
-    sampled, passes = (
-        min(1, audit.sample / task.test_documents) * min(labels, audit.sample_labels),
-        float(not model.frozen),
-    )
+    sampled, passes = _sampled(task, space), float(not model.frozen)
     if gradient := trial.analyses.get("gradient"):
         share = sampled / (labels if trial.per_label else 1) if gradient.settings.get("sampled") else 1
         passes += min(1, share) * (1 + 3 * labels)

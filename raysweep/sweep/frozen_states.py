@@ -51,4 +51,5 @@ def make_room(files: Files, models: Iterable[tuple[ImportedEntry, Pieces]], limi
     kept = set(names[: np.searchsorted(np.cumsum(sizes), limit, "right")])
     for name in set(present) - kept:
         files.remove(f"{_FOLDER}/{name}")
-    return [pack for name, pack in wanted.items() if name in kept.difference(present)], len(wanted.keys() - kept)
+    absent = kept.difference(present)
+    return [pack for name, pack in wanted.items() if name in absent], len(wanted.keys() - kept)

@@ -12,7 +12,7 @@ from raysweep.store.entries import ClassifierEntry, ImportedEntry, SeriesEntry, 
 from raysweep.store.parts import Store
 from raysweep.sweep.frozen_states import with_cached_states
 
-# A transformer's backward pass holds about this many times the memory a token that a BiLSTM's does.
+# A transformer's backward pass holds far more memory a token than a BiLSTM's, so its token cap is divided by this.
 _IMPORTED_MEMORY = 8
 
 
