@@ -42,6 +42,16 @@ def zip_bomb(member):
     return stream.getvalue()
 
 
+def large_zip(folder):
+    """Too large for its ratio to matter: a hole of 200 MB, and a member that says it has 21 GB."""
+    with (folder / "a.zip").open("wb") as stream:
+        stream.seek(200_000_000)
+        with zipfile.ZipFile(stream, "w") as archive:
+            archive.writestr("a.csv", HEADER)
+            archive.infolist()[0].file_size = limits.EXPANDED_BYTES + 10**9
+    return tiny_space(folder, task={"path": "a.zip"})
+
+
 def parquet_bomb():
     """10 GB, from one entry of a dictionary."""
     rows = pa.DictionaryArray.from_arrays([0] * 100_000, ["a" * 100_000])
@@ -91,6 +101,7 @@ CASES = {
     "a space's size": (yaml_text("# remark\n" * 1_000_000), "at most 1,000,000 bytes"),
     "gzip": (table("a.csv.gz", gzip_bomb), "a.csv.gz: this expands to over"),
     "zip": (table("a.zip", lambda: zip_bomb("a.csv")), "a.zip: this expands to over"),
+    "any archive": (large_zip, "a.zip: this expands to over 20,000 MB"),
     "a workbook": (table("a.xlsx", lambda: zip_bomb("xl/sharedStrings.xml")), "a.xlsx: this expands to over"),
     "parquet": (table("a.parquet", parquet_bomb), "a.parquet: this expands to over 250 MB"),
     "tar": (tar_bomb, "set.tar.gz: this expands to over"),
