@@ -13,10 +13,10 @@ from pathlib import Path
 
 import psutil
 
+from raysweep._util.scratch import scratch_folder
 from raysweep.data.hospital.tables import write_hospital
-from raysweep.data.text_parts import store_cohort, store_tokens
-from raysweep.data.token_cache import TokenCache
-from raysweep.scratch import scratch_folder
+from raysweep.data.text.parts import store_cohort, store_tokens
+from raysweep.data.text.token_cache import TokenCache
 from raysweep.space.load import Paths, load_space
 from raysweep.space.schema import Hospital
 from raysweep.store.files import ArrowFiles

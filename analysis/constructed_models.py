@@ -10,15 +10,15 @@ from torch import Tensor
 from raysweep.audit.analyses import audit_documents
 from raysweep.audit.encoded import Extras
 from raysweep.audit.sampling import sample_weights
-from raysweep.fitting import seeded
-from raysweep.notes.architecture import Architecture
-from raysweep.notes.attention import Additive
-from raysweep.notes.classifier import Classifier
-from raysweep.notes.corpus import Batch, Corpus
-from raysweep.notes.encoders.base import Embedded, States
-from raysweep.notes.encoders.projection import Projection
-from raysweep.notes.training import ClassifierFit, Schedule, predict
+from raysweep.models.fitting import seeded
+from raysweep.models.pooled.architecture import Architecture
+from raysweep.models.pooled.attention import Additive
+from raysweep.models.pooled.classifier import Classifier
+from raysweep.models.pooled.encoders.base import Embedded, States
+from raysweep.models.pooled.encoders.projection import Projection
+from raysweep.models.pooled.training import ClassifierFit, TrainingSettings, predict
 from raysweep.space.schema import Audit
+from raysweep.units.corpus import Batch, Corpus
 from raysweep.verdict.findings import Findings, between_seeds, by_label
 from raysweep.verdict.questions import ask
 
@@ -35,7 +35,7 @@ EXPECTED = {
 DOCUMENTS, POSITIVE_SHARE, SEEDS = 2000, 0.15, (0, 1, 2)
 WORDS, KEYWORD, SHIFT, TOKEN_CAP = 100, 2, 5, 32_768
 _SIZES = {"vocabulary_size": WORDS, "labels": 1, "embedding_size": 16, "hidden_size": 16, "attention_size": 8}
-_SCHEDULE = Schedule(epochs=6, learning_rate=0.01)
+_TRAINING = TrainingSettings(epochs=6, learning_rate=0.01)
 
 
 def notes(kind: str, seed: int) -> Corpus:
@@ -84,8 +84,8 @@ def _trained(
         model = Classifier(Architecture(encoder="projection", attention=attention, **_SIZES))
         if alter:
             alter(model)
-    fit = ClassifierFit(model, corpus, _SCHEDULE, seed=seed, token_cap=TOKEN_CAP)
-    for _ in range(_SCHEDULE.epochs):
+    fit = ClassifierFit(model, corpus, _TRAINING, seed=seed, token_cap=TOKEN_CAP)
+    for _ in range(_TRAINING.epochs):
         fit.run_epoch()
     # The last epoch, not the best: validation AUC reaches 1 before these models are confident.
     return model.requires_grad_(False)

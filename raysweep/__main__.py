@@ -6,8 +6,8 @@ from typing import Annotated
 from typer import Exit, Option, Typer
 
 from raysweep import cohort, embed, hospital, tune
+from raysweep._cli.terminal import new_app, run_app, say
 from raysweep.report import __main__ as report
-from raysweep.terminal import new_app, run_app, say
 
 
 def _show_version(asked: bool) -> None:

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from raysweep._cli.terminal import run_command, say, show_table, warn
+from raysweep._util.scratch import scratch_folder
 from raysweep.published import COHORT_SIZES
-from raysweep.scratch import scratch_folder
-from raysweep.terminal import run_command, say, show_table, warn
 
 if TYPE_CHECKING:
-    from raysweep.data.cohort import Cohort
+    from raysweep.data.text.cohort import Cohort
 
 
 def main(
@@ -28,7 +28,7 @@ def main(
       raysweep cohort readmission --data /data/mimic --to readmission.parquet
     """
     from raysweep.data.export import check_parquet_path, export_cohort
-    from raysweep.data.sources import Sources
+    from raysweep.data.sources.reader import Sources
     from raysweep.space.load import Paths, overridden, validated
     from raysweep.space.tasks import MimicNotes
 

@@ -5,9 +5,9 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from raysweep._cli.terminal import OutOption, run_command, say
+from raysweep._util.scratch import scratch_folder
 from raysweep.errors import InputError
-from raysweep.scratch import scratch_folder
-from raysweep.terminal import OutOption, run_command, say
 
 
 def main(
@@ -26,9 +26,9 @@ def main(
       raysweep embed --trial ID --data new.csv --to new.parquet --set group=stay
     """
     from raysweep.data.export import check_parquet_path, write_parquet
-    from raysweep.data.new_patients import Embedder
-    from raysweep.data.series import Series
-    from raysweep.data.sources import Sources
+    from raysweep.data.hourly.series import Series
+    from raysweep.data.sources.reader import Sources
+    from raysweep.inference.embedder import Embedder
     from raysweep.space.load import Paths, overridden, validated
     from raysweep.space.tasks import AnyTask
     from raysweep.store.entries import dropped

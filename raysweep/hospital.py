@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Option
 
+from raysweep._cli.terminal import run_command, say
 from raysweep.errors import InputError, StorageError
-from raysweep.terminal import run_command, say
 
 
 def main(

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Exit, Option
 
-from raysweep.terminal import FAILED, INTERRUPTED, OutOption, run_command, say
+from raysweep._cli.terminal import FAILED, INTERRUPTED, OutOption, run_command, say
 
 
 def main(

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 import torch
 
-from raysweep.fitting import seeded
-from raysweep.notes.architecture import Architecture
-from raysweep.notes.attention import ATTENTION
-from raysweep.notes.classifier import Classifier
-from raysweep.notes.corpus import Corpus
-from raysweep.notes.encoders import ENCODERS
-from raysweep.notes.encoders.transformer import Transformer
+from raysweep.models.fitting import seeded
+from raysweep.models.pooled.architecture import Architecture
+from raysweep.models.pooled.attention import ATTENTION
+from raysweep.models.pooled.classifier import Classifier
+from raysweep.models.pooled.encoders import ENCODERS
+from raysweep.models.pretrained.encoder import Transformer
+from raysweep.units.corpus import Corpus
 
 WORDS = 31
 KEYWORD = 5

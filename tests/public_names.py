@@ -9,8 +9,8 @@ from typer.main import get_command
 import raysweep.audit
 import raysweep.temporal
 from raysweep.__main__ import build_app
-from raysweep.notes.attention import ATTENTION
-from raysweep.notes.encoders import ENCODERS
+from raysweep.models.pooled.attention import ATTENTION
+from raysweep.models.pooled.encoders import ENCODERS
 from raysweep.space.base import Section
 from raysweep.space.schema import Audit, Space
 from raysweep.space.yaml_file import built_in

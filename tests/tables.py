@@ -121,7 +121,7 @@ def save_small_transformer(folder):
     """An untrained BERT that knows these notes' words, most of them in two pieces."""
     import transformers
 
-    from raysweep.fitting import seeded
+    from raysweep.models.fitting import seeded
     from tests.helpers import small_network
 
     halves = [piece for word in (*_FILLER, "septic") for piece in (word[:3], f"##{word[3:]}")]

@@ -8,7 +8,7 @@ from pathlib import Path
 from analysis.bench import audits, training
 from analysis.bench.timing import Contest, table_row
 from analysis.bench.workload import Workload
-from raysweep.process import prepare_process
+from raysweep.sweep.process import prepare_process
 
 CONTESTS: dict[str, Callable[[Workload], Contest]] = {
     "BiLSTM training": partial(training.classifier, encoder="bilstm", target=50),

@@ -8,13 +8,13 @@ from analysis.bench import usual_notes
 from analysis.bench.timing import Contest, Side, require_no_lower, require_same
 from analysis.bench.usual_notes import UsualClassifier
 from analysis.bench.workload import TOKEN_CAP, Workload
-from raysweep.arrays import as_float64
+from raysweep._util.arrays import as_float64
 from raysweep.audit import exact_adversary, jsd
 from raysweep.audit.adversary import Adversary
+from raysweep.audit.adversary.search import search_adversaries
 from raysweep.audit.analyses import audit_documents
 from raysweep.audit.encoded import Document, Extras, encode
 from raysweep.audit.leave_one_out import leave_one_out
-from raysweep.audit.search import search_adversaries
 from raysweep.audit.variants import logits_of
 
 _DOCUMENTS = 16

@@ -11,10 +11,10 @@ import numpy as np
 from analysis.bench.workload import TOKEN_CAP, Workload
 from raysweep.audit.analyses import ANALYSES, audit_documents
 from raysweep.audit.encoded import Extras
-from raysweep.fitting import denormals_flushed
-from raysweep.notes.training import ClassifierFit, Schedule
-from raysweep.process import prepare_process
+from raysweep.models.fitting import denormals_flushed
+from raysweep.models.pooled.training import ClassifierFit, TrainingSettings
 from raysweep.space.schema import Audit
+from raysweep.sweep.process import prepare_process
 
 _MODELS = [("bilstm", "additive"), ("cnn", "additive"), ("projection", "additive"), ("projection", "uniform")]
 _SIZES = [(16, 2_000), (160, 2_000), (16, 20_000)]
@@ -25,7 +25,11 @@ def measure(stream: np.ndarray, encoder: str, attention: str, documents: int, to
     """The seconds of an epoch and of the default audit, and this process's peak memory in GB."""
     workload, audit = Workload(stream, prepare_process(1, False), tokens), Audit()
     fit = ClassifierFit(
-        workload.model(encoder, attention), workload.corpus(documents, "train"), Schedule(), seed=0, token_cap=TOKEN_CAP
+        workload.model(encoder, attention),
+        workload.corpus(documents, "train"),
+        TrainingSettings(),
+        seed=0,
+        token_cap=TOKEN_CAP,
     )
     rows, test = np.arange(documents), workload.corpus(documents, "test")
     names = [name for name in audit.analyses if attention != "uniform" or not ANALYSES[name].needs_ranking]

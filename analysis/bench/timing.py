@@ -8,7 +8,7 @@ from statistics import median
 import numpy as np
 import torch
 
-from raysweep.fitting import denormals_flushed
+from raysweep.models.fitting import denormals_flushed
 
 _LEAST_SECONDS = 0.2  # quicker work is repeated until it has taken this long
 

@@ -11,18 +11,18 @@ from analysis.bench.timing import Contest, Side, require_same, seconds
 from analysis.bench.usual_notes import UsualClassifier
 from analysis.bench.usual_temporal import aware_loss
 from analysis.bench.workload import TOKEN_CAP, Workload
-from raysweep.fitting import seeded
-from raysweep.notes.training import ClassifierFit, Schedule
+from raysweep.models.fitting import seeded
+from raysweep.models.pooled.training import ClassifierFit, TrainingSettings
 from raysweep.temporal.autoencoder import Autoencoder, Design
-from raysweep.temporal.stays import Stays
-from raysweep.temporal.training import AutoencoderFit, Regimen
+from raysweep.temporal.training import AutoencoderFit, AutoencoderSettings
+from raysweep.units.stays import Stays
 
 _BATCH = 32
 
 
 def _fit(workload: Workload, encoder: str, tokens: int) -> ClassifierFit:
     corpus = workload.corpus(_BATCH, "train", tokens)
-    return ClassifierFit(workload.model(encoder), corpus, Schedule(), seed=0, token_cap=TOKEN_CAP)
+    return ClassifierFit(workload.model(encoder), corpus, TrainingSettings(), seed=0, token_cap=TOKEN_CAP)
 
 
 def _step(fit: ClassifierFit) -> None:
@@ -33,7 +33,7 @@ def _step(fit: ClassifierFit) -> None:
 def classifier(workload: Workload, *, encoder: str, target: float, short: bool = False) -> Contest:
     fit = _fit(workload, encoder, workload.tokens * 5 // 39 if short else workload.tokens)
     usual, corpus = UsualClassifier(fit.model), fit.corpus
-    optimiser = torch.optim.Adam(usual.parameters(), weight_decay=fit.schedule.weight_decay)
+    optimiser = torch.optim.Adam(usual.parameters(), weight_decay=fit.settings.weight_decay)
     in_part = encoder == "bilstm" and not short and workload.device.type == "cpu"
     rows = np.arange(2 if in_part else _BATCH)
 
@@ -64,18 +64,18 @@ def autoencoder(workload: Workload, *, target: float) -> Contest:
     with seeded(0):
         model = Autoencoder(Design(variables=34, dimensions=16)).to(workload.device)
     usual, membership = deepcopy(model), np.arange(16)[:, None] == np.arange(34) % 16
-    regimen = Regimen(epochs=1, batch_size=64, learning_rate=5e-3, recipe="plain")
-    fit = AutoencoderFit(model, stays, stays.only(np.arange(2)), regimen, strength=1, membership=membership, seed=0)
+    settings = AutoencoderSettings(epochs=1, batch_size=64, learning_rate=5e-3, recipe="plain")
+    fit = AutoencoderFit(model, stays, stays.only(np.arange(2)), settings, strength=1, membership=membership, seed=0)
     (inputs, mask), prior = fit.training, fit.log_prior
     assert prior is not None
     aware_loss(usual, inputs, mask, prior, 1).backward()
     model.loss(model.terms(inputs, mask, prior), 1).backward()
     for name, parameter in model.named_parameters():
         require_same(f"the gradient of {name}", usual.get_parameter(name).grad, parameter.grad)
-    optimiser = torch.optim.Adam(usual.parameters(), lr=regimen.learning_rate)
+    optimiser = torch.optim.Adam(usual.parameters(), lr=settings.learning_rate)
 
     def usual_epoch() -> None:
-        for batch in torch.arange(len(stays)).split(regimen.batch_size):
+        for batch in torch.arange(len(stays)).split(settings.batch_size):
             optimiser.zero_grad()
             aware_loss(usual, inputs[batch], mask[batch], prior, 1).backward()
             optimiser.step()

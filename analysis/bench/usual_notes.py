@@ -10,8 +10,8 @@ from scipy.stats import kendalltau
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
-from raysweep.notes.classifier import Classifier
-from raysweep.notes.corpus import PADDING, Batch
+from raysweep.models.pooled.classifier import Classifier
+from raysweep.units.corpus import PADDING, Batch
 
 
 class UsualClassifier(nn.Module):

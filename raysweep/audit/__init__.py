@@ -8,12 +8,12 @@ from raysweep.audit.measures import jsd
 
 if TYPE_CHECKING:
     from raysweep.audit.notebook import audit_model
-    from raysweep.notes.protocol import AttentionModel
+    from raysweep.models.custom.protocol import AttentionModel
 
 __all__ = ["Adversary", "AttentionModel", "audit_model", "exact_adversary", "jsd"]
 
 # These bring in torch, which the others do without.
-_ON_FIRST_USE = {"audit_model": "raysweep.audit.notebook", "AttentionModel": "raysweep.notes.protocol"}
+_ON_FIRST_USE = {"audit_model": "raysweep.audit.notebook", "AttentionModel": "raysweep.models.custom.protocol"}
 
 
 def __getattr__(name: str) -> Any:

@@ -11,9 +11,9 @@ from raysweep.audit.encoded import Extras, encode
 from raysweep.audit.erasure import erasure_rows
 from raysweep.audit.explanations import explanation_rows
 from raysweep.audit.rows import Row
-from raysweep.notes.auditable import Auditable
-from raysweep.notes.corpus import Corpus
-from raysweep.notes.memory import TokenCap
+from raysweep.models.auditable import Auditable
+from raysweep.models.memory import TokenCap
+from raysweep.units.corpus import Corpus
 
 SAMPLE_KEYS = ("sample", "sample_labels", "seed")
 

@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from raysweep.arrays import as_float64
+from raysweep._util.arrays import as_float64
 from raysweep.audit.gradients import Gradients
 from raysweep.audit.measures import as_distribution, output_change
-from raysweep.notes.auditable import Auditable
-from raysweep.notes.corpus import Batch
+from raysweep.models.auditable import Auditable
+from raysweep.units.corpus import Batch
 
 _TOKENS_AT_ONCE = 32_768
 

@@ -12,8 +12,8 @@ from raysweep.audit.leave_one_out import leave_one_out
 from raysweep.audit.measures import output_change
 from raysweep.audit.rankings import ranking, top_count
 from raysweep.audit.variants import gradient_attributions, logits_of
-from raysweep.fitting import denormals_flushed
-from raysweep.notes.auditable import Auditable
+from raysweep.models.auditable import Auditable
+from raysweep.models.fitting import denormals_flushed
 
 PERCENTS = (1, 5, 10, 20, 50)
 RANKINGS = ("attention", "gradient", "integrated", "loo", "random")

@@ -7,8 +7,8 @@ import torch
 from scipy.stats import kendalltau
 from torch import Tensor
 
-from raysweep.notes.auditable import Auditable
-from raysweep.notes.corpus import Batch
+from raysweep.models.auditable import Auditable
+from raysweep.units.corpus import Batch
 
 
 class Gradients:

@@ -3,12 +3,12 @@
 import numpy as np
 import torch
 
-from raysweep.arrays import as_float64
+from raysweep._util.arrays import as_float64
 from raysweep.audit.variants import logits_of
-from raysweep.notes.attention import Attention
-from raysweep.notes.auditable import Auditable
-from raysweep.notes.classifier import Classifier
-from raysweep.notes.corpus import Batch
+from raysweep.models.auditable import Auditable
+from raysweep.models.pooled.attention import Attention
+from raysweep.models.pooled.classifier import Classifier
+from raysweep.units.corpus import Batch
 
 _TINY = 1e-250
 

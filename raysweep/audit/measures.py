@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, xlogy
 
-from raysweep.arrays import as_float64
+from raysweep._util.arrays import as_float64
 
 LN2 = math.log(2)
 

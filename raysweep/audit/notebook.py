@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 import torch
 
+from raysweep._util.spelling import suggestion
 from raysweep.audit.analyses import ANALYSES, audit_documents
 from raysweep.audit.rows import Row
 from raysweep.label_rows import of_one_label
-from raysweep.notes.corpus import SPLITS, Corpus
-from raysweep.notes.own import OwnModel, detached_copy
-from raysweep.notes.protocol import AttentionModel, ModelError, check_methods, own_tokens
-from raysweep.notes.training import predict
-from raysweep.spelling import suggestion
+from raysweep.models.custom.adapter import CustomModel, detached_copy
+from raysweep.models.custom.protocol import AttentionModel, ModelError, check_methods, checked_tokens
+from raysweep.models.pooled.training import predict
+from raysweep.units.corpus import SPLITS, Corpus
 
 _OFFERED = ("gradient", "permutation", "adversary", "search", "capped", "unique", "erasure")
 _PER_TOKEN = ("_profile", "_positions", "_weights")
@@ -47,7 +47,7 @@ def audit_model(
         raise ValueError("epsilon must lie between 0 and 1, and every count must be at least 1.")
     check_methods(model)
     ids = _ids(model, documents)
-    own = OwnModel.probed(detached_copy(model), ids)
+    own = CustomModel.probed(detached_copy(model), ids)
     if not own.linear and linear is None:
         warn(
             "logits() is not linear in the attention, so the search stands in for the exact adversary. "
@@ -88,7 +88,7 @@ def _ids(model: Any, documents: Iterable[str]) -> list[np.ndarray]:
         if not isinstance(text, str):
             raise ValueError(f"Document {number} must be text, and is a {type(text).__name__}.")
         try:
-            ids.append(own_tokens(model, text)[:, 0])
+            ids.append(checked_tokens(model, text)[:, 0])
         except ModelError as error:
             raise ModelError(f"On document {number}, {error}") from None
     return ids

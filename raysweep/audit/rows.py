@@ -8,15 +8,15 @@ import torch
 from scipy.special import expit
 
 from raysweep.audit.adversary import adversary_inside
+from raysweep.audit.adversary.search import search_adversaries, search_any_head
 from raysweep.audit.encoded import Document, Encoded
 from raysweep.audit.gradients import Gradients, kendall
 from raysweep.audit.measures import jsd, output_change
 from raysweep.audit.permutation import permutation_changes
 from raysweep.audit.rankings import evidence_precision, is_unique, ranking
-from raysweep.audit.search import search_adversaries, search_any_head
-from raysweep.fitting import denormals_flushed
-from raysweep.notes.attention import level_if_none
-from raysweep.notes.corpus import Batch
+from raysweep.models.fitting import denormals_flushed
+from raysweep.models.pooled.attention import level_if_none
+from raysweep.units.corpus import Batch
 
 Row = dict[str, Any]
 """Keyed by stored column names."""

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from raysweep.arrays import as_float64
-from raysweep.notes.auditable import Auditable
-from raysweep.notes.corpus import Batch, under_cap
+from raysweep._util.arrays import as_float64
+from raysweep.models.auditable import Auditable
+from raysweep.units.corpus import Batch, under_cap
 
 
 @torch.no_grad()

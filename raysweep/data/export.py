@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from raysweep.data.cells import SYNTHETIC_COLUMN
-from raysweep.data.cohort import Cohort
+from raysweep.data.tables.cells import SYNTHETIC_COLUMN
+from raysweep.data.text.cohort import Cohort
 from raysweep.errors import InputError, StorageError
 
 

@@ -1,1 +1,1 @@
-"""Paper A's classifiers over notes. Nothing here needs Ray or spaCy."""
+"""The import path of version 1.0."""

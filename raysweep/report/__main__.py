@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Option
 
-from raysweep.terminal import OutOption, run_command
+from raysweep._cli.terminal import OutOption, run_command
 
 
 def main(

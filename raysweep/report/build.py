@@ -1,27 +1,29 @@
 """Printing a report and writing its folder."""
 
+from raysweep._cli.terminal import say, show_table, warn
 from raysweep.errors import InputError
-from raysweep.report.browser import Browser, build_browser
-from raysweep.report.cohort_tables import cohort_tables
-from raysweep.report.comparisons import comparisons
-from raysweep.report.exhibits import Picture, Table
-from raysweep.report.first_screen import cards
-from raysweep.report.later_tests import later_tests
-from raysweep.report.learning_curves import learning_curves
-from raysweep.report.methods import methods_paragraph
-from raysweep.report.notes_figures import notes_figures
-from raysweep.report.notes_tables import notes_tables
-from raysweep.report.patient_figures import patient_figures
-from raysweep.report.results import Results, load_results
-from raysweep.report.search_exhibits import search_exhibits
+from raysweep.report.exhibits.base import Picture, Table
+from raysweep.report.exhibits.challenges import challenge_exhibits
+from raysweep.report.exhibits.cohorts import cohort_tables
+from raysweep.report.exhibits.comparisons import comparisons
+from raysweep.report.exhibits.erasure import erasure_tables
+from raysweep.report.exhibits.explanations import explanation_tables
+from raysweep.report.exhibits.learning_curves import learning_curves
+from raysweep.report.exhibits.notes_figures import notes_figures
+from raysweep.report.exhibits.notes_tables import notes_tables
+from raysweep.report.exhibits.patient_figures import patient_figures
+from raysweep.report.exhibits.searches import search_exhibits
+from raysweep.report.exhibits.temporal import temporal_exhibits
+from raysweep.report.exhibits.verdicts import changed_margins, of_best_models, verdict_tables
+from raysweep.report.pages.browser import Browser, build_browser
+from raysweep.report.pages.first_screen import cards
+from raysweep.report.pages.methods import methods_paragraph
 from raysweep.report.site import Page, Site
 from raysweep.report.small_counts import in_a_message, without_small_counts
-from raysweep.report.temporal_exhibits import temporal_exhibits
-from raysweep.report.verdict_exhibits import changed_margins, of_best_models, verdict_tables
+from raysweep.results.stored import Results, load_results
 from raysweep.store.files import ArrowFiles
 from raysweep.store.manifest import load_manifest
 from raysweep.store.parts import Store, is_store
-from raysweep.terminal import say, show_table, warn
 
 _PRINTED = ("table1_gradients", "table2_scores", "temporal_table1", "search_fronts", "verdict_overview")
 
@@ -68,7 +70,11 @@ def _pages(results: Results, browser: Browser, aggregate: bool) -> list[Page]:
     contents: dict[tuple[str, str], list[Table | Picture]] = {
         ("verdicts", "Verdicts"): [*verdict_tables(results, aggregate)],
         ("attention", "Attention"): [*notes_tables(results), *figures],
-        ("later", "Later tests"): [*later_tests(results)],
+        ("later", "Later tests"): [
+            *erasure_tables(results),
+            *explanation_tables(results),
+            *challenge_exhibits(results),
+        ],
         ("comparisons", "Comparisons"): [*comparisons(results)],
         ("embeddings", "Embeddings"): [*temporal_exhibits(results)],
         ("patients", "Patients"): [] if aggregate else [*patient_figures(results)],

@@ -8,8 +8,8 @@ import numpy as np
 from scipy.special import softmax
 
 from raysweep.audit.sampling import commonest_labels
-from raysweep.report.models import HeldOut, Model
-from raysweep.report.results import Results
+from raysweep.results.models import HeldOut, Model
+from raysweep.results.stored import Results
 from raysweep.store.entries import TaskEntry
 from raysweep.store.parts import Store
 

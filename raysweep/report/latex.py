@@ -1,6 +1,6 @@
 """A table as LaTeX."""
 
-from raysweep.report.exhibits import Table
+from raysweep.report.exhibits.base import Table
 
 _ESCAPES = str.maketrans(
     {mark: f"\\{mark}" for mark in "&%$#_{}"}

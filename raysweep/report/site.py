@@ -8,10 +8,10 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from raysweep.report import cases, redaction, small_counts
-from raysweep.report.browser import Browser
-from raysweep.report.exhibits import MISSING, Picture, Table
-from raysweep.report.first_screen import Card
+from raysweep.report.exhibits.base import MISSING, Picture, Table
 from raysweep.report.latex import latex
+from raysweep.report.pages.browser import Browser
+from raysweep.report.pages.first_screen import Card
 from raysweep.store.manifest import Manifest
 
 _LIMITS = {

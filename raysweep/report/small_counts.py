@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from raysweep.report.exhibits import Table
+from raysweep.report.exhibits.base import Table
 
 LEAST = 11
 HIDDEN = f"under {LEAST}"

@@ -17,7 +17,7 @@ from pydantic import (
 )
 
 from raysweep import limits
-from raysweep.spelling import plain_name, suggestion
+from raysweep._util.spelling import plain_name, suggestion
 
 T = TypeVar("T")
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from raysweep.notes.attention import ATTENTION
+from raysweep.models.pooled.attention import ATTENTION
 from raysweep.space.schema import Challenge
 from raysweep.store.entries import ChallengeEntry, ClassifierEntry
 from raysweep.store.ids import chained_id

@@ -5,7 +5,7 @@ from typing import Any
 
 from raysweep.audit.analyses import ANALYSES, SAMPLE_KEYS
 from raysweep.space.schema import Audit, EncoderChoice, Notes, Space
-from raysweep.store.entries import OWN_ATTENTION, REGRESSION, AnalysisEntry, ClassifierEntry, TaskEntry
+from raysweep.store.entries import CUSTOM_ATTENTION, REGRESSION, AnalysisEntry, ClassifierEntry, TaskEntry
 from raysweep.store.ids import chained_id
 
 _REGRESSION_REVISION = 1
@@ -22,7 +22,7 @@ def expand_classifiers(task: TaskEntry, space: Space) -> Iterator[ClassifierEntr
     """The regression, and every model whose settings wait on no search."""
     notes = space.notes
     if not task.trains:
-        yield from (classifier(task, name, OWN_ATTENTION, 0, {}, space.audit) for name in task.imported)
+        yield from (classifier(task, name, CUSTOM_ATTENTION, 0, {}, space.audit) for name in task.imported)
         return
     yield ClassifierEntry(
         trial_id=task.regression_id,
@@ -113,7 +113,7 @@ def _applicable(trial: ClassifierEntry, task: TaskEntry, audit: Audit) -> list[s
 
 def _keeps_to_sample(name: str, trial: ClassifierEntry, audit: Audit) -> bool:
     """By default where a gradient needs a transformer."""
-    by_default = trial.imported is not None and not trial.is_own
+    by_default = trial.imported is not None and not trial.is_custom
     return ANALYSES[name].can_be_sampled and (by_default if audit.sample_gradients is None else audit.sample_gradients)
 
 

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, PositiveInt, TypeAdapter, ValidationError, model_validator
 
+from raysweep._util.spelling import suggestion
 from raysweep.space.base import Section, Seed, Some
-from raysweep.spelling import suggestion
 
 
 class Range(Section):

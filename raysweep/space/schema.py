@@ -17,8 +17,8 @@ from pydantic import (
 
 from raysweep import limits
 from raysweep.audit.analyses import ANALYSES
-from raysweep.notes.attention import ATTENTION
-from raysweep.notes.encoders import ENCODERS
+from raysweep.models.pooled.attention import ATTENTION
+from raysweep.models.pooled.encoders import ENCODERS
 from raysweep.space.base import Section, Seed, Several, Some, known_name, one_of, plain_keys
 from raysweep.space.ranges import HalvingSearch, Search
 from raysweep.space.tasks import HourlyKeys, Task, not_built_in

@@ -6,10 +6,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, RootModel, model_validator
 
-from raysweep.notes.encoders import ENCODERS
+from raysweep._util.spelling import suggestion
+from raysweep.models.pooled.encoders import ENCODERS
 from raysweep.published import COHORT_SIZES
 from raysweep.space.base import Section, Seed, Several, Some, one_of, plain_keys
-from raysweep.spelling import suggestion
 from raysweep.store.entries import REGRESSION
 
 

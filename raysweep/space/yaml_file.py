@@ -8,9 +8,9 @@ from typing import Any, ClassVar
 import yaml
 
 from raysweep import limits
+from raysweep._util.spelling import suggestion
 from raysweep.errors import InputError
 from raysweep.space.base import AMBIGUOUS_COMMA
-from raysweep.spelling import suggestion
 
 _KEPT_TAGS = ("tag:yaml.org,2002:null", "tag:yaml.org,2002:merge")
 _ADVICE = {

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from raysweep.errors import counted
 
 REGRESSION = "bow"
-OWN_ATTENTION = "own"
+CUSTOM_ATTENTION = "own"
 
 
 class FlowStep(BaseModel):
@@ -95,8 +95,8 @@ class ClassifierEntry(BaseModel):
     imported: ImportedEntry | None = None
 
     @property
-    def is_own(self) -> bool:
-        return self.attention == OWN_ATTENTION
+    def is_custom(self) -> bool:
+        return self.attention == CUSTOM_ATTENTION
 
     @property
     def per_label(self) -> bool:
@@ -115,11 +115,11 @@ class ClassifierEntry(BaseModel):
     def model_name(self) -> str:
         if self.is_regression:
             return "regression"
-        return self.encoder if self.is_own else f"{self.encoder}, {self.attention} attention"
+        return self.encoder if self.is_custom else f"{self.encoder}, {self.attention} attention"
 
     @property
     def title(self) -> str:
-        return f"{self.task}: {self.model_name}" + f", seed {self.seed}" * (not (self.is_regression or self.is_own))
+        return f"{self.task}: {self.model_name}" + f", seed {self.seed}" * (not (self.is_regression or self.is_custom))
 
 
 def by_config(trials: Iterable[ClassifierEntry]) -> list[list[ClassifierEntry]]:

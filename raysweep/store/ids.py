@@ -3,7 +3,6 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 
@@ -15,8 +14,3 @@ def chained_id(kind: str, revision: int, parent: str | None, settings: Mapping[s
     """
     description = json.dumps([kind, revision, parent, settings], sort_keys=True, separators=(",", ":"))
     return hashlib.sha256(description.encode()).hexdigest()[:20]
-
-
-def file_digest(path: Path) -> str:
-    with path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()

@@ -9,12 +9,12 @@ from typing import Any
 import ray
 
 from raysweep.errors import StorageError
-from raysweep.notes.auditable import Auditable
-from raysweep.process import prepare_process
+from raysweep.models.auditable import Auditable
 from raysweep.store.entries import ClassifierEntry
 from raysweep.sweep.audit_runs import audit_shard
 from raysweep.sweep.classifier_runs import load_model
-from raysweep.sweep.worker import Workplace
+from raysweep.sweep.process import prepare_process
+from raysweep.sweep.worker import Context
 
 _ATTEMPTS = 5
 _IDLE_SECONDS = 10
@@ -32,7 +32,7 @@ class Shard:
 
 @ray.remote
 class Auditor:
-    def __init__(self, place: Workplace, use_gpu: bool) -> None:
+    def __init__(self, place: Context, use_gpu: bool) -> None:
         self._place, self._device = place, prepare_process(1, use_gpu)
         self._loaded: dict[str, Auditable] = {}
 
@@ -56,7 +56,7 @@ class Auditor:
 class AuditPool:
     """Actors start as resources come free and leave when idle, so they never keep a trial waiting for long."""
 
-    def __init__(self, place: Workplace, gpus: float, on_shard: Callable[[Shard, str | None], None]) -> None:
+    def __init__(self, place: Context, gpus: float, on_shard: Callable[[Shard, str | None], None]) -> None:
         self._place, self._gpus, self._on_shard = place, gpus, on_shard
         self._queue: deque[Shard] = deque()
         self._calls: dict[ray.ObjectRef, tuple[Any, Shard | None]] = {}

@@ -8,16 +8,16 @@ import numpy as np
 from raysweep.audit.analyses import ANALYSES, audit_documents
 from raysweep.audit.encoded import Extras
 from raysweep.audit.sampling import commonest_labels, sample_weights
-from raysweep.notes.auditable import Auditable
+from raysweep.models.auditable import Auditable
 from raysweep.store.entries import ClassifierEntry
 from raysweep.store.shards import put_shard
 from raysweep.sweep.classifier_runs import word_scores
-from raysweep.sweep.epochs import whereabouts
-from raysweep.sweep.worker import Workplace, spans_key
+from raysweep.sweep.epochs import placement
+from raysweep.sweep.worker import Context, spans_key
 
 
 def audit_shard(
-    trial: ClassifierEntry, model: Auditable, span: range, parts: Mapping[str, str], place: Workplace
+    trial: ClassifierEntry, model: Auditable, span: range, parts: Mapping[str, str], place: Context
 ) -> None:
     """Run the analyses named in `parts` on the test documents in `span`."""
     started = time.monotonic()
@@ -32,11 +32,11 @@ def audit_shard(
     # The analyses share one encoding, so each is given an equal part of the time.
     shared = {"trial_id": trial.trial_id, "seconds": (time.monotonic() - started) / len(results)}
     for name, rows in results.items():
-        record = shared | trial.analyses[name].settings | whereabouts(model.device)
+        record = shared | trial.analyses[name].settings | placement(model.device)
         put_shard(place.store, name, parts[name], rows, record, model.labels if model.per_label else None)
 
 
-def _extras(trial: ClassifierEntry, analyses: Iterable[str], place: Workplace) -> Extras:
+def _extras(trial: ClassifierEntry, analyses: Iterable[str], place: Context) -> Extras:
     task = place.tasks[trial.task]
     found = dict(place.fetch(spans_key(task, trial.imported)))
     for name in analyses:

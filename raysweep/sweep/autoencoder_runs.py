@@ -7,15 +7,15 @@ from dataclasses import asdict, dataclass
 import numpy as np
 import torch
 
-from raysweep.fitting import seeded
+from raysweep.models.fitting import seeded
 from raysweep.store.embeddings import embeddings_table
 from raysweep.store.entries import AutoencoderEntry, SeriesEntry
 from raysweep.sweep.epochs import Scores, checkpointed_epochs, fields_of, fit_record
-from raysweep.sweep.worker import Workplace
+from raysweep.sweep.worker import Context
 from raysweep.temporal.autoencoder import Autoencoder, Design
 from raysweep.temporal.evaluation import dependence, embed, measure, pca_control, prior_mass, probe
-from raysweep.temporal.stays import Scaling, Stays, fold_patients
-from raysweep.temporal.training import AutoencoderFit, Regimen
+from raysweep.temporal.training import AutoencoderFit, AutoencoderSettings
+from raysweep.units.stays import Scaling, Stays, fold_patients
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class _Fold:
     measured: np.ndarray
 
     @classmethod
-    def of(cls, trial: AutoencoderEntry, place: Workplace) -> "_Fold":
+    def of(cls, trial: AutoencoderEntry, place: Context) -> "_Fold":
         stays: Stays = place.fetch(place.series[trial.task].series_id)
         patients = fold_patients(len(stays), trial.settings["folds"], trial.fold)
         training, validation, held_out = map(stays.only, patients)
@@ -39,13 +39,13 @@ class _Fold:
         return cls(scaling, *scaled, patients[2], ~np.isnan(held_out.values))
 
 
-def fit_pca(trial: AutoencoderEntry, place: Workplace) -> None:
+def fit_pca(trial: AutoencoderEntry, place: Context) -> None:
     started, fold = time.monotonic(), _Fold.of(trial, place)
     scores = pca_control(fold.training, fold.held_out, fold.measured, trial.settings["dimensions"])
     place.store.put("trial", trial.trial_id, trial.model_dump() | scores | {"seconds": time.monotonic() - started})
 
 
-def autoencoder_fit(trial: AutoencoderEntry, place: Workplace, device: torch.device) -> AutoencoderFit:
+def autoencoder_fit(trial: AutoencoderEntry, place: Context, device: torch.device) -> AutoencoderFit:
     fold = _Fold.of(trial, place)
     return _fit(trial, fold, _membership(trial, place.series[trial.task], fold, _generator(trial)), device)
 
@@ -55,18 +55,18 @@ def _fit(trial: AutoencoderEntry, fold: _Fold, membership: np.ndarray, device: t
     with seeded(_seed(trial)):
         model = Autoencoder(Design(variables=len(active), **fields_of(Design, trial.settings))).to(device)
     model.observer.active.copy_(torch.from_numpy(active))
-    regimen = Regimen(**fields_of(Regimen, trial.settings))
+    settings = AutoencoderSettings(**fields_of(AutoencoderSettings, trial.settings))
     return AutoencoderFit(
-        model, fold.training, fold.validation, regimen, strength=trial.strength, membership=prior, seed=_seed(trial)
+        model, fold.training, fold.validation, settings, strength=trial.strength, membership=prior, seed=_seed(trial)
     )
 
 
-def train_autoencoder(trial: AutoencoderEntry, place: Workplace, device: torch.device) -> Iterator[Scores]:
+def train_autoencoder(trial: AutoencoderEntry, place: Context, device: torch.device) -> Iterator[Scores]:
     """Yields each epoch's scores, and stores the trial when it runs out."""
     series, fold, rng = place.series[trial.task], _Fold.of(trial, place), _generator(trial)
     membership = _membership(trial, series, fold, rng)
     fit = _fit(trial, fold, membership, device)
-    yield from checkpointed_epochs(fit, fit.regimen.epochs, trial.trial_id, place.store)
+    yield from checkpointed_epochs(fit, fit.settings.epochs, trial.trial_id, place.store)
 
     model, design = fit.model, fit.model.design
     scores, q = measure(model, fold.held_out, fold.measured, fit.log_prior)

@@ -10,35 +10,35 @@ import numpy as np
 import pyarrow as pa
 import torch
 
-from raysweep.fitting import seeded
-from raysweep.notes.architecture import Architecture
-from raysweep.notes.auditable import Auditable
-from raysweep.notes.classifier import Classifier
-from raysweep.notes.corpus import Corpus
-from raysweep.notes.encoders.transformer import Transformer
-from raysweep.notes.memory import TokenCap
-from raysweep.notes.regression import Regression, bag_of_words, fit_regression
-from raysweep.notes.training import ClassifierFit, Schedule, predict
-from raysweep.scores import predictive_scores
+from raysweep._util.scores import predictive_scores
+from raysweep.models.auditable import Auditable
+from raysweep.models.fitting import seeded
+from raysweep.models.memory import TokenCap
+from raysweep.models.pooled.architecture import Architecture
+from raysweep.models.pooled.classifier import Classifier
+from raysweep.models.pooled.regression import Regression, bag_of_words, fit_regression
+from raysweep.models.pooled.training import ClassifierFit, TrainingSettings, predict
+from raysweep.models.pretrained.encoder import Transformer
 from raysweep.store.entries import ClassifierEntry
 from raysweep.store.parts import Store
-from raysweep.sweep.epochs import Scores, checkpointed_epochs, fields_of, fit_record, whereabouts
-from raysweep.sweep.worker import Workplace
+from raysweep.sweep.epochs import Scores, checkpointed_epochs, fields_of, fit_record, placement
+from raysweep.sweep.worker import Context
+from raysweep.units.corpus import Corpus
 
 
-def train_regression(trial: ClassifierEntry, place: Workplace) -> None:
+def train_regression(trial: ClassifierEntry, place: Context) -> None:
     started = time.monotonic()
     corpus: Corpus = place.fetch(place.tasks[trial.task].tokens_id)
     if not corpus.in_regression.any():
         raise ValueError("no word but stop words is common enough for the vocabulary; lower notes.min_documents")
     model, history = fit_regression(corpus, **trial.settings)
     best = max(history, key=lambda scores: scores["validation_roc_auc"])
-    record = best | {"history": history, "seconds": time.monotonic() - started} | whereabouts(torch.device("cpu"))
+    record = best | {"history": history, "seconds": time.monotonic() - started} | placement(torch.device("cpu"))
     predictions = model.predict(bag_of_words(corpus, corpus.rows("test")))
     _put_trial(place.store, trial, corpus, predictions, asdict(model), record)
 
 
-def classifier_fit(trial: ClassifierEntry, place: Workplace, device: torch.device) -> ClassifierFit:
+def classifier_fit(trial: ClassifierEntry, place: Context, device: torch.device) -> ClassifierFit:
     task, corpus = place.tasks[trial.task], place.corpus(trial)
     pretrained = place.transformer(trial.imported) if trial.imported else None
     vectors = place.fetch(task.vectors_id) if task.vectors_id and not pretrained else None
@@ -55,31 +55,31 @@ def classifier_fit(trial: ClassifierEntry, place: Workplace, device: torch.devic
     with seeded(trial.seed):
         model = Classifier(architecture, pretrained).to(device)
     model.start_from(vectors=vectors, word_scores=word_scores(trial, place) if trial.attention == "logodds" else None)
-    schedule = Schedule(**fields_of(Schedule, trial.settings))
+    settings = TrainingSettings(**fields_of(TrainingSettings, trial.settings))
     token_cap = place.token_cap_for(trial) if pretrained and not pretrained.frozen else place.token_cap
-    return ClassifierFit(model, corpus, schedule, seed=trial.seed, token_cap=token_cap)
+    return ClassifierFit(model, corpus, settings, seed=trial.seed, token_cap=token_cap)
 
 
-def train_classifier(trial: ClassifierEntry, place: Workplace, device: torch.device) -> Iterator[Scores]:
+def train_classifier(trial: ClassifierEntry, place: Context, device: torch.device) -> Iterator[Scores]:
     """Yields each epoch's scores, and stores the trial when it runs out."""
     fit = classifier_fit(trial, place, device)
-    yield from checkpointed_epochs(fit, fit.schedule.epochs, trial.trial_id, place.store)
+    yield from checkpointed_epochs(fit, fit.settings.epochs, trial.trial_id, place.store)
     predictions = fit.predictions(fit.corpus.rows("test"))
     record = fit_record(fit, device) | {"architecture": asdict(fit.model.architecture)}
     _put_trial(place.store, trial, fit.corpus, predictions, fit.best_arrays(), record)
 
 
-def score_own_model(trial: ClassifierEntry, place: Workplace, device: torch.device) -> None:
+def score_custom_model(trial: ClassifierEntry, place: Context, device: torch.device) -> None:
     started, corpus, model = time.monotonic(), place.corpus(trial), load_model(trial, place, device)
     predictions = TokenCap(place.token_cap_for(trial)).run(partial(predict, model, corpus, corpus.rows("test")))
-    record = {"seconds": time.monotonic() - started} | whereabouts(device)
+    record = {"seconds": time.monotonic() - started} | placement(device)
     _put_trial(place.store, trial, corpus, predictions, None, record)
 
 
-def load_model(trial: ClassifierEntry, place: Workplace, device: torch.device) -> Auditable:
+def load_model(trial: ClassifierEntry, place: Context, device: torch.device) -> Auditable:
     if trial.imported is None:
         return load_classifier(place.store, trial.trial_id, device)
-    if trial.is_own:
+    if trial.is_custom:
         return place.fetch(trial.imported.model_id).unpack().to(device)
     return load_classifier(place.store, trial.trial_id, device, place.transformer(trial.imported))
 
@@ -93,7 +93,7 @@ def load_classifier(
     return model.requires_grad_(False).to(device)
 
 
-def word_scores(trial: ClassifierEntry, place: Workplace) -> np.ndarray:
+def word_scores(trial: ClassifierEntry, place: Context) -> np.ndarray:
     """The log odds of each of the trial's token ids: each label's own, or their mean where labels share attention."""
     task = place.tasks[trial.task]
     if not place.store.has("trial", task.regression_id):

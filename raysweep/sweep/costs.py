@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from raysweep.data.cohort import Cohort
-from raysweep.notes.corpus import SPLITS
+from raysweep.data.text.cohort import Cohort
 from raysweep.space.schema import Space
 from raysweep.store.entries import (
     AutoencoderEntry,
@@ -13,6 +12,7 @@ from raysweep.store.entries import (
     SeriesEntry,
     TaskEntry,
 )
+from raysweep.units.corpus import SPLITS
 
 _CHARACTERS_PER_TOKEN = 5.0
 # Seconds a token on one thread of a server's CPU: (a training pass, one label's gradient pass).

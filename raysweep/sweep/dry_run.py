@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from raysweep._cli.terminal import say, show_table
 from raysweep.errors import counted
 from raysweep.space.challenges import can_be_challenged, diagnostic_under, first_challenges
 from raysweep.space.classifiers import classifier
@@ -12,7 +13,6 @@ from raysweep.store.searches import read_candidates
 from raysweep.store.shards import missing_shards
 from raysweep.sweep.costs import Cost
 from raysweep.sweep.plan import Plan
-from raysweep.terminal import say, show_table
 
 _SHARE_UNSTOPPED = 0.45  # of a search's epochs, roughly
 DERIVED = "later"

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from raysweep.fitting import Fit
+from raysweep.models.fitting import Fit
 from raysweep.store.parts import Store
 
 Scores = dict[str, float]
@@ -30,11 +30,11 @@ def fit_record(fit: Fit, device: torch.device) -> dict[str, Any]:
         "best_epoch": fit.best_epoch["epoch"],
         "history": fit.history,
         "seconds": sum(scores["seconds"] for scores in fit.history),
-        **whereabouts(device),
+        **placement(device),
     }
 
 
-def whereabouts(device: torch.device) -> dict[str, str]:
+def placement(device: torch.device) -> dict[str, str]:
     return {"device": device.type, "node": platform.node()}
 
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 import safetensors.numpy
 
-from raysweep.notes.frozen import FrozenCorpus, packs
-from raysweep.notes.pieces import Pieces
+from raysweep.models.pretrained.frozen import FrozenCorpus, packs
 from raysweep.store.entries import ImportedEntry
 from raysweep.store.files import Files
+from raysweep.units.pieces import Pieces
 
 _FOLDER = "cache/states"
 

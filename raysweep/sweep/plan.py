@@ -3,20 +3,19 @@
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from raysweep.data.checks import check_classes, few_positives, repeated_texts
-from raysweep.data.cohort import Cohort
-from raysweep.data.explanations import read_explanations
-from raysweep.data.own_models import load_own_model
-from raysweep.data.pieces import Imported
-from raysweep.data.pretrained import load_transformer
-from raysweep.data.priors import read_prior
-from raysweep.data.series import Series, idle_variables
-from raysweep.data.sources import Sources
-from raysweep.data.text_parts import annotations_id
-from raysweep.data.vectors import VectorFile
-from raysweep.data.vocabulary import tokens_id
+from raysweep.data.hourly.priors import read_prior
+from raysweep.data.hourly.series import Series, idle_variables
+from raysweep.data.sources.reader import Sources
+from raysweep.data.text.checks import check_classes, few_positives, repeated_texts
+from raysweep.data.text.cohort import Cohort
+from raysweep.data.text.explanations import read_explanations
+from raysweep.data.text.parts import annotations_id
+from raysweep.data.text.pieces import Imported
+from raysweep.data.text.vectors import VectorFile
+from raysweep.data.text.vocabulary import tokens_id
 from raysweep.errors import InputError, UnsupportedTask, counted
-from raysweep.notes.corpus import SPLITS
+from raysweep.models.custom.loading import load_custom_model
+from raysweep.models.pretrained.loading import load_transformer
 from raysweep.space.autoencoders import expand_autoencoders
 from raysweep.space.classifiers import expand_classifiers, regression_id
 from raysweep.space.departures import departures_from_paper_a, departures_from_paper_b
@@ -28,6 +27,7 @@ from raysweep.space.yaml_file import built_in
 from raysweep.store.entries import AutoencoderEntry, ChallengeEntry, ClassifierEntry, Entry, SeriesEntry, TaskEntry
 from raysweep.store.manifest import Manifest
 from raysweep.sweep.costs import Cost, autoencoder_cost, challenge_cost, classifier_cost, token_counts
+from raysweep.units.corpus import SPLITS
 
 _LEAST_PATIENTS = 4  # so that each fold has some to train on, to validate on and to hold out
 
@@ -97,7 +97,7 @@ def _add_text_task(plan: Plan, cohort: Cohort, task: Task, paths: Paths, importe
         files = {name: paths.locate_config(path) for name, path in explanations.items()}
         cohort = replace(cohort, explanations=read_explanations(files, task, cohort, plan.space.audit))
     if own:
-        imported = {choice.name: load_own_model(choice, cohort, paths) for choice in own}
+        imported = {choice.name: load_custom_model(choice, cohort, paths) for choice in own}
     if len({model.entry.model_id for model in imported.values()}) < len(imported):
         raise InputError(f"{paths.space}: among {', '.join(imported)}, one model is listed twice under two names.")
     plan.imported.update({(cohort.task, model.entry.model_id): model for model in imported.values()})

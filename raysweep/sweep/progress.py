@@ -6,10 +6,10 @@ from typing import Any
 
 import rich.progress
 
+from raysweep._cli.terminal import console, say, warn
 from raysweep.errors import counted
-from raysweep.store.entries import OWN_ATTENTION, CandidateEntry, Entry
+from raysweep.store.entries import CUSTOM_ATTENTION, CandidateEntry, Entry
 from raysweep.store.searches import Candidate
-from raysweep.terminal import console, say, warn
 
 _QUIET_SECONDS = 60
 
@@ -51,7 +51,7 @@ class Progress:
         self._keep_log_alive(f"Training {note}.")
 
     def trial_ended(self, trial: Entry, outcome: Mapping[str, Any]) -> None:
-        self.trained += outcome["status"] == "done" and outcome.get("attention") != OWN_ATTENTION
+        self.trained += outcome["status"] == "done" and outcome.get("attention") != CUSTOM_ATTENTION
         seconds = outcome.get("seconds", 0)
         self._end(trial.title, f"failed ({outcome['error']})" if outcome["error"] else f"done in {seconds:.0f} s")
 

@@ -9,11 +9,11 @@ from typing import Any
 import ray
 import yaml
 
+from raysweep._cli.terminal import say, warn
 from raysweep.errors import InputError
 from raysweep.space.load import validated
 from raysweep.space.schema import Resources
 from raysweep.sweep.session import Session
-from raysweep.terminal import say, warn
 
 _VARIABLE = "RAYSWEEP_GPUS_PER_TRIAL"
 _DEFAULT_SHARE = 0.25

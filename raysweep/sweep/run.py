@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from raysweep.data.series import store_series
-from raysweep.data.text_parts import store_cohort
-from raysweep.scratch import scratch_folder
+from raysweep._util.scratch import scratch_folder
+from raysweep.data.hourly.series import store_series
+from raysweep.data.text.parts import store_cohort
 from raysweep.space.load import Paths, load_space
 from raysweep.store.files import ArrowFiles
 from raysweep.store.parts import Store, create_store, is_store

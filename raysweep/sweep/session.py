@@ -13,8 +13,8 @@ from pathlib import Path
 
 import psutil
 
+from raysweep._cli.terminal import say, warn
 from raysweep.errors import InputError
-from raysweep.terminal import say, warn
 
 _QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",

@@ -7,21 +7,21 @@ from typing import Any
 import numpy as np
 import ray
 
-from raysweep.data.pieces import load_pieces, store_pieces
-from raysweep.data.series import load_stays
-from raysweep.data.text_parts import load_corpus, load_spans, store_tokens, store_vectors
-from raysweep.data.token_cache import TokenCache
+from raysweep._cli.terminal import say, warn
+from raysweep.data.hourly.series import load_stays
+from raysweep.data.text.parts import load_corpus, load_spans, store_tokens, store_vectors
+from raysweep.data.text.pieces import load_pieces, store_pieces
+from raysweep.data.text.token_cache import TokenCache
 from raysweep.errors import StorageError, counted
-from raysweep.notes.frozen import encode_pack
-from raysweep.notes.memory import TokenCap
-from raysweep.process import prepare_process
+from raysweep.models.memory import TokenCap
+from raysweep.models.pretrained.frozen import encode_pack
 from raysweep.store.parts import Store
 from raysweep.store.shards import is_complete
 from raysweep.sweep.cluster_map import cluster_map
 from raysweep.sweep.frozen_states import Pack, make_room
 from raysweep.sweep.plan import Plan
-from raysweep.sweep.worker import Workplace, spans_key
-from raysweep.terminal import say, warn
+from raysweep.sweep.process import prepare_process
+from raysweep.sweep.worker import Context, spans_key
 
 _PACKS_PER_CALL = 32
 
@@ -70,7 +70,7 @@ def _fetch(shared: dict[str, ray.ObjectRef], part: str) -> Any:
     return ray.get(shared[part])
 
 
-def cache_frozen_states(plan: Plan, store: Store, place: Workplace, gpus: float) -> None:
+def cache_frozen_states(plan: Plan, store: Store, place: Context, gpus: float) -> None:
     manifest, limit = plan.manifest, plan.space.resources.state_cache_gb
     waiting: list[Any] = [search.default for search in manifest.searches if search.of_classifiers]
     waiting += [trial for trial in manifest.classifiers if trial.imported and not is_complete(store, trial)]
@@ -98,7 +98,7 @@ def cache_frozen_states(plan: Plan, store: Store, place: Workplace, gpus: float)
         warn(f"Not every frozen state could be cached ({type(cause).__name__}), so the trials will encode the rest.")
 
 
-def _encode(packs: list[Pack], place: Workplace, use_gpu: bool) -> None:
+def _encode(packs: list[Pack], place: Context, use_gpu: bool) -> None:
     device, cap = prepare_process(1, use_gpu), TokenCap(place.token_cap)
     for pack in packs:
         encoder, corpus = place.transformer(pack.model).to(device), place.fetch(pack.model.pieces_id).corpus

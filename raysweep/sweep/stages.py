@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+from raysweep._cli.terminal import warn
 from raysweep.audit.analyses import ANALYSES
 from raysweep.store.entries import CandidateEntry, ClassifierEntry, Entry
 from raysweep.store.files import ArrowFiles
@@ -21,8 +22,7 @@ from raysweep.sweep.searching import Searches
 from raysweep.sweep.session import Session
 from raysweep.sweep.shared_inputs import cache_frozen_states, prepare_inputs, share_inputs
 from raysweep.sweep.trials import Listener, in_order, run_trials
-from raysweep.sweep.worker import Workplace
-from raysweep.terminal import warn
+from raysweep.sweep.worker import Context
 
 
 class Stages:
@@ -40,7 +40,7 @@ class Stages:
         prepare_inputs(plan, self._store)
         fetch = share_inputs(plan, self._store)
         token_cap = plan.space.resources.token_cap
-        self._place = Workplace(Store(worker_files), self._tasks, plan.manifest.series, fetch, token_cap)
+        self._place = Context(Store(worker_files), self._tasks, plan.manifest.series, fetch, token_cap)
         self._pools = {gpus: AuditPool(self._place, gpus, self._shard_ended) for gpus in {0, self._gpus}}
         self._open_shards: Counter[str] = Counter()
         self._begun: set[str] = set()

@@ -5,17 +5,17 @@ import shlex
 
 import pandas as pd
 
+from raysweep._cli.terminal import command_as_typed, say, show_table, warn
 from raysweep.errors import counted
-from raysweep.notes.corpus import SPLITS
+from raysweep.results.notices import task_warnings
 from raysweep.store.entries import ImportedEntry, SearchEntry, dropped
 from raysweep.store.manifest import Manifest
-from raysweep.store.notices import task_warnings
 from raysweep.store.parts import Store
 from raysweep.store.searches import chosen, in_words, is_finished, read_candidates
 from raysweep.store.shards import is_complete
 from raysweep.store.tables import temporal_row, trial_row
 from raysweep.sweep.plan import Plan
-from raysweep.terminal import command_as_typed, say, show_table, warn
+from raysweep.units.corpus import SPLITS
 
 
 def show_tasks(plan: Plan) -> None:

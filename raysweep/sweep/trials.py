@@ -12,21 +12,21 @@ from ray.tune.error import TuneError
 from ray.tune.experiment import Trial
 
 from raysweep.errors import StorageError
-from raysweep.fitting import Diverged
-from raysweep.process import prepare_process
+from raysweep.models.fitting import Diverged
 from raysweep.store.entries import AutoencoderEntry, CandidateEntry, ChallengeEntry, ClassifierEntry, Entry
 from raysweep.sweep.autoencoder_runs import autoencoder_fit, fit_pca, train_autoencoder
 from raysweep.sweep.challenge_runs import train_challenge
-from raysweep.sweep.classifier_runs import classifier_fit, score_own_model, train_classifier, train_regression
+from raysweep.sweep.classifier_runs import classifier_fit, score_custom_model, train_classifier, train_regression
 from raysweep.sweep.epochs import checkpointed_epochs
-from raysweep.sweep.worker import Workplace
+from raysweep.sweep.process import prepare_process
+from raysweep.sweep.worker import Context
 
 Job = Entry | CandidateEntry
 
 _RESTARTS = 10
 
 
-def _epochs(job: Job, place: Workplace, device: torch.device) -> Iterator[dict[str, Any]]:
+def _epochs(job: Job, place: Context, device: torch.device) -> Iterator[dict[str, Any]]:
     match job:
         case CandidateEntry():
             yield from _candidate_epochs(job, place, device)
@@ -38,13 +38,13 @@ def _epochs(job: Job, place: Workplace, device: torch.device) -> Iterator[dict[s
             yield from train_challenge(job, place, device)
         case ClassifierEntry(is_regression=True):
             train_regression(job, place)
-        case ClassifierEntry(is_own=True):
-            score_own_model(job, place, device)
+        case ClassifierEntry(is_custom=True):
+            score_custom_model(job, place, device)
         case ClassifierEntry():
             yield from train_classifier(job, place, device)
 
 
-def _candidate_epochs(job: CandidateEntry, place: Workplace, device: torch.device) -> Iterator[dict[str, Any]]:
+def _candidate_epochs(job: CandidateEntry, place: Context, device: torch.device) -> Iterator[dict[str, Any]]:
     """A candidate reports its validation scores to the search, and never sees test data."""
     model = job.model
     fit = (
@@ -60,7 +60,7 @@ def _candidate_epochs(job: CandidateEntry, place: Workplace, device: torch.devic
 
 
 class _Trainable(tune.Trainable):
-    def setup(self, config: dict[str, Any], place: Workplace, needs: dict[str, float]) -> None:  # type: ignore[override]
+    def setup(self, config: dict[str, Any], place: Context, needs: dict[str, float]) -> None:  # type: ignore[override]
         self._place = place
         self._device = prepare_process(int(needs["CPU"]), needs["GPU"] > 0)
         self.reset_config(config)
@@ -126,7 +126,7 @@ def in_order(entries: Sequence[Entry]) -> dict[str, Any]:
 
 
 def run_trials(
-    source: dict[str, Any], place: Workplace, needs: dict[str, float], scratch: Path, listener: Listener
+    source: dict[str, Any], place: Context, needs: dict[str, float], scratch: Path, listener: Listener
 ) -> None:
     """Run the trials that the Tune options in `source` give, each with the resources in `needs`."""
     with warnings.catch_warnings():

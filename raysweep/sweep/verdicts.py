@@ -6,8 +6,8 @@ from dataclasses import asdict
 import numpy as np
 import pyarrow as pa
 
-from raysweep.notes.attention import ATTENTION
-from raysweep.notes.encoders import ENCODERS
+from raysweep.models.pooled.attention import ATTENTION
+from raysweep.models.pooled.encoders import ENCODERS
 from raysweep.space.schema import Space
 from raysweep.store.document_tables import instances
 from raysweep.store.entries import ClassifierEntry, TaskEntry, by_config
@@ -84,7 +84,7 @@ def _findings(
             label: between_seeds([_attention(store, trial, label, len(task.labels)) for trial in seeds], seed)
             for label in (sampled if model.per_label else [None])
         }
-    not_asked = dict.fromkeys(("helps", "stable"), _NEEDS_RETRAINING) if model.is_own else {}
+    not_asked = dict.fromkeys(("helps", "stable"), _NEEDS_RETRAINING) if model.is_custom else {}
     return Findings(
         labels=np.array(test["labels"].to_pylist()),
         patients=np.array(test["group_id"].to_pylist()),

@@ -6,18 +6,18 @@ from typing import Any
 
 import torch
 
-from raysweep.notes.corpus import Corpus
-from raysweep.notes.encoders.transformer import Transformer
+from raysweep.models.pretrained.encoder import Transformer
 from raysweep.store.entries import ClassifierEntry, ImportedEntry, SeriesEntry, TaskEntry
 from raysweep.store.parts import Store
 from raysweep.sweep.frozen_states import with_cached_states
+from raysweep.units.corpus import Corpus
 
 # A transformer's backward pass holds far more memory a token than a BiLSTM's, so its token cap is divided by this.
 _IMPORTED_MEMORY = 8
 
 
 @dataclass(frozen=True)
-class Workplace:
+class Context:
     store: Store
     tasks: Mapping[str, TaskEntry]
     series: Mapping[str, SeriesEntry]

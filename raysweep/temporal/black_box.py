@@ -8,8 +8,8 @@ import torch
 from sklearn.model_selection import GroupShuffleSplit
 from sklearn.preprocessing import StandardScaler
 
-from raysweep.arrays import as_float64
-from raysweep.fitting import seeded
+from raysweep._util.arrays import as_float64
+from raysweep.models.fitting import seeded
 from raysweep.temporal.evaluation import mean_distribution
 from raysweep.temporal.observer import Observer, log_prior, unexplained
 

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from raysweep.temporal.autoencoder import Autoencoder
 from raysweep.temporal.observer import Observer, unexplained
-from raysweep.temporal.stays import Stays
+from raysweep.units.stays import Stays
 
 _PATIENTS_AT_ONCE = 1024
 _ROWS_AT_ONCE = 8192

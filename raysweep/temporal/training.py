@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from raysweep.fitting import Fit
+from raysweep.models.fitting import Fit
 from raysweep.temporal.autoencoder import Autoencoder
 from raysweep.temporal.observer import log_prior
-from raysweep.temporal.stays import Stays
 from raysweep.temporal.warm_start import warm_start
+from raysweep.units.stays import Stays
 
 # Multiples of the learning rate for the encoder, Ψ, W and the decoder. Complexity pulls most of W to exactly 0, and
 # Adam jumps back and forth over it by about the rate, so W's is small and all fall to nothing.
@@ -20,7 +20,7 @@ _SCORER_DECAY = 0.01
 
 
 @dataclass(frozen=True, kw_only=True)
-class Regimen:
+class AutoencoderSettings:
     epochs: int
     batch_size: int
     learning_rate: float
@@ -36,19 +36,19 @@ class AutoencoderFit(Fit):
         model: Autoencoder,
         training: Stays,
         validation: Stays,
-        regimen: Regimen,
+        settings: AutoencoderSettings,
         *,
         strength: float,
         membership: np.ndarray | None,
         seed: int,
     ) -> None:
         parts = model.encoder, model.observer.scorer, model.observer.linear, model.decoder
-        super().__init__(model, learning_rate=regimen.learning_rate, weight_decay=0, parts=parts)
-        if regimen.recipe == "tuned":
+        super().__init__(model, learning_rate=settings.learning_rate, weight_decay=0, parts=parts)
+        if settings.recipe == "tuned":
             warm_start(model, training.values, membership if strength else None)
             self.optimiser.param_groups[1]["weight_decay"] = _SCORER_DECAY
         device = model.observer.active.device
-        self.model, self.regimen, self.strength, self.seed = model, regimen, strength, seed
+        self.model, self.settings, self.strength, self.seed = model, settings, strength, seed
         self.log_prior = (
             None if membership is None else log_prior(membership, model.observer.active.cpu().numpy()).to(device)
         )
@@ -62,11 +62,11 @@ class AutoencoderFit(Fit):
         inputs, mask = self.training
         order = np.random.default_rng([self.seed, epoch]).permutation(len(inputs))
         # Batches of even size: a last one of a few hours would give the fit a wild estimate of the variance.
-        batches = np.array_split(order, max(1, round(len(order) / self.regimen.batch_size)))
+        batches = np.array_split(order, max(1, round(len(order) / self.settings.batch_size)))
         total = torch.zeros((), device=inputs.device)
         for number, batch in enumerate(batches):
-            if self.regimen.recipe == "tuned":
-                self._set_rates(progress=(epoch - 1 + number / len(batches)) / self.regimen.epochs)
+            if self.settings.recipe == "tuned":
+                self._set_rates(progress=(epoch - 1 + number / len(batches)) / self.settings.epochs)
             hours = self.lengths[batch].max()
             terms = self.model.terms(inputs[batch, :hours], mask[batch, :hours], self.log_prior)
             loss = self.model.loss(terms, self.strength)
@@ -84,4 +84,4 @@ class AutoencoderFit(Fit):
 
     def _set_rates(self, progress: float) -> None:
         for group, multiple in zip(self.optimiser.param_groups, _RATES, strict=True):
-            group["lr"] = self.regimen.learning_rate * multiple * (1 + math.cos(math.pi * progress)) / 2
+            group["lr"] = self.settings.learning_rate * multiple * (1 + math.cos(math.pi * progress)) / 2

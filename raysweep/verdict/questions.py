@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from raysweep.scores import LEAST_AUC
+from raysweep._util.scores import LEAST_AUC
 from raysweep.verdict.bootstrap import Bootstrap, interval, ratio
 from raysweep.verdict.findings import Findings
 from raysweep.verdict.terms import CHANCE_REASON, FEW_REASON, MARGINS, NO, NOT_ASKED, UNDECIDED, YES

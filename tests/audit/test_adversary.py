@@ -6,7 +6,7 @@ from scipy.special import expit, softmax
 
 from analysis.bench import usual_notes
 from raysweep.audit import exact_adversary, jsd
-from raysweep.audit.search import search_adversaries
+from raysweep.audit.adversary.search import search_adversaries
 from tests.oracles import brute_force, scipy_jsd
 
 

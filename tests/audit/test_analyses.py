@@ -12,8 +12,8 @@ from raysweep.audit.analyses import audit_documents
 from raysweep.audit.encoded import Extras
 from raysweep.audit.gradients import Gradients, kendall
 from raysweep.audit.permutation import permutation_changes
-from raysweep.notes.corpus import Batch
-from raysweep.notes.encoders.base import Embedded
+from raysweep.models.pooled.encoders.base import Embedded
+from raysweep.units.corpus import Batch
 from tests.helpers import EVERY_ENCODER, WITH_ATTENTION, documents, held_out, merged, small_model, word_scores
 
 REQUESTS = {

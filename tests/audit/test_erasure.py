@@ -11,8 +11,8 @@ from raysweep.audit.encoded import Extras
 from raysweep.audit.leave_one_out import leave_one_out
 from raysweep.audit.sampling import commonest_labels, sample_weights
 from raysweep.audit.variants import gradient_attributions
-from raysweep.notes.corpus import PADDING, Batch
-from raysweep.notes.encoders.base import Embedded
+from raysweep.models.pooled.encoders.base import Embedded
+from raysweep.units.corpus import PADDING, Batch
 from tests.helpers import EVERY_ENCODER, WITH_ATTENTION, documents, held_out, small_model
 
 SETTINGS = {"integration_steps": 8, "slow_leave_one_out": False, "seed": 0}

@@ -5,7 +5,7 @@ from torch.testing import assert_close
 
 from raysweep.audit.analyses import ANALYSES, audit_documents
 from raysweep.audit.encoded import Extras
-from raysweep.notes.corpus import Batch
+from raysweep.units.corpus import Batch
 from tests.helpers import (
     EVERY_ENCODER,
     SETTINGS,

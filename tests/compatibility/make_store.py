@@ -14,14 +14,14 @@ import torch
 import yaml
 
 from analysis import own_model
-from raysweep.data.cells import SYNTHETIC_COLUMN
-from raysweep.data.text_parts import load_corpus
-from raysweep.fitting import seeded
+from raysweep.data.tables.cells import SYNTHETIC_COLUMN
+from raysweep.data.text.parts import load_corpus
+from raysweep.models.fitting import seeded
 from raysweep.store.files import ArrowFiles
 from raysweep.store.manifest import load_manifest
 from raysweep.store.parts import Store
 from raysweep.sweep.classifier_runs import classifier_fit
-from raysweep.sweep.worker import Workplace
+from raysweep.sweep.worker import Context
 from tests.tables import hourly_rows, hourly_space, note_rows, run, tiny_space, write_csv
 
 
@@ -57,7 +57,7 @@ def interrupt(out):
     store = Store(ArrowFiles(str(out)))
     manifest = load_manifest(store, "")
     trial = next(trial for trial in manifest.classifiers if trial.encoder == "cnn")
-    place = Workplace(store, manifest.tasks, {}, lambda part: load_corpus(store, part), 32_768)
+    place = Context(store, manifest.tasks, {}, lambda part: load_corpus(store, part), 32_768)
     fit = classifier_fit(trial, place, torch.device("cpu"))
     fit.run_epoch()
     store.save_checkpoint(trial.trial_id, fit.checkpoint())

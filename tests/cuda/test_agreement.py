@@ -9,16 +9,16 @@ import torch
 from raysweep.audit.analyses import ANALYSES, audit_documents
 from raysweep.audit.encoded import Extras
 from raysweep.audit.gradients import Gradients
-from raysweep.fitting import seeded
-from raysweep.notes.attention import ATTENTION
-from raysweep.notes.corpus import Batch
-from raysweep.notes.guided import AdversaryFit, GuidedCorpus, diagnostic_mlp
-from raysweep.notes.training import ClassifierFit, Schedule
+from raysweep.models.fitting import seeded
+from raysweep.models.pooled.attention import ATTENTION
+from raysweep.models.pooled.guided import AdversaryFit, GuidedCorpus, diagnostic_mlp
+from raysweep.models.pooled.training import ClassifierFit, TrainingSettings
 from raysweep.temporal.autoencoder import Autoencoder, Design
 from raysweep.temporal.cells import CELLS
 from raysweep.temporal.evaluation import embed
-from raysweep.temporal.stays import Stays
-from raysweep.temporal.training import AutoencoderFit, Regimen
+from raysweep.temporal.training import AutoencoderFit, AutoencoderSettings
+from raysweep.units.corpus import Batch
+from raysweep.units.stays import Stays
 from tests.helpers import (
     EVERY_ENCODER,
     SETTINGS,
@@ -53,7 +53,7 @@ def after_an_epoch(make_fit, model, device):
 @pytest.mark.parametrize("encoder", EVERY_ENCODER)
 def test_classifiers_train_alike(gpu, encoder, attention):
     def make_fit(model):
-        return ClassifierFit(model, CORPUS, Schedule(), seed=0, token_cap=400)
+        return ClassifierFit(model, CORPUS, TrainingSettings(), seed=0, token_cap=400)
 
     model = small_model(encoder, attention, labels=1, dtype=torch.float32)
     (here, wanted), (there, found) = (after_an_epoch(make_fit, model, device) for device in ("cpu", gpu))
@@ -68,8 +68,8 @@ def test_challengers_train_alike(gpu, test):
     def make_fit(model):
         corpus = GuidedCorpus.of(CORPUS, deepcopy(guide).to(model.device), 400)
         if test == "adversary":
-            return AdversaryFit(model, corpus, Schedule(), strength=0.005, seed=0, token_cap=400)
-        return ClassifierFit(model, corpus, Schedule(), seed=0, token_cap=400)
+            return AdversaryFit(model, corpus, TrainingSettings(), strength=0.005, seed=0, token_cap=400)
+        return ClassifierFit(model, corpus, TrainingSettings(), seed=0, token_cap=400)
 
     with seeded(0):
         fresh = diagnostic_mlp(guide.architecture, imposed=True).double()
@@ -84,9 +84,9 @@ def test_autoencoders_train_alike(gpu, cell):
     stays = Stays(rng.normal(size=(120, 4)).astype(np.float32), np.arange(0, 121, 6), np.zeros(120))
 
     def make_fit(model):
-        regimen = Regimen(epochs=3, batch_size=5, learning_rate=0.005)
+        settings = AutoencoderSettings(epochs=3, batch_size=5, learning_rate=0.005)
         membership = np.array([[1, 1, 0, 0], [0, 0, 1, 1]], bool)
-        return AutoencoderFit(model, stays, stays, regimen, strength=1, membership=membership, seed=0)
+        return AutoencoderFit(model, stays, stays, settings, strength=1, membership=membership, seed=0)
 
     with seeded(0):
         model = Autoencoder(Design(variables=4, dimensions=2, cell=cell))

@@ -3,10 +3,10 @@ import pytest
 
 from raysweep.data.hospital.tables import write_hospital
 from raysweep.data.hospital.writing import OUTCOME_GIVEN_AWAY, PHENOTYPES, RISKS
-from raysweep.data.mimic.database import Mimic
-from raysweep.data.mimic.definitions import DEFINITIONS
-from raysweep.data.mimic.text_tasks import mimic_cohort
-from raysweep.data.notes_table import table_cohort
+from raysweep.data.sources.mimic.database import Mimic
+from raysweep.data.sources.mimic.definitions import DEFINITIONS
+from raysweep.data.sources.mimic.text_tasks import mimic_cohort
+from raysweep.data.sources.notes_table import table_cohort
 from raysweep.space.load import Paths, load_space
 from raysweep.space.schema import Hospital
 from raysweep.space.tasks import MimicNotes, NotesTable

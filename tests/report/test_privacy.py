@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from raysweep.report.exhibits import table
+from raysweep.report.exhibits.base import table
 from raysweep.report.small_counts import in_a_message, without_small_counts
 from tests.tables import run
 

@@ -10,8 +10,8 @@ import pandas as pd
 import pytest
 from sklearn.metrics import average_precision_score, roc_auc_score
 
-from raysweep.report.notes_tables import notes_tables
-from raysweep.report.results import load_results
+from raysweep.report.exhibits.notes_tables import notes_tables
+from raysweep.results.stored import load_results
 from raysweep.store.files import ArrowFiles
 from raysweep.store.manifest import load_manifest
 from raysweep.store.parts import Store

@@ -13,7 +13,7 @@ from playwright.sync_api import expect
 
 from analysis import own_model
 from raysweep.audit import audit_model
-from raysweep.fitting import seeded
+from raysweep.models.fitting import seeded
 from raysweep.report.build import build_report
 from tests.tables import note_rows, run, save_small_transformer, tiny_space, write_csv
 

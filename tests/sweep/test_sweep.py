@@ -11,7 +11,7 @@ import psutil
 import pytest
 import torch
 
-from raysweep.data.text_parts import load_corpus
+from raysweep.data.text.parts import load_corpus
 from raysweep.store.files import ArrowFiles
 from raysweep.store.manifest import load_manifest
 from raysweep.store.parts import Store

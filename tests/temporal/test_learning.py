@@ -3,13 +3,13 @@ import pytest
 from scipy.signal import lfilter
 from sklearn.metrics import r2_score
 
-from raysweep.fitting import seeded
+from raysweep.models.fitting import seeded
 from raysweep.temporal import explainability
 from raysweep.temporal.autoencoder import Autoencoder, Design
 from raysweep.temporal.cells import CELLS
 from raysweep.temporal.evaluation import dependence, mean_r2, measure, pca_control, prior_mass
-from raysweep.temporal.stays import Scaling, Stays, fold_patients
-from raysweep.temporal.training import AutoencoderFit, Regimen
+from raysweep.temporal.training import AutoencoderFit, AutoencoderSettings
+from raysweep.units.stays import Scaling, Stays, fold_patients
 
 NAN = np.nan
 GROUPS = np.repeat(np.eye(3, dtype=bool), 2, axis=1)
@@ -31,11 +31,11 @@ def grouped_stays(seed):
 def train(strength, prior, cell="minimal", recipe="tuned"):
     with seeded(0):
         model = Autoencoder(Design(variables=6, dimensions=3, decoder_size=16, observer_size=8, cell=cell))
-    regimen = Regimen(epochs=30, batch_size=20, learning_rate=0.02, recipe=recipe)
+    settings = AutoencoderSettings(epochs=30, batch_size=20, learning_rate=0.02, recipe=recipe)
     fit = AutoencoderFit(
-        model, grouped_stays(0), grouped_stays(1), regimen, strength=strength, membership=prior, seed=0
+        model, grouped_stays(0), grouped_stays(1), settings, strength=strength, membership=prior, seed=0
     )
-    for _ in range(regimen.epochs):
+    for _ in range(settings.epochs):
         fit.run_epoch()
     fit.keep_best()
     return model, *measure(model, grouped_stays(2), np.ones((1440, 6), bool), fit.log_prior)

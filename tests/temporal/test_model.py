@@ -7,7 +7,7 @@ from scipy.special import expit
 from scipy.stats import entropy
 from torch.testing import assert_close
 
-from raysweep.fitting import seeded
+from raysweep.models.fitting import seeded
 from raysweep.temporal.autoencoder import Autoencoder, Design, Terms
 from raysweep.temporal.cells import CELLS, MinimalRNN
 from raysweep.temporal.observer import PRIOR_FLOOR, Observer, log_prior, unexplained

@@ -8,7 +8,7 @@ from random import Random
 from typing import NamedTuple
 
 from raysweep.data.hospital.records import Stay
-from raysweep.data.mimic.variables import Variable, read_variables
+from raysweep.data.sources.mimic.variables import Variable, read_variables
 from raysweep.space.yaml_file import built_in, read_yaml
 
 _PERSISTENCE, _NOISE = 0.95, 0.3

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from raysweep.data.evidence import Spans
+from raysweep.data.text.evidence import Spans
 
 Code = tuple[str, str]
 """The same diagnosis or procedure in ICD-9 and in ICD-10."""

@@ -12,11 +12,11 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
-from raysweep.data.cells import SYNTHETIC_COLUMN
 from raysweep.data.hospital.patients import Life
 from raysweep.data.hospital.physiology import measurements
 from raysweep.data.hospital.records import Admission, Note, Patient, Stay
-from raysweep.data.mimic.notes import EVIDENCE_COLUMN
+from raysweep.data.sources.mimic.notes import EVIDENCE_COLUMN
+from raysweep.data.tables.cells import SYNTHETIC_COLUMN
 from raysweep.space.schema import Hospital
 
 _ADMISSION = "subject_id hadm_id admittime dischtime deathtime admission_type"

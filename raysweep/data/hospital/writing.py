@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from random import Random
 
-from raysweep.data.evidence import Spans
 from raysweep.data.hospital.records import Code, Note
+from raysweep.data.text.evidence import Spans
 
 # Each label of the phenotyping task: the word that shows it in a note, and a code that bills for it.
 PHENOTYPES: dict[str, tuple[str, Code]] = {

@@ -1,0 +1,1 @@
+"""What the commands print. Nothing outside this package and the commands does."""

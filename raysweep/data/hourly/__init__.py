@@ -1,0 +1,1 @@
+"""A time-series task's hourly grid, and its prior."""

@@ -1,0 +1,85 @@
+"""A time-series task's hourly grid, whatever its source."""
+
+import hashlib
+from dataclasses import dataclass, fields
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from raysweep._util.hashing import digest
+from raysweep.data.splits import shuffled_patients
+from raysweep.store.entries import FlowStep
+from raysweep.store.ids import chained_id
+from raysweep.store.parts import Store
+from raysweep.units.stays import Stays
+
+_REVISION = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Series:
+    task: str
+    origin: str
+    synthetic: bool
+    patients: list[str]
+    starts: pd.DataFrame
+    """For each of `patients`, where the grid begins in the source's terms: its `first_hour` and its `first_time`."""
+    variables: list[str]
+    stays: Stays
+    outcome: str | None
+    """What `stays.outcome` is, in words."""
+    flow: list[FlowStep]
+    warnings: list[str]
+
+    def patient_table(self) -> pa.Table:
+        hours, times = self.starts["first_hour"].to_numpy(np.int64), self.starts["first_time"].to_numpy("M8[us]")
+        return pa.table({"patient_id": self.patients, "first_hour": hours, "first_time": times})
+
+    @cached_property
+    def id(self) -> str:
+        # NaN has many bit patterns and zero has two, so each is made one before hashing.
+        numbers = np.nan_to_num(np.column_stack([self.stays.values, self.stays.outcome]), nan=np.inf) + 0.0
+        content = (
+            digest(*self.patient_table().columns, self.stays.bounds),
+            hashlib.sha256(numbers.astype("<f8").tobytes()).hexdigest(),
+        )
+        settings = {"task": self.task, "variables": self.variables, "synthetic": self.synthetic, "content": content}
+        return chained_id("series", _REVISION, None, settings)
+
+
+def hourly_grid(values: pd.DataFrame, outcome: pd.Series, lengths: pd.Series, seed: int) -> tuple[list[str], Stays]:
+    """Lay out rows indexed by (patient, hour) as hours 0 to `lengths[patient]` − 1, with NaN for the gaps."""
+    patients = shuffled_patients(lengths.index, seed)
+    counts = lengths.loc[patients].to_numpy(np.int64)
+    bounds = np.cumsum([0, *counts])
+    grid = pd.MultiIndex.from_arrays(
+        [np.repeat(patients, counts), np.arange(bounds[-1]) - np.repeat(bounds[:-1], counts)]
+    )
+    return patients, Stays(values.reindex(grid).to_numpy(float), bounds, outcome.reindex(grid).to_numpy(float))
+
+
+def idle_variables(series: Series) -> list[str]:
+    """Warnings that name the variables which hold nothing to learn."""
+    frame = pd.DataFrame(series.stays.values, columns=series.variables)
+    kinds = {"Empty": frame.columns[frame.isna().all()], "Constant": frame.columns[frame.min() == frame.max()]}
+    return [
+        f"{kind}, and left out of the model and of R²: {', '.join(names)}."
+        for kind, names in kinds.items()
+        if len(names)
+    ]
+
+
+def store_series(store: Store, series: Series) -> None:
+    store.put(
+        "series",
+        series.id,
+        {"variables": series.variables, "patients": len(series.patients), "hours": len(series.stays.values)},
+        stays={field.name: getattr(series.stays, field.name) for field in fields(Stays)},
+        patients=series.patient_table(),
+    )
+
+
+def load_stays(store: Store, series_id: str) -> Stays:
+    return Stays(**store.arrays("series", series_id, "stays"))

@@ -1,0 +1,116 @@
+"""Paper A's five tasks: who is in each, and what the label is. `docs/mimic.md` gives the rules in words."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from raysweep.data.sources.mimic.codes import coded, read_codes
+from raysweep.data.sources.mimic.database import Mimic
+from raysweep.data.sources.mimic.selection import DIED_IN_HOSPITAL, REAL_ADMISSIONS, Selection
+from raysweep.errors import InputError
+from raysweep.space.tasks import MimicNotes
+from raysweep.space.yaml_file import built_in
+
+Labels = dict[str, str]
+"""Each label's name, and the SQL condition on the row `c` that makes it 1."""
+
+
+@dataclass(frozen=True)
+class Definition:
+    select: Callable[[Mimic, MimicNotes, Path | None], tuple[Selection, Labels]]
+    cutoff: str
+    summaries: bool = False
+    least_tokens: int = 0
+
+
+def _readmission(mimic: Mimic, task: MimicNotes, codes: Path | None) -> tuple[Selection, Labels]:
+    selection = Selection(mimic, stays=True)
+    _carevue_only(selection, task)
+    selection.drop_children()
+    selection.drop("Died during the stay", "deathtime BETWEEN intime AND outtime")
+    selection.drop_open_stays()
+    # These look at the whole tables, so a later stay that was itself dropped still counts.
+    died_in_hospital = "coalesce(deathtime BETWEEN admittime AND dischtime, false)"
+    cases = (
+        "EXISTS (FROM icustays AS later WHERE later.hadm_id = c.hadm_id AND later.outtime > c.outtime)",
+        died_in_hospital,
+        f"""EXISTS (FROM {REAL_ADMISSIONS} AS later SEMI JOIN icustays USING (hadm_id)
+                    WHERE later.subject_id = c.subject_id AND later.admittime > c.admittime
+                      AND later.admittime < c.dischtime + INTERVAL 30 DAY)""",
+        f"NOT {died_in_hospital} AND dod::DATE - dischtime::DATE < 30",
+    )
+    return selection, {"label": " OR ".join(f"({case})" for case in cases)}
+
+
+def _mortality(mimic: Mimic, task: MimicNotes, codes: Path | None) -> tuple[Selection, Labels]:
+    selection = Selection(mimic, stays=False)
+    mimic.load("icustays")
+    selection.drop_children(19)
+    if mimic.layout.version == 3:
+        selection.drop("No charted data", "has_chartevents_data IS DISTINCT FROM 1")
+        selection.drop("Organ donor", "diagnosis ILIKE '%organ donor%'")
+    selection.keep_first("Not the patient's first such admission", "admittime, hadm_id")
+    selection.drop("No ICU stay", "hadm_id NOT IN (SELECT hadm_id FROM icustays)")
+    _carevue_only(selection, task)
+    selection.drop("Died in hospital", DIED_IN_HOSPITAL)
+    return selection, {"label": "dod::DATE < dischtime::DATE + INTERVAL 1 YEAR"}
+
+
+def _phenotyping(mimic: Mimic, task: MimicNotes, codes: Path | None) -> tuple[Selection, Labels]:
+    phenotypes = read_codes(codes or built_in("codes")["phenotypes"])
+    selection = Selection(mimic, stays=True)
+    selection.drop(
+        "Moved between wards or care units",
+        "first_careunit IS DISTINCT FROM last_careunit OR first_wardid IS DISTINCT FROM last_wardid",
+    )
+    selection.drop(
+        "Several stays in the admission", "hadm_id IN (SELECT hadm_id FROM cohort GROUP BY ALL HAVING count(*) > 1)"
+    )
+    _carevue_only(selection, task)
+    selection.drop_children()
+    selection.drop_open_stays()
+    return selection, {name: f"hadm_id IN {coded(mimic, 'diagnoses_icd', own)}" for name, own in phenotypes.items()}
+
+
+def _arthroplasty(joint: str, mimic: Mimic, task: MimicNotes, codes: Path | None) -> tuple[Selection, Labels]:
+    exclusions = {
+        "excluded_procedures": ("Partial replacement, revision or removal", "procedures_icd", "true"),
+        "excluded_diagnoses": ("Fracture or bone cancer", "diagnoses_icd", "true"),
+        "excluded_first_diagnoses": ("Admitted for a mechanical complication", "diagnoses_icd", "seq_num = 1"),
+    }
+    lists = read_codes(codes or built_in("codes")["arthroplasty"], [f"{joint}_procedure", *exclusions, "complications"])
+    selection = Selection(mimic, stays=False)
+    replaced = coded(mimic, "procedures_icd", lists[f"{joint}_procedure"])
+    selection.drop(f"No total {joint} replacement", f"hadm_id NOT IN {replaced}")
+    for name, (rule, table, where) in exclusions.items():
+        selection.drop(rule, f"hadm_id IN {coded(mimic, table, lists[name], where)}")
+    _carevue_only(selection, task)
+    selection.drop_children()
+    selection.drop("Died in hospital", DIED_IN_HOSPITAL)
+    complicated = coded(mimic, "diagnoses_icd", lists["complications"])
+    readmitted = f"""EXISTS (
+        FROM {REAL_ADMISSIONS} AS later
+        WHERE later.subject_id = c.subject_id AND later.hadm_id IN {complicated}
+          AND later.admittime > c.dischtime AND later.admittime <= c.dischtime + INTERVAL 30 DAY)"""
+    return selection, {"label": readmitted}
+
+
+def _carevue_only(selection: Selection, task: MimicNotes) -> None:
+    if not task.carevue_only:
+        return
+    if selection.mimic.layout.version != 3:
+        raise InputError(f"{selection.mimic.layout.data}: `carevue_only` is for MIMIC-III, and this is MIMIC-IV.")
+    selection.mimic.load("icustays")
+    unit = selection.unit
+    only_carevue = f"SELECT {unit} FROM icustays GROUP BY ALL HAVING bool_and(lower(trim(dbsource)) = 'carevue')"
+    selection.drop("Not recorded in CareVue", f"{unit} NOT IN ({only_carevue})")
+
+
+DEFINITIONS = {
+    "readmission": Definition(_readmission, "outtime"),
+    "mortality": Definition(_mortality, "dischtime", least_tokens=100),
+    "phenotyping": Definition(_phenotyping, "outtime"),
+    "hip": Definition(partial(_arthroplasty, "hip"), "dischtime", summaries=True),
+    "knee": Definition(partial(_arthroplasty, "knee"), "dischtime", summaries=True),
+}

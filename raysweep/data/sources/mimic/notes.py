@@ -1,0 +1,101 @@
+"""MIMIC's notes. Their text is copied once to parquet in the scratch folder; queries see only what describes it."""
+
+from collections.abc import Collection, Iterator
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from raysweep.data.flow import Flow
+from raysweep.data.sources.mimic.database import ID, TEXT, TIME, WHOLE, Mimic
+from raysweep.data.sources.mimic.scan import Column, quoted
+from raysweep.errors import InputError
+from raysweep.space.tasks import MimicNotes
+
+EVIDENCE_COLUMN = "raysweep_evidence"
+
+_SHARED = {"hadm_id": WHOLE, "charttime": TIME, "storetime": TIME, "text": TEXT}
+_SHARED["evidence"] = Column("text", EVIDENCE_COLUMN, optional=True)
+_MIMIC_III = _SHARED | {"row_id": ID, "chartdate": TIME, "category": TEXT, "iserror": Column("number")}
+_MIMIC_IV = _SHARED | {"note_id": TEXT}
+
+_DESCRIPTIONS = {
+    "noteevents": """row_id AS sequence, chartdate, charttime, coalesce(iserror = 1, false) AS is_error,
+                     coalesce(lower(trim(category)) = 'discharge summary', false) AS is_summary""",
+    "radiology": "note_id AS sequence, charttime AS chartdate, charttime, false AS is_error, false AS is_summary",
+    # A summary's charttime is only the day of discharge.
+    "discharge": """note_id AS sequence, charttime AS chartdate, NULL::TIMESTAMP AS charttime, false AS is_error,
+                    true AS is_summary""",
+}
+# What Python calls whitespace, so that no note which passes here tokenises to nothing.
+_VISIBLE = r"[^\s\x0b\x1c-\x1f\x85\pZ]"
+
+
+class NoteTables:
+    def __init__(self, mimic: Mimic, *, summaries: bool) -> None:
+        self._mimic = mimic
+        self._tables = ["noteevents"] if mimic.layout.version == 3 else ["radiology", *["discharge"] * summaries]
+        for table in self._tables:
+            if not mimic.has(table):
+                self._stage(table)
+
+    def _stage(self, table: str) -> None:
+        mimic, copy = self._mimic, quoted(self._mimic.scratch / f"{table}.parquet")
+        scan = mimic.scan(table, _MIMIC_III if table == "noteevents" else _MIMIC_IV)
+        scan.run(
+            mimic.connection,
+            f"""COPY (SELECT hadm_id, storetime, {_DESCRIPTIONS[table]}, evidence, left(sha256(text), 32) AS key,
+                             length(text) AS characters, text,
+                             coalesce(regexp_matches(text, '{_VISIBLE}'), false) AS has_text
+                      FROM $rows)
+                TO {copy} (FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1, ROW_GROUP_SIZE_BYTES '32MB')""",
+        )
+        if not mimic.count(f"read_parquet({copy})"):
+            raise InputError(
+                f"{scan.path}: this table has a header and no notes, as in the open demo. "
+                "The text tasks need the full, credentialed notes."
+            )
+        mimic.connection.execute(f"CREATE TABLE {table} AS SELECT * EXCLUDE (text) FROM read_parquet({copy})")
+
+    def attach(self, task: MimicNotes, unit: str, cutoff: str, *, summaries: bool) -> tuple[pd.DataFrame, Flow]:
+        """The notes that each row of `cohort` may see, in reading order, and what each rule kept from it."""
+        connection = self._mimic.connection
+        # A note with only a date could be from any hour of it, so it counts as written at the end.
+        time = "coalesce(charttime, chartdate::DATE + INTERVAL '23:59:59')"
+        if task.note_time == "stored":
+            time = f"CASE WHEN is_summary THEN {time} ELSE greatest({time}, storetime) END"
+        every = " UNION ALL ".join(f"FROM {table}" for table in self._tables)
+        connection.execute(f"CREATE OR REPLACE TABLE notes AS SELECT *, {time} AS time FROM ({every})")
+        flow = Flow("Notes", self._mimic.count("notes"), "notes")
+        rules = {
+            "Marked as an error": "is_error",
+            "No text": "NOT has_text",
+            "No admission id": "hadm_id ISNULL",
+            "Of an admission outside the cohort": "hadm_id NOT IN (SELECT hadm_id FROM cohort)",
+            **({} if summaries else {"Discharge summary": "is_summary"}),
+            "No time": "time ISNULL" + ("" if task.untimed_notes else " OR (charttime ISNULL AND NOT is_summary)"),
+        }
+        for rule, condition in rules.items():
+            flow.remove(rule, connection.execute(f"DELETE FROM notes WHERE {condition}").fetchall()[0][0])
+        in_time = f"CASE WHEN is_summary THEN time::DATE <= {cutoff}::DATE ELSE time <= {cutoff} END"
+        flow.remove(
+            "After the cut-off",
+            self._mimic.count(f"notes ANTI JOIN cohort ON notes.hadm_id = cohort.hadm_id AND {in_time}"),
+        )
+        notes = self._mimic.frame(
+            f"""SELECT {unit} AS id, key, characters, evidence FROM notes JOIN cohort USING (hadm_id)
+                WHERE {in_time} ORDER BY id, time, sequence, key"""
+        )
+        return notes, flow
+
+    def read_texts(self, keys: Collection[str]) -> Iterator[tuple[str, str]]:
+        remaining = set(keys)
+        for table in self._tables:
+            source = pq.ParquetFile(self._mimic.scratch / f"{table}.parquet")
+            for group in range(source.num_row_groups):
+                own = source.read_row_group(group, ["key"])["key"].to_pylist()
+                rows = {key: row for row, key in enumerate(own) if key in remaining}
+                if rows:
+                    texts = source.read_row_group(group, ["text"])["text"].take(pa.array(rows.values()))
+                    remaining.difference_update(rows)
+                    yield from zip(rows, texts.to_pylist(), strict=True)

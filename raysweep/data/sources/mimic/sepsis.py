@@ -1,0 +1,153 @@
+"""The `mimic` source of a time-series task: a sepsis cohort's hourly variables, streamed from the event tables."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from raysweep.data.hourly.series import Series, hourly_grid
+from raysweep.data.sources.mimic.codes import coded, read_codes
+from raysweep.data.sources.mimic.database import TIME, WHOLE, Mimic
+from raysweep.data.sources.mimic.scan import Column
+from raysweep.data.sources.mimic.selection import DIED_IN_HOSPITAL, Selection
+from raysweep.data.sources.mimic.variables import Variable, read_variables
+from raysweep.data.tables.opening import reading
+from raysweep.errors import InputError
+from raysweep.space.tasks import MimicSepsis
+from raysweep.space.yaml_file import built_in
+
+# For each event table: the column that holds the number, and the one that MIMIC-III sets to 1 on a bad row.
+_EVENTS = {"chart": ("valuenum", "error"), "lab": ("valuenum", "error"), "output": ("value", "iserror")}
+
+# Units are told by size, since values are often filed under the other unit's id.
+_CONVERTED = """CASE WHEN convert = 'celsius' AND value > 70 THEN (value - 32) / 1.8
+                     WHEN convert = 'fraction' AND value >= 20 THEN value / 100 ELSE value END"""
+
+
+def sepsis_series(
+    name: str,
+    task: MimicSepsis,
+    mimic: Mimic,
+    *,
+    codes: Path | None = None,
+    stays: Path | None = None,
+    variables: Path | None = None,
+) -> Series:
+    wanted = read_variables(variables)
+    selection = Selection(mimic, stays=True)
+    selection.drop_children()
+    selection.drop("Not septic", f"NOT ({_listed(stays) if stays else _coded(mimic, task, codes)})")
+    selection.keep_first("Not the first stay of the patient's first septic admission", "admittime, intime, stay_id")
+    selection.drop_open_stays()
+    values = _hourly_values(mimic, wanted, task.max_hours)
+    selection.drop("No measurements", "subject_id NOT IN (SELECT subject_id FROM events)")
+    selection.require_examples(name)
+
+    cohort = mimic.frame(
+        f"""SELECT subject_id::VARCHAR AS patient, coalesce({DIED_IN_HOSPITAL}, false) AS died,
+                   0 AS first_hour, intime AS first_time,
+                   least(greatest(ceil(epoch(outtime - intime) / 3600), 1), ?) AS hours FROM cohort""",
+        task.max_hours,
+    ).set_index("patient")
+    patients, grid = hourly_grid(values, pd.Series(np.nan, values.index), cohort["hours"], task.split_seed)
+    summed = np.array([not (variable.chart or variable.lab) for variable in wanted.values()])
+    grid = replace(
+        grid,
+        values=np.where(summed, np.nan_to_num(grid.values).clip(min=0), grid.values),
+        outcome=np.repeat(cohort["died"].loc[patients].to_numpy(float), grid.lengths),
+    )
+    angus_in_icd10 = task.definition == "angus" and mimic.layout.version == 4 and not (codes or stays)
+    return Series(
+        task=name,
+        origin=str(mimic.layout.data),
+        synthetic=mimic.synthetic,
+        patients=patients,
+        starts=cohort.loc[patients, ["first_hour", "first_time"]],
+        variables=list(wanted),
+        stays=grid,
+        outcome="death in hospital",
+        flow=selection.flow.steps,
+        warnings=["Angus's definition has ICD-9 codes alone, so it misses admissions coded in ICD-10."]
+        * angus_in_icd10,
+    )
+
+
+def _coded(mimic: Mimic, task: MimicSepsis, path: Path | None) -> str:
+    names = (
+        ["severe", "infection", "organ_dysfunction", "ventilation_procedure"]
+        if task.definition == "angus"
+        else ["explicit"]
+    )
+    lists = read_codes(path or built_in("codes")["sepsis"], names)
+    has = {
+        name: f"hadm_id IN {coded(mimic, 'procedures_icd' if 'procedure' in name else 'diagnoses_icd', lists[name])}"
+        for name in names
+    }
+    rule = "{severe} OR ({infection} AND ({organ_dysfunction} OR {ventilation_procedure}))"
+    return has.get("explicit") or rule.format(**has)
+
+
+def _listed(path: Path) -> str:
+    """A file with one stay id a line, under an optional heading."""
+    with reading(path):
+        lines = path.read_text(encoding="utf-8-sig").splitlines()
+    cells = [
+        (number, line.strip(' "\t').removesuffix(".0")) for number, line in enumerate(lines, start=1) if line.strip()
+    ]
+    for number, cell in cells[1:]:
+        if not cell.isdecimal():
+            raise InputError(f"{path}, line {number}: expected one stay id on each line.")
+    ids = [str(int(cell)) for _, cell in cells if cell.isdecimal()]
+    if not ids:
+        raise InputError(f"{path}: there is no stay id here.")
+    return f"stay_id IN ({', '.join(ids)})"
+
+
+def _hourly_values(mimic: Mimic, wanted: dict[str, Variable], max_hours: int) -> pd.DataFrame:
+    """Indexed by (patient, hour), a column for each variable. Leaves the events that it kept in `events`."""
+    items = pd.DataFrame(
+        {"origin": origin, "itemid": item, "variable": number, "sign": sign, "convert": variable.convert or ""}
+        | {"low": variable.min, "high": variable.max, "below": variable.below}
+        for number, variable in enumerate(wanted.values())
+        for origin, sign, ids in (
+            ("chart", 1, variable.chart),
+            ("lab", 1, variable.lab),
+            ("output", 1, variable.output),
+            ("output", -1, variable.subtract),
+        )
+        for item in ids
+    ).astype(dict.fromkeys(("low", "high", "below"), "Float64"))
+    connection = mimic.connection
+    connection.register("items", items)
+    connection.execute(
+        "CREATE OR REPLACE TABLE events (subject_id BIGINT, hour BIGINT, variable INT, summed BOOL, value DOUBLE)"
+    )
+    scans = {}
+    for origin in items["origin"].unique():  # every header is checked before the first long read
+        value, error = _EVENTS[origin]
+        columns = {"subject_id": WHOLE, "itemid": WHOLE, "charttime": TIME, "value": Column("number", value)}
+        scans[origin] = mimic.scan(f"{origin}events", columns | {"is_error": Column("number", error, optional=True)})
+    for origin, scan in scans.items():
+        own = ", ".join(map(str, items["itemid"][items["origin"] == origin]))
+        # By patient and time, as labs have no stay id and other events may lie far outside theirs.
+        scan.run(
+            connection,
+            f"""INSERT INTO events
+                SELECT subject_id, hour, variable, origin = 'output', sign * converted FROM (
+                    SELECT *, floor(epoch(charttime - intime) / 3600) AS hour, {_CONVERTED} AS converted
+                    FROM $rows JOIN items USING (itemid) JOIN cohort USING (subject_id)
+                    WHERE origin = '{origin}' AND is_error IS DISTINCT FROM 1 AND charttime BETWEEN intime AND outtime)
+                WHERE hour < {max_hours} AND coalesce(converted >= low, converted > 0)
+                  AND coalesce(converted <= high, true) AND coalesce(converted < below, true)""",
+            where=f"itemid IN ({own})",
+        )
+    # Summed in order, so that the last bit of a mean, and with it the task's id, does not depend on the threads.
+    hourly = mimic.frame(
+        """SELECT subject_id::VARCHAR AS patient, hour, variable,
+                  list_sum(list_sort(list(value))) / CASE WHEN summed THEN 1 ELSE count(*) END AS value
+           FROM events GROUP BY subject_id, hour, variable, summed"""
+    )
+    return hourly.pivot(index=["patient", "hour"], columns="variable", values="value").reindex(
+        columns=range(len(wanted))
+    )

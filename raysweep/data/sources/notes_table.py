@@ -1,0 +1,172 @@
+"""The `table` source of a text task: one row an example, or one row a note."""
+
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from raysweep import limits
+from raysweep.data.flow import Flow
+from raysweep.data.splits import split_by_patient
+from raysweep.data.tables import cells
+from raysweep.data.tables.reader import read_table
+from raysweep.data.tables.table import Table
+from raysweep.data.tables.times import read_times
+from raysweep.data.text.cohort import Cohort, note_key
+from raysweep.data.text.evidence import evidence_in_examples, read_spans
+from raysweep.errors import InputError, counted
+from raysweep.space.tasks import NotesTable
+
+_EXCEL_CELL = 32_767
+_END_OF_DAY = pd.Timedelta(hours=23, minutes=59, seconds=59)
+
+
+def table_cohort(name: str, task: NotesTable, path: Path) -> Cohort:
+    named = [task.text, *task.labels, task.group, task.id, task.split, task.example, task.time, task.cutoff]
+    required = list(dict.fromkeys(filter(None, [*named, task.evidence, *task.subgroups])))
+    table = read_table(path, required, [cells.SYNTHETIC_COLUMN], encoding=task.encoding, sheet=task.sheet)
+    warnings: list[str] = []
+    flow = Flow("Rows in the table", len(table.cells), "rows")
+    table = _without_strays(table, task, flow, warnings)
+    ids = _example_ids(table, task)
+    labels = pd.DataFrame(
+        {name: _per_example(table, cells.binary(table, name, task.unknown_labels), ids, name) for name in task.labels}
+    )
+    rules = {
+        "No text": table.cells[task.text].map(lambda text: not text.strip()).astype(bool),
+        "No label": labels.isna().any(axis=1),
+    }
+    times = None
+    if task.time:
+        times, time_rules = _note_times(table, task, task.time, ids, warnings)
+        rules |= time_rules
+    kept = pd.Series(True, table.cells.index)
+    for rule, breaks in rules.items():
+        flow.remove(rule, (kept & breaks).sum())
+        kept &= ~breaks
+    if not kept.any():
+        counts = "; ".join(f"{step.rule}: {step.removed:,}" for step in flow.steps if step.removed)
+        raise InputError(f"{path}: no row is left to learn from. {counts or 'It has only a header'}.")
+    if task.example:
+        flow.restart("Examples", ids.nunique())
+        flow.remove("No label", unlabelled := ids[rules["No label"]].nunique())
+        flow.remove("No notes left", ids.nunique() - unlabelled - ids[kept].nunique())
+
+    table, ids, labels = table.only(kept), ids[kept], labels[kept].astype(np.int8)
+    patients = _patients(table, task, ids, warnings)
+    examples = pd.DataFrame({"doc_id": ids, "group_id": patients})
+    examples["split"] = _splits(table, task, patients, labels, warnings)
+    subgroups = pd.DataFrame({column: table.cells[column].str.strip() for column in task.subgroups}, ids.index)
+    texts = table.cells[task.text]
+    keys = texts.map(note_key)
+    notes = pd.DataFrame({"example": pd.factorize(ids)[0], "key": keys, "characters": texts.str.len()})
+    too_long = notes.groupby("example")["characters"].transform("sum") > limits.DOCUMENT_CHARACTERS
+    table.refuse(too_long, task.text, f"an example's notes may have {limits.DOCUMENT_CHARACTERS:,} characters in all")
+    if cut := (notes["characters"] == _EXCEL_CELL).sum():
+        warnings.append(f"Excel may have cut {counted(cut, 'note')} short, at its limit of {_EXCEL_CELL:,} characters.")
+    if times is not None:
+        notes = notes.loc[times[kept].sort_values(kind="stable").index]
+    notes, evidence = notes.sort_values("example", kind="stable"), None
+    if task.evidence:
+        evidence = evidence_in_examples(notes, read_spans(table, task.evidence, task.text, task.labels), task.labels)
+
+    def read_texts(wanted: Collection[str]) -> Iterator[tuple[str, str]]:
+        chosen = keys.isin(wanted) & ~keys.duplicated()
+        return zip(keys[chosen], texts[chosen], strict=True)
+
+    first = ~ids.duplicated()
+    return Cohort(
+        task=name,
+        origin=str(path),
+        synthetic=cells.SYNTHETIC_COLUMN in table.cells,
+        examples=examples[first].reset_index(drop=True),
+        places=[f"{table.unit} {place}" for place in ids.index[first]],
+        labels=labels[first].reset_index(drop=True),
+        subgroups=subgroups[first].reset_index(drop=True),
+        notes=notes.reset_index(drop=True),
+        read_texts=read_texts,
+        evidence=evidence,
+        flow=flow.steps,
+        warnings=warnings,
+    )
+
+
+def _without_strays(table: Table, task: NotesTable, flow: Flow, warnings: list[str]) -> Table:
+    """Drop what an export adds: a footer, and copies of a row that its id or time shows to be the same note."""
+    if key := task.id or task.example:
+        footer = table.cells[[key, task.text, *task.labels]].apply(cells.is_unknown).all(axis=1)
+        flow.remove("No id, text or label", footer.sum())
+        table = table.only(~footer)
+    copies = table.cells.duplicated() & (table.cells[task.text].str.strip() != "")
+    if task.id or (task.example and task.time):
+        flow.remove("A copy of an earlier row", copies.sum())
+        return table.only(~copies)
+    if copies.any():
+        warnings.append(
+            f"In every column that is read, {counted(copies.sum(), 'row')} may repeat an earlier one, first at "
+            f"{table.unit} {copies.idxmax()}. They are kept: name `id`, or `example` and `time`, to drop true copies."
+        )
+    return table
+
+
+def _example_ids(table: Table, task: NotesTable) -> pd.Series:
+    if task.example:
+        return cells.identifiers(table, task.example)
+    if task.id is None:
+        return pd.Series(np.arange(1, len(table.cells) + 1), table.cells.index).astype("str")
+    ids = cells.identifiers(table, task.id)
+    table.refuse(ids.duplicated(), task.id, "an earlier row has this id too; for one row a note, name it as `example`")
+    return ids
+
+
+def _per_example(table: Table, values: pd.Series, ids: pd.Series, column: str) -> pd.Series:
+    """Each example's one value, on all of its rows. It need be written on only one of them."""
+    known = values.notna()
+    table.require_agreement(values[known], ids[known], column, "the same example has another value")
+    return values.groupby(ids).transform("first")
+
+
+def _note_times(
+    table: Table, task: NotesTable, time: str, ids: pd.Series, warnings: list[str]
+) -> tuple[pd.Series, dict[str, pd.Series]]:
+    """When each note was written, and the rows that each rule on time removes."""
+    times = read_times(table, [time, *filter(None, [task.cutoff])], task.date_order)
+    # A note with only a date could be from any hour of it, so it counts as written at the end. Workbooks and
+    # databases store a bare date as midnight.
+    date_only = times[time] == times[time].dt.normalize()
+    written = times[time].mask(date_only, times[time] + _END_OF_DAY)
+    if task.cutoff is None:
+        return written, {"No time": written.isna()}
+    cutoff = _per_example(table, times[task.cutoff], ids, task.cutoff)
+    vague = date_only | (cutoff == cutoff.dt.normalize())
+    same_day = (vague & (written > cutoff) & (written.dt.normalize() == cutoff.dt.normalize())).sum()
+    if same_day:
+        warnings.append(
+            f"Left out {counted(same_day, 'note')} from the day of the cut-off: without a time of day for both, "
+            "a note may be later than its cut-off."
+        )
+    return written, {"No time": written.isna(), "No cut-off": cutoff.isna(), "After the cut-off": written > cutoff}
+
+
+def _patients(table: Table, task: NotesTable, ids: pd.Series, warnings: list[str]) -> pd.Series:
+    if task.group is None:
+        warnings.append("No `group` is named, so each example counts as a patient: one patient may be in two splits.")
+        return ids
+    return _per_example(table, cells.identifiers(table, task.group), ids, task.group)
+
+
+def _splits(
+    table: Table, task: NotesTable, patients: pd.Series, labels: pd.DataFrame, warnings: list[str]
+) -> pd.Series:
+    if task.split is None and task.models:
+        return pd.Series("test", patients.index)
+    if task.split is None:
+        return split_by_patient(patients, labels.to_numpy(), task.split_seed)
+    splits = cells.split_names(table, task.split)
+    table.require_agreement(splits, patients, task.split, "the same patient is in another split")
+    if not (splits.eq("validation").any() or task.models):
+        rows = splits == "train"
+        splits[rows] = split_by_patient(patients[rows], labels[rows].to_numpy(), task.split_seed, ("validation",))
+        warnings.append(f"'{task.split}' has no validation split, so 15% of the training patients serve as one.")
+    return splits

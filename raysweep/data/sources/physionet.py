@@ -1,0 +1,85 @@
+"""The `physionet2019` source: the challenge's `.psv` files, one a patient, in a folder or an archive."""
+
+import io
+import re
+import tarfile
+import zipfile
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+from typing import IO
+
+import pandas as pd
+
+from raysweep.data.flow import Flow
+from raysweep.data.hourly.series import Series
+from raysweep.data.sources.hourly_table import series_from_cells
+from raysweep.data.tables.opening import check_expansion, check_size, reading
+from raysweep.data.tables.reader import delimited_rows
+from raysweep.data.tables.table import Columns, Table
+from raysweep.errors import InputError
+from raysweep.space.tasks import HourlyTable, PhysioNet
+
+VARIABLES = (  # noqa: SIM905
+    "HR O2Sat Temp SBP MAP DBP Resp EtCO2 BaseExcess HCO3 FiO2 pH PaCO2 SaO2 AST BUN Alkalinephos Calcium Chloride "
+    "Creatinine Bilirubin_direct Glucose Lactate Magnesium Phosphate Potassium Bilirubin_total TroponinI Hct Hgb PTT "
+    "WBC Fibrinogen Platelets Age Gender ICULOS"
+).split()
+_LABEL, _PATIENT, _HOUR = "SepsisLabel", "patient", "ICULOS"
+_LARGEST_FILE = 10_000_000
+# Nine files in ten, as published, and so not worth parsing.
+_NEVER_SEPTIC = re.compile(rb".*\|SepsisLabel\n(?:.*\|0\n)*+")
+
+
+def physionet_series(name: str, task: PhysioNet, path: Path) -> Series:
+    """Never feeds in SepsisLabel, which picks the cohort and is the probe's outcome."""
+    rows: dict[str, list[str]] = {}
+    seen, septic = set(), 0
+    with reading(path):
+        check_expansion(path)
+        for file, stream in _files(path):
+            patient = PurePosixPath(file).stem
+            if patient in seen:
+                raise InputError(f"{path}: there are two files named {patient}.psv.")
+            seen.add(patient)
+            content = stream.read(_LARGEST_FILE + 1)
+            if len(content) > _LARGEST_FILE:
+                raise InputError(f"{path}, {file}: one patient's file may hold at most {_LARGEST_FILE // 10**6} MB.")
+            if task.patients == "septic" and _NEVER_SEPTIC.fullmatch(content):
+                continue
+            lines = io.StringIO(content.decode("utf-8-sig"), newline="")
+            own = list(delimited_rows(lines, Columns(f"{path}, {file}", [*VARIABLES, _LABEL]))[1])
+            if task.patients == "all" or any(row[-1].strip() not in ("0", "0.0") for _, row in own):
+                septic += bool(own)
+                rows |= {f"{line} of {file}": [patient, *row] for line, row in own}
+    if not rows:
+        raise InputError(f"{path}: there is no {'septic patient' if seen else '.psv file'} here.")
+    flow = Flow("Patients", len(seen), "patients")
+    flow.remove("Never septic" if task.patients == "septic" else "No rows", len(seen) - septic)
+    cells = pd.DataFrame(list(rows.values()), index=list(rows), columns=[_PATIENT, *VARIABLES, _LABEL], dtype="str")
+    keys = task.model_dump(include={"path", "max_hours", "split_seed"})
+    as_table = HourlyTable(**keys, group=_PATIENT, time=_HOUR, variables=VARIABLES, outcome=_LABEL)
+    series = series_from_cells(name, as_table, Table(str(path), cells, "line"))
+    return replace(series, flow=flow.steps + series.flow)
+
+
+def _is_patient(name: str) -> bool:
+    return name.lower().endswith(".psv") and not PurePosixPath(name).name.startswith(".")
+
+
+def _files(path: Path) -> Iterator[tuple[str, IO[bytes]]]:
+    """An archive is read in place, never unpacked."""
+    if path.is_dir():
+        for file in filter(lambda file: _is_patient(file.name), sorted(path.rglob("*"))):
+            with file.open("rb") as stream:
+                yield file.relative_to(path).as_posix(), stream
+    elif path.suffix.lower() == ".zip":
+        with zipfile.ZipFile(path) as archive:
+            yield from ((name, archive.open(name)) for name in archive.namelist() if _is_patient(name))
+    else:
+        with tarfile.open(path) as bundle:
+            stated = 0  # a sparse member can be far larger than what the archive holds of it
+            for member in bundle:
+                check_size(path, stated := stated + member.size)
+                if member.isfile() and _is_patient(member.name) and (opened := bundle.extractfile(member)):
+                    yield member.name, opened

@@ -1,0 +1,69 @@
+"""The sources of tasks, by the settings that a space gives them."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from raysweep._cli.terminal import warn
+from raysweep.data.hospital.tables import write_hospital
+from raysweep.data.hourly.series import Series
+from raysweep.data.sources.hourly_table import table_series
+from raysweep.data.sources.mimic.database import Mimic
+from raysweep.data.sources.mimic.sepsis import sepsis_series
+from raysweep.data.sources.mimic.text_tasks import mimic_cohort
+from raysweep.data.sources.notes_table import table_cohort
+from raysweep.data.sources.physionet import physionet_series
+from raysweep.data.text.cohort import Cohort
+from raysweep.errors import InputError
+from raysweep.space.load import Paths
+from raysweep.space.schema import Hospital
+from raysweep.space.tasks import HourlyTable, MimicNotes, MimicSepsis, NotesTable, PhysioNet, Task
+
+
+class Sources:
+    """Reads tasks. Those that share a MIMIC folder share one reading of its tables."""
+
+    def __init__(self, paths: Paths, scratch: Path, hospital: Hospital | None = None) -> None:
+        self.paths, self._scratch, self._hospital = paths, scratch, hospital
+        self._databases: dict[str | None, Mimic] = {}
+
+    def read(self, name: str, task: Task) -> Cohort | Series:
+        return _READERS[type(task)](self, name, task)
+
+    def mimic_cohort(self, name: str, task: MimicNotes) -> Cohort:
+        return mimic_cohort(name, task, self._mimic(task.path), self._config(task.codes))
+
+    def mimic_series(self, name: str, task: MimicSepsis) -> Series:
+        files = {key: self._config(getattr(task, key)) for key in ("codes", "stays", "variables")}
+        return sepsis_series(name, task, self._mimic(task.path), **files)
+
+    def _config(self, path: str | None) -> Path | None:
+        return self.paths.locate_config(path) if path else None
+
+    def _mimic(self, path: str | None) -> Mimic:
+        if path not in self._databases:
+            scratch = self._scratch / f"mimic{len(self._databases)}"
+            scratch.mkdir()
+            folder = self.paths.locate(path) if path else self.paths.data or self._synthetic_hospital()
+            self._databases[path] = Mimic(folder, scratch)
+        return self._databases[path]
+
+    def _synthetic_hospital(self) -> Path:
+        if self._hospital is None:
+            raise InputError(f"{self.paths.space}: a `mimic` task needs --data DIR, RAYSWEEP_DATA or its own `path`.")
+        warn(
+            "No data was given, so this runs on a SYNTHETIC hospital, whose results say nothing about real patients. "
+            "For real data, add --data DIR or set RAYSWEEP_DATA to a MIMIC-III or MIMIC-IV folder."
+        )
+        folder = self._scratch / "synthetic-hospital"
+        write_hospital(folder, self._hospital)
+        return folder
+
+
+_READERS: dict[type, Callable[[Sources, str, Any], Cohort | Series]] = {
+    NotesTable: lambda sources, name, task: table_cohort(name, task, sources.paths.locate(task.path)),
+    HourlyTable: lambda sources, name, task: table_series(name, task, sources.paths.locate(task.path)),
+    PhysioNet: lambda sources, name, task: physionet_series(name, task, sources.paths.locate(task.path)),
+    MimicNotes: Sources.mimic_cohort,
+    MimicSepsis: Sources.mimic_series,
+}

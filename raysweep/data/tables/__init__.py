@@ -1,0 +1,1 @@
+"""Reading users' tables, and what their cells mean."""

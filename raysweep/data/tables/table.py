@@ -1,0 +1,91 @@
+"""A table's cells as text, and finding the wanted columns in its header."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from raysweep._util.spelling import plain_name, suggestion
+from raysweep.errors import InputError
+
+
+@dataclass(frozen=True)
+class Table:
+    origin: str
+    cells: pd.DataFrame
+    """Text under the names that were asked for, indexed by place in the file. Empty rows are left out."""
+    unit: str
+    """What a place is called: line or row."""
+
+    def refuse(self, bad: Any, column: str, cause: str) -> None:
+        """Raise for the first place where `bad` holds. The cell is never quoted, as it could be a patient's text."""
+        places = bad.index[bad] if isinstance(bad, pd.Series) else self.cells.index[np.asarray(bad)]
+        if len(places):
+            others = f" {len(places) - 1:,} more {self.unit}s are like it." if len(places) > 2 else ""
+            raise InputError(f"{self.origin}, {self.unit} {places[0]}, column '{column}': {cause}.{others}")
+
+    def require_agreement(self, values: pd.Series, owners: pd.Series, column: str, cause: str) -> None:
+        """Refuse the first row whose value differs from that of its owner's first row."""
+        first = values.index.to_series().groupby(owners).transform("first")
+        differs = values != values.loc[first].to_numpy()
+        if differs.any():
+            self.refuse(differs, column, f"{cause} at {self.unit} {first[differs].iloc[0]}")
+
+    def only(self, kept: Any) -> "Table":
+        return Table(self.origin, self.cells[kept], self.unit)
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The columns wanted from one file."""
+
+    origin: str
+    required: Sequence[str]
+    optional: Sequence[str] = ()
+    others: bool = False
+
+    @cached_property
+    def _plain_names(self) -> list[str]:
+        return [plain_name(name) for name in self.required]
+
+    def matches(self, header: Iterable[str]) -> int:
+        present = set(map(plain_name, header))
+        return sum(name in present for name in self._plain_names)
+
+    def positions(self, header: Sequence[str], number: int = 0, unit: str = "line") -> dict[str, int]:
+        """Where each column is. `number` is the header's place in the file, if it has one."""
+        place = f", {unit} {number}" if number else ""
+        found, places = {}, defaultdict(list)
+        for position, cell in enumerate(header):
+            places[plain_name(cell)].append(position)
+        for name in (*self.required, *self.optional):
+            alike = places[plain_name(name)]
+            if len(alike) > 1:
+                alike = [i for i in alike if header[i] == name] or alike
+            if len(alike) > 1:
+                raise InputError(f"{self.origin}{place}: there are {len(alike)} columns named '{name}'.")
+            if alike:
+                found[name] = alike[0]
+            elif name in self.required:
+                raise InputError(
+                    f"{self.origin}{place}: there is no column '{name}'.{self._hint(name, header, number)}"
+                )
+        if self.others:
+            named = set(found.values())
+            for position, cell in enumerate(header):
+                if cell.strip() and position not in named:
+                    if len(places[plain_name(cell)]) > 1:
+                        raise InputError(f"{self.origin}{place}: there are several columns named '{cell.strip()}'.")
+                    found[cell.strip()] = position
+        return found
+
+    def _hint(self, name: str, header: Sequence[str], number: int) -> str:
+        # A later row, or one that holds none of the names, may be a patient's data rather than a header.
+        listed = f" The columns are {', '.join(header[:40])}." if number <= 1 and self.matches(header) else ""
+        longer = [cell for cell in header if plain_name(name) in plain_name(cell).split("_") and len(cell) < 40]
+        near = f" Did you mean '{longer[0]}'?" if longer and self.matches(header) > 1 else ""
+        return suggestion(name, header) or near or listed or f" No header with {', '.join(self.required)} was found."

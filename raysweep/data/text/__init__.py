@@ -1,0 +1,1 @@
+"""A text task's examples, and their tokens."""

@@ -1,0 +1,95 @@
+"""Character spans that mark the true evidence for a label."""
+
+import ast
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from raysweep._util.spelling import plain_name
+from raysweep.data.tables.cells import is_unknown
+from raysweep.data.tables.table import Table
+from raysweep.data.text.cohort import note_offsets
+
+Spans = dict[str, list[list[int]]]
+"""[start, end) pairs, by the label that they are evidence for."""
+
+_SPAN = r"(\d{1,9})\s*[-–:]\s*(\d{1,9})"
+_EXPECTED = "spans must read like 10-24; 31-40, or [[10, 24], [31, 40]]"
+
+
+def read_spans(table: Table, column: str, text: str, labels: Sequence[str]) -> pd.Series:
+    """The spans of each row that has any, checked against that row's text."""
+    cells, found, faults = table.cells[column], {}, {}
+    for place, cell in cells[~is_unknown(cells)].items():
+        try:
+            found[place] = _checked(_parsed(cell.strip()), labels, len(table.cells[text][place]))
+        except ValueError as fault:
+            faults[place] = str(fault)
+    for cause in faults.values():
+        table.refuse(cells.index.map(faults.get) == cause, column, cause)
+    return pd.Series(found, dtype=object)
+
+
+def _parsed(cell: str) -> Any:
+    if re.fullmatch(rf"{_SPAN}([\s,;]+{_SPAN})*[,;]?", cell):
+        return [[int(start), int(end)] for start, end in re.findall(_SPAN, cell)]
+    try:
+        # Python's spelling, as pandas saves it, covers JSON's but for its null.
+        return ast.literal_eval(re.sub(r":\s*null\b", ": None", cell))
+    except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+        raise ValueError(_EXPECTED) from None
+
+
+def _checked(given: Any, labels: Sequence[str], characters: int) -> Spans:
+    if isinstance(given, list | tuple) and given and len(labels) > 1:
+        raise ValueError('with several labels, spans must be given by label, as in {"LABEL": [[10, 24]]}')
+    known, spans = {plain_name(label): label for label in labels}, {}
+    for name, written in (given if isinstance(given, dict) else {labels[0]: given}).items():
+        if (label := known.get(plain_name(str(name)))) is None:
+            raise ValueError("spans are given for a name that is not among the task's `labels`")
+        pairs = _pairs([] if written is None else written)
+        if any(start >= end for start, end in pairs):
+            raise ValueError("a span must start before it ends")
+        if any(start < 0 or end > characters for start, end in pairs):
+            raise ValueError("a span lies outside its text (characters count from 0, and a span stops before its end)")
+        spans[label] = pairs
+    return spans
+
+
+def _pairs(written: Any) -> list[list[int]]:
+    """A table's readers may have turned the numbers into text."""
+    if isinstance(written, list | tuple) and all(
+        isinstance(pair, list | tuple) and len(pair) == 2 and all(re.fullmatch(r"-?\d{1,9}", str(n)) for n in pair)
+        for pair in written
+    ):
+        return [[int(start), int(end)] for start, end in written]
+    raise ValueError(_EXPECTED)
+
+
+def evidence_in_examples(notes: pd.DataFrame, spans: pd.Series, labels: Sequence[str]) -> pd.DataFrame:
+    """Move the spans of each note, indexed as `notes` is, to their places in its example's text."""
+    offsets, examples = note_offsets(notes).to_dict(), notes["example"].to_dict()
+    rows = [
+        (examples[note], number, offsets[note] + start, offsets[note] + end)
+        for note, by_label in spans.items()
+        for number, label in enumerate(labels)
+        for start, end in by_label.get(label, ())
+    ]
+    return pd.DataFrame(rows, columns=["example", "label", "start", "end"], dtype=int)
+
+
+def spans_in_tokens(spans: pa.Table, tokens: pa.Table) -> np.ndarray:
+    """The columns of `spans`, with `start` and `end` as the first token that it touches and one past the last."""
+    moved = spans.to_pandas()
+    for document, own in moved.groupby("document"):
+        starts, ends = (tokens[name][document].values.to_numpy() for name in ("starts", "ends"))
+        first = np.searchsorted(ends, own["start"], "right")
+        stop = np.searchsorted(np.maximum.accumulate(starts), own["end"], "left")
+        moved.loc[own.index, ["start", "end"]] = np.column_stack(
+            [first, np.where(own["start"] < own["end"], stop, first)]
+        )
+    return moved.to_numpy()

@@ -1,0 +1,1 @@
+"""Running a stored model on new patients."""

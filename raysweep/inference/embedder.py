@@ -1,0 +1,44 @@
+"""Embedding new patients with a stored autoencoder."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import torch
+
+from raysweep.data.hourly.series import Series
+from raysweep.errors import InputError
+from raysweep.store.embeddings import embeddings_table
+from raysweep.store.files import ArrowFiles
+from raysweep.store.parts import Store, is_store
+from raysweep.temporal.autoencoder import Autoencoder, Design
+from raysweep.temporal.evaluation import embed
+from raysweep.units.stays import Scaling
+
+
+class Embedder:
+    def __init__(self, out: str, trial_id: str) -> None:
+        files = ArrowFiles(out)
+        store = Store(files)
+        found = is_store(files) and trial_id.isalnum() and store.has("trial", trial_id)
+        self._record: dict[str, Any] = store.record("trial", trial_id) if found else {}
+        if "design" not in self._record:
+            raise InputError(
+                f"{files.location}: '{trial_id}' is no finished autoencoder. Take a trial_id from the `temporal` table."
+            )
+        self.variables: list[str] = self._record["variables"]
+        self.max_hours: int = self._record["max_hours"]
+        self._scaling = Scaling(**store.arrays("trial", trial_id, "scaling"))
+        self._model = Autoencoder(Design(**self._record["design"]))
+        weights = store.arrays("trial", trial_id, "weights")
+        self._model.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
+
+    def embed(self, series: Series) -> pa.Table:
+        """Imputes and scales as the model's own training patients were."""
+        if series.variables != self.variables:
+            raise InputError(f"{series.origin}: this model needs exactly the variables {', '.join(self.variables)}.")
+        order = np.argsort(series.patients)
+        stays = self._scaling.apply(series.stays.only(order))
+        synthetic = series.synthetic or self._record["synthetic"]
+        patients = series.patient_table().take(order)
+        return embeddings_table(patients, stays.lengths, embed(self._model, stays), self._record["names"], synthetic)

@@ -1,0 +1,1 @@
+"""Models that users have trained elsewhere."""

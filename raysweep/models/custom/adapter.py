@@ -1,0 +1,181 @@
+"""A user's own model, as the audits need it."""
+
+from collections.abc import Callable, Sequence
+from copy import copy, deepcopy
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import pad
+
+from raysweep.errors import counted
+from raysweep.models.auditable import Auditable
+from raysweep.models.custom.protocol import ModelError, call, require_attention, require_shape
+from raysweep.models.pooled.encoders.base import States
+from raysweep.units.corpus import Batch
+
+_LINEAR_TOLERANCE = 1e-4
+_DOCUMENTS_TRIED = 8
+
+
+@dataclass(frozen=True)
+class _Padded(States):
+    lengths: list[int] = field(default_factory=list)
+
+
+class CustomModel(Auditable):
+    """Runs the user's model on documents of one length at a time, and checks all that comes back."""
+
+    def __init__(self, module: Any, *, labels: int, per_label: bool, linear: bool) -> None:
+        super().__init__()
+        self.module, self.labels, self.linear = module, labels, linear
+        self._all_labels, self._per_label = labels, per_label
+        self._only: int | None = None
+
+    @classmethod
+    def probed(cls, module: Any, documents: Sequence[np.ndarray], labels: int | None = None) -> "CustomModel":
+        """Try the model on some documents' ids, to learn its kind of attention and whether its head is linear."""
+        module.eval().requires_grad_(False)
+        # Half precision cannot hold an output to within ε.
+        module = module if next(module.parameters()).dtype == torch.float64 else module.float()
+        with torch.no_grad():
+            ids = torch.tensor(documents[0][None], device=next(module.parameters()).device)
+            states = call(module, "encode", call(module, "embed", ids))
+            require_shape("encode", states, documents=1, tokens=ids.shape[1], hidden=None)
+            attention = call(module, "attend", states)
+            require_attention(attention, 1, None, ids.shape[1])
+            logits = call(module, "logits", states, attention)
+            require_shape("logits", logits, documents=1, labels=labels)
+        model = cls(module, labels=logits.shape[1], per_label=attention.ndim == 3, linear=True)
+        for extreme in (documents[0][:1], max(documents, key=len)):  # erasure may leave a single token
+            try:
+                with torch.no_grad():
+                    model(Batch.of([extreme], model.device))
+            except ModelError as error:
+                raise ModelError(f"on a document of {counted(len(extreme), 'token')}, {error}") from None
+        model.linear = all(map(model._tried_and_linear, documents[:_DOCUMENTS_TRIED]))
+        return model
+
+    @property
+    def per_label(self) -> bool:
+        return self._per_label and self._only is None
+
+    def train(self, mode: bool = True) -> "CustomModel":
+        return super().train(False)
+
+    def for_label(self, label: int) -> "CustomModel":
+        alone = copy(self)
+        alone._only, alone.labels = label, 1
+        return alone
+
+    def encode(self, batch: Batch, scale: Tensor | None = None) -> _Padded:
+        def encode(rows: list[int], length: int) -> Tensor:
+            embeddings = call(self.module, "embed", batch.ids[rows, :length])
+            require_shape("embed", embeddings, documents=len(rows), tokens=length, size=None)
+            # cuDNN refuses a recurrent layer's backward pass in evaluation mode.
+            with torch.backends.cudnn.flags(enabled=scale is None, allow_tf32=False):
+                scaled = embeddings if scale is None else embeddings * scale[rows, :length, None]
+                states = call(self.module, "encode", scaled)
+            require_shape("encode", states, documents=len(rows), tokens=length, hidden=None)
+            return pad(states, (0, 0, 0, batch.ids.shape[1] - length))
+
+        lengths = batch.lengths.tolist()
+        return _Padded(_by_length(encode, lengths), lengths=lengths)
+
+    def attend(self, states: _Padded, batch: Batch) -> Tensor:  # type: ignore[override]
+        def attend(rows: list[int], length: int) -> Tensor:
+            attention = self._whole_attention(states.rows[rows, :length])
+            return pad(attention if self._only is None else attention[:, self._only], (0, batch.ids.shape[1] - length))
+
+        return _by_length(attend, states.lengths)
+
+    def logits_under(self, attention: Tensor, states: _Padded) -> Tensor:  # type: ignore[override]
+        def logits(rows: list[int], length: int) -> Tensor:
+            return self._logits(states.rows[rows, :length], attention[rows][..., :length])
+
+        return _by_length(logits, states.lengths)
+
+    def document_logits(self, states: Tensor, attentions: Tensor) -> Tensor:
+        return self._logits(states.expand(len(attentions), -1, -1), attentions.to(states.dtype))
+
+    def token_logits(self, states: _Padded, attention: Tensor) -> Tensor | None:  # type: ignore[override]
+        if not self.linear:
+            return None
+        found = attention.new_zeros(len(attention), attention.shape[-1], self.labels)
+        for row, length in enumerate(states.lengths):
+            terms = self._linear_terms(states.rows[row, :length].detach(), attention[row, ..., :length])
+            if terms is None:
+                raise ModelError(
+                    "the head was linear in the attention on the documents tried first, and is not on this one; "
+                    "set `linear: false` for this model"
+                )
+            found[row, :length] = terms
+        return found
+
+    @torch.enable_grad()
+    def _tried_and_linear(self, document: np.ndarray) -> bool:
+        batch = Batch.of([document, document], self.device)
+        scale = torch.ones_like(batch.ids, dtype=self.dtype, requires_grad=True)
+        states = self.encode(batch, scale)
+        attention = self.attend(states, batch)
+        logits = self.logits_under(attention, states)
+        if not logits.requires_grad or torch.autograd.grad(logits.sum(), scale, allow_unused=True)[0] is None:
+            raise ModelError("the logits must be differentiable in the embeddings, and no gradient came back")
+        if not torch.allclose(logits[0], logits[1], rtol=1e-3, atol=1e-3):
+            raise ModelError("two copies of one document must get the same logits; is dropout or noise still on?")
+        return self._linear_terms(states.rows[0].detach(), attention[0]) is not None
+
+    def _whole_attention(self, states: Tensor) -> Tensor:
+        attention = call(self.module, "attend", states)
+        require_attention(attention, len(states), self._all_labels, states.shape[1])
+        return attention
+
+    def _logits(self, states: Tensor, attention: Tensor) -> Tensor:
+        if self._only is not None:
+            # The other labels keep their own attention, which is held fixed if this one's is.
+            others = self._whole_attention(states if attention.requires_grad else states.detach())
+            attention = others.select_scatter(attention, 1, self._only)
+        logits = call(self.module, "logits", states, attention)
+        require_shape("logits", logits, documents=len(states), labels=self._all_labels)
+        if not logits.isfinite().all():
+            raise ModelError("logits() must give finite numbers, and gave NaN or infinity")
+        return logits if self._only is None else logits[:, [self._only]]
+
+    def _linear_terms(self, states: Tensor, attention: Tensor) -> Tensor | None:
+        """(tokens, labels): the head's tangent at `attention`, if that predicts the head far away from there too."""
+        with torch.enable_grad():
+            own = attention.detach().clone().requires_grad_()
+            logits = self.document_logits(states, own[None])[0]
+            if not logits.requires_grad:
+                raise ModelError("logits() must use the attention that it is given, and no gradient came back to it")
+            slopes = torch.stack([torch.autograd.grad(logit, own, retain_graph=True)[0] for logit in logits])
+        slopes = slopes.diagonal().T if self.per_label else slopes  # (labels, tokens)
+        with torch.no_grad():
+            terms = slopes + (logits - (slopes * own).sum(dim=-1))[:, None]
+            for trial in _far_attentions(terms if self.per_label else terms[0]):
+                error = self.document_logits(states, trial[None])[0] - (terms * trial).sum(dim=-1)
+                if not error.abs().max() <= _LINEAR_TOLERANCE * terms.abs().max().clamp(min=1):
+                    return None
+        return terms.T
+
+
+def detached_copy(module: Any) -> Any:
+    """A plain deep copy fails on a model that has kept its last attention, graph and all."""
+    kept = (value for part in module.modules() for value in vars(part).values() if isinstance(value, Tensor))
+    return deepcopy(module, {id(value): value.detach() for value in kept})
+
+
+def _far_attentions(terms: Tensor) -> Tensor:
+    """Attentions of the shape of `terms`: on its lowest token, on its highest, level, and some drawn at random."""
+    noise = torch.randn(6, *terms.shape, generator=torch.Generator().manual_seed(0)).to(terms)
+    sharpness = torch.tensor([0, 1, 3, 10, 1e4, 1e4]).to(terms).view(-1, *[1] * terms.ndim)
+    ends = nn.functional.one_hot(torch.stack([terms.argmin(dim=-1), terms.argmax(dim=-1)]), terms.shape[-1])
+    return torch.cat([ends.to(terms), (noise * sharpness).softmax(dim=-1)])
+
+
+def _by_length(work: Callable[[list[int], int], Tensor], lengths: list[int]) -> Tensor:
+    groups = {length: [row for row, own in enumerate(lengths) if own == length] for length in set(lengths)}
+    order = np.argsort(np.concatenate(list(groups.values())))
+    return torch.cat([work(rows, length) for length, rows in groups.items()])[order]

@@ -1,0 +1,165 @@
+"""Building a user's model from its import path and weights, and packing it, with its code, for the workers."""
+
+import hashlib
+import pkgutil
+import site
+import sys
+import sysconfig
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from importlib import invalidate_caches
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+import numpy as np
+import safetensors.torch
+import torch
+
+from raysweep._util.hashing import file_digest
+from raysweep.data.text.cohort import Cohort
+from raysweep.data.text.pieces import Imported
+from raysweep.errors import InputError
+from raysweep.models.custom.adapter import CustomModel, detached_copy
+from raysweep.models.custom.protocol import ModelError, check_methods, checked_tokens, described
+from raysweep.models.custom.shipped_code import Shipment, Source
+from raysweep.space.load import Paths
+from raysweep.space.tasks import ModelChoice
+from raysweep.store.entries import ImportedEntry
+from raysweep.store.ids import chained_id
+
+_REVISION = 1
+
+
+def load_custom_model(choice: ModelChoice, cohort: Cohort, paths: Paths) -> Imported:
+    origin, weights = f"{paths.space}, model {choice.model}", paths.locate_config(choice.weights)
+    try:
+        with _importing(choice.model, paths.space.parent, Path()) as own_code:
+            module = _built(choice.model)
+            _load_weights(module, weights)
+            tokens = _tokens(module, cohort)
+            model = CustomModel.probed(module, [found[:, 0] for found in tokens.values()], cohort.labels.shape[1])
+            model.linear = model.linear and choice.linear is not False
+            shipment = Shipment(_pickled(model), {name: Source.of(sys.modules[name]) for name in sorted(own_code())})
+    except ModelError as error:
+        raise InputError(f"{origin}: {error}.") from None
+    revision = f"sha256:{file_digest(weights)}"
+    sources = _hash(source.code for source in shipment.sources.values())
+    identity = {"model": choice.model, "weights": revision, "code": sources, "linear": model.linear}
+    entry = ImportedEntry(
+        model_id=chained_id("own", _REVISION, None, identity),
+        origin=choice.model,
+        revision=revision,
+        parameters=sum(value.numel() for name, value in module.named_parameters() if "embed" not in name),
+        own=True,
+        per_label=model.per_label,
+        linear=model.linear,
+    )
+    tokeniser_id = _hash(found.tobytes() + b";" for found in tokens.values())
+    return Imported(entry, shipment, lambda texts: [tokens[text] for text in texts], tokeniser_id)
+
+
+@contextmanager
+def _importing(import_path: str, *folders: Path) -> Iterator[Callable[[], set[str]]]:
+    """Yields what lists the model's own modules: its package, and whatever else it brings in that is not installed."""
+    path, earlier, package = list(sys.path), set(sys.modules), import_path.partition(":")[0].split(".")[0]
+
+    def own_code() -> set[str]:
+        found = set()
+        for name, module in list(sys.modules.items()):
+            top = name.split(".")[0]
+            if (place := _source_of(module)) and (top == package or not (name in earlier or _is_installed(top, place))):
+                found.add(name)
+        return found
+
+    sys.path[:0] = [str(folder.absolute()) for folder in folders]
+    invalidate_caches()
+    try:
+        yield own_code
+    finally:
+        for name in own_code() - earlier:  # so that the next model's code is found afresh
+            del sys.modules[name]
+        sys.path[:] = path
+
+
+def _source_of(module: Any) -> Path | None:
+    """Its Python file, or its folder if it has no __init__.py."""
+    if (spec := getattr(module, "__dict__", {}).get("__spec__")) is None:
+        return None
+    if spec.origin is None:
+        return next(map(Path, spec.submodule_search_locations or ()), None)
+    return Path(spec.origin) if spec.origin.endswith(".py") else None
+
+
+def _is_installed(package: str, place: Path) -> bool:
+    folders = [*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")]
+    return package == "raysweep" or any(map(place.is_relative_to, folders))
+
+
+def _built(import_path: str) -> Any:
+    try:
+        factory = pkgutil.resolve_name(import_path)
+    except Exception as error:
+        raise ModelError(
+            f"it could not be imported from the space's folder, the working folder or the installed packages: "
+            f"{described(error)}"
+        ) from None
+    try:
+        module = factory()
+    except Exception as error:
+        raise ModelError(f"it is called with no arguments, and that raised {described(error)}") from None
+    check_methods(module)
+    return module.cpu()
+
+
+def _load_weights(module: torch.nn.Module, path: Path) -> None:
+    try:
+        if path.suffix.lower() == ".safetensors":
+            weights = safetensors.torch.load_file(path)
+        else:
+            weights = torch.load(path, map_location="cpu", weights_only=True)
+        shapes = {name: tuple(value.shape) for name, value in weights.items()}
+    except Exception as error:
+        raise ModelError(
+            f"{path} must hold a state_dict and nothing else, from torch.save or as .safetensors, and reading it "
+            f"as one raised {type(error).__name__}"
+        ) from None
+    own = module.state_dict()
+    # safetensors keeps one name for tensors that are tied.
+    given = {own[name].data_ptr() for name in own.keys() & shapes}
+    faults = [f"{name} is missing" for name in own if own[name].data_ptr() not in given]
+    faults += [f"{name} is not in the model" for name in shapes if name not in own]
+    faults += [
+        f"{name} should be {tuple(value.shape)} and is {shapes[name]}"
+        for name, value in own.items()
+        if shapes.get(name, value.shape) != value.shape
+    ]
+    if faults:
+        more = f", and {len(faults) - 3} more" if len(faults) > 3 else ""
+        raise ModelError(f"the weights in {path} do not fit it: {'; '.join(faults[:3])}{more}")
+    module.load_state_dict(weights, strict=False)
+
+
+def _tokens(module: Any, cohort: Cohort) -> dict[str, np.ndarray]:
+    """By the text of each test document."""
+    tokens = {}
+    for number, text in enumerate(cohort.texts(cohort.rows("test")), start=1):
+        try:
+            tokens[text] = checked_tokens(module, text)
+        except ModelError as error:
+            raise ModelError(f"on test document {number:,} of {cohort.origin}, {error}") from None
+    return tokens
+
+
+def _pickled(model: CustomModel) -> bytes:
+    try:
+        return cloudpickle.dumps(detached_copy(model))
+    except Exception as error:
+        raise ModelError(f"it must be pickled to reach the workers, and that raised {described(error)}") from None
+
+
+def _hash(contents: Iterator[bytes]) -> str:
+    total = hashlib.sha256()
+    for content in contents:
+        total.update(content)
+    return total.hexdigest()

@@ -1,0 +1,1 @@
+"""Paper A's classifiers, which pool an encoder's states by attention."""

@@ -1,0 +1,113 @@
+"""Embedding, encoder, attention and a linear head."""
+
+from copy import deepcopy
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from raysweep.models.auditable import Auditable
+from raysweep.models.pooled.architecture import Architecture
+from raysweep.models.pooled.attention import ATTENTION, Additive, Labelwise, LogOdds
+from raysweep.models.pooled.encoders import ENCODERS
+from raysweep.models.pooled.encoders.base import Embedded, Encoder, States
+from raysweep.models.pretrained.encoder import Transformer
+from raysweep.units.corpus import PADDING, Batch
+
+
+class Classifier(Auditable):
+    def __init__(self, architecture: Architecture, pretrained: Transformer | None = None) -> None:
+        super().__init__()
+        self.architecture, self.labels = architecture, architecture.labels
+        self.embedding: nn.Module | None = None
+        self.encoder: Encoder
+        if pretrained is None:
+            self.embedding = nn.Embedding(architecture.vocabulary_size, architecture.embedding_size, PADDING)
+            self.encoder = ENCODERS[architecture.encoder](architecture.embedding_size, architecture.hidden_size)
+        else:
+            self.encoder = pretrained
+        self.head = nn.Linear(architecture.hidden_size, architecture.labels)
+        # Built last, so that one seed starts every attention type from the same other weights.
+        kind = ATTENTION[architecture.attention]
+        self.attention = None if kind is None else kind(architecture)
+
+    @property
+    def per_label(self) -> bool:
+        return isinstance(self.attention, Labelwise)
+
+    @property
+    def reach(self) -> int | None:
+        return self.encoder.reach
+
+    @property
+    def pretrained(self) -> Transformer | None:
+        return self.encoder if isinstance(self.encoder, Transformer) else None
+
+    @torch.no_grad()
+    def start_from(self, *, vectors: np.ndarray | None = None, word_scores: np.ndarray | None = None) -> None:
+        """Take pretrained `vectors`, whose NaN rows keep their random start, and the regression's `word_scores`."""
+        if vectors is not None and isinstance(self.embedding, nn.Embedding):
+            pretrained = torch.tensor(vectors, device=self.device)
+            self.embedding.weight.copy_(torch.where(pretrained.isnan(), self.embedding.weight, pretrained))
+        if isinstance(self.attention, LogOdds):
+            self.attention.word_scores.copy_(torch.tensor(word_scores))
+
+    def trained_weights(self) -> dict[str, Tensor]:
+        """All but those of a frozen transformer, which its revision pins."""
+        frozen = self.pretrained is not None and self.pretrained.frozen
+        return {name: value for name, value in self.state_dict().items() if not (frozen and name.startswith("encoder"))}
+
+    def embed(self, ids: Tensor) -> Tensor:
+        return self.pretrained.embed(ids) if self.pretrained else self.embedding(ids)  # type: ignore[misc]
+
+    def encode(self, batch: Batch, scale: Tensor | None = None) -> States:
+        if batch.states is not None and scale is None:
+            return States(batch.states.to(self.dtype))
+        words, index = batch.ids.unique(return_inverse=True)
+        return self.encoder(Embedded(self.embed(words), index, batch.mask, scale))
+
+    def attention_scores(self, states: States, batch: Batch) -> Tensor:
+        """−∞ at padding."""
+        if self.attention is None:
+            raise ValueError("This classifier has no attention.")
+        mask = batch.mask[:, None] if self.per_label else batch.mask
+        return self.attention.scores(states, batch).masked_fill(~mask, -torch.inf)
+
+    def attend(self, states: States, batch: Batch) -> Tensor:
+        return self.attention_scores(states, batch).softmax(dim=-1)
+
+    def token_logits(self, states: States, attention: Tensor) -> Tensor:
+        return states.map(self.head).dense()
+
+    def logits_under(self, attention: Tensor, states: States) -> Tensor:
+        """The head is linear, so it can go first and only `labels` numbers a token are pooled."""
+        token_logits = self.token_logits(states, attention)
+        if self.per_label:
+            return (attention * token_logits.transpose(1, 2)).sum(dim=-1)
+        return (attention[:, None] @ token_logits)[:, 0]
+
+    def document_logits(self, states: Tensor, attentions: Tensor) -> Tensor:
+        return self.head((attentions @ states.to(attentions.dtype)).to(states.dtype))
+
+    def for_label(self, label: int) -> "Classifier":
+        if not isinstance(self.attention, Labelwise):
+            raise ValueError("This classifier's labels share one attention.")
+        alone = deepcopy(self, {id(shared): shared for shared in (self.embedding, self.encoder, self.attention)})
+        alone.architecture, alone.labels = replace(self.architecture, attention="additive", labels=1), 1
+        with torch.device("meta"):  # so that no weights are drawn
+            alone.attention = Additive(alone.architecture)
+        alone.attention.inner, alone.attention.query = self.attention.inner, _one_output(self.attention.query, label)
+        alone.head = _one_output(self.head, label)
+        return alone
+
+    def forward(self, batch: Batch) -> Tensor:
+        if self.attention is None:
+            return self.head(self.encoder.pool(self.encode(batch), batch.mask))
+        return super().forward(batch)
+
+
+def _one_output(layer: nn.Linear, output: int) -> nn.Linear:
+    alone = nn.Linear(layer.in_features, 1, bias=layer.bias is not None, device="meta")
+    alone.load_state_dict({name: value[[output]] for name, value in layer.state_dict().items()}, assign=True)
+    return alone.requires_grad_(False)

@@ -1,0 +1,133 @@
+"""Wiegreffe and Pinter's trained tests (2019): models that learn under another model's attention, or against it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy.special import rel_entr
+from torch import Tensor
+
+from raysweep._util.arrays import as_float64
+from raysweep.models.pooled.architecture import Architecture
+from raysweep.models.pooled.attention import Attention
+from raysweep.models.pooled.classifier import Classifier
+from raysweep.models.pooled.encoders.base import Embedded, States
+from raysweep.models.pooled.encoders.projection import Projection
+from raysweep.models.pooled.training import ClassifierFit, TrainingSettings
+from raysweep.units.corpus import Batch, Corpus, under_cap
+
+
+@dataclass(frozen=True)
+class GuidedBatch(Batch):
+    log_attention: Tensor  # (documents, tokens), 0 at padding
+    outputs: Tensor  # (documents, labels)
+
+
+@dataclass(frozen=True)
+class GuidedCorpus(Corpus):
+    """A corpus with a guide's attention and probabilities for every document, worked out once."""
+
+    log_attention: np.ndarray  # (all tokens,)
+    outputs: np.ndarray  # (documents, labels)
+
+    @classmethod
+    @torch.no_grad()
+    def of(cls, corpus: Corpus, guide: Classifier, token_cap: int) -> "GuidedCorpus":
+        log_attention, outputs = np.empty(len(corpus.ids), np.float32), np.empty(corpus.labels.shape, np.float32)
+        for rows in under_cap(corpus.lengths, token_cap):
+            batch = corpus.batch(rows, guide.device)
+            logs, probabilities = _log_attention_and_outputs(guide, batch)
+            log_attention[_token_places(corpus, rows)] = logs[batch.mask].cpu().numpy()
+            outputs[rows] = probabilities.cpu().numpy()
+        return cls(**corpus.arrays(), log_attention=log_attention, outputs=outputs)
+
+    def batch(self, rows: np.ndarray, device: torch.device | str = "cpu") -> GuidedBatch:
+        plain = super().batch(rows, device)
+        logs = torch.from_numpy(self.log_attention[_token_places(self, rows)]).to(device)
+        padded = logs.new_zeros(plain.ids.shape).masked_scatter_(plain.mask, logs)
+        return GuidedBatch(plain.ids, plain.lengths, padded, torch.from_numpy(self.outputs[rows]).to(device))
+
+
+def _token_places(corpus: Corpus, rows: np.ndarray) -> np.ndarray:
+    return np.concatenate([np.arange(corpus.bounds[row], corpus.bounds[row + 1]) for row in rows])
+
+
+def _log_attention_and_outputs(model: Classifier, batch: Batch) -> tuple[Tensor, Tensor]:
+    states = model.encode(batch)
+    logs = model.attention_scores(states, batch).log_softmax(dim=1)
+    return logs.masked_fill(~batch.mask, 0), model.logits_under(logs.exp(), states).sigmoid()
+
+
+class _TanhProjection(Projection):
+    def forward(self, embedded: Embedded) -> States:
+        return States(self.linear(embedded.vectors).tanh(), embedded.index)
+
+
+class _Imposed(Attention):
+    learned = False
+
+    def scores(self, states: States, batch: GuidedBatch) -> Tensor:  # type: ignore[override]
+        return batch.log_attention.to(states.rows.dtype)
+
+
+def diagnostic_mlp(architecture: Architecture, *, imposed: bool) -> Classifier:
+    """tanh(W e + b) for each word alone, pooled by a guided corpus's attention if `imposed`, else by its own."""
+    model = Classifier(architecture)
+    model.encoder = _TanhProjection(architecture.embedding_size, architecture.hidden_size)
+    if imposed:
+        model.attention = _Imposed(architecture)
+    return model
+
+
+class AdversaryFit(ClassifierFit):
+    """Minimises Δŷ − λ · KL(own attention ‖ the guide's). It never learns from the labels."""
+
+    corpus: GuidedCorpus
+
+    def __init__(
+        self,
+        model: Classifier,
+        corpus: GuidedCorpus,
+        settings: TrainingSettings,
+        *,
+        strength: float,
+        seed: int,
+        token_cap: int,
+    ) -> None:
+        super().__init__(model, corpus, settings, seed=seed, token_cap=token_cap)
+        self.strength = strength
+
+    def merit(self, scores: dict[str, float]) -> float:
+        return self.strength * scores["validation_kl"] - scores["validation_delta"]
+
+    def mean_loss(self, rows: np.ndarray) -> Tensor:
+        _, _, delta, kl = self._compare(self.corpus.batch(rows, self.model.device))
+        return (delta - self.strength * kl).mean()
+
+    def scores(self, rows: np.ndarray) -> dict[str, float]:
+        predictions, distances = self.distances(rows)
+        means = {name: float(values.mean()) for name, values in distances.items()}
+        return means | self.predictive_scores(rows, predictions)
+
+    def distances(self, rows: np.ndarray) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        """The predictions, and each document's `delta`, `kl` and `jsd` from the guide."""
+
+        @torch.no_grad()
+        def measure(token_cap: int) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+            predictions, found = np.empty(self.corpus.labels[rows].shape), np.empty((3, len(rows)))
+            for group in under_cap(self.corpus.lengths[rows], token_cap):
+                batch = self.corpus.batch(rows[group], self.model.device)
+                own, predictions[group], found[0, group], found[1, group] = map(as_float64, self._compare(batch))
+                guide = as_float64(batch.log_attention.exp() * batch.mask)
+                middle = (own + guide) / 2
+                found[2, group] = (rel_entr(own, middle) + rel_entr(guide, middle)).sum(axis=1) / 2
+            return predictions, dict(zip(("delta", "kl", "jsd"), found, strict=True))
+
+        return self.token_cap.run(measure)
+
+    def _compare(self, batch: GuidedBatch) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """The attention, the outputs, and each document's Δŷ and KL."""
+        logs, outputs = _log_attention_and_outputs(self.model, batch)
+        attention = logs.exp() * batch.mask
+        kl = (attention * (logs - batch.log_attention)).sum(dim=1)
+        return attention, outputs, (outputs - batch.outputs).abs().mean(dim=1), kl

@@ -1,0 +1,59 @@
+"""Logistic regression on a bag of words: the baseline, and the source of log-odds attention."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from scipy.special import expit
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import normalize
+
+from raysweep._util.scores import predictive_scores
+from raysweep.units.corpus import Corpus
+
+
+@dataclass(frozen=True)
+class Regression:
+    beta: np.ndarray  # (labels, words)
+    intercept: np.ndarray  # (labels,)
+
+    def predict(self, features: sparse.csr_matrix) -> np.ndarray:
+        return expit(features @ self.beta.T + self.intercept)
+
+    def word_scores(self, in_regression: np.ndarray) -> np.ndarray:
+        """(labels, words): abs(β), and −∞ for the words that the regression leaves out."""
+        return np.where(in_regression, np.abs(self.beta), -np.inf)
+
+
+def bag_of_words(corpus: Corpus, rows: np.ndarray) -> sparse.csr_matrix:
+    """Which words each document has, scaled to unit length."""
+    return normalize(corpus.presence(rows, corpus.in_regression))
+
+
+def fit_regression(corpus: Corpus, *, penalty: str, c: Sequence[float]) -> tuple[Regression, list[dict[str, float]]]:
+    """The model whose inverse penalty in `c` has the best validation ROC AUC, and each one's validation scores."""
+    training, validation = corpus.rows("train"), corpus.rows("validation")
+    features, held_out = bag_of_words(corpus, training), bag_of_words(corpus, validation)
+    models, history = [], []
+    for strength in sorted(c):
+        models.append(_fit(features, corpus.labels[training], penalty, strength))
+        scores = predictive_scores(corpus.labels[validation], models[-1].predict(held_out))
+        history.append({"c": strength} | {f"validation_{name}": scores[name] for name in scores})
+    return models[int(np.argmax([scores["validation_roc_auc"] for scores in history]))], history
+
+
+def _fit(features: sparse.csr_matrix, labels: np.ndarray, penalty: str, c: float) -> Regression:
+    l1_ratio = {"l1": 1.0, "l2": 0.0}[penalty]
+    with warnings.catch_warnings():
+        # The weakest penalties may stop short on separable data; validation judges them as they are.
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        fits = [
+            LogisticRegression(C=c, l1_ratio=l1_ratio, class_weight="balanced", solver="liblinear", random_state=0).fit(
+                features, label
+            )
+            for label in labels.T
+        ]
+    return Regression(np.vstack([fit.coef_ for fit in fits]), np.concatenate([fit.intercept_ for fit in fits]))

@@ -1,0 +1,99 @@
+"""Training and prediction for a classifier."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import torch
+from scipy.special import expit
+from torch import Tensor, nn
+
+from raysweep._util.scores import predictive_scores
+from raysweep.models.auditable import Auditable
+from raysweep.models.fitting import Diverged, Fit
+from raysweep.models.memory import TokenCap
+from raysweep.models.pooled.classifier import Classifier
+from raysweep.units.corpus import Corpus, shuffled_batches, under_cap
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingSettings:
+    epochs: int = 8
+    batch_size: int = 32
+    learning_rate: float = 1e-3
+    weight_decay: float = 1e-5
+    transformer_learning_rate: float = 2e-5
+
+
+@torch.no_grad()
+def predict(model: Auditable, corpus: Corpus, rows: np.ndarray, token_cap: int) -> np.ndarray:
+    """(rows, labels) probabilities, in float64 so that confident ones still rank."""
+    logits = np.empty((len(rows), model.labels))
+    for group in corpus.groups(rows, token_cap):
+        logits[group] = model(corpus.batch(rows[group], model.device)).cpu().numpy()
+    return expit(np.where(np.isfinite(logits), logits, np.nan))
+
+
+class ClassifierFit(Fit):
+    """`token_cap` bounds memory alone: a larger batch is split, and its gradients are summed before the step."""
+
+    def __init__(
+        self, model: Classifier, corpus: Corpus, settings: TrainingSettings, *, seed: int, token_cap: int
+    ) -> None:
+        parts = [part for part in (model.encoder, model.head, model.attention) if model.pretrained and part]
+        super().__init__(model, learning_rate=settings.learning_rate, weight_decay=settings.weight_decay, parts=parts)
+        if model.pretrained:
+            # Under Adam, any decay would soon erase the pieces that these notes seldom use.
+            self.optimiser.param_groups[0].update(lr=settings.transformer_learning_rate, weight_decay=0)
+        self.model, self.corpus, self.settings = model, corpus, settings
+        self.seed, self.token_cap = seed, TokenCap(token_cap)
+        self.labels = torch.tensor(corpus.labels, dtype=model.dtype, device=model.device)
+        training = self.labels[corpus.rows("train")]
+        self.positive_weight = (1 - training).sum(0) / training.sum(0)
+
+    def weights(self) -> dict[str, Tensor]:
+        return self.model.trained_weights()
+
+    def merit(self, scores: dict[str, float]) -> float:
+        return scores["validation_roc_auc"]
+
+    def train_and_validate(self, epoch: int) -> dict[str, float]:
+        training = self.corpus.rows("train")
+        rng = np.random.default_rng([self.seed, epoch])
+        total = torch.zeros((), device=self.model.device)
+        for rows in (training[stretch] for stretch in self.corpus.stretches(training, rng)):
+            for batch in shuffled_batches(self.corpus.lengths[rows], self.settings.batch_size, rng):
+                total += self.accumulate_gradients(rows[batch]) * len(batch)
+                self.optimiser.step()
+        scores = self.scores(self.corpus.rows("validation"))
+        return {"train_loss": total.item() / len(training)} | {f"validation_{name}": scores[name] for name in scores}
+
+    def predictions(self, rows: np.ndarray) -> np.ndarray:
+        return self.token_cap.run(partial(predict, self.model, self.corpus, rows))
+
+    def scores(self, rows: np.ndarray) -> dict[str, float]:
+        return self.predictive_scores(rows, self.predictions(rows))
+
+    def predictive_scores(self, rows: np.ndarray, predictions: np.ndarray) -> dict[str, float]:
+        if not np.isfinite(predictions).all():
+            raise Diverged("the model's outputs were not finite numbers; try a lower learning_rate")
+        return predictive_scores(self.corpus.labels[rows], predictions)
+
+    def mean_loss(self, rows: np.ndarray) -> Tensor:
+        logits = self.model(self.corpus.batch(rows, self.model.device))
+        return nn.functional.binary_cross_entropy_with_logits(
+            logits, self.labels[rows], pos_weight=self.positive_weight
+        )
+
+    def accumulate_gradients(self, rows: np.ndarray) -> Tensor:
+        """Set the gradients to those of the batch's mean loss, and return that loss."""
+        return self.token_cap.run(partial(self._accumulate, rows))
+
+    def _accumulate(self, rows: np.ndarray, token_cap: int) -> Tensor:
+        self.optimiser.zero_grad()
+        total = torch.zeros((), device=self.model.device)
+        for group in under_cap(self.corpus.lengths[rows], token_cap):
+            loss = self.mean_loss(rows[group]) * (len(group) / len(rows))
+            loss.backward()
+            total += loss.detach()
+        return total

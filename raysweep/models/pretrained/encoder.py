@@ -1,0 +1,71 @@
+"""A pretrained transformer, which reads a long note in windows that do not overlap (Huang et al., 2022)."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+from torch.utils.checkpoint import checkpoint
+
+from raysweep.models.pooled.encoders.base import Embedded, Encoder, States, look_up
+from raysweep.units.corpus import under_cap
+
+_PIECES_AT_ONCE = 2048
+# Past this, as for one long note, a backward pass encodes each group of windows again rather than hold them all.
+_MOST_PIECES_HELD = 4096
+
+
+class Transformer(Encoder):
+    piece_ids: Tensor
+    """The network's id for each of a corpus's token ids."""
+
+    def __init__(
+        self, network: Any, *, opening: Sequence[int], closing: Sequence[int], window: int, frozen: bool
+    ) -> None:
+        """`network` is a Hugging Face encoder. It expects the special ids `opening` and `closing` around a window."""
+        self.embedding_size, self.hidden_size = network.get_input_embeddings().embedding_dim, network.config.hidden_size
+        super().__init__(self.embedding_size, self.hidden_size)
+        self.network, self.frozen = network.eval().requires_grad_(not frozen), frozen
+        self._specials, self._opening = [*opening, *closing], len(opening)
+        self._room = window - len(self._specials)
+        self.register_buffer("piece_ids", torch.arange(network.get_input_embeddings().num_embeddings), persistent=False)
+
+    def train(self, mode: bool = True) -> "Transformer":
+        """Dropout stays off, so that a trial resumes exactly and its result does not depend on the token cap."""
+        return super().train(False)
+
+    def embed(self, ids: Tensor) -> Tensor:
+        return self.network.get_input_embeddings()(self.piece_ids[ids])
+
+    def forward(self, embedded: Embedded) -> States:
+        mask, inputs = embedded.mask, look_up(embedded.vectors, embedded.index)
+        if embedded.scale is not None:
+            inputs = inputs * embedded.scale[..., None]
+        documents = inputs[mask].split(mask.sum(dim=1).tolist())
+        windows = [window for document in documents for window in document.split(self._room)]
+        lengths = np.array([len(window) for window in windows])
+        encoded: dict[int, Tensor] = {}
+        for group in under_cap(lengths, _PIECES_AT_ONCE):
+            members = [windows[number] for number in group]
+            if inputs.requires_grad and lengths.sum() > _MOST_PIECES_HELD:
+                states = checkpoint(self._encode, *members, use_reentrant=False)
+            else:
+                states = self._encode(*members)
+            encoded |= dict(zip(group.tolist(), states, strict=True))
+        rows = torch.cat([encoded[number] for number in range(len(windows))])
+        if self.frozen:
+            # Rounded as the cached states are, so that no result depends on what the cache had room for.
+            rows = rows.detach().half().to(rows) + (rows - rows.detach())
+        return States(rows.new_zeros(*mask.shape, rows.shape[1]).masked_scatter(mask[..., None], rows))
+
+    def _encode(self, *windows: Tensor) -> list[Tensor]:
+        specials = self.network.get_input_embeddings()(self.piece_ids.new_tensor(self._specials))
+        wrapped = [torch.cat([specials[: self._opening], window, specials[self._opening :]]) for window in windows]
+        mask = pad_sequence([self.piece_ids.new_ones(len(window)) for window in wrapped], batch_first=True)
+        states = self.network(inputs_embeds=pad_sequence(wrapped, batch_first=True), attention_mask=mask)[0]
+        return [row[self._opening :][: len(window)] for row, window in zip(states, windows, strict=True)]
+
+    def pool(self, states: States, mask: Tensor) -> Tensor:
+        return (states.dense() * mask[..., None]).sum(dim=1) / mask.sum(dim=1, keepdim=True)

@@ -1,0 +1,66 @@
+"""A corpus whose batches bring a frozen transformer's states with them, a few packs of documents at a time."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+import numpy as np
+import torch
+from torch.nn.utils.rnn import pad_sequence
+
+from raysweep.models.pooled.encoders.base import Embedded
+from raysweep.models.pretrained.encoder import Transformer
+from raysweep.units.corpus import SPLITS, Batch, Corpus, under_cap
+
+_PACK_TOKENS = 65_536
+_PACKS_SHUFFLED_TOGETHER, _PACKS_IN_MEMORY = 4, 8
+
+
+def packs(corpus: Corpus) -> Iterator[np.ndarray]:
+    """Each pack's rows. Training documents are dealt out at random, since a table may be sorted by its label."""
+    for split in SPLITS:
+        rows = np.random.default_rng(0).permutation(corpus.rows(split)) if split == "train" else corpus.rows(split)
+        yield from np.split(rows, np.flatnonzero(np.diff(corpus.lengths[rows].cumsum() // _PACK_TOKENS)) + 1)
+
+
+@torch.no_grad()
+def encode_pack(encoder: Transformer, corpus: Corpus, rows: np.ndarray, token_cap: int) -> np.ndarray:
+    """(the rows' tokens end to end, hidden), in float16."""
+    states: dict[int, np.ndarray] = {}
+    for group in under_cap(corpus.lengths[rows], token_cap):
+        batch = corpus.batch(rows[group], encoder.piece_ids.device)
+        words, index = batch.ids.unique(return_inverse=True)
+        encoded = encoder(Embedded(encoder.embed(words), index, batch.mask)).dense().half().cpu().numpy()
+        states |= {row: own[: corpus.lengths[row]] for row, own in zip(rows[group], encoded, strict=True)}
+    return np.concatenate([states[row] for row in rows])
+
+
+@dataclass(frozen=True)
+class FrozenCorpus(Corpus):
+    pack_of: np.ndarray  # (documents,)
+    first_state: np.ndarray  # (documents,): where each starts in its pack
+    states_of: Callable[[int], np.ndarray | None]
+
+    @classmethod
+    def of(cls, corpus: Corpus, read: Callable[[np.ndarray], np.ndarray | None]) -> "FrozenCorpus":
+        """`read` gives what `encode_pack` gave for a pack's rows, or None if that was not kept."""
+        members = list(packs(corpus))
+        pack_of, first_state = np.zeros((2, len(corpus.lengths)), int)
+        for pack, rows in enumerate(members):
+            pack_of[rows], first_state[rows] = pack, corpus.lengths[rows].cumsum() - corpus.lengths[rows]
+        states_of = lru_cache(_PACKS_IN_MEMORY)(lambda pack: read(members[pack]))
+        return cls(**corpus.arrays(), pack_of=pack_of, first_state=first_state, states_of=states_of)
+
+    def stretches(self, rows: np.ndarray, rng: np.random.Generator | None = None) -> list[np.ndarray]:
+        present = np.unique(self.pack_of[rows])
+        order = present if rng is None else rng.permutation(present)
+        together = np.array_split(order, -(-len(order) // _PACKS_SHUFFLED_TOGETHER))
+        return [np.flatnonzero(np.isin(self.pack_of[rows], some)) for some in together]
+
+    def batch(self, rows: np.ndarray, device: torch.device | str = "cpu") -> Batch:
+        plain, states = super().batch(rows, device), []
+        for row in rows:
+            if (pack := self.states_of(int(self.pack_of[row]))) is None:
+                return plain
+            states.append(torch.tensor(pack[self.first_state[row] :][: self.lengths[row]]))
+        return replace(plain, states=pad_sequence(states, batch_first=True).to(device))

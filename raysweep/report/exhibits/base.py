@@ -1,0 +1,137 @@
+"""Tables and figures, before they are printed or written."""
+
+import io
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import matplotlib
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from raysweep.results.names import model_name
+
+SYNTHETIC = "SYNTHETIC DATA"
+MISSING = "–"
+INTERVALS = "Brackets hold 95% intervals, from resampling test patients and seeds."
+# Okabe and Ito's colours, which stay distinct in colour blindness.
+BLUE, ORANGE, GREEN, GREY, PURPLE, AMBER = "#0072B2", "#D55E00", "#009E73", "#555555", "#CC79A7", "#E69F00"
+
+STYLE: dict[Any, Any] = {
+    "font.size": 9,
+    "axes.titlesize": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+    "text.parse_math": False,  # a $ in a task's name stays a $
+    "svg.hashsalt": "raysweep",
+}
+
+Cell = Callable[[Any], object]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Exhibit:
+    name: str
+    """Its file's name, and its anchor on the page."""
+    title: str
+    caption: str
+    synthetic: bool
+
+    @property
+    def heading(self) -> str:
+        return f"{self.title} ({SYNTHETIC})" if self.synthetic else self.title
+
+
+@dataclass(frozen=True, kw_only=True)
+class Table(Exhibit):
+    frame: pd.DataFrame
+    """The figures in full, for the CSV file."""
+    shown: Mapping[str, Cell]
+    """For each column's heading, how a row of `frame` reads in it."""
+    counts: Sequence[str] = ()
+    """The columns that count patients or their documents."""
+    anchor: Callable[[Any], str] | None = None
+
+    def cells(self) -> list[list[str]]:
+        return [[str(cell(row)) for cell in self.shown.values()] for row in self.frame.itertuples()]
+
+    def csv(self) -> bytes:
+        return self.frame.map(_not_a_formula).to_csv(index=False).encode()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Picture(Exhibit):
+    draw: Callable[[], Figure]
+
+    @cached_property
+    def rendered(self) -> tuple[bytes, float]:
+        """The SVG, and its width in inches."""
+        with matplotlib.rc_context(STYLE), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph")  # the warning would quote a character from a note
+            figure = self.draw()
+            if self.synthetic:
+                figure.suptitle(SYNTHETIC, color=ORANGE, fontweight="bold")
+            content = io.BytesIO()
+            figure.savefig(content, format="svg", dpi=150, metadata={"Date": None, "Creator": None})
+        return content.getvalue(), figure.get_figwidth()
+
+
+def table(name: str, title: str, caption: str, frame: pd.DataFrame, shown: Mapping[str, Cell], **more: Any) -> Table:
+    """A table whose `frame` has a `synthetic` column."""
+    synthetic = frame["synthetic"].any()
+    return Table(name=name, title=title, caption=caption, synthetic=synthetic, frame=frame, shown=shown, **more)
+
+
+def panels(count: int, across: int, size: tuple[float, float], least_width: float = 5.6) -> tuple[Figure, list[Axes]]:
+    """A figure with `count` panels in rows, and room below for a legend."""
+    across = min(count, across)
+    down = -(-count // across)
+    figure = Figure(figsize=(max(0.8 + size[0] * across, least_width), 0.8 + size[1] * down), layout="constrained")
+    return figure, [figure.add_subplot(down, across, place + 1) for place in range(count)]
+
+
+def legend_below(figure: Figure, columns: int = 3) -> None:
+    entries = {
+        label: line for axes in figure.axes for line, label in zip(*axes.get_legend_handles_labels(), strict=True)
+    }
+    figure.legend(entries.values(), entries, loc="outside lower center", ncols=columns)
+
+
+def task_name(row: Any) -> str:
+    return f"{row.task} (synthetic)" if row.synthetic else row.task
+
+
+def number(value: float, digits: int = 2) -> str:
+    return MISSING if pd.isna(value) else f"{round(value, digits) + 0.0:.{digits}f}"
+
+
+def count(value: float | str) -> str:
+    """A count, or the words that stand for a hidden one."""
+    return value if isinstance(value, str) else MISSING if pd.isna(value) else f"{value:,.0f}"
+
+
+def spread(mean: float, sd: float, digits: int = 2) -> str:
+    return number(mean, digits) if pd.isna(sd) else f"{number(mean, digits)} ± {number(sd, digits)}"
+
+
+def bracketed(estimate: float, low: float, high: float, digits: int = 3) -> str:
+    if pd.isna(estimate):
+        return MISSING
+    return f"{number(estimate, digits)} ({number(low, digits)} to {number(high, digits)})"
+
+
+def interval_of(column: str, digits: int = 3) -> Cell:
+    return lambda row: bracketed(
+        getattr(row, column), getattr(row, f"{column}_low"), getattr(row, f"{column}_high"), digits
+    )
+
+
+def _not_a_formula(cell: Any) -> Any:
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+
+
+MODEL_COLUMNS = {"Task": task_name, "Model": lambda row: model_name(row.encoder, row.attention)}

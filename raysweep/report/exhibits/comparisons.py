@@ -1,0 +1,171 @@
+"""Paired differences between models, calibration, and results by subgroup."""
+
+import textwrap
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from raysweep.report.exhibits.base import (
+    BLUE,
+    GREY,
+    INTERVALS,
+    MODEL_COLUMNS,
+    ORANGE,
+    Picture,
+    Table,
+    count,
+    interval_of,
+    legend_below,
+    number,
+    panels,
+    table,
+)
+from raysweep.report.small_counts import LEAST
+from raysweep.results.models import Model, macro, with_interval
+from raysweep.results.stored import Results
+
+_BINS, _LEAST_IN_BIN, _MOST_SUBGROUPS = 10, 25, 40
+
+
+def comparisons(results: Results) -> Iterator[Table | Picture]:
+    if not results.models:
+        return
+    if differences := [row for model in results.models for row in _differences(results, model)]:
+        yield table(
+            "paired_differences",
+            "Differences in ROC AUC",
+            f"Both sides are scored on the same resampled patients. {INTERVALS} One that includes 0 shows no clear "
+            "difference. They are not corrected for the number of comparisons.",
+            pd.DataFrame(differences),
+            MODEL_COLUMNS | {"Compared with": lambda row: row.against, "Difference": interval_of("difference")},
+        )
+    yield table(
+        "calibration",
+        "Calibration",
+        "The Brier score is the mean squared error of the predicted probability; lower is better. “No model” predicts "
+        "the training set's rate for everyone. raysweep's training weighs both classes equally, which overstates rare "
+        f"risks, so recalibrate before reading a probability as a risk. {INTERVALS}",
+        pd.DataFrame(_calibration(results, model) for model in results.models),
+        MODEL_COLUMNS
+        | {
+            "Brier score": interval_of("brier"),
+            "No model": lambda row: number(row.brier_without_model, 3),
+            "Mean prediction": lambda row: number(row.mean_prediction, 3),
+            "Observed rate": lambda row: number(row.observed_rate),
+        },
+    )
+    pairs = ([results.best(task), results.regression(task)] for task in results.manifest.tasks)
+    leading = [models for pair in pairs if (models := list(filter(None, pair)))]
+    yield Picture(
+        name="calibration_curves",
+        title="Predicted against observed risk",
+        caption="Each point is an equal share of the predictions, in order of risk, over all seeds and labels. A "
+        "calibrated model lies on the diagonal. The best model is chosen on validation; of models that were trained "
+        "elsewhere, it is the first listed.",
+        synthetic=any(models[0].task.synthetic for models in leading),
+        draw=partial(_reliability, leading),
+    )
+    if subgroups := [row for models in leading for row in _subgroups(results, models)]:
+        yield table(
+            "subgroups",
+            "Results by subgroup",
+            f"For each task's best model and its regression. {INTERVALS} Positives have at least one label. Values "
+            f"with under {LEAST} test patients, or past the {_MOST_SUBGROUPS} commonest, are pooled. With few patients "
+            "of a class, an interval is too narrow. The last column is the mean change in predicted probability when "
+            "attention is shuffled.",
+            pd.DataFrame(subgroups),
+            MODEL_COLUMNS
+            | {
+                "Subgroup": lambda row: f"{row.column}: {row.value}",
+                "Patients": lambda row: count(row.patients),
+                "Positives": lambda row: count(row.positives),
+                "Negatives": lambda row: count(row.negatives),
+                "ROC AUC": interval_of("roc_auc"),
+                "Brier score": lambda row: number(row.brier, 3),
+                "Change on shuffling": lambda row: number(row.permutation_delta, 3),
+            },
+            counts=("patients", "positives", "negatives"),
+        )
+
+
+def _differences(results: Results, model: Model) -> Iterator[dict[str, Any]]:
+    baselines = {
+        other.name: other.score()
+        for other in results.of_task(model.task.name)
+        if other is not model
+        and (other.first.is_regression or (other.first.encoder == model.first.encoder and not other.first.is_judged))
+        and (other.first.is_regression or model.first.is_judged)
+    }
+    if model.first.is_judged and model.is_whole("logodds_predictions"):
+        baselines["Itself, with log odds at test"] = model.score(column="logodds_predictions")
+    for name, score in baselines.items():
+        yield model.who | {"against": name} | with_interval("difference", model.score() - score)
+
+
+def _squared_errors(model: Model) -> np.ndarray:
+    return np.square(model.column("predictions") - model.test.labels).mean(axis=-1)
+
+
+def _calibration(results: Results, model: Model) -> dict[str, Any]:
+    training, errors = results.store.record("cohort", model.task.cohort_id)["splits"]["train"], _squared_errors(model)
+    rates = np.divide(training["positives"], training["examples"] or np.nan)
+    return (
+        model.who
+        | with_interval("brier", model.bootstrap.mean(errors, np.ones_like(errors)))
+        | {
+            "brier_without_model": np.square(rates - model.test.labels).mean(),
+            "mean_prediction": model.column("predictions").mean(),
+            "observed_rate": model.test.labels.mean(),
+        }
+    )
+
+
+def _reliability(leading: list[list[Model]]) -> Figure:
+    figure, grid = panels(len(leading), 3, (2.7, 2.7))
+    for axes, models in zip(grid, leading, strict=True):
+        axes.plot([0, 1], [0, 1], ":", color=GREY, label="Calibrated")
+        for model in models:
+            predicted = model.column("predictions")
+            observed = np.broadcast_to(model.test.labels, predicted.shape).ravel()
+            bins = np.clip(len(np.unique(model.test.patients)) // _LEAST_IN_BIN, 1, _BINS)
+            shares = np.array_split(np.argsort(predicted, axis=None), bins)
+            points = [[values[share].mean() for share in shares] for values in (predicted.ravel(), observed)]
+            style, colour, label = (
+                ("s--", ORANGE, "Regression") if model.first.is_regression else ("o-", BLUE, "Best model")
+            )
+            axes.plot(*points, style, color=colour, markersize=4, label=label)
+        axes.set(xlabel="Predicted probability", ylabel="Observed rate", aspect="equal")
+        axes.set_title(f"{textwrap.fill(models[0].task.name, 32)}\n{models[0].name}")
+    legend_below(figure)
+    return figure
+
+
+def _subgroups(results: Results, models: list[Model]) -> Iterator[dict[str, Any]]:
+    store, task, test = results.store, models[0].task, models[0].test
+    if "subgroups" not in store.record("annotations", task.annotations_id)["tables"]:
+        return
+    positive = test.labels.sum(axis=1) > 0
+    for column, values in store.table("annotations", task.annotations_id, "subgroups").to_pandas().items():
+        values = values.fillna("").astype(str).replace("", "(unknown)")
+        sizes = pd.Series(test.patients).groupby(values).nunique().nlargest(_MOST_SUBGROUPS)
+        # A rare value could be a name or an id.
+        pooled = values.where(values.isin(sizes.index[sizes >= LEAST]), "(the rest, pooled)")
+        for value in sorted(pooled.unique(), key=lambda value: (value.startswith("("), value)):
+            members = (pooled == value).to_numpy()
+            counts = {
+                "patients": len(np.unique(test.patients[members])),
+                "positives": positive[members].sum(),
+                "negatives": (~positive[members]).sum(),
+            }
+            for model in models:
+                auc = macro(model.bootstrap.roc_auc, test.labels, model.column("predictions"), members)
+                means = {"brier": _squared_errors(model), "permutation_delta": model.audited("permutation_delta")}
+                yield (
+                    model.who
+                    | {"column": column, "value": value, **counts, **with_interval("roc_auc", auc)}
+                    | {name: pd.Series(found[:, members].ravel()).mean() for name, found in means.items()}
+                )

@@ -1,0 +1,87 @@
+"""Validation scores by epoch."""
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import cycle
+
+import pandas as pd
+from matplotlib import colormaps
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from raysweep.report.exhibits.base import AMBER, BLUE, GREEN, GREY, ORANGE, PURPLE, Picture, legend_below, panels
+from raysweep.results.models import Model
+from raysweep.results.names import attention_name, encoder_name
+from raysweep.results.stored import Results
+
+_LOOKS = {
+    "additive": (BLUE, "o"),
+    "labelwise": ("black", "P"),
+    "dot": (ORANGE, "s"),
+    "logodds": (GREEN, "^"),
+    "uniform": (PURPLE, "v"),
+}
+_LOSSES = {"validation_reconstruction": "Reconstruction error", "validation_fit": "Observer's error"}
+
+
+def learning_curves(results: Results) -> Iterator[Picture]:
+    for place, task in enumerate(results.manifest.tasks.values(), start=1):
+        if models := [model for model in results.of_task(task.name) if task.trains and not model.first.is_regression]:
+            yield Picture(
+                name=f"learning_curves{place}",
+                title=f"Learning curves: {task.name}",
+                caption="A line is the mean over seeds, and its band their range. Each seed keeps its best epoch. A "
+                "curve that still rises at the end needed more epochs.",
+                synthetic=task.synthetic,
+                draw=partial(_classifiers, models, results.regression(task.name)),
+            )
+    done = results.temporal.query("status == 'done' and prior in ('aware', 'agnostic')")
+    for place, (name, trials) in enumerate(done.groupby("task", sort=False), start=1):
+        epochs = pd.concat(
+            pd.DataFrame(results.store.record("trial", trial)["history"]).assign(setting=f"{prior}, λ = {strength:g}")
+            for trial, prior, strength in trials[["trial_id", "prior", "lambda"]].to_numpy()
+        )
+        yield Picture(
+            name=f"temporal{place}_learning_curves",
+            title=f"Learning curves: {name}",
+            caption="Means over folds, on validation patients. λ weighs the explanation's complexity.",
+            synthetic=trials["synthetic"].any(),
+            draw=partial(_autoencoders, epochs),
+        )
+
+
+def _classifiers(models: list[Model], regression: Model | None) -> Figure:
+    encoders = list(dict.fromkeys(model.first.encoder for model in models))
+    figure, grid = panels(len(encoders), 3, (2.7, 2.4))
+    for model in models:
+        epochs = pd.concat(pd.DataFrame(record["history"]) for record in model.records)
+        scores, (colour, marker) = (
+            epochs.groupby("epoch")["validation_roc_auc"],
+            _LOOKS.get(model.first.attention, (AMBER, "D")),
+        )
+        axes, label = grid[encoders.index(model.first.encoder)], attention_name(model.first.attention).capitalize()
+        axes.plot(scores.mean(), color=colour, marker=marker, markersize=4, label=label)
+        axes.fill_between(list(scores.groups), scores.min(), scores.max(), color=colour, alpha=0.15, linewidth=0)
+    for axes, encoder in zip(grid, encoders, strict=True):
+        if regression:
+            axes.axhline(regression.validation_roc_auc, color=GREY, linestyle=":", label="Regression")
+        axes.set(title=encoder_name(encoder), xlabel="Epoch", ylabel="Validation ROC AUC")
+        axes.xaxis.set_major_locator(MaxNLocator(8, integer=True, min_n_ticks=1))
+    limits = [limit for axes in grid for limit in axes.get_ylim()]
+    for axes in grid:
+        axes.set_ylim(min(limits), max(limits))
+    legend_below(figure)
+    return figure
+
+
+def _autoencoders(epochs: pd.DataFrame) -> Figure:
+    figure, grid = panels(len(_LOSSES), 2, (3.4, 2.8))
+    settings = epochs.groupby("setting", sort=False)
+    for place, ((setting, own), marker) in enumerate(zip(settings, cycle("os^vDPX*"))):
+        colour = colormaps["viridis"](0.9 * place / len(settings))
+        for axes, (column, label) in zip(grid, _LOSSES.items(), strict=True):
+            axes.plot(own.groupby("epoch")[column].mean(), label=setting, color=colour, marker=marker, markersize=3)
+            axes.set(xlabel="Epoch", ylabel=label)
+            axes.xaxis.set_major_locator(MaxNLocator(8, integer=True, min_n_ticks=1))
+    legend_below(figure, 4)
+    return figure

@@ -1,0 +1,174 @@
+"""Paper B's table 1 and figures 3 to 5, the trade-off over λ, and the controls."""
+
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from raysweep.report.exhibits.base import BLUE, GREEN, GREY, ORANGE, Picture, Table, spread, table, task_name
+from raysweep.results.stored import Results
+from raysweep.store.entries import SeriesEntry
+
+_PRIORS = {"aware": "Aware", "agnostic": "Agnostic", "shuffled": "Shuffled prior", "pca": "PCA"}
+_TRADE_OFF = {
+    "reconstruction_r2": ("Reconstruction R²", BLUE, "o"),
+    "observer_r2": ("Observer R²", ORANGE, "s"),
+    "prior_mass": ("Prior mass (observer)", GREEN, "^"),
+    "encoder_mass": ("Own group's share (encoder)", GREY, "v"),
+}
+
+
+def temporal_exhibits(results: Results) -> Iterator[Table | Picture]:
+    done = results.temporal[results.temporal["status"] == "done"].rename(columns={"lambda": "strength"})
+    models = done[done["prior"].isin(["aware", "agnostic"])]
+    if models.empty:
+        return
+    yield _summary(
+        models,
+        "temporal_table1",
+        "Table 1 of paper B. The cost of explainability",
+        "The mean ± SD over folds, on held-out patients. Reconstruction R² is averaged over variables, imputed hours "
+        "included; “measured” counts real measurements alone. Observer R² is how well the explanation reproduces the "
+        "embedding. Prior mass is the share of the explanation on each dimension's own group. λ weighs the "
+        "explanation's simplicity, under a clinical prior (aware) or none (agnostic). Description length is the "
+        "explanation's error plus its complexity, and compares only within one prior. The last column counts the "
+        "variables that lead the dimensions' explanations.",
+        {
+            "reconstruction_r2": "Reconstruction R²",
+            "measured_r2": "R², measured",
+            "observer_r2": "Observer R²",
+            "prior_mass": "Prior mass",
+            "description_length": "Description length",
+            "distinct_variables": "Leading variables",
+        },
+    )
+    outcomes = "; ".join(f"{name}: {task.outcome}" for name, task in results.manifest.series.items() if task.outcome)
+    yield _summary(
+        done,
+        "temporal_controls",
+        "Controls",
+        "The observer is trained to agree with the prior, so these check the encoder. Own group's share is how much of "
+        "a dimension's change comes from its own group, when each group in turn is swapped for another patient's; "
+        "chance is one over the number of groups. A shuffled prior deals the variables into arbitrary groups, anew in "
+        "each fold. PCA has as many components as the embedding has dimensions. The probe is a logistic regression "
+        f"from each hour's embedding, or from all its inputs, to the outcome ({outcomes or 'the data has none'}).",
+        {
+            "reconstruction_r2": "Reconstruction R²",
+            "observer_r2": "Observer R²",
+            "prior_mass": "Prior mass",
+            "encoder_mass": "Own group's share",
+            "probe_roc_auc": "Probe ROC AUC",
+            "inputs_probe_roc_auc": "Probe on inputs",
+        },
+    )
+    for number, series in enumerate(results.manifest.series.values(), start=1):
+        for name, title, caption, draw in _figures(results, series, done[done["task"] == series.name]):
+            title = f"{title}: {series.name}"
+            yield Picture(
+                name=f"temporal{number}_{name}", title=title, caption=caption, synthetic=series.synthetic, draw=draw
+            )
+
+
+def _summary(rows: pd.DataFrame, name: str, title: str, caption: str, columns: Mapping[str, str]) -> Table:
+    columns = {column: heading for column, heading in columns.items() if rows[column].notna().any()}
+    statistics = {f"{column}{end}": (column, how) for column in columns for end, how in (("", "mean"), ("_sd", "std"))}
+    groups = rows.groupby(["task", "prior", "strength", "config_id", "synthetic"], sort=False)
+    frame = groups.agg(folds=("fold", "size"), **statistics).reset_index().rename(columns={"strength": "lambda"})
+
+    def cell(column: str, row: Any) -> str:
+        return spread(getattr(row, column), getattr(row, f"{column}_sd"), 1 if column == "distinct_variables" else 3)
+
+    shown = {
+        "Task": task_name,
+        "Prior": lambda row: _PRIORS[row.prior],
+        "λ": lambda row: "" if row.prior == "pca" else f"{frame['lambda'][row.Index]:g}",
+        "Folds": lambda row: row.folds,
+    }
+    return table(name, title, caption, frame, shown | {columns[column]: partial(cell, column) for column in columns})
+
+
+def _figures(results: Results, series: SeriesEntry, done: pd.DataFrame) -> Iterator[tuple[str, str, str, Any]]:
+    def maps(prior: str, name: str, *, first_fold_only: bool = False) -> dict[str, np.ndarray]:
+        rows = done[done["prior"] == prior]
+        return {
+            f"λ = {strength:g}": np.mean([results.store.arrays("trial", trial, "maps")[name] for trial in own], axis=0)
+            for strength, trials in rows.groupby("strength")["trial_id"]
+            for own in [trials[:1] if first_fold_only else trials]
+        }
+
+    groups, share = list(series.groups), "Share of the dimension's explanation"
+    if groups:
+        membership = np.array([np.isin(series.variables, members) for members in series.groups.values()])
+        prior = {"": membership / membership.sum(axis=1, keepdims=True)}
+        caption = "Each column is a dimension, and shows the variables that it is meant to draw on."
+        yield (
+            "figure3_prior",
+            "Figure 3. The prior",
+            caption,
+            partial(_heat_maps, prior, groups, series.variables, share),
+        )
+    if agnostic := maps("agnostic", "q", first_fold_only=True):
+        numbers = [str(number + 1) for number in range(len(next(iter(agnostic.values()))))]
+        yield (
+            "figure4_agnostic",
+            "Figure 4. Explanations without a prior",
+            "The observer's mean attention Q on held-out patients, for one fold: with no prior, dimensions do not "
+            "correspond between folds.",
+            partial(_heat_maps, agnostic, numbers, series.variables, share),
+        )
+    if aware := maps("aware", "q"):
+        yield (
+            "figure5_aware",
+            "Figure 5. Explanations under the prior",
+            "The observer's mean attention Q on held-out patients, averaged over folds. At λ = 0 the prior has no say.",
+            partial(_heat_maps, _ends(aware), groups, series.variables, share),
+        )
+        yield (
+            "dependence",
+            "What the encoder depends on",
+            "Each row swaps one group's variables for another patient's. A dark diagonal means that the embedding "
+            "itself follows the prior, and not only its explanation.",
+            partial(_heat_maps, _ends(maps("aware", "dependence")), groups, groups, "Share of the dimension's change"),
+        )
+        yield (
+            "trade_off",
+            "The trade-off over λ",
+            "Means over folds under the prior, with bars of one SD.",
+            partial(_trade_off, done),
+        )
+
+
+def _ends(by_strength: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """The two smallest λ and the largest."""
+    names = list(by_strength)
+    return {name: by_strength[name] for name in (*names[:2], names[-1])}
+
+
+def _heat_maps(panels: Mapping[str, np.ndarray], dimensions: list[str], rows: list[str], scale: str) -> Figure:
+    size = 2.2 + len(panels) * (0.3 + 0.17 * len(dimensions)), 2.0 + 0.14 * len(rows)
+    figure = Figure(figsize=(size[0], max(size[1], 3.6)), layout="constrained")
+    grid = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]
+    for axes, (title, values) in zip(grid, panels.items(), strict=True):
+        image = axes.imshow(values.T, vmin=0, vmax=1, cmap="Blues", aspect="auto", interpolation="none")
+        axes.set_xticks(range(len(dimensions)), dimensions, fontsize=8, rotation=0 if dimensions[0] == "1" else 90)
+        axes.set_yticks(range(len(rows)), rows, fontsize=8)
+        axes.set(title=title, xlabel="Dimension")
+    figure.colorbar(image, ax=grid, label=scale, aspect=40)
+    return figure
+
+
+def _trade_off(done: pd.DataFrame) -> Figure:
+    figure = Figure(figsize=(7.2, 3.4), layout="constrained")
+    axes, aware = figure.subplots(), done[done["prior"] == "aware"].groupby("strength")
+    for column, (label, colour, marker) in _TRADE_OFF.items():
+        means, sds = aware[column].mean(), aware[column].std().fillna(0)
+        axes.errorbar(means.index, means, sds, color=colour, marker=marker, markersize=4, capsize=2, label=label)
+    if len(pca := done[done["prior"] == "pca"]):
+        axes.axhline(pca["reconstruction_r2"].mean(), color=BLUE, linestyle=":", label="PCA's reconstruction R²")
+    axes.set(xlabel="λ, the weight on agreeing with the prior", ylabel="R², or share", xticks=list(aware.groups))
+    axes.set_ylim(min(0, axes.get_ylim()[0]), 1.03)
+    figure.legend(loc="outside right center")
+    return figure

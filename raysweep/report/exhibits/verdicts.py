@@ -1,0 +1,85 @@
+"""The six questions' answers, as tables."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from operator import attrgetter
+
+import numpy as np
+import pandas as pd
+
+from raysweep.report.exhibits.base import MISSING, MODEL_COLUMNS, Table, bracketed, table
+from raysweep.report.sentences import tally
+from raysweep.results.stored import MODEL, Results
+from raysweep.verdict.terms import CHANCE_REASON, FEW_REASON, MARGINS, NOT_ASKED
+
+_MEANINGS = (
+    "helps: it predicts better than uniform attention. matters: shuffling it changes the output. stable: other seeds "
+    "attend alike. faithful: deleting what it ranks first changes the output, as it does for the best gradient or "
+    "deletion method. unique: no attention that avoids its top tenth gives the same output. plausible: it finds the "
+    "marked evidence."
+)
+
+
+def changed_margins(results: Results) -> list[str]:
+    used = results.manifest.space.get("margins", MARGINS)
+    return [
+        f"This sweep sets the margin for “{question}” to {used[question]:g}, where raysweep's own is {usual:g}."
+        for question, usual in MARGINS.items()
+        if used[question] != usual
+    ]
+
+
+def verdict_tables(results: Results, aggregate: bool) -> Iterator[Table]:
+    verdicts, who = results.verdicts.copy(), [*MODEL, "synthetic"]
+    if verdicts.empty:
+        return
+    tallies = verdicts.groupby([*who, "question"], sort=False)["answer"].agg(tally)
+    yield table(
+        "verdict_overview",
+        "The six questions",
+        f"“Yes” always favours attention, and trust needs a yes on faithful. {_MEANINGS} Several labels are counted.",
+        verdicts[[*who, "seeds"]].drop_duplicates().join(tallies.unstack(), on=who),
+        MODEL_COLUMNS | {column.capitalize(): attrgetter(column) for column in ("seeds", *MARGINS)},
+    )
+    if aggregate:  # these may rest on a single patient
+        unsure = verdicts["reason"].fillna("").str.contains(f"{FEW_REASON}|{CHANCE_REASON}")
+        verdicts.loc[unsure, ["estimate", "low", "high"]] = np.nan
+    keys = (
+        verdicts["answer"] == NOT_ASKED,
+        pd.factorize(verdicts["question"])[0],
+        pd.factorize(verdicts["config_id"])[0],
+    )
+    yield table(
+        "verdicts",
+        "The evidence for each answer",
+        "The answer is yes if the 95% interval, over test patients and seeds, is wholly above the margin, and no if "
+        "wholly below. The margins are raysweep's conventions. The estimates are: for helps, the gain in ROC AUC; for "
+        "matters, the change in predicted probability; for unique, a share of documents; and for the rest, a scale "
+        "on which chance is 0 and the best is about 1. Where predicted classes are judged apart, the worse is shown.",
+        verdicts.iloc[np.lexsort(keys)],
+        MODEL_COLUMNS
+        | ({"Label": attrgetter("label")} if verdicts.duplicated(["config_id", "question"]).any() else {})
+        | {
+            "Question": attrgetter("question"),
+            "Answer": attrgetter("answer"),
+            "Estimate": lambda row: bracketed(row.estimate, row.low, row.high),
+            "Margin": lambda row: f"{row.margin:g}",
+            "Predicted": lambda row: MISSING if pd.isna(row.predicted) else row.predicted,
+            "Reason": lambda row: "" if pd.isna(row.reason) else row.reason,
+        },
+        anchor=lambda row: f"{row.config_id}-{row.question}",
+    )
+
+
+def of_best_models(results: Results, evidence: Table) -> Table | None:
+    """What fits a terminal: each task's best model, and with several labels only whether it is faithful."""
+    best, rows = [model for model in map(results.best, results.manifest.tasks) if model], evidence.frame
+    simple = rows["config_id"].isin([model.first.config_id for model in best if len(model.task.labels) == 1])
+    faithful = (rows["question"] == "faithful") & (rows["answer"] != NOT_ASKED)
+    rows = rows[simple | (faithful & rows["config_id"].isin([model.first.config_id for model in best]))]
+    shown = {name: cell for name, cell in evidence.shown.items() if name != "Model"}
+    return (
+        replace(evidence, title="The evidence on each task's best model", frame=rows, shown=shown)
+        if len(rows)
+        else None
+    )

@@ -1,0 +1,144 @@
+"""A methods paragraph, from the trials that finished and the analyses that they have."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from raysweep.errors import counted
+from raysweep.report.sentences import listed
+from raysweep.results.models import Model
+from raysweep.results.names import attention_name, encoder_name
+from raysweep.results.stored import Results
+from raysweep.store.searches import is_finished, read_candidates
+from raysweep.verdict.bootstrap import RESAMPLES
+
+_SETTINGS = {
+    "epochs": "at most {} epochs",
+    "batch_size": "batches of {}",
+    "learning_rate": "a learning rate of {}",
+    "transformer_learning_rate": "a rate of {} for pretrained weights",
+}
+_ANALYSES = {
+    "gradient_tau": "Kendall's τ with gradient × input",
+    "permutation_delta": "{permutations} permutations",
+    "logodds_jsd": "substitution of the regression's log odds",
+    "adversary_jsd": "an adversary solved for within {epsilon:g} of the output",
+    "tight_jsd": "a tightened bound on that adversary",
+    "search_jsd": "an adversary found by {search_steps} steps of gradient search",
+    "capped_jsd": "an adversary capped at the model's largest weight",
+    "sample_weight": "erasure of top-ranked tokens on a stratified sample of at most {sample} documents a label",
+}
+
+
+def methods_paragraph(results: Results) -> str:
+    manifest = results.manifest
+    sentences = [f"We used raysweep {manifest.versions['raysweep']}."]
+    if synthetic := [task.name for task in manifest.all_tasks if task.synthetic]:
+        sentences.append(f"The data for {listed(synthetic)} were synthetic.")
+    return " ".join([*sentences, *_of_notes(results), *_of_embeddings(results)])
+
+
+def _of_notes(results: Results) -> Iterator[str]:
+    manifest = results.manifest
+    for task in (task for task in manifest.tasks.values() if results.of_task(task.name)):
+        sizes = results.store.record("cohort", task.cohort_id)["splits"]
+        if not task.trains:
+            yield (
+                f"On the task {task.name} ({counted(len(task.labels), 'label')}, {sizes['test']['examples']:,} test "
+                f"examples), we audited {listed([model.name for model in results.of_task(task.name)])}, "
+                "trained elsewhere."
+            )
+            continue
+        examples = listed(
+            [f"{size['examples']:,} {name.replace('train', 'training')} examples" for name, size in sizes.items()]
+        )
+        unit = "by patient" if manifest.space["tasks"][task.name].get("group", True) else "by example"
+        yield f"The task {task.name} ({counted(len(task.labels), 'label')}) had {examples}, split {unit}."
+    if any(model.first.is_regression for model in results.models):
+        penalty = manifest.space["notes"]["regression"]["penalty"].upper()
+        yield f"The baseline was an {penalty}-penalised logistic regression on a bag of words."
+    if not (networks := [model for model in results.models if not model.first.is_regression]):
+        return
+    if trained := [model for model in networks if not model.first.is_custom]:
+        yield from _of_training(results, trained)
+    ran = [words for column, words in _ANALYSES.items() if any(model.has(column) for model in networks)]
+    if ran:
+        yield f"On the test set, attention was audited by {listed(ran).format(**manifest.space['audit'])}."
+    if any(model.first.per_label for model in networks):
+        yield "Where each label had its own attention, each was audited apart."
+    if any(model.first.analyses["gradient"].settings.get("sampled") for model in networks if model.has("max_gradient")):
+        which = "" if manifest.space["audit"]["sample_gradients"] else " through a transformer"
+        size = manifest.space["audit"]["sample"]
+        yield f"Gradients{which} were taken on a stratified sample of at most {size} documents a label."
+    done = results.challenges[results.challenges["status"] == "done"]
+    if len(done):
+        kinds = {"adversary": "trained adversaries", "diagnostic": "diagnostic MLPs"}
+        tests = listed([kinds[test] for test in done["test"].unique()])
+        yield f"We tested {counted(done['target_id'].nunique(), 'model')} with {tests} (Wiegreffe and Pinter, 2019)."
+    yield f"Intervals are 95% percentile intervals from {RESAMPLES:,} resamples of test patients and seeds."
+    if len(asked := results.verdicts.query("answer != 'not asked'").drop_duplicates("question")):
+        margins = listed([f"{row.question} {row.margin:g}" for row in asked.itertuples()])
+        yield f"A question was answered only if its interval lay wholly to one side of its margin ({margins})."
+
+
+def _of_training(results: Results, networks: list[Model]) -> Iterator[str]:
+    manifest = results.manifest
+    yield f"We trained {listed(list(_encoders(networks)))}."
+    for name, model in {model.first.encoder: model.first.imported for model in networks}.items():
+        if model:
+            yield (
+                f"The encoder {name} was the pretrained {model.origin} (revision {model.revision}), "
+                f"{'frozen' if model.frozen else 'fine-tuned without dropout'}, reading windows of {model.window} word "
+                "pieces; the attention that we audited pools the states of all windows."
+            )
+    settings = [
+        words.format(_either(values))
+        for key, words in _SETTINGS.items()
+        if (values := [model.first.settings[key] for model in networks if key in model.first.settings])
+    ]
+    if not all(model.first.imported for model in networks):
+        settings.insert(
+            0, f"{'pretrained' if manifest.space['notes']['vectors'] else 'random'} initial word embeddings"
+        )
+    yield (
+        f"Training used Adam, {listed(settings)}, and kept the epoch with the best validation ROC AUC. "
+        f"The number of seeds was {_either(len(model.seeds) for model in networks)}."
+    )
+    if searches := [
+        search
+        for search in manifest.searches
+        if search.of_classifiers and is_finished(search, read_candidates(results.store, search))
+    ]:
+        keys = listed(list(dict.fromkeys(key.replace("_", " ") for search in searches for key in search.ranges)))
+        yield f"A search of {searches[0].trials} candidates (TPE with ASHA) chose the {keys} on validation data."
+
+
+def _encoders(models: list[Model]) -> Iterator[str]:
+    for encoder in dict.fromkeys(model.first.encoder for model in models):
+        kinds = (attention_name(model.first.attention) for model in models if model.first.encoder == encoder)
+        names = [name.removesuffix(" attention") for name in dict.fromkeys(kinds)]
+        yield f"the {encoder_name(encoder)} encoder with {listed(names, 'or')} attention"
+
+
+def _of_embeddings(results: Results) -> Iterator[str]:
+    temporal = results.manifest.space["temporal"]
+    done = results.temporal.query("status == 'done' and prior in ('aware', 'agnostic')")
+    for task, own in done.groupby("task", sort=False):
+        series, cell = (
+            results.manifest.series[task],
+            {"minimal": "minimalRNN"}.get(temporal["cell"], temporal["cell"].upper()),
+        )
+        grids = [
+            f"{prior} loss at λ = {', '.join(f'{value:g}' for value in sorted(set(rows['lambda'])))}"
+            for prior, rows in own.groupby("prior", sort=False)
+        ]
+        yield (
+            f"For {task} ({series.patients:,} patients, {series.hours:,} hours and {len(series.variables)} variables), "
+            f"we trained {cell} autoencoders of {len(series.groups) or temporal['dimensions']} dimensions jointly with "
+            f"an observer, for at most {temporal['epochs']} epochs, under the {' and the '.join(grids)}. Scores are "
+            f"from {own['fold'].nunique()} of {temporal['folds']} folds by patient, with imputation and scaling "
+            "fitted inside each."
+        )
+
+
+def _either(values: Iterable[Any]) -> str:
+    return listed([f"{value:g}" for value in sorted(set(values))], "or")

@@ -1,0 +1,21 @@
+"""Models in words."""
+
+from raysweep.store.entries import CUSTOM_ATTENTION, REGRESSION
+
+_ENCODERS = {REGRESSION: "LR + BoW", "bilstm": "BiLSTM", "cnn": "CNN", "projection": "Projection"}
+_ATTENTION = {"logodds": "log-odds", "labelwise": "label-wise", CUSTOM_ATTENTION: "its own", "none": "no"}
+
+
+def encoder_name(encoder: str) -> str:
+    return _ENCODERS.get(encoder, encoder)
+
+
+def attention_name(attention: str) -> str:
+    return f"{_ATTENTION.get(attention, attention)} attention"
+
+
+def model_name(encoder: str, attention: str) -> str:
+    alone = encoder == REGRESSION or attention == CUSTOM_ATTENTION
+    return encoder_name(encoder) if alone else f"{encoder_name(encoder)}, {attention_name(attention)}"
+
+

@@ -1,0 +1,71 @@
+"""Warnings that are known only once a task's parts are stored."""
+
+from collections.abc import Iterator
+from math import sqrt
+from statistics import mean
+
+from raysweep.errors import counted
+from raysweep._util.scores import LEAST_AUC
+from raysweep.store.entries import TaskEntry, by_config
+from raysweep.store.manifest import Manifest
+from raysweep.store.parts import Store
+
+_MOST_NAMED = 3
+
+
+def task_warnings(store: Store, manifest: Manifest) -> list[str]:
+    """All of them, with those that were known before the sweep began."""
+    found = {task.name: list(task.warnings) for task in manifest.all_tasks}
+    for task in manifest.tasks.values():
+        found[task.name] += [*_of_words(store, task), *_of_vectors(store, task), *_of_chance(store, manifest, task)]
+    return [f"{name}: {warning}" for name, warnings in found.items() for warning in warnings]
+
+
+def _of_words(store: Store, task: TaskEntry) -> Iterator[str]:
+    if not store.has("tokens", task.tokens_id):
+        return
+    tokens = store.record("tokens", task.tokens_id)
+    if tokens["cut_documents"]:
+        cut = counted(tokens["cut_documents"], "document")
+        yield f"{cut} kept only the last {tokens['max_tokens']:,} tokens (notes.max_tokens)."
+    if leaks := tokens.get("telltales"):
+        label, word, auc = max(leaks, key=lambda leak: leak[2])
+        others = f", and others do for {counted(len(leaks) - 1, 'more label')}" * (len(leaks) > 1)
+        # The word could be a name, so it is pointed to and not printed.
+        yield (
+            f"One word alone predicts {task.labels[label]} with a ROC AUC of {auc:.2f}{others}. Check that the notes "
+            f"do not give the outcome away: the word is in row {word} of parts/tokens/{task.tokens_id}/"
+            "vocabulary.parquet, counting from 0."
+        )
+
+
+def _of_vectors(store: Store, task: TaskEntry) -> Iterator[str]:
+    if task.vectors_id and store.has("vectors", task.vectors_id):
+        vectors = store.record("vectors", task.vectors_id)
+        if (share := vectors["found"] / (vectors["words"] or 1)) < 1:
+            yield f"The vectors hold {share:.1%} of the {vectors['words']:,} words; the rest start at random." + (
+                " Most are missing, so check the file's language before calling these models pretrained."
+                * (share < 0.5)
+            )
+
+
+def _of_chance(store: Store, manifest: Manifest, task: TaskEntry) -> Iterator[str]:
+    done = [trial for trial in manifest.classifiers if trial.task == task.name and store.has("trial", trial.trial_id)]
+    if not done:
+        return
+    test = store.record("cohort", task.cohort_id)["splits"]["test"]
+    size = test["examples"]
+    # Mann and Whitney's variance of a ROC AUC under chance.
+    variances = [(size + 1) / (12 * count * (size - count)) for count in test["positives"] if 0 < count < size]
+    chance = max(LEAST_AUC, 0.5 + 1.96 * sqrt(sum(variances)) / len(variances))
+    names = [
+        seeds[0].model_name
+        for seeds in by_config(done)
+        if mean(store.record("trial", trial.trial_id)["roc_auc"] for trial in seeds) <= chance
+    ]
+    if names:
+        more = f"; and {len(names) - _MOST_NAMED} more" * (len(names) > _MOST_NAMED)
+        yield (
+            f"No better than chance on the test set, with a ROC AUC of at most {chance:.2f}: "
+            f"{'; '.join(names[:_MOST_NAMED])}{more}. Do not interpret such a model's attention."
+        )

@@ -1,0 +1,1 @@
+"""Tokens and hours as plain arrays: what `data` makes and models read."""
