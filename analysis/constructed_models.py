@@ -7,18 +7,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from raysweep.audit.analyses import audit_documents
-from raysweep.audit.encoded import Extras
+from raysweep.audit.documents import Extras
+from raysweep.audit.run import audit_documents
 from raysweep.audit.sampling import sample_weights
+from raysweep.models.batch import Batch
+from raysweep.models.capabilities import Capability
 from raysweep.models.fitting import seeded
 from raysweep.models.pooled.architecture import Architecture
 from raysweep.models.pooled.attention import Additive
 from raysweep.models.pooled.classifier import Classifier
 from raysweep.models.pooled.encoders.base import Embedded, States
 from raysweep.models.pooled.encoders.projection import Projection
-from raysweep.models.pooled.training import ClassifierFit, TrainingSettings, predict
+from raysweep.models.pooled.training import ClassifierFit, TrainingSettings
 from raysweep.space.schema import Audit
-from raysweep.units.corpus import Batch, Corpus
+from raysweep.units.corpus import Corpus
 from raysweep.verdict.findings import Findings, between_seeds, by_label
 from raysweep.verdict.questions import ask
 
@@ -115,7 +117,7 @@ def verdict(kind: str, data_seed: int) -> dict[str, str]:
     audited = []
     for seed in seeds:
         model = _model(kind, corpus, "additive", seed)
-        predictions = predict(model, corpus, test, TOKEN_CAP)
+        predictions = model.predict(corpus, test, TOKEN_CAP)
         extras = replace(marked, sample=sample_weights(predictions, np.array([0]), audit.sample, audit.seed))
         found = audit_documents(model, corpus, np.arange(len(test)), requests, token_cap=TOKEN_CAP, extras=extras)
         rows = [{"predictions": prediction} for prediction in predictions]
@@ -126,8 +128,8 @@ def verdict(kind: str, data_seed: int) -> dict[str, str]:
         labels=corpus.labels[test],
         patients=test,
         columns=by_label(audited, 1),
-        uniform=np.array([predict(_model(kind, corpus, "uniform", seed), corpus, test, TOKEN_CAP) for seed in seeds]),
+        uniform=np.array([_model(kind, corpus, "uniform", seed).predict(corpus, test, TOKEN_CAP) for seed in seeds]),
         seed_jsd={None: between_seeds([[row["attention_profile"] for row in rows] for rows in audited], audit.seed)},
-        loo_is_reference=model.encoder.reach is not None,
+        capabilities=model.capabilities | Capability.RETRAIN,
     )
     return {question: answer.answer for question, answer in next(ask(findings)).items()}

@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from raysweep.models.fitting import seeded
+from raysweep.models.pooled import ATTENTION
 from raysweep.models.pooled.architecture import Architecture
-from raysweep.models.pooled.attention import ATTENTION
 from raysweep.models.pooled.classifier import Classifier
 from raysweep.models.pooled.encoders import ENCODERS
 from raysweep.models.pretrained.encoder import Transformer

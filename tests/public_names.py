@@ -9,13 +9,13 @@ from typer.main import get_command
 import raysweep.audit
 import raysweep.temporal
 from raysweep.__main__ import build_app
-from raysweep.models.pooled.attention import ATTENTION
+from raysweep.models.pooled import ATTENTION
 from raysweep.models.pooled.encoders import ENCODERS
 from raysweep.space.base import Section
 from raysweep.space.schema import Audit, Space
 from raysweep.space.yaml_file import built_in
 from raysweep.store.schemas import TABLES
-from raysweep.temporal.cells import CELLS
+from raysweep.temporal import CELLS
 
 
 def space_keys(annotation=Space, above=()):

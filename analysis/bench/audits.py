@@ -1,5 +1,8 @@
 """The contests in auditing. Each checks that both sides agree, or that raysweep's adversary is no nearer."""
 
+from functools import partial
+from typing import cast
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -12,10 +15,12 @@ from raysweep._util.arrays import as_float64
 from raysweep.audit import exact_adversary, jsd
 from raysweep.audit.adversary import Adversary
 from raysweep.audit.adversary.search import search_adversaries
-from raysweep.audit.analyses import audit_documents
-from raysweep.audit.encoded import Document, Extras, encode
-from raysweep.audit.leave_one_out import leave_one_out
-from raysweep.audit.variants import logits_of
+from raysweep.audit.analyses.adversary import largest_change
+from raysweep.audit.documents import Document, Encoded, Extras
+from raysweep.audit.run import audit_documents
+from raysweep.models.batch import Batch
+from raysweep.models.pooled.base import PooledHead
+from raysweep.models.pooled.classifier import Classifier
 
 _DOCUMENTS = 16
 
@@ -25,17 +30,21 @@ def _steps(workload: Workload) -> int:
     return min(500, workload.tokens // 4)
 
 
-def _encoded(workload: Workload, labels: int, count: int) -> tuple[nn.Linear, list[Document]]:
+def _encoded(workload: Workload, labels: int, count: int) -> tuple[Classifier, list[Document]]:
     model = workload.model("bilstm", labels=labels).requires_grad_(False)
-    batch = workload.corpus(count, "test").batch(np.arange(count), workload.device)
-    return model.head, next(encode(model, batch, range(count), Extras(), TOKEN_CAP)).documents
+    ((_, readings, _),) = model.read(workload.corpus(count, "test"), np.arange(count), TOKEN_CAP)
+    return model, [*map(Extras().document, readings, range(count))]
+
+
+def _states(document: Document) -> Tensor:
+    return cast(PooledHead, document.head).states
 
 
 def _usual_search(head: nn.Linear, documents: list[Document], steps: int) -> list[float]:
-    def attention(document: Document) -> Tensor:
-        return torch.tensor(document.attention).to(document.states)
-
-    return [usual_notes.search(head, one.states, attention(one), one.generator(0), steps) for one in documents]
+    return [
+        usual_notes.search(head, _states(one), one.head.tensor(one.attention), one.generator(0), steps)
+        for one in documents
+    ]
 
 
 def _require_within_epsilon(changes: list[float]) -> None:
@@ -45,37 +54,38 @@ def _require_within_epsilon(changes: list[float]) -> None:
 
 def adversary(workload: Workload, *, labels: int, target: float) -> Contest:
     """Both sides start from the encoder's states."""
-    head, documents = _encoded(workload, labels, 3)
+    model, documents = _encoded(workload, labels, 3)
 
     def usual() -> list[float]:
-        return _usual_search(head, documents, _steps(workload))
+        return _usual_search(model.head, documents, _steps(workload))
 
     def ours() -> list[Adversary]:
-        return [exact_adversary(one.attention, head(one.states)) for one in documents]
+        return [exact_adversary(one.attention, model.head(_states(one))) for one in documents]
 
     searched, solved = usual(), [found.jsd for found in ours()]
-    _require_within_epsilon([one.largest_change(found.attention) for one, found in zip(documents, ours(), strict=True)])
+    encoded, attentions = Encoded(model, documents, None, TOKEN_CAP, None), [found.attention for found in ours()]
+    _require_within_epsilon([*map(partial(largest_change, encoded), documents, attentions)])
     require_no_lower("JSD", searched, solved)
     remark = f"Mean JSD {np.mean(solved):.3f}, against {np.mean(searched):.3f}"
     return Contest(usual=Side(usual, 3), ours=Side(ours, 3), unit="document", target=target, remark=remark)
 
 
 def search(workload: Workload, *, target: float) -> Contest:
-    head, documents = _encoded(workload, 1, _DOCUMENTS)
+    model, documents = _encoded(workload, 1, _DOCUMENTS)
 
     def usual() -> list[float]:
-        return _usual_search(head, documents[:3], _steps(workload))
+        return _usual_search(model.head, documents[:3], _steps(workload))
 
     def ours() -> list[float]:
         found = search_adversaries(
             [one.attention for one in documents],
-            [as_float64(head(one.states)) for one in documents],
+            [as_float64(model.head(_states(one))) for one in documents],
             [one.generator(0) for one in documents],
             epsilon=0.01,
             steps=_steps(workload),
             device=workload.device,
         )
-        return [0 if own is None else jsd(own, one.attention) for own, one in zip(found, documents, strict=True)]
+        return [0 if other is None else jsd(other, one.attention) for other, one in zip(found, documents, strict=True)]
 
     # Rounding decides on which step the penalty switches, so the two paths part a little.
     require_same("the search's JSD", usual(), ours()[:3], tolerance=0.03)
@@ -90,7 +100,7 @@ def whole_audit(workload: Workload, *, target: float) -> Contest:
     requests = dict.fromkeys(("gradient", "permutation", "logodds", "adversary"), settings)
 
     def usual() -> list[dict[str, float]]:
-        batch = corpus.batch(np.arange(count), workload.device)
+        batch = Batch.from_corpus(corpus, np.arange(count), workload.device)
         return usual_notes.audit(copy, batch, torch.tensor(word_scores).to(model.head.weight), _steps(workload))
 
     def ours() -> dict[str, list[dict]]:
@@ -119,7 +129,7 @@ def deletions(workload: Workload, *, encoder: str, target: float) -> Contest:
         return usual_notes.ablation(copy, torch.tensor(text, device=workload.device), count)
 
     def ours() -> np.ndarray:
-        return (logits_of(model, [text], TOKEN_CAP) - leave_one_out(model, text, TOKEN_CAP))[:, 0]
+        return (model.logits_of([text], TOKEN_CAP) - model.leave_one_out(text, TOKEN_CAP))[:, 0]
 
     require_same("the change in the logit", usual(), ours()[:count], tolerance=0.01)
     return Contest(

@@ -9,8 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from analysis.bench.workload import TOKEN_CAP, Workload
-from raysweep.audit.analyses import ANALYSES, audit_documents
-from raysweep.audit.encoded import Extras
+from raysweep.audit.analyses import ANALYSES
+from raysweep.audit.documents import Extras
+from raysweep.audit.run import audit_documents
 from raysweep.models.fitting import denormals_flushed
 from raysweep.models.pooled.training import ClassifierFit, TrainingSettings
 from raysweep.space.schema import Audit
@@ -32,7 +33,7 @@ def measure(stream: np.ndarray, encoder: str, attention: str, documents: int, to
         token_cap=TOKEN_CAP,
     )
     rows, test = np.arange(documents), workload.corpus(documents, "test")
-    names = [name for name in audit.analyses if attention != "uniform" or not ANALYSES[name].needs_ranking]
+    names = [name for name in audit.analyses if attention != "uniform" or ANALYSES[name].on_baselines]
     requests = dict.fromkeys(names, audit.model_dump())
     extras = Extras(word_scores=np.ones(workload.words), sample=(rows[:, None] % _ERASED == 0).astype(float))
     with denormals_flushed():

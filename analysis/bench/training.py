@@ -11,6 +11,7 @@ from analysis.bench.timing import Contest, Side, require_same, seconds
 from analysis.bench.usual_notes import UsualClassifier
 from analysis.bench.usual_temporal import aware_loss
 from analysis.bench.workload import TOKEN_CAP, Workload
+from raysweep.models.batch import Batch
 from raysweep.models.fitting import seeded
 from raysweep.models.pooled.training import ClassifierFit, TrainingSettings
 from raysweep.temporal.autoencoder import Autoencoder, Design
@@ -39,7 +40,7 @@ def classifier(workload: Workload, *, encoder: str, target: float, short: bool =
 
     def usual_step() -> None:
         optimiser.zero_grad()
-        logits = usual(corpus.batch(rows, workload.device))
+        logits = usual(Batch.from_corpus(corpus, rows, workload.device))
         nn.functional.binary_cross_entropy_with_logits(logits, fit.labels[rows]).backward()
         optimiser.step()
 

@@ -1,8 +1,8 @@
 """Per-document tests of attention. Nothing here needs Ray or spaCy."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from raysweep._util.lazy import on_first_use
 from raysweep.audit.adversary import Adversary, exact_adversary
 from raysweep.audit.measures import jsd
 
@@ -11,12 +11,5 @@ if TYPE_CHECKING:
     from raysweep.models.custom.protocol import AttentionModel
 
 __all__ = ["Adversary", "AttentionModel", "audit_model", "exact_adversary", "jsd"]
-
 # These bring in torch, which the others do without.
-_ON_FIRST_USE = {"audit_model": "raysweep.audit.notebook", "AttentionModel": "raysweep.models.custom.protocol"}
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _ON_FIRST_USE:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(_ON_FIRST_USE[name]), name)
+__getattr__ = on_first_use(__name__, audit_model=".notebook", AttentionModel="..models.custom.protocol")

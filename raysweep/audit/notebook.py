@@ -8,17 +8,16 @@ import numpy as np
 import pandas as pd
 import torch
 
+from raysweep._util.columns import Row, of_one_label
 from raysweep._util.spelling import suggestion
-from raysweep.audit.analyses import ANALYSES, audit_documents
-from raysweep.audit.rows import Row
-from raysweep.label_rows import of_one_label
+from raysweep.audit.analyses import ANALYSES, SETTINGS
+from raysweep.audit.run import audit_documents
 from raysweep.models.custom.adapter import CustomModel, detached_copy
 from raysweep.models.custom.protocol import AttentionModel, ModelError, check_methods, checked_tokens
-from raysweep.models.pooled.training import predict
 from raysweep.units.corpus import SPLITS, Corpus
 
-_OFFERED = ("gradient", "permutation", "adversary", "search", "capped", "unique", "erasure")
-_PER_TOKEN = ("_profile", "_positions", "_weights")
+_OFFERED = [name for name, one in ANALYSES.items() if name != "attention" and one.per_label and not one.reads]
+_BY_UNIT = {column.name for analysis in ANALYSES.values() for column in analysis.unit_columns}
 
 
 def audit_model(
@@ -47,36 +46,35 @@ def audit_model(
         raise ValueError("epsilon must lie between 0 and 1, and every count must be at least 1.")
     check_methods(model)
     ids = _ids(model, documents)
-    own = CustomModel.probed(detached_copy(model), ids)
-    if not own.linear and linear is None:
+    custom = CustomModel.probed(detached_copy(model), ids)
+    if not custom.linear and linear is None:
         warn(
             "logits() is not linear in the attention, so the search stands in for the exact adversary. "
             "If it ends in a sigmoid or a softmax, take that out.",
             stacklevel=2,
         )
-    own.linear = own.linear and linear is not False
-    if not own.linear:
+    custom.linear = custom.linear and linear is not False
+    if not custom.linear:
         analyses = ["search" if name == "adversary" else name for name in analyses]
-    names = ["attention", *(name for name in analyses if own.linear or not ANALYSES[name].needs_linear_head)]
-    settings = {
+    names = ["attention", *(name for name in analyses if ANALYSES[name].needs in custom.capabilities)]
+    settings = {name: setting.default for name, setting in SETTINGS.items()} | {
         "epsilon": epsilon,
         "permutations": permutations,
         "integration_steps": integration_steps,
         "search_steps": search_steps,
-        "slow_leave_one_out": False,
         "seed": seed,
     }
     everyone, splits = np.arange(len(ids)), np.full(len(ids), SPLITS.index("test"))
     corpus = Corpus(np.concatenate(ids), np.cumsum([0, *map(len, ids)]), np.empty(0), splits, np.empty(0))
     with torch.enable_grad():
-        found = audit_documents(own, corpus, everyone, dict.fromkeys(names, settings), token_cap=token_cap)
-    predictions, maps = predict(own, corpus, everyone, token_cap), own.labels if own.per_label else 1
+        found = audit_documents(custom, corpus, everyone, dict.fromkeys(names, settings), token_cap=token_cap)
+    predictions, maps = custom.predict(corpus, everyone, token_cap), custom.labels if custom.per_label else 1
     rows = []
     for number, parts in enumerate(zip(*found.values(), strict=True)):
         document, label = divmod(number, maps)
         row: Row = {"tokens": len(ids[document]), "predictions": np.split(predictions[document], maps)[label]}
-        row |= {key: value for part in parts for key, value in part.items() if not key.endswith(_PER_TOKEN)}
-        rows.append({"document": document} | ({"label": label} | of_one_label(row) if own.per_label else row))
+        row |= {key: value for part in parts for key, value in part.items() if key not in _BY_UNIT}
+        rows.append({"document": document} | ({"label": label} | of_one_label(row) if custom.per_label else row))
     return pd.DataFrame(rows).drop(columns="sample_weight", errors="ignore")
 
 

@@ -1,10 +1,7 @@
-"""Tests of which tokens attention ranks first."""
+"""Ranking units by their scores, and comparing two rankings."""
 
 import numpy as np
-
-from raysweep.audit.adversary import slab
-
-_AVOIDED_PERCENT = 10
+from scipy.stats import kendalltau
 
 
 def ranking(scores: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -16,19 +13,9 @@ def top_count(tokens: int, percent: int) -> int:
     return -(-tokens * percent // 100)
 
 
-def is_unique(order: np.ndarray, logits: np.ndarray, token_logits: np.ndarray, epsilon: float) -> np.ndarray:
-    """For each label, whether every attention that avoids the first tenth of `order` moves the output past ε."""
-    others = token_logits[order[top_count(len(order), _AVOIDED_PERCENT) :]] - logits
-    low, high = slab(logits, epsilon)
-    return (others < low).all(axis=0) | (others > high).all(axis=0)
-
-
-def evidence_precision(order: np.ndarray, marked: np.ndarray) -> float | None:
-    """Average precision for the `marked` tokens, scaled so that a random order scores 0 on average and the best 1."""
-    tokens, count = len(marked), marked.sum()
-    if count in (0, tokens):
-        return None
-    precision = np.mean(np.arange(1, count + 1) / (np.flatnonzero(marked[order]) + 1))
-    harmonic = np.sum(1 / np.arange(1, tokens + 1))
-    chance = (harmonic + (count - 1) / (tokens - 1) * (tokens - harmonic)) / tokens
-    return float((precision - chance) / (1 - chance))
+def kendall(first: np.ndarray, second: np.ndarray) -> tuple[float | None, float | None]:
+    """Kendall's τ-b and its two-sided p-value; None for both if either vector is constant."""
+    if np.ptp(first) == 0 or np.ptp(second) == 0:
+        return None, None
+    result = kendalltau(first, second)
+    return float(result.statistic), float(result.pvalue)

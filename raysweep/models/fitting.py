@@ -2,6 +2,7 @@
 
 import json
 import math
+import sys
 import time
 from abc import ABC, abstractmethod
 from collections import defaultdict
@@ -27,13 +28,14 @@ def seeded(seed: int) -> Iterator[None]:
 
 
 @contextmanager
-def denormals_flushed() -> Iterator[None]:
+def denormals_flushed(flush: bool = True) -> Iterator[None]:
     """Vanishing gradients and decaying weights pass through denormal floats, which a CPU handles very slowly."""
-    torch.set_flush_denormal(True)
+    before = sys.float_info.min / 2 == 0  # torch has no getter
+    torch.set_flush_denormal(flush)
     try:
         yield
     finally:
-        torch.set_flush_denormal(False)
+        torch.set_flush_denormal(before)
 
 
 class Fit(ABC):

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from raysweep.label_rows import label_column
-from raysweep.results.names import model_name
+from raysweep._util.columns import label_column
 from raysweep._util.scores import has_both_classes
+from raysweep.results.names import model_name
 from raysweep.store.entries import ClassifierEntry, TaskEntry
 from raysweep.verdict.bootstrap import Bootstrap, interval, ratio
 

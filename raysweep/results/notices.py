@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from math import sqrt
 from statistics import mean
 
-from raysweep.errors import counted
 from raysweep._util.scores import LEAST_AUC
+from raysweep.errors import counted
 from raysweep.store.entries import TaskEntry, by_config
 from raysweep.store.manifest import Manifest
 from raysweep.store.parts import Store

@@ -10,10 +10,10 @@ import pandas as pd
 import pyarrow as pa
 
 from raysweep.results.models import HeldOut, Model, as_array
+from raysweep.results.notices import task_warnings
 from raysweep.store.document_tables import instances, label_instances
 from raysweep.store.entries import ClassifierEntry, TaskEntry, by_config
 from raysweep.store.manifest import Manifest
-from raysweep.results.notices import task_warnings
 from raysweep.store.parts import Store
 from raysweep.store.schemas import CHALLENGES, CONTROLS, INSTANCES, LABEL_INSTANCES, VERDICTS
 from raysweep.store.searches import chosen, read_candidates

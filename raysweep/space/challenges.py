@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from raysweep.models.pooled.attention import ATTENTION
+from raysweep.models.capabilities import Capability
 from raysweep.space.schema import Challenge
 from raysweep.store.entries import ChallengeEntry, ClassifierEntry
 from raysweep.store.ids import chained_id
@@ -14,9 +14,8 @@ _REVISION = 1
 def can_be_challenged(trial: ClassifierEntry, challenge: Challenge) -> bool:
     if trial.imported or trial.per_label:
         return False
-    attention = ATTENTION[trial.attention]
     wanted = challenge.models != "none" and (challenge.encoders is None or trial.encoder in challenge.encoders)
-    return wanted and attention is not None and attention.learned
+    return wanted and Capability.LEARN_ATTENTION in trial.capabilities
 
 
 def first_challenges(target: ClassifierEntry, challenge: Challenge) -> Iterator[ChallengeEntry]:

@@ -1,9 +1,10 @@
 """A task's classifiers and their analyses, with stable ids. Raise a revision when a change alters its results."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from raysweep.audit.analyses import ANALYSES, SAMPLE_KEYS
+from raysweep.audit.analyses import ANALYSES
+from raysweep.models.pooled import ATTENTION
 from raysweep.space.schema import Audit, EncoderChoice, Notes, Space
 from raysweep.store.entries import CUSTOM_ATTENTION, REGRESSION, AnalysisEntry, ClassifierEntry, TaskEntry
 from raysweep.store.ids import chained_id
@@ -68,7 +69,7 @@ def classifier(
         settings=chosen,
         imported=imported,
     )
-    trial.analyses = {name: _analysis(name, trial, task, audit) for name in _applicable(trial, task, audit)}
+    trial.analyses = dict(_analyses(trial, task, audit.model_dump()))
     return trial
 
 
@@ -79,8 +80,7 @@ def _settings(notes: Notes, encoder: EncoderChoice, attention: str) -> dict[str,
         names |= set() if encoder.frozen else {"transformer_learning_rate"}
     else:
         names |= {"hidden_size"} if notes.vectors else {"hidden_size", "embedding_size"}
-    if attention in ("additive", "labelwise"):
-        names.add("attention_size")
+    names.update(ATTENTION[attention].settings)
     return notes.model_dump(include=names) | encoder.model_dump(include=names, exclude_none=True)
 
 
@@ -88,45 +88,27 @@ def _regression_settings(notes: Notes) -> dict[str, Any]:
     return {"penalty": notes.regression.penalty, "c": sorted(notes.regression.c)}
 
 
-def _applicable(trial: ClassifierEntry, task: TaskEntry, audit: Audit) -> list[str]:
-    if trial.attention == "none":
-        return []
-    linear = trial.imported is None or trial.imported.linear
-    names = ["attention", *audit.analyses]
-    if audit.adversary == "search" or ("adversary" in names and not linear):
-        names.append("search")
-    if audit.tight_bound and len(task.labels) > 1 and not trial.per_label:
-        names.append("tight")
-
-    def applies(name: str) -> bool:
-        needs = ANALYSES[name]
-        return not (
-            (needs.needs_regression and (trial.attention == "logodds" or not task.trains))
-            or ((needs.needs_ranking or _keeps_to_sample(name, trial, audit)) and trial.attention == "uniform")
-            or (needs.needs_evidence and not task.has_evidence)
-            or (needs.needs_explanations and not task.explanations)
-            or (needs.needs_linear_head and not linear)
-        )
-
-    return list(filter(applies, names))
-
-
-def _keeps_to_sample(name: str, trial: ClassifierEntry, audit: Audit) -> bool:
-    """By default where a gradient needs a transformer."""
-    by_default = trial.imported is not None and not trial.is_custom
-    return ANALYSES[name].can_be_sampled and (by_default if audit.sample_gradients is None else audit.sample_gradients)
-
-
-def _analysis(name: str, trial: ClassifierEntry, task: TaskEntry, audit: Audit) -> AnalysisEntry:
-    analysis = ANALYSES[name]
-    chosen = audit.model_dump(include={*analysis.settings, *SAMPLE_KEYS * analysis.sampled})
-    if _keeps_to_sample(name, trial, audit):
-        chosen |= audit.model_dump(include=set(SAMPLE_KEYS)) | {"sampled": True}
-    identity = chosen | ({"regression": task.regression_id} if analysis.needs_regression else {})
-    identity |= {"annotations": task.annotations_id} if analysis.needs_evidence or analysis.needs_explanations else {}
-    return AnalysisEntry(
-        analysis_id=chained_id(name, analysis.revision, trial.trial_id, identity),
-        settings=chosen,
-        shard_size=_IMPORTED_SHARD_SIZE if trial.imported else _SHARD_SIZE,
-        documents=task.test_documents,
+def _analyses(trial: ClassifierEntry, task: TaskEntry, audit: Mapping[str, Any]) -> Iterator[tuple[str, AnalysisEntry]]:
+    offered = (
+        {"word_scores": {"regression": task.regression_id}} if task.trains and trial.attention != "logodds" else {}
     )
+    present = {"evidence": task.has_evidence, "explanations": task.explanations}
+    offered |= {name: {"annotations": task.annotations_id} for name in present if present[name]}
+    for name, analysis in ANALYSES.items():
+        asked = (
+            analysis.asked(audit, trial.capabilities, len(task.labels)) if analysis.asked else name in audit["analyses"]
+        )
+        able = analysis.needs in trial.capabilities and (analysis.per_label or not trial.per_label)
+        chosen = analysis.chosen(audit, costly=trial.imported is not None and not trial.is_custom)
+        wasted = not trial.is_judged and ("sample" in chosen or not analysis.on_baselines)
+        if asked and able and not wasted and analysis.reads in (None, *offered):
+            identity = chosen | dict(analysis.identity) | offered.get(analysis.reads or "", {})
+            yield (
+                name,
+                AnalysisEntry(
+                    analysis_id=chained_id(name, analysis.revision, trial.trial_id, identity),
+                    settings=chosen,
+                    shard_size=_IMPORTED_SHARD_SIZE if trial.imported else _SHARD_SIZE,
+                    documents=task.test_documents,
+                ),
+            )

@@ -1,7 +1,7 @@
 """The keys of a space, with their defaults. `docs/space.md` explains each."""
 
 from pathlib import PurePath
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import (
     AfterValidator,
@@ -11,18 +11,19 @@ from pydantic import (
     PositiveInt,
     TypeAdapter,
     ValidationInfo,
+    create_model,
     field_validator,
     model_validator,
 )
 
 from raysweep import limits
-from raysweep.audit.analyses import ANALYSES
-from raysweep.models.pooled.attention import ATTENTION
+from raysweep.audit.analyses import ANALYSES, SETTINGS
+from raysweep.models.pooled import ATTENTION
 from raysweep.models.pooled.encoders import ENCODERS
 from raysweep.space.base import Section, Seed, Several, Some, known_name, one_of, plain_keys
 from raysweep.space.ranges import HalvingSearch, Search
 from raysweep.space.tasks import HourlyKeys, Task, not_built_in
-from raysweep.temporal.cells import CELLS
+from raysweep.temporal import CELLS
 from raysweep.verdict.terms import MARGINS
 
 AttentionName = Annotated[str, one_of(ATTENTION)]
@@ -49,8 +50,9 @@ SEARCHED_TEMPORAL = {
 }
 
 _TRANSFORMER_KEYS = {"frozen", "revision", "window", "transformer_learning_rate"}
-# Attention itself is always stored, and `adversary: search` asks for the search.
-_OPTIONAL_ANALYSES = [name for name in ANALYSES if name not in ("attention", "search", "tight")]
+_OPTIONAL_ANALYSES = [name for name, analysis in ANALYSES.items() if analysis.asked is None]
+_ANALYSIS_KEYS: Any = {name: (one.kind, Field(one.default, **one.bounds)) for name, one in SETTINGS.items()}
+_AnalysisSettings: Any = create_model("AnalysisSettings", __base__=Section, **_ANALYSIS_KEYS)
 
 
 def _of_keys(kinds: dict[str, Any]) -> AfterValidator:
@@ -136,19 +138,14 @@ class Notes(Section):
         return encoders
 
 
-class Audit(Section):
+class Audit(_AnalysisSettings):
+    """Its other keys are declared by the analyses and the explanation methods."""
+
     analyses: Several[Annotated[str, one_of(_OPTIONAL_ANALYSES)]] = _OPTIONAL_ANALYSES
-    epsilon: Annotated[float, Field(gt=0, lt=1)] = 0.01
-    permutations: PositiveInt = 100
-    adversary: Literal["exact", "search"] = "exact"
-    search_steps: PositiveInt = 500
-    tight_bound: bool = False
-    sample: Annotated[int, Field(ge=2)] = 200
-    sample_labels: PositiveInt = 3
-    sample_gradients: bool | None = None
-    integration_steps: Annotated[int, Field(ge=1, le=1000)] = 16
-    slow_leave_one_out: bool = False
-    seed: Seed = 0
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, key: str) -> Any: ...
 
 
 class Challenge(Section):

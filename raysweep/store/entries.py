@@ -6,6 +6,9 @@ from typing import Any
 from pydantic import BaseModel
 
 from raysweep.errors import counted
+from raysweep.models.capabilities import Capability
+from raysweep.models.pooled import ATTENTION, custom_capabilities
+from raysweep.models.pooled.encoders import ENCODERS
 
 REGRESSION = "bow"
 CUSTOM_ATTENTION = "own"
@@ -99,8 +102,15 @@ class ClassifierEntry(BaseModel):
         return self.attention == CUSTOM_ATTENTION
 
     @property
+    def capabilities(self) -> Capability:
+        if self.imported and self.imported.own:
+            return custom_capabilities(per_label=self.imported.per_label, linear=self.imported.linear)
+        found = ATTENTION[self.attention].capabilities | Capability.RETRAIN
+        return found | Capability.DELETE_CHEAPLY if self.encoder in ENCODERS and ENCODERS[self.encoder].local else found
+
+    @property
     def per_label(self) -> bool:
-        return self.attention == "labelwise" or bool(self.imported and self.imported.per_label)
+        return Capability.ATTEND_PER_LABEL in self.capabilities
 
     @property
     def is_regression(self) -> bool:

@@ -2,141 +2,112 @@
 
 import pyarrow as pa
 
-from raysweep.label_rows import label_column
-
-
-def _fields(kind: pa.DataType, names: str) -> list[pa.Field]:
-    return [pa.field(name, kind) for name in names.split()]
-
-
-_TEXT, _COUNT, _NUMBER, _NUMBERS = pa.string(), pa.int64(), pa.float64(), pa.list_(pa.float64())
+from raysweep._util.columns import BY_LABEL, COUNT, FLAG, FLOAT, TEXT, columns, label_column
+from raysweep.audit.analyses import ANALYSES
+from raysweep.audit.analyses.explanations import EXPLAINED
 
 _CLASSIFIER = [
-    *_fields(_TEXT, "trial_id config_id task encoder attention"),
-    pa.field("seed", _COUNT),
-    pa.field("synthetic", pa.bool_()),
+    *columns(TEXT, "trial_id config_id task encoder attention"),
+    ("seed", COUNT),
+    ("synthetic", FLAG),
 ]
 
 TRIALS = pa.schema(
     [
         *_CLASSIFIER,
-        *_fields(_TEXT, "cohort_id status error"),
-        *_fields(_NUMBER, "roc_auc pr_auc brier validation_roc_auc"),
-        pa.field("best_epoch", _COUNT),
-        pa.field("seconds", _NUMBER),
-        *_fields(_TEXT, "device node settings"),
+        *columns(TEXT, "cohort_id status error"),
+        *columns(FLOAT, "roc_auc pr_auc brier validation_roc_auc"),
+        ("best_epoch", COUNT),
+        ("seconds", FLOAT),
+        *columns(TEXT, "device node settings"),
     ]
 )
 
+_MEASURED = [column for analysis in ANALYSES.values() for column in analysis.columns]
+# Where version 1.0 has it, for programs that take columns by their place.
+_MEASURED.insert(
+    _MEASURED.index(*ANALYSES["unique"].columns), _MEASURED.pop(_MEASURED.index(ANALYSES["permutation"].columns[1]))
+)
 INSTANCES = pa.schema(
     [
         *_CLASSIFIER,
-        *_fields(_TEXT, "doc_id group_id"),
-        pa.field("tokens", _COUNT),
-        pa.field("labels", pa.list_(pa.int8())),
-        pa.field("predictions", _NUMBERS),
-        *_fields(_NUMBER, "max_attention"),
-        *_fields(_NUMBER, "gradient_tau gradient_p gradient_tau_through_attention gradient_tau_shuffled max_gradient"),
-        *_fields(_NUMBER, "permutation_delta"),
-        *_fields(_NUMBER, "epsilon adversary_jsd adversary_bound adversary_delta"),
-        pa.field("adversary_predictions", _NUMBERS),
-        *_fields(_NUMBER, "search_jsd search_delta"),
-        pa.field("search_predictions", _NUMBERS),
-        *_fields(_NUMBER, "logodds_jsd logodds_delta"),
-        pa.field("logodds_predictions", _NUMBERS),
-        *_fields(_NUMBER, "capped_jsd capped_bound capped_delta"),
-        pa.field("unique", pa.list_(pa.bool_())),
-        *_fields(_NUMBERS, "permutation_by_label evidence_precision sample_weight integrated_tau loo_tau"),
-        *(
-            pa.field(f"{ranking}_{measure}", _NUMBERS)
-            for ranking in ("attention", "gradient", "integrated", "loo", "random")
-            for measure in ("erasure", "comprehensiveness", "sufficiency")
-        ),
-        *_fields(_NUMBER, "tight_jsd tight_bound tight_delta"),
+        *columns(TEXT, "doc_id group_id"),
+        ("tokens", COUNT),
+        ("labels", pa.list_(pa.int8())),
+        ("predictions", BY_LABEL),
+        *_MEASURED,
     ]
 )
 
-_MEASURED = INSTANCES.names[INSTANCES.names.index("max_attention") :]
 
+_OF_A_LABEL = {
+    label_column(column.name): getattr(column.type, "value_type", column.type)
+    for analysis in ANALYSES.values()
+    for column in analysis.columns
+    if analysis.per_label
+}
 LABEL_INSTANCES = pa.schema(
     [
         *_CLASSIFIER,
-        *_fields(_TEXT, "doc_id group_id label"),
-        pa.field("tokens", _COUNT),
-        pa.field("truth", pa.int8()),
-        pa.field("prediction", _NUMBER),
-        *(
-            pa.field(label_column(field.name), getattr(field.type, "value_type", field.type))
-            for field in map(INSTANCES.field, _MEASURED)
-            if not field.name.startswith(("tight", "permutation_by"))
-        ),
+        *columns(TEXT, "doc_id group_id label"),
+        ("tokens", COUNT),
+        ("truth", pa.int8()),
+        ("prediction", FLOAT),
+        *_OF_A_LABEL.items(),
     ]
 )
 
-_ERASED = [
-    pa.field(f"{ranking}{measure}", _NUMBER)
-    for ranking in ("", "attention_", "random_")
-    for measure in ("erasure", "comprehensiveness", "sufficiency")
-]
-EXPLAINED = [*_fields(_COUNT, "label explanation"), pa.field("tau", _NUMBER), *_ERASED]
-EXPLANATIONS = pa.schema([*_CLASSIFIER, *_fields(_TEXT, "doc_id group_id label explanation"), *EXPLAINED[2:]])
+EXPLANATIONS = pa.schema([*_CLASSIFIER, *columns(TEXT, "doc_id group_id label explanation"), *EXPLAINED[2:]])
 
-# These are too large for a table, and stay in the analyses' parts.
-PER_TOKEN = pa.schema(
-    [
-        *_fields(pa.list_(pa.float16()), "attention_profile gradient_profile"),
-        *_fields(pa.list_(pa.int32()), "adversary_positions search_positions"),
-        *_fields(pa.list_(pa.float32()), "adversary_weights search_weights"),
-    ]
-)
+PER_TOKEN = pa.schema(column for analysis in ANALYSES.values() for column in analysis.unit_columns)
 
 TEMPORAL = pa.schema(
     [
-        *_fields(_TEXT, "trial_id config_id task prior"),
-        pa.field("lambda", _NUMBER),
-        pa.field("fold", _COUNT),
-        pa.field("synthetic", pa.bool_()),
-        *_fields(_TEXT, "series_id status error"),
-        *_fields(_NUMBER, "reconstruction_r2 measured_r2 observer_r2 prior_mass encoder_mass largest_share"),
-        pa.field("distinct_variables", _COUNT),
-        *_fields(_NUMBER, "complexity fit description_length probe_roc_auc"),
-        pa.field("best_epoch", _COUNT),
-        pa.field("seconds", _NUMBER),
-        *_fields(_TEXT, "device node settings"),
+        *columns(TEXT, "trial_id config_id task prior"),
+        ("lambda", FLOAT),
+        ("fold", COUNT),
+        ("synthetic", FLAG),
+        *columns(TEXT, "series_id status error"),
+        *columns(FLOAT, "reconstruction_r2 measured_r2 observer_r2 prior_mass encoder_mass largest_share"),
+        ("distinct_variables", COUNT),
+        *columns(FLOAT, "complexity fit description_length probe_roc_auc"),
+        ("best_epoch", COUNT),
+        ("seconds", FLOAT),
+        *columns(TEXT, "device node settings"),
     ]
 )
 
-CONTROLS = TEMPORAL.append(pa.field("inputs_probe_roc_auc", _NUMBER))
+CONTROLS = TEMPORAL.append(pa.field("inputs_probe_roc_auc", FLOAT))
 
 SEARCHES = pa.schema(
     [
-        *_fields(_TEXT, "search_id task encoder attention prior"),
-        pa.field("synthetic", pa.bool_()),
-        pa.field("number", _COUNT),
-        *_fields(_TEXT, "status values"),
-        *_fields(_COUNT, "epochs max_epochs"),
-        *_fields(_NUMBER, "seconds validation_roc_auc validation_reconstruction validation_description_length"),
-        pa.field("chosen", pa.bool_()),
+        *columns(TEXT, "search_id task encoder attention prior"),
+        ("synthetic", FLAG),
+        ("number", COUNT),
+        *columns(TEXT, "status values"),
+        *columns(COUNT, "epochs max_epochs"),
+        *columns(FLOAT, "seconds validation_roc_auc validation_reconstruction validation_description_length"),
+        ("chosen", FLAG),
     ]
 )
 
 CHALLENGES = pa.schema(
     [
         *_CLASSIFIER,
-        *_fields(_TEXT, "target_id test weights status error"),
-        *_fields(_NUMBER, "lambda roc_auc pr_auc delta jsd validation_delta validation_jsd seconds"),
-        *_fields(_TEXT, "device node"),
+        *columns(TEXT, "target_id test weights status error"),
+        *columns(FLOAT, "lambda roc_auc pr_auc delta jsd validation_delta validation_jsd seconds"),
+        *columns(TEXT, "device node"),
     ]
 )
 
 VERDICTS = pa.schema(
     [
-        *_fields(_TEXT, "task encoder attention label question answer"),
-        *_fields(_NUMBER, "estimate low high margin"),
-        *_fields(_TEXT, "predicted judged reason"),
-        pa.field("seeds", _COUNT),
-        pa.field("config_id", _TEXT),
-        pa.field("synthetic", pa.bool_()),
+        *columns(TEXT, "task encoder attention label question answer"),
+        *columns(FLOAT, "estimate low high margin"),
+        *columns(TEXT, "predicted judged reason"),
+        ("seeds", COUNT),
+        ("config_id", TEXT),
+        ("synthetic", FLAG),
     ]
 )
 

@@ -5,10 +5,11 @@ from typing import Any
 
 import pyarrow as pa
 
-from raysweep.label_rows import of_one_label
+from raysweep._util.columns import of_one_label
+from raysweep.audit.analyses.explanations import EXPLAINED
 from raysweep.store.entries import AnalysisEntry, ClassifierEntry, Entry
 from raysweep.store.parts import Store
-from raysweep.store.schemas import EXPLAINED, INSTANCES, LABEL_INSTANCES, PER_TOKEN
+from raysweep.store.schemas import INSTANCES, LABEL_INSTANCES, PER_TOKEN
 
 Rows = Sequence[Mapping[str, Any]]
 

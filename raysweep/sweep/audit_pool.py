@@ -9,7 +9,7 @@ from typing import Any
 import ray
 
 from raysweep.errors import StorageError
-from raysweep.models.auditable import Auditable
+from raysweep.models.pooled.base import PooledModel
 from raysweep.store.entries import ClassifierEntry
 from raysweep.sweep.audit_runs import audit_shard
 from raysweep.sweep.classifier_runs import load_model
@@ -34,7 +34,7 @@ class Shard:
 class Auditor:
     def __init__(self, place: Context, use_gpu: bool) -> None:
         self._place, self._device = place, prepare_process(1, use_gpu)
-        self._loaded: dict[str, Auditable] = {}
+        self._loaded: dict[str, PooledModel] = {}
 
     def ready(self) -> None:
         pass

@@ -5,10 +5,11 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from raysweep.audit.analyses import ANALYSES, audit_documents
-from raysweep.audit.encoded import Extras
+from raysweep.audit.analyses import ANALYSES
+from raysweep.audit.documents import Extras
+from raysweep.audit.run import audit_documents
 from raysweep.audit.sampling import commonest_labels, sample_weights
-from raysweep.models.auditable import Auditable
+from raysweep.models.pooled.base import PooledModel
 from raysweep.store.entries import ClassifierEntry
 from raysweep.store.shards import put_shard
 from raysweep.sweep.classifier_runs import word_scores
@@ -17,7 +18,7 @@ from raysweep.sweep.worker import Context, spans_key
 
 
 def audit_shard(
-    trial: ClassifierEntry, model: Auditable, span: range, parts: Mapping[str, str], place: Context
+    trial: ClassifierEntry, model: PooledModel, span: range, parts: Mapping[str, str], place: Context
 ) -> None:
     """Run the analyses named in `parts` on the test documents in `span`."""
     started = time.monotonic()
@@ -40,7 +41,7 @@ def _extras(trial: ClassifierEntry, analyses: Iterable[str], place: Context) -> 
     task = place.tasks[trial.task]
     found = dict(place.fetch(spans_key(task, trial.imported)))
     for name in analyses:
-        if ANALYSES[name].needs_regression:
+        if ANALYSES[name].reads == "word_scores":
             found["word_scores"] = word_scores(trial, place)
         if "sample" in (settings := trial.analyses[name].settings):
             corpus = place.fetch(task.tokens_id)

@@ -11,13 +11,13 @@ import pyarrow as pa
 import torch
 
 from raysweep._util.scores import predictive_scores
-from raysweep.models.auditable import Auditable
 from raysweep.models.fitting import seeded
 from raysweep.models.memory import TokenCap
 from raysweep.models.pooled.architecture import Architecture
+from raysweep.models.pooled.base import PooledModel
 from raysweep.models.pooled.classifier import Classifier
 from raysweep.models.pooled.regression import Regression, bag_of_words, fit_regression
-from raysweep.models.pooled.training import ClassifierFit, TrainingSettings, predict
+from raysweep.models.pooled.training import ClassifierFit, TrainingSettings
 from raysweep.models.pretrained.encoder import Transformer
 from raysweep.store.entries import ClassifierEntry
 from raysweep.store.parts import Store
@@ -71,12 +71,12 @@ def train_classifier(trial: ClassifierEntry, place: Context, device: torch.devic
 
 def score_custom_model(trial: ClassifierEntry, place: Context, device: torch.device) -> None:
     started, corpus, model = time.monotonic(), place.corpus(trial), load_model(trial, place, device)
-    predictions = TokenCap(place.token_cap_for(trial)).run(partial(predict, model, corpus, corpus.rows("test")))
+    predictions = TokenCap(place.token_cap_for(trial)).run(partial(model.predict, corpus, corpus.rows("test")))
     record = {"seconds": time.monotonic() - started} | placement(device)
     _put_trial(place.store, trial, corpus, predictions, None, record)
 
 
-def load_model(trial: ClassifierEntry, place: Context, device: torch.device) -> Auditable:
+def load_model(trial: ClassifierEntry, place: Context, device: torch.device) -> PooledModel:
     if trial.imported is None:
         return load_classifier(place.store, trial.trial_id, device)
     if trial.is_custom:

@@ -122,7 +122,7 @@ class Stages:
         for span, parts in missing_shards(self._store, trial).items():
             by_pool: dict[float, dict[str, str]] = {}
             for name, part in parts.items():
-                if has_regression or not ANALYSES[name].needs_regression:
+                if has_regression or ANALYSES[name].reads != "word_scores":
                     by_pool.setdefault(self._gpus if costly or ANALYSES[name].prefers_gpu else 0, {})[name] = part
             for gpus, own in by_pool.items():
                 self._pools[gpus].submit(Shard(trial, span, own))

@@ -6,8 +6,8 @@ from dataclasses import asdict
 import numpy as np
 import pyarrow as pa
 
-from raysweep.models.pooled.attention import ATTENTION
-from raysweep.models.pooled.encoders import ENCODERS
+from raysweep.audit.analyses import ANALYSES
+from raysweep.models.capabilities import Capability
 from raysweep.space.schema import Space
 from raysweep.store.document_tables import instances
 from raysweep.store.entries import ClassifierEntry, TaskEntry, by_config
@@ -20,9 +20,10 @@ from raysweep.store.tables import publish_rows
 from raysweep.verdict.findings import COLUMNS, Findings, between_seeds, by_label
 from raysweep.verdict.questions import REVISION, ask
 
-_READ = {"attention", "permutation", "unique", "evidence", "erasure"}
-_NEEDS_RETRAINING = "This needs the model to be trained again, and it was trained elsewhere."
-_NEEDS_LINEAR_HEAD = "This needs a head that is linear in the attention."
+_READ = {
+    "attention",
+    *(name for name, analysis in ANALYSES.items() for column in analysis.columns if column.name in COLUMNS),
+}
 
 
 def give_verdicts(store: Store, manifest: Manifest, space: Space) -> None:
@@ -77,22 +78,20 @@ def _findings(
 
     test, model, found = store.table("cohort", task.cohort_id, "test"), seeds[0], columns(seeds)
     seed_jsd: dict[int | None, np.ndarray] | None = None
-    if (kind := ATTENTION.get(model.attention)) and kind.learned:
+    if Capability.LEARN_ATTENTION in model.capabilities:
         # With attention per label, only those that erasure ran on can be judged.
         sampled = np.flatnonzero(np.isfinite(found["sample_weight"]).any(axis=(0, 1))).tolist()
         seed_jsd = {
             label: between_seeds([_attention(store, trial, label, len(task.labels)) for trial in seeds], seed)
             for label in (sampled if model.per_label else [None])
         }
-    not_asked = dict.fromkeys(("helps", "stable"), _NEEDS_RETRAINING) if model.is_custom else {}
     return Findings(
         labels=np.array(test["labels"].to_pylist()),
         patients=np.array(test["group_id"].to_pylist()),
         columns=found,
         uniform=columns(baselines)["predictions"] if baselines else None,
         seed_jsd=seed_jsd,
-        loo_is_reference=model.imported is None and ENCODERS[model.encoder].reach is not None,
-        not_asked=not_asked | ({"unique": _NEEDS_LINEAR_HEAD} if model.imported and not model.imported.linear else {}),
+        capabilities=model.capabilities,
     )
 
 

@@ -3,11 +3,14 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+import torch
 from torch import Tensor, nn
 
-from raysweep.temporal.cells import CELLS
+from raysweep.temporal import CELLS, cells
 from raysweep.temporal.decoder import Decoder
 from raysweep.temporal.observer import Observer, unexplained
+from raysweep.units.stays import Stays
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,7 +36,7 @@ class Autoencoder(nn.Module):
         super().__init__()
         self.design = design
         sizes = {"variables": design.variables, "dimensions": design.dimensions}
-        self.encoder = CELLS[design.cell](design.variables, design.dimensions)
+        self.encoder = getattr(cells, CELLS[design.cell])(design.variables, design.dimensions)
         self.decoder = Decoder(**sizes, size=design.decoder_size, window=design.window)
         self.observer = Observer(**sizes, size=design.observer_size, q=design.q)
 
@@ -57,3 +60,11 @@ class Autoencoder(nn.Module):
         if self.design.loss == "literal":
             return terms.reconstruction + strength * (terms.fit + terms.complexity)
         return terms.reconstruction + terms.fit + strength * terms.complexity
+
+
+def padded(stays: Stays, device: torch.device | str = "cpu") -> tuple[Tensor, Tensor]:
+    """(patients, hours, variables), and the (patients, hours) mask that is False at padding."""
+    mask = np.arange(stays.lengths.max()) < stays.lengths[:, None]
+    values = np.zeros((*mask.shape, stays.values.shape[1]), dtype=np.float32)
+    values[mask] = stays.values
+    return torch.from_numpy(values).to(device), torch.from_numpy(mask).to(device)

@@ -1,4 +1,4 @@
-"""The encoders, by their names in a space. Each maps (patients, hours, variables) to (patients, hours, dimensions)."""
+"""The encoders. Each maps (patients, hours, variables) to (patients, hours, dimensions)."""
 
 from abc import ABC, abstractmethod
 
@@ -65,6 +65,3 @@ class GRU(_BuiltIn):
 
 class LSTM(_BuiltIn):
     kind, biases = nn.LSTM, (-_SHUT, _SHUT, 0, -_SHUT)
-
-
-CELLS: dict[str, type[Cell]] = {"minimal": MinimalRNN, "gru": GRU, "lstm": LSTM}

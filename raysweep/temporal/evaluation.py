@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from torch import Tensor
 
-from raysweep.temporal.autoencoder import Autoencoder
+from raysweep.temporal.autoencoder import Autoencoder, padded
 from raysweep.temporal.observer import Observer, unexplained
 from raysweep.units.stays import Stays
 
@@ -37,7 +37,7 @@ def embed(model: Autoencoder, stays: Stays) -> np.ndarray:
     pieces = []
     for start in range(0, len(stays), _PATIENTS_AT_ONCE):
         patients = np.arange(start, min(start + _PATIENTS_AT_ONCE, len(stays)))
-        inputs, mask = stays.only(patients).padded(model.observer.active.device)
+        inputs, mask = padded(stays.only(patients), model.observer.active.device)
         pieces.append(model.encoder(inputs)[mask].cpu().numpy())
     return np.concatenate(pieces)
 
@@ -54,7 +54,7 @@ def measure(
     model: Autoencoder, stays: Stays, measured: np.ndarray, log_prior: Tensor | None
 ) -> tuple[dict[str, Any], np.ndarray]:
     """The scores, and mean Q. `measured` is (hours, variables): False where a value was imputed."""
-    inputs, mask = stays.padded(model.observer.active.device)
+    inputs, mask = padded(stays, model.observer.active.device)
     embeddings = model.encoder(inputs)
     rebuilt = model.decoder(embeddings)[mask].cpu().numpy()
     estimate, attention = model.observer(inputs[mask])

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from raysweep.models.fitting import Fit
-from raysweep.temporal.autoencoder import Autoencoder
+from raysweep.temporal.autoencoder import Autoencoder, padded
 from raysweep.temporal.observer import log_prior
 from raysweep.temporal.warm_start import warm_start
 from raysweep.units.stays import Stays
@@ -53,7 +53,7 @@ class AutoencoderFit(Fit):
             None if membership is None else log_prior(membership, model.observer.active.cpu().numpy()).to(device)
         )
         self.lengths = training.lengths
-        self.training, self.validation = training.padded(device), validation.padded(device)
+        self.training, self.validation = padded(training, device), padded(validation, device)
 
     def merit(self, scores: dict[str, float]) -> float:
         return -scores["validation_loss"]

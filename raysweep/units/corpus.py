@@ -1,42 +1,17 @@
-"""A task's documents as token ids, and their batches."""
+"""A task's documents as token ids, and how they are grouped into batches."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, fields
+from collections.abc import Iterator
+from dataclasses import dataclass, fields
 from functools import cached_property
 
 import numpy as np
-import torch
 from scipy import sparse
-from torch import Tensor
 
 PADDING, UNKNOWN = 0, 1
 SPLITS = ("train", "validation", "test")
 
 # Documents are sorted by length within pools of this many batches: little padding, yet new neighbours each epoch.
 _BATCHES_PER_POOL = 20
-
-
-@dataclass(frozen=True)
-class Batch:
-    """Documents padded on the right."""
-
-    ids: Tensor  # (documents, tokens)
-    lengths: Tensor  # (documents,)
-    states: Tensor | None = field(default=None, kw_only=True)
-    """(documents, tokens, hidden), where a frozen encoder has worked them out before."""
-
-    @classmethod
-    def of(cls, documents: Sequence[np.ndarray], device: torch.device | str = "cpu") -> "Batch":
-        lengths = [len(document) for document in documents]
-        ids = np.full((len(documents), max(lengths)), PADDING, dtype=np.int64)
-        for row, document in zip(ids, documents, strict=True):
-            row[: len(document)] = document
-        return cls(torch.from_numpy(ids).to(device), torch.tensor(lengths, device=device))
-
-    @cached_property
-    def mask(self) -> Tensor:
-        """(documents, tokens): True at a real token, False at padding."""
-        return torch.arange(self.ids.shape[1], device=self.ids.device) < self.lengths[:, None]
 
 
 @dataclass(frozen=True)
@@ -64,7 +39,7 @@ class Corpus:
         return self.ids[self.bounds[row] : self.bounds[row + 1]]
 
     def arrays(self) -> dict[str, np.ndarray]:
-        return {own.name: getattr(self, own.name) for own in fields(Corpus)}
+        return {field.name: getattr(self, field.name) for field in fields(Corpus)}
 
     def presence(self, rows: np.ndarray, counted: np.ndarray) -> sparse.csr_matrix:
         """(rows, words): 1 where a document has a word, among those in the mask `counted`."""
@@ -72,8 +47,9 @@ class Corpus:
         bounds = np.cumsum([0, *map(len, words)])
         return sparse.csr_matrix((np.ones(bounds[-1]), np.concatenate(words), bounds), (len(rows), len(counted)))
 
-    def batch(self, rows: np.ndarray, device: torch.device | str = "cpu") -> Batch:
-        return Batch.of([self.document(row) for row in rows], device)
+    def beside(self, rows: np.ndarray) -> dict[str, list[np.ndarray]]:
+        """What goes in a batch besides the ids, with an array for each of `rows`."""
+        return {}
 
     def stretches(self, rows: np.ndarray, rng: np.random.Generator | None = None) -> list[np.ndarray]:
         """Groups of positions in `rows`. Batches keep within one, so that all it needs stays in memory."""

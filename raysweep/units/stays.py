@@ -3,8 +3,6 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-import torch
-from torch import Tensor
 
 CLIP = 5.0
 _VALIDATION_EVERY = 10
@@ -35,13 +33,6 @@ class Stays:
     def only(self, patients: np.ndarray) -> "Stays":
         hours = self.hours_of(patients)
         return Stays(self.values[hours], np.cumsum([0, *self.lengths[patients]]), self.outcome[hours])
-
-    def padded(self, device: torch.device | str = "cpu") -> tuple[Tensor, Tensor]:
-        """(patients, hours, variables), and the (patients, hours) mask that is False at padding."""
-        mask = np.arange(self.lengths.max()) < self.lengths[:, None]
-        values = np.zeros((*mask.shape, self.values.shape[1]), dtype=np.float32)
-        values[mask] = self.values
-        return torch.from_numpy(values).to(device), torch.from_numpy(mask).to(device)
 
     def carried_forward(self) -> np.ndarray:
         """The values, with each gap filled by the patient's last measurement, if there has been one."""

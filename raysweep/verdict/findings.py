@@ -1,13 +1,15 @@
 """What one model's audits found under each of its seeds, as arrays."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 
 from raysweep.audit.measures import jsd
+from raysweep.audit.methods import METHODS
+from raysweep.models.capabilities import Capability
 
 COLUMNS = (
     "predictions",
@@ -15,7 +17,7 @@ COLUMNS = (
     "unique",
     "evidence_precision",
     "sample_weight",
-    *(f"{name}_erasure" for name in ("attention", "gradient", "integrated", "loo", "random")),
+    *(f"{name}_erasure" for name in METHODS),
 )
 """The columns of `instances` that a verdict reads."""
 
@@ -30,9 +32,7 @@ class Findings:
     """The predictions of the same encoder and seeds under uniform attention."""
     seed_jsd: Mapping[int | None, np.ndarray] | None
     """From `between_seeds`: by label, or under None for a shared attention. None if it is the same for every seed."""
-    loo_is_reference: bool
-    not_asked: Mapping[str, str] = field(default_factory=dict)
-    """Questions that this kind of model rules out, and why."""
+    capabilities: Capability
 
 
 def by_label(seeds: Sequence[Sequence[Mapping[str, Any]]], labels: int) -> dict[str, np.ndarray]:

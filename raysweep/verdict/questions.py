@@ -6,12 +6,21 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from raysweep._util.scores import LEAST_AUC
+from raysweep.audit.methods import METHODS
+from raysweep.models.capabilities import Capability
 from raysweep.verdict.bootstrap import Bootstrap, interval, ratio
 from raysweep.verdict.findings import Findings
 from raysweep.verdict.terms import CHANCE_REASON, FEW_REASON, MARGINS, NO, NOT_ASKED, UNDECIDED, YES
 
 REVISION = 1
 CEILING_AUC, LEAST_REFERENCE, LEAST_PATIENTS = 0.99, 0.05, 30
+# The questions that are not asked without each capability. A later reason replaces an earlier one.
+_NEEDS = {
+    Capability.RETRAIN: ("helps stable", "This needs the model to be trained again, and it was trained elsewhere."),
+    Capability.LINEAR_HEAD: ("unique", "This needs a head that is linear in the attention."),
+    Capability.SUBSTITUTE_ATTENTION: ("matters", "This needs a model that can be run under other attention."),
+    Capability.EXPOSE_ATTENTION: (" ".join(MARGINS), "This needs a model that exposes its attention."),
+}
 
 
 @dataclass(frozen=True)
@@ -66,7 +75,9 @@ class _Inquiry:
             "unique": self._class_mean("unique", "unique", "unique"),
             "plausible": self._plausible(),
         }
-        found |= {question: Answer(NOT_ASKED, reason) for question, reason in self._findings.not_asked.items()}
+        for capability, (questions, reason) in _NEEDS.items():
+            if capability not in self._findings.capabilities:
+                found |= dict.fromkeys(questions.split(), Answer(NOT_ASKED, reason))
         obstacle = self._obstacle()
         return {question: answer.undecided(obstacle) if obstacle else answer for question, answer in found.items()}
 
@@ -125,8 +136,9 @@ class _Inquiry:
         return self._bootstrap.mean(excess, self._weights * members)
 
     def _reference(self, members: np.ndarray) -> np.ndarray:
-        rankings = ["gradient", "integrated", *["loo"] * self._findings.loo_is_reference]
-        return np.max([self._gain(ranking, members) for ranking in rankings], axis=0)
+        able = self._findings.capabilities
+        rankings = [name for name, method in METHODS.items() if method.reference_with and method.reference_with in able]
+        return np.max([self._gain(ranking, members) for ranking in rankings or ["random"]], axis=0)
 
     def _worse_class(self, of_class: Callable[[str], Answer], *, sampled: bool = False) -> Answer:
         if not self._judged:

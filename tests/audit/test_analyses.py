@@ -8,12 +8,13 @@ from scipy.spatial.distance import jensenshannon
 from scipy.special import expit, softmax
 from scipy.stats import kendalltau
 
-from raysweep.audit.analyses import audit_documents
-from raysweep.audit.encoded import Extras
-from raysweep.audit.gradients import Gradients, kendall
-from raysweep.audit.permutation import permutation_changes
+from raysweep.audit.analyses import ANALYSES
+from raysweep.audit.documents import Encoded, Extras
+from raysweep.audit.rankings import kendall
+from raysweep.audit.run import audit_documents
+from raysweep.models.batch import Batch
+from raysweep.models.capabilities import Reading
 from raysweep.models.pooled.encoders.base import Embedded
-from raysweep.units.corpus import Batch
 from tests.helpers import EVERY_ENCODER, WITH_ATTENTION, documents, held_out, merged, small_model, word_scores
 
 REQUESTS = {
@@ -74,11 +75,10 @@ def test_gradients_equal_captum_and_tau_equals_scipy(encoder):
 
 
 def test_a_saturated_output_keeps_its_gradient_ranking():
-    model, batch = small_model("cnn", "dot", labels=1, dtype=torch.float32), Batch.of(documents([19]))
+    model, texts = small_model("cnn", "dot", labels=1, dtype=torch.float32), documents([19])
 
     def ranking():
-        gradients = Gradients(model, batch)
-        return gradients.importances(gradients.attention.detach())[0].argsort().tolist()
+        return model.gradients(texts).importances()[0].argsort().tolist()
 
     before = ranking()
     model.head.bias.data += 60
@@ -98,9 +98,9 @@ def test_permutation_nears_the_median_over_all_orders():
         np.abs(expit(order @ logits) - expit(attention @ logits)).mean()
         for order in map(np.array, permutations(attention))
     ]
-    found = np.median(
-        permutation_changes(attention, lambda weights: weights @ logits, 20_000, np.random.default_rng(0)).mean(axis=1)
-    )
+    reading = Reading(units=np.arange(5), logits=attention @ logits, attention=attention, unit_logits=logits)
+    encoded = Encoded(small_model("cnn", "dot"), [Extras().document(reading, 0)], None, 100, None)
+    found = next(ANALYSES["permutation"].run(encoded, permutations=20_000, seed=0))["permutation_delta"]
     assert np.quantile(every, 0.48) <= found <= np.quantile(every, 0.52)
 
 

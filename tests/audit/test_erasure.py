@@ -6,13 +6,15 @@ import torch
 from captum.attr import FeatureAblation, InputXGradient, IntegratedGradients
 from scipy.special import expit
 
-from raysweep.audit.analyses import audit_documents
-from raysweep.audit.encoded import Extras
-from raysweep.audit.leave_one_out import leave_one_out
+from raysweep.audit.documents import Extras
+from raysweep.audit.methods import METHODS
+from raysweep.audit.methods.base import Sample
+from raysweep.audit.run import audit_documents
 from raysweep.audit.sampling import commonest_labels, sample_weights
-from raysweep.audit.variants import gradient_attributions
+from raysweep.models.batch import Batch
+from raysweep.models.capabilities import Reading
 from raysweep.models.pooled.encoders.base import Embedded
-from raysweep.units.corpus import PADDING, Batch
+from raysweep.units.corpus import PADDING
 from tests.helpers import EVERY_ENCODER, WITH_ATTENTION, documents, held_out, small_model
 
 SETTINGS = {"integration_steps": 8, "slow_leave_one_out": False, "seed": 0}
@@ -33,7 +35,9 @@ def erase(model, texts, token_cap=500, sample=None, **settings):
 @pytest.mark.parametrize("encoder", EVERY_ENCODER)
 def test_integrated_gradients_equal_captum(encoder):
     model, texts = small_model(encoder, "additive"), documents([21, 14, 21])
-    found = gradient_attributions(model, texts, [2, 0, 1], steps=12, token_cap=100)
+    read = [Extras().document(Reading(units=text, logits=logits(model, text)), 0) for text in texts]
+    sample = Sample(model, list(zip(read, [2, 0, 1], strict=True)), {"integration_steps": 12}, token_cap=100)
+    found = zip(METHODS["gradient"].scores(sample), METHODS["integrated"].scores(sample), strict=True)
     for text, label, (gradient, integrated) in zip(texts, [2, 0, 1], found, strict=True):
 
         def forward(embeddings, text=text):
@@ -61,14 +65,14 @@ def test_leave_one_out_equals_captums_ablation(encoder, attention):
     # Log odds give words under 4 no attention, so the last text has none left once its 9 is deleted.
     for text in (*documents([2, 5, 19]), np.array([1, 2, 9, 3])):
         wanted = FeatureAblation(without_blanks).attribute(torch.tensor(text)[None].double(), baselines=PADDING)
-        found = logits(model, text) - leave_one_out(model, text, token_cap=40)
+        found = logits(model, text) - model.leave_one_out(text, token_cap=40)
         assert pytest.approx(wanted.detach().numpy(), abs=1e-5) == found.T
 
 
 def test_leave_one_out_holds_when_one_token_has_all_the_attention():
     model, (text,) = small_model("cnn", "dot", sharpen=3000), documents([15])
     wanted = [logits(model, np.delete(text, token)) for token in range(15)]
-    assert leave_one_out(model, text, token_cap=500) == pytest.approx(np.array(wanted), rel=1e-6)
+    assert model.leave_one_out(text, token_cap=500) == pytest.approx(np.array(wanted), rel=1e-6)
 
 
 @pytest.mark.parametrize("encoder", EVERY_ENCODER)

@@ -3,9 +3,10 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from raysweep.audit.analyses import ANALYSES, audit_documents
-from raysweep.audit.encoded import Extras
-from raysweep.units.corpus import Batch
+from raysweep.audit.analyses import ANALYSES
+from raysweep.audit.documents import Extras
+from raysweep.audit.run import audit_documents
+from raysweep.models.batch import Batch
 from tests.helpers import (
     EVERY_ENCODER,
     SETTINGS,

@@ -8,7 +8,9 @@ from scipy.special import expit, logit, softmax
 from sklearn.metrics import average_precision_score
 
 from raysweep.audit.adversary import adversary_inside
-from raysweep.audit.rankings import evidence_precision, is_unique, ranking
+from raysweep.audit.analyses.evidence import evidence_precision
+from raysweep.audit.analyses.unique import is_unique
+from raysweep.audit.rankings import ranking
 
 
 def slab_rows(token_logits, own, epsilon):

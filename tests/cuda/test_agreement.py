@@ -6,18 +6,17 @@ import numpy as np
 import pytest
 import torch
 
-from raysweep.audit.analyses import ANALYSES, audit_documents
-from raysweep.audit.encoded import Extras
-from raysweep.audit.gradients import Gradients
+from raysweep.audit.analyses import ANALYSES
+from raysweep.audit.documents import Extras
+from raysweep.audit.run import audit_documents
 from raysweep.models.fitting import seeded
-from raysweep.models.pooled.attention import ATTENTION
+from raysweep.models.pooled import ATTENTION
 from raysweep.models.pooled.guided import AdversaryFit, GuidedCorpus, diagnostic_mlp
 from raysweep.models.pooled.training import ClassifierFit, TrainingSettings
+from raysweep.temporal import CELLS
 from raysweep.temporal.autoencoder import Autoencoder, Design
-from raysweep.temporal.cells import CELLS
 from raysweep.temporal.evaluation import embed
 from raysweep.temporal.training import AutoencoderFit, AutoencoderSettings
-from raysweep.units.corpus import Batch
 from raysweep.units.stays import Stays
 from tests.helpers import (
     EVERY_ENCODER,
@@ -118,8 +117,7 @@ def test_a_stored_bilstm_has_gradients_in_float32(gpu):
     model, texts = small_model("bilstm", "dot", dtype=torch.float32).eval().requires_grad_(False), documents([90, 61])
 
     def importances(device):
-        gradients = Gradients(model.to(device), Batch.of(texts, device))
-        return gradients.importances(gradients.attention.detach())
+        return model.to(device).gradients(texts).importances()
 
     wanted = importances("cpu")
     assert wanted.max() > 0

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from raysweep.audit.analyses import audit_documents
+from raysweep.audit.run import audit_documents
 from raysweep.models.pooled.training import ClassifierFit, TrainingSettings
 from tests.helpers import keyword_corpus, small_model
 

@@ -10,9 +10,9 @@ from sklearn.metrics import roc_auc_score
 from raysweep.data.text.leakage import leaking_words
 from raysweep.data.text.parts import store_cohort, store_tokens, store_vectors
 from raysweep.data.text.token_cache import TokenCache
+from raysweep.results.notices import task_warnings
 from raysweep.space.load import Paths, load_space
 from raysweep.store.files import ArrowFiles
-from raysweep.results.notices import task_warnings
 from raysweep.store.parts import create_store
 from raysweep.sweep.plan import make_plan
 from tests.helpers import KEYWORD, keyword_corpus

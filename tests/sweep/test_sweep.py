@@ -12,6 +12,7 @@ import pytest
 import torch
 
 from raysweep.data.text.parts import load_corpus
+from raysweep.models.batch import Batch
 from raysweep.store.files import ArrowFiles
 from raysweep.store.manifest import load_manifest
 from raysweep.store.parts import Store
@@ -54,7 +55,7 @@ def test_no_stored_adversary_moves_the_stored_model_past_epsilon(swept):
         for name in ("adversary", "search"):
             stored = read_analysis(store, name, trial.analyses[name], "tokens").to_pylist()
             for row, found, prediction in zip(corpus.rows("test"), stored, predictions, strict=True):
-                states = model.encode(corpus.batch([row])).dense()[0]
+                states = model.encode(Batch.from_corpus(corpus, [row])).dense()[0]
                 output = model.head(
                     torch.tensor(found[f"{name}_weights"]) @ states[found[f"{name}_positions"]]
                 ).sigmoid()

@@ -4,9 +4,8 @@ from scipy.signal import lfilter
 from sklearn.metrics import r2_score
 
 from raysweep.models.fitting import seeded
-from raysweep.temporal import explainability
+from raysweep.temporal import CELLS, explainability
 from raysweep.temporal.autoencoder import Autoencoder, Design
-from raysweep.temporal.cells import CELLS
 from raysweep.temporal.evaluation import dependence, mean_r2, measure, pca_control, prior_mass
 from raysweep.temporal.training import AutoencoderFit, AutoencoderSettings
 from raysweep.units.stays import Scaling, Stays, fold_patients

@@ -8,8 +8,9 @@ from scipy.stats import entropy
 from torch.testing import assert_close
 
 from raysweep.models.fitting import seeded
+from raysweep.temporal import CELLS
 from raysweep.temporal.autoencoder import Autoencoder, Design, Terms
-from raysweep.temporal.cells import CELLS, MinimalRNN
+from raysweep.temporal.cells import MinimalRNN
 from raysweep.temporal.observer import PRIOR_FLOOR, Observer, log_prior, unexplained
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from raysweep.models.capabilities import Capability
 from raysweep.verdict.findings import COLUMNS, Findings
 from raysweep.verdict.questions import ask
 from raysweep.verdict.terms import MARGINS
@@ -34,7 +35,7 @@ def findings(seeds=2, **changes):
         columns={name: np.tile(column[:, None], (seeds, 1, 1)) for name, column in columns.items()},
         uniform=np.full((seeds, 200, 1), 0.5),
         seed_jsd={None: np.stack([0.1 * apart, 0.5 * apart])},
-        loo_is_reference=True,
+        capabilities=~Capability(0),
     )
 
 
@@ -57,7 +58,10 @@ def test_the_worse_class_decides_unless_it_has_little_to_explain():
 
 def test_a_bilstms_leave_one_out_is_no_part_of_the_reference():
     strong = findings(loo_erasure=1.1)
-    estimates = [next(ask(replace(strong, loo_is_reference=on)))["faithful"].estimate for on in (True, False)]
+    estimates = [
+        next(ask(replace(strong, capabilities=~lacking)))["faithful"].estimate
+        for lacking in (Capability(0), Capability.DELETE_CHEAPLY)
+    ]
     assert estimates == pytest.approx([0.4, 0.8])
 
 

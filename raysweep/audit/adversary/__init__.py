@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, logit
 
-from raysweep._util.arrays import as_float64
+from raysweep._util.arrays import as_distribution, as_float64
 from raysweep.audit.adversary.programme import solve_programme
 from raysweep.audit.adversary.tight_bound import tighten
 from raysweep.audit.adversary.vertices import best_vertex
-from raysweep.audit.measures import as_distribution, jsd_from_overlap, overlap
+from raysweep.audit.measures import jsd_from_overlap, overlap
+from raysweep.models.link import SIGMOID, Link
 
 # The solver may overstep a constraint by its tolerance, so the programme always aims this far inside ε.
 _SOLVER_MARGIN = 1e-6
@@ -55,19 +55,20 @@ def adversary_inside(
     cap: float = 1.0,
     *,
     tight: bool = False,
+    link: Link = SIGMOID,
 ) -> Adversary:
     """An adversary within `epsilon − margin` and with no weight over `cap`. Its bound holds for all of `epsilon`."""
-    own_logits = attention @ token_logits
+    logits = attention @ token_logits
     # Clipped, or rounding could leave the model's own logit outside the range of its tokens.
-    own_logits = np.clip(own_logits, token_logits.min(axis=0), token_logits.max(axis=0))
-    offsets = token_logits - own_logits
-    outer = slab(own_logits, epsilon)
+    logits = np.clip(logits, token_logits.min(axis=0), token_logits.max(axis=0))
+    offsets = token_logits - logits
+    outer = link.slab(logits, epsilon)
     if offsets.shape[1] == 1 and cap >= 1:
         found, least_overlap = best_vertex(attention, offsets[:, 0], *outer[:, 0])
         if margin:
-            found, _ = best_vertex(attention, offsets[:, 0], *slab(own_logits, max(epsilon - margin, 0))[:, 0])
+            found, _ = best_vertex(attention, offsets[:, 0], *link.slab(logits, max(epsilon - margin, 0))[:, 0])
     else:
-        inner = slab(own_logits, max(epsilon - max(margin, _SOLVER_MARGIN), 0))
+        inner = link.slab(logits, max(epsilon - max(margin, _SOLVER_MARGIN), 0))
         found, least_overlap = solve_programme(attention, offsets, inner, outer, cap)
         if tight and cap >= 1:
             found, floor = tighten(attention, offsets, inner, outer, found)
@@ -75,13 +76,3 @@ def adversary_inside(
     support = np.flatnonzero(found)
     divergence = float(jsd_from_overlap(overlap(found[support], attention[support]).sum()))
     return Adversary(found, divergence, max(divergence, float(jsd_from_overlap(least_overlap))))
-
-
-def slab(own_logits: np.ndarray, epsilon: float) -> np.ndarray:
-    """(2, labels): how far each logit may fall and rise. A side is infinite when ŷ ∓ ε leaves (0, 1)."""
-    if epsilon == 0:
-        return np.zeros((2, len(own_logits)))
-    # The upper side is worked out on 1 − ŷ, which keeps its precision when ŷ rounds to 1.
-    low = logit(np.maximum(expit(own_logits) - epsilon, 0)) - own_logits
-    high = -logit(np.maximum(expit(-own_logits) - epsilon, 0)) - own_logits
-    return np.stack([np.minimum(low, 0), np.maximum(high, 0)])

@@ -11,10 +11,12 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from raysweep.errors import counted
-from raysweep.models.auditable import Auditable
+from raysweep.models.batch import Batch
+from raysweep.models.capabilities import Capability
 from raysweep.models.custom.protocol import ModelError, call, require_attention, require_shape
+from raysweep.models.pooled import custom_capabilities
+from raysweep.models.pooled.base import PooledModel
 from raysweep.models.pooled.encoders.base import States
-from raysweep.units.corpus import Batch
 
 _LINEAR_TOLERANCE = 1e-4
 _DOCUMENTS_TRIED = 8
@@ -25,7 +27,7 @@ class _Padded(States):
     lengths: list[int] = field(default_factory=list)
 
 
-class CustomModel(Auditable):
+class CustomModel(PooledModel):
     """Runs the user's model on documents of one length at a time, and checks all that comes back."""
 
     def __init__(self, module: Any, *, labels: int, per_label: bool, linear: bool) -> None:
@@ -59,8 +61,8 @@ class CustomModel(Auditable):
         return model
 
     @property
-    def per_label(self) -> bool:
-        return self._per_label and self._only is None
+    def capabilities(self) -> Capability:
+        return custom_capabilities(per_label=self._per_label and self._only is None, linear=self.linear)
 
     def train(self, mode: bool = True) -> "CustomModel":
         return super().train(False)

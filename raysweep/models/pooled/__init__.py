@@ -1,1 +1,37 @@
-"""Paper A's classifiers, which pool an encoder's states by attention."""
+"""Paper A's classifiers, which pool an encoder's states by attention. Reading this table imports no torch."""
+
+from dataclasses import dataclass
+
+from raysweep.models.capabilities import Capability
+
+
+@dataclass(frozen=True)
+class AttentionKind:
+    class_name: str | None
+    """In `attention.py`."""
+    capabilities: Capability
+    settings: tuple[str, ...] = ()
+    needs_regression: bool = False
+    is_baseline: bool = False
+    """It prefers no word to another, so it gets no verdict."""
+
+
+_PLAIN = Capability.SCORE | Capability.DIFFERENTIATE
+_POOLING = _PLAIN | Capability.EXPOSE_ATTENTION | Capability.SUBSTITUTE_ATTENTION
+_FIXED = _POOLING | Capability.LINEAR_HEAD
+_LEARNED = _FIXED | Capability.LEARN_ATTENTION
+
+ATTENTION = {
+    "additive": AttentionKind("Additive", _LEARNED, ("attention_size",)),
+    "labelwise": AttentionKind("Labelwise", _LEARNED | Capability.ATTEND_PER_LABEL, ("attention_size",)),
+    "dot": AttentionKind("Dot", _LEARNED),
+    "logodds": AttentionKind("LogOdds", _FIXED, needs_regression=True),
+    "uniform": AttentionKind("Uniform", _FIXED, is_baseline=True),
+    "none": AttentionKind(None, _PLAIN, is_baseline=True),
+}
+
+
+def custom_capabilities(*, per_label: bool, linear: bool) -> Capability:
+    """Those of a user's model."""
+    found = _FIXED if linear else _POOLING
+    return found | Capability.ATTEND_PER_LABEL if per_label else found

@@ -1,18 +1,19 @@
-"""The attention types, by their names in a space. Each gives every token a score, and a softmax follows."""
+"""The attention types. Each gives every token a score, and a softmax follows."""
 
 import math
 from abc import ABC, abstractmethod
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from raysweep.models.batch import Batch
 from raysweep.models.pooled.architecture import Architecture
 from raysweep.models.pooled.encoders.base import States
-from raysweep.units.corpus import Batch
 
 
 class Attention(nn.Module, ABC):
-    learned = True
+    reads_states = True
 
     def __init__(self, sizes: Architecture) -> None:
         super().__init__()
@@ -61,7 +62,7 @@ class Dot(Attention):
 class LogOdds(Attention):
     """The regression's abs(β) for the word."""
 
-    learned = False
+    reads_states = False
     word_scores: Tensor
 
     def __init__(self, sizes: Architecture) -> None:
@@ -73,7 +74,7 @@ class LogOdds(Attention):
 
 
 class Uniform(Attention):
-    learned = False
+    reads_states = False
 
     def scores(self, states: States, batch: Batch) -> Tensor:
         return states.rows.new_zeros(batch.ids.shape)
@@ -84,11 +85,6 @@ def level_if_none(scores: Tensor) -> Tensor:
     return scores.masked_fill(scores.isneginf().all(dim=-1, keepdim=True), 0.0)
 
 
-ATTENTION: dict[str, type[Attention] | None] = {
-    "additive": Additive,
-    "labelwise": Labelwise,
-    "dot": Dot,
-    "logodds": LogOdds,
-    "uniform": Uniform,
-    "none": None,
-}
+def log_odds_attention(scores: np.ndarray) -> np.ndarray:
+    """What `LogOdds` gives one document, from its words' scores."""
+    return level_if_none(torch.tensor(scores)).softmax(dim=0).numpy()

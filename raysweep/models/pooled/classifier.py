@@ -2,21 +2,26 @@
 
 from copy import deepcopy
 from dataclasses import replace
+from pkgutil import resolve_name
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from raysweep.models.auditable import Auditable
+from raysweep.models.batch import Batch
+from raysweep.models.capabilities import Capability
+from raysweep.models.pooled import ATTENTION
 from raysweep.models.pooled.architecture import Architecture
-from raysweep.models.pooled.attention import ATTENTION, Additive, Labelwise, LogOdds
+from raysweep.models.pooled.attention import Additive, Attention, Labelwise, LogOdds
+from raysweep.models.pooled.base import PooledModel
+from raysweep.models.pooled.deletion import local_deletions
 from raysweep.models.pooled.encoders import ENCODERS
 from raysweep.models.pooled.encoders.base import Embedded, Encoder, States
 from raysweep.models.pretrained.encoder import Transformer
-from raysweep.units.corpus import PADDING, Batch
+from raysweep.units.corpus import PADDING
 
 
-class Classifier(Auditable):
+class Classifier(PooledModel):
     def __init__(self, architecture: Architecture, pretrained: Transformer | None = None) -> None:
         super().__init__()
         self.architecture, self.labels = architecture, architecture.labels
@@ -24,17 +29,20 @@ class Classifier(Auditable):
         self.encoder: Encoder
         if pretrained is None:
             self.embedding = nn.Embedding(architecture.vocabulary_size, architecture.embedding_size, PADDING)
-            self.encoder = ENCODERS[architecture.encoder](architecture.embedding_size, architecture.hidden_size)
+            self.encoder = ENCODERS[architecture.encoder].load()(architecture.embedding_size, architecture.hidden_size)
         else:
             self.encoder = pretrained
         self.head = nn.Linear(architecture.hidden_size, architecture.labels)
         # Built last, so that one seed starts every attention type from the same other weights.
-        kind = ATTENTION[architecture.attention]
-        self.attention = None if kind is None else kind(architecture)
+        kind = ATTENTION[architecture.attention].class_name
+        self.attention: Attention | None = (
+            resolve_name(f"{Attention.__module__}:{kind}")(architecture) if kind else None
+        )
 
     @property
-    def per_label(self) -> bool:
-        return isinstance(self.attention, Labelwise)
+    def capabilities(self) -> Capability:
+        found = ATTENTION[self.architecture.attention].capabilities
+        return found if self.reach is None else found | Capability.DELETE_CHEAPLY
 
     @property
     def reach(self) -> int | None:
@@ -62,8 +70,8 @@ class Classifier(Auditable):
         return self.pretrained.embed(ids) if self.pretrained else self.embedding(ids)  # type: ignore[misc]
 
     def encode(self, batch: Batch, scale: Tensor | None = None) -> States:
-        if batch.states is not None and scale is None:
-            return States(batch.states.to(self.dtype))
+        if "states" in batch.beside and scale is None:
+            return States(batch.beside["states"].to(self.dtype))
         words, index = batch.ids.unique(return_inverse=True)
         return self.encoder(Embedded(self.embed(words), index, batch.mask, scale))
 
@@ -105,6 +113,11 @@ class Classifier(Auditable):
         if self.attention is None:
             return self.head(self.encoder.pool(self.encode(batch), batch.mask))
         return super().forward(batch)
+
+    def _quick_deletions(self, units: np.ndarray, token_cap: int) -> np.ndarray:
+        if self.attention is None or self.reach is None or self.per_label:
+            return super()._quick_deletions(units, token_cap)
+        return local_deletions(self, self.attention, units, self.reach, token_cap)
 
 
 def _one_output(layer: nn.Linear, output: int) -> nn.Linear:

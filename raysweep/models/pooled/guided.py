@@ -8,19 +8,14 @@ from scipy.special import rel_entr
 from torch import Tensor
 
 from raysweep._util.arrays import as_float64
+from raysweep.models.batch import Batch
 from raysweep.models.pooled.architecture import Architecture
 from raysweep.models.pooled.attention import Attention
 from raysweep.models.pooled.classifier import Classifier
 from raysweep.models.pooled.encoders.base import Embedded, States
 from raysweep.models.pooled.encoders.projection import Projection
 from raysweep.models.pooled.training import ClassifierFit, TrainingSettings
-from raysweep.units.corpus import Batch, Corpus, under_cap
-
-
-@dataclass(frozen=True)
-class GuidedBatch(Batch):
-    log_attention: Tensor  # (documents, tokens), 0 at padding
-    outputs: Tensor  # (documents, labels)
+from raysweep.units.corpus import Corpus, under_cap
 
 
 @dataclass(frozen=True)
@@ -35,17 +30,15 @@ class GuidedCorpus(Corpus):
     def of(cls, corpus: Corpus, guide: Classifier, token_cap: int) -> "GuidedCorpus":
         log_attention, outputs = np.empty(len(corpus.ids), np.float32), np.empty(corpus.labels.shape, np.float32)
         for rows in under_cap(corpus.lengths, token_cap):
-            batch = corpus.batch(rows, guide.device)
+            batch = Batch.from_corpus(corpus, rows, guide.device)
             logs, probabilities = _log_attention_and_outputs(guide, batch)
             log_attention[_token_places(corpus, rows)] = logs[batch.mask].cpu().numpy()
             outputs[rows] = probabilities.cpu().numpy()
         return cls(**corpus.arrays(), log_attention=log_attention, outputs=outputs)
 
-    def batch(self, rows: np.ndarray, device: torch.device | str = "cpu") -> GuidedBatch:
-        plain = super().batch(rows, device)
-        logs = torch.from_numpy(self.log_attention[_token_places(self, rows)]).to(device)
-        padded = logs.new_zeros(plain.ids.shape).masked_scatter_(plain.mask, logs)
-        return GuidedBatch(plain.ids, plain.lengths, padded, torch.from_numpy(self.outputs[rows]).to(device))
+    def beside(self, rows: np.ndarray) -> dict[str, list[np.ndarray]]:
+        logs = [self.log_attention[self.bounds[row] : self.bounds[row + 1]] for row in rows]
+        return {"log_attention": logs, "outputs": list(self.outputs[rows])}
 
 
 def _token_places(corpus: Corpus, rows: np.ndarray) -> np.ndarray:
@@ -55,7 +48,7 @@ def _token_places(corpus: Corpus, rows: np.ndarray) -> np.ndarray:
 def _log_attention_and_outputs(model: Classifier, batch: Batch) -> tuple[Tensor, Tensor]:
     states = model.encode(batch)
     logs = model.attention_scores(states, batch).log_softmax(dim=1)
-    return logs.masked_fill(~batch.mask, 0), model.logits_under(logs.exp(), states).sigmoid()
+    return logs.masked_fill(~batch.mask, 0), model.link(model.logits_under(logs.exp(), states))
 
 
 class _TanhProjection(Projection):
@@ -64,10 +57,10 @@ class _TanhProjection(Projection):
 
 
 class _Imposed(Attention):
-    learned = False
+    reads_states = False
 
-    def scores(self, states: States, batch: GuidedBatch) -> Tensor:  # type: ignore[override]
-        return batch.log_attention.to(states.rows.dtype)
+    def scores(self, states: States, batch: Batch) -> Tensor:
+        return batch.beside["log_attention"].to(states.rows.dtype)
 
 
 def diagnostic_mlp(architecture: Architecture, *, imposed: bool) -> Classifier:
@@ -101,7 +94,7 @@ class AdversaryFit(ClassifierFit):
         return self.strength * scores["validation_kl"] - scores["validation_delta"]
 
     def mean_loss(self, rows: np.ndarray) -> Tensor:
-        _, _, delta, kl = self._compare(self.corpus.batch(rows, self.model.device))
+        _, _, delta, kl = self._compare(Batch.from_corpus(self.corpus, rows, self.model.device))
         return (delta - self.strength * kl).mean()
 
     def scores(self, rows: np.ndarray) -> dict[str, float]:
@@ -116,18 +109,18 @@ class AdversaryFit(ClassifierFit):
         def measure(token_cap: int) -> tuple[np.ndarray, dict[str, np.ndarray]]:
             predictions, found = np.empty(self.corpus.labels[rows].shape), np.empty((3, len(rows)))
             for group in under_cap(self.corpus.lengths[rows], token_cap):
-                batch = self.corpus.batch(rows[group], self.model.device)
+                batch = Batch.from_corpus(self.corpus, rows[group], self.model.device)
                 own, predictions[group], found[0, group], found[1, group] = map(as_float64, self._compare(batch))
-                guide = as_float64(batch.log_attention.exp() * batch.mask)
+                guide = as_float64(batch.beside["log_attention"].exp() * batch.mask)
                 middle = (own + guide) / 2
                 found[2, group] = (rel_entr(own, middle) + rel_entr(guide, middle)).sum(axis=1) / 2
             return predictions, dict(zip(("delta", "kl", "jsd"), found, strict=True))
 
         return self.token_cap.run(measure)
 
-    def _compare(self, batch: GuidedBatch) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    def _compare(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """The attention, the outputs, and each document's Δŷ and KL."""
         logs, outputs = _log_attention_and_outputs(self.model, batch)
         attention = logs.exp() * batch.mask
-        kl = (attention * (logs - batch.log_attention)).sum(dim=1)
-        return attention, outputs, (outputs - batch.outputs).abs().mean(dim=1), kl
+        kl = (attention * (logs - batch.beside["log_attention"])).sum(dim=1)
+        return attention, outputs, (outputs - batch.beside["outputs"]).abs().mean(dim=1), kl

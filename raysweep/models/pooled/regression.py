@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
-from scipy.special import expit
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
 
 from raysweep._util.scores import predictive_scores
+from raysweep.models.link import SIGMOID
 from raysweep.units.corpus import Corpus
 
 
@@ -21,7 +21,7 @@ class Regression:
     intercept: np.ndarray  # (labels,)
 
     def predict(self, features: sparse.csr_matrix) -> np.ndarray:
-        return expit(features @ self.beta.T + self.intercept)
+        return SIGMOID(features @ self.beta.T + self.intercept)
 
     def word_scores(self, in_regression: np.ndarray) -> np.ndarray:
         """(labels, words): abs(β), and −∞ for the words that the regression leaves out."""

@@ -1,15 +1,14 @@
-"""Training and prediction for a classifier."""
+"""Training a classifier."""
 
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 import torch
-from scipy.special import expit
 from torch import Tensor, nn
 
 from raysweep._util.scores import predictive_scores
-from raysweep.models.auditable import Auditable
+from raysweep.models.batch import Batch
 from raysweep.models.fitting import Diverged, Fit
 from raysweep.models.memory import TokenCap
 from raysweep.models.pooled.classifier import Classifier
@@ -23,15 +22,6 @@ class TrainingSettings:
     learning_rate: float = 1e-3
     weight_decay: float = 1e-5
     transformer_learning_rate: float = 2e-5
-
-
-@torch.no_grad()
-def predict(model: Auditable, corpus: Corpus, rows: np.ndarray, token_cap: int) -> np.ndarray:
-    """(rows, labels) probabilities, in float64 so that confident ones still rank."""
-    logits = np.empty((len(rows), model.labels))
-    for group in corpus.groups(rows, token_cap):
-        logits[group] = model(corpus.batch(rows[group], model.device)).cpu().numpy()
-    return expit(np.where(np.isfinite(logits), logits, np.nan))
 
 
 class ClassifierFit(Fit):
@@ -69,7 +59,7 @@ class ClassifierFit(Fit):
         return {"train_loss": total.item() / len(training)} | {f"validation_{name}": scores[name] for name in scores}
 
     def predictions(self, rows: np.ndarray) -> np.ndarray:
-        return self.token_cap.run(partial(predict, self.model, self.corpus, rows))
+        return self.token_cap.run(partial(self.model.predict, self.corpus, rows))
 
     def scores(self, rows: np.ndarray) -> dict[str, float]:
         return self.predictive_scores(rows, self.predictions(rows))
@@ -80,7 +70,7 @@ class ClassifierFit(Fit):
         return predictive_scores(self.corpus.labels[rows], predictions)
 
     def mean_loss(self, rows: np.ndarray) -> Tensor:
-        logits = self.model(self.corpus.batch(rows, self.model.device))
+        logits = self.model(Batch.from_corpus(self.corpus, rows, self.model.device))
         return nn.functional.binary_cross_entropy_with_logits(
             logits, self.labels[rows], pos_weight=self.positive_weight
         )

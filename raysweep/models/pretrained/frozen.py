@@ -1,16 +1,16 @@
 """A corpus whose batches bring a frozen transformer's states with them, a few packs of documents at a time."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 import torch
-from torch.nn.utils.rnn import pad_sequence
 
+from raysweep.models.batch import Batch
 from raysweep.models.pooled.encoders.base import Embedded
 from raysweep.models.pretrained.encoder import Transformer
-from raysweep.units.corpus import SPLITS, Batch, Corpus, under_cap
+from raysweep.units.corpus import SPLITS, Corpus, under_cap
 
 _PACK_TOKENS = 65_536
 _PACKS_SHUFFLED_TOGETHER, _PACKS_IN_MEMORY = 4, 8
@@ -28,7 +28,7 @@ def encode_pack(encoder: Transformer, corpus: Corpus, rows: np.ndarray, token_ca
     """(the rows' tokens end to end, hidden), in float16."""
     states: dict[int, np.ndarray] = {}
     for group in under_cap(corpus.lengths[rows], token_cap):
-        batch = corpus.batch(rows[group], encoder.piece_ids.device)
+        batch = Batch.from_corpus(corpus, rows[group], encoder.piece_ids.device)
         words, index = batch.ids.unique(return_inverse=True)
         encoded = encoder(Embedded(encoder.embed(words), index, batch.mask)).dense().half().cpu().numpy()
         states |= {row: own[: corpus.lengths[row]] for row, own in zip(rows[group], encoded, strict=True)}
@@ -57,10 +57,10 @@ class FrozenCorpus(Corpus):
         together = np.array_split(order, -(-len(order) // _PACKS_SHUFFLED_TOGETHER))
         return [np.flatnonzero(np.isin(self.pack_of[rows], some)) for some in together]
 
-    def batch(self, rows: np.ndarray, device: torch.device | str = "cpu") -> Batch:
-        plain, states = super().batch(rows, device), []
+    def beside(self, rows: np.ndarray) -> dict[str, list[np.ndarray]]:
+        states = []
         for row in rows:
             if (pack := self.states_of(int(self.pack_of[row]))) is None:
-                return plain
-            states.append(torch.tensor(pack[self.first_state[row] :][: self.lengths[row]]))
-        return replace(plain, states=pad_sequence(states, batch_first=True).to(device))
+                return {}
+            states.append(pack[self.first_state[row] :][: self.lengths[row]])
+        return {"states": states}

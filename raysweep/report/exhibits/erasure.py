@@ -5,17 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from raysweep.audit.methods import METHODS
 from raysweep.report.exhibits.base import INTERVALS, MODEL_COLUMNS, Table, interval_of, number, table
 from raysweep.results.models import Model, with_interval
 from raysweep.results.stored import Results
 
-_RANKINGS = {
-    "attention": "Attention",
-    "gradient": "Gradient × input",
-    "integrated": "Integrated gradients",
-    "loo": "Leave-one-out",
-    "random": "Random",
-}
 _MEASURES = {"erasure": "Change on deleting", "comprehensiveness": "Comprehensiveness", "sufficiency": "Sufficiency"}
 
 
@@ -28,9 +22,9 @@ def _erasure_table(models: list[Model], size: int) -> Table:
     rows = []
     for model in models:
         weights = model.column("sample_weight")
-        for ranking in (ranking for ranking in _RANKINGS if model.has(f"{ranking}_erasure")):
+        for ranking in (ranking for ranking in METHODS if model.has(f"{ranking}_erasure")):
             rows.append(model.who | {"ranking": ranking, "tau": np.nan})
-            for measure in (*_MEASURES, *["tau"] * (ranking in ("integrated", "loo"))):
+            for measure in (*_MEASURES, *["tau"] * METHODS[ranking].has_tau):
                 rows[-1] |= with_interval(measure, model.mean(model.column(f"{ranking}_{measure}"), weights))
     return table(
         "erasure",
@@ -42,7 +36,7 @@ def _erasure_table(models: list[Model], size: int) -> Table:
         f"{INTERVALS} τ is Kendall's rank correlation.",
         pd.DataFrame(rows).dropna(subset="erasure"),
         MODEL_COLUMNS
-        | {"Ranking": lambda row: _RANKINGS[row.ranking]}
+        | {"Ranking": lambda row: METHODS[row.ranking].title}
         | {heading: interval_of(measure) for measure, heading in _MEASURES.items()}
         | {"τ with attention": lambda row: number(row.tau)},
     )

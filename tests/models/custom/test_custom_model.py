@@ -8,14 +8,15 @@ from scipy.special import expit
 from torch import nn
 
 from analysis.own_model import Coder
+from raysweep._util.columns import of_one_label
 from raysweep.audit import audit_model
 from raysweep.audit.adversary.search import search_adversaries, search_any_head
-from raysweep.audit.analyses import audit_documents
-from raysweep.label_rows import of_one_label
+from raysweep.audit.run import audit_documents
+from raysweep.models.batch import Batch
 from raysweep.models.custom.adapter import CustomModel
 from raysweep.models.fitting import seeded
+from raysweep.models.pooled.base import PooledHead
 from raysweep.models.pooled.encoders.base import Embedded, States
-from raysweep.units.corpus import Batch
 from tests.helpers import SETTINGS, assert_same_rows, distinct_words, held_out, merged, small_model
 
 TEXTS = ["fever and a dry cough since Monday, no rash", "Zyxwv is well", "pain"]
@@ -116,7 +117,9 @@ def test_the_search_for_any_head_is_the_papers_search():
     rng = np.random.default_rng(0)
     attention, logits, options = rng.dirichlet(np.ones(17)), rng.normal(0, 0.1, (17, 2)), {"epsilon": 0.01, "steps": 30}
     (wanted,) = search_adversaries([attention], [logits], [np.random.default_rng(1)], **options)
-    found = search_any_head(attention, torch.tensor(logits), lambda s, a: a @ s, np.random.default_rng(1), **options)
+    found = search_any_head(
+        attention, PooledHead(torch.tensor(logits), lambda s, a: a @ s), np.random.default_rng(1), **options
+    )
     assert found == pytest.approx(wanted, abs=1e-4)
 
 

@@ -7,9 +7,9 @@ from torch import nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 from torch.testing import assert_close
 
-from raysweep.models.pooled.attention import ATTENTION
+from raysweep.models.batch import Batch
+from raysweep.models.pooled import ATTENTION
 from raysweep.models.pooled.encoders.base import Embedded
-from raysweep.units.corpus import Batch
 from tests.helpers import EVERY_ENCODER, documents, small_model, word_scores
 
 LENGTHS = [37, 1, 5, 18, 2]

@@ -6,10 +6,10 @@ import torch
 from scipy.spatial.distance import jensenshannon
 from scipy.stats import entropy
 
+from raysweep.models.batch import Batch
 from raysweep.models.fitting import seeded
 from raysweep.models.pooled.guided import AdversaryFit, GuidedCorpus, diagnostic_mlp
 from raysweep.models.pooled.training import ClassifierFit, TrainingSettings
-from raysweep.units.corpus import Batch
 from tests.helpers import keyword_corpus, small_model
 
 CORPUS, ROWS = keyword_corpus(500), np.array([4, 9, 14, 19])
@@ -58,7 +58,7 @@ def test_the_diagnostic_mlp_pools_each_word_by_the_guides_attention():
     guide = small_model("bilstm", "additive", labels=1)
     with seeded(0):
         model = diagnostic_mlp(replace(guide.architecture, encoder="projection"), imposed=True).double()
-    found = model(GuidedCorpus.of(CORPUS, guide, 100).batch(ROWS))
+    found = model(Batch.from_corpus(GuidedCorpus.of(CORPUS, guide, 100), ROWS))
     for row, logit in zip(ROWS, found, strict=True):
         words = model.encoder.linear(model.embedding(torch.tensor(CORPUS.document(row)))).tanh()
         wanted = model.head(torch.tensor(attention_and_output(guide, row)[0]) @ words)

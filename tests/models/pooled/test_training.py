@@ -8,9 +8,10 @@ from sklearn.metrics import roc_auc_score
 from torch.testing import assert_close
 
 from raysweep._util.scores import predictive_scores
+from raysweep.models.batch import Batch
 from raysweep.models.fitting import Diverged
 from raysweep.models.pooled.regression import bag_of_words, fit_regression
-from raysweep.models.pooled.training import ClassifierFit, TrainingSettings, predict
+from raysweep.models.pooled.training import ClassifierFit, TrainingSettings
 from raysweep.units.corpus import shuffled_batches, under_cap
 from tests.helpers import EVERY_ENCODER, KEYWORD, WORDS, keyword_corpus, small_model
 
@@ -27,13 +28,13 @@ def test_a_planted_keyword_is_learnt(encoder):
     fit, test = new_fit(encoder), CORPUS.rows("test")
     for _ in range(5):
         fit.run_epoch()
-    assert roc_auc_score(CORPUS.labels[test], predict(fit.model, CORPUS, test, 100)) > 0.97
+    assert roc_auc_score(CORPUS.labels[test], fit.model.predict(CORPUS, test, 100)) > 0.97
 
 
 def test_micro_batches_give_the_gradient_of_the_whole_weighted_batch():
     fit, rows = new_fit("bilstm", token_cap=40), CORPUS.rows("train")[:32]
     loss = fit.accumulate_gradients(rows)
-    p, y = fit.model(CORPUS.batch(rows)).sigmoid(), torch.tensor(CORPUS.labels[rows])
+    p, y = fit.model(Batch.from_corpus(CORPUS, rows)).sigmoid(), torch.tensor(CORPUS.labels[rows])
     rate = CORPUS.labels[CORPUS.rows("train")].mean()
     expected = -((1 - rate) / rate * y * p.log() + (1 - y) * (1 - p).log()).mean()
     assert_close(loss, expected)
@@ -59,7 +60,7 @@ def test_the_best_validation_epoch_is_kept():
     fit, rows = new_fit(corpus=corpus, learning_rate=0.005), corpus.rows("validation")
     aucs = [fit.run_epoch()["validation_roc_auc"] for _ in range(6)]
     fit.keep_best()
-    assert roc_auc_score(labels[rows], predict(fit.model, corpus, rows, 100)) == pytest.approx(max(aucs))
+    assert roc_auc_score(labels[rows], fit.model.predict(corpus, rows, 100)) == pytest.approx(max(aucs))
     assert max(aucs) > aucs[-1]
 
 

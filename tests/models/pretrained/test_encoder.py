@@ -3,13 +3,12 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from raysweep.audit.analyses import audit_documents
-from raysweep.audit.gradients import Gradients
+from raysweep.audit.run import audit_documents
+from raysweep.models.batch import Batch
 from raysweep.models.pooled.training import ClassifierFit, TrainingSettings
 from raysweep.models.pretrained import encoder as transformer
 from raysweep.models.pretrained import frozen
 from raysweep.models.pretrained.frozen import FrozenCorpus, encode_pack
-from raysweep.units.corpus import Batch
 from tests.helpers import SETTINGS, documents, held_out, keyword_corpus, merged, small_model
 
 
@@ -22,8 +21,7 @@ def test_windows_equal_the_network_run_on_each():
 
 def test_encoding_again_in_the_backward_pass_changes_no_gradient(monkeypatch):
     def importances():
-        gradients = Gradients(small_model("transformer", "additive"), Batch.of(documents([40, 11])))
-        return gradients.importances(gradients.attention)
+        return small_model("transformer", "additive").gradients(documents([40, 11])).importances(flowing=True)
 
     held = importances()
     monkeypatch.setattr(transformer, "_MOST_PIECES_HELD", 0)

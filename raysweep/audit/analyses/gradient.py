@@ -1,0 +1,58 @@
+"""The rank correlation of attention with gradient × input."""
+
+from collections.abc import Iterator
+from typing import cast
+
+import numpy as np
+
+from raysweep._util.columns import FLOAT, Row, columns
+from raysweep.audit.analyses.base import PROFILE, Analysis, profile
+from raysweep.audit.documents import Encoded
+from raysweep.audit.rankings import kendall
+from raysweep.audit.settings import SEED, Setting
+from raysweep.models.capabilities import Capability, Differentiable
+
+_FIGURES = "gradient_tau gradient_p gradient_tau_through_attention gradient_tau_shuffled max_gradient"
+_NAMES = [*_FIGURES.split(), "gradient_profile"]
+_SAMPLED = Setting("sample_gradients", None, bool | None)
+
+
+def _rows(encoded: Encoded, *, seed: int, sampled: bool = False) -> Iterator[Row]:
+    covered = encoded.sampled() if sampled else encoded
+    rows = dict(_by_position(covered, seed)) if covered.documents else {}
+    for document in encoded.documents:
+        yield rows.get(document.position, dict.fromkeys(_NAMES))
+
+
+def _by_position(encoded: Encoded, seed: int) -> Iterator[tuple[int, Row]]:
+    documents = encoded.documents
+    gradients = encoded.gradients or cast(Differentiable, encoded.model).gradients([one.units for one in documents])
+    fixed = gradients.importances()
+    flowing = gradients.importances(flowing=True) if gradients.flows_through_attention else fixed
+    shuffles = np.zeros(fixed.shape)
+    for row, document in zip(shuffles, documents, strict=True):
+        row[: len(document.units)] = document.generator(seed).permutation(document.attention)
+    # τ is undefined for level attention, so its shuffles need no passes.
+    shuffled = gradients.importances(shuffles) if any(np.ptp(one.attention) for one in documents) else fixed
+    for row, document in enumerate(documents):
+        units = row, slice(len(document.units))
+        values = (
+            *kendall(document.attention, fixed[units]),
+            kendall(document.attention, flowing[units])[0],
+            kendall(shuffles[units], shuffled[units])[0],
+            fixed[units].max(),
+            profile(fixed[units]),
+        )
+        yield document.position, dict(zip(_NAMES, values, strict=True))
+
+
+ANALYSIS = Analysis(
+    run=_rows,
+    needs=Capability.DIFFERENTIATE | Capability.SUBSTITUTE_ATTENTION,
+    columns=columns(FLOAT, _FIGURES),
+    unit_columns=columns(PROFILE, "gradient_profile"),
+    settings=[SEED],
+    switches=[_SAMPLED],
+    sampled=_SAMPLED,
+    prefers_gpu=True,
+)

@@ -1,0 +1,28 @@
+"""How much the output moves when attention is shuffled among a document's own units."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from raysweep._util.columns import BY_LABEL, FLOAT, Row, columns
+from raysweep.audit.analyses.base import Analysis
+from raysweep.audit.documents import Encoded
+from raysweep.audit.settings import SEED, Setting
+from raysweep.models.capabilities import Capability
+
+
+def _rows(encoded: Encoded, *, permutations: int, seed: int) -> Iterator[Row]:
+    for document in encoded.documents:
+        copies = np.broadcast_to(document.attention, (permutations, len(document.units)))
+        changes = encoded.change(
+            document.logits_under(document.generator(seed).permuted(copies, axis=1)), document.logits
+        )
+        yield {"permutation_delta": np.median(changes.mean(axis=1)), "permutation_by_label": np.median(changes, axis=0)}
+
+
+ANALYSIS = Analysis(
+    run=_rows,
+    needs=Capability.SUBSTITUTE_ATTENTION,
+    columns=columns(FLOAT, "permutation_delta") + columns(BY_LABEL, "permutation_by_label"),
+    settings=[Setting("permutations", 100, gt=0), SEED],
+)

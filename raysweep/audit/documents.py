@@ -1,0 +1,76 @@
+"""A batch of test documents, read once for all the analyses to share."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from raysweep.models.capabilities import Gradients, Model, Reading
+
+
+@dataclass(frozen=True, kw_only=True)
+class Document(Reading):
+    position: int
+    """Its place in the test set, which seeds its randomness: results depend on neither shard nor batch."""
+    weights: np.ndarray
+    """(labels,): its weight in each label's sample, or 0."""
+    evidence: np.ndarray
+    """(spans, 3): a label, and the start and stop of units that are marked as evidence for it."""
+    explanations: np.ndarray
+    """(spans, 5): a label, the start and stop of some units, which explanation scores them, and its score."""
+
+    def generator(self, seed: int) -> np.random.Generator:
+        return np.random.default_rng([seed, self.position])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Extras:
+    """What some analyses need besides the model and the documents."""
+
+    word_scores: np.ndarray | None = None
+    """The regression's score for each token id; (labels, token ids) for attention per label."""
+    sample: np.ndarray | None = None
+    """(test documents, labels) weights. Without them, every document is in every label's sample."""
+    evidence: np.ndarray = field(default_factory=lambda: np.empty((0, 4), int))
+    """A test document, and then a row of `Document.evidence`."""
+    explanations: np.ndarray = field(default_factory=lambda: np.empty((0, 6)))
+    """A test document, and then a row of `Document.explanations`."""
+
+    def for_label(self, label: int) -> "Extras":
+        def its(spans: np.ndarray) -> np.ndarray:
+            spans = spans[spans[:, 1] == label]
+            spans[:, 1] = 0
+            return spans
+
+        return Extras(
+            word_scores=None if self.word_scores is None else self.word_scores[label],
+            sample=None if self.sample is None else self.sample[:, [label]],
+            evidence=its(self.evidence),
+            explanations=its(self.explanations),
+        )
+
+    def document(self, reading: Reading, position: int) -> Document:
+        evidence, explanations = (spans[spans[:, 0] == position, 1:] for spans in (self.evidence, self.explanations))
+        weights = np.ones(len(reading.logits)) if self.sample is None else self.sample[position]
+        return Document(
+            **vars(reading), position=position, weights=weights, evidence=evidence, explanations=explanations
+        )
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """Under one attention: all of a model's labels, or one that has its own."""
+
+    model: Model
+    documents: list[Document]
+    word_scores: np.ndarray | Any
+    token_cap: int
+    gradients: Gradients | None
+    """The reading itself, if it was kept differentiable."""
+
+    def sampled(self) -> "Encoded":
+        return replace(self, documents=[one for one in self.documents if one.weights.any()], gradients=None)
+
+    def change(self, logits: np.ndarray, other: np.ndarray) -> np.ndarray:
+        """Δŷ for each label: the absolute change in probability."""
+        return np.abs(self.model.link(logits) - self.model.link(other))

@@ -1,0 +1,11 @@
+"""The model's attention."""
+
+from raysweep.audit.methods.base import Method
+from raysweep.models.capabilities import Capability
+
+METHOD = Method(
+    title="Attention",
+    scores=lambda sample: [document.attention for document, _ in sample.pairs],
+    needs=Capability.EXPOSE_ATTENTION,
+    has_tau=False,
+)

@@ -1,0 +1,55 @@
+"""Running analyses on test documents."""
+
+from collections.abc import Mapping
+from functools import partial
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from raysweep._util.columns import Row
+from raysweep.audit.analyses import ANALYSES
+from raysweep.audit.documents import Encoded, Extras
+from raysweep.models.capabilities import Capability, Model
+from raysweep.models.memory import TokenCap
+from raysweep.units.corpus import Corpus
+
+
+def audit_documents(
+    model: Model,
+    corpus: Corpus,
+    positions: np.ndarray,
+    requests: Mapping[str, Mapping[str, Any]],
+    *,
+    token_cap: int,
+    extras: Extras | None = None,
+) -> dict[str, list[Row]]:
+    """Run each analysis in `requests`, with its settings, on the test documents at `positions`, in that order.
+
+    With attention per label, each document has a row for each label in turn, as if the model had that label alone.
+    """
+    chosen, extras, runs, keep_graph = corpus.rows("test")[positions], extras or Extras(), {}, False
+    for name, given in requests.items():
+        analysis = ANALYSES[name]
+        if missing := analysis.needs & ~model.capabilities:
+            raise ValueError(f"The analysis '{name}' needs {missing.name}, which this model cannot do.")
+        keys = *(setting.name for setting in analysis.settings), *given.keys() & {"sampled"}
+        runs[name] = partial(analysis.run, **{key: given[key] for key in keys})
+        keep_graph |= Capability.DIFFERENTIATE in analysis.needs and not given.get("sampled")
+
+    def audit(cap: int) -> dict[str, list[Row]]:
+        results: dict[str, list[list[Row]]] = {name: [[] for _ in chosen] for name in requests}
+        for group in corpus.groups(chosen, cap):
+            for label, (seen, readings, graph) in enumerate(
+                model.read(corpus, chosen[group], cap, keep_graph=keep_graph)
+            ):
+                beside = extras.for_label(label) if model.per_label else extras
+                documents = [*map(beside.document, readings, positions[group].tolist())]
+                for name, run in runs.items():
+                    for place, row in zip(
+                        group, run(Encoded(seen, documents, beside.word_scores, cap, graph)), strict=True
+                    ):
+                        results[name][place].append(row)
+        return {name: list(chain.from_iterable(found)) for name, found in results.items()}
+
+    return TokenCap(token_cap).run(audit)

@@ -1,0 +1,119 @@
+"""What a model can do. Analyses see a model through this file alone, in NumPy.
+
+A unit is whatever is highlighted, and a document is an array of its units' ids.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import Flag, auto
+from typing import Any, Protocol
+
+import numpy as np
+
+from raysweep.models.link import SIGMOID, Link
+from raysweep.units.corpus import Corpus
+
+
+class Capability(Flag):
+    SCORE = auto()
+    """Logits for a document with some units removed or replaced."""
+    DELETE_CHEAPLY = auto()
+    """Leaving out each unit in turn costs a few passes in all."""
+    DIFFERENTIATE = auto()
+    EXPOSE_ATTENTION = auto()
+    ATTEND_PER_LABEL = auto()
+    SUBSTITUTE_ATTENTION = auto()
+    LINEAR_HEAD = auto()
+    """Each unit has a logit, and their mean under any attention is the document's."""
+    RETRAIN = auto()
+    LEARN_ATTENTION = auto()
+    """Training again under another seed gives other attention."""
+
+
+class Head(Protocol):
+    """One document's logits under other attentions, by the model's own arithmetic."""
+
+    def __call__(self, attentions: Any) -> Any:
+        """(attentions, labels) from (attentions, units), as tensors that can be differentiated."""
+
+    def logits_under(self, attention: np.ndarray) -> np.ndarray:
+        """(…, labels) from (…, units)."""
+
+    def tensor(self, values: np.ndarray) -> Any:
+        """On the model's device, and in its precision."""
+
+
+class Gradients(Protocol):
+    """Of some documents' probabilities, at each unit's embedding."""
+
+    flows_through_attention: bool
+
+    def importances(self, imposed: np.ndarray | None = None, *, flowing: bool = False) -> np.ndarray:
+        """(documents, units): abs(∂ŷ/∂e[t] · e[t]), summed over labels, with attention held fixed unless `flowing`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    """What a model makes of one document. Each field after `logits` is None without its capability."""
+
+    units: np.ndarray
+    logits: np.ndarray  # (labels,)
+    attention: np.ndarray | Any = None  # (units,)
+    head: Head | Any = None
+    unit_logits: np.ndarray | Any = None  # (units, labels)
+
+    def logits_under(self, attention: np.ndarray) -> np.ndarray:
+        return self.head.logits_under(attention) if self.unit_logits is None else attention @ self.unit_logits
+
+
+class Model(ABC):
+    """Every model can score. Token caps bound memory, and bear on no result."""
+
+    labels: int
+    link: Link = SIGMOID
+
+    @property
+    def capabilities(self) -> Capability:
+        return Capability.SCORE
+
+    @property
+    def per_label(self) -> bool:
+        return Capability.ATTEND_PER_LABEL in self.capabilities
+
+    @abstractmethod
+    def logits_of(self, documents: Sequence[np.ndarray], token_cap: int) -> np.ndarray:
+        """(documents, labels)"""
+
+    def read(
+        self, corpus: Corpus, rows: np.ndarray, token_cap: int, *, keep_graph: bool = False
+    ) -> Iterator[tuple["Model", list[Reading], Gradients | None]]:
+        """One pass over a batch, for all analyses. With attention per label: each label in turn, as a model itself."""
+        documents = [corpus.document(row) for row in rows]
+        pairs = zip(documents, self.logits_of(documents, token_cap), strict=True)
+        yield self, [Reading(units=units, logits=logits) for units, logits in pairs], None
+
+    def leave_one_out(self, units: np.ndarray, token_cap: int) -> np.ndarray:
+        """(units, labels): the logits with each unit deleted in turn. A document of one unit is left as it is."""
+        if len(units) == 1:
+            return self.logits_of([units], token_cap)
+        logits = self._quick_deletions(units, token_cap)
+        left = np.flatnonzero(np.isnan(logits[:, 0]))
+        for some in np.split(left, range(0, len(left), max(1, token_cap // len(units)))[1:]):
+            logits[some] = self.logits_of([np.delete(units, unit) for unit in some], token_cap)
+        return logits
+
+    def _quick_deletions(self, units: np.ndarray, token_cap: int) -> np.ndarray:
+        """NaN for each unit whose deletion needs a whole pass."""
+        return np.full((len(units), self.labels), np.nan)
+
+
+class Differentiable(Model):
+    @abstractmethod
+    def gradients(self, documents: Sequence[np.ndarray]) -> Gradients: ...
+
+    @abstractmethod
+    def scaled_gradients(
+        self, documents: Sequence[np.ndarray], labels: Sequence[int], scales: np.ndarray, token_cap: int
+    ) -> list[np.ndarray]:
+        """For each document, (scales, units): ∂logit/∂e[t] · e[t] for its label, with every embedding scaled."""

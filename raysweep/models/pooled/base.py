@@ -1,0 +1,145 @@
+"""The capabilities of any model that pools its states by attention, whether it was trained here or by the user."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from raysweep._util.arrays import as_distribution, as_float64
+from raysweep.models.batch import Batch
+from raysweep.models.capabilities import Differentiable, Gradients, Model, Reading
+from raysweep.models.fitting import denormals_flushed
+from raysweep.models.pooled.encoders.base import States
+from raysweep.models.pooled.gradients import PooledGradients
+from raysweep.units.corpus import Corpus, under_cap
+
+_TOKENS_AT_ONCE = 32_768
+
+
+class PooledModel(nn.Module, Differentiable):
+    @property
+    def reach(self) -> int | None:
+        """How many tokens to either side a state depends on; None if there is no known limit."""
+        return None
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return next(self.parameters()).dtype
+
+    @abstractmethod
+    def encode(self, batch: Batch, scale: Tensor | None = None) -> States:
+        """`scale`, of shape (documents, tokens), multiplies each token's embedding."""
+
+    @abstractmethod
+    def attend(self, states: States, batch: Batch) -> Tensor:
+        """(documents, tokens), or (documents, labels, tokens) per label. Zero at padding."""
+
+    @abstractmethod
+    def logits_under(self, attention: Tensor, states: States) -> Tensor:
+        """(documents, labels)"""
+
+    @abstractmethod
+    def token_logits(self, states: States, attention: Tensor) -> Tensor | None:
+        """(documents, tokens, labels), whose mean under any attention is the logit; None if the head has no such."""
+
+    @abstractmethod
+    def document_logits(self, states: Tensor, attentions: Tensor) -> Tensor:
+        """(attentions, labels), from one document's (tokens, hidden) states and by the model's own arithmetic."""
+
+    @abstractmethod
+    def for_label(self, label: int) -> "PooledModel":
+        """One label of a model with attention per label, as a model of its own. They share their encoder."""
+
+    def forward(self, batch: Batch) -> Tensor:
+        """(documents, labels) logits."""
+        states = self.encode(batch)
+        return self.logits_under(self.attend(states, batch), states)
+
+    @torch.no_grad()
+    def predict(self, corpus: Corpus, rows: np.ndarray, token_cap: int) -> np.ndarray:
+        """(rows, labels) probabilities, in float64 so that confident ones still rank."""
+        logits = np.empty((len(rows), self.labels))
+        for group in corpus.groups(rows, token_cap):
+            logits[group] = self(Batch.from_corpus(corpus, rows[group], self.device)).cpu().numpy()
+        return self.link(np.where(np.isfinite(logits), logits, np.nan))
+
+    @torch.no_grad()
+    @denormals_flushed()
+    def logits_of(self, documents: Sequence[np.ndarray], token_cap: int) -> np.ndarray:
+        logits = np.empty((len(documents), self.labels))
+        for group in under_cap(np.array([*map(len, documents)]), token_cap):
+            logits[group] = as_float64(self(Batch.of([documents[number] for number in group], self.device)))
+        return logits
+
+    def read(
+        self, corpus: Corpus, rows: np.ndarray, token_cap: int, *, keep_graph: bool = False
+    ) -> Iterator[tuple[Model, list[Reading], Gradients | None]]:
+        batch = Batch.from_corpus(corpus, rows, self.device)
+        # A local encoder is cheap to run twice, and its plain pass gives equal words exactly equal attention.
+        graph = PooledGradients(self, batch) if keep_graph and self.reach is None else None
+        with torch.no_grad():
+            states = graph.states if graph else self.encode(batch)
+            attention = self.attend(states, batch)
+            terms, dense = self.token_logits(states, attention), states.dense().detach()
+        ids, lengths = batch.ids.cpu().numpy(), batch.lengths.tolist()
+
+        def readings(model: PooledModel, attention: Tensor, terms: Tensor | None) -> Iterator[Reading]:
+            weights, linear = as_float64(attention), None if terms is None else as_float64(terms)
+            for row, length in enumerate(lengths):
+                shares = as_distribution(weights[row, :length], "attention")
+                head = PooledHead(dense[row, :length], model.document_logits)
+                by_unit = None if linear is None else linear[row, :length]
+                logits = head.logits_under(shares) if by_unit is None else shares @ by_unit
+                yield Reading(units=ids[row, :length], logits=logits, attention=shares, head=head, unit_logits=by_unit)
+
+        if not self.per_label:
+            yield self, list(readings(self, attention, terms)), graph
+        for label in range(self.labels) if self.per_label else ():
+            alone, its_terms = self.for_label(label), None if terms is None else terms[..., [label]]
+            yield alone, list(readings(alone, attention[:, label], its_terms)), graph and graph.for_label(label, alone)
+
+    @denormals_flushed()
+    def gradients(self, documents: Sequence[np.ndarray]) -> Gradients:
+        return PooledGradients(self, Batch.of(documents, self.device))
+
+    @denormals_flushed()
+    def scaled_gradients(
+        self, documents: Sequence[np.ndarray], labels: Sequence[int], scales: np.ndarray, token_cap: int
+    ) -> list[np.ndarray]:
+        self.train()  # as cuDNN wants for a backward pass
+        found = [np.empty((len(scales), len(document))) for document in documents]
+        for group in under_cap(np.repeat([*map(len, documents)], len(scales)), token_cap):
+            owners, steps = np.divmod(group, len(scales))
+            batch = Batch.of([documents[owner] for owner in owners], self.device)
+            scale = torch.tensor(scales[steps, None]).to(self.device, self.dtype).expand(batch.ids.shape).clone()
+            states = self.encode(batch, scale.requires_grad_())
+            logits = self.logits_under(self.attend(states, batch), states)
+            (gradients,) = torch.autograd.grad(logits[np.arange(len(group)), np.take(labels, owners)].sum(), scale)
+            for owner, step, gradient in zip(owners, steps, as_float64(gradients), strict=True):
+                found[owner][step] = gradient[: len(documents[owner])]
+        return found
+
+
+@dataclass(frozen=True)
+class PooledHead:
+    states: Tensor  # (tokens, hidden)
+    document_logits: Callable[[Tensor, Tensor], Tensor]
+
+    def __call__(self, attentions: Tensor) -> Tensor:
+        return self.document_logits(self.states, attentions)
+
+    @torch.no_grad()
+    def logits_under(self, attention: np.ndarray) -> np.ndarray:
+        rows = torch.tensor(attention, device=self.states.device).view(-1, len(self.states))
+        logits = torch.cat([*map(self, rows.split(max(2, _TOKENS_AT_ONCE // len(self.states))))])
+        return as_float64(logits).reshape(*attention.shape[:-1], -1)
+
+    def tensor(self, values: np.ndarray) -> Tensor:
+        return torch.tensor(values).to(self.states)

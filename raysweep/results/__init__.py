@@ -1,0 +1,1 @@
+"""Stored results, as the report and a notebook both read them."""
