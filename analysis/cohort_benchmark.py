@@ -21,8 +21,9 @@ from raysweep.space.load import Paths, load_space
 from raysweep.space.schema import Hospital
 from raysweep.store.files import ArrowFiles
 from raysweep.store.parts import create_store
+from raysweep.sweep.executors.on_ray.session import ray_session
 from raysweep.sweep.plan import make_plan
-from raysweep.sweep.session import ray_session
+from raysweep.trials.kinds import TABLES
 
 WORDS = 2600  # about paper A's 3,900 tokens an example
 BYTES_PER_PATIENT = 22_500
@@ -48,7 +49,7 @@ def measure(data: Path) -> str:
     memory, started = PeakMemory(), time.monotonic()
     memory.start()
     space, path = load_space("full", ["tasks.sepsis=null"])
-    store = create_store(ArrowFiles(str(data / "results")))
+    store = create_store(ArrowFiles(str(data / "results")), TABLES)
     with scratch_folder() as scratch:
         plan = make_plan(space, Paths(path, data), scratch)
         tasks = plan.manifest.tasks
@@ -56,7 +57,7 @@ def measure(data: Path) -> str:
             store_cohort(store, tasks[name], cohort)
         built = time.monotonic()
         with ray_session("local", scratch):
-            from raysweep.sweep.cluster_map import cluster_map
+            from raysweep.sweep.executors.on_ray.executor import cluster_map
 
             TokenCache(store.files).fill(plan.cohorts.values(), cluster_map)
             for name, cohort in plan.cohorts.items():

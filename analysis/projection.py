@@ -3,13 +3,13 @@
 python -m analysis.projection
 """
 
-from raysweep.space.autoencoders import expand_autoencoders
-from raysweep.space.classifiers import expand_classifiers, regression_id
 from raysweep.space.load import load_space
 from raysweep.store.entries import SeriesEntry, TaskEntry
 from raysweep.store.manifest import Manifest
-from raysweep.sweep.dry_run import DERIVED, planned_lines
-from raysweep.sweep.plan import Plan
+from raysweep.trials.base import LATER
+from raysweep.trials.context import Plan
+from raysweep.trials.kinds import estimates, extend_plan
+from raysweep.trials.regression import regression_id
 
 # Training and test documents, mean tokens and labels, from paper A's table 3.
 TASKS = {
@@ -29,22 +29,21 @@ def plan_at_published_sizes() -> Plan:
     for name, (train, test, tokens, labels) in TASKS.items():
         ids = dict.fromkeys(("name", "cohort_id", "tokens_id", "annotations_id"), name)
         own = {"labels": ["label"] * labels, "test_documents": test, "regression_id": regression_id(name, space.notes)}
-        plan.manifest.tasks[name] = task = TaskEntry.model_validate(shared | ids | own)
+        plan.manifest.tasks[name] = TaskEntry.model_validate(shared | ids | own)
         plan.tokens[name] = {"train": train * tokens, "validation": test * tokens, "test": test * tokens}
-        plan.manifest.classifiers += expand_classifiers(task, space)
     layout = {"variables": ["variable"] * 37, "groups": {str(group): ["variable"] for group in range(16)}}
     names = {"name": "sepsis", "series_id": "sepsis", "outcome": None}
-    plan.manifest.series["sepsis"] = series = SeriesEntry.model_validate(shared | SEPSIS | layout | names)
-    plan.manifest.autoencoders += expand_autoencoders(series, space.temporal)
+    plan.manifest.series["sepsis"] = SeriesEntry.model_validate(shared | SEPSIS | layout | names)
+    extend_plan(plan)
     return plan
 
 
 if __name__ == "__main__":
-    lines = planned_lines(plan_at_published_sizes(), None)
+    lines = estimates(plan_at_published_sizes(), None)
     total, audits = sum(line.seconds for line in lines) / 3600, sum(line.cost.audit_seconds for line in lines) / 3600
     # A trial runs on one worker, and the challenges wait for the models. Audits divide into shards.
     first, later = (
-        max(line.cost.training_seconds for line in lines if (line.trial_id == DERIVED) == derived) / 3600
+        max(line.cost.training_seconds for line in lines if (line.trial_id == LATER) == derived) / 3600
         for derived in (False, True)
     )
     print(f"{len(lines)} trials: {total:,.0f} core-hours, of which audits are {audits:,.0f}.")

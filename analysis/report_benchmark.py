@@ -21,14 +21,16 @@ import pyarrow as pa
 from playwright.sync_api import sync_playwright
 from scipy.special import expit
 
-from raysweep.space.classifiers import expand_classifiers, regression_id
 from raysweep.space.schema import Space
-from raysweep.store.entries import ClassifierEntry, FlowStep, TaskEntry, by_config
+from raysweep.store.entries import FlowStep, TaskEntry
 from raysweep.store.files import ArrowFiles
 from raysweep.store.manifest import Manifest
 from raysweep.store.parts import Store, create_store
 from raysweep.store.schemas import INSTANCES, VERDICTS
-from raysweep.store.tables import declare_tables, publish
+from raysweep.trials.classifier import ClassifierTrial, by_config
+from raysweep.trials.context import Plan
+from raysweep.trials.kinds import TABLES, extend_plan
+from raysweep.trials.regression import regression_id
 from raysweep.verdict.terms import MARGINS
 
 DOCUMENTS, TOKENS, WORDS = 5000, 3900, 30_000
@@ -113,7 +115,7 @@ def per_token(name: str, rng: np.random.Generator) -> dict[str, pa.Array]:
     return {}
 
 
-def put_trial(store: Store, trial: ClassifierEntry, labels: np.ndarray, with_tokens: bool) -> None:
+def put_trial(store: Store, trial: ClassifierTrial, labels: np.ndarray, with_tokens: bool) -> None:
     rng = np.random.default_rng(int(trial.trial_id, 16))
     history = [{"epoch": epoch, "validation_roc_auc": rng.uniform(0.7, 0.8)} for epoch in range(1, 9)]
     # The models with per-token arrays are the best, so that figure 3 is drawn.
@@ -136,17 +138,16 @@ def put_trial(store: Store, trial: ClassifierEntry, labels: np.ndarray, with_tok
 
 
 def generate(folder: str) -> None:
-    store, manifest = create_store(ArrowFiles(folder)), Manifest(space=SPACE.model_dump(mode="json"))
-    declare_tables(store)
+    store, manifest = create_store(ArrowFiles(folder), TABLES), Manifest(space=SPACE.model_dump(mode="json"))
     for number, name in enumerate(LABELS):
         manifest.tasks[name], labels = put_task(store, name, np.random.default_rng(number))
-        trials = list(expand_classifiers(manifest.tasks[name], SPACE))
-        manifest.classifiers += trials
+        extend_plan(Plan(SPACE, manifest, None))
+        trials = [trial for trial in manifest.of(ClassifierTrial) if trial.task == name]
         for trial in trials:
             put_trial(
                 store, trial, labels, trial.seed == 0 and trial.attention == "additive" and trial.encoder != "cnn"
             )
-            publish(store, manifest, trial)
+            trial.publish(store, manifest)
         for model, *_ in by_config(trial for trial in trials if trial.is_judged):
             shared: dict[str, Any] = model.model_dump() | {"answer": "no", "judged": "both", "synthetic": True}
             shared |= {"estimate": 0, "low": 0, "high": 0, "seeds": 5}

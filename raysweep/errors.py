@@ -15,3 +15,7 @@ class StorageError(Exception):
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+class Diverged(Exception):
+    """Training reached NaN or infinity."""

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Exit, Option
 
 from raysweep._cli.terminal import FAILED, INTERRUPTED, OutOption, run_command, say
+from raysweep._util.allocator import keep_freed_memory
 
 
 def main(
@@ -15,7 +16,12 @@ def main(
     ] = None,
     out: OutOption = "results",
     address: Annotated[
-        str | None, Option(metavar="ADDR", help="A Ray cluster. Default: this machine's, else a private Ray.")
+        str | None,
+        Option(
+            envvar="RAYSWEEP_ADDRESS",
+            metavar="ADDR",
+            help="A Ray cluster, or `none` for no Ray. Default: this machine's, else a private Ray.",
+        ),
     ] = None,
     overrides: Annotated[
         list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a key, as in notes.epochs=2.")
@@ -28,12 +34,25 @@ def main(
     Examples:
       raysweep tune --space demo
       raysweep tune --space space.yaml --dry-run
+      raysweep tune --space space.yaml --address none
       raysweep tune --space full --data /data/mimic --set notes.epochs=2
     """
-    from raysweep.sweep.run import run_sweep
+    from raysweep._cli.dry_run import show_dry_run
+    from raysweep._cli.progress import DrawnProgress
+    from raysweep._cli.summary import show_summary
+    from raysweep.space.load import Paths, load_space
+    from raysweep.sweep.run import planned_sweep
 
     try:
-        finished = run_sweep(space, data=data, out=out, address=address, overrides=overrides or (), dry_run=dry_run)
+        loaded, path = load_space(space, overrides or ())
+        with planned_sweep(loaded, Paths(path, data), out) as sweep:
+            if dry_run:
+                show_dry_run(sweep.plan, sweep.existing)
+                return
+            keep_freed_memory()
+            with (progress := DrawnProgress()).bars:
+                results = sweep.run(address, progress)
+        finished = show_summary(results, out, progress)
     except KeyboardInterrupt:
         say("Stopped. Finished work is kept: run the same command again to carry on.")
         raise Exit(INTERRUPTED) from None

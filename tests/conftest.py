@@ -15,7 +15,6 @@ def pytest_configure():
     """One core for each of xdist's processes: a sweep then starts half the workers, which is most of its time."""
     if worker := os.environ.get("PYTEST_XDIST_WORKER"):
         cores = sorted(os.sched_getaffinity(0))
-        os.environ["EVERY_CORE"] = ",".join(map(str, cores))
         os.sched_setaffinity(0, {cores[int(worker.removeprefix("gw")) % len(cores)]})
 
 
@@ -39,7 +38,7 @@ def real_data():
 @pytest.fixture(scope="session")
 def swept(tmp_path_factory):
     """A finished sweep, for reading only: (its space, its results folder, what it printed)."""
-    from tests.tables import note_rows, on_every_core, run, tiny_space
+    from tests.tables import note_rows, run, tiny_space
 
     folder = tmp_path_factory.mktemp("swept")
     (folder / "vectors.txt").write_text("septic 1 2 3 4 5 6\nplan 0 1 0 1 0 1\n")
@@ -63,7 +62,7 @@ def swept(tmp_path_factory):
         },
         audit={"adversary": "search", "search_steps": 20},
     )
-    return space, folder / "out", run("tune", "--space", space, "--out", folder / "out", prefix=on_every_core())
+    return space, folder / "out", run("tune", "--space", space, "--out", folder / "out")
 
 
 @pytest.fixture

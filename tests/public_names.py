@@ -14,8 +14,8 @@ from raysweep.models.pooled.encoders import ENCODERS
 from raysweep.space.base import Section
 from raysweep.space.schema import Audit, Space
 from raysweep.space.yaml_file import built_in
-from raysweep.store.schemas import TABLES
 from raysweep.temporal import CELLS
+from raysweep.trials.kinds import TABLES
 
 
 def space_keys(annotation=Space, above=()):

@@ -1,13 +1,21 @@
 """Small tables of notes, and running the commands as a user does."""
 
 import csv
+import io
 import os
 import re
+import signal
 import subprocess
 import sys
+from contextlib import ExitStack, redirect_stderr, redirect_stdout
 from random import Random
+from unittest.mock import patch
 
+import pytest
 import yaml
+
+from raysweep.__main__ import main
+from raysweep._util.log import log
 
 _FILLER = "patient seen today stable plan continue fluids rest review morning dose oral chest clear alert diet".split()  # noqa: SIM905
 
@@ -62,13 +70,26 @@ def clean_environment(**added):
     return inherited | {"RAY_ADDRESS": "local", "AWS_EC2_METADATA_DISABLED": "true"} | added
 
 
-def on_every_core():
-    """A `prefix` for a sweep whose trials and audits are to run side by side."""
-    return ["taskset", "-c", os.environ["EVERY_CORE"]] if "EVERY_CORE" in os.environ else []
+def run(name, *arguments, expect=0, **environment):
+    """A command in this process, and so without Ray. Returns what it printed."""
+    printed, variables = io.StringIO(), clean_environment(RAYSWEEP_ADDRESS="none", **environment)
+    with ExitStack() as stack:
+        stack.callback(os.umask, os.umask(0o022))
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            stack.callback(signal.signal, number, signal.getsignal(number))
+        stack.callback(log.setLevel, log.level)
+        stack.enter_context(patch.multiple(log, handlers=[], propagate=True))
+        stack.enter_context(patch.dict(os.environ, variables, clear=True))
+        stack.enter_context(patch.object(sys, "argv", ["python", name, *map(str, arguments)]))
+        with redirect_stdout(printed), redirect_stderr(printed), pytest.raises(SystemExit) as ended:
+            main()
+    assert ended.value.code == expect, printed.getvalue()
+    return printed.getvalue()
 
 
-def run(name, *arguments, expect=0, prefix=(), **environment):
-    done = subprocess.run(
+def run_alone(name, *arguments, expect=0, prefix=(), **environment):
+    """A command in a process of its own. A sweep starts a private Ray, unless it is told otherwise."""
+    done = subprocess.run_alone(
         [*prefix, *command_line(name, *arguments)], capture_output=True, text=True, env=clean_environment(**environment)
     )
     assert done.returncode == expect, done.stdout + done.stderr
@@ -76,7 +97,7 @@ def run(name, *arguments, expect=0, prefix=(), **environment):
 
 
 def trained(output):
-    return int(re.search(r"This run trained (\d+)", output)[1])
+    return int(re.search(r"This run_alone trained (\d+)", output)[1])
 
 
 def hourly_rows(patients=30, seed=0):

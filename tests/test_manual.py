@@ -14,9 +14,9 @@ import yaml
 from raysweep import limits
 from raysweep.space import schema
 from raysweep.space.yaml_file import built_in
-from raysweep.store.schemas import TABLES
+from raysweep.trials.kinds import TABLES
 from tests.public_names import flags, space_keys
-from tests.tables import clean_environment, run
+from tests.tables import clean_environment, run_alone
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path.name: path for path in (ROOT / "README.md", *ROOT.glob("docs/*.md"))}
@@ -98,7 +98,7 @@ def test_the_lowest_versions_are_the_stated_bounds_and_the_citation_is_current()
 
 @pytest.mark.parametrize("command", ["__main__", *flags()])
 def test_help_shows_examples_and_loads_nothing_heavy(command):
-    output = run(command, "--help", PYTHONPROFILEIMPORTTIME="1")
+    output = run_alone(command, "--help", PYTHONPROFILEIMPORTTIME="1")
     assert re.search(r"Usage: (raysweep|python -m raysweep\.[a-z]+) .*Examples?:\n +raysweep ", output, re.DOTALL)
     assert not re.search(r"\| +(numpy|pandas|pydantic|torch|ray)$", output, re.MULTILINE)
 
@@ -137,7 +137,9 @@ def test_the_readme_and_the_tutorial_run_from_a_wheel(tmp_path):
     on_mimic = section("README.md", "On MIMIC").replace("/path/to/mimic", "hospital --dry-run")
     assert "Nothing was run" in follow(on_mimic, tmp_path, **installed)
 
-    assert "50 of 50 trials finished" in shell("\n".join(demo), tmp_path, RAYSWEEP_OUT="demo", **installed)
+    assert "50 of 50 trials finished" in shell(
+        "\n".join(demo), tmp_path, RAYSWEEP_OUT="demo", RAYSWEEP_ADDRESS="none", **installed
+    )
     again = f"make demo --assume-old=install BIN={Path(sys.executable).parent}"
     assert "trained 0" in shell(again, ROOT, RAYSWEEP_OUT=str(tmp_path / "demo"))
     assert set(pd.read_csv(tmp_path / "demo/report/tables/verdicts.csv")["task"]) == {"readmission", "phenotyping"}

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+import torch
+
 from analysis.bench import audits, training
 from analysis.bench.timing import Contest, table_row
 from analysis.bench.workload import Workload
@@ -32,7 +34,7 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--only", default="", help="run the rows whose name holds this text")
     options = parser.parse_args()
-    device = prepare_process(1, options.device == "cuda")
+    device = torch.device(prepare_process(1, options.device == "cuda"))
     if device.type != options.device:
         parser.error("PyTorch finds no GPU")
     workload = Workload.of(options.notes, device)

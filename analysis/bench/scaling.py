@@ -7,6 +7,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from analysis.bench.workload import TOKEN_CAP, Workload
 from raysweep.audit.analyses import ANALYSES
@@ -24,7 +25,7 @@ _ERASED = 8  # one document in this many
 
 def measure(stream: np.ndarray, encoder: str, attention: str, documents: int, tokens: int) -> tuple[float, ...]:
     """The seconds of an epoch and of the default audit, and this process's peak memory in GB."""
-    workload, audit = Workload(stream, prepare_process(1, False), tokens), Audit()
+    workload, audit = Workload(stream, torch.device(prepare_process(1, False)), tokens), Audit()
     fit = ClassifierFit(
         workload.model(encoder, attention),
         workload.corpus(documents, "train"),
@@ -57,7 +58,7 @@ def main() -> None:
     parser.add_argument("--notes", type=Path, help="a CSV file whose `text` column gives the words")
     parser.add_argument("--only", default="", help="run the encoders whose name holds this text")
     options = parser.parse_args()
-    stream = Workload.of(options.notes, prepare_process(1, False)).stream
+    stream = Workload.of(options.notes, torch.device(prepare_process(1, False))).stream
     print("| Model | Documents × tokens | An epoch | The audit | Peak memory |\n|---|---|---|---|---|")
     with ProcessPoolExecutor(1, max_tasks_per_child=1) as fresh:
         for model in (model for model in _MODELS if options.only in model[0]):

@@ -1,5 +1,6 @@
 """What the commands share: plain printing, and the exit statuses."""
 
+import logging
 import os
 import signal
 import sys
@@ -12,6 +13,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from raysweep._util.log import log
 from raysweep.errors import InputError, StorageError
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
@@ -28,6 +30,11 @@ def say(message: str) -> None:
 
 def warn(message: str) -> None:
     console.print(f"Warning: {message}", style="yellow", soft_wrap=True)
+
+
+class _Printer(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        (say if record.levelno < logging.WARNING else warn)(record.getMessage())
 
 
 def show_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -62,6 +69,8 @@ def run_command(command: Callable[..., None], name: str) -> None:
 def run_app(app: typer.Typer, program: str) -> None:
     """With the process's arguments, turning the errors that a user can mend into one message."""
     os.umask(0o077)
+    log.handlers, log.propagate = [_Printer()], False
+    log.setLevel(logging.INFO)
     for name in ("SIGTERM", "SIGHUP"):
         # Exit in good order, or a dropped connection would leave a copy of the notes in the scratch folder.
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:

@@ -14,9 +14,7 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-
-class Diverged(Exception):
-    """Training reached NaN or infinity."""
+from raysweep.errors import Diverged
 
 
 @contextmanager

@@ -22,9 +22,10 @@ def main(
       raysweep report
       raysweep report --out s3://bucket/study --aggregate
     """
+    from raysweep._cli.report import show_report
     from raysweep.report.build import build_report
 
-    build_report(out, sweep, show_text=show_text, aggregate=aggregate)
+    show_report(build_report(out, sweep, show_text=show_text, aggregate=aggregate), out)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
-"""Printing a report and writing its folder."""
+"""Writing a report's folder."""
 
-from raysweep._cli.terminal import say, show_table, warn
 from raysweep.errors import InputError
 from raysweep.report.exhibits.base import Picture, Table
 from raysweep.report.exhibits.challenges import challenge_exhibits
@@ -14,33 +13,25 @@ from raysweep.report.exhibits.notes_tables import notes_tables
 from raysweep.report.exhibits.patient_figures import patient_figures
 from raysweep.report.exhibits.searches import search_exhibits
 from raysweep.report.exhibits.temporal import temporal_exhibits
-from raysweep.report.exhibits.verdicts import changed_margins, of_best_models, verdict_tables
+from raysweep.report.exhibits.verdicts import changed_margins, verdict_tables
 from raysweep.report.pages.browser import Browser, build_browser
 from raysweep.report.pages.first_screen import cards
 from raysweep.report.pages.methods import methods_paragraph
 from raysweep.report.site import Page, Site
 from raysweep.report.small_counts import in_a_message, without_small_counts
-from raysweep.results.stored import Results, load_results
-from raysweep.store.files import ArrowFiles
-from raysweep.store.manifest import load_manifest
-from raysweep.store.parts import Store, is_store
-
-_PRINTED = ("table1_gradients", "table2_scores", "temporal_table1", "search_fronts", "verdict_overview")
+from raysweep.results.stored import SweepResults
 
 
-def build_report(out: str, sweep_id: str | None, *, show_text: bool = False, aggregate: bool = False) -> None:
+def build_report(out: str, sweep_id: str | None, *, show_text: bool = False, aggregate: bool = False) -> Site:
     if show_text and aggregate:
         raise InputError("--show-text and --aggregate cannot go together: one shows notes, and the other hides them.")
-    files = ArrowFiles(out)
-    is_store(files)
-    store = Store(files)
-    results = load_results(store, load_manifest(store, files.location, sweep_id))
+    results = SweepResults.open(out, sweep_id)
     browser = Browser() if aggregate else build_browser(results, show_text=show_text)
     censor = in_a_message if aggregate else str
     site = Site(
-        manifest=results.manifest,
+        results=results,
         cards=list(cards(results)),
-        warnings=[*changed_margins(results), *map(censor, results.warnings())],
+        warnings=[*changed_margins(results), *map(censor, results.warnings)],
         pages=_pages(results, browser, aggregate),
         browser=browser,
         methods=censor(methods_paragraph(results)),
@@ -48,24 +39,14 @@ def build_report(out: str, sweep_id: str | None, *, show_text: bool = False, agg
         aggregate=aggregate,
     )
     content = site.files()
-    files.remove("report")
+    results.store.files.remove("report")
     for name, written in content.items():
-        files.write(f"report/{name}", written)
+        results.store.files.write(f"report/{name}", written)
 
-    tables = {exhibit.name: exhibit for page in site.pages for exhibit in page.exhibits if isinstance(exhibit, Table)}
-    evidence = of_best_models(results, tables["verdicts"]) if "verdicts" in tables else None
-    for printed in filter(None, (*map(tables.get, _PRINTED), evidence)):
-        show_table(printed.heading, list(printed.shown), printed.cells())
-    for card in (card for card in site.cards if card.answers):
-        say(f"{card.task}{' (synthetic)' * card.synthetic}: {card.sentences}\n")
-    for warning in site.warnings:
-        warn(warning)
-    if show_text:
-        warn("This report holds patients' notes word for word. Treat it as you treat the data.")
-    say(f"Report: {files.location}/report/index.html")
+    return site
 
 
-def _pages(results: Results, browser: Browser, aggregate: bool) -> list[Page]:
+def _pages(results: SweepResults, browser: Browser, aggregate: bool) -> list[Page]:
     figures = sorted([*notes_figures(results, aggregate), *browser.figures], key=lambda figure: figure.name[:7])
     contents: dict[tuple[str, str], list[Table | Picture]] = {
         ("verdicts", "Verdicts"): [*verdict_tables(results, aggregate)],

@@ -8,8 +8,9 @@ import numpy as np
 from scipy.special import softmax
 
 from raysweep.audit.sampling import commonest_labels
+from raysweep.models.pooled.regression import log_odds
 from raysweep.results.models import HeldOut, Model
-from raysweep.results.stored import Results
+from raysweep.results.stored import SweepResults
 from raysweep.store.entries import TaskEntry
 from raysweep.store.parts import Store
 
@@ -45,14 +46,14 @@ class TaskTokens:
     @cached_property
     def _word_scores(self) -> np.ndarray:
         beta = self.store.arrays("trial", self.task.regression_id, "weights")["beta"]
-        return np.where(self.vocabulary["in_regression"], np.abs(beta), -np.inf)
+        return log_odds(beta, self.vocabulary["in_regression"])
 
     def log_odds(self, ids: np.ndarray, label: int | None) -> np.ndarray:
         scores = self._word_scores[:, ids].mean(axis=0) if label is None else self._word_scores[label, ids]
         return softmax(np.zeros(len(ids)) if np.isneginf(scores).all() else scores)
 
 
-def browsable(results: Results, task: str) -> list[Model]:
+def browsable(results: SweepResults, task: str) -> list[Model]:
     """Those whose lowest seed has its attention stored."""
     return [
         model

@@ -31,7 +31,7 @@ def summary(best: Model, rows: pd.DataFrame) -> str:
     """Two or three sentences on a task's best model, from its rows of `verdicts`."""
     if not best.first.is_judged:
         return f"The best model ({best.name}) does not choose between words, so there is nothing to judge."
-    model = f"the model {best.name}" if best.first.is_custom else f"the best attention model ({best.name})"
+    model = f"the best attention model ({best.name})" if best.first.trains else f"the model {best.name}"
     if rows.empty:
         return f"There is no verdict yet on {model}."
     return (_of_one_label if len(best.task.labels) == 1 else _of_several_labels)(model, rows)

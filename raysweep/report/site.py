@@ -12,7 +12,7 @@ from raysweep.report.exhibits.base import MISSING, Picture, Table
 from raysweep.report.latex import latex
 from raysweep.report.pages.browser import Browser
 from raysweep.report.pages.first_screen import Card
-from raysweep.store.manifest import Manifest
+from raysweep.results.stored import SweepResults
 
 _LIMITS = {
     "sample": cases.SAMPLE,
@@ -32,7 +32,7 @@ class Page:
 
 @dataclass(frozen=True, kw_only=True)
 class Site:
-    manifest: Manifest
+    results: SweepResults
     cards: list[Card]
     warnings: list[str]
     pages: list[Page]
@@ -59,7 +59,7 @@ class Site:
 
     @property
     def synthetic(self) -> list[str]:
-        return [task.name for task in self.manifest.all_tasks if task.synthetic]
+        return [task.name for task in self.results.manifest.all_tasks if task.synthetic]
 
     def rows(self, table: Table) -> Iterator[dict[str, Any]]:
         """Each row's cells, its anchor, and its model's id if the browser holds that model's notes."""

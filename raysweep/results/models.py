@@ -11,7 +11,8 @@ import pyarrow as pa
 from raysweep._util.columns import label_column
 from raysweep._util.scores import has_both_classes
 from raysweep.results.names import model_name
-from raysweep.store.entries import ClassifierEntry, TaskEntry
+from raysweep.store.entries import TaskEntry
+from raysweep.trials.classifier import ClassifierTrial
 from raysweep.verdict.bootstrap import Bootstrap, interval, ratio
 
 OVERALL = "Overall"
@@ -36,7 +37,7 @@ class HeldOut:
 class Model:
     task: TaskEntry
     test: HeldOut
-    seeds: list[ClassifierEntry]
+    seeds: list[ClassifierTrial]
     records: list[dict[str, Any]]
     tables: list[pa.Table]
     """Each seed's rows of `instances`."""
@@ -45,7 +46,7 @@ class Model:
     _scores: dict[tuple[str, str], np.ndarray] = field(default_factory=dict)
 
     @property
-    def first(self) -> ClassifierEntry:
+    def first(self) -> ClassifierTrial:
         return self.seeds[0]
 
     @property

@@ -6,9 +6,10 @@ from statistics import mean
 
 from raysweep._util.scores import LEAST_AUC
 from raysweep.errors import counted
-from raysweep.store.entries import TaskEntry, by_config
+from raysweep.store.entries import TaskEntry
 from raysweep.store.manifest import Manifest
 from raysweep.store.parts import Store
+from raysweep.trials.classifier import ClassifierTrial, by_config
 
 _MOST_NAMED = 3
 
@@ -50,7 +51,7 @@ def _of_vectors(store: Store, task: TaskEntry) -> Iterator[str]:
 
 
 def _of_chance(store: Store, manifest: Manifest, task: TaskEntry) -> Iterator[str]:
-    done = [trial for trial in manifest.classifiers if trial.task == task.name and store.has("trial", trial.trial_id)]
+    done = [trial for trial in manifest.of(ClassifierTrial) if trial.task == task.name and trial.is_done(store)]
     if not done:
         return
     test = store.record("cohort", task.cohort_id)["splits"]["test"]
@@ -61,7 +62,7 @@ def _of_chance(store: Store, manifest: Manifest, task: TaskEntry) -> Iterator[st
     names = [
         seeds[0].model_name
         for seeds in by_config(done)
-        if mean(store.record("trial", trial.trial_id)["roc_auc"] for trial in seeds) <= chance
+        if mean(trial.record(store)["roc_auc"] for trial in seeds) <= chance
     ]
     if names:
         more = f"; and {len(names) - _MOST_NAMED} more" * (len(names) > _MOST_NAMED)

@@ -1,29 +1,41 @@
 """A sweep's manifest: what was asked for, and the ids under which its results lie."""
 
+import json
 import secrets
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 from importlib.metadata import version
-from typing import Any
+from typing import Any, ClassVar, TypeVar
 
 from pydantic import BaseModel, Field
 
 from raysweep.errors import InputError
-from raysweep.store.entries import (
-    AutoencoderEntry,
-    ChallengeEntry,
-    ClassifierEntry,
-    Entry,
-    SearchEntry,
-    SeriesEntry,
-    TaskEntry,
-)
-from raysweep.store.parts import FORMAT, Store
+from raysweep.store.entries import SeriesEntry, TaskEntry
+from raysweep.store.parts import FORMAT, Store, json_bytes
 
 _PACKAGES = "raysweep torch ray optuna spacy numpy scipy scikit-learn pandas pyarrow duckdb".split()  # noqa: SIM905
 
 
+_ALWAYS_LISTED = ("classifiers", "autoencoders", "searches", "challenges")
+
+
 def _new_sweep_id() -> str:
     return f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}-{secrets.token_hex(2)}"
+
+
+class Entry(BaseModel, ABC):
+    """A trial or a search, as a manifest lists it."""
+
+    section: ClassVar[str]
+    """Its list in the manifest's file."""
+
+    @property
+    @abstractmethod
+    def id(self) -> str: ...
+
+
+Kind = TypeVar("Kind", bound=Entry)
 
 
 class Manifest(BaseModel):
@@ -36,17 +48,17 @@ class Manifest(BaseModel):
     tasks: dict[str, TaskEntry] = {}
     skipped: dict[str, str] = {}
     """Tasks that the data could not support, with the reason."""
-    classifiers: list[ClassifierEntry] = []
     series: dict[str, SeriesEntry] = {}
-    autoencoders: list[AutoencoderEntry] = []
-    searches: list[SearchEntry] = []
-    challenges: list[ChallengeEntry] = []
     verdicts: dict[str, str] = {}
     """Each judged configuration's verdict id."""
+    entries: dict[str, Entry] = Field(default={}, exclude=True)
 
-    @property
-    def trials(self) -> list[Entry]:
-        return [*self.classifiers, *self.challenges, *self.autoencoders]
+    def add(self, entries: Iterable[Entry]) -> None:
+        self.entries |= {entry.id: entry for entry in entries if entry.id not in self.entries}
+
+    def of(self, kind: Callable[..., Kind]) -> list[Kind]:
+        """The entries of a class, which may be abstract."""
+        return [entry for entry in self.entries.values() if isinstance(entry, kind)]  # type: ignore
 
     @property
     def all_tasks(self) -> list[TaskEntry | SeriesEntry]:
@@ -56,10 +68,13 @@ class Manifest(BaseModel):
         return (self.tasks.get(task) or self.series[task]).synthetic
 
     def save(self, store: Store) -> None:
-        store.files.write(f"sweeps/{self.sweep_id}.json", self.model_dump_json(indent=1).encode())
+        content: dict[str, Any] = self.model_dump(mode="json") | {section: [] for section in _ALWAYS_LISTED}
+        for entry in self.entries.values():
+            content.setdefault(entry.section, []).append(entry.model_dump(mode="json"))
+        store.files.write(f"sweeps/{self.sweep_id}.json", json_bytes(content))
 
 
-def load_manifest(store: Store, location: str, sweep_id: str | None = None) -> Manifest:
+def read_manifest(store: Store, location: str, sweep_id: str | None = None) -> dict[str, Any]:
     """The named sweep's manifest, or the latest."""
     sweeps = [name.removesuffix(".json") for name in store.files.names("sweeps") if name.endswith(".json")]
     if not sweeps:
@@ -69,4 +84,4 @@ def load_manifest(store: Store, location: str, sweep_id: str | None = None) -> M
         )
     if sweep_id is not None and sweep_id not in sweeps:
         raise InputError(f"{location}: there is no sweep '{sweep_id}'. The latest are {', '.join(sweeps[-5:])}.")
-    return Manifest.model_validate_json(store.files.read(f"sweeps/{sweep_id or sweeps[-1]}.json"))
+    return json.loads(store.files.read(f"sweeps/{sweep_id or sweeps[-1]}.json"))

@@ -11,11 +11,10 @@ import safetensors.numpy
 
 from raysweep.errors import InputError
 from raysweep.store.files import ArrowFiles, Files
-from raysweep.store.schemas import TABLES
 
 FORMAT = 1
 _FORMAT_FILE, _RECORD = "format.json", "done.json"
-_OWN_FOLDERS = {"cache", "checkpoints", "embeddings", "parts", "report", "sweeps", *TABLES}
+_FOLDERS = {"cache", "checkpoints", "embeddings", "parts", "report", "sweeps"}
 
 Arrays = Mapping[str, np.ndarray]
 
@@ -32,6 +31,10 @@ def read_parquet(content: bytes, columns: Sequence[str] | None = None, **options
 
 def json_bytes(value: Any) -> bytes:
     return json.dumps(value, indent=1, allow_nan=False).encode()
+
+
+def table_path(table: str, owner: str) -> str:
+    return f"{table}/part-{owner}.parquet"
 
 
 class Store:
@@ -64,6 +67,13 @@ class Store:
 
     def arrays(self, kind: str, part: str, name: str) -> dict[str, np.ndarray]:
         return safetensors.numpy.load(self.files.read(f"parts/{kind}/{part}/{name}.safetensors"))
+
+    def publish(self, table: str, owner: str, rows: pa.Table | None) -> None:
+        """Tables are derived from the parts, one file an owner, so that each folder opens at any moment."""
+        if rows is None:
+            self.files.remove(table_path(table, owner))
+        else:
+            self.files.write(table_path(table, owner), parquet_bytes(rows))
 
     def checkpoint(self, trial_id: str) -> bytes | None:
         try:
@@ -104,13 +114,16 @@ def is_store(files: ArrowFiles) -> bool:
     return True
 
 
-def create_store(files: ArrowFiles) -> Store:
-    """Open the store, making it if need be."""
+def create_store(files: ArrowFiles, tables: Mapping[str, pa.Schema]) -> Store:
+    """Open the store, making it if need be, and declare its tables."""
     files.make_private()
     # Listed first: another sweep may be making this store, and it writes the format file before any folder.
-    taken = _OWN_FOLDERS.intersection(files.names(""))
+    taken = {*_FOLDERS, *tables}.intersection(files.names(""))
     if not is_store(files):
         if taken:
             raise InputError(f"{files.location}: its '{min(taken)}' is not raysweep's. Choose another --out.")
         files.write(_FORMAT_FILE, json_bytes({"format": FORMAT}))
+    for name, schema in tables.items():
+        # pandas takes a folder's columns from its first file, so an empty one of the current schema sorts first.
+        files.write(f"{name}/00-schema.parquet", parquet_bytes(schema.empty_table()))
     return Store(files)

@@ -1,4 +1,4 @@
-"""The declared columns of everything that users open with pandas. Columns may be added, and never changed."""
+"""The columns of the tables that follow from audits. Columns may be added, and never changed."""
 
 import pyarrow as pa
 
@@ -6,22 +6,12 @@ from raysweep._util.columns import BY_LABEL, COUNT, FLAG, FLOAT, TEXT, columns, 
 from raysweep.audit.analyses import ANALYSES
 from raysweep.audit.analyses.explanations import EXPLAINED
 
-_CLASSIFIER = [
+IDENTITY = [
     *columns(TEXT, "trial_id config_id task encoder attention"),
     ("seed", COUNT),
     ("synthetic", FLAG),
 ]
 
-TRIALS = pa.schema(
-    [
-        *_CLASSIFIER,
-        *columns(TEXT, "cohort_id status error"),
-        *columns(FLOAT, "roc_auc pr_auc brier validation_roc_auc"),
-        ("best_epoch", COUNT),
-        ("seconds", FLOAT),
-        *columns(TEXT, "device node settings"),
-    ]
-)
 
 _MEASURED = [column for analysis in ANALYSES.values() for column in analysis.columns]
 # Where version 1.0 has it, for programs that take columns by their place.
@@ -30,7 +20,7 @@ _MEASURED.insert(
 )
 INSTANCES = pa.schema(
     [
-        *_CLASSIFIER,
+        *IDENTITY,
         *columns(TEXT, "doc_id group_id"),
         ("tokens", COUNT),
         ("labels", pa.list_(pa.int8())),
@@ -48,7 +38,7 @@ _OF_A_LABEL = {
 }
 LABEL_INSTANCES = pa.schema(
     [
-        *_CLASSIFIER,
+        *IDENTITY,
         *columns(TEXT, "doc_id group_id label"),
         ("tokens", COUNT),
         ("truth", pa.int8()),
@@ -57,48 +47,10 @@ LABEL_INSTANCES = pa.schema(
     ]
 )
 
-EXPLANATIONS = pa.schema([*_CLASSIFIER, *columns(TEXT, "doc_id group_id label explanation"), *EXPLAINED[2:]])
+EXPLANATIONS = pa.schema([*IDENTITY, *columns(TEXT, "doc_id group_id label explanation"), *EXPLAINED[2:]])
 
 PER_TOKEN = pa.schema(column for analysis in ANALYSES.values() for column in analysis.unit_columns)
 
-TEMPORAL = pa.schema(
-    [
-        *columns(TEXT, "trial_id config_id task prior"),
-        ("lambda", FLOAT),
-        ("fold", COUNT),
-        ("synthetic", FLAG),
-        *columns(TEXT, "series_id status error"),
-        *columns(FLOAT, "reconstruction_r2 measured_r2 observer_r2 prior_mass encoder_mass largest_share"),
-        ("distinct_variables", COUNT),
-        *columns(FLOAT, "complexity fit description_length probe_roc_auc"),
-        ("best_epoch", COUNT),
-        ("seconds", FLOAT),
-        *columns(TEXT, "device node settings"),
-    ]
-)
-
-CONTROLS = TEMPORAL.append(pa.field("inputs_probe_roc_auc", FLOAT))
-
-SEARCHES = pa.schema(
-    [
-        *columns(TEXT, "search_id task encoder attention prior"),
-        ("synthetic", FLAG),
-        ("number", COUNT),
-        *columns(TEXT, "status values"),
-        *columns(COUNT, "epochs max_epochs"),
-        *columns(FLOAT, "seconds validation_roc_auc validation_reconstruction validation_description_length"),
-        ("chosen", FLAG),
-    ]
-)
-
-CHALLENGES = pa.schema(
-    [
-        *_CLASSIFIER,
-        *columns(TEXT, "target_id test weights status error"),
-        *columns(FLOAT, "lambda roc_auc pr_auc delta jsd validation_delta validation_jsd seconds"),
-        *columns(TEXT, "device node"),
-    ]
-)
 
 VERDICTS = pa.schema(
     [
@@ -112,15 +64,3 @@ VERDICTS = pa.schema(
 )
 
 EMBEDDING_KEYS = ("patient_id", "hour", "time", "synthetic")
-
-TABLES = {
-    "trials": TRIALS,
-    "instances": INSTANCES,
-    "label_instances": LABEL_INSTANCES,
-    "explanations": EXPLANATIONS,
-    "temporal": TEMPORAL,
-    "controls": CONTROLS,
-    "searches": SEARCHES,
-    "challenges": CHALLENGES,
-    "verdicts": VERDICTS,
-}

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from raysweep._util.columns import of_one_label
 from raysweep.audit.analyses.explanations import EXPLAINED
-from raysweep.store.entries import AnalysisEntry, ClassifierEntry, Entry
+from raysweep.store.entries import AnalysisEntry
 from raysweep.store.parts import Store
 from raysweep.store.schemas import INSTANCES, LABEL_INSTANCES, PER_TOKEN
 
@@ -61,24 +61,6 @@ def _explained(rows: Rows, labels: int | None) -> pa.Table:
     return pa.table({"explained": pa.array(lists, pa.list_(pa.struct(EXPLAINED)))})
 
 
-def missing_shards(store: Store, trial: Entry) -> dict[range, dict[str, str]]:
-    """For each run of test documents, the part id of each analysis that has not yet covered it."""
-    missing: dict[range, dict[str, str]] = {}
-    for name, analysis in trial.analyses.items() if isinstance(trial, ClassifierEntry) else ():
-        for part, span in analysis.shards().items():
-            if not store.has(name, part):
-                missing.setdefault(span, {})[name] = part
-    return missing
-
-
-def finished_analyses(store: Store, trial: ClassifierEntry) -> dict[str, AnalysisEntry]:
-    return {name: own for name, own in trial.analyses.items() if all(store.has(name, part) for part in own.shards())}
-
-
 def read_analysis(store: Store, name: str, analysis: AnalysisEntry, file: str = "rows") -> pa.Table:
     """A finished analysis's `rows`, `labels` or `tokens`, in the order of the test documents."""
     return pa.concat_tables(store.table(name, part, file) for part in analysis.shards())
-
-
-def is_complete(store: Store, trial: Entry) -> bool:
-    return store.has("trial", trial.trial_id) and not missing_shards(store, trial)

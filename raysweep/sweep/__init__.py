@@ -1,1 +1,1 @@
-"""The only code that imports Ray. `run`, `plan` and `session` load without it, so that bad input is refused first."""
+"""Planning a sweep, and doing whatever the store lacks."""

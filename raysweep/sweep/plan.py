@@ -1,6 +1,6 @@
-"""Everything that can be checked and decided before Ray starts."""
+"""Everything that can be checked and decided before any work starts."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 
 from raysweep.data.hourly.priors import read_prior
@@ -14,49 +14,22 @@ from raysweep.data.text.pieces import Imported
 from raysweep.data.text.vectors import VectorFile
 from raysweep.data.text.vocabulary import tokens_id
 from raysweep.errors import InputError, UnsupportedTask, counted
-from raysweep.models.custom.loading import load_custom_model
-from raysweep.models.pretrained.loading import load_transformer
-from raysweep.space.autoencoders import expand_autoencoders
-from raysweep.space.classifiers import expand_classifiers, regression_id
 from raysweep.space.departures import departures_from_paper_a, departures_from_paper_b
 from raysweep.space.load import Paths
 from raysweep.space.schema import Space
-from raysweep.space.searches import autoencoder_searches, classifier_searches
 from raysweep.space.tasks import HourlyKeys, NotesTable, Task
 from raysweep.space.yaml_file import built_in
-from raysweep.store.entries import AutoencoderEntry, ChallengeEntry, ClassifierEntry, Entry, SeriesEntry, TaskEntry
+from raysweep.store.entries import SeriesEntry, TaskEntry
 from raysweep.store.manifest import Manifest
-from raysweep.sweep.costs import Cost, autoencoder_cost, challenge_cost, classifier_cost, token_counts
+from raysweep.trials.context import Plan
+from raysweep.trials.custom import import_custom_model
+from raysweep.trials.kinds import extend_plan
+from raysweep.trials.regression import regression_id
+from raysweep.trials.transformer import import_transformer
 from raysweep.units.corpus import SPLITS
 
+_CHARACTERS_PER_TOKEN = 5.0
 _LEAST_PATIENTS = 4  # so that each fold has some to train on, to validate on and to hold out
-
-
-@dataclass(frozen=True)
-class Plan:
-    space: Space
-    manifest: Manifest
-    vectors: VectorFile | None
-    cohorts: dict[str, Cohort] = field(default_factory=dict)
-    series: dict[str, Series] = field(default_factory=dict)
-    tokens: dict[str, dict[str, float]] = field(default_factory=dict)
-    """For each text task, about how many tokens each split has."""
-    imported: dict[tuple[str, str], Imported] = field(default_factory=dict)
-    """By task and model id."""
-
-    def add(self, trial: ClassifierEntry | ChallengeEntry) -> None:
-        if any(known.trial_id == trial.trial_id for known in self.manifest.trials):
-            return
-        if isinstance(trial, ChallengeEntry):
-            self.manifest.challenges.append(trial)
-        else:
-            self.manifest.classifiers.append(trial)
-
-    def cost(self, trial: Entry) -> Cost:
-        if isinstance(trial, AutoencoderEntry):
-            return autoencoder_cost(trial, self.manifest.series[trial.task])
-        inputs = self.tokens[trial.task], self.manifest.tasks[trial.task], self.space
-        return challenge_cost(trial, *inputs) if isinstance(trial, ChallengeEntry) else classifier_cost(trial, *inputs)
 
 
 def make_plan(space: Space, paths: Paths, scratch: Path) -> Plan:
@@ -65,7 +38,7 @@ def make_plan(space: Space, paths: Paths, scratch: Path) -> Plan:
     sources, manifest = Sources(paths, scratch, space.hospital), plan.manifest
     choices = [choice for choice in space.notes.encoders if choice.transformer]
     trains = any(not isinstance(task, HourlyKeys) and not getattr(task, "models", ()) for task in space.tasks.values())
-    transformers = {choice.name: load_transformer(choice, paths) for choice in choices if trains}
+    transformers = {choice.name: import_transformer(choice, paths) for choice in choices if trains}
     for name, task in space.tasks.items():
         try:
             data = sources.read(name, task)
@@ -74,11 +47,12 @@ def make_plan(space: Space, paths: Paths, scratch: Path) -> Plan:
             elif isinstance(task, HourlyKeys):
                 _add_series(plan, data, task, paths)
         except UnsupportedTask as reason:
-            # A user's own table is theirs to mend; a built-in cohort that MIMIC cannot fill is nobody's mistake.
+            # A user's custom table is theirs to mend; a built-in cohort that MIMIC cannot fill is nobody's mistake.
             if task.source != "mimic":
                 raise
             manifest.skipped[name] = str(reason)
-    if not manifest.trials:
+    extend_plan(plan)
+    if not manifest.entries:
         raise InputError(f"The data supports none of the tasks. {' '.join(manifest.skipped.values())}")
     manifest.departures += (
         departures_from_paper_a(space) if any(task.trains for task in manifest.tasks.values()) else []
@@ -89,19 +63,19 @@ def make_plan(space: Space, paths: Paths, scratch: Path) -> Plan:
 
 def _add_text_task(plan: Plan, cohort: Cohort, task: Task, paths: Paths, imported: dict[str, Imported]) -> None:
     notes = plan.space.notes
-    own, explanations = (task.models, task.explanations) if isinstance(task, NotesTable) else ([], {})
-    splits = ["test"] if own else SPLITS
+    custom, explanations = (task.models, task.explanations) if isinstance(task, NotesTable) else ([], {})
+    splits = ["test"] if custom else SPLITS
     warnings = cohort.warnings + check_classes(cohort, getattr(task, "min_positives", 1), splits)
     warnings += few_positives(cohort, splits) + repeated_texts(cohort)
     if isinstance(task, NotesTable) and explanations:
         files = {name: paths.locate_config(path) for name, path in explanations.items()}
         cohort = replace(cohort, explanations=read_explanations(files, task, cohort, plan.space.audit))
-    if own:
-        imported = {choice.name: load_custom_model(choice, cohort, paths) for choice in own}
+    if custom:
+        imported = {choice.name: import_custom_model(choice, cohort, paths) for choice in custom}
     if len({model.entry.model_id for model in imported.values()}) < len(imported):
         raise InputError(f"{paths.space}: among {', '.join(imported)}, one model is listed twice under two names.")
     plan.imported.update({(cohort.task, model.entry.model_id): model for model in imported.values()})
-    tokens = tokens_id(cohort.id, min_documents=notes.min_documents, max_tokens=notes.most_tokens(trains=not own))
+    tokens = tokens_id(cohort.id, min_documents=notes.min_documents, max_tokens=notes.most_tokens(trains=not custom))
     entry = TaskEntry(
         name=cohort.task,
         source=task.source,
@@ -112,7 +86,7 @@ def _add_text_task(plan: Plan, cohort: Cohort, task: Task, paths: Paths, importe
         annotations_id=annotations_id(cohort),
         has_evidence=cohort.evidence is not None,
         published=cohort.published,
-        vectors_id=plan.vectors.id_for(tokens) if plan.vectors and not own else None,
+        vectors_id=plan.vectors.id_for(tokens) if plan.vectors and not custom else None,
         regression_id=regression_id(tokens, notes),
         test_documents=len(cohort.rows("test")),
         flow=cohort.flow,
@@ -121,9 +95,7 @@ def _add_text_task(plan: Plan, cohort: Cohort, task: Task, paths: Paths, importe
         explanations=list(explanations),
     )
     plan.cohorts[entry.name], plan.manifest.tasks[entry.name] = cohort, entry
-    plan.tokens[entry.name] = token_counts(cohort, notes.most_tokens(trains=not own))
-    plan.manifest.classifiers += expand_classifiers(entry, plan.space)
-    plan.manifest.searches += classifier_searches(entry, plan.space)
+    plan.tokens[entry.name] = _token_counts(cohort, notes.most_tokens(trains=not custom))
 
 
 def _add_series(plan: Plan, series: Series, task: HourlyKeys, paths: Paths) -> None:
@@ -154,5 +126,10 @@ def _add_series(plan: Plan, series: Series, task: HourlyKeys, paths: Paths) -> N
         warnings=warnings,
     )
     plan.series[entry.name], plan.manifest.series[entry.name] = series, entry
-    plan.manifest.autoencoders += expand_autoencoders(entry, temporal)
-    plan.manifest.searches += autoencoder_searches(entry, temporal)
+
+
+def _token_counts(cohort: Cohort, max_tokens: int) -> dict[str, float]:
+    """Each split's tokens, judged from its characters."""
+    characters = cohort.notes.groupby("example")["characters"].sum().to_numpy()
+    tokens = (characters / _CHARACTERS_PER_TOKEN).clip(max=max_tokens)
+    return {split: tokens[cohort.rows(split)].sum() for split in SPLITS}

@@ -1,22 +1,32 @@
-"""Setting up a process that trains or audits."""
+"""Setting up a process to train or audit."""
 
-import ctypes
-import platform
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 
 import torch
 from threadpoolctl import threadpool_limits
 
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+from raysweep._util.allocator import keep_freed_memory
 
 
-def prepare_process(threads: int, use_gpu: bool) -> torch.device:
-    torch.set_num_threads(threads)
-    threadpool_limits(threads)
-    if platform.libc_ver()[0] == "glibc":
-        # glibc returns each batch's large buffers to the kernel, and faulting them back in costs a quarter of training.
-        library = ctypes.CDLL(None)
-        library.mallopt(_M_MMAP_MAX, 0)
-        library.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
-    # TensorFloat-32 keeps three digits, too few to check an adversary against ε.
-    torch.backends.cudnn.allow_tf32 = False
-    return torch.device("cuda" if use_gpu and torch.cuda.is_available() else "cpu")
+@contextmanager
+def working(threads: int, use_gpu: bool) -> Iterator[str]:
+    """Gives the device, and puts the process's settings back afterwards."""
+    with ExitStack() as stack:
+        stack.callback(torch.set_num_threads, torch.get_num_threads())
+        stack.enter_context(threadpool_limits(threads))
+        torch.set_num_threads(threads)
+        if use_gpu := use_gpu and torch.cuda.is_available():
+            # TensorFloat-32 keeps three digits, too few to check an adversary against ε.
+            stack.callback(setattr, torch.backends.cudnn, "allow_tf32", torch.backends.cudnn.allow_tf32)
+            torch.backends.cudnn.allow_tf32 = False
+        yield "cuda" if use_gpu else "cpu"
+
+
+_FOR_GOOD = ExitStack()
+
+
+def prepare_process(threads: int, use_gpu: bool) -> str:
+    """As `working`, for a process that does nothing else."""
+    keep_freed_memory()
+    return _FOR_GOOD.enter_context(working(threads, use_gpu))

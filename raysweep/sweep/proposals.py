@@ -4,7 +4,8 @@ Both follow from the stored candidates alone, so a restart loses nothing. Tune's
 state in pickles.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -13,14 +14,22 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
 from raysweep.space.schema import HIDDEN_MULTIPLE
-from raysweep.store.entries import SearchEntry
-from raysweep.store.searches import Candidate
+from raysweep.trials.search import Candidate, SearchEntry
 
 _REDRAWS = 10
 
-optuna.logging.set_verbosity(optuna.logging.ERROR)
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    before = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    try:
+        yield
+    finally:
+        optuna.logging.set_verbosity(before)
 
 
+@_quietly()
 def next_values(search: SearchEntry, earlier: Sequence[Candidate]) -> dict[str, Any]:
     """The first candidate changes nothing, so a search never ends worse than the space's own settings."""
     if not earlier:
@@ -28,7 +37,9 @@ def next_values(search: SearchEntry, earlier: Sequence[Candidate]) -> dict[str, 
     distributions = {key: _distribution(values) for key, values in search.ranges.items()}
     seed = int(np.random.SeedSequence([search.seed, len(earlier)]).generate_state(1)[0])
     sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=6)
-    study = optuna.create_study(sampler=sampler, directions=["maximize"] if search.of_classifiers else ["minimize"] * 2)
+    study = optuna.create_study(
+        sampler=sampler, directions=["maximize"] if search.default.has_one_score else ["minimize"] * 2
+    )
     study.add_trials(_as_trial(search, ended, distributions) for ended in earlier[1:] if ended.status != "unfinished")
     # Training is seeded, so a repeat would teach nothing. Once TPE insists on one, draw at random.
     for _ in range(_REDRAWS):
@@ -45,7 +56,7 @@ def next_values(search: SearchEntry, earlier: Sequence[Candidate]) -> dict[str, 
 def should_stop(search: SearchEntry, candidate: Candidate, everyone: Sequence[Candidate]) -> bool:
     """ASHA (Li et al., 2020): at each rung, go on only if in the best 1 / `reduction` of those that have reached it."""
     epoch = len(candidate.history)
-    if not search.of_classifiers or candidate.number == 0 or epoch not in _rungs(search):
+    if not search.default.has_one_score or candidate.number == 0 or epoch not in _rungs(search):
         return False
     rivals = [other.best_so_far[epoch - 1] for other in everyone if len(other.history) >= epoch]
     return candidate.best_so_far[-1] < float(np.quantile(rivals, 1 - 1 / search.reduction))
@@ -66,7 +77,7 @@ def _distribution(values: dict[str, Any]) -> BaseDistribution:
 
 def _as_trial(search: SearchEntry, candidate: Candidate, distributions: dict[str, BaseDistribution]) -> FrozenTrial:
     outcome: dict[str, Any]
-    if not search.of_classifiers:
+    if not search.default.has_one_score:
         outcome = {"values": candidate.losses} if candidate.status == "done" else {"state": TrialState.PRUNED}
     elif candidate.status == "done":
         outcome = {"value": candidate.best_so_far[-1]}

@@ -1,69 +1,69 @@
-"""One sweep, from a space's name to stored results."""
+"""One sweep, from a checked space to stored results."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 from raysweep._util.scratch import scratch_folder
 from raysweep.data.hourly.series import store_series
 from raysweep.data.text.parts import store_cohort
-from raysweep.space.load import Paths, load_space
+from raysweep.results.frames import Results
+from raysweep.space.load import Paths
+from raysweep.space.schema import Space
 from raysweep.store.files import ArrowFiles
 from raysweep.store.parts import Store, create_store, is_store
-from raysweep.store.searches import is_finished, read_candidates
-from raysweep.store.shards import missing_shards
-from raysweep.store.tables import declare_tables, publish, publish_search
-from raysweep.sweep.derived import add_derived_trials
-from raysweep.sweep.dry_run import show_dry_run
-from raysweep.sweep.plan import Plan, make_plan
-from raysweep.sweep.progress import Progress
-from raysweep.sweep.session import ray_session
-from raysweep.sweep.summary import show_summary, show_tasks
+from raysweep.sweep.description import log_tasks
+from raysweep.sweep.events import Progress
+from raysweep.sweep.plan import make_plan
 from raysweep.sweep.verdicts import give_verdicts
+from raysweep.trials.base import Trial
+from raysweep.trials.context import Plan
+from raysweep.trials.kinds import TABLES, extend_plan
+from raysweep.trials.search import SearchEntry
 
 
-def run_sweep(
-    space_name: str, *, data: Path | None, out: str, address: str | None, overrides: Sequence[str], dry_run: bool
-) -> bool:
-    """Do what is missing from `out`. Returns whether everything finished."""
-    space, path = load_space(space_name, overrides)
-    files = ArrowFiles(out)
-    existing = Store(files) if is_store(files) else None
-    with scratch_folder() as scratch:
-        plan = make_plan(space, Paths(path, data), scratch)
-        show_tasks(plan)
-        if existing:
-            add_derived_trials(plan, existing)
-        if dry_run:
-            show_dry_run(plan, existing)
-            return True
-        progress = _carry_out(plan, files, address, scratch)
-    return show_summary(plan.manifest, Store(files), out, trained=progress.trained, audited=progress.audited)
+@dataclass(frozen=True)
+class Sweep:
+    plan: Plan
+    files: ArrowFiles
+    scratch: Path
 
+    @property
+    def existing(self) -> Store | None:
+        return Store(self.files) if is_store(self.files) else None
 
-def _carry_out(plan: Plan, files: ArrowFiles, address: str | None, scratch: Path) -> Progress:
-    store, manifest = create_store(files), plan.manifest
-    declare_tables(store)
-    for name, cohort in plan.cohorts.items():
-        store_cohort(store, manifest.tasks[name], cohort)
-    for series in plan.series.values():
-        store_series(store, series)
-    manifest.save(store)
-    trained = [trial for trial in manifest.trials if store.has("trial", trial.trial_id)]
-    for trial in trained:
-        # An earlier run may have stopped between a part and its rows, or have used other audit settings.
-        publish(store, manifest, trial)
-
-    searching = False
-    for search in manifest.searches:
-        candidates = read_candidates(store, search)
-        publish_search(store, manifest, search, candidates)
-        searching |= not is_finished(search, candidates)
-
-    progress = Progress()
-    if searching or len(trained) < len(manifest.trials) or any(missing_shards(store, trial) for trial in trained):
-        with ray_session(address, scratch) as session, progress:
+    def run(self, address: str | None, progress: Progress) -> Results:
+        """Do what is missing from the results folder."""
+        store, plan, manifest = create_store(self.files, TABLES), self.plan, self.plan.manifest
+        for name, cohort in plan.cohorts.items():
+            store_cohort(store, manifest.tasks[name], cohort)
+        for series in plan.series.values():
+            store_series(store, series)
+        manifest.save(store)
+        trials, searches = manifest.of(Trial), manifest.of(SearchEntry)
+        for entry in (*(trial for trial in trials if trial.is_done(store)), *searches):
+            # An earlier run may have stopped between a part and its rows, or have used other audit settings.
+            entry.publish(store, manifest)
+        searched = all(search.is_finished(search.candidates(store)) for search in searches)
+        if not (searched and all(trial.is_complete(store) for trial in trials)):
+            # These bring in torch.
+            from raysweep.sweep.executors import open_executor
             from raysweep.sweep.stages import Stages
 
-            Stages(plan, files, session, progress).run()
-    give_verdicts(store, manifest, plan.space)
-    return progress
+            with open_executor(address, plan.space.resources, self.scratch, progress) as executor:
+                Stages(plan, self.files, executor, progress).run()
+        give_verdicts(store, manifest, plan.space)
+        return Results(store, manifest)
+
+
+@contextmanager
+def planned_sweep(space: Space, paths: Paths, out: str) -> Iterator[Sweep]:
+    """Everything is read and checked here, and nothing is written."""
+    files = ArrowFiles(out)
+    is_store(files)
+    with scratch_folder() as scratch:
+        sweep = Sweep(make_plan(space, paths, scratch), files, scratch)
+        log_tasks(sweep.plan)
+        extend_plan(sweep.plan, sweep.existing)
+        yield sweep

@@ -1,25 +1,20 @@
-"""Running a sweep's searches side by side, as Tune trials."""
+"""A sweep's searches as one queue, so that they run side by side."""
 
 from collections.abc import Sequence
 from typing import Any
 
-from ray.tune.experiment import Trial
-from ray.tune.schedulers import FIFOScheduler, TrialScheduler
-from ray.tune.search import Searcher
-
-from raysweep.space.searches import candidate as candidate_entry
-from raysweep.store.entries import CandidateEntry, SearchEntry
+from raysweep.errors import counted
 from raysweep.store.manifest import Manifest
 from raysweep.store.parts import Store
-from raysweep.store.searches import Candidate, propose, read_candidates, record_end
-from raysweep.store.tables import publish_search
+from raysweep.sweep.events import Progress
 from raysweep.sweep.proposals import next_values, should_stop
+from raysweep.trials.search import CandidateTrial, SearchEntry
 
 
 class _Search:
     def __init__(self, store: Store, entry: SearchEntry) -> None:
         self.entry, self._store = entry, store
-        self.candidates = read_candidates(store, entry)
+        self.candidates = entry.candidates(store)
         self._interrupted = [candidate for candidate in self.candidates if candidate.status == "unfinished"]
         self.running = 0
 
@@ -27,35 +22,32 @@ class _Search:
     def left(self) -> int:
         return len(self._interrupted) + self.entry.trials - len(self.candidates)
 
-    def start(self) -> CandidateEntry:
+    def start(self) -> CandidateTrial:
         if self._interrupted:
             candidate = self._interrupted.pop(0)
         else:
-            candidate = propose(self._store, self.entry, len(self.candidates), next_values(self.entry, self.candidates))
+            candidate = self.entry.propose(self._store, len(self.candidates), next_values(self.entry, self.candidates))
             self.candidates.append(candidate)
         self.running += 1
-        entry = candidate_entry(self.entry, candidate.number, candidate.values)
+        entry = self.entry.trial(candidate.number, candidate.values)
         self._store.clear_failure(entry.trial_id)
         return entry
 
 
 class Searches:
-    def __init__(self, store: Store, manifest: Manifest, entries: Sequence[SearchEntry]) -> None:
-        self._store, self._manifest = store, manifest
+    def __init__(self, store: Store, manifest: Manifest, entries: Sequence[SearchEntry], progress: Progress) -> None:
+        self._store, self._manifest, self._progress = store, manifest, progress
         self._searches = {entry.search_id: _Search(store, entry) for entry in entries}
 
     @property
     def left(self) -> int:
         return sum(search.left for search in self._searches.values())
 
-    def tune_options(self) -> dict[str, Any]:
-        return {"search_alg": _Proposer(self), "scheduler": _Halving(self), "num_samples": self.left}
-
-    def start_next(self) -> CandidateEntry | None:
+    def start_next(self) -> CandidateTrial | None:
         ready = (search for search in self._searches.values() if search.left and search.running < search.entry.parallel)
         return next((search.start() for search in ready), None)
 
-    def goes_on(self, entry: CandidateEntry, result: dict[str, Any]) -> bool:
+    def goes_on(self, entry: CandidateTrial, result: dict[str, Any]) -> bool:
         """Take in an epoch's result, and store the candidate if that is its last."""
         search = self._searches[entry.search_id]
         candidate = search.candidates[entry.number]
@@ -68,46 +60,22 @@ class Searches:
             candidate.status = "stopped"
         else:
             return True
-        record_end(self._store, search.entry, candidate)
+        search.entry.record_end(self._store, candidate)
         self._store.drop_checkpoint(entry.trial_id)
         return False
 
-    def ended(self, entry: CandidateEntry, error: str | None) -> Candidate:
+    def ended(self, entry: CandidateTrial, error: str | None) -> None:
+        error = error or self._store.failure(entry.trial_id)
         search = self._searches[entry.search_id]
         search.running -= 1
         candidate = search.candidates[entry.number]
         # Unless the space's own settings have trained, the fault may not be this candidate's, and it is tried again.
         if error and candidate.status == "unfinished" and search.candidates[0].status == "done":
             candidate.status = "failed"
-            record_end(self._store, search.entry, candidate)
+            search.entry.record_end(self._store, candidate)
             self._store.drop_checkpoint(entry.trial_id)
-        publish_search(self._store, self._manifest, search.entry, search.candidates)
-        return candidate
-
-
-class _Proposer(Searcher):
-    def __init__(self, searches: Searches) -> None:
-        super().__init__()
-        self._searches = searches
-
-    def suggest(self, trial_id: str) -> dict[str, Any] | None:
-        entry = self._searches.start_next()
-        return {"entry": entry} if entry else None
-
-    def on_trial_complete(self, trial_id: str, result: dict | None = None, error: bool = False) -> None:
-        """The sweep's listener passes this on."""
-
-    def get_state(self) -> dict[str, Any]:
-        return {}
-
-    def save(self, checkpoint_path: str) -> None:
-        """The store holds all there is to keep."""
-
-
-class _Halving(FIFOScheduler):
-    def __init__(self, searches: Searches) -> None:
-        super().__init__()
-        self._searches = searches
-
-    def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict) -> str:
-        return TrialScheduler.CONTINUE if self._searches.goes_on(trial.config["entry"], result) else TrialScheduler.STOP
+        rows = search.entry.rows("searches", self._store, self._manifest, search.candidates)
+        self._store.publish("searches", entry.search_id, rows)
+        self._progress.trial_ended(
+            entry.title, f"{candidate.status} after {counted(len(candidate.history), 'epoch')}", error
+        )

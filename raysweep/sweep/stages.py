@@ -1,148 +1,118 @@
-"""The stages of a sweep inside a Ray session: tokens, regressions, searches, then training with audits alongside."""
+"""The stages of a sweep: tokens, regressions, shared work, searches, then training with audits alongside."""
 
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
-from raysweep._cli.terminal import warn
+from raysweep._util.log import log
 from raysweep.audit.analyses import ANALYSES
-from raysweep.store.entries import CandidateEntry, ClassifierEntry, Entry
 from raysweep.store.files import ArrowFiles
 from raysweep.store.parts import Store
-from raysweep.store.shards import missing_shards
-from raysweep.store.tables import publish, status
-from raysweep.sweep.audit_pool import AuditPool, Shard
-from raysweep.sweep.derived import add_derived_trials
-from raysweep.sweep.gateway import files_for_workers
-from raysweep.sweep.plan import Plan
-from raysweep.sweep.progress import Progress
-from raysweep.sweep.resources import gpus_per_trial, head_is_temporary, launch_config
-from raysweep.sweep.searching import Searches
-from raysweep.sweep.session import Session
-from raysweep.sweep.shared_inputs import cache_frozen_states, prepare_inputs, share_inputs
-from raysweep.sweep.trials import Listener, in_order, run_trials
-from raysweep.sweep.worker import Context
+from raysweep.sweep.events import Progress
+from raysweep.sweep.executors.base import Executor
+from raysweep.sweep.inputs import prepare_inputs
+from raysweep.sweep.work import Shard
+from raysweep.trials.base import Planned, Trial
+from raysweep.trials.context import Context, Plan
+from raysweep.trials.kinds import KINDS, extend_plan
+from raysweep.trials.search import SearchEntry
+
+
+class _InOrder:
+    def __init__(self, trials: Iterable[Trial], ended: Callable[[Any, str | None], None]) -> None:
+        self._waiting, self.ended = deque(trials), ended
+
+    @property
+    def left(self) -> int:
+        return len(self._waiting)
+
+    def start_next(self) -> Trial | None:
+        return self._waiting.popleft() if self._waiting else None
+
+    def goes_on(self, job: Any, result: dict[str, Any]) -> bool:
+        return True
 
 
 class Stages:
-    def __init__(self, plan: Plan, files: ArrowFiles, session: Session, progress: Progress) -> None:
-        self._plan, self._session, self._progress = plan, session, progress
-        self._store, self._tasks = Store(files), plan.manifest.tasks
-        config = launch_config(session)
-        self._gpus = gpus_per_trial(plan.space.resources, config)
-        if files.is_local and head_is_temporary(config):
-            warn(
-                f"{files.location} is on the head's disk, which `ray down` deletes. Unless that is a mounted volume, "
-                "use --out s3://BUCKET/FOLDER, or copy the results off first."
-            )
-        worker_files = files_for_workers(files)
-        prepare_inputs(plan, self._store)
-        fetch = share_inputs(plan, self._store)
+    def __init__(self, plan: Plan, files: ArrowFiles, executor: Executor, progress: Progress) -> None:
+        self._plan, self._executor, self._progress = plan, executor, progress
+        self._store, self._manifest = Store(files), plan.manifest
+        prepare_inputs(plan, self._store, executor.map)
+        inputs = {
+            name: load for one in plan.manifest.of(Planned) for name, load in one.inputs(plan, self._store).items()
+        }
+        worker_files, fetch = executor.share(files, inputs)
         token_cap = plan.space.resources.token_cap
-        self._place = Context(Store(worker_files), self._tasks, plan.manifest.series, fetch, token_cap)
-        self._pools = {gpus: AuditPool(self._place, gpus, self._shard_ended) for gpus in {0, self._gpus}}
+        self._context = Context(Store(worker_files), plan.manifest.tasks, plan.manifest.series, fetch, token_cap)
         self._open_shards: Counter[str] = Counter()
+        self._expected: set[str] = set()
         self._begun: set[str] = set()
         self._nodes_without_cuda: set[str] = set()
 
     def run(self) -> None:
-        manifest = self._plan.manifest
-        try:
-            self._progress.expect(sum(not self._store.has("trial", trial.trial_id) for trial in manifest.trials))
-            # Log odds need the regression, in training and at test.
-            self._train([trial for trial in manifest.classifiers if trial.is_regression], gpus=0)
-            cache_frozen_states(self._plan, self._store, self._place, self._gpus)
-            self._progress.tick(working=True)
-            self._search()
-            while trials := self._next_stage():
-                self._train(trials, self._gpus)
-            self._finish_audits()
-        finally:
-            for pool in self._pools.values():
-                pool.close()
+        self._train([trial for trial in self._next_stage() if trial.preliminary], gpu=False)
+        for kind in KINDS:
+            kind.prepare(self._plan, self._context, partial(self._executor.spread, self._context))
+        if searches := self._manifest.of(SearchEntry):
+            from raysweep.sweep.searching import Searches  # Optuna is slow to import
 
-    def _next_stage(self) -> list[Entry]:
-        manifest = self._plan.manifest
-        known = {trial.trial_id for trial in manifest.trials}
-        add_derived_trials(self._plan, self._store, attempted=self._begun)
-        if added := [trial.trial_id for trial in manifest.trials if trial.trial_id not in known]:
-            manifest.save(self._store)
-            self._progress.expect(sum(not self._store.has("trial", trial_id) for trial_id in added))
-        return [trial for trial in manifest.trials if trial.trial_id not in self._begun]
+            searches.sort(key=lambda search: -search.default.cost(self._plan).training_seconds)
+            queue = Searches(self._store, self._manifest, searches, self._progress)
+            self._progress.expect(trials=queue.left)
+            self._executor.train(self._context, queue, gpu=True)
+        while trials := self._next_stage():
+            self._train(trials, gpu=True)
+        self._executor.finish_audits()
 
-    def _search(self) -> None:
-        entries = sorted(
-            self._plan.manifest.searches, key=lambda entry: -self._plan.cost(entry.default).training_seconds
-        )
-        searches = Searches(self._store, self._plan.manifest, entries)
+    def _next_stage(self) -> list[Trial]:
+        extend_plan(self._plan, self._store, attempted=self._begun)
+        if added := [trial for trial in self._manifest.of(Trial) if trial.trial_id not in self._expected]:
+            self._expected.update(trial.trial_id for trial in added)
+            self._manifest.save(self._store)
+            self._progress.expect(trials=sum(not trial.is_done(self._store) for trial in added))
+        return [trial for trial in self._manifest.of(Trial) if trial.trial_id not in self._begun]
 
-        def ended(entry: CandidateEntry, error: str | None) -> None:
-            error = error or self._store.failure(entry.trial_id)
-            self._progress.candidate_ended(entry, searches.ended(entry, error), error)
-
-        if searches.left:
-            self._progress.expect(searches.left)
-            self._run_tune(searches.tune_options(), self._gpus, ended)
-
-    def _train(self, trials: Sequence[Entry], gpus: float) -> None:
+    def _train(self, trials: Sequence[Trial], *, gpu: bool) -> None:
         waiting = []
-        for trial in sorted(trials, key=lambda trial: -self._plan.cost(trial).training_seconds):
+        for trial in sorted(trials, key=lambda trial: -trial.cost(self._plan).training_seconds):
             self._begun.add(trial.trial_id)
-            if self._store.has("trial", trial.trial_id):
+            if trial.is_done(self._store):
                 self._audit(trial)
             else:
                 self._store.clear_failure(trial.trial_id)
                 waiting.append(trial)
-        if waiting:
-            self._run_tune(in_order(waiting), gpus, partial(self._trial_ended, gpus))
+        self._executor.train(self._context, _InOrder(waiting, partial(self._trial_ended, gpu)), gpu=gpu)
 
-    def _run_tune(self, source: dict[str, Any], gpus: float, on_end: Callable[[Any, str | None], None]) -> None:
-        listener = Listener(on_epoch=self._progress.epoch_ended, on_end=on_end, on_tick=self._tick)
-        needs = {"CPU": self._plan.space.resources.cpus_per_trial, "GPU": gpus}
-        run_trials(source, self._place, needs, self._session.scratch, listener)
-
-    def _trial_ended(self, gpus: float, trial: Entry, error: str | None) -> None:
+    def _trial_ended(self, gpu: bool, trial: Trial, error: str | None) -> None:
         if error:
             self._store.record_failure(trial.trial_id, error)
-        outcome = status(self._store, trial.trial_id)
-        publish(self._store, self._plan.manifest, trial)
-        self._progress.trial_ended(trial, outcome)
-        if gpus and outcome.get("device") == "cpu" and outcome["node"] not in self._nodes_without_cuda:
-            self._nodes_without_cuda.add(outcome["node"])
-            warn(f"PyTorch cannot use the GPU of {outcome['node']}, so trials there run on its CPU. Check its driver.")
+        outcome = trial.outcome(self._store)
+        trial.publish(self._store, self._manifest)
+        result = f"done in {outcome.get('seconds', 0):.0f} s"
+        self._progress.trial_ended(trial.title, result, outcome["error"], trained=trial.trains)
+        on_cpu = gpu and self._executor.gpus and outcome.get("device") == "cpu"
+        if on_cpu and (node := outcome["node"]) not in self._nodes_without_cuda:
+            self._nodes_without_cuda.add(node)
+            log.warning(f"PyTorch cannot use the GPU of {node}, so trials there run on its CPU. Check its driver.")
         if outcome["status"] == "done":
             self._audit(trial)
 
-    def _audit(self, trial: Entry) -> None:
-        if not isinstance(trial, ClassifierEntry):
-            return
-        has_regression = self._store.has("trial", self._tasks[trial.task].regression_id)
-        costly = trial.imported is not None and not trial.imported.frozen  # merely to encode
-        for span, parts in missing_shards(self._store, trial).items():
-            by_pool: dict[float, dict[str, str]] = {}
-            for name, part in parts.items():
-                if has_regression or ANALYSES[name].reads != "word_scores":
-                    by_pool.setdefault(self._gpus if costly or ANALYSES[name].prefers_gpu else 0, {})[name] = part
-            for gpus, own in by_pool.items():
-                self._pools[gpus].submit(Shard(trial, span, own))
-                self._open_shards[trial.trial_id] += 1
-                self._progress.shard_queued()
+    def _audit(self, trial: Any) -> None:
+        shards: dict[tuple[range, bool], Shard] = {}
+        for span, parts in trial.missing_shards(self._store).items():
+            has_regression = self._store.has("trial", self._manifest.tasks[trial.task].regression_id)
+            for name in (name for name in parts if has_regression or ANALYSES[name].reads != "word_scores"):
+                gpu = self._executor.gpus > 0 and (trial.costly_to_read or ANALYSES[name].prefers_gpu)
+                shards.setdefault((span, gpu), Shard(trial, span, {})).parts[name] = parts[name]
+        self._open_shards[trial.trial_id] += len(shards)
+        self._progress.expect(shards=len(shards))
+        for (_, gpu), shard in shards.items():
+            self._executor.audit(self._context, shard, self._shard_ended, gpu=gpu)
 
     def _shard_ended(self, shard: Shard, error: str | None) -> None:
         trial = shard.trial
-        self._progress.shard_ended(trial, error)
+        self._progress.shard_ended(trial.title, error)
         self._open_shards[trial.trial_id] -= 1
         if not self._open_shards[trial.trial_id]:
-            publish(self._store, self._plan.manifest, trial)
-
-    def _tick(self, training: bool) -> None:
-        for pool in self._pools.values():
-            pool.poll(make_room=not training)
-        self._progress.tick(training or any(pool.working for pool in self._pools.values()))
-
-    def _finish_audits(self) -> None:
-        while any(pool.busy for pool in self._pools.values()):
-            for pool in self._pools.values():
-                pool.poll(timeout=0.1)
-            self._progress.tick(any(pool.working for pool in self._pools.values()))
+            trial.publish(self._store, self._manifest)

@@ -1,4 +1,4 @@
-"""The last stage: each model's verdict, from its stored audits. It needs no Ray, so a new margin costs seconds."""
+"""The last stage: each model's verdict, from its stored audits. It needs no executor, so a new margin costs seconds."""
 
 from collections.abc import Mapping
 from dataclasses import asdict
@@ -8,15 +8,14 @@ import pyarrow as pa
 
 from raysweep.audit.analyses import ANALYSES
 from raysweep.models.capabilities import Capability
+from raysweep.results.frames import verdict_rows
 from raysweep.space.schema import Space
-from raysweep.store.document_tables import instances
-from raysweep.store.entries import ClassifierEntry, TaskEntry, by_config
+from raysweep.store.entries import TaskEntry
 from raysweep.store.ids import chained_id
 from raysweep.store.manifest import Manifest
 from raysweep.store.parts import Store
 from raysweep.store.schemas import VERDICTS
-from raysweep.store.shards import is_complete
-from raysweep.store.tables import publish_rows
+from raysweep.trials.classifier import ClassifierTrial, by_config
 from raysweep.verdict.findings import COLUMNS, Findings, between_seeds, by_label
 from raysweep.verdict.questions import REVISION, ask
 
@@ -31,11 +30,11 @@ def give_verdicts(store: Store, manifest: Manifest, space: Space) -> None:
     margins = space.margins.model_dump()
     uniform = {
         (trial.task, trial.encoder, trial.seed): trial
-        for trial in manifest.classifiers
-        if trial.attention == "uniform" and store.has("trial", trial.trial_id)
+        for trial in manifest.of(ClassifierTrial)
+        if trial.attention == "uniform" and trial.is_done(store)
     }
-    judged = (_as_judged(trial) for trial in manifest.classifiers if trial.is_judged)
-    for seeds in by_config(trial for trial in judged if is_complete(store, trial)):
+    judged = (_as_judged(trial) for trial in manifest.of(ClassifierTrial) if trial.is_judged)
+    for seeds in by_config(trial for trial in judged if trial.is_complete(store)):
         model = seeds[0]
         baselines = [uniform[key] for trial in seeds if (key := (trial.task, trial.encoder, trial.seed)) in uniform]
         baselines = baselines if len(baselines) == len(seeds) else []
@@ -58,22 +57,22 @@ def give_verdicts(store: Store, manifest: Manifest, space: Space) -> None:
             ]
             record = sources | _seed_variance(findings.seed_jsd)
             store.put("verdict", verdict_id, record, rows=pa.Table.from_pylist(rows, VERDICTS))
-        publish_rows(store, "verdicts", model.config_id, store.table("verdict", verdict_id, "rows").to_pylist())
+        store.publish("verdicts", model.config_id, verdict_rows(store, verdict_id))
         manifest.verdicts[model.config_id] = verdict_id
     manifest.save(store)
 
 
-def _as_judged(trial: ClassifierEntry) -> ClassifierEntry:
+def _as_judged(trial: ClassifierTrial) -> ClassifierTrial:
     """Without the analyses that no question reads, so that a gap in those costs no verdict."""
     return trial.model_copy(update={"analyses": {name: trial.analyses[name] for name in trial.analyses.keys() & _READ}})
 
 
 def _findings(
-    store: Store, task: TaskEntry, seeds: list[ClassifierEntry], baselines: list[ClassifierEntry], seed: int
+    store: Store, task: TaskEntry, seeds: list[ClassifierTrial], baselines: list[ClassifierTrial], seed: int
 ) -> Findings:
-    def columns(trials: list[ClassifierEntry]) -> dict[str, np.ndarray]:
+    def columns(trials: list[ClassifierTrial]) -> dict[str, np.ndarray]:
         return by_label(
-            [instances(store, task, trial).select(COLUMNS).to_pylist() for trial in trials], len(task.labels)
+            [trial.documents(store, task).instances().select(COLUMNS).to_pylist() for trial in trials], len(task.labels)
         )
 
     test, model, found = store.table("cohort", task.cohort_id, "test"), seeds[0], columns(seeds)
@@ -95,10 +94,10 @@ def _findings(
     )
 
 
-def _attention(store: Store, trial: ClassifierEntry, label: int | None, labels: int) -> list[np.ndarray]:
-    own = slice(None) if label is None else slice(label, None, labels)
+def _attention(store: Store, trial: ClassifierTrial, label: int | None, labels: int) -> list[np.ndarray]:
+    rows = slice(None) if label is None else slice(label, None, labels)
     shards = (store.table("attention", part, "tokens") for part in trial.analyses["attention"].shards())
-    return [profile.values.to_numpy().copy() for shard in shards for profile in shard["attention_profile"][own]]
+    return [profile.values.to_numpy().copy() for shard in shards for profile in shard["attention_profile"][rows]]
 
 
 def _seed_variance(seed_jsd: Mapping[int | None, np.ndarray] | None) -> dict[str, float]:

@@ -6,6 +6,8 @@ import numpy as np
 
 from raysweep.units.corpus import Corpus
 
+MOST_IDS = 2**27
+
 
 @dataclass(frozen=True)
 class Pieces:
@@ -20,5 +22,5 @@ class Pieces:
         """Scores whose softmax divides each word's attention equally among its pieces."""
         return word_scores[..., self.words] - np.log(self.shared_by)
 
-    def in_own_ids(self) -> Corpus:
+    def in_model_ids(self) -> Corpus:
         return replace(self.corpus, ids=self.piece_ids[self.corpus.ids])

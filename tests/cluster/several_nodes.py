@@ -33,7 +33,7 @@ def groups(state):
 
 
 def auditing():
-    return [p for p in psutil.Process().children(recursive=True) if title(p).startswith("ray::Auditor.audit")]
+    return [p for p in psutil.Process().children(recursive=True) if title(p).startswith("ray::AuditActor.audit")]
 
 
 def title(process):

@@ -10,7 +10,6 @@ import tempfile
 from pathlib import Path
 
 import safetensors.torch
-import torch
 import yaml
 
 from analysis import own_model
@@ -18,10 +17,10 @@ from raysweep.data.tables.cells import SYNTHETIC_COLUMN
 from raysweep.data.text.parts import load_corpus
 from raysweep.models.fitting import seeded
 from raysweep.store.files import ArrowFiles
-from raysweep.store.manifest import load_manifest
 from raysweep.store.parts import Store
-from raysweep.sweep.classifier_runs import classifier_fit
-from raysweep.sweep.worker import Context
+from raysweep.trials.classifier import ClassifierTrial
+from raysweep.trials.context import Context
+from raysweep.trials.kinds import load_manifest
 from tests.tables import hourly_rows, hourly_space, note_rows, run, tiny_space, write_csv
 
 
@@ -56,9 +55,9 @@ def interrupt(out):
     """Leave the last classifier of `ward` with one epoch done."""
     store = Store(ArrowFiles(str(out)))
     manifest = load_manifest(store, "")
-    trial = next(trial for trial in manifest.classifiers if trial.encoder == "cnn")
-    place = Context(store, manifest.tasks, {}, lambda part: load_corpus(store, part), 32_768)
-    fit = classifier_fit(trial, place, torch.device("cpu"))
+    trial = next(trial for trial in manifest.of(ClassifierTrial) if trial.encoder == "cnn")
+    context = Context(store, manifest.tasks, {}, lambda part: load_corpus(store, part), 32_768)
+    fit = trial.fit(context, "cpu")
     fit.run_epoch()
     store.save_checkpoint(trial.trial_id, fit.checkpoint())
     ids = [trial.trial_id, trial.config_id, manifest.verdicts.pop(trial.config_id)]

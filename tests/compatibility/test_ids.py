@@ -8,10 +8,12 @@ import pytest
 import safetensors.torch
 import torch
 
-from raysweep.space.challenges import diagnostic_under, first_challenges
 from raysweep.space.load import Paths, load_space
-from raysweep.space.searches import candidate
 from raysweep.sweep.plan import make_plan
+from raysweep.trials.challenge import diagnostic_under, first_challenges
+from raysweep.trials.classifier import ClassifierTrial
+from raysweep.trials.fold import FoldTrial
+from raysweep.trials.search import SearchEntry
 from tests.helpers import small_network
 from tests.tables import tiny_space
 
@@ -45,7 +47,7 @@ def transformer(folder, **keys):
     weights = {name: torch.full(value.shape, 0.5) for name, value in network.named_parameters()}
     safetensors.torch.save_file(weights, bert / "model.safetensors")
     space = tiny_space(folder, notes={"encoders": [{"transformer": "bert", "window": 16} | keys]})
-    return of_imported(plan_of(space).manifest.classifiers[-1])
+    return of_imported(plan_of(space).manifest.of(ClassifierTrial)[-1])
 
 
 def released_inputs(folder):
@@ -60,26 +62,26 @@ def custom_model(folder):
 
 def autoencoders(folder):
     manifest = released_inputs(folder)
-    (search,) = manifest.searches
-    found = {"search": search.search_id, "candidate": candidate(search, 1, {"lambda": 2.0}).trial_id}
-    return found | {trial.title: trial.trial_id for trial in manifest.autoencoders}
+    (search,) = manifest.of(SearchEntry)
+    found = {"search": search.search_id, "candidate": search.trial(1, {"lambda": 2.0}).trial_id}
+    return found | {trial.title: trial.trial_id for trial in manifest.of(FoldTrial)}
 
 
 def word_vectors(folder):
     (folder / "vectors.txt").write_bytes(b"septic 1 2 3\nplan 0 1 0\n")
     manifest = plan_of(tiny_space(folder, notes={"vectors": "vectors.txt"})).manifest
-    return {"vectors": manifest.tasks["ward"].vectors_id} | of_trial(manifest.classifiers[-1])
+    return {"vectors": manifest.tasks["ward"].vectors_id} | of_trial(manifest.of(ClassifierTrial)[-1])
 
 
 def search(folder):
     space = tiny_space(folder, notes={"search": {"ranges": {"learning_rate": {"low": 1e-4, "high": 0.1}}}})
-    (found,) = plan_of(space).manifest.searches
-    return {"search": found.search_id, "candidate": candidate(found, 1, {"learning_rate": 0.01}).trial_id}
+    (found,) = plan_of(space).manifest.of(SearchEntry)
+    return {"search": found.search_id, "candidate": found.trial(1, {"learning_rate": 0.01}).trial_id}
 
 
 def challenges(folder):
     plan = plan_of(tiny_space(folder, challenge={"lambda_adversary": [0, 0.5]}))
-    trials = list(first_challenges(plan.manifest.classifiers[-1], plan.space.challenge))
+    trials = list(first_challenges(plan.manifest.of(ClassifierTrial)[-1], plan.space.challenge))
     return {trial.title: trial.trial_id for trial in (*trials, diagnostic_under(trials[1]))}
 
 
@@ -88,7 +90,7 @@ def mimic(folder):
     space = tiny_space(folder, tasks=tasks, hospital={"patients": 450}, audit={"tight_bound": True})
     manifest = plan_of(space, "tasks.phenotyping.min_positives=1").manifest
     found = manifest.tasks["phenotyping"].model_dump(include={"cohort_id", "tokens_id", "annotations_id"})
-    return found | {"series_id": manifest.series["sepsis"].series_id} | of_trial(manifest.classifiers[-1])
+    return found | {"series_id": manifest.series["sepsis"].series_id} | of_trial(manifest.of(ClassifierTrial)[-1])
 
 
 CASES = {

@@ -10,8 +10,7 @@ import pytest
 from raysweep.errors import InputError
 from raysweep.report.build import build_report
 from raysweep.store.parts import FORMAT
-from raysweep.sweep.run import run_sweep
-from tests.tables import run, trained
+from tests.tables import run
 
 TABLES = (
     "trials",
@@ -42,7 +41,9 @@ def test_a_released_store_opens_resumes_and_reports(tmp_path, number):
     build_report(str(out), None)
     assert "unfinished for 1 of" in (out / "report/index.html").read_text()
 
-    assert trained(run("tune", "--space", tmp_path / "space.yaml", "--out", out)) == 1
+    stored = {path: path.read_bytes() for path in out.glob("parts/*/*/*")}
+    assert "trained 1 and audited 1 shard." in run("tune", "--space", tmp_path / "space.yaml", "--out", out)
+    assert stored == {path: path.read_bytes() for path in stored} != {}
     history = json.loads((out / "parts/trial" / checkpoint.stem / "done.json").read_text())["history"]
     assert json.dumps(history[:1]).encode() in first_epoch
     for name, old in before.items():
@@ -51,6 +52,7 @@ def test_a_released_store_opens_resumes_and_reports(tmp_path, number):
         pd.testing.assert_frame_equal(kept.reset_index(drop=True), old)
     build_report(str(out), None)
     assert "unfinished" not in (out / "report/index.html").read_text()
+    assert "trained 0 and audited 0 shards" in run("tune", "--space", tmp_path / "space.yaml", "--out", out)
     assert set(pd.read_csv(out / "report/tables/verdicts.csv")["encoder"]) == {"bilstm", "cnn", "small"}
 
 
@@ -60,5 +62,4 @@ def test_a_store_of_a_newer_format_is_refused_by_name(tmp_path):
     message = f"{out}: these results are in format {FORMAT + 1}, and this raysweep reads up to format {FORMAT}"
     with pytest.raises(InputError, match=message):
         build_report(str(out), None)
-    with pytest.raises(InputError, match=message):
-        run_sweep(str(tmp_path / "space.yaml"), data=None, out=str(out), address=None, overrides=(), dry_run=True)
+    assert message in run("tune", "--space", tmp_path / "space.yaml", "--out", out, "--dry-run", expect=2)

@@ -21,8 +21,10 @@ from raysweep.models.pooled.encoders.base import Embedded
 from raysweep.space.load import Paths, load_space
 from raysweep.store.files import ArrowFiles
 from raysweep.store.parts import create_store
-from raysweep.sweep.frozen_states import make_room
 from raysweep.sweep.plan import make_plan
+from raysweep.trials.classifier import ClassifierTrial
+from raysweep.trials.frozen_states import make_room
+from raysweep.trials.kinds import TABLES
 from tests.tables import note_rows, save_small_transformer, tiny_space, write_csv
 
 
@@ -36,7 +38,7 @@ def with_transformer(folder, name="bert", rows=None, task=None, **keys):
 
 
 def trial_id(planned):
-    return planned.manifest.classifiers[-1].trial_id
+    return planned.manifest.of(ClassifierTrial)[-1].trial_id
 
 
 @pytest.fixture
@@ -106,7 +108,7 @@ def test_a_window_past_the_models_reach_is_refused(bert, tmp_path):
 
 def test_without_the_extra_the_rest_works_and_a_transformer_says_what_to_install(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "transformers", None)
-    assert plan(tmp_path, notes={"attention": ["labelwise"]}).manifest.classifiers[1].per_label
+    assert plan(tmp_path, notes={"attention": ["labelwise"]}).manifest.of(ClassifierTrial)[1].per_label
     with pytest.raises(InputError, match=re.escape("raysweep[transformers]. Run `pip install transformers`")):
         with_transformer(tmp_path)
 
@@ -115,7 +117,7 @@ def test_pieces_map_back_to_words_and_their_states_keep_within_a_limit(bert, tmp
     rows = [row | {"text": f"Septic, {row['text']}", "marked": "1-2"} for row in note_rows()]
     planned = with_transformer(tmp_path, rows=rows, task={"evidence": "marked"})
     store, task, cohort = (
-        create_store(ArrowFiles(str(tmp_path / "out"))),
+        create_store(ArrowFiles(str(tmp_path / "out")), TABLES),
         *planned.manifest.tasks.values(),
         *planned.cohorts.values(),
     )
@@ -154,10 +156,10 @@ def own(tmp_path):
 
 def test_an_own_model_trains_nothing_and_its_id_follows_its_code_and_weights(own, tmp_path):
     planned = own()
-    (trial,) = planned.manifest.classifiers
+    (trial,) = planned.manifest.of(ClassifierTrial)
     assert planned.manifest.tasks["ward"].test_documents == 120
     assert "adversary" in trial.analyses
-    assert own(linear=False).manifest.classifiers[0].analyses.keys() & {"adversary", "search"} == {"search"}
+    assert own(linear=False).manifest.of(ClassifierTrial)[0].analyses.keys() & {"adversary", "search"} == {"search"}
     assert trial_id(own(name="other")) == trial.trial_id
     (tmp_path / "layers.py").write_text((tmp_path / "layers.py").read_text().replace(".tanh()", ".sigmoid()"))
     changed = trial_id(own())

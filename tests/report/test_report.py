@@ -11,10 +11,10 @@ import pytest
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 from raysweep.report.exhibits.notes_tables import notes_tables
-from raysweep.results.stored import load_results
+from raysweep.results.stored import SweepResults
 from raysweep.store.files import ArrowFiles
-from raysweep.store.manifest import load_manifest
 from raysweep.store.parts import Store
+from raysweep.trials.kinds import load_manifest
 from tests.tables import note_rows, run
 
 
@@ -138,9 +138,9 @@ def test_the_methods_name_only_what_ran(reported):
 def test_published_values_stand_only_beside_a_comparable_task(swept):
     store = Store(ArrowFiles(str(swept[1])))
     manifest = load_manifest(store, "")
-    assert not [t for t in notes_tables(load_results(store, manifest)) if "Paper A" in " ".join(t.shown)]
+    assert not [t for t in notes_tables(SweepResults(store, manifest)) if "Paper A" in " ".join(t.shown)]
     manifest.tasks["ward"].published = "mortality"
-    gradients, scores, _ = (table.frame for table in notes_tables(load_results(store, manifest)))
+    gradients, scores, _ = (table.frame for table in notes_tables(SweepResults(store, manifest)))
     assert scores.dropna(subset="published_roc_auc")[["task", "encoder", "published_roc_auc"]].to_numpy().tolist() == [
         ["ward", "bow", 0.82],
         ["ward", "bilstm", 0.74],

@@ -7,7 +7,7 @@ from raysweep.report.sentences import summary
 
 def test_a_yes_holds_in_both_classes_and_a_no_in_at_least_one():
     model = SimpleNamespace(
-        name="CNN", first=SimpleNamespace(is_judged=True, is_custom=True), task=SimpleNamespace(labels=["a"])
+        name="CNN", first=SimpleNamespace(is_judged=True, trains=False), task=SimpleNamespace(labels=["a"])
     )
     answers = {
         "helps": "no",

@@ -15,6 +15,8 @@ from raysweep.space.load import Paths, load_space
 from raysweep.store.files import ArrowFiles
 from raysweep.store.parts import create_store
 from raysweep.sweep.plan import make_plan
+from raysweep.trials.classifier import ClassifierTrial
+from raysweep.trials.kinds import TABLES
 from tests.helpers import KEYWORD, keyword_corpus
 from tests.tables import note_rows, tiny_space
 
@@ -24,14 +26,14 @@ SOUND = [row | {"text": row["text"].replace("septic", "unwell") if row["old"] el
 
 def warnings_for(folder, rows, task=None, aucs=(0.9, 0.9), **notes):
     space, path = load_space(str(tiny_space(folder, rows, {"split": "part"} | (task or {}), notes=notes)))
-    plan, store = make_plan(space, Paths(path, None), folder), create_store(ArrowFiles(str(folder / "out")))
+    plan, store = make_plan(space, Paths(path, None), folder), create_store(ArrowFiles(str(folder / "out")), TABLES)
     entry, cohort = plan.manifest.tasks["ward"], plan.cohorts["ward"]
     store_cohort(store, entry, cohort)
     TokenCache(store.files).fill([cohort])
     store_tokens(store, entry, cohort, space.notes)
     if plan.vectors:
         store_vectors(store, [entry], plan.vectors)
-    for trial, auc in zip(plan.manifest.classifiers, aucs, strict=True):
+    for trial, auc in zip(plan.manifest.of(ClassifierTrial), aucs, strict=True):
         store.put("trial", trial.trial_id, {"roc_auc": auc})
     return task_warnings(store, plan.manifest)
 

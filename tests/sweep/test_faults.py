@@ -10,7 +10,7 @@ import pandas as pd
 import psutil
 import pytest
 
-from tests.tables import clean_environment, command_line, note_rows, run, tiny_space, trained
+from tests.tables import clean_environment, command_line, note_rows, run, run_alone, tiny_space, trained
 
 KEYS = {"trials": ["trial_id"], "instances": ["trial_id", "doc_id"]}
 
@@ -36,9 +36,9 @@ def assert_same_tables(out, expected):
         pd.testing.assert_frame_equal(found, wanted, check_exact=True)
 
 
-def start(space, out, ray_folder):
+def start(space, out, ray_folder, address):
     return psutil.Popen(
-        command_line("tune", "--space", space, "--out", out),
+        command_line("tune", "--space", space, "--out", out, "--address", address),
         env=clean_environment(RAY_TMPDIR=ray_folder),
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
@@ -64,27 +64,34 @@ def signal_once_there_is(pattern, sweep, out, number):
     return left
 
 
-def test_a_sweep_killed_three_times_ends_with_the_same_tables(undisturbed, tmp_path, ray_folder):
+def test_a_sweep_killed_three_times_and_passed_between_executors_ends_with_the_same_tables(
+    undisturbed, tmp_path, ray_folder
+):
     space, expected = undisturbed
     out = tmp_path / "out"
-    for moment in ("parts/tokens/*/*", "checkpoints/*", "parts/attention/*/*"):
-        signal_once_there_is(moment, start(space, out, ray_folder), out, signal.SIGKILL)
+    for moment, address in {
+        "parts/tokens/*/*": "none",
+        "checkpoints/*": "local",
+        "parts/attention/*/*": "none",
+    }.items():
+        signal_once_there_is(moment, start(space, out, ray_folder, address), out, signal.SIGKILL)
         assert pd.read_parquet(out / "instances")["adversary_jsd"].count() < 4 * 60
-    run("tune", "--space", space, "--out", out)
+    assert trained(run_alone("tune", "--space", space, "--out", out)) > 0
     assert_same_tables(out, expected)
 
 
 def test_two_sweeps_at_once_on_one_folder_give_the_same_tables(undisturbed, tmp_path, ray_folder):
     space, expected = undisturbed
-    for sweep in [start(space, tmp_path / "out", ray_folder) for _ in range(2)]:
+    for sweep in [start(space, tmp_path / "out", ray_folder, "none") for _ in range(2)]:
         output = sweep.communicate()[0]
         assert sweep.returncode == 0, output
     assert_same_tables(tmp_path / "out", expected)
 
 
-def test_ctrl_c_keeps_what_is_done_and_leaves_nothing_running(undisturbed, tmp_path, ray_folder):
+@pytest.mark.parametrize("address", ["local", "none"])
+def test_ctrl_c_keeps_what_is_done_and_leaves_nothing_running(undisturbed, tmp_path, ray_folder, address):
     out = tmp_path / "out"
-    sweep = start(undisturbed[0], out, ray_folder)
+    sweep = start(undisturbed[0], out, ray_folder, address)
     assert not signal_once_there_is("checkpoints/*", sweep, out, signal.SIGINT)
     output = sweep.stdout.read()
     assert sweep.returncode == 130
@@ -93,7 +100,8 @@ def test_ctrl_c_keeps_what_is_done_and_leaves_nothing_running(undisturbed, tmp_p
     assert "done" in set(pd.read_parquet(out / "trials")["status"])
 
 
-def test_a_full_disk_gives_one_message_and_a_store_that_opens(undisturbed, tmp_path):
+@pytest.mark.parametrize("address", ["local", "none"])
+def test_a_full_disk_gives_one_message_and_a_store_that_opens(undisturbed, tmp_path, address):
     space, expected = undisturbed
     (small := tmp_path / "small").mkdir()
     script = (
@@ -104,7 +112,9 @@ def test_a_full_disk_gives_one_message_and_a_store_that_opens(undisturbed, tmp_p
     on_small_disk = ["unshare", "--mount", "--map-root-user", "sh", "-c", script, small, str(size)]
     if not shutil.which("unshare") or subprocess.run([*on_small_disk, "mkdir", small / "out"]).returncode:
         pytest.skip("needs permission to make a mount namespace")
-    output = run("tune", "--space", space, "--out", small / "out", prefix=on_small_disk, expect=1)
+    output = run_alone(
+        "tune", "--space", space, "--out", small / "out", "--address", address, prefix=on_small_disk, expect=1
+    )
     assert output.count("No space left on device") == 1
     assert "Traceback" not in output
     assert set(pd.read_parquet(tmp_path / "out/trials")["status"]) == {"done"}

@@ -15,7 +15,7 @@ from analysis import own_model
 from raysweep.audit import audit_model
 from raysweep.models.fitting import seeded
 from raysweep.report.build import build_report
-from tests.tables import note_rows, run, save_small_transformer, tiny_space, write_csv
+from tests.tables import note_rows, run_alone, save_small_transformer, tiny_space, write_csv
 
 ROWS, LABELS = note_rows(160), ["sick", "old"]
 CODE = """
@@ -72,7 +72,9 @@ def imported(tmp_path_factory):
         audit={"sample": 80, "sample_labels": 1, "integration_steps": 2, "search_steps": 5, "permutations": 10},
     )
     with socket.create_server(("127.0.0.1", 0)) as hub:
-        run("tune", "--space", space, "--out", folder / "out", HF_ENDPOINT=f"http://127.0.0.1:{hub.getsockname()[1]}")
+        run_alone(
+            "tune", "--space", space, "--out", folder / "out", HF_ENDPOINT=f"http://127.0.0.1:{hub.getsockname()[1]}"
+        )
         hub.setblocking(False)
         with pytest.raises(BlockingIOError):
             hub.accept()

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from moto.server import ThreadedMotoServer
 
-from tests.tables import run, tiny_space, trained
+from tests.tables import run, run_alone, tiny_space, trained
 
 KEYS = {"AWS_ACCESS_KEY_ID": "testing", "AWS_SECRET_ACCESS_KEY": "testing"}
 
@@ -27,7 +27,7 @@ def test_sweep_resume_and_report(endpoint, tmp_path):
     s3 = boto3.resource("s3", endpoint_url=f"http://{endpoint}", region_name="us-east-1", **keys)
     bucket, options = s3.create_bucket(Bucket="study"), f"?endpoint_override={endpoint}&scheme=http&region=us-east-1"
     space, out = tiny_space(tmp_path), f"s3://study/results{options}"
-    assert trained(run("tune", "--space", space, "--out", out, **KEYS)) == 2
+    assert trained(run_alone("tune", "--space", space, "--out", out, **KEYS)) == 2
     bucket.objects.filter(Prefix="results/parts/adversary/").delete()
     output = run("tune", "--space", space, "--out", out, "--set", "notes.seeds=[0,1]", **KEYS)
     assert "trained 1 and audited 2 shards" in output

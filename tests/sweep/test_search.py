@@ -7,17 +7,17 @@ import pytest
 
 from raysweep.errors import InputError
 from raysweep.space.load import Paths, load_space
-from raysweep.store.searches import Candidate, chosen
 from raysweep.sweep.plan import make_plan
 from raysweep.sweep.proposals import next_values, should_stop
-from tests.tables import hourly_space, note_rows, run, tiny_space, trained
+from raysweep.trials.search import Candidate, SearchEntry
+from tests.tables import hourly_space, note_rows, run, run_alone, tiny_space, trained
 
 RANGES = {"learning_rate": {"low": 1e-4, "high": 0.1}, "hidden_size": {"low": 4, "high": 32}, "batch_size": [8, 32]}
 
 
 def searches_of(space, *overrides):
     loaded, path = load_space(str(space), overrides)
-    return make_plan(loaded, Paths(path, None), path.parent).manifest.searches
+    return make_plan(loaded, Paths(path, None), path.parent).manifest.of(SearchEntry)
 
 
 def notes_search(folder, **keys):
@@ -78,7 +78,7 @@ def test_the_front_equals_brute_force(tmp_path):
         {"validation_loss": 0, "validation_reconstruction": a, "validation_fit": 1, "validation_complexity": b - 1}
         for a, b in points
     ]
-    front = chosen(search, [Candidate(number, {}, "done", [scores]) for number, scores in enumerate(history)])
+    front = search.chosen([Candidate(number, {}, "done", [scores]) for number, scores in enumerate(history)])
     unbeaten = {tuple(p) for p in points if not ((points <= p).all(axis=1) & (points < p).any(axis=1)).any()}
     assert sorted(candidate.losses for candidate in front) == sorted(unbeaten)
 
@@ -87,7 +87,7 @@ def test_a_search_trains_its_winner_on_every_seed_and_continues_after_a_restart(
     out = tmp_path / "out"
     again = ["tune", "--space", notes_search(tmp_path, trials=8, parallel=1), "--out", out]
     assert "11 trials, 0 already done" in run(*again, "--dry-run")
-    assert trained(run(*again)) == 1 + 8 + 2
+    assert trained(run_alone(*again)) == 1 + 8 + 2
     first = pd.read_parquet(out / "searches")
     assert set(first["status"]) == {"done", "stopped"}
     assert set(first.query("status == 'stopped'")["epochs"]) <= {1, 3}
@@ -102,7 +102,7 @@ def test_a_search_trains_its_winner_on_every_seed_and_continues_after_a_restart(
     assert not list(out.glob("checkpoints/*"))
     assert trained(run(*again)) == 0
 
-    # As if it had been stopped during candidate 5.
+    # As if it had been stopped on Ray during candidate 5.
     for part in (*out.glob("parts/candidate/*-[5-7]"), *out.glob("parts/proposal/*-[67]")):
         shutil.rmtree(part)
     assert trained(run(*again)) == 3

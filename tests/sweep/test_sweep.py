@@ -1,4 +1,4 @@
-"""The commands, run as a user runs them, on a private Ray."""
+"""The commands, run as a user runs them."""
 
 import ipaddress
 import re
@@ -14,11 +14,12 @@ import torch
 from raysweep.data.text.parts import load_corpus
 from raysweep.models.batch import Batch
 from raysweep.store.files import ArrowFiles
-from raysweep.store.manifest import load_manifest
 from raysweep.store.parts import Store
 from raysweep.store.shards import read_analysis
-from raysweep.sweep.classifier_runs import load_classifier
-from tests.tables import note_rows, run, tiny_space, trained
+from raysweep.trials.classifier import ClassifierTrial
+from raysweep.trials.kinds import load_manifest
+from raysweep.trials.pooled import load_classifier
+from tests.tables import note_rows, run, run_alone, tiny_space, trained
 
 
 def test_every_trial_and_test_document_has_its_row(swept):
@@ -49,7 +50,7 @@ def test_every_trial_and_test_document_has_its_row(swept):
 def test_no_stored_adversary_moves_the_stored_model_past_epsilon(swept):
     store = Store(ArrowFiles(str(swept[1])))
     manifest, changes = load_manifest(store, ""), []
-    for trial in (trial for trial in manifest.classifiers if trial.analyses):
+    for trial in (trial for trial in manifest.of(ClassifierTrial) if trial.analyses):
         model, corpus = load_classifier(store, trial.trial_id), load_corpus(store, manifest.tasks[trial.task].tokens_id)
         predictions = store.table("trial", trial.trial_id, "predictions")["predictions"].to_pylist()
         for name in ("adversary", "search"):
@@ -97,11 +98,32 @@ def test_bad_input_exits_with_2_before_ray_is_even_imported(tmp_path):
     rows = note_rows()
     rows[3]["sick"] = "maybe"
     arguments = ["tune", "--space", tiny_space(tmp_path, rows), "--out", tmp_path / "out"]
-    output = run(*arguments, expect=2, PYTHONPROFILEIMPORTTIME="1")
+    output = run_alone(*arguments, expect=2, PYTHONPROFILEIMPORTTIME="1")
     assert not re.search(r"\| +ray$", output, re.MULTILINE)
     (message,) = (line for line in output.splitlines() if not line.startswith("import time"))
     assert "notes.csv, line 8, column 'sick'" in message
     assert not (tmp_path / "out").exists()
+
+
+def test_a_sweep_in_one_process_never_imports_ray(tmp_path):
+    arguments = [
+        "tune",
+        "--space",
+        tiny_space(tmp_path, notes={"search": {"trials": 2, "ranges": {"batch_size": [8]}}}),
+        "--out",
+        tmp_path / "out",
+        "--address",
+        "none",
+    ]
+    output = run_alone(*arguments, PYTHONPROFILEIMPORTTIME="1")
+    assert trained(output) == 4
+    assert {"torch", "optuna", "ray"} & set(re.findall(r"\| +(\w+)$", output, re.MULTILINE)) == {"torch", "optuna"}
+
+
+def test_a_gpu_that_is_not_there_is_refused_in_one_process(tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    arguments = ["tune", "--space", tiny_space(tmp_path), "--out", tmp_path / "out"]
+    assert "PyTorch finds none here" in run(*arguments, expect=2, RAYSWEEP_GPUS_PER_TRIAL="0.5")
 
 
 def test_a_wrong_data_folder_never_falls_back_to_synthetic_data(tmp_path):
@@ -124,7 +146,7 @@ def test_a_private_ray_keeps_to_loopback_and_leaves_nothing_behind(tmp_path):
         tmp_path / "trace",
     ]
     arguments = ["tune", "--space", tiny_space(tmp_path), "--out", tmp_path / "out"]
-    run(
+    run_alone(
         *arguments,
         prefix=isolate + trace,
         HOME=str(home),

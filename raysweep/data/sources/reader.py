@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from raysweep._cli.terminal import warn
+from raysweep._util.log import log
 from raysweep.data.hospital.tables import write_hospital
 from raysweep.data.hourly.series import Series
 from raysweep.data.sources.hourly_table import table_series
@@ -51,7 +51,7 @@ class Sources:
     def _synthetic_hospital(self) -> Path:
         if self._hospital is None:
             raise InputError(f"{self.paths.space}: a `mimic` task needs --data DIR, RAYSWEEP_DATA or its own `path`.")
-        warn(
+        log.warning(
             "No data was given, so this runs on a SYNTHETIC hospital, whose results say nothing about real patients. "
             "For real data, add --data DIR or set RAYSWEEP_DATA to a MIMIC-III or MIMIC-IV folder."
         )

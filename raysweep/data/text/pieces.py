@@ -11,12 +11,11 @@ import pyarrow as pa
 from raysweep.data.text.cohort import Cohort
 from raysweep.data.text.token_cache import TokenCache
 from raysweep.data.text.vocabulary import word_places
-from raysweep.models.custom.protocol import MOST_IDS
 from raysweep.store.entries import ImportedEntry
 from raysweep.store.ids import chained_id
 from raysweep.store.parts import Store
 from raysweep.units.corpus import Corpus
-from raysweep.units.pieces import Pieces
+from raysweep.units.pieces import MOST_IDS, Pieces
 
 _REVISION = 1
 _TEXTS_AT_ONCE = 64

@@ -1,11 +1,10 @@
 """Building a user's model from its import path and weights, and packing it, with its code, for the workers."""
 
-import hashlib
 import pkgutil
 import site
 import sys
 import sysconfig
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib import invalidate_caches
 from pathlib import Path
@@ -16,47 +15,23 @@ import numpy as np
 import safetensors.torch
 import torch
 
-from raysweep._util.hashing import file_digest
-from raysweep.data.text.cohort import Cohort
-from raysweep.data.text.pieces import Imported
-from raysweep.errors import InputError
 from raysweep.models.custom.adapter import CustomModel, detached_copy
 from raysweep.models.custom.protocol import ModelError, check_methods, checked_tokens, described
 from raysweep.models.custom.shipped_code import Shipment, Source
-from raysweep.space.load import Paths
-from raysweep.space.tasks import ModelChoice
-from raysweep.store.entries import ImportedEntry
-from raysweep.store.ids import chained_id
-
-_REVISION = 1
 
 
-def load_custom_model(choice: ModelChoice, cohort: Cohort, paths: Paths) -> Imported:
-    origin, weights = f"{paths.space}, model {choice.model}", paths.locate_config(choice.weights)
-    try:
-        with _importing(choice.model, paths.space.parent, Path()) as own_code:
-            module = _built(choice.model)
-            _load_weights(module, weights)
-            tokens = _tokens(module, cohort)
-            model = CustomModel.probed(module, [found[:, 0] for found in tokens.values()], cohort.labels.shape[1])
-            model.linear = model.linear and choice.linear is not False
-            shipment = Shipment(_pickled(model), {name: Source.of(sys.modules[name]) for name in sorted(own_code())})
-    except ModelError as error:
-        raise InputError(f"{origin}: {error}.") from None
-    revision = f"sha256:{file_digest(weights)}"
-    sources = _hash(source.code for source in shipment.sources.values())
-    identity = {"model": choice.model, "weights": revision, "code": sources, "linear": model.linear}
-    entry = ImportedEntry(
-        model_id=chained_id("own", _REVISION, None, identity),
-        origin=choice.model,
-        revision=revision,
-        parameters=sum(value.numel() for name, value in module.named_parameters() if "embed" not in name),
-        own=True,
-        per_label=model.per_label,
-        linear=model.linear,
-    )
-    tokeniser_id = _hash(found.tobytes() + b";" for found in tokens.values())
-    return Imported(entry, shipment, lambda texts: [tokens[text] for text in texts], tokeniser_id)
+def load_custom_model(
+    import_path: str, folder: Path, weights: Path, texts: Sequence[str], origin: str, *, labels: int, linear: bool
+) -> tuple[CustomModel, Shipment, dict[str, np.ndarray]]:
+    """The model, tried on the `texts` from `origin`; its shipment; and each text's tokens."""
+    with _importing(import_path, folder, Path()) as users_modules:
+        module = _built(import_path)
+        _load_weights(module, weights)
+        tokens = _tokens(module, texts, origin)
+        model = CustomModel.probed(module, [found[:, 0] for found in tokens.values()], labels)
+        model.linear = model.linear and linear
+        sources = {name: Source.of(sys.modules[name]) for name in sorted(users_modules())}
+        return model, Shipment(_pickled(model), sources), tokens
 
 
 @contextmanager
@@ -64,7 +39,7 @@ def _importing(import_path: str, *folders: Path) -> Iterator[Callable[[], set[st
     """Yields what lists the model's own modules: its package, and whatever else it brings in that is not installed."""
     path, earlier, package = list(sys.path), set(sys.modules), import_path.partition(":")[0].split(".")[0]
 
-    def own_code() -> set[str]:
+    def users_modules() -> set[str]:
         found = set()
         for name, module in list(sys.modules.items()):
             top = name.split(".")[0]
@@ -75,9 +50,9 @@ def _importing(import_path: str, *folders: Path) -> Iterator[Callable[[], set[st
     sys.path[:0] = [str(folder.absolute()) for folder in folders]
     invalidate_caches()
     try:
-        yield own_code
+        yield users_modules
     finally:
-        for name in own_code() - earlier:  # so that the next model's code is found afresh
+        for name in users_modules() - earlier:  # so that the next model's code is found afresh
             del sys.modules[name]
         sys.path[:] = path
 
@@ -124,14 +99,14 @@ def _load_weights(module: torch.nn.Module, path: Path) -> None:
             f"{path} must hold a state_dict and nothing else, from torch.save or as .safetensors, and reading it "
             f"as one raised {type(error).__name__}"
         ) from None
-    own = module.state_dict()
+    wanted = module.state_dict()
     # safetensors keeps one name for tensors that are tied.
-    given = {own[name].data_ptr() for name in own.keys() & shapes}
-    faults = [f"{name} is missing" for name in own if own[name].data_ptr() not in given]
-    faults += [f"{name} is not in the model" for name in shapes if name not in own]
+    given = {wanted[name].data_ptr() for name in wanted.keys() & shapes}
+    faults = [f"{name} is missing" for name in wanted if wanted[name].data_ptr() not in given]
+    faults += [f"{name} is not in the model" for name in shapes if name not in wanted]
     faults += [
         f"{name} should be {tuple(value.shape)} and is {shapes[name]}"
-        for name, value in own.items()
+        for name, value in wanted.items()
         if shapes.get(name, value.shape) != value.shape
     ]
     if faults:
@@ -140,14 +115,14 @@ def _load_weights(module: torch.nn.Module, path: Path) -> None:
     module.load_state_dict(weights, strict=False)
 
 
-def _tokens(module: Any, cohort: Cohort) -> dict[str, np.ndarray]:
+def _tokens(module: Any, texts: Sequence[str], origin: str) -> dict[str, np.ndarray]:
     """By the text of each test document."""
     tokens = {}
-    for number, text in enumerate(cohort.texts(cohort.rows("test")), start=1):
+    for number, text in enumerate(texts, start=1):
         try:
             tokens[text] = checked_tokens(module, text)
         except ModelError as error:
-            raise ModelError(f"on test document {number:,} of {cohort.origin}, {error}") from None
+            raise ModelError(f"on test document {number:,} of {origin}, {error}") from None
     return tokens
 
 
@@ -156,10 +131,3 @@ def _pickled(model: CustomModel) -> bytes:
         return cloudpickle.dumps(detached_copy(model))
     except Exception as error:
         raise ModelError(f"it must be pickled to reach the workers, and that raised {described(error)}") from None
-
-
-def _hash(contents: Iterator[bytes]) -> str:
-    total = hashlib.sha256()
-    for content in contents:
-        total.update(content)
-    return total.hexdigest()

@@ -10,9 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from raysweep.units.pieces import MOST_IDS
+
 _METHODS = ("tokens", "embed", "encode", "attend", "logits")
 _SUM_TOLERANCE = 1e-3
-MOST_IDS = 2**27
 
 
 class AttentionModel(Protocol):

@@ -1,5 +1,6 @@
 """Embedding, encoder, attention and a linear head."""
 
+from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import replace
 from pkgutil import resolve_name
@@ -65,6 +66,10 @@ class Classifier(PooledModel):
         """All but those of a frozen transformer, which its revision pins."""
         frozen = self.pretrained is not None and self.pretrained.frozen
         return {name: value for name, value in self.state_dict().items() if not (frozen and name.startswith("encoder"))}
+
+    def load_trained(self, weights: Mapping[str, np.ndarray]) -> "Classifier":
+        self.load_state_dict(self.state_dict() | {name: torch.tensor(weights[name]) for name in self.trained_weights()})
+        return self.requires_grad_(False)
 
     def embed(self, ids: Tensor) -> Tensor:
         return self.pretrained.embed(ids) if self.pretrained else self.embedding(ids)  # type: ignore[misc]

@@ -23,9 +23,10 @@ class Regression:
     def predict(self, features: sparse.csr_matrix) -> np.ndarray:
         return SIGMOID(features @ self.beta.T + self.intercept)
 
-    def word_scores(self, in_regression: np.ndarray) -> np.ndarray:
-        """(labels, words): abs(β), and −∞ for the words that the regression leaves out."""
-        return np.where(in_regression, np.abs(self.beta), -np.inf)
+
+def log_odds(beta: np.ndarray, in_regression: np.ndarray) -> np.ndarray:
+    """(labels, words): abs(β), and −∞ for the words that the regression leaves out."""
+    return np.where(in_regression, np.abs(beta), -np.inf)
 
 
 def bag_of_words(corpus: Corpus, rows: np.ndarray) -> sparse.csr_matrix:

@@ -9,8 +9,9 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.checkpoint import checkpoint
 
+from raysweep.models.batch import Batch
 from raysweep.models.pooled.encoders.base import Embedded, Encoder, States, look_up
-from raysweep.units.corpus import under_cap
+from raysweep.units.corpus import Corpus, under_cap
 
 _PIECES_AT_ONCE = 2048
 # Past this, as for one long note, a backward pass encodes each group of windows again rather than hold them all.
@@ -35,6 +36,21 @@ class Transformer(Encoder):
     def train(self, mode: bool = True) -> "Transformer":
         """Dropout stays off, so that a trial resumes exactly and its result does not depend on the token cap."""
         return super().train(False)
+
+    def reading(self, piece_ids: np.ndarray) -> "Transformer":
+        self.piece_ids = torch.tensor(piece_ids)
+        return self
+
+    @torch.no_grad()
+    def encode_pack(self, corpus: Corpus, rows: np.ndarray, token_cap: int) -> np.ndarray:
+        """(the rows' tokens end to end, hidden), in float16."""
+        states: dict[int, np.ndarray] = {}
+        for group in under_cap(corpus.lengths[rows], token_cap):
+            batch = Batch.from_corpus(corpus, rows[group], self.piece_ids.device)
+            words, index = batch.ids.unique(return_inverse=True)
+            encoded = self(Embedded(self.embed(words), index, batch.mask)).dense().half().cpu().numpy()
+            states |= {row: padded[: corpus.lengths[row]] for row, padded in zip(rows[group], encoded, strict=True)}
+        return np.concatenate([states[row] for row in rows])
 
     def embed(self, ids: Tensor) -> Tensor:
         return self.network.get_input_embeddings()(self.piece_ids[ids])

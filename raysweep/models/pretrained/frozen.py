@@ -5,12 +5,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
-import torch
 
-from raysweep.models.batch import Batch
-from raysweep.models.pooled.encoders.base import Embedded
-from raysweep.models.pretrained.encoder import Transformer
-from raysweep.units.corpus import SPLITS, Corpus, under_cap
+from raysweep.units.corpus import SPLITS, Corpus
 
 _PACK_TOKENS = 65_536
 _PACKS_SHUFFLED_TOGETHER, _PACKS_IN_MEMORY = 4, 8
@@ -21,18 +17,6 @@ def packs(corpus: Corpus) -> Iterator[np.ndarray]:
     for split in SPLITS:
         rows = np.random.default_rng(0).permutation(corpus.rows(split)) if split == "train" else corpus.rows(split)
         yield from np.split(rows, np.flatnonzero(np.diff(corpus.lengths[rows].cumsum() // _PACK_TOKENS)) + 1)
-
-
-@torch.no_grad()
-def encode_pack(encoder: Transformer, corpus: Corpus, rows: np.ndarray, token_cap: int) -> np.ndarray:
-    """(the rows' tokens end to end, hidden), in float16."""
-    states: dict[int, np.ndarray] = {}
-    for group in under_cap(corpus.lengths[rows], token_cap):
-        batch = Batch.from_corpus(corpus, rows[group], encoder.piece_ids.device)
-        words, index = batch.ids.unique(return_inverse=True)
-        encoded = encoder(Embedded(encoder.embed(words), index, batch.mask)).dense().half().cpu().numpy()
-        states |= {row: own[: corpus.lengths[row]] for row, own in zip(rows[group], encoded, strict=True)}
-    return np.concatenate([states[row] for row in rows])
 
 
 @dataclass(frozen=True)

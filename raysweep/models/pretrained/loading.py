@@ -1,7 +1,7 @@
 """Loading a Hugging Face encoder from a folder or the hub. None of a model's own code is fetched or run."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -9,33 +9,23 @@ from typing import Any
 import numpy as np
 import torch
 
-from raysweep._cli.terminal import say
 from raysweep._util.hashing import digest, file_digest
-from raysweep.data.text.pieces import Imported
+from raysweep._util.log import log
 from raysweep.errors import InputError
 from raysweep.models.pooled.encoders.base import Embedded
 from raysweep.models.pretrained.encoder import Transformer
-from raysweep.space.load import Paths
-from raysweep.space.schema import EncoderChoice
-from raysweep.store.entries import ImportedEntry
-from raysweep.store.ids import chained_id
 
-_REVISION = 1
 _SETTINGS_FILES = ["*.json", "*.txt", "*.model"]
 _SAFE_WEIGHTS, _OLDER_WEIGHTS = "*.safetensors", "pytorch_model*.bin"
 _QUIET = {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_PROGRESS_BARS": "1", "TOKENIZERS_PARALLELISM": "true"}
 _FROM_DISK_ALONE = {"local_files_only": True, "trust_remote_code": False}
 
 
-def load_transformer(choice: EncoderChoice, paths: Paths) -> Imported:
-    origin = f"{paths.space}, transformer {choice.transformer}"
-    if find_spec("transformers") is None:
-        raise InputError(f"{origin}: this needs the extra raysweep[transformers]. Run `pip install transformers`.")
-    say(f"Loading {choice.transformer}.")
-    os.environ.update(_QUIET | os.environ.copy())
-    folder, revision = _locate(str(choice.transformer), choice.revision, paths, origin)
+def load_encoder(
+    folder: Path, origin: str, *, window: int, frozen: bool
+) -> tuple[Transformer, Callable[[Sequence[str]], list[np.ndarray]]]:
+    """The encoder, and what gives each text's (pieces, 3): an id, and a start and an end in characters."""
     tokeniser, network = _read(folder, origin)
-    encoder = _wrapped(tokeniser, network, choice, origin)
 
     def tokenise(texts: Sequence[str]) -> list[np.ndarray]:
         # A note that spells out "[SEP]" stays text.
@@ -46,20 +36,15 @@ def load_transformer(choice: EncoderChoice, paths: Paths) -> Imported:
             for text, ids, spans in zip(texts, found["input_ids"], found["offset_mapping"], strict=True)
         ]
 
-    settings = {"revision": revision, "window": choice.window, "frozen": choice.frozen}
-    entry = ImportedEntry(
-        model_id=chained_id("transformer", _REVISION, None, settings),
-        origin=folder.name if revision.startswith("sha256:") else str(choice.transformer),
-        parameters=sum(map(torch.numel, network.parameters())) - network.get_input_embeddings().weight.numel(),
-        hidden_size=encoder.hidden_size,
-        **settings,
-    )
-    return Imported(entry, encoder, tokenise, tokeniser_id=revision)
+    return _wrapped(tokeniser, network, window, frozen, origin), tokenise
 
 
-def _locate(name: str, revision: str | None, paths: Paths, origin: str) -> tuple[Path, str]:
+def locate(name: str, revision: str | None, places: Sequence[Path], origin: str) -> tuple[Path, str]:
     """The model's folder, and its commit on the hub or else a hash of its files."""
-    places = paths.config_places(name)
+    if find_spec("transformers") is None:
+        raise InputError(f"{origin}: this needs the extra raysweep[transformers]. Run `pip install transformers`.")
+    log.info(f"Loading {name}.")
+    os.environ.update(_QUIET | os.environ.copy())
     if folder := next((place.resolve() for place in places if place.is_dir()), None):
         if revision:
             raise InputError(f"{origin}: `revision` is for the hub, and a folder is pinned by its contents.")
@@ -117,7 +102,7 @@ def _read(folder: Path, origin: str) -> tuple[Any, Any]:
     return tokeniser, network
 
 
-def _wrapped(tokeniser: Any, network: Any, choice: EncoderChoice, origin: str) -> Transformer:
+def _wrapped(tokeniser: Any, network: Any, window: int, frozen: bool, origin: str) -> Transformer:
     """The encoder, once a whole window through it has given what the network gives by itself."""
     try:
         embeddings = network.get_input_embeddings().num_embeddings
@@ -126,19 +111,19 @@ def _wrapped(tokeniser: Any, network: Any, choice: EncoderChoice, origin: str) -
                 f"expected a tokeniser that gives offsets and has up to {embeddings:,} pieces, and "
                 f"{type(tokeniser).__name__} has {len(tokeniser):,}; are its files there?"
             )
-        ids = tokeniser("a " * choice.window, truncation=True, max_length=choice.window)
-        own = [place for place, sequence in enumerate(ids.sequence_ids()) if sequence is not None]
-        ids, inside = ids["input_ids"], slice(own[0], own[-1] + 1)
+        ids = tokeniser("a " * window, truncation=True, max_length=window)
+        places = [place for place, sequence in enumerate(ids.sequence_ids()) if sequence is not None]
+        ids, inside = ids["input_ids"], slice(places[0], places[-1] + 1)
         specials = {"opening": ids[: inside.start], "closing": ids[inside.stop :]}
-        encoder = Transformer(network, **specials, window=choice.window, frozen=choice.frozen)
+        encoder = Transformer(network, **specials, window=window, frozen=frozen)
         with torch.no_grad():
-            expected, index = network(torch.tensor([ids]))[0][:, inside], torch.arange(len(own))[None]
+            expected, index = network(torch.tensor([ids]))[0][:, inside], torch.arange(len(places))[None]
             found = encoder(Embedded(encoder.embed(torch.tensor(ids[inside])), index, index >= 0)).dense()
         if not torch.allclose(found, expected, rtol=1e-2, atol=1e-3):
             raise ValueError("its states from embeddings differ from its states from ids, so gradients would mislead")
     except Exception as error:
         raise InputError(
-            f"{origin}: it could not encode a `window` of {choice.window} pieces: {_first_line(error)}."
+            f"{origin}: it could not encode a `window` of {window} pieces: {_first_line(error)}."
         ) from None
     return encoder
 

@@ -21,13 +21,13 @@ from raysweep.report.exhibits.base import (
     table,
 )
 from raysweep.results.names import model_name
-from raysweep.results.stored import MODEL, Results
+from raysweep.results.stored import MODEL, SweepResults
 
 _WEIGHTS = {"uniform": "Uniform", "learned": "Its own", "model": "The model's", "adversary": "The adversary's"}
 _WHO = [*MODEL, "synthetic"]
 
 
-def challenge_exhibits(results: Results) -> Iterator[Table | Picture]:
+def challenge_exhibits(results: SweepResults) -> Iterator[Table | Picture]:
     floors = _seed_floors(results)
     if len(floors):
         yield _seed_table(floors)
@@ -50,7 +50,7 @@ def _three_digits(column: str, row: Any) -> str:
     return number(getattr(row, column), 3)
 
 
-def _seed_floors(results: Results) -> pd.DataFrame:
+def _seed_floors(results: SweepResults) -> pd.DataFrame:
     models = results.verdicts[[*_WHO, "seeds"]].drop_duplicates()
     records = [results.store.record("verdict", results.manifest.verdicts[config]) for config in models["config_id"]]
     figures = {name: [record.get(name) for record in records] for name in ("seed_jsd", "seed_jsd_shuffled")}

@@ -9,14 +9,14 @@ import pandas as pd
 
 from raysweep.published import COHORT_SIZES
 from raysweep.report.exhibits.base import MISSING, Table, count, number, table, task_name
-from raysweep.results.stored import Results
+from raysweep.results.stored import SweepResults
 from raysweep.store.entries import TaskEntry
 from raysweep.store.parts import Store
 
 _SPLITS = {"train": "Training", "validation": "Validation", "test": "Test"}
 
 
-def cohort_tables(results: Results) -> Iterator[Table]:
+def cohort_tables(results: SweepResults) -> Iterator[Table]:
     store, manifest = results.store, results.manifest
     if sizes := [_sizes(store, task) for task in manifest.tasks.values() if store.has("tokens", task.tokens_id)]:
         yield table(

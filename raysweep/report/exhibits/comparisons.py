@@ -26,12 +26,12 @@ from raysweep.report.exhibits.base import (
 )
 from raysweep.report.small_counts import LEAST
 from raysweep.results.models import Model, macro, with_interval
-from raysweep.results.stored import Results
+from raysweep.results.stored import SweepResults
 
 _BINS, _LEAST_IN_BIN, _MOST_SUBGROUPS = 10, 25, 40
 
 
-def comparisons(results: Results) -> Iterator[Table | Picture]:
+def comparisons(results: SweepResults) -> Iterator[Table | Picture]:
     if not results.models:
         return
     if differences := [row for model in results.models for row in _differences(results, model)]:
@@ -92,7 +92,7 @@ def comparisons(results: Results) -> Iterator[Table | Picture]:
         )
 
 
-def _differences(results: Results, model: Model) -> Iterator[dict[str, Any]]:
+def _differences(results: SweepResults, model: Model) -> Iterator[dict[str, Any]]:
     baselines = {
         other.name: other.score()
         for other in results.of_task(model.task.name)
@@ -110,7 +110,7 @@ def _squared_errors(model: Model) -> np.ndarray:
     return np.square(model.column("predictions") - model.test.labels).mean(axis=-1)
 
 
-def _calibration(results: Results, model: Model) -> dict[str, Any]:
+def _calibration(results: SweepResults, model: Model) -> dict[str, Any]:
     training, errors = results.store.record("cohort", model.task.cohort_id)["splits"]["train"], _squared_errors(model)
     rates = np.divide(training["positives"], training["examples"] or np.nan)
     return (
@@ -144,7 +144,7 @@ def _reliability(leading: list[list[Model]]) -> Figure:
     return figure
 
 
-def _subgroups(results: Results, models: list[Model]) -> Iterator[dict[str, Any]]:
+def _subgroups(results: SweepResults, models: list[Model]) -> Iterator[dict[str, Any]]:
     store, task, test = results.store, models[0].task, models[0].test
     if "subgroups" not in store.record("annotations", task.annotations_id)["tables"]:
         return

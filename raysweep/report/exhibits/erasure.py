@@ -8,12 +8,12 @@ import pandas as pd
 from raysweep.audit.methods import METHODS
 from raysweep.report.exhibits.base import INTERVALS, MODEL_COLUMNS, Table, interval_of, number, table
 from raysweep.results.models import Model, with_interval
-from raysweep.results.stored import Results
+from raysweep.results.stored import SweepResults
 
 _MEASURES = {"erasure": "Change on deleting", "comprehensiveness": "Comprehensiveness", "sufficiency": "Sufficiency"}
 
 
-def erasure_tables(results: Results) -> Iterator[Table]:
+def erasure_tables(results: SweepResults) -> Iterator[Table]:
     if sampled := [model for model in results.models if model.has("sample_weight")]:
         yield _erasure_table(sampled, results.manifest.space["audit"]["sample"])
 

@@ -8,8 +8,7 @@ import pandas as pd
 
 from raysweep.report.exhibits.base import INTERVALS, MODEL_COLUMNS, Table, count, interval_of, number, table
 from raysweep.results.models import Model, with_interval
-from raysweep.results.stored import Results
-from raysweep.store.document_tables import explained_documents
+from raysweep.results.stored import SweepResults
 
 _COLUMNS = {
     "erasure": "Change on deleting",
@@ -19,7 +18,7 @@ _COLUMNS = {
 }
 
 
-def explanation_tables(results: Results) -> Iterator[Table]:
+def explanation_tables(results: SweepResults) -> Iterator[Table]:
     if rows := [row for model in results.models for row in _rows(results, model)]:
         yield table(
             "explanations",
@@ -37,8 +36,8 @@ def explanation_tables(results: Results) -> Iterator[Table]:
         )
 
 
-def _rows(results: Results, model: Model) -> Iterator[dict[str, Any]]:
-    stored = (explained_documents(results.store, trial) for trial in model.seeds)
+def _rows(results: SweepResults, model: Model) -> Iterator[dict[str, Any]]:
+    stored = (trial.documents(results.store, model.task).explained() for trial in model.seeds)
     if not (seeds := [found.to_pandas().assign(seed=seed) for seed, found in enumerate(stored) if found]):
         return
     for explanation, own in pd.concat(seeds).eval("advantage = erasure - attention_erasure").groupby("explanation"):

@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 from raysweep.report.exhibits.base import AMBER, BLUE, GREEN, GREY, ORANGE, PURPLE, Picture, legend_below, panels
 from raysweep.results.models import Model
 from raysweep.results.names import attention_name, encoder_name
-from raysweep.results.stored import Results
+from raysweep.results.stored import SweepResults
 
 _LOOKS = {
     "additive": (BLUE, "o"),
@@ -24,7 +24,7 @@ _LOOKS = {
 _LOSSES = {"validation_reconstruction": "Reconstruction error", "validation_fit": "Observer's error"}
 
 
-def learning_curves(results: Results) -> Iterator[Picture]:
+def learning_curves(results: SweepResults) -> Iterator[Picture]:
     for place, task in enumerate(results.manifest.tasks.values(), start=1):
         if models := [model for model in results.of_task(task.name) if task.trains and not model.first.is_regression]:
             yield Picture(
@@ -35,7 +35,7 @@ def learning_curves(results: Results) -> Iterator[Picture]:
                 synthetic=task.synthetic,
                 draw=partial(_classifiers, models, results.regression(task.name)),
             )
-    done = results.temporal.query("status == 'done' and prior in ('aware', 'agnostic')")
+    done = results.folds.query("status == 'done' and prior in ('aware', 'agnostic')")
     for place, (name, trials) in enumerate(done.groupby("task", sort=False), start=1):
         epochs = pd.concat(
             pd.DataFrame(results.store.record("trial", trial)["history"]).assign(setting=f"{prior}, λ = {strength:g}")

@@ -15,7 +15,7 @@ from raysweep.report.exhibits.base import BLUE, GREEN, ORANGE, Picture
 from raysweep.report.small_counts import HIDDEN, LEAST
 from raysweep.results.models import OVERALL, Model, per_label_note
 from raysweep.results.names import attention_name, encoder_name
-from raysweep.results.stored import Results
+from raysweep.results.stored import SweepResults
 
 _CLASSES = {"Negative": (BLUE, "Predicted negative"), "Positive": (ORANGE, "Predicted positive")}
 _CLASSES[OVERALL] = GREEN, "Several labels"
@@ -29,7 +29,7 @@ _READING = (
 Panel = Callable[[Axes, pd.DataFrame], None]
 
 
-def notes_figures(results: Results, aggregate: bool) -> Iterator[Picture]:
+def notes_figures(results: SweepResults, aggregate: bool) -> Iterator[Picture]:
     least = LEAST if aggregate else 1
     epsilon = results.manifest.space["audit"]["epsilon"]
     largest = "Largest attention weight"

@@ -12,7 +12,7 @@ from raysweep.report.exhibits.base import INTERVALS, MODEL_COLUMNS, Table, count
 from raysweep.report.sentences import listed
 from raysweep.results.models import Model, per_label_note, with_interval
 from raysweep.results.names import encoder_name, model_name
-from raysweep.results.stored import Results
+from raysweep.results.stored import SweepResults
 
 SIGNIFICANCE = 0.05
 
@@ -34,7 +34,7 @@ _BY_SWAP = MODEL_COLUMNS | {
 }
 
 
-def notes_tables(results: Results) -> Iterator[Table]:
+def notes_tables(results: SweepResults) -> Iterator[Table]:
     models = results.models
     # Uniform attention has no ranking at all, so it has no row.
     if ranked := [model for model in models if model.first.is_judged and model.has("max_gradient")]:

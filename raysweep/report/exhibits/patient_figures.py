@@ -8,22 +8,22 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from raysweep.report.exhibits.base import BLUE, GREEN, ORANGE, Picture, panels
-from raysweep.results.stored import Results
+from raysweep.results.stored import SweepResults
 from raysweep.store.entries import SeriesEntry
 
 _PATIENTS, _LEAST_SHARE, _CLIP = 3, 0.05, 5
 _LOOKS = ((BLUE, "o"), (ORANGE, "s"), (GREEN, "^"))
 
 
-def leading_folds(results: Results, task: str) -> pd.DataFrame:
+def leading_folds(results: SweepResults, task: str) -> pd.DataFrame:
     """The finished folds at the smallest λ above 0, under the prior if there is one. No result bears on the choice."""
-    done = results.temporal[(results.temporal["task"] == task) & (results.temporal["status"] == "done")]
+    done = results.folds[(results.folds["task"] == task) & (results.folds["status"] == "done")]
     models = done[done["prior"].isin(["aware", "agnostic"])].assign(free=lambda rows: rows["lambda"] == 0)
     models = models.sort_values(["free", "prior", "lambda", "fold"], ascending=[True, False, True, True])
     return models[models["config_id"].isin(models["config_id"][:1])]
 
 
-def patient_figures(results: Results) -> Iterator[Picture]:
+def patient_figures(results: SweepResults) -> Iterator[Picture]:
     for place, series in enumerate(results.manifest.series.values(), start=1):
         for trial, prior, strength in leading_folds(results, series.name)[["trial_id", "prior", "lambda"]].to_numpy()[
             :1
@@ -42,7 +42,7 @@ def patient_figures(results: Results) -> Iterator[Picture]:
                 )
 
 
-def _patients(results: Results, series: SeriesEntry, trial: str) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
+def _patients(results: SweepResults, series: SeriesEntry, trial: str) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
     """Each one's embedding and measurements, standardised and by hour from 0."""
     store = results.store
     rows, scaling = store.table("trial", trial, "embeddings").to_pandas(), store.arrays("trial", trial, "scaling")

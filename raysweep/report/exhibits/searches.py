@@ -6,26 +6,16 @@ from functools import partial
 from typing import Any
 
 import pandas as pd
-import pyarrow as pa
 from matplotlib.figure import Figure
 
 from raysweep.report.exhibits.base import BLUE, GREY, Picture, Table, number, table, task_name
 from raysweep.results.names import model_name
-from raysweep.results.stored import Results
-from raysweep.store.schemas import SEARCHES
-from raysweep.store.searches import in_words, read_candidates, search_rows
+from raysweep.results.stored import SweepResults
+from raysweep.trials.search import in_words
 
 
-def search_exhibits(results: Results) -> Iterator[Table | Picture]:
-    manifest = results.manifest
-    rows = [
-        row
-        for search in manifest.searches
-        for row in search_rows(
-            search, read_candidates(results.store, search), manifest.is_synthetic(search.default.task)
-        )
-    ]
-    candidates = pa.Table.from_pylist(rows, SEARCHES).to_pandas()
+def search_exhibits(results: SweepResults) -> Iterator[Table | Picture]:
+    candidates = results.searches
     classifiers, autoencoders = candidates[candidates["prior"].isna()], candidates[candidates["prior"].notna()]
     if classifiers["chosen"].any():
         yield _winners(classifiers)

@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from raysweep.report.exhibits.base import BLUE, GREEN, GREY, ORANGE, Picture, Table, spread, table, task_name
-from raysweep.results.stored import Results
+from raysweep.results.stored import SweepResults
 from raysweep.store.entries import SeriesEntry
 
 _PRIORS = {"aware": "Aware", "agnostic": "Agnostic", "shuffled": "Shuffled prior", "pca": "PCA"}
@@ -21,8 +21,8 @@ _TRADE_OFF = {
 }
 
 
-def temporal_exhibits(results: Results) -> Iterator[Table | Picture]:
-    done = results.temporal[results.temporal["status"] == "done"].rename(columns={"lambda": "strength"})
+def temporal_exhibits(results: SweepResults) -> Iterator[Table | Picture]:
+    done = results.folds[results.folds["status"] == "done"].rename(columns={"lambda": "strength"})
     models = done[done["prior"].isin(["aware", "agnostic"])]
     if models.empty:
         return
@@ -90,7 +90,7 @@ def _summary(rows: pd.DataFrame, name: str, title: str, caption: str, columns: M
     return table(name, title, caption, frame, shown | {columns[column]: partial(cell, column) for column in columns})
 
 
-def _figures(results: Results, series: SeriesEntry, done: pd.DataFrame) -> Iterator[tuple[str, str, str, Any]]:
+def _figures(results: SweepResults, series: SeriesEntry, done: pd.DataFrame) -> Iterator[tuple[str, str, str, Any]]:
     def maps(prior: str, name: str, *, first_fold_only: bool = False) -> dict[str, np.ndarray]:
         rows = done[done["prior"] == prior]
         return {

@@ -9,7 +9,7 @@ import pandas as pd
 
 from raysweep.report.exhibits.base import MISSING, MODEL_COLUMNS, Table, bracketed, table
 from raysweep.report.sentences import tally
-from raysweep.results.stored import MODEL, Results
+from raysweep.results.stored import MODEL, SweepResults
 from raysweep.verdict.terms import CHANCE_REASON, FEW_REASON, MARGINS, NOT_ASKED
 
 _MEANINGS = (
@@ -20,7 +20,7 @@ _MEANINGS = (
 )
 
 
-def changed_margins(results: Results) -> list[str]:
+def changed_margins(results: SweepResults) -> list[str]:
     used = results.manifest.space.get("margins", MARGINS)
     return [
         f"This sweep sets the margin for “{question}” to {used[question]:g}, where raysweep's own is {usual:g}."
@@ -29,7 +29,7 @@ def changed_margins(results: Results) -> list[str]:
     ]
 
 
-def verdict_tables(results: Results, aggregate: bool) -> Iterator[Table]:
+def verdict_tables(results: SweepResults, aggregate: bool) -> Iterator[Table]:
     verdicts, who = results.verdicts.copy(), [*MODEL, "synthetic"]
     if verdicts.empty:
         return
@@ -71,7 +71,7 @@ def verdict_tables(results: Results, aggregate: bool) -> Iterator[Table]:
     )
 
 
-def of_best_models(results: Results, evidence: Table) -> Table | None:
+def of_best_models(results: SweepResults, evidence: Table) -> Table | None:
     """What fits a terminal: each task's best model, and with several labels only whether it is faithful."""
     best, rows = [model for model in map(results.best, results.manifest.tasks) if model], evidence.frame
     simple = rows["config_id"].isin([model.first.config_id for model in best if len(model.task.labels) == 1])

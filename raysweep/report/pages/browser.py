@@ -12,7 +12,7 @@ from raysweep.report.exhibits.base import Picture
 from raysweep.report.exhibits.difference_maps import difference_maps
 from raysweep.report.redaction import FILLER, Wording, redacted, verbatim
 from raysweep.results.models import Model
-from raysweep.results.stored import Results
+from raysweep.results.stored import SweepResults
 
 # Coarse, so that a hidden word cannot be told by its exact log odds.
 _LEVELS = np.frombuffer(b"0123456789abcdefghijklmnopqrstuv", np.uint8)
@@ -27,7 +27,7 @@ class Browser:
     figures: list[Picture] = field(default_factory=list)
 
 
-def build_browser(results: Results, *, show_text: bool) -> Browser:
+def build_browser(results: SweepResults, *, show_text: bool) -> Browser:
     browser, tasks = Browser(), []
     for place, task in enumerate(results.manifest.tasks.values(), start=1):
         if not (models := browsable(results, task.name)):

@@ -9,7 +9,7 @@ from raysweep.report.exhibits.base import bracketed, number
 from raysweep.report.exhibits.patient_figures import leading_folds
 from raysweep.report.sentences import summary, tally
 from raysweep.results.models import with_interval
-from raysweep.results.stored import Results
+from raysweep.results.stored import SweepResults
 
 _QUESTIONS = {
     "faithful": "shows the words used?",
@@ -38,7 +38,7 @@ class Card:
     answers: list[Fact] = field(default_factory=list)
 
 
-def cards(results: Results) -> Iterator[Card]:
+def cards(results: SweepResults) -> Iterator[Card]:
     for task in results.manifest.tasks.values():
         best, regression = results.best(task.name), results.regression(task.name)
         scores = [

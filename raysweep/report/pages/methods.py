@@ -7,8 +7,8 @@ from raysweep.errors import counted
 from raysweep.report.sentences import listed
 from raysweep.results.models import Model
 from raysweep.results.names import attention_name, encoder_name
-from raysweep.results.stored import Results
-from raysweep.store.searches import is_finished, read_candidates
+from raysweep.results.stored import SweepResults
+from raysweep.trials.search import SearchEntry
 from raysweep.verdict.bootstrap import RESAMPLES
 
 _SETTINGS = {
@@ -29,7 +29,7 @@ _ANALYSES = {
 }
 
 
-def methods_paragraph(results: Results) -> str:
+def methods_paragraph(results: SweepResults) -> str:
     manifest = results.manifest
     sentences = [f"We used raysweep {manifest.versions['raysweep']}."]
     if synthetic := [task.name for task in manifest.all_tasks if task.synthetic]:
@@ -37,7 +37,7 @@ def methods_paragraph(results: Results) -> str:
     return " ".join([*sentences, *_of_notes(results), *_of_embeddings(results)])
 
 
-def _of_notes(results: Results) -> Iterator[str]:
+def _of_notes(results: SweepResults) -> Iterator[str]:
     manifest = results.manifest
     for task in (task for task in manifest.tasks.values() if results.of_task(task.name)):
         sizes = results.store.record("cohort", task.cohort_id)["splits"]
@@ -58,7 +58,7 @@ def _of_notes(results: Results) -> Iterator[str]:
         yield f"The baseline was an {penalty}-penalised logistic regression on a bag of words."
     if not (networks := [model for model in results.models if not model.first.is_regression]):
         return
-    if trained := [model for model in networks if not model.first.is_custom]:
+    if trained := [model for model in networks if model.first.trains]:
         yield from _of_training(results, trained)
     ran = [words for column, words in _ANALYSES.items() if any(model.has(column) for model in networks)]
     if ran:
@@ -80,7 +80,7 @@ def _of_notes(results: Results) -> Iterator[str]:
         yield f"A question was answered only if its interval lay wholly to one side of its margin ({margins})."
 
 
-def _of_training(results: Results, networks: list[Model]) -> Iterator[str]:
+def _of_training(results: SweepResults, networks: list[Model]) -> Iterator[str]:
     manifest = results.manifest
     yield f"We trained {listed(list(_encoders(networks)))}."
     for name, model in {model.first.encoder: model.first.imported for model in networks}.items():
@@ -105,8 +105,8 @@ def _of_training(results: Results, networks: list[Model]) -> Iterator[str]:
     )
     if searches := [
         search
-        for search in manifest.searches
-        if search.of_classifiers and is_finished(search, read_candidates(results.store, search))
+        for search in manifest.of(SearchEntry)
+        if search.default.has_one_score and search.is_finished(search.candidates(results.store))
     ]:
         keys = listed(list(dict.fromkeys(key.replace("_", " ") for search in searches for key in search.ranges)))
         yield f"A search of {searches[0].trials} candidates (TPE with ASHA) chose the {keys} on validation data."
@@ -119,9 +119,9 @@ def _encoders(models: list[Model]) -> Iterator[str]:
         yield f"the {encoder_name(encoder)} encoder with {listed(names, 'or')} attention"
 
 
-def _of_embeddings(results: Results) -> Iterator[str]:
+def _of_embeddings(results: SweepResults) -> Iterator[str]:
     temporal = results.manifest.space["temporal"]
-    done = results.temporal.query("status == 'done' and prior in ('aware', 'agnostic')")
+    done = results.folds.query("status == 'done' and prior in ('aware', 'agnostic')")
     for task, own in done.groupby("task", sort=False):
         series, cell = (
             results.manifest.series[task],

@@ -8,8 +8,8 @@ from sklearn.metrics import roc_auc_score
 from torch.testing import assert_close
 
 from raysweep._util.scores import predictive_scores
+from raysweep.errors import Diverged
 from raysweep.models.batch import Batch
-from raysweep.models.fitting import Diverged
 from raysweep.models.pooled.regression import bag_of_words, fit_regression
 from raysweep.models.pooled.training import ClassifierFit, TrainingSettings
 from raysweep.units.corpus import shuffled_batches, under_cap

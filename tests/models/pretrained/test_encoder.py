@@ -8,7 +8,7 @@ from raysweep.models.batch import Batch
 from raysweep.models.pooled.training import ClassifierFit, TrainingSettings
 from raysweep.models.pretrained import encoder as transformer
 from raysweep.models.pretrained import frozen
-from raysweep.models.pretrained.frozen import FrozenCorpus, encode_pack
+from raysweep.models.pretrained.frozen import FrozenCorpus
 from tests.helpers import SETTINGS, documents, held_out, keyword_corpus, merged, small_model
 
 
@@ -62,7 +62,7 @@ def test_cached_states_change_no_result_and_are_read_once_an_epoch(monkeypatch):
 
     def read(rows):
         reads.append(rows)
-        return encode_pack(encoder, corpus, rows, 500)
+        return encoder.encode_pack(corpus, rows, 500)
 
     cached, live = (trained("frozen", FrozenCorpus.of(corpus, source), 1) for source in (read, lambda rows: None))
     assert len(reads) > 2 * frozen._PACKS_IN_MEMORY

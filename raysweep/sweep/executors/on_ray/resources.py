@@ -1,6 +1,5 @@
 """What a trial asks for, and whether any node can ever give it."""
 
-import os
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,13 +8,12 @@ from typing import Any
 import ray
 import yaml
 
-from raysweep._cli.terminal import say, warn
+from raysweep._util.log import log
 from raysweep.errors import InputError
-from raysweep.space.load import validated
 from raysweep.space.schema import Resources
-from raysweep.sweep.session import Session
+from raysweep.sweep.executors.base import gpus_asked
+from raysweep.sweep.executors.on_ray.session import Session
 
-_VARIABLE = "RAYSWEEP_GPUS_PER_TRIAL"
 _DEFAULT_SHARE = 0.25
 _JOINING_SECONDS = 180
 
@@ -33,16 +31,13 @@ def head_is_temporary(config: Mapping[str, Any]) -> bool:
 
 
 def gpus_per_trial(resources: Resources, config: Mapping[str, Any]) -> float:
-    """The space's figure, else the cluster's, else a share of a GPU if a node has one or can be started with one."""
+    """What was asked for, else a share of a GPU if a node has one or can be started with one."""
     everyone_is_up = _await_listed_machines(config)
     shapes = possible_nodes([node["Resources"] for node in ray.nodes() if node["Alive"]], config)
-    gpus = resources.gpus_per_trial
-    if gpus is None and _VARIABLE in os.environ:
-        gpus = validated(Resources, {"gpus_per_trial": os.environ[_VARIABLE]}, _VARIABLE).gpus_per_trial
-    if gpus is None:
+    if (gpus := gpus_asked(resources)) is None:
         gpus = _DEFAULT_SHARE if any(shape.get("GPU") for shape in shapes) else 0
         if not (gpus or everyone_is_up):
-            warn(
+            log.warning(
                 "No GPU is up, so none will be used. To wait for one, set resources.gpus_per_trial and wait_for_nodes."
             )
     if not resources.wait_for_nodes:
@@ -81,9 +76,9 @@ def _await_listed_machines(config: Mapping[str, Any]) -> bool:
         return expected - sum(node["Alive"] for node in ray.nodes())
 
     if missing() > 0:
-        say(f"Waiting up to {_JOINING_SECONDS // 60} minutes for the cluster's workers to join.")
+        log.info(f"Waiting up to {_JOINING_SECONDS // 60} minutes for the cluster's workers to join.")
     while missing() > 0 and time.monotonic() < deadline:
         time.sleep(1)
     if missing() > 0:
-        warn(f"Starting without {missing()} of the {expected - 1} workers. `ray status` says where they stand.")
+        log.warning(f"Starting without {missing()} of the {expected - 1} workers. `ray status` says where they stand.")
     return missing() <= 0

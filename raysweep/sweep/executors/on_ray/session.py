@@ -13,7 +13,7 @@ from pathlib import Path
 
 import psutil
 
-from raysweep._cli.terminal import say, warn
+from raysweep._util.log import log
 from raysweep.errors import InputError
 
 _QUIET = {
@@ -52,7 +52,7 @@ def ray_session(address: str | None, scratch: Path) -> Iterator[Session]:
 def _joined_ray(address: str) -> Iterator[None]:
     import ray
 
-    say(f"Joining the Ray cluster at {address}.")
+    log.info(f"Joining the Ray cluster at {address}.")
     try:
         ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
     except (ConnectionError, ray.exceptions.AuthenticationError) as error:
@@ -124,7 +124,9 @@ def _cluster_address(asked: str | None) -> str | None:
     if asked:
         raise InputError("--address auto: this machine belongs to no running Ray cluster.")
     if recorded:
-        warn(f"This machine's Ray cluster at {recorded} does not answer, so the sweep runs on this machine alone.")
+        log.warning(
+            f"This machine's Ray cluster at {recorded} does not answer, so the sweep runs on this machine alone."
+        )
     return None
 
 

@@ -1,19 +1,18 @@
-"""What the runs of both papers' models share."""
+"""What the trials that go epoch by epoch share."""
 
 import platform
 from collections.abc import Iterator, Mapping
 from dataclasses import fields
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import torch
-
-from raysweep.models.fitting import Fit
 from raysweep.store.parts import Store
+from raysweep.trials.base import Scores
 
-Scores = dict[str, float]
+if TYPE_CHECKING:
+    from raysweep.models.fitting import Fit
 
 
-def checkpointed_epochs(fit: Fit, epochs: int, trial_id: str, store: Store) -> Iterator[Scores]:
+def checkpointed_epochs(fit: "Fit", epochs: int, trial_id: str, store: Store) -> Iterator[Scores]:
     """Carry on from the stored checkpoint, if any, and leave the model at its best epoch."""
     if checkpoint := store.checkpoint(trial_id):
         fit.resume(checkpoint)
@@ -25,7 +24,7 @@ def checkpointed_epochs(fit: Fit, epochs: int, trial_id: str, store: Store) -> I
     fit.keep_best()
 
 
-def fit_record(fit: Fit, device: torch.device) -> dict[str, Any]:
+def fit_record(fit: "Fit", device: str) -> dict[str, Any]:
     return {name: value for name, value in fit.best_epoch.items() if name.startswith("validation_")} | {
         "best_epoch": fit.best_epoch["epoch"],
         "history": fit.history,
@@ -34,8 +33,8 @@ def fit_record(fit: Fit, device: torch.device) -> dict[str, Any]:
     }
 
 
-def placement(device: torch.device) -> dict[str, str]:
-    return {"device": device.type, "node": platform.node()}
+def placement(device: str) -> dict[str, str]:
+    return {"device": device, "node": platform.node()}
 
 
 def fields_of(kind: type, settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -3,18 +3,14 @@
 import time
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import ray
 
 from raysweep.errors import StorageError
-from raysweep.models.pooled.base import PooledModel
-from raysweep.store.entries import ClassifierEntry
-from raysweep.sweep.audit_runs import audit_shard
-from raysweep.sweep.classifier_runs import load_model
 from raysweep.sweep.process import prepare_process
-from raysweep.sweep.worker import Context
+from raysweep.sweep.work import Auditor, Shard
+from raysweep.trials.context import Context
 
 _ATTEMPTS = 5
 _IDLE_SECONDS = 10
@@ -22,42 +18,23 @@ _IDLE_SECONDS = 10
 _MOST_STARTING = 16
 
 
-@dataclass
-class Shard:
-    trial: ClassifierEntry
-    span: range
-    parts: dict[str, str]
-    attempts: int = 0
-
-
 @ray.remote
-class Auditor:
-    def __init__(self, place: Context, use_gpu: bool) -> None:
-        self._place, self._device = place, prepare_process(1, use_gpu)
-        self._loaded: dict[str, PooledModel] = {}
+class AuditActor:
+    def __init__(self, context: Context, use_gpu: bool) -> None:
+        self._context, self._device, self._auditor = context, prepare_process(1, use_gpu), Auditor()
 
     def ready(self) -> None:
         pass
 
     def audit(self, shard: Shard) -> str | None:
-        """Returns why the shard failed, if it did."""
-        trial_id = shard.trial.trial_id
-        try:
-            if trial_id not in self._loaded:
-                self._loaded = {trial_id: load_model(shard.trial, self._place, self._device)}
-            audit_shard(shard.trial, self._loaded[trial_id], shard.span, shard.parts, self._place)
-        except StorageError:
-            raise
-        except Exception as error:
-            return f"{type(error).__name__}: {error}"
-        return None
+        return self._auditor.audit(shard, self._context, self._device)
 
 
 class AuditPool:
     """Actors start as resources come free and leave when idle, so they never keep a trial waiting for long."""
 
-    def __init__(self, place: Context, gpus: float, on_shard: Callable[[Shard, str | None], None]) -> None:
-        self._place, self._gpus, self._on_shard = place, gpus, on_shard
+    def __init__(self, context: Context, gpus: float, on_shard: Callable[[Shard, str | None], None]) -> None:
+        self._context, self._gpus, self._on_shard = context, gpus, on_shard
         self._queue: deque[Shard] = deque()
         self._calls: dict[ray.ObjectRef, tuple[Any, Shard | None]] = {}
         """An actor's call in flight: a shard, or None while it starts."""
@@ -89,8 +66,8 @@ class AuditPool:
         for call in starting[len(self._queue) :]:
             ray.kill(self._calls.pop(call)[0])
         for _ in range(min(len(self._queue), _MOST_STARTING) - len(starting)):
-            options = Auditor.options(num_cpus=1, num_gpus=self._gpus)  # type: ignore[attr-defined]
-            actor = options.remote(self._place, self._gpus > 0)
+            options = AuditActor.options(num_cpus=1, num_gpus=self._gpus)  # type: ignore[attr-defined]
+            actor = options.remote(self._context, self._gpus > 0)
             self._calls[actor.ready.remote()] = actor, None
 
     def close(self) -> None:

@@ -1,6 +1,5 @@
 """Workers share no disk with the head, so they reach a local results folder through an actor there."""
 
-import os
 from typing import Any
 
 import ray
@@ -12,7 +11,6 @@ from raysweep.store.files import ArrowFiles, Files
 @ray.remote(num_cpus=0, max_restarts=-1, max_task_retries=3)
 class _Gateway:
     def __init__(self, location: str) -> None:
-        os.umask(0o077)
         self._files = ArrowFiles(location)
 
     def call(self, method: str, *arguments: Any) -> Any:

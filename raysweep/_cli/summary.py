@@ -1,0 +1,76 @@
+"""What a sweep prints when it ends."""
+
+import os
+import shlex
+
+import pandas as pd
+
+from raysweep._cli.terminal import command_as_typed, say, show_table, warn
+from raysweep.errors import counted
+from raysweep.results.frames import Results
+from raysweep.results.notices import task_warnings
+from raysweep.store.manifest import Manifest
+from raysweep.store.parts import Store
+from raysweep.sweep.events import Progress
+from raysweep.trials.base import Trial
+from raysweep.trials.search import SearchEntry, in_words
+
+
+def show_summary(results: Results, out: str, progress: Progress) -> bool:
+    """Returns whether everything finished."""
+    store, manifest = results.store, results.manifest
+    if len(results.trials):
+        _show_classifiers(results.trials, manifest)
+    if manifest.series:
+        _show_autoencoders(results.table("temporal", "controls"))
+    searched = [_show_search(search, store) for search in manifest.of(SearchEntry)]
+    trials = manifest.of(Trial)
+    for warning in task_warnings(store, manifest):
+        warn(warning)
+    unfinished = [trial for trial in trials if not trial.is_complete(store)]
+    for trial in unfinished:
+        warn(f"{trial.title}: {store.failure(trial.trial_id) or 'its audit is incomplete.'}")
+    option = "" if out == os.environ.get("RAYSWEEP_OUT", "results") else f" --out {shlex.quote(out)}"
+    say(
+        f"Sweep {manifest.sweep_id}: {len(trials) - len(unfinished)} of {counted(len(trials), 'trial')} finished. "
+        f"This run trained {progress.trained} and audited {counted(progress.audited, 'shard')}.\n"
+        f"Next: {command_as_typed('report')}{option}"
+    )
+    return all(searched) and not unfinished
+
+
+def _show_search(search: SearchEntry, store: Store) -> bool:
+    """Returns whether it came to a result."""
+    candidates = search.candidates(store)
+    if not (best := search.chosen(candidates)):
+        cause = "every candidate diverged" if search.is_finished(candidates) else "some candidates failed"
+        warn(f"{search.title}: {cause}, so none is chosen.")
+        return False
+    if search.default.has_one_score:
+        result = f"chose {in_words(best[0].values)}, with a validation ROC AUC of {best[0].best_so_far[-1]:.3f}"
+    else:
+        result = f"found a front of {counted(len(best), 'model')}"
+    epochs = sum(len(candidate.history) for candidate in candidates)
+    say(f"{search.title}: {result}, in {epochs:,} of {search.trials * search.epochs:,} epochs.")
+    return True
+
+
+def _show_classifiers(trials: pd.DataFrame, manifest: Manifest) -> None:
+    best = trials[trials["status"] == "done"].sort_values("validation_roc_auc", ascending=False, kind="stable")
+    rows = [
+        [row.task + " (SYNTHETIC)" * row.synthetic, row.encoder, row.attention, row.seed, f"{row.roc_auc:.3f}"]
+        for row in best.drop_duplicates(["task", "encoder"]).sort_values(["task", "encoder"]).itertuples()
+    ]
+    header = ["Task", "Encoder", "Attention", "Seed", "Test ROC AUC"]
+    chose = any(task.trains for task in manifest.tasks.values())
+    show_table("Each encoder's best trial, chosen on validation" if chose else "The models", header, rows)
+
+
+def _show_autoencoders(trials: pd.DataFrame) -> None:
+    scores = {"reconstruction_r2": "Reconstruction R²", "observer_r2": "Observer R²", "prior_mass": "Prior mass"}
+    groups = trials.groupby(["config_id", "task", "synthetic", "prior", "lambda"], sort=False)
+    rows = [
+        [task + " (SYNTHETIC)" * synthetic, prior, f"{strength:g}", *(f"{x:.3f}".replace("nan", "") for x in means)]
+        for (_, task, synthetic, prior, strength), means in groups[list(scores)].mean().iterrows()
+    ]
+    show_table("Embeddings: means over held-out folds", ["Task", "Prior", "λ", *scores.values()], rows)

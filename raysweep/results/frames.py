@@ -1,0 +1,86 @@
+"""One sweep's stored results as data frames."""
+
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property, partial
+from typing import Self
+
+import pandas as pd
+import pyarrow as pa
+
+from raysweep.errors import InputError
+from raysweep.results.notices import task_warnings
+from raysweep.store.files import ArrowFiles
+from raysweep.store.manifest import Manifest
+from raysweep.store.parts import Store, is_store
+from raysweep.store.schemas import VERDICTS
+from raysweep.trials.base import Planned, Trial
+from raysweep.trials.classifier import ClassifierTrial
+from raysweep.trials.kinds import TABLES, load_manifest
+from raysweep.trials.search import SearchEntry
+
+READERS = 8  # most of the time on S3 is spent waiting
+
+
+class Results:
+    """The tables of one sweep, worked out from its parts when they are first asked for."""
+
+    def __init__(self, store: Store, manifest: Manifest) -> None:
+        self.store, self.manifest = store, manifest
+
+    @classmethod
+    def open(cls, out: str, sweep: str | None = None) -> Self:
+        is_store(files := ArrowFiles(out))
+        return cls(Store(files), load_manifest(Store(files), files.location, sweep))
+
+    def table(self, *names: str) -> pd.DataFrame:
+        """The rows of one or more of the tables, with the columns of them all."""
+        if unknown := set(names) - TABLES.keys():
+            raise InputError(f"There is no table '{min(unknown)}'. The tables are {', '.join(TABLES)}.")
+        owners = [(entry, name) for entry in self.manifest.of(Planned) for name in names if name in entry.tables]
+        with ThreadPoolExecutor(READERS) as pool:
+            parts = list(pool.map(lambda owner: owner[0].rows(owner[1], self.store, self.manifest), owners))
+            parts += pool.map(
+                partial(verdict_rows, self.store), self.manifest.verdicts.values() if "verdicts" in names else ()
+            )
+        empty = (TABLES[name].empty_table() for name in names)
+        return pa.concat_tables([*empty, *filter(None, parts)], promote_options="default").to_pandas()
+
+    trials = cached_property(lambda self: self.table("trials"))
+    instances = cached_property(lambda self: self.table("instances"))
+    label_instances = cached_property(lambda self: self.table("label_instances"))
+    explanations = cached_property(lambda self: self.table("explanations"))
+    verdicts = cached_property(lambda self: self.table("verdicts"))
+    challenges = cached_property(lambda self: self.table("challenges"))
+    searches = cached_property(lambda self: self.table("searches"))
+    temporal = cached_property(lambda self: self.table("temporal"))
+    controls = cached_property(lambda self: self.table("controls"))
+
+    @cached_property
+    def warnings(self) -> list[str]:
+        found = [f"{name} was skipped. {reason}" for name, reason in self.manifest.skipped.items()]
+        found += task_warnings(self.store, self.manifest)
+        unfinished, trials = 0, self.manifest.of(Trial)
+        with ThreadPoolExecutor(READERS) as pool:
+            for trial, complete in zip(
+                trials, pool.map(lambda trial: trial.is_complete(self.store), trials), strict=True
+            ):
+                if not complete and (error := self.store.failure(trial.trial_id)):
+                    found.append(f"{trial.title} failed ({error}).")
+                else:
+                    unfinished += not complete
+        if unfinished:
+            found.append(
+                f"Training or audits are unfinished for {unfinished} of the {len(trials)} trials. "
+                "Run the same raysweep.tune command again to finish them."
+            )
+        elif not self.manifest.verdicts and any(trial.is_judged for trial in self.manifest.of(ClassifierTrial)):
+            found.append("The sweep has given no verdicts. If it was stopped, run its raysweep.tune command again.")
+        for search in self.manifest.of(SearchEntry):
+            if not search.chosen(search.candidates(self.store)):
+                found.append(f"{search.title} has chosen no model: it is unfinished, or every candidate diverged.")
+        return found
+
+
+def verdict_rows(store: Store, verdict_id: str) -> pa.Table:
+    """With any columns that have been added since they were stored."""
+    return pa.Table.from_pylist(store.table("verdict", verdict_id, "rows").to_pylist(), VERDICTS)

@@ -1,0 +1,53 @@
+"""What a sweep says of its data before it starts."""
+
+from raysweep._util.log import log
+from raysweep.errors import counted
+from raysweep.store.entries import ImportedEntry, dropped
+from raysweep.trials.context import Plan
+from raysweep.units.corpus import SPLITS
+
+
+def log_tasks(plan: Plan) -> None:
+    for name, cohort in plan.cohorts.items():
+        train, validation, test = (len(cohort.rows(split)) for split in SPLITS)
+        in_test = cohort.labels.iloc[cohort.rows("test")].sum()
+        positives = f", with {counted(in_test.iloc[0], 'test positive')}" if len(in_test) == 1 else ""
+        trained = f"{train:,} training, {validation:,} validation and " if plan.manifest.tasks[name].trains else ""
+        log.info(
+            f"{name}{' (SYNTHETIC)' if cohort.synthetic else ''}: {trained}{test:,} test examples{positives}."
+            + ("" if plan.manifest.tasks[name].source == "mimic" else dropped(cohort.flow))
+        )
+        for encoder, model in plan.manifest.tasks[name].imported.items():
+            log.info(f"{name}: {encoder} {_about(model)}.")
+        for number, spans in () if cohort.explanations is None else cohort.explanations.groupby("explanation"):
+            covered = counted(spans["document"].nunique(), "test example")
+            log.info(f"{name}: {plan.manifest.tasks[name].explanations[number]} will be scored on {covered}.")
+    for name, series in plan.manifest.series.items():
+        log.info(
+            f"{name}{' (SYNTHETIC)' if series.synthetic else ''}: {series.patients:,} patients, "
+            f"{series.hours:,} hours and {len(series.variables)} variables."
+            + ("" if series.source == "mimic" else dropped(series.flow))
+        )
+    for task in plan.manifest.all_tasks:
+        for warning in task.warnings:
+            log.warning(f"{task.name}: {warning}")
+    for name, reason in plan.manifest.skipped.items():
+        log.warning(f"{name} is skipped. {reason}")
+    if plan.cohorts and len(seeds := plan.space.notes.seeds) == 1 and seeds[0] > 1:
+        log.warning(f"notes.seeds is one seed, numbered {seeds[0]}. For several, list them, as in [0, 1, 2].")
+    if plan.cohorts and plan.space.notes.expect_vectors and plan.vectors is None:
+        log.warning(
+            "Embeddings will start at random, where paper A starts from pretrained vectors. "
+            "Give a word2vec, GloVe or fastText file with --set notes.vectors=FILE."
+        )
+
+
+def _about(model: ImportedEntry) -> str:
+    if not model.own:
+        return f"is pinned to {model.revision}"
+    head = (
+        "is linear in it, so the adversary is exact"
+        if model.linear
+        else "is not taken as linear, so it gets the search"
+    )
+    return f"has {'an attention for each label' if model.per_label else 'one attention'}; its head {head}"

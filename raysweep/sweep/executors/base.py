@@ -1,0 +1,59 @@
+"""What the stages need of an executor. Which one runs them bears on no id and no result."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Protocol
+
+from raysweep.space.load import validated
+from raysweep.space.schema import Resources
+from raysweep.store.files import ArrowFiles, Files
+from raysweep.sweep.work import Job, Shard
+from raysweep.trials.base import Inputs
+from raysweep.trials.context import Context
+
+_GPUS_VARIABLE = "RAYSWEEP_GPUS_PER_TRIAL"
+
+
+class Queue(Protocol):
+    """Trials to run. It may choose each from the results so far."""
+
+    @property
+    def left(self) -> int: ...
+
+    def start_next(self) -> Job | None:
+        """None if nothing can start until another has ended."""
+
+    def goes_on(self, job: Any, result: dict[str, Any]) -> bool:
+        """Take in an epoch's result."""
+
+    def ended(self, job: Any, error: str | None) -> None:
+        """`error` says that its worker was lost. A trial's own failure is in the store."""
+
+
+class Executor(Protocol):
+    gpus: float
+    """What work that wants a GPU is given of one."""
+
+    def map(self, function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
+        """In any order."""
+
+    def share(self, files: ArrowFiles, inputs: Inputs) -> tuple[Files, Callable[[str], Any]]:
+        """How workers reach the results folder, and a context's `fetch`."""
+
+    def spread(self, context: Context, function: Callable[[list[Any], Context, str], None], items: list[Any]) -> None:
+        """Divide the items among calls of `function`, which is also told its device."""
+
+    def train(self, context: Context, queue: Queue, *, gpu: bool) -> None:
+        """Returns once the queue is empty. Audits go on meanwhile."""
+
+    def audit(self, context: Context, shard: Shard, on_end: Callable[[Shard, str | None], None], *, gpu: bool) -> None:
+        """Now, or by the end of `finish_audits`. `on_end` is told why the shard failed, if it did."""
+
+    def finish_audits(self) -> None: ...
+
+
+def gpus_asked(resources: Resources) -> float | None:
+    """The space's figure, else the machine's."""
+    if resources.gpus_per_trial is None and _GPUS_VARIABLE in os.environ:
+        resources = validated(Resources, {"gpus_per_trial": os.environ[_GPUS_VARIABLE]}, _GPUS_VARIABLE)
+    return resources.gpus_per_trial

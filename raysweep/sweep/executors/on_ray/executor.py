@@ -1,0 +1,112 @@
+"""Doing the work on Ray: trials under Tune, audits in pools of actors, and inputs in the object store."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import chain, islice
+from typing import Any
+
+import ray
+
+from raysweep._util.log import log
+from raysweep.space.schema import Resources
+from raysweep.store.files import ArrowFiles, Files
+from raysweep.sweep.events import Progress
+from raysweep.sweep.executors.base import Queue
+from raysweep.sweep.executors.on_ray.audit_pool import AuditPool
+from raysweep.sweep.executors.on_ray.gateway import files_for_workers
+from raysweep.sweep.executors.on_ray.resources import gpus_per_trial, head_is_temporary, launch_config
+from raysweep.sweep.executors.on_ray.session import Session
+from raysweep.sweep.executors.on_ray.tuning import run_trials
+from raysweep.sweep.process import prepare_process
+from raysweep.sweep.work import Shard
+from raysweep.trials.base import Inputs
+from raysweep.trials.context import Context
+
+_ITEMS_PER_CALL = 32
+_QUIET_SECONDS = 60
+
+
+class RayExecutor:
+    def __init__(self, resources: Resources, session: Session, progress: Progress) -> None:
+        self._cpus, self._session, self._progress = resources.cpus_per_trial, session, progress
+        self._config = launch_config(session)
+        self.gpus = gpus_per_trial(resources, self._config)
+        self._pools: dict[float, AuditPool] = {}
+        self._last_work = time.monotonic()
+
+    def map(self, function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
+        return cluster_map(function, items)
+
+    def share(self, files: ArrowFiles, inputs: Inputs) -> tuple[Files, Callable[[str], Any]]:
+        if files.is_local and head_is_temporary(self._config):
+            log.warning(
+                f"{files.location} is on the head's disk, which `ray down` deletes. Unless that is a mounted volume, "
+                "use --out s3://BUCKET/FOLDER, or copy the results off first."
+            )
+        return files_for_workers(files), partial(_fetch, {name: ray.put(load()) for name, load in inputs.items()})
+
+    def spread(self, context: Context, function: Callable[[list[Any], Context, str], None], items: list[Any]) -> None:
+        calls = min(len(items), max(int(ray.cluster_resources().get("CPU", 1)), len(items) // _ITEMS_PER_CALL))
+        remote = ray.remote(num_cpus=1, num_gpus=self.gpus, max_calls=1)(_call)
+        try:
+            ray.get([remote.remote(function, items[first::calls], context, self.gpus > 0) for first in range(calls)])
+        except ray.exceptions.RayTaskError as error:
+            raise error.cause from None
+
+    def train(self, context: Context, queue: Queue, *, gpu: bool) -> None:
+        self._last_work = time.monotonic()
+        if queue.left:
+            needs = {"CPU": self._cpus, "GPU": self.gpus * gpu}
+            run_trials(queue, context, needs, self._session.scratch, self._progress, self._while_training)
+
+    def audit(self, context: Context, shard: Shard, on_end: Callable[[Shard, str | None], None], *, gpu: bool) -> None:
+        self._pools.setdefault(self.gpus * gpu, AuditPool(context, self.gpus * gpu, on_end)).submit(shard)
+
+    def finish_audits(self) -> None:
+        while any(pool.busy for pool in self._pools.values()):
+            self._poll(False, timeout=0.1)
+
+    def close(self) -> None:
+        for pool in self._pools.values():
+            pool.close()
+
+    def _while_training(self, running: bool) -> None:
+        self._poll(running, make_room=not running)
+
+    def _poll(self, running: bool, **options: Any) -> None:
+        """Say so when work has found no node for a while, as when spot machines are sold out."""
+        for pool in self._pools.values():
+            pool.poll(**options)
+        if running or any(pool.working for pool in self._pools.values()):
+            self._last_work = time.monotonic()
+        elif time.monotonic() - self._last_work > _QUIET_SECONDS:
+            log.info("Waiting for a node with room. `ray status` shows what is asked for, and what is starting.")
+            self._last_work = time.monotonic()
+
+
+def cluster_map(function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
+    """Map over the cluster, drawing items only as fast as it takes them."""
+    items = iter(items)
+    first = list(islice(items, 2))
+    if len(first) < 2:  # not worth starting a worker for
+        yield from map(function, first)
+        return
+    remote = ray.remote(function)
+    pending: list[Any] = []
+    for item in chain(first, items):
+        pending.append(remote.remote(item))
+        if len(pending) > 2 * ray.cluster_resources().get("CPU", 1):
+            done, pending = ray.wait(pending)
+            yield ray.get(done[0])
+    for call in pending:
+        yield ray.get(call)
+
+
+def _fetch(shared: dict[str, ray.ObjectRef], name: str) -> Any:
+    """Every node takes each input from the object store once."""
+    return ray.get(shared[name])
+
+
+def _call(function: Callable[..., None], items: list[Any], context: Context, use_gpu: bool) -> None:
+    function(items, context, prepare_process(1, use_gpu))

@@ -1,0 +1,31 @@
+"""What every trial of a task needs, made once and stored."""
+
+from raysweep._util.log import log
+from raysweep.data.text.parts import load_corpus, store_tokens, store_vectors
+from raysweep.data.text.pieces import store_pieces
+from raysweep.data.text.token_cache import Mapper, TokenCache
+from raysweep.errors import counted
+from raysweep.store.parts import Store
+from raysweep.trials.context import Plan
+
+
+def prepare_inputs(plan: Plan, store: Store, mapper: Mapper) -> None:
+    tasks = plan.manifest.tasks.values()
+    unread = [task for task in tasks if not store.has("tokens", task.tokens_id)]
+    uncut = {
+        model.pieces_id: (task, model)
+        for task in tasks
+        for model in task.imported.values()
+        if not store.has("pieces", model.pieces_id)
+    }
+    if unread or uncut:
+        log.info("Tokenising.")
+        cohorts = (plan.cohorts[task.name] for task in (*unread, *(task for task, _ in uncut.values())))
+        log.info(f"Tokenised {counted(TokenCache(store.files).fill(cohorts, mapper), 'new note')}.")
+    for task in unread:
+        store_tokens(store, task, plan.cohorts[task.name], plan.space.notes)
+    for pieces_id, (task, model) in uncut.items():
+        words = load_corpus(store, task.tokens_id)
+        store_pieces(store, pieces_id, plan.imported[task.name, model.model_id], plan.cohorts[task.name], words)
+    if plan.vectors:
+        store_vectors(store, list(tasks), plan.vectors)

@@ -1,0 +1,95 @@
+"""What a worker does, under either executor: run a trial, or audit a shard of test documents."""
+
+import time
+import traceback
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from raysweep.audit.analyses import ANALYSES
+from raysweep.audit.documents import Extras
+from raysweep.audit.run import audit_documents
+from raysweep.audit.sampling import commonest_labels, sample_weights
+from raysweep.errors import Diverged, StorageError
+from raysweep.models.capabilities import Model
+from raysweep.store.shards import put_shard
+from raysweep.trials.base import Trial
+from raysweep.trials.classifier import ClassifierTrial
+from raysweep.trials.context import Context
+from raysweep.trials.epochs import placement
+from raysweep.trials.search import CandidateTrial
+
+Job = Trial | CandidateTrial
+
+
+def run_job(job: Job, context: Context, device: str) -> Iterator[dict[str, Any]]:
+    """Gives each epoch's result. Any failure but the store's own is recorded there."""
+    store = context.store
+    try:
+        # Another sweep may have finished it, or this one just before its worker was lost.
+        if not store.has("trial", job.trial_id):
+            yield from job.run(context, device)
+    except StorageError:
+        raise
+    except Exception as error:
+        # A trial sees token ids and never text, so its errors are safe to keep.
+        store.record_failure(job.trial_id, f"{type(error).__name__}: {error}", traceback.format_exc())
+        if not isinstance(error, Diverged):
+            return  # the cause may pass, so the next run carries on from the checkpoint
+    store.drop_checkpoint(job.trial_id)
+
+
+@dataclass
+class Shard:
+    trial: ClassifierTrial
+    span: range
+    parts: dict[str, str]
+    """By analysis."""
+    attempts: int = 0
+
+
+class Auditor:
+    """It keeps its last model, since a trial's shards come together."""
+
+    def __init__(self) -> None:
+        self._loaded: dict[tuple[str, str], Model] = {}
+
+    def audit(self, shard: Shard, context: Context, device: str) -> str | None:
+        """Returns why the shard failed, if it did."""
+        try:
+            if (key := (shard.trial.trial_id, device)) not in self._loaded:
+                self._loaded = {key: shard.trial.load_model(context, device)}
+            _audit(shard, self._loaded[key], context, device)
+        except StorageError:
+            raise
+        except Exception as error:
+            return f"{type(error).__name__}: {error}"
+        return None
+
+
+def _audit(shard: Shard, model: Model, context: Context, device: str) -> None:
+    started, trial = time.monotonic(), shard.trial
+    requests, task = {name: trial.analyses[name].settings for name in shard.parts}, context.tasks[trial.task]
+    extras = dict(context.fetch(trial.spans_key(task)))
+    if any(ANALYSES[name].reads == "word_scores" for name in requests):
+        extras["word_scores"] = trial.word_scores(context)
+    if settings := next((settings for settings in requests.values() if "sample" in settings), None):
+        words = context.fetch(task.tokens_id)
+        labels = commonest_labels(words.labels[words.rows("train")], settings["sample_labels"])
+        predictions = np.array(context.store.table("trial", trial.trial_id, "predictions")["predictions"].to_pylist())
+        extras["sample"] = sample_weights(predictions, labels, settings["sample"], settings["seed"])
+    corpus, cap = trial.corpus(context), trial.token_cap(context)
+    results = audit_documents(model, corpus, np.array(shard.span), requests, token_cap=cap, extras=Extras(**extras))
+    # The analyses share one reading, so each is given an equal part of the time.
+    shared = {"trial_id": trial.trial_id, "seconds": (time.monotonic() - started) / len(results)} | placement(device)
+    for name, rows in results.items():
+        put_shard(
+            context.store,
+            name,
+            shard.parts[name],
+            rows,
+            shared | requests[name],
+            model.labels if model.per_label else None,
+        )

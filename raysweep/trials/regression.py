@@ -1,0 +1,68 @@
+"""A task's logistic regression: the baseline, and the source of log odds."""
+
+import time
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import asdict
+from typing import Any, ClassVar
+
+from raysweep.models.capabilities import Capability
+from raysweep.models.pooled.regression import bag_of_words, fit_regression
+from raysweep.space.schema import Notes
+from raysweep.store.entries import REGRESSION
+from raysweep.store.ids import chained_id
+from raysweep.store.parts import Store
+from raysweep.trials.base import PROCESS_BYTES, Cost, Planned, Scores
+from raysweep.trials.classifier import ClassifierTrial, vocabulary_size
+from raysweep.trials.context import Context, Plan
+from raysweep.trials.epochs import placement
+
+_REVISION = 1
+_SECONDS_PER_TOKEN = 0.1e-6
+
+
+def regression_id(tokens_id: str, notes: Notes) -> str:
+    return chained_id("regression", _REVISION, tokens_id, _settings(notes))
+
+
+def _settings(notes: Notes) -> dict[str, Any]:
+    return {"penalty": notes.regression.penalty, "c": sorted(notes.regression.c)}
+
+
+class RegressionTrial(ClassifierTrial):
+    preliminary: ClassVar = True
+    is_regression: ClassVar = True
+    is_judged: ClassVar = False
+    model_name: ClassVar = "regression"
+    capabilities: ClassVar = Capability.SCORE | Capability.RETRAIN
+
+    @classmethod
+    def recognises(cls, stored: Mapping[str, Any]) -> bool:
+        return stored.get("encoder") == REGRESSION
+
+    @classmethod
+    def planned(cls, plan: Plan, store: Store | None, attempted: Collection[str]) -> Iterator[Planned]:
+        for task in (task for task in plan.manifest.tasks.values() if task.trains):
+            ids: dict[str, Any] = dict.fromkeys(("trial_id", "config_id"), task.regression_id)
+            yield cls(
+                **ids,
+                task=task.name,
+                encoder=REGRESSION,
+                attention="none",
+                seed=0,
+                settings=_settings(plan.space.notes),
+            )
+
+    def cost(self, plan: Plan) -> Cost:
+        tokens, labels = plan.tokens[self.task]["train"], len(plan.manifest.tasks[self.task].labels)
+        seconds = _SECONDS_PER_TOKEN * tokens * labels * len(self.settings["c"])
+        return Cost(seconds, 0, PROCESS_BYTES + 10 * tokens, 8 * vocabulary_size(tokens) * labels)
+
+    def run(self, context: Context, device: str) -> Iterable[Scores]:
+        started, corpus = time.monotonic(), self.corpus(context)
+        if not corpus.in_regression.any():
+            raise ValueError("no word but stop words is common enough for the vocabulary; lower notes.min_documents")
+        model, history = fit_regression(corpus, **self.settings)
+        best = max(history, key=lambda scores: scores["validation_roc_auc"])
+        record = best | {"history": history, "seconds": time.monotonic() - started} | placement("cpu")
+        self.put(context, model.predict(bag_of_words(corpus, corpus.rows("test"))), record, weights=asdict(model))
+        return ()

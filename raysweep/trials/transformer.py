@@ -1,0 +1,114 @@
+"""A pooled classifier on a pretrained transformer, frozen or fine-tuned."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any, ClassVar
+
+from raysweep._util.log import log
+from raysweep.data.text.pieces import Imported
+from raysweep.errors import StorageError, counted
+from raysweep.models.pooled import ATTENTION
+from raysweep.space.load import Paths
+from raysweep.space.schema import EncoderChoice, Notes
+from raysweep.store.entries import ImportedEntry
+from raysweep.store.ids import chained_id
+from raysweep.trials.base import Cost
+from raysweep.trials.context import Context, Plan
+from raysweep.trials.frozen_states import Pack, make_room, with_cached_states
+from raysweep.trials.imported import LIGHT_SECONDS, PIECES_PER_TOKEN, ImportedTrial
+from raysweep.trials.pooled import PooledTrial
+from raysweep.trials.search import SearchEntry
+from raysweep.units.corpus import Corpus
+
+_REVISION = 1
+
+
+def import_transformer(choice: EncoderChoice, paths: Paths) -> Imported:
+    from raysweep.models.pretrained.loading import load_encoder, locate
+
+    name, origin = str(choice.transformer), f"{paths.space}, transformer {choice.transformer}"
+    folder, revision = locate(name, choice.revision, paths.config_places(name), origin)
+    encoder, tokenise = load_encoder(folder, origin, window=choice.window, frozen=choice.frozen)
+    settings: dict[str, Any] = {"revision": revision, "window": choice.window, "frozen": choice.frozen}
+    entry = ImportedEntry(
+        model_id=chained_id("transformer", _REVISION, None, settings),
+        origin=folder.name if revision.startswith("sha256:") else name,
+        parameters=encoder.network.num_parameters() - encoder.network.get_input_embeddings().weight.numel(),
+        hidden_size=encoder.hidden_size,
+        **settings,
+    )
+    return Imported(entry, encoder, tokenise, tokeniser_id=revision)
+
+
+class TransformerTrial(ImportedTrial, PooledTrial):
+    costly_gradients: ClassVar = True
+
+    @classmethod
+    def recognises(cls, stored: Mapping[str, Any]) -> bool:
+        return bool(stored.get("imported")) and stored["attention"] in ATTENTION
+
+    @classmethod
+    def keys(cls, notes: Notes, encoder: EncoderChoice) -> set[str] | None:
+        return (set() if encoder.frozen else {"transformer_learning_rate"}) if encoder.transformer else None
+
+    def cost(self, plan: Plan) -> Cost:
+        """The first of a frozen transformer's trials bears the cost of its cached states."""
+        audited, tokens, notes = super().cost(plan), plan.tokens[self.task], plan.space.notes
+        seen = self.settings["epochs"] * (tokens["train"] + tokens["validation"] / 3)
+        if not self.imported.frozen:
+            seconds, weights = self.forward_seconds() * (tokens["test"] + 3 * seen), 8 * self.imported.parameters
+            return Cost(seconds, audited.audit_seconds, audited.memory + 3 * weights, weights)
+        choice = notes.encoders[self.order(plan.space) - 1]
+        first = (self.attention, self.seed) == ((choice.attention or notes.attention)[0], notes.seeds[0])
+        encoded = first * sum(tokens.values())
+        states = min(
+            2 * PIECES_PER_TOKEN * encoded * self.imported.hidden_size, plan.space.resources.state_cache_gb * 1e9
+        )
+        return replace(
+            audited, training_seconds=self.forward_seconds() * encoded + 4 * LIGHT_SECONDS * seen, disk=states
+        )
+
+    def pretrained(self, context: Context) -> Any:
+        return context.fetch(self.imported.model_id).reading(self.pieces(context).piece_ids)
+
+    def corpus(self, context: Context) -> Corpus:
+        pieces = self.pieces(context)
+        return with_cached_states(context.store.files, self.imported, pieces) if self.imported.frozen else pieces.corpus
+
+    @classmethod
+    def prepare(cls, plan: Plan, context: Context, spread: Callable[..., None]) -> None:
+        """Cache the frozen states."""
+        waiting = [search.default for search in plan.manifest.of(SearchEntry) if isinstance(search.default, cls)]
+        waiting += [trial for trial in plan.manifest.of(cls) if not trial.is_complete(context.store)]
+        if not (frozen := {(t.imported.model_id, t.imported.pieces_id): t for t in waiting if t.imported.frozen}):
+            return
+        limit, models = plan.space.resources.state_cache_gb, ((t.imported, t.pieces(context)) for t in frozen.values())
+        missing, left_out = make_room(context.store.files, models, limit * 1e9)
+        if left_out:
+            log.warning(
+                f"{counted(left_out, 'pack')} of frozen states will not fit in {limit:g} GB "
+                "(resources.state_cache_gb), so every epoch encodes them again. The results are the same."
+            )
+        if missing:
+            log.info(
+                f"Encoding {counted(sum(len(pack.rows) for pack in missing), 'document')} with the frozen transformer."
+            )
+            try:
+                spread(_encode, missing)
+            except StorageError:
+                raise
+            except Exception as error:
+                log.warning(
+                    f"Not every frozen state could be cached ({type(error).__name__}), so trials encode the rest."
+                )
+
+
+def _encode(packs: list[Pack], context: Context, device: str) -> None:
+    from raysweep.models.memory import TokenCap
+
+    cap = TokenCap(context.token_cap)
+    for pack in packs:
+        pieces = context.fetch(pack.model.pieces_id)
+        encoder = context.fetch(pack.model.model_id).reading(pieces.piece_ids).to(device)
+        pack.write(context.store.files, cap.run(partial(encoder.encode_pack, pieces.corpus, pack.rows)))
