@@ -48,10 +48,10 @@ def physionet_series(name: str, task: PhysioNet, path: Path) -> Series:
             if task.patients == "septic" and _NEVER_SEPTIC.fullmatch(content):
                 continue
             lines = io.StringIO(content.decode("utf-8-sig"), newline="")
-            own = list(delimited_rows(lines, Columns(f"{path}, {file}", [*VARIABLES, _LABEL]))[1])
-            if task.patients == "all" or any(row[-1].strip() not in ("0", "0.0") for _, row in own):
-                septic += bool(own)
-                rows |= {f"{line} of {file}": [patient, *row] for line, row in own}
+            hours = list(delimited_rows(lines, Columns(f"{path}, {file}", [*VARIABLES, _LABEL]))[1])
+            if task.patients == "all" or any(row[-1].strip() not in ("0", "0.0") for _, row in hours):
+                septic += bool(hours)
+                rows |= {f"{line} of {file}": [patient, *row] for line, row in hours}
     if not rows:
         raise InputError(f"{path}: there is no {'septic patient' if seen else '.psv file'} here.")
     flow = Flow("Patients", len(seen), "patients")

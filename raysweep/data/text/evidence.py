@@ -85,11 +85,11 @@ def evidence_in_examples(notes: pd.DataFrame, spans: pd.Series, labels: Sequence
 def spans_in_tokens(spans: pa.Table, tokens: pa.Table) -> np.ndarray:
     """The columns of `spans`, with `start` and `end` as the first token that it touches and one past the last."""
     moved = spans.to_pandas()
-    for document, own in moved.groupby("document"):
+    for document, marked in moved.groupby("document"):
         starts, ends = (tokens[name][document].values.to_numpy() for name in ("starts", "ends"))
-        first = np.searchsorted(ends, own["start"], "right")
-        stop = np.searchsorted(np.maximum.accumulate(starts), own["end"], "left")
-        moved.loc[own.index, ["start", "end"]] = np.column_stack(
-            [first, np.where(own["start"] < own["end"], stop, first)]
+        first = np.searchsorted(ends, marked["start"], "right")
+        stop = np.searchsorted(np.maximum.accumulate(starts), marked["end"], "left")
+        moved.loc[marked.index, ["start", "end"]] = np.column_stack(
+            [first, np.where(marked["start"] < marked["end"], stop, first)]
         )
     return moved.to_numpy()

@@ -87,9 +87,9 @@ def _check_places(table: Table, spans: pd.DataFrame, tokens: pd.Series | None, t
 def _aligned(table: Table, spans: pd.DataFrame, tokens: pd.Series, texts: list[str]) -> pd.DataFrame:
     """Tokens with no places must spell the text, in order. Only spaces and punctuation may be left out."""
     places = {}
-    for (document, _), own in tokens.groupby([spans["document"], spans["label"]]):
+    for (document, _), words in tokens.groupby([spans["document"], spans["label"]]):
         text, position = _folded(texts[document]), 0
-        for place, token in own.items():
+        for place, token in words.items():
             if not (match := re.compile(f"{_NO_LETTERS}({re.escape(_folded(token))})").match(text, position)):
                 table.refuse(
                     table.cells.index == place,
@@ -101,7 +101,7 @@ def _aligned(table: Table, spans: pd.DataFrame, tokens: pd.Series, texts: list[s
             places[place], position = match.span(1), match.end()
         if not re.fullmatch(_NO_LETTERS, text[position:]):
             cause = f"expected tokens for all {len(text)} characters of this document, and they stop at {position}"
-            table.refuse(table.cells.index == own.index[-1], "token", f"{cause}; to score a part, give start and end")
+            table.refuse(table.cells.index == words.index[-1], "token", f"{cause}; to score a part, give start and end")
     return pd.DataFrame.from_dict(places, orient="index", columns=["start", "end"])
 
 

@@ -70,7 +70,7 @@ def _phenotyping(mimic: Mimic, task: MimicNotes, codes: Path | None) -> tuple[Se
     _carevue_only(selection, task)
     selection.drop_children()
     selection.drop_open_stays()
-    return selection, {name: f"hadm_id IN {coded(mimic, 'diagnoses_icd', own)}" for name, own in phenotypes.items()}
+    return selection, {name: f"hadm_id IN {coded(mimic, 'diagnoses_icd', icd)}" for name, icd in phenotypes.items()}
 
 
 def _arthroplasty(joint: str, mimic: Mimic, task: MimicNotes, codes: Path | None) -> tuple[Selection, Labels]:

@@ -93,8 +93,8 @@ class NoteTables:
         for table in self._tables:
             source = pq.ParquetFile(self._mimic.scratch / f"{table}.parquet")
             for group in range(source.num_row_groups):
-                own = source.read_row_group(group, ["key"])["key"].to_pylist()
-                rows = {key: row for row, key in enumerate(own) if key in remaining}
+                group_keys = source.read_row_group(group, ["key"])["key"].to_pylist()
+                rows = {key: row for row, key in enumerate(group_keys) if key in remaining}
                 if rows:
                     texts = source.read_row_group(group, ["text"])["text"].take(pa.array(rows.values()))
                     remaining.difference_update(rows)

@@ -129,7 +129,7 @@ def _hourly_values(mimic: Mimic, wanted: dict[str, Variable], max_hours: int) ->
         columns = {"subject_id": WHOLE, "itemid": WHOLE, "charttime": TIME, "value": Column("number", value)}
         scans[origin] = mimic.scan(f"{origin}events", columns | {"is_error": Column("number", error, optional=True)})
     for origin, scan in scans.items():
-        own = ", ".join(map(str, items["itemid"][items["origin"] == origin]))
+        item_ids = ", ".join(map(str, items["itemid"][items["origin"] == origin]))
         # By patient and time, as labs have no stay id and other events may lie far outside theirs.
         scan.run(
             connection,
@@ -140,7 +140,7 @@ def _hourly_values(mimic: Mimic, wanted: dict[str, Variable], max_hours: int) ->
                     WHERE origin = '{origin}' AND is_error IS DISTINCT FROM 1 AND charttime BETWEEN intime AND outtime)
                 WHERE hour < {max_hours} AND coalesce(converted >= low, converted > 0)
                   AND coalesce(converted <= high, true) AND coalesce(converted < below, true)""",
-            where=f"itemid IN ({own})",
+            where=f"itemid IN ({item_ids})",
         )
     # Summed in order, so that the last bit of a mean, and with it the task's id, does not depend on the threads.
     hourly = mimic.frame(
