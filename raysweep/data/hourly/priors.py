@@ -43,7 +43,7 @@ def read_prior(path: Path, variables: Sequence[str], encoding: str = "utf-8") ->
 def _from_table(path: Path, encoding: str) -> dict[str, list[str]]:
     """A group's name need stand only on its first row, as when cells are merged."""
     table = read_table(path, ["group", "variable"], encoding=encoding)
-    groups, variables = (table.cells[name].str.strip() for name in ("group", "variable"))
+    groups, variables = (table.text(name).str.strip() for name in ("group", "variable"))
     groups = groups.mask(groups == "").ffill()
     table.refuse(groups.isna(), "group", "this cell is empty")
     table.refuse(variables == "", "variable", "this cell is empty")

@@ -18,7 +18,7 @@ from raysweep.space.tasks import HourlyTable
 _SPREADSHEET_DAYS = 30_000, 120_000  # 1982 to 2228, which takes in MIMIC's shifted dates
 
 
-def table_series(name: str, task: HourlyTable, path: Path) -> Series:
+def table_series(name: str, task: HourlyTable, path: Path | pd.DataFrame) -> Series:
     required = [task.group, task.time, *filter(None, [task.outcome]), *(task.variables or ())]
     table = read_table(
         path, required, [cells.SYNTHETIC_COLUMN], others=not task.variables, encoding=task.encoding, sheet=task.sheet
@@ -33,8 +33,11 @@ def series_from_cells(name: str, task: HourlyTable, table: Table) -> Series:
     if table.cells.empty or not variables:
         raise InputError(f"{table.origin}: there are no {'rows' if variables else 'columns of variables'}.")
     patients = cells.identifiers(table, task.group)
-    table.refuse(cells.is_unknown(table.cells[task.time]), task.time, "this time is empty")
-    in_hours = table.cells[task.time].str.fullmatch(r"\s*[-+]?\d{1,7}(?:[.,]\d*)?\s*").mean() >= 0.5
+    table.refuse(cells.is_unknown(clock := table.cells[task.time]), task.time, "this time is empty")
+    if clock.dtype.kind in "iufM":
+        in_hours = clock.dtype.kind != "M" and (clock.astype(float).abs() < 1e7).mean() >= 0.5
+    else:
+        in_hours = table.text(task.time).str.fullmatch(r"\s*[-+]?\d{1,7}(?:[.,]\d*)?\s*").mean() >= 0.5
     numbers = read_numbers(table, [*variables, task.time] if in_hours else variables, task.decimal)
     times = numbers[task.time] if in_hours else read_times(table, [task.time], task.date_order)[task.time]
     if in_hours and times.between(*_SPREADSHEET_DAYS).all():

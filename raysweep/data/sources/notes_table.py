@@ -22,7 +22,7 @@ _EXCEL_CELL = 32_767
 _END_OF_DAY = pd.Timedelta(hours=23, minutes=59, seconds=59)
 
 
-def table_cohort(name: str, task: NotesTable, path: Path) -> Cohort:
+def table_cohort(name: str, task: NotesTable, path: Path | pd.DataFrame) -> Cohort:
     named = [task.text, *task.labels, task.group, task.id, task.split, task.example, task.time, task.cutoff]
     required = list(dict.fromkeys(filter(None, [*named, task.evidence, *task.subgroups])))
     table = read_table(path, required, [cells.SYNTHETIC_COLUMN], encoding=task.encoding, sheet=task.sheet)
@@ -34,7 +34,7 @@ def table_cohort(name: str, task: NotesTable, path: Path) -> Cohort:
         {name: _per_example(table, cells.binary(table, name, task.unknown_labels), ids, name) for name in task.labels}
     )
     rules = {
-        "No text": table.cells[task.text].map(lambda text: not text.strip()).astype(bool),
+        "No text": table.text(task.text).str.strip() == "",
         "No label": labels.isna().any(axis=1),
     }
     times = None
@@ -47,7 +47,7 @@ def table_cohort(name: str, task: NotesTable, path: Path) -> Cohort:
         kept &= ~breaks
     if not kept.any():
         counts = "; ".join(f"{step.rule}: {step.removed:,}" for step in flow.steps if step.removed)
-        raise InputError(f"{path}: no row is left to learn from. {counts or 'It has only a header'}.")
+        raise InputError(f"{table.origin}: no row is left to learn from. {counts or 'It has only a header'}.")
     if task.example:
         flow.restart("Examples", ids.nunique())
         flow.remove("No label", unlabelled := ids[rules["No label"]].nunique())
@@ -57,8 +57,8 @@ def table_cohort(name: str, task: NotesTable, path: Path) -> Cohort:
     patients = _patients(table, task, ids, warnings)
     examples = pd.DataFrame({"doc_id": ids, "group_id": patients})
     examples["split"] = _splits(table, task, patients, labels, warnings)
-    subgroups = pd.DataFrame({column: table.cells[column].str.strip() for column in task.subgroups}, ids.index)
-    texts = table.cells[task.text]
+    subgroups = pd.DataFrame({column: table.text(column).str.strip() for column in task.subgroups}, ids.index)
+    texts = table.text(task.text)
     keys = texts.map(note_key)
     notes = pd.DataFrame({"example": pd.factorize(ids)[0], "key": keys, "characters": texts.str.len()})
     too_long = notes.groupby("example")["characters"].transform("sum") > limits.DOCUMENT_CHARACTERS
@@ -78,7 +78,7 @@ def table_cohort(name: str, task: NotesTable, path: Path) -> Cohort:
     first = ~ids.duplicated()
     return Cohort(
         task=name,
-        origin=str(path),
+        origin=table.origin,
         synthetic=cells.SYNTHETIC_COLUMN in table.cells,
         examples=examples[first].reset_index(drop=True),
         places=[f"{table.unit} {place}" for place in ids.index[first]],
@@ -98,7 +98,8 @@ def _without_strays(table: Table, task: NotesTable, flow: Flow, warnings: list[s
         footer = table.cells[[key, task.text, *task.labels]].apply(cells.is_unknown).all(axis=1)
         flow.remove("No id, text or label", footer.sum())
         table = table.only(~footer)
-    copies = table.cells.duplicated() & (table.cells[task.text].str.strip() != "")
+    mixed = {name: table.text(name) for name in table.cells if table.cells[name].dtype == object}  # 7 is also "7"
+    copies = pd.DataFrame(dict(table.cells) | mixed).duplicated() & (table.text(task.text).str.strip() != "")
     if task.id or (task.example and task.time):
         flow.remove("A copy of an earlier row", copies.sum())
         return table.only(~copies)

@@ -1,4 +1,4 @@
-"""What the text in a table's cells means."""
+"""What a table's cells mean."""
 
 import re
 from collections.abc import Collection
@@ -6,7 +6,7 @@ from collections.abc import Collection
 import pandas as pd
 
 from raysweep._util.spelling import plain_name
-from raysweep.data.tables.table import Table
+from raysweep.data.tables.table import Table, as_text
 
 SYNTHETIC_COLUMN = "raysweep_synthetic"
 """Every generated table has this column, so the mark survives copying, renaming and converting."""
@@ -21,12 +21,12 @@ _SPLITS = {
 
 
 def is_unknown(cells: pd.Series) -> pd.Series:
-    return cells.str.strip().str.lower().isin(_UNKNOWN)
+    return as_text(cells).str.strip().str.lower().isin(_UNKNOWN) if cells.dtype.kind == "O" else cells.isna()
 
 
 def binary(table: Table, column: str, unknown: Collection[str] = ()) -> pd.Series:
     """0.0 or 1.0, and NaN where the label is unknown."""
-    cells = table.cells[column]
+    cells = table.text(column)
     labels = cells.map({cell: _label(cell) for cell in cells.unique()}).astype(float)
     listed = cells.map(plain_name).isin([*map(plain_name, unknown)]) if unknown else False
     cause = (
@@ -42,7 +42,7 @@ def _label(cell: str) -> float | None:
 
 def identifiers(table: Table, column: str) -> pd.Series:
     table.refuse(is_unknown(table.cells[column]), column, "this id is empty")
-    ids = table.cells[column].str.strip().str.normalize("NFC")
+    ids = table.text(column).str.strip().str.normalize("NFC")
     rounded = "a spreadsheet has rounded this id to a number with an exponent; export the column again as text"
     table.refuse(ids.str.fullmatch(r"\d([.,]\d+)?[eE]\+\d\d"), column, rounded)
     # Whole numbers that have passed through floats.
@@ -50,6 +50,6 @@ def identifiers(table: Table, column: str) -> pd.Series:
 
 
 def split_names(table: Table, column: str) -> pd.Series:
-    splits = table.cells[column].str.strip().str.lower().map(_SPLITS)
+    splits = table.text(column).str.strip().str.lower().map(_SPLITS)
     table.refuse(splits.isna(), column, "a split must be train, validation (or val or dev) or test")
     return splits

@@ -1,20 +1,24 @@
-"""The one reader of users' tables. Every cell is read as text, so nothing is guessed from a sample."""
+"""The one reader of users' tables. A cell is text unless its source gives it a type: none is guessed from a sample."""
 
 import csv
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import date
+from decimal import Decimal
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.parquet as pq
+from pandas.api.types import is_float, is_integer
 
 from raysweep import limits
+from raysweep._util.spelling import plain_name
 from raysweep.data.tables.opening import check_expansion, check_size, inner_suffix, lines_of, open_text, reading
-from raysweep.data.tables.table import Columns, Table
+from raysweep.data.tables.table import Columns, Table, as_text, spelt
 from raysweep.errors import InputError
 
 _SEPARATORS = ",;\t|"
@@ -25,7 +29,7 @@ Rows = Iterator[tuple[int, Sequence[str]]]
 
 
 def read_table(
-    path: Path,
+    path: Path | pd.DataFrame,
     required: Sequence[str],
     optional: Sequence[str] = (),
     *,
@@ -34,6 +38,8 @@ def read_table(
     sheet: str | None = None,
 ) -> Table:
     """Read the `required` columns, those of `optional` that are there, and with `others` the rest too."""
+    if isinstance(path, pd.DataFrame):
+        return _frame(path, Columns("the data frame", required, optional, others))
     wanted = Columns(str(path), required, optional, others)
     with reading(path):
         kind = inner_suffix(path)
@@ -138,7 +144,7 @@ def _json_lines(stream: Iterable[str], wanted: Columns) -> Table:
     if not records:
         raise InputError(f"{wanted.origin}: the file is empty.")
     header = list(dict.fromkeys(chain.from_iterable(records.values())))
-    rows = ((place, [_as_text(record.get(name)) for name in header]) for place, record in records.items())
+    rows = ((place, [spelt(record.get(name)) for name in header]) for place, record in records.items())
     return _table(wanted, *_select(wanted, header, 0, rows, "line"), "line")
 
 
@@ -169,7 +175,7 @@ def _workbook(path: Path, wanted: Columns, sheet: str | None) -> Table:
 
 def _as_shown(cell: Any) -> str:
     """A workbook keeps 007 as 7 with a format, and a carriage return as _x000D_."""
-    text = _as_text(cell.value)
+    text = spelt(cell.value)
     if cell.data_type == "n" and text.isdecimal() and re.fullmatch("0+", cell.number_format):
         return text.zfill(len(cell.number_format))
     return text.replace("_x000D_", "\r")
@@ -177,28 +183,45 @@ def _as_shown(cell: Any) -> str:
 
 def _parquet(path: Path, wanted: Columns) -> Table:
     source = pq.ParquetFile(path)
-    header = source.schema_arrow.names
-    names = [header[position] for position in dict.fromkeys(wanted.positions(header).values())]
+    fields = {name: source.schema_arrow[at] for name, at in wanted.positions(source.schema_arrow.names).items()}
     groups = map(source.metadata.row_group, range(source.num_row_groups))
-    check_size(path, max(sum(group.total_byte_size for group in groups), 8 * source.metadata.num_rows * len(names)))
+    check_size(path, max(sum(group.total_byte_size for group in groups), 8 * source.metadata.num_rows * len(fields)))
+    columns, expanded = {}, 0  # a dictionary's entries count once above, however often they are used
+    for name, field in fields.items():
+        kind, chunks = field.type.value_type if pa.types.is_dictionary(field.type) else field.type, []
+        for batch in source.iter_batches(65_536 if pa.types.is_primitive(kind) else 64, columns=[field.name]):
+            chunks.append(batch[field.name].cast(kind))
+            check_size(path, expanded := expanded + chunks[-1].nbytes)
+            chunks[-1].validate(full=True)
+        columns[name] = pa.chunked_array(chunks, kind)
+    return _typed(wanted, pa.table(columns).to_pandas(types_mapper=pd.ArrowDtype))
 
-    def records() -> Iterator[dict[str, Any]]:
-        expanded = 0  # a dictionary's entries count once above, however often they are used
-        for batch in source.iter_batches(64, columns=names):
-            check_size(path, expanded := expanded + batch.nbytes)
-            yield from batch.to_pylist()
 
-    rows = ((place, [_as_text(record[name]) for name in names]) for place, record in enumerate(records(), start=1))
-    return _table(wanted, *_select(wanted, names, 0, rows, "row"), "row")
+def _frame(frame: pd.DataFrame, wanted: Columns) -> Table:
+    """A level of the index stands in for a column that is asked for by name and is not there."""
+    absent = {*map(plain_name, [*wanted.required, *wanted.optional])} - {plain_name(str(name)) for name in frame}
+    levels = [at for at, name in enumerate(frame.index.names) if name is not None and plain_name(str(name)) in absent]
+    frame = frame.set_axis([*map(str, frame)], axis=1).reset_index(levels, allow_duplicates=True)
+    positions = wanted.positions([*map(str, frame)])
+    return _typed(wanted, frame.iloc[:, list(positions.values())].set_axis(list(positions), axis=1))
 
 
-def _as_text(value: Any) -> str:
-    if value is None or value != value:
-        return ""
-    if isinstance(value, str):
-        return value.encode(errors="replace").decode()  # JSON can hold half of a surrogate pair
-    if isinstance(value, float) and value.is_integer():
-        return str(int(value))
-    if isinstance(value, list | dict):
-        return json.dumps(value, default=str)
-    return value.isoformat() if isinstance(value, date) else str(value)
+def _typed(wanted: Columns, frame: pd.DataFrame) -> Table:
+    cells = pd.DataFrame({name: _column(column) for name, column in frame.set_axis(range(1, len(frame) + 1)).items()})
+    texts = {name: as_text(column) for name, column in cells.items() if column.dtype.kind == "O"}
+    kept = np.any([texts[name].str.strip() != "" if name in texts else cells[name].notna() for name in cells], axis=0)
+    too_long = kept & np.any([text.str.len() > limits.DOCUMENT_CHARACTERS for text in texts.values()], axis=0)
+    if too_long.any():
+        raise InputError(f"{wanted.origin}, row {too_long.argmax() + 1}: {_TOO_LONG}.")
+    return Table(wanted.origin, cells[kept], "row")
+
+
+def _column(column: pd.Series) -> pd.Series:
+    """Numbers, times and booleans stay typed. Of other cells, only numbers do not become text."""
+    if column.dtype.kind in "biufM" and not isinstance(column.dtype, pd.SparseDtype):
+        return column.astype(float) + 0.0 if column.dtype.kind == "f" else column  # one kind of null, and of zero
+    if re.fullmatch(r"(large_)?str(ing.*)?", column.dtype.name):
+        return pa.array(column).cast(pa.large_string()).fill_null("").to_pandas().set_axis(column.index)
+    values = pa.array(column).to_pylist() if isinstance(column.dtype, pd.ArrowDtype) else column.astype(object)
+    cells = [cell if is_float(cell) or is_integer(cell) or type(cell) is Decimal else spelt(cell) for cell in values]
+    return pd.Series(cells, column.index, "str" if all(isinstance(cell, str) for cell in cells) else object)

@@ -1,8 +1,10 @@
-"""A table's cells as text, and finding the wanted columns in its header."""
+"""A table's cells, and finding the wanted columns in its header."""
 
+import json
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from datetime import date
 from functools import cached_property
 from typing import Any
 
@@ -17,9 +19,12 @@ from raysweep.errors import InputError
 class Table:
     origin: str
     cells: pd.DataFrame
-    """Text under the names that were asked for, indexed by place in the file. Empty rows are left out."""
+    """Text, or typed values, under the names asked for and indexed by place in the file. Empty rows are left out."""
     unit: str
     """What a place is called: line or row."""
+
+    def text(self, column: str) -> pd.Series:
+        return as_text(self.cells[column])
 
     def refuse(self, bad: Any, column: str, cause: str) -> None:
         """Raise for the first place where `bad` holds. The cell is never quoted, as it could be a patient's text."""
@@ -89,3 +94,21 @@ class Columns:
         longer = [cell for cell in header if plain_name(name) in plain_name(cell).split("_") and len(cell) < 40]
         near = f" Did you mean '{longer[0]}'?" if longer and self.matches(header) > 1 else ""
         return suggestion(name, header) or near or listed or f" No header with {', '.join(self.required)} was found."
+
+
+def as_text(cells: pd.Series) -> pd.Series:
+    if cells.dtype == "str":
+        return cells
+    codes, distinct = (np.arange(len(cells)), cells) if cells.dtype == object else cells.factorize()
+    return pd.Series(pd.array([*map(spelt, distinct), ""], "str")[codes], cells.index)  # a null's code is -1
+
+
+def spelt(value: Any) -> str:
+    if isinstance(value, list | tuple | dict | np.ndarray):
+        return json.dumps(value, default=lambda part: part.tolist() if isinstance(part, np.ndarray) else str(part))
+    if value is None or value is pd.NA or value != value:
+        return ""
+    if isinstance(value, float | np.floating) and value.is_integer():
+        return str(int(value))
+    text = value.isoformat() if isinstance(value, date) else str(value)
+    return text.encode(errors="replace").decode()  # JSON can hold half of a surrogate pair

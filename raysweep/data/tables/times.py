@@ -4,7 +4,9 @@ import re
 from collections.abc import Sequence
 from datetime import datetime
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 from dateutil import parser
 
 from raysweep.data.tables.cells import is_unknown
@@ -18,24 +20,32 @@ _DEFAULTS = datetime(2000, 1, 1), datetime(2004, 3, 3)
 
 def read_times(table: Table, columns: Sequence[str], date_order: str | None) -> pd.DataFrame:
     """The columns as times, NaT where empty. They are read together, as they must share a date order and a clock."""
-    cells = pd.DataFrame({name: table.cells[name].str.strip().mask(is_unknown(table.cells[name])) for name in columns})
+    known = {name: ~is_unknown(table.cells[name]) for name in columns}
+    typed = {name: pa.array(table.cells[name]) for name in columns if table.cells[name].dtype.kind == "M"}
+    cells = {name: table.text(name).str.strip().where(known[name]) for name in columns if name not in typed}
     order = _order(table, cells, date_order)
-    zoned = cells.apply(lambda column: column.str.contains(_ZONE, na=False))
-    times = {}
-    for name, column in cells.items():
-        if zoned.any(axis=None):
-            table.refuse(column.notna() & ~zoned[name], name, "this time has no time zone, and others have one")
-        iso = column.where(column.str.match(r"\d{4}-\d\d-\d\d", na=False))
-        found = pd.to_datetime(iso, format="ISO8601", errors="coerce", utc=True).astype("datetime64[us, UTC]")
-        others = column[found.isna()].dropna()
-        parsed = others.map({text: _parse(text, order) for text in others.unique()})
-        found = found.fillna(pd.to_datetime(parsed, utc=True).astype(found.dtype))
-        table.refuse(column.notna() & found.isna(), name, "expected a date or a time, such as 2024-01-31 14:05")
-        times[name] = found.dt.tz_localize(None)
-    return pd.DataFrame(times)
+    zoned = {name: column.str.contains(_ZONE, na=False) for name, column in cells.items()}
+    zoned |= {name: known[name] & bool(getattr(column.type, "tz", None)) for name, column in typed.items()}
+    times = pd.DataFrame(index=table.cells.index)
+    for name in columns:
+        if any(column.any() for column in zoned.values()):
+            table.refuse(known[name] & ~zoned[name], name, "this time has no time zone, and others have one")
+        found = _from_text(cells[name], order) if name in cells else pd.Series(np.asarray(typed[name]), times.index)
+        wrong = known[name] & ~found.dt.year.between(1, 9999)
+        table.refuse(wrong, name, "expected a date or a time, such as 2024-01-31 14:05")
+        times[name] = found.astype("datetime64[us]")
+    return times
 
 
-def _order(table: Table, cells: pd.DataFrame, date_order: str | None) -> str | None:
+def _from_text(column: pd.Series, order: str | None) -> pd.Series:
+    iso = column.where(column.str.match(r"\d{4}-\d\d-\d\d", na=False))
+    found = pd.to_datetime(iso, format="ISO8601", errors="coerce", utc=True).astype("datetime64[us, UTC]")
+    others = column[found.isna()].dropna()
+    parsed = others.map({text: _parse(text, order) for text in others.unique()})
+    return found.fillna(pd.to_datetime(parsed, utc=True).astype(found.dtype)).dt.tz_localize(None)
+
+
+def _order(table: Table, cells: dict[str, pd.Series], date_order: str | None) -> str | None:
     """The order of dates that are all numbers and do not start with a four-digit year."""
     parts = {name: column.str.extract(_NUMERIC_DATE) for name, column in cells.items()}
     numbers = {name: part.astype(float) for name, part in parts.items()}

@@ -23,10 +23,10 @@ _EXPECTED = "spans must read like 10-24; 31-40, or [[10, 24], [31, 40]]"
 
 def read_spans(table: Table, column: str, text: str, labels: Sequence[str]) -> pd.Series:
     """The spans of each row that has any, checked against that row's text."""
-    cells, found, faults = table.cells[column], {}, {}
+    cells, texts, found, faults = table.text(column), table.text(text), {}, {}
     for place, cell in cells[~is_unknown(cells)].items():
         try:
-            found[place] = _checked(_parsed(cell.strip()), labels, len(table.cells[text][place]))
+            found[place] = _checked(_parsed(cell.strip()), labels, len(texts[place]))
         except ValueError as fault:
             faults[place] = str(fault)
     for cause in faults.values():

@@ -58,9 +58,9 @@ def _read(path: Path, task: NotesTable, cohort: Cohort, texts: list[str]) -> pd.
         table.refuse(spans[column].isna(), column, "expected a number, and the cell is empty")
     spans = spans.assign(document=documents.dropna().astype(int), label=0)
     if len(labels) > 1:
-        spans["label"] = table.cells["label"].map(plain_name).map({plain_name(n): i for i, n in enumerate(labels)})
+        spans["label"] = table.text("label").map(plain_name).map({plain_name(n): i for i, n in enumerate(labels)})
         table.refuse(spans["label"].isna(), "label", "expected one of the task's `labels`")
-    tokens = table.cells["token"].str.strip().str.replace(_MARKS, "", regex=True) if "token" in table.cells else None
+    tokens = table.text("token").str.strip().str.replace(_MARKS, "", regex=True) if "token" in table.cells else None
     if by_place:
         _check_places(table, spans, tokens, texts)
     else:
