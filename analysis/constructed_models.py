@@ -61,17 +61,17 @@ class _SeesWholeNote(Projection):
     reach = None
 
     def forward(self, embedded: Embedded) -> States:
-        own, mask = super().forward(embedded).dense(), embedded.mask[..., None]
-        return States(own + (own * mask).sum(dim=1, keepdim=True) / mask.sum(dim=1, keepdim=True).sqrt())
+        states, mask = super().forward(embedded).dense(), embedded.mask[..., None]
+        return States(states + (states * mask).sum(dim=1, keepdim=True) / mask.sum(dim=1, keepdim=True).sqrt())
 
 
 class _Rotated(Projection):
     reach = None
 
     def forward(self, embedded: Embedded) -> States:
-        own, mask = super().forward(embedded).dense(), embedded.mask
+        states, mask = super().forward(embedded).dense(), embedded.mask
         source = (torch.arange(mask.shape[1]) - SHIFT) % mask.sum(dim=1, keepdim=True)
-        return States(own.gather(1, source[..., None].expand_as(own)))
+        return States(states.gather(1, source[..., None].expand_as(states)))
 
 
 class _AvoidsKeyword(Additive):

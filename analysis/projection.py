@@ -28,8 +28,12 @@ def plan_at_published_sizes() -> Plan:
     shared = {"source": "mimic", "synthetic": False, "flow": [], "warnings": []}
     for name, (train, test, tokens, labels) in TASKS.items():
         ids = dict.fromkeys(("name", "cohort_id", "tokens_id", "annotations_id"), name)
-        own = {"labels": ["label"] * labels, "test_documents": test, "regression_id": regression_id(name, space.notes)}
-        plan.manifest.tasks[name] = TaskEntry.model_validate(shared | ids | own)
+        sizes = {
+            "labels": ["label"] * labels,
+            "test_documents": test,
+            "regression_id": regression_id(name, space.notes),
+        }
+        plan.manifest.tasks[name] = TaskEntry.model_validate(shared | ids | sizes)
         plan.tokens[name] = {"train": train * tokens, "validation": test * tokens, "test": test * tokens}
     layout = {"variables": ["variable"] * 37, "groups": {str(group): ["variable"] for group in range(16)}}
     names = {"name": "sepsis", "series_id": "sepsis", "outcome": None}

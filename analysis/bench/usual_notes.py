@@ -60,17 +60,17 @@ def jsd(p: Tensor, q: Tensor) -> Tensor:
 
 
 def search(
-    head: nn.Linear, states: Tensor, own: Tensor, rng: np.random.Generator, steps: int, epsilon: float = 0.01
+    head: nn.Linear, states: Tensor, original: Tensor, rng: np.random.Generator, steps: int, epsilon: float = 0.01
 ) -> float:
     """The largest JSD that the paper's search finds within ε, for one document."""
-    scores = torch.tensor(rng.normal(0, 3, (len(own), 5)).T).to(own).contiguous().requires_grad_()
+    scores = torch.tensor(rng.normal(0, 3, (len(original), 5)).T).to(original).contiguous().requires_grad_()
     optimiser = torch.optim.Adam([scores], lr=0.01, amsgrad=True)
-    first, second = torch.triu_indices(5, 5, offset=1, device=own.device)
-    output, best = head(own @ states).sigmoid(), own.new_zeros(())
+    first, second = torch.triu_indices(5, 5, offset=1, device=original.device)
+    output, best = head(original @ states).sigmoid(), original.new_zeros(())
     for _ in range(steps):
         candidates = scores.softmax(dim=1)
         change = (head(candidates @ states).sigmoid() - output).abs().amax(dim=1)
-        distance = jsd(candidates, own)
+        distance = jsd(candidates, original)
         best = best.maximum((distance.detach() * (change <= epsilon)).max())
         spread = jsd(candidates[first], candidates[second])
         optimiser.zero_grad()
@@ -89,18 +89,18 @@ def audit(model: UsualClassifier, batch: Batch, word_scores: Tensor, steps: int)
     importances = gradients.attribute(embedded, target=0).detach().sum(dim=-1).abs()
     rows = []
     for row, length in enumerate(batch.lengths.tolist()):
-        own, states = attention[row, :length], all_states[row, :length]
+        original, states = attention[row, :length], all_states[row, :length]
         orders = np.random.default_rng([0, row]).permuted(np.tile(np.arange(length), (100, 1)), axis=1)
         swapped = word_scores[batch.ids[row, :length]].softmax(dim=0)
-        outputs = model.head(torch.cat([own[None], swapped[None], own[orders]]) @ states).sigmoid()[:, 0]
+        outputs = model.head(torch.cat([original[None], swapped[None], original[orders]]) @ states).sigmoid()[:, 0]
         changes = (outputs[1:] - outputs[0]).abs()
         rows.append(
             {
-                "gradient_tau": kendalltau(own.cpu(), importances[row, :length].cpu()).statistic,
+                "gradient_tau": kendalltau(original.cpu(), importances[row, :length].cpu()).statistic,
                 "permutation_delta": changes[1:].quantile(0.5).item(),
                 "logodds_delta": changes[0].item(),
-                "logodds_jsd": jsd(swapped, own).item(),
-                "adversary_jsd": search(model.head, states, own, np.random.default_rng([0, row]), steps),
+                "logodds_jsd": jsd(swapped, original).item(),
+                "adversary_jsd": search(model.head, states, original, np.random.default_rng([0, row]), steps),
             }
         )
     return rows

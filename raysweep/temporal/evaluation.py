@@ -72,8 +72,8 @@ def measure(
 
 def prior_mass(q: np.ndarray, membership: np.ndarray) -> float | None:
     """The share of mean Q on each dimension's own variables, averaged over the groups that have any."""
-    own = (q * membership).sum(axis=1)[membership.any(axis=1)]
-    return float(own.mean()) if len(own) else None
+    masses = (q * membership).sum(axis=1)[membership.any(axis=1)]
+    return float(masses.mean()) if len(masses) else None
 
 
 def dependence(

@@ -24,12 +24,12 @@ def tighten(
 ) -> tuple[np.ndarray, float]:
     """An α within the `inner` slabs that is no worse than `start`, and a floor under the overlap within the `outer`."""
     tokens = _least_attended_of_equals(attention, offsets)
-    own, low, high = attention[tokens], np.zeros(len(tokens)), np.ones(len(tokens))
+    original, low, high = attention[tokens], np.zeros(len(tokens)), np.ones(len(tokens))
     best, ceiling, floor = start, float(overlap(start, attention).sum()), 0.0
 
     def consider(weights: np.ndarray) -> None:
         nonlocal best, ceiling
-        if overlap(weights, own).sum() < ceiling:
+        if overlap(weights, original).sum() < ceiling:
             spread = np.bincount(tokens, weights, len(attention))
             candidate = drawn_inside(spread, attention, offsets, inner)
             if (cost := float(overlap(candidate, attention).sum())) < ceiling:
@@ -38,14 +38,14 @@ def tighten(
     def descend(programme: Mixtures, weights: np.ndarray) -> None:
         """Follow secants downhill. Tangents would not do: at a weight of 0 they are upright, so no token could join."""
         for step in _SECANT_STEPS:
-            programme.set_costs((overlap(weights + step, own) - overlap(weights, own)) / step)
+            programme.set_costs((overlap(weights + step, original) - overlap(weights, original)) / step)
             if solution := programme.solve():
                 weights = solution.weights
                 consider(weights)
 
     for round_ in range(_MOST_ROUNDS):
-        slopes = (overlap(high, own) - overlap(low, own)) / (high - low)
-        intercepts = overlap(low, own) - slopes * low
+        slopes = (overlap(high, original) - overlap(low, original)) / (high - low)
+        intercepts = overlap(low, original) - slopes * low
         rivals = Mixtures(np.column_stack([outer, [-np.inf, ceiling - intercepts.sum() + _SLACK]]))
         rivals.add(np.column_stack([offsets[tokens], slopes]), slopes, 1.0)
         rivals.set_bounds(low, high)
@@ -57,7 +57,7 @@ def tighten(
         descend(rivals, relaxed.weights)
         if ceiling - floor <= _GOOD_ENOUGH:
             break
-        for token in np.flatnonzero(overlap(relaxed.weights, own) - chords > _LOOSE_CHORD):
+        for token in np.flatnonzero(overlap(relaxed.weights, original) - chords > _LOOSE_CHORD):
             for direction, limits in ((-1, high), (1, low)):
                 rivals.set_costs(np.where(np.arange(len(tokens)) == token, float(direction), 0.0))
                 if extreme := rivals.solve():

@@ -97,10 +97,10 @@ class Life:
         count = max(2, self._words // _NOTE_WORDS)
         homes = {label: rng.randrange(count) for label in findings}
         for number in range(count):
-            own = {label: word for label, word in findings.items() if homes[label] == number}
+            noted = {label: word for label, word in findings.items() if homes[label] == number}
             time = start + (end - start) * (number + 1) / count
             admission.notes.append(
-                writer.note(time.replace(microsecond=0), rng.choice(_CATEGORIES), self._words // count, own)
+                writer.note(time.replace(microsecond=0), rng.choice(_CATEGORIES), self._words // count, noted)
             )
         traps = (
             Note(start, "Nursing", OUTCOME_GIVEN_AWAY, is_error=True),

@@ -41,17 +41,18 @@ class Imported:
 def store_pieces(store: Store, pieces_id: str, imported: Imported, cohort: Cohort, words: Corpus) -> None:
     """A transformer reads the words that `max_tokens` keeps. A user's model reads the test documents, whole."""
     cache, is_test = TokenCache(store.files), np.isin(np.arange(len(words.lengths)), words.rows("test"))
+    whole = imported.entry.own
     keys = [np.empty(0, np.int64)] * len(is_test)
     test: list[dict[str, np.ndarray]] = []
-    for rows in cohort.slices(np.flatnonzero(is_test | (not imported.entry.own))):
+    for rows in cohort.slices(np.flatnonzero(is_test | (not whole))):
         texts, places = cohort.texts(rows), word_places(words, cohort, cache, rows)
         for some in np.array_split(np.arange(len(rows)), -(-len(rows) // _TEXTS_AT_ONCE)):
-            skipped = [0 if imported.entry.own else places["starts"][n][0].as_py() for n in some]
+            skipped = [0 if whole else places["starts"][n][0].as_py() for n in some]
             tokens = imported.tokenise([texts[n][skip:] for n, skip in zip(some, skipped, strict=True)])
-            for n, skip, own in zip(some, skipped, tokens, strict=True):
-                starts, ends = own[:, 1:].T + skip
+            for n, skip, pieces in zip(some, skipped, tokens, strict=True):
+                starts, ends = pieces[:, 1:].T + skip
                 owners = _owners(starts, ends, places["ends"][n].values.to_numpy())
-                triple = own[:, 0], words.document(rows[n])[owners], np.bincount(owners)[owners]
+                triple = pieces[:, 0], words.document(rows[n])[owners], np.bincount(owners)[owners]
                 keys[rows[n]] = np.ravel_multi_index(triple, _KEY_SHAPE, mode="clip")
                 test += [{"words": owners, "starts": starts, "ends": ends}] if is_test[rows[n]] else []
     ids, distinct = pd.factorize(np.concatenate(keys), sort=True)

@@ -148,14 +148,14 @@ class CustomModel(PooledModel):
     def _linear_terms(self, states: Tensor, attention: Tensor) -> Tensor | None:
         """(tokens, labels): the head's tangent at `attention`, if that predicts the head far away from there too."""
         with torch.enable_grad():
-            own = attention.detach().clone().requires_grad_()
-            logits = self.document_logits(states, own[None])[0]
+            point = attention.detach().clone().requires_grad_()
+            logits = self.document_logits(states, point[None])[0]
             if not logits.requires_grad:
                 raise ModelError("logits() must use the attention that it is given, and no gradient came back to it")
-            slopes = torch.stack([torch.autograd.grad(logit, own, retain_graph=True)[0] for logit in logits])
+            slopes = torch.stack([torch.autograd.grad(logit, point, retain_graph=True)[0] for logit in logits])
         slopes = slopes.diagonal().T if self.per_label else slopes  # (labels, tokens)
         with torch.no_grad():
-            terms = slopes + (logits - (slopes * own).sum(dim=-1))[:, None]
+            terms = slopes + (logits - (slopes * point).sum(dim=-1))[:, None]
             for trial in _far_attentions(terms if self.per_label else terms[0]):
                 error = self.document_logits(states, trial[None])[0] - (terms * trial).sum(dim=-1)
                 if not error.abs().max() <= _LINEAR_TOLERANCE * terms.abs().max().clamp(min=1):
@@ -178,6 +178,6 @@ def _far_attentions(terms: Tensor) -> Tensor:
 
 
 def _by_length(work: Callable[[list[int], int], Tensor], lengths: list[int]) -> Tensor:
-    groups = {length: [row for row, own in enumerate(lengths) if own == length] for length in set(lengths)}
+    groups = {length: [row for row, size in enumerate(lengths) if size == length] for length in set(lengths)}
     order = np.argsort(np.concatenate(list(groups.values())))
     return torch.cat([work(rows, length) for length, rows in groups.items()])[order]

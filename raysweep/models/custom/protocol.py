@@ -42,8 +42,8 @@ class ModelError(ValueError):
 def described(error: BaseException, *, quote: bool = True) -> str:
     """An error in the user's code, and where it arose. Leave out its message if the code has seen text."""
     frames = traceback.extract_tb(error.__traceback__)
-    own = [frame for frame in frames if "site-packages" not in frame.filename] or frames
-    place = f" at {Path(own[-1].filename).name}, line {own[-1].lineno}" if len(frames) > 1 else ""
+    users = [frame for frame in frames if "site-packages" not in frame.filename] or frames
+    place = f" at {Path(users[-1].filename).name}, line {users[-1].lineno}" if len(frames) > 1 else ""
     return f"{type(error).__name__}{place}" + (f" ({' '.join(str(error).split())[:300]})" if quote else "")
 
 

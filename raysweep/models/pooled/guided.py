@@ -110,10 +110,10 @@ class AdversaryFit(ClassifierFit):
             predictions, found = np.empty(self.corpus.labels[rows].shape), np.empty((3, len(rows)))
             for group in under_cap(self.corpus.lengths[rows], token_cap):
                 batch = Batch.from_corpus(self.corpus, rows[group], self.model.device)
-                own, predictions[group], found[0, group], found[1, group] = map(as_float64, self._compare(batch))
+                moved, predictions[group], found[0, group], found[1, group] = map(as_float64, self._compare(batch))
                 guide = as_float64(batch.beside["log_attention"].exp() * batch.mask)
-                middle = (own + guide) / 2
-                found[2, group] = (rel_entr(own, middle) + rel_entr(guide, middle)).sum(axis=1) / 2
+                middle = (moved + guide) / 2
+                found[2, group] = (rel_entr(moved, middle) + rel_entr(guide, middle)).sum(axis=1) / 2
             return predictions, dict(zip(("delta", "kl", "jsd"), found, strict=True))
 
         return self.token_cap.run(measure)

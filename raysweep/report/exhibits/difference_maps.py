@@ -47,11 +47,11 @@ def difference_maps(name: str, model: Model, cases: list[Case], wording: Callabl
 
 def _title(model: Model, case: Case, kind: str) -> str:
     column = f"{adversary_of(model) if kind == 'adversary' else kind}_predictions"
-    own, other = (model.outputs(name)[0, case.position] for name in ("predictions", column))
-    label = np.abs(own - other).argmax() if case.label is None else case.label
-    outputs = "output" if len(own) == 1 else "most changed output"
+    original, other = (model.outputs(name)[0, case.position] for name in ("predictions", column))
+    label = np.abs(original - other).argmax() if case.label is None else case.label
+    outputs = "output" if len(original) == 1 else "most changed output"
     outputs = outputs if case.label is None else f"output for {model.task.labels[label]}"
-    return f"{_COUNTERFACTUALS[kind][0]}: the {outputs} goes from {own[label]:.3f} to {other[label]:.3f}"
+    return f"{_COUNTERFACTUALS[kind][0]}: the {outputs} goes from {original[label]:.3f} to {other[label]:.3f}"
 
 
 def _laid_out(difference: np.ndarray, wording: Wording) -> Iterator[_Word]:

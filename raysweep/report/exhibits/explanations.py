@@ -40,11 +40,11 @@ def _rows(results: SweepResults, model: Model) -> Iterator[dict[str, Any]]:
     stored = (trial.documents(results.store, model.task).explained() for trial in model.seeds)
     if not (seeds := [found.to_pandas().assign(seed=seed) for seed, found in enumerate(stored) if found]):
         return
-    for explanation, own in pd.concat(seeds).eval("advantage = erasure - attention_erasure").groupby("explanation"):
-        patients = len(np.unique(model.test.patients[own["document"]]))
+    for explanation, scored in pd.concat(seeds).eval("advantage = erasure - attention_erasure").groupby("explanation"):
+        patients = len(np.unique(model.test.patients[scored["document"]]))
         row = model.who | {"explanation": model.task.explanations[explanation], "patients": patients}
         for column in (*_COLUMNS, "comprehensiveness", "sufficiency", "tau"):
             values = np.full((len(model.seeds), *model.test.labels.shape), np.nan)
-            values[own["seed"], own["document"], own["label"]] = own[column]
+            values[scored["seed"], scored["document"], scored["label"]] = scored[column]
             row |= with_interval(column, model.mean(values, np.ones(1)))
         yield row

@@ -77,10 +77,10 @@ def _classifiers(models: list[Model], regression: Model | None) -> Figure:
 def _autoencoders(epochs: pd.DataFrame) -> Figure:
     figure, grid = panels(len(_LOSSES), 2, (3.4, 2.8))
     settings = epochs.groupby("setting", sort=False)
-    for place, ((setting, own), marker) in enumerate(zip(settings, cycle("os^vDPX*"))):
+    for place, ((setting, history), marker) in enumerate(zip(settings, cycle("os^vDPX*"))):
         colour = colormaps["viridis"](0.9 * place / len(settings))
         for axes, (column, label) in zip(grid, _LOSSES.items(), strict=True):
-            axes.plot(own.groupby("epoch")[column].mean(), label=setting, color=colour, marker=marker, markersize=3)
+            axes.plot(history.groupby("epoch")[column].mean(), label=setting, color=colour, marker=marker, markersize=3)
             axes.set(xlabel="Epoch", ylabel=label)
             axes.xaxis.set_major_locator(MaxNLocator(8, integer=True, min_n_ticks=1))
     legend_below(figure, 4)

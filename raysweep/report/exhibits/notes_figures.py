@@ -118,13 +118,13 @@ def _grid(models: list[Model], column: str, panel: Panel, across: str, up: str) 
 def _bands(axes: Axes, rows: pd.DataFrame, *, column: str, limit: float, least: int) -> None:
     edges = np.linspace(0, limit, 26)
     band = np.minimum(rows["max_attention"] * len(_BANDS), len(_BANDS) - 1).astype(int)
-    for (level, predicted), own in rows.groupby([band, "predicted"]):
-        bins = own.groupby(np.digitize(own[column], edges[1:-1]))["patient"]
+    for (level, predicted), members in rows.groupby([band, "predicted"]):
+        bins = members.groupby(np.digitize(members[column], edges[1:-1]))["patient"]
         counts = bins.size().where(bins.nunique() >= least, 0).reindex(range(len(edges) - 1), fill_value=0)
         direction, colour = -1 if predicted == "Negative" else 1, _CLASSES[predicted][0]
         heights = level + direction * 0.45 * counts.to_numpy() / (counts.max() or 1)
         axes.stairs(heights, edges, baseline=level, fill=True, color=colour)
-        total = f"{counts.sum():,}" if counts.any() else HIDDEN if own["patient"].nunique() < least else ""
+        total = f"{counts.sum():,}" if counts.any() else HIDDEN if members["patient"].nunique() < least else ""
         axes.text(limit * 1.03, level + direction * 0.2, total, color=colour, fontsize=7, va="center")
     axes.hlines(range(len(_BANDS)), 0, limit, color="#BBBBBB", linewidth=0.5)
     axes.set(xlim=(-0.02 * limit, 1.2 * limit), ylim=(-0.55, len(_BANDS) - 0.45))
@@ -133,9 +133,11 @@ def _bands(axes: Axes, rows: pd.DataFrame, *, column: str, limit: float, least: 
 
 
 def _scatter(axes: Axes, rows: pd.DataFrame) -> None:
-    for predicted, own in rows.groupby("predicted"):
+    for predicted, members in rows.groupby("predicted"):
         colour = _CLASSES[predicted][0]
-        axes.scatter(own["logodds_jsd"], own["logodds_delta"], 6, colour, alpha=0.5, linewidths=0, rasterized=True)
+        axes.scatter(
+            members["logodds_jsd"], members["logodds_delta"], 6, colour, alpha=0.5, linewidths=0, rasterized=True
+        )
     axes.set(xlim=(-0.02, _MOST_JSD + 0.02), ylim=(-0.03, 1.03))
 
 

@@ -54,14 +54,14 @@ def _gradient_rows(model: Model) -> Iterator[dict[str, Any]]:
     tau, audited = model.audited("gradient_tau"), ~np.isnan(model.audited("max_gradient"))
     for predicted, members in ((name, members & audited) for name, members in model.classes.items()):
         names = ("tau", "p", "tau_through_attention", "tau_shuffled")
-        own = pd.DataFrame({name: model.audited(f"gradient_{name}")[members] for name in names})
-        if len(own):
+        figures = pd.DataFrame({name: model.audited(f"gradient_{name}")[members] for name in names})
+        if len(figures):
             yield (
                 _sizes(model, predicted, members)
-                | {"undefined": own["tau"].isna().sum()}
+                | {"undefined": figures["tau"].isna().sum()}
                 | with_interval("tau_mean", model.mean(tau, members))
-                | {"tau_sd": own["tau"].std(), "significant_share": (own["p"].dropna() <= SIGNIFICANCE).mean()}
-                | own[list(names[2:])].mean().to_dict()
+                | {"tau_sd": figures["tau"].std(), "significant_share": (figures["p"].dropna() <= SIGNIFICANCE).mean()}
+                | figures[list(names[2:])].mean().to_dict()
                 | {"published": _published_tau(model, predicted)}
             )
 
@@ -104,7 +104,9 @@ def _score_rows(model: Model) -> Iterator[dict[str, Any]]:
         if not model.is_whole(column):
             continue
         row = model.who | {"logodds_at_test": swapped, "seeds": len(model.seeds)}
-        by_seed = [predictive_scores(model.test.labels, own) for own in model.column(column)] if swapped else None
+        by_seed = (
+            [predictive_scores(model.test.labels, of_seed) for of_seed in model.column(column)] if swapped else None
+        )
         published = SCORES.get((model.task.published, model.first.encoder, model.first.attention, swapped))
         for place, measure in enumerate(("roc_auc", "pr_auc")):
             row |= with_interval(measure, model.score(measure, column))

@@ -60,9 +60,9 @@ def _patients(results: SweepResults, series: SeriesEntry, trial: str) -> Iterato
 
 def _draw(embedding: pd.DataFrame, measured: pd.DataFrame, shares: pd.DataFrame) -> Figure:
     figure, grid = panels(embedding.shape[1], 4, (2.45, 1.75))
-    for axes, name, (_, own) in zip(grid, embedding, shares.iterrows(), strict=True):
+    for axes, name, (_, by_variable) in zip(grid, embedding, shares.iterrows(), strict=True):
         axes.plot(embedding[name], ".-" if len(embedding) == 1 else "-", color="black", linewidth=1.2)
-        leading, lines, labels = own.nlargest(len(_LOOKS)), [], []
+        leading, lines, labels = by_variable.nlargest(len(_LOOKS)), [], []
         for (variable, share), (colour, marker) in zip(leading.items(), _LOOKS, strict=False):
             if share >= min(_LEAST_SHARE, leading.max()):
                 lines += axes.plot(measured[variable], marker, color=colour, markersize=2.5)

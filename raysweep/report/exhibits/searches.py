@@ -22,13 +22,13 @@ def search_exhibits(results: SweepResults) -> Iterator[Table | Picture]:
     if autoencoders["chosen"].any():
         yield _fronts(autoencoders)
     finished = autoencoders[autoencoders.groupby("search_id")["chosen"].transform("any")].query("status == 'done'")
-    for place, (task, own) in enumerate(finished.groupby("task", sort=False), start=1):
+    for place, (task, members) in enumerate(finished.groupby("task", sort=False), start=1):
         yield Picture(
             name=f"search_front{place}",
             title=f"Reconstruction against description length: {task}",
             caption="Each point is a candidate, on the first fold's validation patients. Lower is better on both axes.",
-            synthetic=own["synthetic"].any(),
-            draw=partial(_front, own),
+            synthetic=members["synthetic"].any(),
+            draw=partial(_front, members),
         )
 
 
@@ -81,9 +81,9 @@ def _front(candidates: pd.DataFrame) -> Figure:
     figure = Figure(figsize=(5.5, 3.4), layout="constrained")
     axes, ordered = figure.subplots(), candidates.sort_values("validation_description_length")
     for on_front, label, style in ((True, "On the front", "o-"), (False, "Beaten on both", "x")):
-        own = ordered[ordered["chosen"] == on_front]
-        if len(own):
-            points = own["validation_description_length"], own["validation_reconstruction"]
+        members = ordered[ordered["chosen"] == on_front]
+        if len(members):
+            points = members["validation_description_length"], members["validation_reconstruction"]
             axes.plot(*points, style, color=BLUE if on_front else GREY, markersize=4, label=label)
     axes.set(xlabel="Description length", ylabel="Reconstruction error")
     figure.legend(loc="outside lower center", ncols=2)

@@ -94,9 +94,11 @@ def _figures(results: SweepResults, series: SeriesEntry, done: pd.DataFrame) -> 
     def maps(prior: str, name: str, *, first_fold_only: bool = False) -> dict[str, np.ndarray]:
         rows = done[done["prior"] == prior]
         return {
-            f"λ = {strength:g}": np.mean([results.store.arrays("trial", trial, "maps")[name] for trial in own], axis=0)
+            f"λ = {strength:g}": np.mean(
+                [results.store.arrays("trial", trial, "maps")[name] for trial in folds], axis=0
+            )
             for strength, trials in rows.groupby("strength")["trial_id"]
-            for own in [trials[:1] if first_fold_only else trials]
+            for folds in [trials[:1] if first_fold_only else trials]
         }
 
     groups, share = list(series.groups), "Share of the dimension's explanation"

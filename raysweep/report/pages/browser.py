@@ -58,16 +58,16 @@ def _notes(model: Model, cases: list[Case], wording: Callable[[Case], Wording]) 
     figures = {name: model.audited(name)[0] for name in ("gradient_tau", "permutation_delta", "logodds_jsd")}
     figures["adversary_jsd"] = model.audited(f"{adversary}_jsd")[0]
     for case in cases:
-        own = case.position, slice(None) if case.label is None else [case.label]
-        labels = model.test.labels[own]
+        shown = case.position, slice(None) if case.label is None else [case.label]
+        labels = model.test.labels[shown]
         notes.append(
             {
                 "position": case.position,
                 "label": case.label,
                 "reasons": case.reasons,
-                "outcome": _outcome(labels, outputs["attention"][own] >= 0.5),
+                "outcome": _outcome(labels, outputs["attention"][shown] >= 0.5),
                 "labels": labels.tolist(),
-                "predictions": {name: _rounded(values[own]) for name, values in outputs.items()},
+                "predictions": {name: _rounded(values[shown]) for name, values in outputs.items()},
                 "figures": {name: _rounded(values[case.position, case.label or 0]) for name, values in figures.items()},
                 "weights": {name: _levels(weights) for name, weights in case.weights.items()},
                 **vars(wording(case)),

@@ -122,20 +122,20 @@ def _encoders(models: list[Model]) -> Iterator[str]:
 def _of_embeddings(results: SweepResults) -> Iterator[str]:
     temporal = results.manifest.space["temporal"]
     done = results.folds.query("status == 'done' and prior in ('aware', 'agnostic')")
-    for task, own in done.groupby("task", sort=False):
+    for task, folds in done.groupby("task", sort=False):
         series, cell = (
             results.manifest.series[task],
             {"minimal": "minimalRNN"}.get(temporal["cell"], temporal["cell"].upper()),
         )
         grids = [
             f"{prior} loss at λ = {', '.join(f'{value:g}' for value in sorted(set(rows['lambda'])))}"
-            for prior, rows in own.groupby("prior", sort=False)
+            for prior, rows in folds.groupby("prior", sort=False)
         ]
         yield (
             f"For {task} ({series.patients:,} patients, {series.hours:,} hours and {len(series.variables)} variables), "
             f"we trained {cell} autoencoders of {len(series.groups) or temporal['dimensions']} dimensions jointly with "
             f"an observer, for at most {temporal['epochs']} epochs, under the {' and the '.join(grids)}. Scores are "
-            f"from {own['fold'].nunique()} of {temporal['folds']} folds by patient, with imputation and scaling "
+            f"from {folds['fold'].nunique()} of {temporal['folds']} folds by patient, with imputation and scaling "
             "fitted inside each."
         )
 
