@@ -37,10 +37,12 @@ def flags():
 
 
 def _python_names():
-    for module in (raysweep.audit, raysweep.temporal):
+    for module in (raysweep, raysweep.audit, raysweep.temporal):
         for name in module.__all__:
             value, name = getattr(module, name), f"{module.__name__}.{name}"
-            if is_dataclass(value):
+            if isinstance(value, type) and issubclass(value, Exception):
+                yield name
+            elif is_dataclass(value):
                 yield from (f"{name}.{field.name}" for field in fields(value))
             elif isinstance(value, type):
                 yield from (f"{name}.{method}" for method in vars(value) if method[0] != "_")

@@ -89,7 +89,7 @@ def run(name, *arguments, expect=0, **environment):
 
 def run_alone(name, *arguments, expect=0, prefix=(), **environment):
     """A command in a process of its own. A sweep starts a private Ray, unless it is told otherwise."""
-    done = subprocess.run_alone(
+    done = subprocess.run(
         [*prefix, *command_line(name, *arguments)], capture_output=True, text=True, env=clean_environment(**environment)
     )
     assert done.returncode == expect, done.stdout + done.stderr

@@ -14,6 +14,7 @@ def test_a_wheel_built_from_the_sdist_has_the_built_in_files(tmp_path):
         archive.extractall(tmp_path / "source", filter="data")
     (wheel,) = WheelBuilder(str(next((tmp_path / "source").iterdir()))).build(directory=str(tmp_path))
     wanted = {f"raysweep/{path.relative_to(ROOT)}" for path in ROOT.glob("configs/*/*")}
-    wanted |= {"raysweep/configs/spaces/demo.yaml", "raysweep/report/static/browser.js"}
+    wanted |= {"raysweep/configs/spaces/demo.yaml", "raysweep/report/static/browser.js", "raysweep/py.typed"}
+    wanted |= {str(path.relative_to(ROOT)) for path in ROOT.glob("raysweep/**/*.py")}
     with zipfile.ZipFile(wheel) as archive:
         assert wanted <= set(archive.namelist())

@@ -1,6 +1,6 @@
 """The test documents that the report shows one by one, with their weights on each token."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,6 +11,7 @@ from raysweep.audit.sampling import commonest_labels
 from raysweep.models.pooled.regression import log_odds
 from raysweep.results.models import HeldOut, Model
 from raysweep.results.stored import SweepResults
+from raysweep.results.units import has_unit_values, unit_values, unit_words
 from raysweep.store.entries import TaskEntry
 from raysweep.store.parts import Store
 
@@ -58,26 +59,28 @@ def browsable(results: SweepResults, task: str) -> list[Model]:
     return [
         model
         for model in results.of_task(task)
-        if model.first.is_judged and _is_stored(results.store, model, "attention")
+        if model.first.is_judged and has_unit_values(results.store, model.first, "attention")
     ]
 
 
 def cases_of(model: Model, tokens: TaskTokens) -> list[Case]:
     """A place numbers a document's attention: as the document is, or among its labels where each has its own."""
-    store, imported = tokens.store, model.first.imported
+    store = tokens.store
     maps = len(model.task.labels) if model.first.per_label else 1
     sample = _sample_by_label(model.test) if maps > 1 else _sample(model.test)
     reasons: dict[int, list[str]] = {}
     for reason, place in (*_extremes(model), *(("Sample", place) for place in sample)):
         reasons.setdefault(int(place), []).append(reason)
     adversary = adversary_of(model)
-    stored = {name: _rows(store, model, name, reasons, maps) for name in ("attention", adversary, "gradient")}
-    words = store.table("pieces", imported.pieces_id, "test", ["words"])["words"] if imported else None
+    stored = {
+        name: unit_values(store, model.first, name, reasons, maps) for name in ("attention", adversary, "gradient")
+    }
+    words_of = unit_words(store, model.task, model.first)
     has_log_odds, found = np.isfinite(model.audited("logodds_jsd")[0]).ravel(), []
     for place in reasons:
         position, label = place // maps, place % maps if maps > 1 else None
         ids, weights = tokens.ids(position), {}
-        owners = np.arange(len(ids)) if words is None else words[position].values.to_numpy()
+        owners = words_of(position)
         for name in ("attention", "gradient"):
             if len(profile := stored[name].get(place, {}).get(f"{name}_profile", ())):
                 weights[name] = np.bincount(owners, profile, len(ids)) / (np.sum(profile) or 1)
@@ -135,23 +138,3 @@ def _extremes(model: Model) -> Iterator[tuple[str, int]]:
         "Longest": np.broadcast_to(column("tokens"), moved.shape),
     }
     return ((reason, int(np.nanargmax(values))) for reason, values in scores.items() if not np.isnan(values).all())
-
-
-def _is_stored(store: Store, model: Model, name: str) -> bool:
-    shards = model.first.analyses[name].shards() if name in model.first.analyses else {}
-    return bool(shards) and all(store.has(name, part) and store.holds(name, part, "tokens") for part in shards)
-
-
-def _rows(
-    store: Store, model: Model, name: str, places: Collection[int], maps: int
-) -> dict[int, dict[str, np.ndarray]]:
-    found = {}
-    for part, span in model.first.analyses[name].shards().items() if _is_stored(store, model, name) else ():
-        if wanted := [place for place in places if place // maps in span]:
-            shard = store.table(name, part, "tokens")
-            for place in wanted:
-                row = {column: shard[column][place - span.start * maps] for column in shard.column_names}
-                found[place] = {
-                    column: own.values.to_numpy().astype(float) for column, own in row.items() if own.is_valid
-                }
-    return found

@@ -8,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from raysweep.errors import InputError
+from raysweep.results.highlights import Highlights, highlights
 from raysweep.results.notices import task_warnings
 from raysweep.store.files import ArrowFiles
 from raysweep.store.manifest import Manifest
@@ -26,6 +27,9 @@ class Results:
 
     def __init__(self, store: Store, manifest: Manifest) -> None:
         self.store, self.manifest = store, manifest
+
+    def __repr__(self) -> str:
+        return f"<raysweep results of sweep {self.manifest.sweep_id}>"
 
     @classmethod
     def open(cls, out: str, sweep: str | None = None) -> Self:
@@ -55,8 +59,22 @@ class Results:
     temporal = cached_property(lambda self: self.table("temporal"))
     controls = cached_property(lambda self: self.table("controls"))
 
+    def show(self, trial_id: str, doc_id: str | int, label: str | None = None) -> Highlights:
+        """A test note, shaded by a trial's attention. `label` is needed where each label has its own attention."""
+        trial = self.manifest.entries.get(trial_id)
+        if not isinstance(trial, ClassifierTrial):
+            raise InputError("This sweep has no classifier with that trial_id. Take one from `trials`.")
+        return highlights(self.store, self.manifest.tasks[trial.task], trial, str(doc_id), label, self.verdicts)
+
+    @cached_property
+    def finished(self) -> bool:
+        """Whether every trial is trained and audited, and every search has chosen."""
+        searched = all(search.chosen(search.candidates(self.store)) for search in self.manifest.of(SearchEntry))
+        return searched and all(trial.is_complete(self.store) for trial in self.manifest.of(Trial))
+
     @cached_property
     def warnings(self) -> list[str]:
+        """Those on the report's first page."""
         found = [f"{name} was skipped. {reason}" for name, reason in self.manifest.skipped.items()]
         found += task_warnings(self.store, self.manifest)
         unfinished, trials = 0, self.manifest.of(Trial)

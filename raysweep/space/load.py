@@ -1,8 +1,8 @@
-"""From a name or file, and `--set` overrides, to a checked space."""
+"""From a name, a file or a mapping, and `--set` overrides, to a checked space."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path, PurePath
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -13,6 +13,7 @@ from raysweep.space.base import plain_key
 from raysweep.space.schema import Space
 from raysweep.space.yaml_file import find_config, parse_yaml, read_yaml
 
+_FRAME = "<data frame>"
 Model = TypeVar("Model", bound=BaseModel)
 
 
@@ -22,6 +23,7 @@ class Paths:
 
     space: Path
     data: Path | None
+    frame: Any = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         if self.data is not None and not self.data.is_dir():
@@ -30,9 +32,13 @@ class Paths:
     def locate(self, path: str) -> Path:
         found = (self.data or self.space.parent) / Path(path).expanduser()
         if not found.exists():
-            start = "--data" if self.data else "the space file's folder, as no --data was given"
+            start = "the space file's folder, as no --data was given" if self.space.is_file() else "the working folder"
+            start = "--data" if self.data else start
             raise InputError(f"{found}: there is no such file. Paths in {self.space.name} start from {start}.")
         return found
+
+    def table(self, path: str) -> Any:
+        return self.frame if path == _FRAME and self.frame is not None else self.locate(path)
 
     def config_places(self, path: str) -> list[Path]:
         """Settings and models may lie beside the space or in the working folder, since --data is often read-only."""
@@ -42,15 +48,38 @@ class Paths:
         return next((place for place in self.config_places(path) if place.is_file()), None) or self.locate(path)
 
 
-def load_space(name: str, overrides: Sequence[str] = ()) -> tuple[Space, Path]:
-    path = find_config(name, "spaces", "space")
-    content = read_yaml(path)
+def load_space(
+    given: str | Mapping[str, Any], overrides: Sequence[str] = (), *, with_frame: bool = False
+) -> tuple[Space, Path]:
+    """`with_frame`, a table with no `path` is the caller's data frame."""
+    path = find_config(given, "spaces", "space") if isinstance(given, str) else Path("the space")
+    content = read_yaml(path) if isinstance(given, str) else _as_yaml_holds(given)
     if not isinstance(content, dict):
         raise InputError(f"{path}: a space is a mapping with at least the key 'tasks'.")
     content = overridden(content, overrides)
     if isinstance(content.get(tasks := _as_spelt("tasks", content)), dict):
         content[tasks] = {name: task for name, task in content[tasks].items() if task is not None}
+        if with_frame:
+            framed = {name: task | {"path": _FRAME} for name, task in content[tasks].items() if _lacks_table(task)}
+            if not framed:
+                raise InputError(f"{path}: no task reads the data frame. Leave out the `path` of each that should.")
+            content[tasks] |= framed
     return validated(Space, content, f"{path}{' with --set' if overrides else ''}"), path
+
+
+def _as_yaml_holds(given: Any) -> Any:
+    if isinstance(given, Mapping):
+        return {key: _as_yaml_holds(value) for key, value in given.items()}
+    if hasattr(given, "tolist"):  # from NumPy or pandas
+        given = given.tolist()
+    if isinstance(given, list | tuple | range):
+        return [*map(_as_yaml_holds, given)]
+    return str(given) if isinstance(given, PurePath) else given
+
+
+def _lacks_table(task: Any) -> bool:
+    keys = {plain_key(key): value for key, value in task.items()} if isinstance(task, dict) else {"path": None}
+    return "path" not in keys and str(keys.get("source", "table")).lower() in ("table", "hourly")
 
 
 def overridden(content: dict[str, Any], overrides: Sequence[str]) -> dict[str, Any]:
@@ -92,4 +121,6 @@ def _with_value(content: Any, keys: list[str], value: Any, override: str) -> Any
 
 
 def _as_spelt(key: str, content: dict[Any, Any]) -> Any:
-    return key if key in content else next((own for own in content if plain_key(own) == plain_key(key)), key)
+    return (
+        key if key in content else next((written for written in content if plain_key(written) == plain_key(key)), key)
+    )

@@ -50,7 +50,7 @@ class ArrowFiles:
         if not self.is_local:
             return
         try:
-            Path(self.root).mkdir(mode=0o700, parents=True, exist_ok=True)
+            _make_folder(Path(self.root))
             if not self.names(""):
                 Path(self.root).chmod(0o700)
         except OSError as error:
@@ -65,7 +65,8 @@ class ArrowFiles:
         temporary = f"{folder}/.{name}.{secrets.token_hex(4)}"
         try:
             if self.is_local:
-                self._system.create_dir(folder)
+                _make_folder(Path(folder))
+                Path(temporary).touch(0o600)
             with self._system.open_output_stream(temporary, compression=None) as stream:
                 stream.write(content)
             self._system.move(temporary, f"{folder}/{name}")
@@ -109,3 +110,10 @@ class ArrowFiles:
             f"{self.location}: could not {action} {path} ({cause}). Finished work is kept: "
             "put this right and run the same command again."
         )
+
+
+def _make_folder(path: Path) -> None:
+    """For its owner alone, whatever the process's umask, as are any parents that it lacks."""
+    if not path.is_dir():
+        _make_folder(path.parent)
+        path.mkdir(0o700, exist_ok=True)

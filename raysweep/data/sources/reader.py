@@ -61,8 +61,8 @@ class Sources:
 
 
 _READERS: dict[type, Callable[[Sources, str, Any], Cohort | Series]] = {
-    NotesTable: lambda sources, name, task: table_cohort(name, task, sources.paths.locate(task.path)),
-    HourlyTable: lambda sources, name, task: table_series(name, task, sources.paths.locate(task.path)),
+    NotesTable: lambda sources, name, task: table_cohort(name, task, sources.paths.table(task.path)),
+    HourlyTable: lambda sources, name, task: table_series(name, task, sources.paths.table(task.path)),
     PhysioNet: lambda sources, name, task: physionet_series(name, task, sources.paths.locate(task.path)),
     MimicNotes: Sources.mimic_cohort,
     MimicSepsis: Sources.mimic_series,

@@ -4,7 +4,7 @@ import pkgutil
 import site
 import sys
 import sysconfig
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib import invalidate_caches
 from pathlib import Path
@@ -37,7 +37,14 @@ def load_custom_model(
 @contextmanager
 def _importing(import_path: str, *folders: Path) -> Iterator[Callable[[], set[str]]]:
     """Yields what lists the model's own modules: its package, and whatever else it brings in that is not installed."""
-    path, earlier, package = list(sys.path), set(sys.modules), import_path.partition(":")[0].split(".")[0]
+    path, package = list(sys.path), import_path.partition(":")[0].split(".")[0]
+    if package == "__main__":
+        raise ModelError("its code must be in a file that can be imported, since its id hashes that file")
+    # A notebook may have imported them already, and the files may have changed since.
+    set_aside = {
+        name: sys.modules.pop(name) for name in [name for name in list(sys.modules) if _lies_in(name, folders)]
+    }
+    earlier = set(sys.modules)
 
     def users_modules() -> set[str]:
         found = set()
@@ -54,7 +61,15 @@ def _importing(import_path: str, *folders: Path) -> Iterator[Callable[[], set[st
     finally:
         for name in users_modules() - earlier:  # so that the next model's code is found afresh
             del sys.modules[name]
+        sys.modules.update(set_aside)
         sys.path[:] = path
+
+
+def _lies_in(name: str, folders: Iterable[Path]) -> bool:
+    top, place = name.split(".")[0], _source_of(sys.modules[name])
+    if place is None or top == "__main__" or _is_installed(top, place):
+        return False
+    return any(place.with_suffix("").is_relative_to(folder.absolute() / top) for folder in folders)
 
 
 def _source_of(module: Any) -> Path | None:

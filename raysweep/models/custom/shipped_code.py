@@ -1,6 +1,8 @@
 """An object with the source of the modules that define it, for a worker that does not have them."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.abc import MetaPathFinder, SourceLoader
 from importlib.machinery import ModuleSpec
@@ -34,7 +36,7 @@ class Source(SourceLoader):
 
 @dataclass(frozen=True)
 class Shipment(MetaPathFinder):
-    """It travels through Ray's memory, and is never stored."""
+    """It travels through memory, and is never stored."""
 
     pickled: bytes
     sources: dict[str, Source]
@@ -50,3 +52,17 @@ class Shipment(MetaPathFinder):
         if (source := self.sources.get(fullname)) is None:
             return None
         return spec_from_file_location(fullname, source.file, loader=source, submodule_search_locations=source.folders)
+
+
+@contextmanager
+def shipments_undone() -> Iterator[None]:
+    """For a process that is not a worker: afterwards, it has its own modules again."""
+    before = dict(sys.modules)
+    try:
+        yield
+    finally:
+        sys.meta_path[:] = [finder for finder in sys.meta_path if not isinstance(finder, Shipment)]
+        for name, module in list(sys.modules.items()):
+            if isinstance(getattr(module, "__dict__", {}).get("__loader__"), Source):
+                del sys.modules[name]
+        sys.modules.update({name: module for name, module in before.items() if name not in sys.modules})

@@ -1,7 +1,8 @@
 """Loading a Hugging Face encoder from a folder or the hub. None of a model's own code is fetched or run."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,20 @@ _QUIET = {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_PROGRESS_BARS": "1", 
 _FROM_DISK_ALONE = {"local_files_only": True, "trust_remote_code": False}
 
 
+@contextmanager
+def _quietly() -> Iterator[None]:
+    from transformers import logging
+
+    with ExitStack() as stack:
+        stack.callback(logging.set_verbosity, logging.get_verbosity())
+        logging.set_verbosity_error()
+        if logging.is_progress_bar_enabled():
+            stack.callback(logging.enable_progress_bar)
+            logging.disable_progress_bar()
+        yield
+
+
+@_quietly()
 def load_encoder(
     folder: Path, origin: str, *, window: int, frozen: bool
 ) -> tuple[Transformer, Callable[[Sequence[str]], list[np.ndarray]]]:
@@ -72,8 +87,6 @@ def locate(name: str, revision: str | None, places: Sequence[Path], origin: str)
 def _read(folder: Path, origin: str) -> tuple[Any, Any]:
     import transformers
 
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
     if not (folder / "config.json").is_file():
         raise InputError(f"{origin}: expected config.json, weights and a tokeniser, and found no config.json.")
     try:

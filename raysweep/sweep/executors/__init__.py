@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+from raysweep.models.custom.shipped_code import shipments_undone
 from raysweep.space.schema import Resources
 from raysweep.sweep.events import Progress
 from raysweep.sweep.executors.base import Executor
@@ -16,7 +17,8 @@ IN_PROCESS = "none"
 @contextmanager
 def open_executor(address: str | None, resources: Resources, scratch: Path, progress: Progress) -> Iterator[Executor]:
     if address and address.lower() == IN_PROCESS:
-        yield LocalExecutor(resources, progress)
+        with shipments_undone():
+            yield LocalExecutor(resources, progress)
         return
     with ray_session(address, scratch) as session:
         from raysweep.sweep.executors.on_ray.executor import RayExecutor

@@ -41,6 +41,10 @@ class Session:
 @contextmanager
 def ray_session(address: str | None, scratch: Path) -> Iterator[Session]:
     """Ray reads its settings when it is imported, so nothing may import it before this."""
+    if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+        raise InputError(
+            "This process is connected to Ray already. Call ray.shutdown() first, or use the address none."
+        )
     address = _cluster_address(address)
     with _environment(_QUIET), _private_ray(scratch) if address is None else _joined_ray(address):
         for noisy in ("ray", "ray.tune", "ray.train"):
@@ -66,7 +70,7 @@ def _joined_ray(address: str) -> Iterator[None]:
 @contextmanager
 def _private_ray(scratch: Path) -> Iterator[None]:
     if "ray" in sys.modules and sys.modules["ray"]._private.ray_constants.ENABLE_RAY_CLUSTER:
-        raise RuntimeError("Ray was imported before raysweep could confine it to loopback.")
+        raise InputError("Ray was imported before raysweep could confine it to loopback. Start a new process.")
     loopback = {
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         "RAY_AUTH_MODE": "token",

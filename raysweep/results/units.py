@@ -1,0 +1,37 @@
+"""What the analyses stored for each unit of a test document."""
+
+from collections.abc import Callable, Collection
+
+import numpy as np
+
+from raysweep.store.entries import TaskEntry
+from raysweep.store.parts import Store
+from raysweep.trials.classifier import ClassifierTrial
+
+
+def has_unit_values(store: Store, trial: ClassifierTrial, name: str) -> bool:
+    shards = trial.analyses[name].shards() if name in trial.analyses else {}
+    return bool(shards) and all(store.has(name, part) and store.holds(name, part, "tokens") for part in shards)
+
+
+def unit_values(
+    store: Store, trial: ClassifierTrial, name: str, places: Collection[int], maps: int
+) -> dict[int, dict[str, np.ndarray]]:
+    """An analysis's columns at each place, which numbers the `maps` attentions of each document in turn."""
+    found = {}
+    for part, span in trial.analyses[name].shards().items() if has_unit_values(store, trial, name) else ():
+        if wanted := [place for place in places if place // maps in span]:
+            shard = store.table(name, part, "tokens")
+            for place in wanted:
+                row = {column: shard[column][place - span.start * maps] for column in shard.column_names}
+                found[place] = {key: cell.values.to_numpy().astype(float) for key, cell in row.items() if cell.is_valid}
+    return found
+
+
+def unit_words(store: Store, task: TaskEntry, trial: ClassifierTrial) -> Callable[[int], np.ndarray]:
+    """For a test document, the place of the word that each of the model's units is part of."""
+    if (part := trial.units(task))[0] == "tokens":
+        lengths = store.table(*part, "lengths")["tokens"].to_numpy()
+        return lambda position: np.arange(lengths[position])
+    words = store.table(*part, "test", ["words"])["words"]
+    return lambda position: words[position].values.to_numpy()
