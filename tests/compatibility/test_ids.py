@@ -57,7 +57,7 @@ def released_inputs(folder):
 
 
 def custom_model(folder):
-    return of_imported(released_inputs(folder).classifiers[-1])
+    return of_imported(released_inputs(folder).of(ClassifierTrial)[-1])
 
 
 def autoencoders(folder):
