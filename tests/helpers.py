@@ -18,6 +18,13 @@ EVERY_ENCODER = [*ENCODERS, "transformer"]
 WITH_ATTENTION = [name for name in ATTENTION if name != "none"]
 
 
+def some(items):
+    """The items as a list. There must be one, as a check of each item would pass on none."""
+    items = list(items)
+    assert items, "there is nothing to check"
+    return items
+
+
 def word_scores(seed=0):
     scores = np.abs(np.random.default_rng(seed).normal(size=WORDS))
     scores[:4] = -np.inf
@@ -78,9 +85,9 @@ def merged(results):
 
 
 def assert_same_rows(found, wanted, columns=None, tolerance=1e-6):
-    assert len(found) == len(wanted)
+    assert len(found) == len(wanted) > 0
     for one, other in zip(found, wanted, strict=True):
-        for name in columns or other:
+        for name in some(columns or other):
             expected = pytest.approx(np.array(other[name], float), rel=tolerance, abs=tolerance, nan_ok=True)
             assert np.array(one[name], float) == expected, name
 

@@ -24,6 +24,7 @@ from threadpoolctl import threadpool_info
 import raysweep
 from analysis import own_model
 from raysweep.trials.kinds import TABLES
+from tests.helpers import some
 from tests.tables import hourly_rows, hourly_space, note_rows, run, save_small_transformer, tiny_space
 
 MARKUP = "<img src=x onerror=alert(1)> $x$ &amp;"
@@ -53,7 +54,7 @@ def test_a_frame_gives_the_ids_of_its_file_and_the_frames_equal_the_stored_table
     opened = raysweep.open_results(out, results.manifest.sweep_id)
     assert opened.manifest.sweep_id != raysweep.open_results(out).manifest.sweep_id
     assert [len(results.trials), len(results.verdicts), len(results.label_instances)] == [4, 2 * 2 * 6, 2 * 18]
-    for name in TABLES:
+    for name in some(TABLES):
         stored = pd.read_parquet(out / name)
         keys = [key for key in ("config_id", "doc_id", "label", "question") if key in stored]
         for found in (results, opened):
@@ -192,6 +193,7 @@ def test_the_callers_state_is_kept_and_bears_on_no_result(tmp_path, monkeypatch,
     assert global_state() == before
 
     assert results.finished
+    assert set(results.instances["task"]) == {"ward", "theirs"}
     pd.testing.assert_frame_equal(
         results.instances, raysweep.open_results(tmp_path / "plain").instances, check_exact=True
     )

@@ -86,7 +86,9 @@ def test_an_encoder_an_analysis_and_a_method_are_each_one_file_and_one_entry(tmp
     }
     assert set(pd.read_parquet(out / "verdicts")["encoder"]) == {"projection", "squashed"}
     rows = pd.read_parquet(out / "instances")
-    assert rows.query("attention == 'none'")[["heavy_units", "opposite_erasure"]].isna().all(axis=None)
+    without_attention = rows.query("attention == 'none'")
+    assert len(without_attention) == 3 * 16
+    assert without_attention[["heavy_units", "opposite_erasure"]].isna().all(axis=None)
     rows, by_label = rows.query("attention != 'none'"), pd.read_parquet(out / "label_instances")
     assert len(rows) == 2 * len(by_label) == 4 * 16
     for found in (rows, by_label):
@@ -95,6 +97,7 @@ def test_an_encoder_an_analysis_and_a_method_are_each_one_file_and_one_entry(tmp
     assert rows["opposite_tau"].str[0].tolist() == pytest.approx([-1] * len(rows))
     assert by_label["opposite_erasure"].mean() < by_label["attention_erasure"].mean()
     same = rows.query("encoder == 'projection'").merge(before.instances, on=["trial_id", "doc_id"])
+    assert len(same) == 2 * 16
     assert same["attention_erasure_x"].str[0].tolist() == pytest.approx(
         same["attention_erasure_y"].str[0].tolist(), abs=1e-6
     )

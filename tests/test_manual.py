@@ -15,11 +15,12 @@ from raysweep import limits
 from raysweep.space import schema
 from raysweep.space.yaml_file import built_in
 from raysweep.trials.kinds import TABLES
+from tests.helpers import some
 from tests.public_names import flags, space_keys
 from tests.tables import clean_environment, run_alone
 
 ROOT = Path(__file__).parents[1]
-PAGES = {path.name: path for path in (ROOT / "README.md", *ROOT.glob("docs/*.md"))}
+PAGES = {path.name: path for path in (ROOT / "README.md", *some(ROOT.glob("docs/*.md")))}
 
 
 def text_of(page):
@@ -40,14 +41,15 @@ def table_rows(text, first_heading):
 
 
 def first_cells(text, first_heading):
-    return in_backticks(" ".join(row[0] for row in table_rows(text, first_heading)))
+    return in_backticks(" ".join(row[0] for row in some(table_rows(text, first_heading))))
 
 
 def test_the_space_reference_has_every_key_and_no_other():
-    keys = {key.split(".")[-1] for key in space_keys()}
+    keys = {key.split(".")[-1] for key in some(space_keys())}
     assert keys - in_backticks(text_of("space.md")) == set()
     assert first_cells(text_of("space.md"), "Key") - keys == set()
     stated = {f"{value:,}" for name, value in vars(limits).items() if name.isupper()}
+    assert stated
     assert stated - set(re.findall(r"[\d,]*\d", section("space.md", "Limits"))) == set()
 
 
@@ -66,21 +68,21 @@ def test_the_space_reference_has_the_codes_numbers_as_defaults(name):
 def test_the_table_reference_has_every_column_and_no_other():
     columns = {name for table in TABLES.values() for name in table.names}
     assert (columns | set(TABLES)) - in_backticks(text_of("store.md")) == set()
-    for name in TABLES.keys() - {"controls"}:
+    for name in some(TABLES.keys() - {"controls", "label_instances"}):
         assert first_cells(section("store.md", f"`{name}`"), "Columns") <= set(TABLES[name].names)
+    in_prose = in_backticks(section("store.md", "`label_instances`")) - set(TABLES)
+    assert set(some(in_prose)) <= set(TABLES["label_instances"].names)
 
 
 def test_the_command_reference_has_every_flag_and_built_in_space():
-    names = {flag for own in flags().values() for flag in own if flag.startswith("--")} | {
-        *flags(),
-        *built_in("spaces"),
-    }
+    options = some(flag for of_command in flags().values() for flag in of_command if flag.startswith("--"))
+    names = {*options, *flags(), *some(built_in("spaces"))}
     assert names - in_backticks(text_of("commands.md")) == set()
 
 
 @pytest.mark.parametrize("page", PAGES)
 def test_links_lead_somewhere(page):
-    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text_of(page)):
+    for target, anchor in some(re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text_of(page))):
         path = PAGES[page].parent / (target or page)
         assert path.exists(), target
         if anchor:
@@ -96,7 +98,7 @@ def test_the_lowest_versions_are_the_stated_bounds_and_the_citation_is_current()
     assert yaml.safe_load((ROOT / "CITATION.cff").read_text())["version"] == project["version"]
 
 
-@pytest.mark.parametrize("command", ["__main__", *flags()])
+@pytest.mark.parametrize("command", ["__main__", *some(flags())])
 def test_help_shows_examples_and_loads_nothing_heavy(command):
     output = run_alone(command, "--help", PYTHONPROFILEIMPORTTIME="1")
     assert re.search(r"Usage: (raysweep|python -m raysweep\.[a-z]+) .*Examples?:\n +raysweep ", output, re.DOTALL)

@@ -15,7 +15,7 @@ from raysweep.audit.run import audit_documents
 from raysweep.models.batch import Batch
 from raysweep.models.capabilities import Reading
 from raysweep.models.pooled.encoders.base import Embedded
-from tests.helpers import EVERY_ENCODER, WITH_ATTENTION, documents, held_out, merged, small_model, word_scores
+from tests.helpers import EVERY_ENCODER, WITH_ATTENTION, documents, held_out, merged, small_model, some, word_scores
 
 REQUESTS = {
     "attention": {},
@@ -107,10 +107,10 @@ def test_permutation_nears_the_median_over_all_orders():
 def test_log_odds_at_test_equal_a_swap_in_the_model():
     model, texts = small_model("bilstm", "dot"), documents([12, 20])
     for text, row in zip(texts, audit(model, texts, ["logodds"]), strict=True):
-        swapped, own = softmax(word_scores()[text]), own_attention(model, text)
-        assert row["logodds_jsd"] == pytest.approx(jensenshannon(swapped, own) ** 2)
+        swapped, learned = softmax(word_scores()[text]), own_attention(model, text)
+        assert row["logodds_jsd"] == pytest.approx(jensenshannon(swapped, learned) ** 2)
         assert row["logodds_predictions"] == pytest.approx(output_under(model, text, swapped))
-        change = np.abs(output_under(model, text, swapped) - output_under(model, text, own))
+        change = np.abs(output_under(model, text, swapped) - output_under(model, text, learned))
         assert row["logodds_delta"] == pytest.approx(change.mean())
 
 
@@ -135,8 +135,10 @@ def test_adversaries_stay_within_epsilon_on_a_float32_model(encoder, labels):
 @pytest.mark.parametrize("encoder", EVERY_ENCODER)
 def test_an_audit_does_not_depend_on_its_batch_or_shard(encoder, attention):
     model, texts = small_model(encoder, attention, labels=1, dtype=torch.float32), documents([30, 19, 24, 1])
-    for position, together in enumerate(audit(model, texts)):
+    rows = audit(model, texts)
+    assert len(rows) == len(texts)
+    for position, together in enumerate(rows):
         (alone,) = audit(model, texts, positions=[position])
-        for name in (name for name in together if not name.endswith(("positions", "weights"))):
+        for name in some(name for name in together if not name.endswith(("positions", "weights"))):
             expected = None if together[name] is None else pytest.approx(together[name], rel=2e-3, abs=1e-5)
             assert alone[name] == expected, name

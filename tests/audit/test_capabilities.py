@@ -20,6 +20,7 @@ from tests.helpers import (
     distinct_words,
     held_out,
     small_model,
+    some,
     word_scores,
 )
 
@@ -101,7 +102,7 @@ def test_every_analysis_follows_the_models_link(name):
 @pytest.mark.parametrize("name", sorted(ANALYSES.keys() - {"explanations"}))
 def test_an_analysis_gives_the_columns_that_it_declares(name):
     (row,) = audit(small_model("cnn", "dot"), name, distinct_words(9), word_scores=word_scores())
-    assert set(row) == {column.name for column in (*ANALYSES[name].columns, *ANALYSES[name].unit_columns)}
+    assert set(some(row)) == {column.name for column in (*ANALYSES[name].columns, *ANALYSES[name].unit_columns)}
 
 
 @pytest.mark.parametrize("attention", ATTENTION)

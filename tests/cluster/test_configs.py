@@ -10,6 +10,7 @@ import botocore.validate
 import pytest
 import yaml
 
+from tests.helpers import some
 from tests.tables import clean_environment
 
 CHECKOUT = Path(__file__).parents[2]
@@ -33,9 +34,8 @@ def test_ray_accepts_the_file_and_adds_none_of_its_unsafe_defaults(path):
     assert "'auth_mode': 'token'" in done.stdout
     assert "--include-dashboard=false" in done.stdout
     assert not [default for default in ("0.0.0.0", "ray-wheels", "ray.head.default") if default in done.stdout]
-    assert all(
-        (CHECKOUT / source).exists() for source in yaml.safe_load((CHECKOUT / path).read_text())["file_mounts"].values()
-    )
+    mounts = yaml.safe_load((CHECKOUT / path).read_text())["file_mounts"]
+    assert all((CHECKOUT / source).exists() for source in some(mounts.values()))
 
 
 @pytest.fixture(scope="module")
@@ -55,5 +55,5 @@ def test_each_node_type_is_a_valid_and_private_request(name, ec2):
     assert "Unknown parameter" in faults(request | {"MetadataOptions": {"HttpToken": "required"}})
     assert request["InstanceType"] in ec2.shape_for("InstanceType").enum
     assert {"SecurityGroupIds", "IamInstanceProfile", "KeyName"} <= request.keys()
-    assert all(disk["Ebs"]["Encrypted"] for disk in request["BlockDeviceMappings"])
+    assert all(disk["Ebs"]["Encrypted"] for disk in some(request["BlockDeviceMappings"]))
     assert ("InstanceMarketOptions" in request) == (name != AWS["head_node_type"])

@@ -41,7 +41,9 @@ def test_trials_pack_by_gpu_share_and_outlive_a_node_and_an_actor(tmp_path, ray_
     instances = pd.read_parquet(out / "instances").query("encoder == 'bilstm'")
     assert instances[["gradient_tau", "adversary_jsd"]].notna().all(axis=None)
     assert instances.groupby("trial_id")["doc_id"].agg(["size", "nunique"]).to_numpy().tolist() == [[60, 60]] * 5
-    for record in (json.loads(path.read_text()) for path in out.glob("parts/trial/*/done.json")):
+    records = [json.loads(path.read_text()) for path in out.glob("parts/trial/*/done.json")]
+    assert sorted(record["encoder"] for record in records) == ["bilstm"] * 5 + ["bow"]
+    for record in records:
         assert record["encoder"] == "bow" or [scores["epoch"] for scores in record["history"]] == list(range(1, 26))
 
 

@@ -26,6 +26,7 @@ from tests.helpers import (
     held_out,
     keyword_corpus,
     small_model,
+    some,
     word_scores,
 )
 
@@ -99,15 +100,19 @@ def test_autoencoders_train_alike(gpu, cell):
 def test_every_audit_agrees(gpu, encoder, labels, attention):
     texts = distinct_words(29, 22, 17, 1)
     scores = np.tile(word_scores(), (labels, 1)) if attention == "labelwise" else word_scores()
-    extras = Extras(word_scores=scores, evidence=np.array([[0, 0, 3, 5]]))
+    extras = Extras(
+        word_scores=scores, evidence=np.array([[0, 0, 3, 5]]), explanations=np.array([[0, 0, 3, 5, 0, 1.0]])
+    )
     requests, model = dict.fromkeys(ANALYSES, SETTINGS), small_model(encoder, attention, labels).requires_grad_(False)
     wanted, found = (
         audit_documents(model.to(device), held_out(texts, labels), np.arange(4), requests, token_cap=200, extras=extras)
         for device in ("cpu", gpu)
     )
+    for results in (wanted, found):
+        results["explanations"] = results["explanations"][0]["explained"]
     for name in ANALYSES:
-        for here, there in zip(wanted[name], found[name], strict=True):
-            for column in (column for column in here if not column.endswith(("positions", "weights"))):
+        for here, there in some(zip(wanted[name], found[name], strict=True)):
+            for column in some(column for column in here if not column.endswith(("positions", "weights"))):
                 expected = pytest.approx(np.array(here[column], float), rel=2e-3, abs=1e-4, nan_ok=True)
                 assert np.array(there[column], float) == expected, column
 

@@ -49,6 +49,7 @@ def test_an_exported_cohort_keeps_its_columns_and_its_synthetic_mark(mimic, tmp_
         mimic_cohort("x", MimicNotes(cohort="readmission"), mimic),
     )
     assert again.synthetic
+    assert len(first.rows("test"))
     assert again.texts(again.rows("test")) == first.texts(first.rows("test"))
 
 

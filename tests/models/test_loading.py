@@ -63,9 +63,11 @@ def test_a_real_model_comes_from_the_hub_pinned_to_its_commit(tmp_path):
     pieces, meanings, encoder = model.tokenise([*texts, "cough " * 20_000]), [], model.for_workers
     assert len(pieces.pop()) == 20_000
     assert 102 not in pieces[2][:, 0]
-    for own in pieces:
-        index = torch.arange(len(own))[None]
-        meanings.append(encoder(Embedded(encoder.embed(torch.tensor(own[:, 0])), index, index >= 0)).dense()[0].mean(0))
+    for text_pieces in pieces:
+        index = torch.arange(len(text_pieces))[None]
+        meanings.append(
+            encoder(Embedded(encoder.embed(torch.tensor(text_pieces[:, 0])), index, index >= 0)).dense()[0].mean(0)
+        )
     alike, unlike = torch.cosine_similarity(meanings[0], torch.stack(meanings[1:]))
     assert alike > unlike + 0.2
 
@@ -132,9 +134,9 @@ def test_pieces_map_back_to_words_and_their_states_keep_within_a_limit(bert, tmp
     assert owners[0].as_py()[:3] == [0, 0, 1]
     assert load_spans(store, task, entry)["evidence"][0].tolist() == [0, 0, 0, 2]
     scores = np.random.default_rng(0).normal(size=words.vocabulary_size)
-    for row, own in zip(words.rows("test"), owners.to_pylist(), strict=True):
+    for row, word_of_piece in zip(words.rows("test"), owners.to_pylist(), strict=True):
         by_piece = np.exp(pieces.scores(scores)[pieces.corpus.document(row)])
-        assert np.bincount(own, by_piece) == pytest.approx(np.exp(scores[words.document(row)]))
+        assert np.bincount(word_of_piece, by_piece) == pytest.approx(np.exp(scores[words.document(row)]))
 
     training, *others = make_room(store.files, [(entry, pieces)], 1e9)[0]
     for pack in others:
@@ -147,27 +149,28 @@ def test_pieces_map_back_to_words_and_their_states_keep_within_a_limit(bert, tmp
 
 
 @pytest.fixture
-def own(tmp_path):
+def plan_custom(tmp_path):
     shutil.copy(own_model.__file__, tmp_path / "layers.py")
     (tmp_path / "mine.py").write_text("import layers\ndef build():\n    return layers.Coder(1, 97, 5)\n")
     torch.save(own_model.Coder(1, 97, 5).state_dict(), tmp_path / "weights.pt")
     return lambda **keys: plan(tmp_path, task={"models": {"model": "mine:build", "weights": "weights.pt"} | keys})
 
 
-def test_an_own_model_trains_nothing_and_its_id_follows_its_code_and_weights(own, tmp_path):
-    planned = own()
+def test_an_own_model_trains_nothing_and_its_id_follows_its_code_and_weights(plan_custom, tmp_path):
+    planned = plan_custom()
     (trial,) = planned.manifest.of(ClassifierTrial)
     assert planned.manifest.tasks["ward"].test_documents == 120
     assert "adversary" in trial.analyses
-    assert own(linear=False).manifest.of(ClassifierTrial)[0].analyses.keys() & {"adversary", "search"} == {"search"}
-    assert trial_id(own(name="other")) == trial.trial_id
+    curved = plan_custom(linear=False).manifest.of(ClassifierTrial)[0]
+    assert curved.analyses.keys() & {"adversary", "search"} == {"search"}
+    assert trial_id(plan_custom(name="other")) == trial.trial_id
     (tmp_path / "layers.py").write_text((tmp_path / "layers.py").read_text().replace(".tanh()", ".sigmoid()"))
-    changed = trial_id(own())
+    changed = trial_id(plan_custom())
     torch.save(own_model.Coder(1, 97, 5).state_dict(), tmp_path / "weights.pt")
-    assert len({trial.trial_id, changed, trial_id(own())}) == 3
+    assert len({trial.trial_id, changed, trial_id(plan_custom())}) == 3
 
 
-def test_a_package_reaches_a_process_that_lacks_it_and_counts_in_every_models_id(own, tmp_path):
+def test_a_package_reaches_a_process_that_lacks_it_and_counts_in_every_models_id(plan_custom, tmp_path):
     (package := tmp_path / "lab").mkdir()  # with no __init__.py
     (package / "parts.py").write_text("import functools\n@functools.cache\ndef gain():\n    return 2\n")
     code = """import lab.parts, layers
@@ -182,7 +185,9 @@ class Model(layers.Coder):
     models = [{"model": f"lab.{name}:Model", "weights": "weights.pt", "name": name} for name in "ab"]
     first = plan(tmp_path, task={"models": models})
     (package / "parts.py").write_text("def gain():\n    return 3\n")
-    assert not {model for _, model in first.imported} & {m for _, m in plan(tmp_path, task={"models": models}).imported}
+    second = plan(tmp_path, task={"models": models})
+    assert len(first.imported) == len(second.imported) == 2
+    assert not {model for _, model in first.imported} & {model for _, model in second.imported}
 
     shutil.rmtree(package)
     script = "import pickle, sys; assert pickle.load(sys.stdin.buffer).unpack().module.encode(21) == 42"
@@ -190,7 +195,7 @@ class Model(layers.Coder):
     assert subprocess.run([sys.executable, "-c", script], input=shipment).returncode == 0
 
 
-def test_an_own_model_that_cannot_be_used_is_refused(own, tmp_path):
+def test_an_own_model_that_cannot_be_used_is_refused(plan_custom, tmp_path):
     safetensors.torch.save_file(own_model.Coder(2, 97, 5).state_dict(), tmp_path / "two.safetensors")
     torch.save(own_model.Coder(1, 97, 5), tmp_path / "whole.pt")
     safetensors.torch.save_file(own_model.Coder().state_dict(), tmp_path / "many.safetensors")
@@ -206,7 +211,7 @@ def test_an_own_model_that_cannot_be_used_is_refused(own, tmp_path):
         "expected MODULE:NAME": {"model": "mine.py:build"},
     }.items():
         with pytest.raises(InputError, match=message):
-            own(**keys)
+            plan_custom(**keys)
 
 
 def explained(folder, rows, **dialect):

@@ -42,6 +42,7 @@ def test_an_audit_does_too():
         ]
         for room in (10_000, 60)
     )
+    assert len(roomy) == 40
     assert [row["max_gradient"] for row in tight] == pytest.approx([row["max_gradient"] for row in roomy])
 
 

@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
+from tests.helpers import some
 from tests.report.conftest import MARKUP
 
 
@@ -18,11 +19,14 @@ def test_every_page_opens_and_fits_a_phone(private, page, mode):
     page.goto((private[2][mode] / "index.html").as_uri())
     page.locator(".answers a").first.click()
     expect(page.locator("tr:target")).to_contain_text("faithful")
-    for title in page.locator("nav a").all_text_contents():
+    images = 0
+    for title in some(page.locator("nav a").all_text_contents()):
         page.locator("nav").get_by_text(title).click()
         page.wait_for_load_state()
         assert page.evaluate("document.documentElement.scrollWidth") <= 375, title
         assert page.evaluate("[...document.images].every(image => image.naturalWidth && image.src.endsWith('.svg'))")
+        images += page.evaluate("document.images.length")
+    assert images
 
 
 def test_the_filters_lead_to_a_note_with_its_stored_predictions(private, page):

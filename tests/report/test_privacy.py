@@ -7,11 +7,12 @@ import pytest
 
 from raysweep.report.exhibits.base import table
 from raysweep.report.small_counts import in_a_message, without_small_counts
+from tests.helpers import some
 from tests.tables import run
 
 
 def holding(report, pattern):
-    return [path.name for path in report.rglob("*.*") if re.search(pattern, path.read_text(), re.IGNORECASE)]
+    return [path.name for path in some(report.rglob("*.*")) if re.search(pattern, path.read_text(), re.IGNORECASE)]
 
 
 def notes_in(report):
@@ -41,13 +42,19 @@ def test_only_a_few_shared_words_of_each_note_are_shown(private):
 
 def test_an_aggregate_report_holds_nothing_per_patient(private):
     report = private[2]["--aggregate"]
-    assert not [*report.glob("notes/*"), *report.glob("patients.*"), *report.glob("figures/figure3*")]
+    for pattern in ("notes/*", "patients.*", "figures/figure3*"):
+        assert list(private[2][None].glob(pattern)), pattern
+        assert not list(report.glob(pattern))
     assert holding(private[2][None] / "figures", "<image")  # a point for each document
     assert not holding(report / "figures", "<image")
     assert holding(report / "tables", "under 11")
+    with_counts = set()
     for path in report.glob("tables/*.csv"):
         counts = pd.read_csv(path).filter(regex="^(patients|documents|removed|remaining)$|(posi|nega)tives$")
         assert not counts.apply(pd.to_numeric, errors="coerce").isin(range(1, 11)).any(axis=None), path.name
+        if not counts.empty:
+            with_counts.add(path.stem)
+    assert with_counts >= {"cohort_flow", "counterfactuals", "subgroups", "table1_gradients", "table3_cohorts"}
 
 
 def test_a_hidden_count_does_not_follow_from_the_others():

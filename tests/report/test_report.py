@@ -15,6 +15,7 @@ from raysweep.results.stored import SweepResults
 from raysweep.store.files import ArrowFiles
 from raysweep.store.parts import Store
 from raysweep.trials.kinds import load_manifest
+from tests.helpers import some
 from tests.tables import note_rows, run
 
 
@@ -30,7 +31,9 @@ def test_the_tables_equal_a_calculation_from_the_parquet_files(reported):
     model = "task == 'ward' and encoder == 'bilstm' and attention == 'dot'"
     scores = pd.read_csv(out / "report/tables/table2_scores.csv").query(model).set_index("logodds_at_test")
     for swapped, column in ((False, "predictions"), (True, "logodds_predictions")):
-        aucs = [roc_auc_score(np.stack(own["labels"]), np.stack(own[column])) for _, own in rows.groupby("seed")]
+        aucs = [
+            roc_auc_score(np.stack(of_seed["labels"]), np.stack(of_seed[column])) for _, of_seed in rows.groupby("seed")
+        ]
         assert scores.loc[swapped, ["roc_auc", "roc_auc_sd"]].tolist() == pytest.approx(
             [np.mean(aucs), np.std(aucs, ddof=1)]
         )
@@ -53,7 +56,7 @@ def test_the_tables_equal_a_calculation_from_the_parquet_files(reported):
 
 def pooled(rows, column):
     """(seeds, documents, labels)"""
-    return np.array([np.stack(own[column]) for _, own in rows.groupby("seed")])
+    return np.array([np.stack(of_seed[column]) for _, of_seed in rows.groupby("seed")])
 
 
 def test_every_models_scores_and_differences_equal_scikit_learn(reported):
@@ -68,7 +71,7 @@ def test_every_models_scores_and_differences_equal_scikit_learn(reported):
         return np.mean([*map(measure, pooled(rows, "labels"), pooled(rows, "predictions"))])
 
     scores = table("table2_scores").query("not logodds_at_test").merge(table("calibration"))
-    assert len(scores) == len(models)
+    assert len(scores) == len(models) == 2 * (1 + 5)
     for row in scores.itertuples():
         errors = pooled(models[row.config_id], "predictions") - pooled(models[row.config_id], "labels")
         wanted = score(row.config_id), score(row.config_id, average_precision_score), np.square(errors).mean()
@@ -76,14 +79,19 @@ def test_every_models_scores_and_differences_equal_scikit_learn(reported):
         assert row.brier_low < row.brier < row.brier_high
     regressions = scores.query("encoder == 'bow'").set_index("task")["config_id"]
     differences = table("paired_differences").query("against == 'LR + BoW'")
+    assert len(differences) == 2 * 5
     assert differences["difference"].tolist() == pytest.approx(
         [score(row.config_id) - score(regressions[row.task]) for row in differences.itertuples()]
     )
-    for row in table("erasure").itertuples():
+    erasure = table("erasure")
+    assert len(erasure) == 2 * (4 + 5 + 5)  # the BiLSTM has no leave-one-out
+    for row in erasure.itertuples():
         sample = models[row.config_id].dropna(subset="sample_weight")
         values, weights = (np.stack(sample[name]) for name in (f"{row.ranking}_sufficiency", "sample_weight"))
         assert row.sufficiency == pytest.approx(np.nansum(values * weights) / np.nansum(weights))
-    for row in table("counterfactuals").query("predicted == 'Overall'").itertuples():
+    overall = table("counterfactuals").query("predicted == 'Overall'")
+    assert len(overall) == 4  # the models with attention, in the task with two labels
+    for row in overall.itertuples():
         names = ["permutation_delta", "adversary_jsd", "search_jsd"]
         assert [getattr(row, name) for name in names] == pytest.approx(models[row.config_id][names].mean().tolist())
 
@@ -97,9 +105,9 @@ def test_subgroups_equal_a_calculation_and_rare_ones_are_pooled(reported):
     rows["value"] = rows["old"].astype(str).where(rows["old"].map(sizes) >= 11, "(the rest, pooled)")
     assert set(found["value"]) == set(rows["value"]) >= {"(the rest, pooled)"}
     for row in found.itertuples():
-        own = rows[rows["value"] == row.value]
-        aucs = [*map(roc_auc_score, pooled(own, "labels"), pooled(own, "predictions"))]
-        assert (row.patients, row.roc_auc) == pytest.approx((own["group_id"].nunique(), np.mean(aucs)))
+        subgroup = rows[rows["value"] == row.value]
+        aucs = [*map(roc_auc_score, pooled(subgroup, "labels"), pooled(subgroup, "predictions"))]
+        assert (row.patients, row.roc_auc) == pytest.approx((subgroup["group_id"].nunique(), np.mean(aucs)))
 
 
 def test_the_first_screen_has_the_best_model_on_validation(reported):
@@ -111,9 +119,9 @@ def test_the_first_screen_has_the_best_model_on_validation(reported):
 
 def test_every_link_leads_somewhere_and_users_text_stays_text(reported):
     folder = reported[0] / "report"
-    for path in folder.glob("*.html"):
+    for path in some(folder.glob("*.html")):
         page = path.read_text()
-        for file, anchor in re.findall(r'(?:href|src)="(?!data:)([^"#]+)#?([^"]*)"', page):
+        for file, anchor in some(re.findall(r'(?:href|src)="(?!data:)([^"#]+)#?([^"]*)"', page)):
             assert (folder / file).exists(), file
             assert not anchor or file == "patients.html" or f'id="{anchor}"' in (folder / file).read_text(), anchor
         assert "<b>" not in page

@@ -54,6 +54,7 @@ def signal_once_there_is(pattern, sweep, out, number):
         assert sweep.poll() is None, sweep.stdout.read()
         time.sleep(0.01)
     family = sweep.children(recursive=True)
+    assert family or sweep.args[-1] == "none"  # only Ray has processes of its own
     sweep.send_signal(number)
     sweep.wait(60)
     left = []

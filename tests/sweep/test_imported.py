@@ -15,6 +15,7 @@ from analysis import own_model
 from raysweep.audit import audit_model
 from raysweep.models.fitting import seeded
 from raysweep.report.build import build_report
+from tests.helpers import some
 from tests.tables import note_rows, run_alone, save_small_transformer, tiny_space, write_csv
 
 ROWS, LABELS = note_rows(160), ["sick", "old"]
@@ -112,6 +113,7 @@ def test_an_own_model_gives_the_notebooks_figures_and_is_not_asked_about_retrain
     wanted = audit_model(
         model, [row["text"] for row in ROWS[:10]], analyses=["permutation", "adversary"], permutations=10
     )
+    assert len(wanted) == 10 * len(LABELS)
     for column in ("prediction", "permutation_delta", "adversary_jsd"):
         assert stored[column][:20].to_numpy() == pytest.approx(wanted[column].to_numpy(), abs=1e-4)
     tasks = json.loads(next(out.glob("sweeps/*")).read_text())["tasks"]
@@ -120,6 +122,7 @@ def test_an_own_model_gives_the_notebooks_figures_and_is_not_asked_about_retrain
     )
     assert [record["cut_documents"] > 0 for record in records] == [True, False]
     curved = pd.read_parquet(out / "instances").query("encoder == 'Curved'")
+    assert len(curved) == len(ROWS)
     assert curved["search_jsd"].notna().all()
     assert curved["adversary_jsd"].isna().all()
 
@@ -156,11 +159,11 @@ def test_the_report_goes_label_by_label_and_shows_whole_common_words(imported, p
     row = rows.query("seed == 0 and label == 'old'").iloc[position]
     cells = ["old", ["no", "yes"][row["truth"]], *(f"{row[f'{kind}prediction']:.3f}" for kind in ("", "adversary_"))]
     assert page.locator("#predictions td").all_text_contents()[:4] == cells
-    assert page.locator("#left .note span").count() < row["tokens"]
-    for word in page.locator("#left .note .real").all_text_contents():
+    assert 0 < page.locator("#left .note span").count() < row["tokens"]
+    for word in some(page.locator("#left .note .real").all_text_contents()):
         assert (
             word == "[number]"
             or word in ROWS[int(row["doc_id"]) - 1]["text"].replace(",", " , ").split()
             or len(word) == 1
         )
-    assert not [file for file in out.glob("report/notes/*") if "zyxwv" in file.read_text().lower()]
+    assert not [file for file in some(out.glob("report/notes/*")) if "zyxwv" in file.read_text().lower()]

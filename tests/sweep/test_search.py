@@ -10,6 +10,7 @@ from raysweep.space.load import Paths, load_space
 from raysweep.sweep.plan import make_plan
 from raysweep.sweep.proposals import next_values, should_stop
 from raysweep.trials.search import Candidate, SearchEntry
+from tests.helpers import some
 from tests.tables import hourly_space, note_rows, run, run_alone, tiny_space, trained
 
 RANGES = {"learning_rate": {"low": 1e-4, "high": 0.1}, "hidden_size": {"low": 4, "high": 32}, "batch_size": [8, 32]}
@@ -86,6 +87,7 @@ def test_the_front_equals_brute_force(tmp_path):
 def test_a_search_trains_its_winner_on_every_seed_and_continues_after_a_restart(tmp_path):
     out = tmp_path / "out"
     again = ["tune", "--space", notes_search(tmp_path, trials=8, parallel=1), "--out", out]
+    again += ["--set", "notes.learning_rate=0.0001"]  # or the first candidate, which changes nothing, would win
     assert "11 trials, 0 already done" in run(*again, "--dry-run")
     assert trained(run_alone(*again)) == 1 + 8 + 2
     first = pd.read_parquet(out / "searches")
@@ -95,10 +97,11 @@ def test_a_search_trains_its_winner_on_every_seed_and_continues_after_a_restart(
     assert winner.validation_roc_auc == first["validation_roc_auc"].max()
     models = pd.read_parquet(out / "trials").query("encoder == 'projection'").set_index("seed")
     assert sorted(models.index) == [0, 1]
+    assert json.loads(winner.values).keys() == RANGES.keys()
     assert all(json.loads(winner.values).items() <= json.loads(settings).items() for settings in models["settings"])
     assert models["validation_roc_auc"][0] == winner.validation_roc_auc
     assert pd.read_parquet(out / "instances")["adversary_jsd"].count() == 2 * 30
-    assert not [path for path in out.glob("parts/candidate/*/*") if '"roc_auc"' in path.read_text()]
+    assert not [path for path in some(out.glob("parts/candidate/*/*")) if '"roc_auc"' in path.read_text()]
     assert not list(out.glob("checkpoints/*"))
     assert trained(run(*again)) == 0
 

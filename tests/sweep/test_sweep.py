@@ -30,6 +30,7 @@ def test_every_trial_and_test_document_has_its_row(swept):
     assert (trials.query("encoder != 'bow'").groupby("config_id").size() == 2).all()
     assert trials.query("task == 'ward' and encoder == 'bow'")["roc_auc"].item() == 1
     assert not instances.duplicated(["trial_id", "doc_id"]).any()
+    assert set(instances["trial_id"]) == set(trials["trial_id"])
     assert (instances.groupby("trial_id").size() == 30).all()
     applies = instances.set_index("attention")[
         ["gradient_tau", "permutation_delta", "adversary_jsd", "logodds_jsd"]

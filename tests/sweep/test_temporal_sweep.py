@@ -14,7 +14,9 @@ def swept(tmp_path_factory):
 
 
 def aware_trials(out):
-    return pd.read_parquet(out / "temporal").query("prior == 'aware' and `lambda` == 1").sort_values("fold")
+    trials = pd.read_parquet(out / "temporal").query("prior == 'aware' and `lambda` == 1").sort_values("fold")
+    assert len(trials) == 2
+    return trials
 
 
 def test_the_grid_and_its_controls_are_stored(swept):
@@ -69,6 +71,7 @@ def test_the_report_equals_the_table(swept):
     assert "Table 1 of paper B" in run("report", "--out", out)
     expected = pd.read_parquet(out / "temporal").groupby(["prior", "lambda"])["observer_r2"].agg(["mean", "std"])
     found = pd.read_csv(out / "report/tables/temporal_table1.csv").set_index(["prior", "lambda"]).sort_index()
+    assert len(found) == 3
     assert found[["observer_r2", "observer_r2_sd"]].to_numpy() == pytest.approx(expected.to_numpy())
     assert len(list(out.glob("report/figures/temporal1_*.svg"))) == 9
     assert len(list(out.glob("report/figures/*patient*"))) == 3

@@ -42,10 +42,11 @@ def test_the_dry_run_counts_the_challenges_which_go_to_the_best_model_on_validat
     merits = (
         trials.query("attention in ('additive', 'dot')").groupby(["task", "config_id"])["validation_roc_auc"].mean()
     )
-    for task, own in challenges.groupby("task"):
-        assert merits[task][own["config_id"].drop_duplicates().item()] == merits[task].max()
-        assert sorted(own["weights"].dropna()) == ["adversary", "learned", "model", "uniform"]
-        assert sorted(own.query("test == 'adversary'")["lambda"]) == [0, 0.5]
+    assert set(challenges["task"]) == {"ward", "noise"}
+    for task, of_task in challenges.groupby("task"):
+        assert merits[task][of_task["config_id"].drop_duplicates().item()] == merits[task].max()
+        assert sorted(of_task["weights"].dropna()) == ["adversary", "learned", "model", "uniform"]
+        assert sorted(of_task.query("test == 'adversary'")["lambda"]) == [0, 0.5]
     assert (challenges["status"] == "done").all()
 
 

@@ -38,6 +38,7 @@ def test_unsorted_rows_gaps_one_hour_stays_and_the_limit_on_hours(tmp_path):
 
 def test_other_spellings_and_orders_give_the_same_series(tmp_path):
     clean = read(tmp_path, ROWS)
+    assert len(clean.stays.values) == len(ROWS)
     commas = [{key: str(value).replace(".", ",") for key, value in row.items()} for row in ROWS]
     timed = [
         row | {"hour": f"{datetime(2024, 1, 30, 22, 10) + timedelta(hours=row['hour']):%d/%m/%Y %H:%M}"} for row in ROWS

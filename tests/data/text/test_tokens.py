@@ -12,6 +12,7 @@ from raysweep.data.text.tokeniser import tokenise
 from raysweep.data.text.vocabulary import build_tokens
 from raysweep.space.tasks import NotesTable
 from raysweep.store.files import ArrowFiles
+from tests.helpers import some
 from tests.tables import note_rows, write_csv
 
 
@@ -88,17 +89,19 @@ def test_ids_counts_and_offsets_equal_a_plain_calculation(cohort, tmp_path, max_
     tokens = build_tokens(cohort, cache, min_documents=4, max_tokens=max_tokens)
     texts = cohort.texts(cohort.examples.index.to_numpy())
     documents = [words(text)[-max_tokens:] for text in texts]
+    assert len(documents) == 60
     training = cohort.rows("train")
     counts = Counter(word for row in training for word in set(documents[row]))
     owners = Counter(
         word for word, _ in {(w, cohort.examples["group_id"][row]) for row in training for w in documents[row]}
     )
     expected = {word: (count, owners[word]) for word, count in counts.items() if count >= 4}
+    assert expected
     assert {row.word: (row.documents, row.patients) for row in tokens.vocabulary[2:].itertuples()} == expected
     for row, document in enumerate(documents):
         found = tokens.vocabulary["word"][tokens.corpus.document(row)].tolist()
         assert found == [word if word in expected else "<unk>" for word in document]
-    for row, places in zip(cohort.rows("test"), tokens.test.to_pylist(), strict=True):
+    for row, places in zip(some(cohort.rows("test")), tokens.test.to_pylist(), strict=True):
         shown = [texts[row][start:end] for start, end in zip(places["starts"], places["ends"], strict=True)]
         assert ["qqq" if text.isdigit() else text.lower() for text in shown] == documents[row]
     assert tokens.cut == sum(len(words(text)) > max_tokens for text in texts)

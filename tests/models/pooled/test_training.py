@@ -13,7 +13,7 @@ from raysweep.models.batch import Batch
 from raysweep.models.pooled.regression import bag_of_words, fit_regression
 from raysweep.models.pooled.training import ClassifierFit, TrainingSettings
 from raysweep.units.corpus import shuffled_batches, under_cap
-from tests.helpers import EVERY_ENCODER, KEYWORD, WORDS, keyword_corpus, small_model
+from tests.helpers import EVERY_ENCODER, KEYWORD, WORDS, keyword_corpus, small_model, some
 
 CORPUS = keyword_corpus()
 
@@ -50,6 +50,7 @@ def test_a_resumed_fit_equals_an_unbroken_one():
     second.resume(first.checkpoint())
     second.run_epoch(), second.run_epoch()
     assert_close(second.model.state_dict(), unbroken.model.state_dict(), rtol=0, atol=0)
+    assert unbroken.best_weights
     assert_close(second.best_weights, unbroken.best_weights, rtol=0, atol=0)
 
 
@@ -66,13 +67,14 @@ def test_the_best_validation_epoch_is_kept():
 
 def test_test_documents_shape_no_model():
     labels, ids = CORPUS.labels.copy(), CORPUS.ids.copy()
-    for row in CORPUS.rows("test"):
+    for row in some(CORPUS.rows("test")):
         labels[row] ^= 1
         ids[CORPUS.bounds[row]] = KEYWORD
     changed = replace(CORPUS, labels=labels, ids=ids)
     fits = new_fit(), new_fit(corpus=changed)
     for fit in fits:
         fit.run_epoch()
+    assert fits[0].best_weights
     assert_close(fits[0].best_weights, fits[1].best_weights, rtol=0, atol=0)
     first, second = (fit_regression(corpus, penalty="l1", c=[0.1, 1])[0].beta for corpus in (CORPUS, changed))
     assert np.array_equal(first, second)

@@ -31,7 +31,9 @@ def test_encoding_again_in_the_backward_pass_changes_no_gradient(monkeypatch):
 def test_a_note_of_20000_tokens_is_read_to_both_ends():
     model, (text,) = small_model("frozen", "labelwise", labels=2, dtype=torch.float32), documents([20_000])
     requests = dict.fromkeys(["attention", "gradient", "adversary"], SETTINGS)
-    for row in merged(audit_documents(model, held_out([text]), np.arange(1), requests, token_cap=4096)):
+    rows = merged(audit_documents(model, held_out([text]), np.arange(1), requests, token_cap=4096))
+    assert len(rows) == 2
+    for row in rows:
         assert len(row["attention_profile"]) == 20_000
         assert row["attention_profile"].min() > 0
         assert row["gradient_profile"][[0, -1]].min() > 0
