@@ -53,8 +53,8 @@ def tiny_space(folder, rows=None, task=None, **sections):
         "learning_rate": 0.05,
         "min_documents": 3,
     }
-    own = {"source": "table", "path": "notes.csv", "text": "text", "labels": ["sick"], "group": "patient"}
-    space = {"tasks": {"ward": own | (task or {})}, "challenge": {"models": "none"}} | sections
+    ward = {"source": "table", "path": "notes.csv", "text": "text", "labels": ["sick"], "group": "patient"}
+    space = {"tasks": {"ward": ward | (task or {})}, "challenge": {"models": "none"}} | sections
     space |= {"notes": notes | sections.get("notes", {})}
     (folder / "space.yaml").write_text(yaml.safe_dump(space, sort_keys=False))
     return folder / "space.yaml"
@@ -97,7 +97,7 @@ def run_alone(name, *arguments, expect=0, prefix=(), **environment):
 
 
 def trained(output):
-    return int(re.search(r"This run_alone trained (\d+)", output)[1])
+    return int(re.search(r"This run trained (\d+)", output)[1])
 
 
 def hourly_rows(patients=30, seed=0):

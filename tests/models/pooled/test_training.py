@@ -10,7 +10,7 @@ from torch.testing import assert_close
 from raysweep._util.scores import predictive_scores
 from raysweep.errors import Diverged
 from raysweep.models.batch import Batch
-from raysweep.models.pooled.regression import bag_of_words, fit_regression
+from raysweep.models.pooled.regression import bag_of_words, fit_regression, log_odds
 from raysweep.models.pooled.training import ClassifierFit, TrainingSettings
 from raysweep.units.corpus import shuffled_batches, under_cap
 from tests.helpers import EVERY_ENCODER, KEYWORD, WORDS, keyword_corpus, small_model, some
@@ -112,7 +112,7 @@ def test_bag_of_words_equals_scikit_learn():
 def test_the_regression_picks_its_penalty_on_validation_and_finds_the_keyword():
     model, history = fit_regression(CORPUS, penalty="l1", c=[1e-4, 1])
     assert [scores["validation_roc_auc"] for scores in history] == [0.5, 1]
-    (scores,) = model.word_scores(CORPUS.in_regression)
+    (scores,) = log_odds(model.beta, CORPUS.in_regression)
     assert scores.argmax() == KEYWORD
     assert np.isneginf(scores[:4]).all()
 
