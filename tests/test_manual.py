@@ -17,7 +17,7 @@ from raysweep.space.yaml_file import built_in
 from raysweep.trials.kinds import TABLES
 from tests.helpers import some
 from tests.public_names import flags, space_keys
-from tests.tables import clean_environment, run_alone
+from tests.tables import clean_environment, run, run_alone
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path.name: path for path in (ROOT / "README.md", *some(ROOT.glob("docs/*.md")))}
@@ -125,12 +125,12 @@ def follow(text, folder, **environment):
 
 
 def test_the_readme_and_the_tutorial_run_from_a_wheel(tmp_path):
-    """`make test` is what runs this. The wheel borrows its dependencies from here, and `full` is a dry run."""
+    """The wheel borrows its dependencies from here, `full` is dry, and `demo` is small."""
     first_screen, _, rest = text_of("README.md").partition("\n## ")
     install, *demo = re.search(r"```sh\n(.*?)```", first_screen, re.DOTALL)[1].splitlines()
     pip = {"PIP_TARGET": str(tmp_path / "site"), "PIP_NO_DEPS": "1", "PIP_NO_BUILD_ISOLATION": "0", "PIP_NO_INDEX": "1"}
     shell(install, ROOT, **pip)
-    installed = {"PATH": f"{tmp_path}/site/bin:", "PYTHONPATH": str(tmp_path / "site")}
+    installed = {"PATH": f"{tmp_path}/site/bin:", "PYTHONPATH": str(tmp_path / "site"), "RAYSWEEP_ADDRESS": "none"}
     assert str(tmp_path) in shell("python -c 'import raysweep; print(raysweep.__file__)'", tmp_path, **installed)
 
     printed = follow(text_of("tutorial.md"), tmp_path, **installed)
@@ -139,10 +139,10 @@ def test_the_readme_and_the_tutorial_run_from_a_wheel(tmp_path):
     on_mimic = section("README.md", "On MIMIC").replace("/path/to/mimic", "hospital --dry-run")
     assert "Nothing was run" in follow(on_mimic, tmp_path, **installed)
 
-    assert "50 of 50 trials finished" in shell(
-        "\n".join(demo), tmp_path, RAYSWEEP_OUT="demo", RAYSWEEP_ADDRESS="none", **installed
-    )
+    run("hospital", "--to", tmp_path / "small", "--set", "patients=600", "--set", "words=20")
+    quick = {"RAYSWEEP_DATA": str(tmp_path / "small"), "RAYSWEEP_OUT": str(tmp_path / "demo")}
+    assert "50 of 50 trials finished" in shell("\n".join(demo), tmp_path, **quick, **installed)
     again = f"make demo --assume-old=install BIN={Path(sys.executable).parent}"
-    assert "trained 0" in shell(again, ROOT, RAYSWEEP_OUT=str(tmp_path / "demo"))
+    assert "trained 0" in shell(again, ROOT, **quick)
     assert set(pd.read_csv(tmp_path / "demo/report/tables/verdicts.csv")["task"]) == {"readmission", "phenotyping"}
     assert rest.count("```sh") == 3  # so that no block goes untried

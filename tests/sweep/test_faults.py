@@ -65,17 +65,11 @@ def signal_once_there_is(pattern, sweep, out, number):
     return left
 
 
-def test_a_sweep_killed_three_times_and_passed_between_executors_ends_with_the_same_tables(
-    undisturbed, tmp_path, ray_folder
-):
+def test_a_sweep_killed_three_times_and_finished_on_ray_ends_with_the_same_tables(undisturbed, tmp_path, ray_folder):
     space, expected = undisturbed
     out = tmp_path / "out"
-    for moment, address in {
-        "parts/tokens/*/*": "none",
-        "checkpoints/*": "local",
-        "parts/attention/*/*": "none",
-    }.items():
-        signal_once_there_is(moment, start(space, out, ray_folder, address), out, signal.SIGKILL)
+    for moment in ("parts/tokens/*/*", "checkpoints/*", "parts/attention/*/*"):
+        signal_once_there_is(moment, start(space, out, ray_folder, "none"), out, signal.SIGKILL)
         assert pd.read_parquet(out / "instances")["adversary_jsd"].count() < 4 * 60
     assert trained(run_alone("tune", "--space", space, "--out", out)) > 0
     assert_same_tables(out, expected)
@@ -99,6 +93,8 @@ def test_ctrl_c_keeps_what_is_done_and_leaves_nothing_running(undisturbed, tmp_p
     assert "Finished work is kept" in output
     assert "Traceback" not in output
     assert "done" in set(pd.read_parquet(out / "trials")["status"])
+    assert trained(run("tune", "--space", undisturbed[0], "--out", out)) > 0
+    assert_same_tables(out, undisturbed[1])
 
 
 @pytest.mark.parametrize("address", ["local", "none"])

@@ -27,9 +27,9 @@ def test_sweep_resume_and_report(endpoint, tmp_path):
     s3 = boto3.resource("s3", endpoint_url=f"http://{endpoint}", region_name="us-east-1", **keys)
     bucket, options = s3.create_bucket(Bucket="study"), f"?endpoint_override={endpoint}&scheme=http&region=us-east-1"
     space, out = tiny_space(tmp_path), f"s3://study/results{options}"
-    assert trained(run_alone("tune", "--space", space, "--out", out, **KEYS)) == 2
+    assert trained(run("tune", "--space", space, "--out", out, **KEYS)) == 2
     bucket.objects.filter(Prefix="results/parts/adversary/").delete()
-    output = run("tune", "--space", space, "--out", out, "--set", "notes.seeds=[0,1]", **KEYS)
+    output = run_alone("tune", "--space", space, "--out", out, "--set", "notes.seeds=[0,1]", **KEYS)
     assert "trained 1 and audited 2 shards" in output
     bucket.put_object(Key="results/report/stale.csv", Body=b"")
     assert "Report: s3://study/results/report/index.html" in run("report", RAYSWEEP_OUT=out, **KEYS)

@@ -89,7 +89,7 @@ def test_a_search_trains_its_winner_on_every_seed_and_continues_after_a_restart(
     again = ["tune", "--space", notes_search(tmp_path, trials=8, parallel=1), "--out", out]
     again += ["--set", "notes.learning_rate=0.0001"]  # or the first candidate, which changes nothing, would win
     assert "11 trials, 0 already done" in run(*again, "--dry-run")
-    assert trained(run_alone(*again)) == 1 + 8 + 2
+    assert trained(run(*again)) == 1 + 8 + 2
     first = pd.read_parquet(out / "searches")
     assert set(first["status"]) == {"done", "stopped"}
     assert set(first.query("status == 'stopped'")["epochs"]) <= {1, 3}
@@ -105,10 +105,11 @@ def test_a_search_trains_its_winner_on_every_seed_and_continues_after_a_restart(
     assert not list(out.glob("checkpoints/*"))
     assert trained(run(*again)) == 0
 
-    # As if it had been stopped on Ray during candidate 5.
+    # As if it had been stopped during candidate 5. Ray must then propose and stop as this process did.
+    assert "stopped" in set(first["status"][5:])
     for part in (*out.glob("parts/candidate/*-[5-7]"), *out.glob("parts/proposal/*-[67]")):
         shutil.rmtree(part)
-    assert trained(run(*again)) == 3
+    assert trained(run_alone(*again)) == 3
     pd.testing.assert_frame_equal(
         pd.read_parquet(out / "searches").drop(columns="seconds"), first.drop(columns="seconds")
     )
