@@ -1,6 +1,5 @@
 """Checking a space in a process that dies if it takes much memory or time."""
 
-import multiprocessing
 import resource
 from concurrent.futures import ProcessPoolExecutor
 
@@ -9,14 +8,13 @@ import psutil
 from raysweep.errors import InputError
 from raysweep.space.load import Paths, load_space
 from raysweep.sweep.plan import make_plan
+from tests.forked import FORKS
 
 _EXTRA_BYTES, _CPU_SECONDS = 1_500_000_000, 30
 
 
 def refusal_under_caps(path):
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["raysweep.sweep.plan"])
-    with ProcessPoolExecutor(1, context) as pool:
+    with ProcessPoolExecutor(1, FORKS) as pool:
         return pool.submit(_refusal, path).result()
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from threadpoolctl import threadpool_limits
 
 torch.set_num_threads(1)
 
@@ -16,6 +17,8 @@ def pytest_configure():
     if worker := os.environ.get("PYTEST_XDIST_WORKER"):
         cores = sorted(os.sched_getaffinity(0))
         os.sched_setaffinity(0, {cores[int(worker.removeprefix("gw")) % len(cores)]})
+        # NumPy has already started a thread for each core, and they would spin against each other.
+        threadpool_limits(1)
 
 
 @pytest.hookimpl(tryfirst=True)

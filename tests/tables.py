@@ -11,6 +11,7 @@ from contextlib import ExitStack, redirect_stderr, redirect_stdout
 from random import Random
 from unittest.mock import patch
 
+import pandas as pd
 import pytest
 import yaml
 
@@ -151,3 +152,16 @@ def save_small_transformer(folder):
     with seeded(0):
         small_network(len(pieces)).save_pretrained(folder)
     return folder
+
+
+def assert_same_tables(out, expected):
+    for table, keys in {"trials": ["trial_id"], "instances": ["trial_id", "doc_id"]}.items():
+        found, wanted = (
+            pd.read_parquet(folder / table)
+            .drop(columns="seconds", errors="ignore")
+            .sort_values(keys, ignore_index=True)
+            for folder in (out, expected)
+        )
+        assert len(found)
+        assert not found.duplicated(keys).any()
+        pd.testing.assert_frame_equal(found, wanted, check_exact=True)

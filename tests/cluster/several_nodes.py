@@ -22,7 +22,7 @@ SMALL = {"object_store_memory": 80 * 2**20}
 def wait_for(condition, sweep):
     while not (found := condition()):
         assert sweep.poll() is None, "the sweep ended early"
-        time.sleep(0.02)
+        time.sleep(0.1)  # Ray's workers have a lower priority than this
     return found
 
 

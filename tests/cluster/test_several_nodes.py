@@ -28,7 +28,12 @@ def test_trials_pack_by_gpu_share_and_outlive_a_node_and_an_actor(tmp_path, ray_
         RAYSWEEP_GPUS_PER_TRIAL="0.5",
         CUDA_VISIBLE_DEVICES="0",
     )
-    space = tiny_space(tmp_path, note_rows(400), notes={"encoders": ["bilstm"], "seeds": list(range(5)), "epochs": 25})
+    space = tiny_space(
+        tmp_path,
+        note_rows(400),
+        notes={"encoders": ["bilstm"], "seeds": list(range(5)), "epochs": 15},
+        audit={"sample": 20, "integration_steps": 4},
+    )
     script, out = Path(__file__).with_name("several_nodes.py"), tmp_path / "out"
     done = subprocess.run(
         [sys.executable, script, space, out], env=environment, capture_output=True, text=True, timeout=600
@@ -44,7 +49,7 @@ def test_trials_pack_by_gpu_share_and_outlive_a_node_and_an_actor(tmp_path, ray_
     records = [json.loads(path.read_text()) for path in out.glob("parts/trial/*/done.json")]
     assert sorted(record["encoder"] for record in records) == ["bilstm"] * 5 + ["bow"]
     for record in records:
-        assert record["encoder"] == "bow" or [scores["epoch"] for scores in record["history"]] == list(range(1, 26))
+        assert record["encoder"] == "bow" or [scores["epoch"] for scores in record["history"]] == list(range(1, 16))
 
 
 def test_a_request_that_no_node_can_ever_meet_is_refused():

@@ -1,5 +1,6 @@
 """Sweeps that are killed, interrupted, doubled or left without disk."""
 
+import os
 import shutil
 import signal
 import subprocess
@@ -10,91 +11,77 @@ import pandas as pd
 import psutil
 import pytest
 
-from tests.tables import clean_environment, command_line, note_rows, run, run_alone, tiny_space, trained
-
-KEYS = {"trials": ["trial_id"], "instances": ["trial_id", "doc_id"]}
+from tests import forked
+from tests.tables import assert_same_tables, note_rows, run, run_alone, tiny_space, trained
 
 
 @pytest.fixture(scope="module")
 def undisturbed(tmp_path_factory):
     folder = tmp_path_factory.mktemp("undisturbed")
-    space = tiny_space(folder, note_rows(400), notes={"encoders": ["bilstm", "cnn"], "seeds": [0, 1], "epochs": 6})
+    space = tiny_space(
+        folder,
+        note_rows(400),
+        notes={"encoders": ["bilstm", "cnn"], "seeds": [0, 1], "epochs": 6},
+        audit={"sample": 8, "integration_steps": 2},
+    )
     run("tune", "--space", space, "--out", folder / "out")
     return space, folder / "out"
 
 
-def assert_same_tables(out, expected):
-    for table, keys in KEYS.items():
-        found, wanted = (
-            pd.read_parquet(folder / table)
-            .drop(columns="seconds", errors="ignore")
-            .sort_values(keys, ignore_index=True)
-            for folder in (out, expected)
-        )
-        assert len(found)
-        assert not found.duplicated(keys).any()
-        pd.testing.assert_frame_equal(found, wanted, check_exact=True)
+def start(space, out, address="none", log="log", **environment):
+    return forked.start(out.with_name(log), "tune", "--space", space, "--out", out, "--address", address, **environment)
 
 
-def start(space, out, ray_folder, address):
-    return psutil.Popen(
-        command_line("tune", "--space", space, "--out", out, "--address", address),
-        env=clean_environment(RAY_TMPDIR=ray_folder),
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        # As on a terminal, even if the tests were started in the background.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    )
-
-
-def signal_once_there_is(pattern, sweep, out, number):
-    """Returns the sweep's processes that outlive it, having ended them."""
-    while not any(path.name[0] != "." for path in out.glob(pattern)):
-        assert sweep.poll() is None, sweep.stdout.read()
-        time.sleep(0.01)
-    family = sweep.children(recursive=True)
-    assert family or sweep.args[-1] == "none"  # only Ray has processes of its own
-    sweep.send_signal(number)
-    sweep.wait(60)
+def signal_once_there_is(pattern, sweep, out, number, count=1):
+    """Returns the sweep's processes, and those that outlive it, having ended them."""
+    while sum(path.name[0] != "." for path in out.glob(pattern)) < count:
+        assert sweep.is_alive(), out.with_name("log").read_text()
+        time.sleep(0.02)
+    family = psutil.Process(sweep.pid).children(recursive=True)
+    os.kill(sweep.pid, number)
+    sweep.join(60)
     left = []
     for process in family:
         with suppress(psutil.NoSuchProcess):
             left += [process] * (process.status() != "zombie")
             process.kill()
-    return left
+    return family, left
 
 
-def test_a_sweep_killed_three_times_and_finished_on_ray_ends_with_the_same_tables(undisturbed, tmp_path, ray_folder):
+def test_a_sweep_killed_three_times_ends_with_the_same_tables(undisturbed, tmp_path):
     space, expected = undisturbed
     out = tmp_path / "out"
     for moment in ("parts/tokens/*/*", "checkpoints/*", "parts/attention/*/*"):
-        signal_once_there_is(moment, start(space, out, ray_folder, "none"), out, signal.SIGKILL)
+        signal_once_there_is(moment, start(space, out), out, signal.SIGKILL)
         assert pd.read_parquet(out / "instances")["adversary_jsd"].count() < 4 * 60
-    assert trained(run_alone("tune", "--space", space, "--out", out)) > 0
+    assert trained(run("tune", "--space", space, "--out", out)) > 0
     assert_same_tables(out, expected)
 
 
-def test_two_sweeps_at_once_on_one_folder_give_the_same_tables(undisturbed, tmp_path, ray_folder):
+def test_two_sweeps_at_once_on_one_folder_give_the_same_tables(undisturbed, tmp_path):
     space, expected = undisturbed
-    for sweep in [start(space, tmp_path / "out", ray_folder, "none") for _ in range(2)]:
-        output = sweep.communicate()[0]
-        assert sweep.returncode == 0, output
+    for log, sweep in {log: start(space, tmp_path / "out", log=log) for log in ("first", "second")}.items():
+        sweep.join()
+        assert sweep.exitcode == 0, (tmp_path / log).read_text()
     assert_same_tables(tmp_path / "out", expected)
 
 
-@pytest.mark.parametrize("address", ["local", "none"])
-def test_ctrl_c_keeps_what_is_done_and_leaves_nothing_running(undisturbed, tmp_path, ray_folder, address):
+def test_ctrl_c_keeps_what_is_done_leaves_nothing_running_and_either_executor_carries_on(
+    undisturbed, tmp_path, ray_folder
+):
+    space, expected = undisturbed
     out = tmp_path / "out"
-    sweep = start(undisturbed[0], out, ray_folder, address)
-    assert not signal_once_there_is("checkpoints/*", sweep, out, signal.SIGINT)
-    output = sweep.stdout.read()
-    assert sweep.returncode == 130
-    assert "Finished work is kept" in output
-    assert "Traceback" not in output
-    assert "done" in set(pd.read_parquet(out / "trials")["status"])
-    assert trained(run("tune", "--space", undisturbed[0], "--out", out)) > 0
-    assert_same_tables(out, undisturbed[1])
+    # Ray takes up a trial from its checkpoint, and is stopped with others still to do.
+    for address, moment, count in (("none", "checkpoints/*", 1), ("local", "parts/trial/*/done.json", 3)):
+        sweep = start(space, out, address, RAY_TMPDIR=ray_folder)
+        family, left = signal_once_there_is(moment, sweep, out, signal.SIGINT, count)
+        assert (bool(family), left, sweep.exitcode) == (address == "local", [], 130)
+        output = (tmp_path / "log").read_text()
+        assert "Finished work is kept" in output
+        assert "Traceback" not in output
+        assert "done" in set(pd.read_parquet(out / "trials")["status"])
+    assert "and audited 0" not in run("tune", "--space", space, "--out", out)
+    assert_same_tables(out, expected)
 
 
 @pytest.mark.parametrize("address", ["local", "none"])

@@ -19,7 +19,7 @@ from raysweep.store.shards import read_analysis
 from raysweep.trials.classifier import ClassifierTrial
 from raysweep.trials.kinds import load_manifest
 from raysweep.trials.pooled import load_classifier
-from tests.tables import note_rows, run, run_alone, tiny_space, trained
+from tests.tables import assert_same_tables, note_rows, run, run_alone, tiny_space, trained
 
 
 def test_every_trial_and_test_document_has_its_row(swept):
@@ -160,4 +160,6 @@ def test_a_private_ray_keeps_to_loopback_and_leaves_nothing_behind(tmp_path):
     assert addresses
     assert not [address for address in addresses if not address.is_loopback]
     assert not list(home.iterdir())
+    run(*arguments[:-1], tmp_path / "without Ray")
+    assert_same_tables(tmp_path / "out", tmp_path / "without Ray")
     assert not [p for p in psutil.process_iter(["environ"]) if (p.info["environ"] or {}).get("MARK") == str(tmp_path)]

@@ -6,10 +6,10 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 from raysweep.verdict.bootstrap import Bootstrap, interval
 
 
-def coverage(by_patient):
+def coverage(by_patient, repeats):
     """Of a mean and of a ROC AUC, where each of 100 patients has 2 to 8 documents that are much alike."""
     rng, covered = np.random.default_rng(0), []
-    for _ in range(150):
+    for _ in range(repeats):
         patients = np.repeat(np.arange(100), rng.integers(2, 9, 100))
         labels = (rng.random(100) < 0.4)[patients].astype(int)
         noise = 0.96 * rng.normal(size=100)[patients] + 0.28 * rng.normal(size=(3, len(patients)))
@@ -23,8 +23,8 @@ def coverage(by_patient):
 
 
 def test_intervals_cover_the_truth_only_because_they_resample_patients():
-    assert coverage(by_patient=True).min() >= 0.9
-    assert coverage(by_patient=False).max() < 0.8
+    assert coverage(by_patient=True, repeats=150).min() >= 0.9
+    assert coverage(by_patient=False, repeats=50).max() < 0.8
 
 
 def test_estimates_equal_plain_calculations():

@@ -1,5 +1,6 @@
 """Building a user's model from its import path and weights, and packing it, with its code, for the workers."""
 
+import os
 import pkgutil
 import site
 import sys
@@ -40,6 +41,7 @@ def _importing(import_path: str, *folders: Path) -> Iterator[Callable[[], set[st
     path, package = list(sys.path), import_path.partition(":")[0].split(".")[0]
     if package == "__main__":
         raise ModelError("its code must be in a file that can be imported, since its id hashes that file")
+    folders = tuple(folder.absolute() for folder in folders)
     # A notebook may have imported them already, and the files may have changed since.
     set_aside = {
         name: sys.modules.pop(name) for name in [name for name in list(sys.modules) if _lies_in(name, folders)]
@@ -54,7 +56,7 @@ def _importing(import_path: str, *folders: Path) -> Iterator[Callable[[], set[st
                 found.add(name)
         return found
 
-    sys.path[:0] = [str(folder.absolute()) for folder in folders]
+    sys.path[:0] = [str(folder) for folder in folders]
     invalidate_caches()
     try:
         yield users_modules
@@ -67,9 +69,9 @@ def _importing(import_path: str, *folders: Path) -> Iterator[Callable[[], set[st
 
 def _lies_in(name: str, folders: Iterable[Path]) -> bool:
     top, place = name.split(".")[0], _source_of(sys.modules[name])
-    if place is None or top == "__main__" or _is_installed(top, place):
+    if place is None or not any(str(place).startswith(f"{folder}{os.sep}{top}") for folder in folders):
         return False
-    return any(place.with_suffix("").is_relative_to(folder.absolute() / top) for folder in folders)
+    return top != "__main__" and not _is_installed(top, place)
 
 
 def _source_of(module: Any) -> Path | None:

@@ -1,0 +1,31 @@
+"""Processes that start with raysweep's libraries loaded, which would take longer than most tests do."""
+
+import multiprocessing
+import os
+import signal
+import sys
+
+from raysweep.__main__ import main
+from tests.tables import clean_environment
+
+FORKS = multiprocessing.get_context("forkserver")
+FORKS.set_forkserver_preload(["raysweep.sweep.run", "raysweep.sweep.stages", "spacy", "torch._dynamo"])
+
+
+def start(log, *arguments, **environment):
+    """A command in a process of its own, which prints to the file `log`."""
+    process = FORKS.Process(target=_command, args=(log, [*map(str, arguments)], clean_environment(**environment)))
+    process.start()
+    return process
+
+
+def _command(log, arguments, environment):
+    os.environ.clear()
+    os.environ.update(environment)
+    with log.open("w") as stream:
+        os.dup2(stream.fileno(), 1)
+        os.dup2(stream.fileno(), 2)
+    # As on a terminal, even if the tests were started in the background.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    sys.argv = ["raysweep", *arguments]
+    main()
