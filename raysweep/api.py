@@ -11,6 +11,7 @@ from raysweep._util.log import log
 from raysweep.errors import InputError
 from raysweep.results.frames import Results
 from raysweep.space.load import Paths, load_space
+from raysweep.store.entries import dropped
 from raysweep.sweep.events import Progress
 
 
@@ -20,7 +21,7 @@ def run(
     data: str | PathLike[str] | pd.DataFrame | None = None,
     address: str | None = "none",
     *,
-    overrides: Sequence[str] = (),
+    overrides: Sequence[str] | None = (),
 ) -> Results:
     """Train and audit whatever `out` lacks, as `raysweep tune` does.
 
@@ -34,13 +35,16 @@ def run(
     from raysweep.sweep.caller import state_kept
     from raysweep.sweep.run import planned_sweep
 
-    overrides = [overrides] if isinstance(overrides, str) else overrides
+    overrides = [overrides] if isinstance(overrides, str) else overrides or ()
     frame = data if isinstance(data, pd.DataFrame) else None
     folder = None if data is None or frame is not None else Path(_path("data", data)).expanduser()
     loaded, path = load_space(
         space if isinstance(space, Mapping) else _path("space", space), overrides, with_frame=frame is not None
     )
     with state_kept(), planned_sweep(loaded, Paths(path, folder, frame), _path("out", out)) as sweep:
+        for task in sweep.plan.manifest.all_tasks:
+            if task.source != "mimic" and (lost := dropped(task.flow)):  # a command always shows this
+                log.warning(f"{task.name}:{lost}")
         results = sweep.run(address or "none", Progress())
     said = {f"{task.name}: {warning}" for task in results.manifest.all_tasks for warning in task.warnings}
     for warning in (warning for warning in results.warnings if warning not in said):

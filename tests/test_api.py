@@ -145,6 +145,7 @@ def global_state():
         "random": (random.getstate(), np.random.get_state()[1].tolist(), torch.get_rng_state().tolist()),  # noqa: NPY002
         "threads": (torch.get_num_threads(), {pool["filepath"]: pool["num_threads"] for pool in threadpool_info()}),
         "torch": (torch.get_default_dtype(), torch.is_grad_enabled(), torch.backends.cudnn.allow_tf32),
+        "precision": (torch.get_float32_matmul_precision(), torch.backends.cudnn.conv.fp32_precision),
         "denormals": sys.float_info.min / 2 == 0,
         "signals": [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)],
         "umask": os.umask(0),
@@ -157,7 +158,9 @@ def global_state():
 
 def test_the_callers_state_is_kept_and_bears_on_no_result(tmp_path, monkeypatch, request):
     save_small_transformer(tmp_path / "bert")
-    (tmp_path / "layers.py").write_text(Path(own_model.__file__).read_text())
+    (elsewhere := tmp_path / "on the path").mkdir()
+    monkeypatch.syspath_prepend(elsewhere)
+    (elsewhere / "layers.py").write_text(Path(own_model.__file__).read_text())
     seeding = "import random, numpy\nrandom.seed(1)\nnumpy.random.seed(1)\n"
     (tmp_path / "mine.py").write_text(f"{seeding}import layers\ndef small():\n    return layers.Coder(1, 97, 4)\n")
     safetensors.torch.save_file(own_model.Coder(1, 97, 4).state_dict(), tmp_path / "mine.safetensors")
@@ -182,6 +185,7 @@ def test_the_callers_state_is_kept_and_bears_on_no_result(tmp_path, monkeypatch,
         (torch.set_default_dtype, torch.float64, torch.float32),
         (torch.set_grad_enabled, False, True),
         (torch.set_num_threads, 3, 1),
+        (torch.set_float32_matmul_precision, "medium", "highest"),
         (torch.set_flush_denormal, True, False),
         (os.umask, 0, os.umask(0)),
         (csv.field_size_limit, 1000, csv.field_size_limit()),
@@ -189,7 +193,8 @@ def test_the_callers_state_is_kept_and_bears_on_no_result(tmp_path, monkeypatch,
         change(odd)
         request.addfinalizer(partial(change, usual))
     before = global_state()
-    results = raysweep.run(space, tmp_path / "new" / "out")
+    with torch.autocast("cpu"):
+        results = raysweep.run(space, tmp_path / "new" / "out")
     assert global_state() == before
 
     assert results.finished
@@ -201,6 +206,31 @@ def test_the_callers_state_is_kept_and_bears_on_no_result(tmp_path, monkeypatch,
         0o600,
         0o700,
     }
+
+
+def test_a_model_is_read_from_its_files_as_they_are_now(tmp_path, monkeypatch, request):
+    (library := tmp_path / "library").mkdir()
+    monkeypatch.syspath_prepend(library)
+    (library / "helper.py").write_text("SHIFT = 0\n")
+    shifted = "def build():\n    model = Coder(1, 97, 4)\n    model.shift = SHIFT\n    return model\n"
+    shifted += "Coder.logits = lambda self, s, a, plain=Coder.logits: plain(self, s, a) + self.shift\n"
+    (library / "edited.py").write_text(f"from helper import SHIFT\n{Path(own_model.__file__).read_text()}\n{shifted}")
+    safetensors.torch.save_file(own_model.Coder(1, 97, 4).state_dict(), tmp_path / "w.safetensors")
+    space = tiny_space(
+        tmp_path, task={"models": {"model": "edited:build", "weights": "w.safetensors"}}, audit={"analyses": []}
+    )
+    request.addfinalizer(lambda: [sys.modules.pop(name) for name in ("edited", "helper")])
+    __import__("edited")
+    before = raysweep.run(space, tmp_path / "out").instances
+    (library / "helper.py").write_text("SHIFT = 20\n")
+    after = raysweep.run(space, tmp_path / "out").instances
+    assert before["predictions"].str[0].max() < 0.99 < after["predictions"].str[0].min()
+
+
+def test_dropped_rows_are_a_warning(tmp_path, caplog):
+    frame, space = pd.DataFrame(note_rows()), without_paths(tiny_space(tmp_path, notes={"encoders": []}))
+    raysweep.run(space, tmp_path / "out", frame.assign(sick=frame["sick"].where(frame.index >= 7)), overrides=None)
+    assert ("raysweep", logging.WARNING, "ward: Dropped. No label: 7 rows.") in caplog.record_tuples
 
 
 def test_a_model_from_a_notebooks_cell_is_refused(tmp_path):

@@ -61,7 +61,7 @@ class Results:
 
     def show(self, trial_id: str, doc_id: str | int, label: str | None = None) -> Highlights:
         """A test note, shaded by a trial's attention. `label` is needed where each label has its own attention."""
-        trial = self.manifest.entries.get(trial_id)
+        trial = self.manifest.entries.get(str(trial_id))
         if not isinstance(trial, ClassifierTrial):
             raise InputError("This sweep has no classifier with that trial_id. Take one from `trials`.")
         return highlights(self.store, self.manifest.tasks[trial.task], trial, str(doc_id), label, self.verdicts)

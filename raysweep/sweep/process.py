@@ -11,14 +11,13 @@ from raysweep._util.allocator import keep_freed_memory
 
 @contextmanager
 def working(threads: int, use_gpu: bool) -> Iterator[str]:
-    """Gives the device, and puts the process's settings back afterwards."""
+    """Gives the device, and puts the process's threads back afterwards."""
     with ExitStack() as stack:
         stack.callback(torch.set_num_threads, torch.get_num_threads())
         stack.enter_context(threadpool_limits(threads))
         torch.set_num_threads(threads)
         if use_gpu := use_gpu and torch.cuda.is_available():
             # TensorFloat-32 keeps three digits, too few to check an adversary against ε.
-            stack.callback(setattr, torch.backends.cudnn, "allow_tf32", torch.backends.cudnn.allow_tf32)
             torch.backends.cudnn.allow_tf32 = False
         yield "cuda" if use_gpu else "cpu"
 

@@ -1,11 +1,10 @@
 """Building a user's model from its import path and weights, and packing it, with its code, for the workers."""
 
-import os
 import pkgutil
 import site
 import sys
 import sysconfig
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib import invalidate_caches
 from pathlib import Path
@@ -41,11 +40,8 @@ def _importing(import_path: str, *folders: Path) -> Iterator[Callable[[], set[st
     path, package = list(sys.path), import_path.partition(":")[0].split(".")[0]
     if package == "__main__":
         raise ModelError("its code must be in a file that can be imported, since its id hashes that file")
-    folders = tuple(folder.absolute() for folder in folders)
     # A notebook may have imported them already, and the files may have changed since.
-    set_aside = {
-        name: sys.modules.pop(name) for name in [name for name in list(sys.modules) if _lies_in(name, folders)]
-    }
+    set_aside = {name: sys.modules.pop(name) for name in _imported_from_loose_files()}
     earlier = set(sys.modules)
 
     def users_modules() -> set[str]:
@@ -56,7 +52,7 @@ def _importing(import_path: str, *folders: Path) -> Iterator[Callable[[], set[st
                 found.add(name)
         return found
 
-    sys.path[:0] = [str(folder) for folder in folders]
+    sys.path[:0] = [str(folder.absolute()) for folder in folders]
     invalidate_caches()
     try:
         yield users_modules
@@ -67,11 +63,18 @@ def _importing(import_path: str, *folders: Path) -> Iterator[Callable[[], set[st
         sys.path[:] = path
 
 
-def _lies_in(name: str, folders: Iterable[Path]) -> bool:
-    top, place = name.split(".")[0], _source_of(sys.modules[name])
-    if place is None or not any(str(place).startswith(f"{folder}{os.sep}{top}") for folder in folders):
-        return False
-    return top != "__main__" and not _is_installed(top, place)
+def _imported_from_loose_files() -> list[str]:
+    """The modules that are safe to import afresh: plain Python, from no folder that packages are installed in."""
+    origins = {
+        name: getattr(getattr(module, "__dict__", {}).get("__spec__"), "origin", None)
+        for name, module in list(sys.modules.items())
+    }
+    tops = {name for name in origins if "." not in name} - {"__main__"}
+    tops -= {name.split(".")[0] for name, origin in origins.items() if str(origin).endswith((".so", ".pyd"))}
+    places = {top: place for top in tops if (place := _source_of(sys.modules[top])) and not _is_installed(top, place)}
+    roots = {top: place.parents[place.name == "__init__.py"] for top, place in places.items()}
+    loose = {top for top, root in roots.items() if not any(root.glob("*.dist-info"))}
+    return [name for name in origins if name.split(".")[0] in loose]
 
 
 def _source_of(module: Any) -> Path | None:

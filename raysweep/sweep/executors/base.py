@@ -1,4 +1,4 @@
-"""What the stages need of an executor. Which one runs them bears on no id and no result."""
+"""What the stages need of an executor. Which one runs a trial bears on neither its id nor its result."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator

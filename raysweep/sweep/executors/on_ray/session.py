@@ -7,7 +7,7 @@ import site
 import socket
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +16,7 @@ import psutil
 from raysweep._util.log import log
 from raysweep.errors import InputError
 
+_TOKEN = secrets.token_hex(32)  # one a process, since Ray keeps the first that it reads
 _QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
     # Ray can send one report even when they are off, so that goes to a closed loopback port.
@@ -46,9 +47,14 @@ def ray_session(address: str | None, scratch: Path) -> Iterator[Session]:
             "This process is connected to Ray already. Call ray.shutdown() first, or use the address none."
         )
     address = _cluster_address(address)
-    with _environment(_QUIET), _private_ray(scratch) if address is None else _joined_ray(address):
-        for noisy in ("ray", "ray.tune", "ray.train"):
-            logging.getLogger(noisy).setLevel(logging.CRITICAL)
+    with (
+        ExitStack() as levels,
+        _environment(_QUIET),
+        _private_ray(scratch) if address is None else _joined_ray(address),
+    ):
+        for noisy in map(logging.getLogger, ("ray", "ray.tune", "ray.train")):
+            levels.callback(noisy.setLevel, noisy.level)
+            noisy.setLevel(logging.CRITICAL)
         yield Session(address is None, scratch)
 
 
@@ -74,19 +80,19 @@ def _private_ray(scratch: Path) -> Iterator[None]:
     loopback = {
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         "RAY_AUTH_MODE": "token",
-        "RAY_AUTH_TOKEN": secrets.token_hex(32),
+        "RAY_AUTH_TOKEN": _TOKEN,
     }
     # Without this file in its HOME, the head asks the cloud providers' metadata addresses where it is running.
     (scratch / "ray_bootstrap_config.yaml").write_text("{}")
-    own_home = {"HOME": str(scratch), "PYTHONUSERBASE": site.getuserbase()}
+    private_home = {"HOME": str(scratch), "PYTHONUSERBASE": site.getuserbase()}
     for name, file in (("AWS_CONFIG_FILE", "config"), ("AWS_SHARED_CREDENTIALS_FILE", "credentials")):
-        own_home[name] = os.environ.get(name, str(Path.home() / ".aws" / file))
-    earlier = set(psutil.Process().children(recursive=True))
+        private_home[name] = os.environ.get(name, str(Path.home() / ".aws" / file))
+    earlier, services = set(psutil.Process().children()), None
     with _environment(loopback):
         import ray
 
         try:
-            with _environment(own_home):
+            with _environment(private_home):
                 ray.init(
                     "local",
                     num_cpus=_allotted_cores(),
@@ -95,9 +101,13 @@ def _private_ray(scratch: Path) -> Iterator[None]:
                     log_to_driver=False,
                     _temp_dir=str(scratch),
                 )
+            services = set(psutil.Process().children()) - earlier  # any later child is the caller's
             yield
         finally:
-            started = set(psutil.Process().children(recursive=True)) - earlier
+            started = set(psutil.Process().children()) - earlier if services is None else services
+            for service in list(started):
+                with suppress(psutil.NoSuchProcess):
+                    started.update(service.children(recursive=True))
             ray.shutdown()
             for process in started:
                 with suppress(psutil.NoSuchProcess):
