@@ -55,9 +55,42 @@ METHOD = Method(
         '"opposite": __import__("importlib").import_module(f"{__name__}.opposite").METHOD',
     ),
 }
+KIND = """
+from typing import ClassVar
+import pyarrow as pa
+from raysweep.trials.base import Cost, Trial
+
+class CountTrial(Trial):
+    task: str
+    counted: str
+    section: ClassVar = "counts"
+    tables: ClassVar = {"counts": pa.schema({"task": pa.string(), "documents": pa.int64()})}
+    title: ClassVar = "a count"
+
+    @classmethod
+    def recognises(cls, stored):
+        return "counted" in stored
+
+    @classmethod
+    def planned(cls, plan, store, attempted):
+        return [cls(trial_id="count", task=name, counted=task.tokens_id) for name, task in plan.manifest.tasks.items()]
+
+    def inputs(self, plan, store):
+        return {"splits": lambda: store.arrays("tokens", self.counted, "corpus")["splits"]}
+
+    def cost(self, plan):
+        return Cost(1, 0, 0, 0)
+
+    def run(self, context, device):
+        context.store.put("trial", self.trial_id, {"documents": len(context.fetch("splits"))})
+        return ()
+
+    def rows(self, table, store, manifest):
+        return pa.Table.from_pylist([self.outcome(store) | {"task": self.task}], self.tables[table])
+"""
 
 
-def test_an_encoder_an_analysis_and_a_method_are_each_one_file_and_one_entry(tmp_path):
+def test_an_encoder_an_analysis_a_method_and_a_kind_of_trial_are_each_one_file_and_one_entry(tmp_path):
     space, out = tiny_space(tmp_path, notes={"attention": ["additive", "labelwise", "none"]}), tmp_path / "out"
     before = raysweep.run(space, out)
     package = shutil.copytree(Path(raysweep.__file__).parent, tmp_path / "raysweep")
@@ -65,6 +98,12 @@ def test_an_encoder_an_analysis_and_a_method_are_each_one_file_and_one_entry(tmp
         (package / file).write_text(source)
         table = (package / file).with_name("__init__.py")
         table.write_text(table.read_text().replace("\n}\n", f"\n    {entry},\n}}\n", 1))
+    (package / "trials/count.py").write_text(KIND)
+    kinds, entry = (
+        package / "trials/kinds.py",
+        '__import__("importlib").import_module("raysweep.trials.count").CountTrial',
+    )
+    kinds.write_text(kinds.read_text().replace("\n]\n", f"\n    {entry},\n]\n", 1))
 
     def command(*arguments):
         done = subprocess.run(
@@ -78,12 +117,13 @@ def test_an_encoder_an_analysis_and_a_method_are_each_one_file_and_one_entry(tmp
         return done.stdout
 
     changes = "--set", "notes.encoders=[projection, squashed]", "--set", "audit.heavy_weight=0"
-    assert "trained 3" in command("tune", "--space", space, "--address", "none", *changes)
+    assert "trained 4" in command("tune", "--space", space, "--address", "none", *changes)
     assert set(pd.read_parquet(out / "trials").query("status == 'done'")["encoder"]) == {
         "bow",
         "projection",
         "squashed",
     }
+    assert pd.read_parquet(out / "counts").to_numpy().tolist() == [["ward", 120]]
     assert set(pd.read_parquet(out / "verdicts")["encoder"]) == {"projection", "squashed"}
     rows = pd.read_parquet(out / "instances")
     without_attention = rows.query("attention == 'none'")
