@@ -136,10 +136,10 @@ def test_the_readme_and_the_tutorial_run_from_a_wheel(tmp_path):
     printed = follow(text_of("tutorial.md"), tmp_path, **installed)
     assert "attention passed the test of faithfulness" in printed
     assert "trained 0" in follow(section("README.md", "On your own notes"), tmp_path, **installed)
-    on_mimic = section("README.md", "On MIMIC").replace("/path/to/mimic", "hospital --dry-run")
+    run("hospital", "--to", tmp_path / "small", "--set", "patients=600", "--set", "words=20")
+    on_mimic = section("README.md", "On MIMIC").replace("/path/to/mimic", "small --dry-run")
     assert "Nothing was run" in follow(on_mimic, tmp_path, **installed)
 
-    run("hospital", "--to", tmp_path / "small", "--set", "patients=600", "--set", "words=20")
     quick = {"RAYSWEEP_DATA": str(tmp_path / "small"), "RAYSWEEP_OUT": str(tmp_path / "demo")}
     assert "50 of 50 trials finished" in shell("\n".join(demo), tmp_path, **quick, **installed)
     again = f"make demo --assume-old=install BIN={Path(sys.executable).parent}"
