@@ -45,10 +45,9 @@ def audit_documents(
             ):
                 beside = extras.for_label(label) if model.per_label else extras
                 documents = [*map(beside.document, readings, positions[group].tolist())]
+                encoded = Encoded(seen, documents, beside.word_scores, cap, graph)
                 for name, run in runs.items():
-                    for place, row in zip(
-                        group, run(Encoded(seen, documents, beside.word_scores, cap, graph)), strict=True
-                    ):
+                    for place, row in zip(group, run(encoded), strict=True):
                         results[name][place].append(row)
         return {name: list(chain.from_iterable(found)) for name, found in results.items()}
 

@@ -47,7 +47,7 @@ def make_plan(space: Space, paths: Paths, scratch: Path) -> Plan:
             elif isinstance(task, HourlyKeys):
                 _add_series(plan, data, task, paths)
         except UnsupportedTask as reason:
-            # A user's custom table is theirs to mend; a built-in cohort that MIMIC cannot fill is nobody's mistake.
+            # A user's own table is theirs to mend; a built-in cohort that MIMIC cannot fill is nobody's mistake.
             if task.source != "mimic":
                 raise
             manifest.skipped[name] = str(reason)

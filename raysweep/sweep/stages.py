@@ -99,9 +99,11 @@ class Stages:
             self._audit(trial)
 
     def _audit(self, trial: Any) -> None:
+        if not (missing := trial.missing_shards(self._store)):
+            return
+        has_regression = self._store.has("trial", self._manifest.tasks[trial.task].regression_id)
         shards: dict[tuple[range, bool], Shard] = {}
-        for span, parts in trial.missing_shards(self._store).items():
-            has_regression = self._store.has("trial", self._manifest.tasks[trial.task].regression_id)
+        for span, parts in missing.items():
             for name in (name for name in parts if has_regression or ANALYSES[name].reads != "word_scores"):
                 gpu = self._executor.gpus > 0 and (trial.costly_to_read or ANALYSES[name].prefers_gpu)
                 shards.setdefault((span, gpu), Shard(trial, span, {})).parts[name] = parts[name]

@@ -37,7 +37,7 @@ TRIALS = pa.schema(
     ]
 )
 
-
+_REVISION = 1
 BATCH_TOKEN_BYTES = 40_000
 ERASURE_PASSES = 25  # five rankings at five percentages, deleted and kept
 
@@ -68,7 +68,7 @@ class ClassifierTrial(Trial):
         cls, task: TaskEntry, space: Space, encoder: str, attention: str, seed: int, settings: dict[str, Any]
     ) -> Self:
         identity = settings | {"encoder": encoder, "attention": attention} | cls.identity(task, encoder, attention)
-        config_id = chained_id("classifier", 1, task.tokens_id, identity)
+        config_id = chained_id("classifier", _REVISION, task.tokens_id, identity)
         ids: dict[str, Any] = {"config_id": config_id, "trial_id": chained_id("trial", 1, config_id, {"seed": seed})}
         imported = task.imported.get(encoder)
         trial = cls(
