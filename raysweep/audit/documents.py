@@ -1,10 +1,12 @@
 """A batch of test documents, read once for all the analyses to share."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from raysweep.audit.calibration import Calibration
 from raysweep.models.capabilities import Gradients, Model, Reading
 
 
@@ -18,9 +20,14 @@ class Document(Reading):
     """(spans, 3): a label, and the start and stop of units that are marked as evidence for it."""
     explanations: np.ndarray
     """(spans, 5): a label, the start and stop of some units, which explanation scores them, and its score."""
+    supplied: np.ndarray
+    """(spans, 7): the same for the leaderboard's samples, then the document's weight and whether signs count."""
+    calibration: Calibration | None
+    donor: np.ndarray | None
+    """As many units of another patient's, if there is one."""
 
-    def generator(self, seed: int) -> np.random.Generator:
-        return np.random.default_rng([seed, self.position])
+    def generator(self, seed: int, *purpose: int) -> np.random.Generator:
+        return np.random.default_rng([seed, self.position, *purpose])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +42,12 @@ class Extras:
     """A test document, and then a row of `Document.evidence`."""
     explanations: np.ndarray = field(default_factory=lambda: np.empty((0, 6)))
     """A test document, and then a row of `Document.explanations`."""
+    supplied: np.ndarray = field(default_factory=lambda: np.empty((0, 8)))
+    """A test document, and then a row of `Document.supplied`."""
+    calibration: Calibration | None = None
+    """Without it, only the model's own probabilities are audited."""
+    donors: Mapping[int, np.ndarray] = field(default_factory=dict)
+    """For a test document, the units of another patient's."""
 
     def for_label(self, label: int) -> "Extras":
         def its(spans: np.ndarray) -> np.ndarray:
@@ -47,13 +60,24 @@ class Extras:
             sample=None if self.sample is None else self.sample[:, [label]],
             evidence=its(self.evidence),
             explanations=its(self.explanations),
+            supplied=its(self.supplied),
+            calibration=self.calibration and self.calibration[:, [label]],
+            donors=self.donors,
         )
 
     def document(self, reading: Reading, position: int) -> Document:
-        evidence, explanations = (spans[spans[:, 0] == position, 1:] for spans in (self.evidence, self.explanations))
-        weights = np.ones(len(reading.logits)) if self.sample is None else self.sample[position]
+        def its(spans: np.ndarray) -> np.ndarray:
+            return spans[spans[:, 0] == position, 1:]
+
         return Document(
-            **vars(reading), position=position, weights=weights, evidence=evidence, explanations=explanations
+            **vars(reading),
+            position=position,
+            weights=np.ones(len(reading.logits)) if self.sample is None else self.sample[position],
+            evidence=its(self.evidence),
+            explanations=its(self.explanations),
+            supplied=its(self.supplied),
+            calibration=self.calibration and self.calibration[position],
+            donor=np.resize(self.donors[position], len(reading.units)) if position in self.donors else None,
         )
 
 
@@ -74,3 +98,6 @@ class Encoded:
     def change(self, logits: np.ndarray, other: np.ndarray) -> np.ndarray:
         """Δŷ for each label: the absolute change in probability."""
         return np.abs(self.model.link(logits) - self.model.link(other))
+
+    def calibrated(self, calibration: Calibration, logits: np.ndarray) -> np.ndarray:
+        return calibration(self.model.link.log_odds(logits))

@@ -17,7 +17,9 @@ from raysweep.models.custom.protocol import AttentionModel, ModelError, check_me
 from raysweep.units.corpus import SPLITS, Corpus
 
 _OFFERED = [name for name, one in ANALYSES.items() if name != "attention" and one.per_label and not one.reads]
-_BY_UNIT = {column.name for analysis in ANALYSES.values() for column in analysis.unit_columns}
+_LEFT_OUT = {column.name for analysis in ANALYSES.values() for column in analysis.unit_columns}
+# Without labels there is no calibration, and so no leaderboard.
+_LEFT_OUT |= {"calibrated_permutation", "calibrated_unique", *ANALYSES["erasure"].listed}
 
 
 def audit_model(
@@ -73,7 +75,7 @@ def audit_model(
     for number, parts in enumerate(zip(*found.values(), strict=True)):
         document, label = divmod(number, maps)
         row: Row = {"tokens": len(ids[document]), "predictions": np.split(predictions[document], maps)[label]}
-        row |= {key: value for part in parts for key, value in part.items() if key not in _BY_UNIT}
+        row |= {key: value for part in parts for key, value in part.items() if key not in _LEFT_OUT}
         rows.append({"document": document} | ({"label": label} | of_one_label(row) if custom.per_label else row))
     return pd.DataFrame(rows).drop(columns="sample_weight", errors="ignore")
 

@@ -26,6 +26,10 @@ class Capability(Flag):
     SUBSTITUTE_ATTENTION = auto()
     LINEAR_HEAD = auto()
     """Each unit has a logit, and their mean under any attention is the document's."""
+    CONTEXT_FREE = auto()
+    """A unit's logit and its share of attention depend on no neighbour, so a variant needs no pass."""
+    BAG_OF_WORDS = auto()
+    """Each word has a coefficient, and counts once however often it occurs."""
     RETRAIN = auto()
     LEARN_ATTENTION = auto()
     """Training again under another seed gives other attention."""
@@ -85,6 +89,10 @@ class Model(ABC):
     def logits_of(self, documents: Sequence[np.ndarray], token_cap: int) -> np.ndarray:
         """(documents, labels)"""
 
+    def corpus_logits(self, corpus: Corpus, rows: np.ndarray, token_cap: int) -> np.ndarray:
+        """(rows, labels)"""
+        return self.logits_of([corpus.document(row) for row in rows], token_cap).reshape(-1, self.labels)
+
     def read(
         self, corpus: Corpus, rows: np.ndarray, token_cap: int, *, keep_graph: bool = False
     ) -> Iterator[tuple["Model", list[Reading], Gradients | None]]:
@@ -108,12 +116,45 @@ class Model(ABC):
         return np.full((len(units), self.labels), np.nan)
 
 
+class LinearHead(Protocol):
+    def unit_terms(self, documents: Sequence[np.ndarray], token_cap: int) -> list[tuple[np.ndarray, np.ndarray]]:
+        """For each document, its units' finite scores, whose softmax is the attention, and (units, labels) logits."""
+
+
+class BagOfWords(Protocol):
+    def coefficients(self, units: np.ndarray) -> np.ndarray:
+        """(units, labels)"""
+
+    def without_each_word(self, units: np.ndarray) -> np.ndarray:
+        """(units, labels): the logits with every copy of each unit's word deleted."""
+
+
 class Differentiable(Model):
+    @property
+    def has_mask(self) -> bool:
+        """Whether it has a mask token."""
+        return False
+
     @abstractmethod
     def gradients(self, documents: Sequence[np.ndarray]) -> Gradients: ...
 
     @abstractmethod
     def scaled_gradients(
-        self, documents: Sequence[np.ndarray], labels: Sequence[int], scales: np.ndarray, token_cap: int
+        self,
+        documents: Sequence[np.ndarray],
+        labels: Sequence[int],
+        scales: np.ndarray,
+        token_cap: int,
+        *,
+        from_mask: bool = False,
     ) -> list[np.ndarray]:
-        """For each document, (scales, units): ∂logit/∂e[t] · e[t] for its label, with every embedding scaled."""
+        """For each document, (scales, units): ∂logit/∂e[t] · e[t] for its label, with every embedding scaled.
+
+        Embeddings are measured and scaled from zero, or from the mask token's.
+        """
+
+    @abstractmethod
+    def gradient_norms(
+        self, documents: Sequence[np.ndarray], labels: Sequence[int], token_cap: int
+    ) -> list[np.ndarray]:
+        """For each document, (units,): the length of the vector ∂logit/∂e[t] ⊙ e[t] for its label."""

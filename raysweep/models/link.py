@@ -7,9 +7,12 @@ from scipy.special import expit, logit
 
 
 class Link(Protocol):
-    """Its arguments are NumPy arrays or torch tensors, whose last axis is the labels. Scoring needs the call alone."""
+    """Its arguments are NumPy arrays or torch tensors, whose last axis is the labels. Scoring needs the first two."""
 
     def __call__(self, logits: Any) -> Any: ...
+
+    def log_odds(self, logits: np.ndarray) -> np.ndarray:
+        """Of each label's probability. They stay finite where that rounds to 0 or 1."""
 
     def slope(self, logits: Any) -> Any:
         """Of each label's probability in its logit."""
@@ -24,6 +27,9 @@ class Link(Protocol):
 class Sigmoid:
     def __call__(self, logits: Any) -> Any:
         return logits.sigmoid() if hasattr(logits, "sigmoid") else expit(logits)
+
+    def log_odds(self, logits: np.ndarray) -> np.ndarray:
+        return logits
 
     def slope(self, logits: Any) -> Any:
         return self(logits) * self(-logits)

@@ -13,7 +13,7 @@ from raysweep.results.notices import task_warnings
 from raysweep.store.files import ArrowFiles
 from raysweep.store.manifest import Manifest
 from raysweep.store.parts import Store, is_store
-from raysweep.store.schemas import VERDICTS
+from raysweep.store.schemas import LEADERBOARD, VERDICTS
 from raysweep.trials.base import Planned, Trial
 from raysweep.trials.classifier import ClassifierTrial
 from raysweep.trials.kinds import TABLES, load_manifest
@@ -43,9 +43,10 @@ class Results:
         owners = [(entry, name) for entry in self.manifest.of(Planned) for name in names if name in entry.tables]
         with ThreadPoolExecutor(READERS) as pool:
             parts = list(pool.map(lambda owner: owner[0].rows(owner[1], self.store, self.manifest), owners))
-            parts += pool.map(
-                partial(verdict_rows, self.store), self.manifest.verdicts.values() if "verdicts" in names else ()
-            )
+            if "verdicts" in names:
+                parts += pool.map(partial(verdict_rows, self.store), self.manifest.verdicts.values())
+            if "leaderboard" in names:
+                parts += pool.map(partial(leaderboard_rows, self.store), self.manifest.leaderboards.values())
         empty = (TABLES[name].empty_table() for name in names)
         return pa.concat_tables([*empty, *filter(None, parts)], promote_options="default").to_pandas()
 
@@ -54,6 +55,8 @@ class Results:
     label_instances = cached_property(lambda self: self.table("label_instances"))
     explanations = cached_property(lambda self: self.table("explanations"))
     verdicts = cached_property(lambda self: self.table("verdicts"))
+    leaderboard = cached_property(lambda self: self.table("leaderboard"))
+    drops = cached_property(lambda self: self.table("drops"))
     challenges = cached_property(lambda self: self.table("challenges"))
     searches = cached_property(lambda self: self.table("searches"))
     temporal = cached_property(lambda self: self.table("temporal"))
@@ -101,4 +104,9 @@ class Results:
 
 def verdict_rows(store: Store, verdict_id: str) -> pa.Table:
     """With any columns that have been added since they were stored."""
-    return pa.Table.from_pylist(store.table("verdict", verdict_id, "rows").to_pylist(), VERDICTS)
+    rows = store.table("verdict", verdict_id, "rows").to_pylist()
+    return pa.Table.from_pylist([{"rule": 1} | row for row in rows], VERDICTS)
+
+
+def leaderboard_rows(store: Store, leaderboard_id: str) -> pa.Table:
+    return pa.Table.from_pylist(store.table("leaderboard", leaderboard_id, "rows").to_pylist(), LEADERBOARD)

@@ -142,5 +142,7 @@ def macro(
     return np.atleast_1d(ratio(np.nansum(scores, axis=0), np.isfinite(scores).sum(axis=0)))
 
 
-def with_interval(name: str, statistic: np.ndarray) -> dict[str, float]:
-    return dict(zip((name, f"{name}_low", f"{name}_high"), interval(statistic) or [np.nan] * 3, strict=True))
+def with_interval(name: str, statistic: np.ndarray, least: float = 0) -> dict[str, float]:
+    """For a statistic that lies between `least` and 1."""
+    found = interval(statistic, least, 1) or [np.nan] * 3
+    return dict(zip((name, f"{name}_low", f"{name}_high"), found, strict=True))

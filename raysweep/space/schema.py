@@ -1,5 +1,6 @@
 """The keys of a space, with their defaults. `docs/space.md` explains each."""
 
+from collections.abc import Callable
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -9,8 +10,11 @@ from pydantic import (
     NonNegativeFloat,
     PositiveFloat,
     PositiveInt,
+    SerializeAsAny,
     TypeAdapter,
+    ValidationError,
     ValidationInfo,
+    WrapValidator,
     create_model,
     field_validator,
     model_validator,
@@ -18,6 +22,7 @@ from pydantic import (
 
 from raysweep import limits
 from raysweep.audit.analyses import ANALYSES, SETTINGS
+from raysweep.audit.settings import Setting
 from raysweep.models.pooled import ATTENTION
 from raysweep.models.pooled.encoders import ENCODERS
 from raysweep.space.base import Section, Seed, Several, Some, known_name, one_of, plain_keys
@@ -51,7 +56,20 @@ SEARCHED_TEMPORAL = {
 
 _TRANSFORMER_KEYS = {"frozen", "revision", "window", "transformer_learning_rate"}
 _OPTIONAL_ANALYSES = [name for name, analysis in ANALYSES.items() if analysis.asked is None]
-_ANALYSIS_KEYS: Any = {name: (one.kind, Field(one.default, **one.bounds)) for name, one in SETTINGS.items()}
+
+
+def _key(setting: Setting) -> Any:
+    def or_word(given: Any, read: Callable[[Any], Any]) -> Any:
+        try:
+            return given if given == setting.or_word else read(given)
+        except ValidationError:
+            raise ValueError(f"expected a whole number over 0, or {setting.or_word}") from None
+
+    kind: Any = Annotated[setting.kind, Field(**setting.bounds)]
+    return Annotated[kind, WrapValidator(or_word), SerializeAsAny()] if setting.or_word else kind, setting.default
+
+
+_ANALYSIS_KEYS: Any = {name: _key(setting) for name, setting in SETTINGS.items()}
 _AnalysisSettings: Any = create_model("AnalysisSettings", __base__=Section, **_ANALYSIS_KEYS)
 
 

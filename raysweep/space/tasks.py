@@ -63,6 +63,9 @@ class ModelChoice(Section):
         return self.name
 
 
+Threshold = Annotated[float, Field(gt=0, lt=1)]
+
+
 class NotesTable(TableFile):
     source: Literal["table"] = "table"
     text: str
@@ -78,6 +81,7 @@ class NotesTable(TableFile):
     cutoff: str | None = None
     models: Several[ModelChoice] = []
     explanations: dict[str, str] = {}
+    threshold: Threshold | None = None
 
     @model_validator(mode="after")
     def _columns_fit_together(self) -> "NotesTable":
@@ -103,6 +107,7 @@ class MimicNotes(Section):
     min_positives: PositiveInt = 20
     split_seed: Seed = 0
     subgroups: Several[Literal["gender", "age_group", "insurance", "ethnicity"]] = ["gender", "age_group"]
+    threshold: Threshold | None = None
 
     @model_validator(mode="after")
     def _codes_are_used(self) -> "MimicNotes":

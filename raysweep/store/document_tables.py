@@ -9,10 +9,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from raysweep.audit.methods import METHODS
+from raysweep.audit.removal.drops import CHANCE, LIMIT
 from raysweep.store.entries import AnalysisEntry, TaskEntry
 from raysweep.store.parts import Store, read_parquet, table_path
-from raysweep.store.schemas import EXPLANATIONS, INSTANCES, LABEL_INSTANCES
-from raysweep.store.shards import read_analysis
+from raysweep.store.schemas import DROPS, EXPLANATIONS, INSTANCES, LABEL_INSTANCES
+from raysweep.store.shards import read_analysis, read_records
 
 _SOURCES = b"raysweep.analyses"
 
@@ -52,10 +54,24 @@ class DocumentTables:
 
     def explained(self) -> pa.Table | None:
         """The fields of EXPLAINED, and each row's place in the test set as `document`."""
-        if not (analysis := self.analyses.get("explanations")):
+        analysis = self.analyses.get("explanations")
+        return read_records(self.store, "explanations", analysis, "rows") if analysis else None
+
+    def dropped(self) -> pa.Table | None:
+        """The same for DROP_FIELDS, with supplied explanations named. None for an audit by version 1.0."""
+        analysis = self.analyses.get("erasure")
+        if not (analysis and self.store.holds("erasure", next(iter(analysis.shards())), "drops")):
             return None
-        lists = read_analysis(self.store, "explanations", analysis)["explained"].combine_chunks()
-        return pa.Table.from_struct_array(lists.flatten()).append_column("document", pc.list_parent_indices(lists))
+        found, names = read_records(self.store, "erasure", analysis, "drops"), supplied_names(self.task)
+        methods = pa.array([names.get(method, method) for method in found["method"].to_pylist()], pa.string())
+        return found.set_column(found.column_names.index("method"), "method", methods)
+
+    def drops(self) -> pa.Table | None:
+        if (dropped := self.dropped()) is None:
+            return None
+        found = _columns([self.store.table("cohort", self.task.cohort_id, "test").take(dropped["document"]), dropped])
+        found["label"] = pa.array(self.task.labels).take(dropped["label"])
+        return self._filled(DROPS, found | {"predicted": pc.if_else(dropped["positive"], "positive", "negative")})
 
     def explanations(self) -> pa.Table:
         if (explained := self.explained()) is None:
@@ -81,6 +97,12 @@ class DocumentTables:
         return pa.table(
             {field.name: found.get(field.name, pa.nulls(size, field.type)) for field in schema}, schema=schema
         )
+
+
+def supplied_names(task: TaskEntry) -> dict[str, str]:
+    """Each supplied explanation's name on the leaderboard, by the number that parts hold."""
+    taken = {*METHODS, CHANCE, LIMIT}
+    return {str(n): f"{name} (supplied)" if name in taken else name for n, name in enumerate(task.explanations)}
 
 
 def _columns(tables: Iterable[pa.Table]) -> dict[str, Any]:

@@ -63,6 +63,8 @@ class TaskEntry(BaseModel):
     imported: dict[str, ImportedEntry] = {}
     """By the name that stands in the `encoder` column."""
     explanations: list[str] = []
+    threshold: float | None = None
+    """The model's own probability from which its users flag a patient."""
 
     @property
     def trains(self) -> bool:

@@ -51,6 +51,8 @@ class Manifest(BaseModel):
     series: dict[str, SeriesEntry] = {}
     verdicts: dict[str, str] = {}
     """Each judged configuration's verdict id."""
+    leaderboards: dict[str, str] = {}
+    """Each trial's leaderboard id."""
     entries: dict[str, Entry] = Field(default={}, exclude=True)
 
     def add(self, entries: Iterable[Entry]) -> None:

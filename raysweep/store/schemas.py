@@ -1,10 +1,14 @@
 """The columns of the tables that follow from audits. Columns may be added, and never changed."""
 
+from collections.abc import Iterable
+
 import pyarrow as pa
 
 from raysweep._util.columns import BY_LABEL, COUNT, FLAG, FLOAT, TEXT, columns, label_column
 from raysweep.audit.analyses import ANALYSES
+from raysweep.audit.analyses.base import Analysis
 from raysweep.audit.analyses.explanations import EXPLAINED
+from raysweep.audit.removal.drops import DROP_FIELDS
 
 IDENTITY = [
     *columns(TEXT, "trial_id config_id task encoder attention"),
@@ -13,11 +17,23 @@ IDENTITY = [
 ]
 
 
-_MEASURED = [column for analysis in ANALYSES.values() for column in analysis.columns]
-# Where version 1.0 has it, for programs that take columns by their place.
-_MEASURED.insert(
-    _MEASURED.index(*ANALYSES["unique"].columns), _MEASURED.pop(_MEASURED.index(ANALYSES["permutation"].columns[1]))
-)
+# Version 1.0's columns keep their places, for programs that take columns by number. Later ones follow.
+_FIRST = """
+max_attention gradient_tau gradient_p gradient_tau_through_attention gradient_tau_shuffled max_gradient
+permutation_delta epsilon adversary_jsd adversary_bound adversary_delta adversary_predictions search_jsd search_delta
+search_predictions logodds_jsd logodds_delta logodds_predictions capped_jsd capped_bound capped_delta unique
+permutation_by_label evidence_precision sample_weight integrated_tau loo_tau attention_erasure
+attention_comprehensiveness attention_sufficiency gradient_erasure gradient_comprehensiveness gradient_sufficiency
+integrated_erasure integrated_comprehensiveness integrated_sufficiency loo_erasure loo_comprehensiveness loo_sufficiency
+random_erasure random_comprehensiveness random_sufficiency tight_jsd tight_bound tight_delta
+""".split()  # noqa: SIM905
+
+
+def _measured(analyses: Iterable[Analysis]) -> list[pa.Field]:
+    fields = (column for analysis in analyses for column in analysis.columns)
+    return sorted(fields, key=lambda field: _FIRST.index(field.name) if field.name in _FIRST else len(_FIRST))
+
+
 INSTANCES = pa.schema(
     [
         *IDENTITY,
@@ -25,16 +41,14 @@ INSTANCES = pa.schema(
         ("tokens", COUNT),
         ("labels", pa.list_(pa.int8())),
         ("predictions", BY_LABEL),
-        *_MEASURED,
+        *_measured(ANALYSES.values()),
     ]
 )
 
 
 _OF_A_LABEL = {
     label_column(column.name): getattr(column.type, "value_type", column.type)
-    for analysis in ANALYSES.values()
-    for column in analysis.columns
-    if analysis.per_label
+    for column in _measured(analysis for analysis in ANALYSES.values() if analysis.per_label)
 }
 LABEL_INSTANCES = pa.schema(
     [
@@ -49,6 +63,8 @@ LABEL_INSTANCES = pa.schema(
 
 EXPLANATIONS = pa.schema([*IDENTITY, *columns(TEXT, "doc_id group_id label explanation"), *EXPLAINED[2:]])
 
+DROPS = pa.schema([*IDENTITY, *columns(TEXT, "doc_id group_id label predicted method"), *DROP_FIELDS[3:]])
+
 PER_TOKEN = pa.schema(column for analysis in ANALYSES.values() for column in analysis.unit_columns)
 
 
@@ -60,6 +76,20 @@ VERDICTS = pa.schema(
         ("seeds", COUNT),
         ("config_id", TEXT),
         ("synthetic", FLAG),
+        ("rule", COUNT),
+    ]
+)
+
+LEADERBOARD = pa.schema(
+    [
+        *IDENTITY,
+        *columns(TEXT, "label predicted method"),
+        *columns(FLOAT, "share low high"),
+        *columns(FLAG, "judged recommended"),
+        *columns(FLOAT, "seconds passes replacement_share replacement_low replacement_high drop chance limit"),
+        ("patients", COUNT),
+        ("cross_fitted", FLAG),
+        *columns(TEXT, "answer reason recommendation advice"),
     ]
 )
 

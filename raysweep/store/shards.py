@@ -4,9 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from raysweep._util.columns import of_one_label
-from raysweep.audit.analyses.explanations import EXPLAINED
+from raysweep.audit.analyses import ANALYSES
 from raysweep.store.entries import AnalysisEntry
 from raysweep.store.parts import Store
 from raysweep.store.schemas import INSTANCES, LABEL_INSTANCES, PER_TOKEN
@@ -19,16 +20,19 @@ def put_shard(
 ) -> None:
     """Keep the columns of `instances` in `rows.parquet`, and the per-token ones in `tokens.parquet`.
 
+    Each list of records has a file of its own, which is `rows.parquet` for an analysis with no columns.
     `labels` is given for attention per label. Then `rows` and `tokens.parquet` have each document's labels in turn,
     as does `labels.parquet`, which holds the columns of `label_instances`.
     """
-    if "explained" in rows[0]:
-        store.put(name, part, record, rows=_explained(rows, labels))
+    analysis = ANALYSES[name]
+    listed = {key: _listed(rows, key, fields, labels) for key, fields in analysis.listed.items()}
+    if not analysis.columns:
+        store.put(name, part, record, rows=next(iter(listed.values())))
         return
-    columns = pa.schema(INSTANCES.field(column) for column in rows[0] if column not in PER_TOKEN.names)
+    columns = pa.schema(analysis.columns)
     names = columns.names
     figures = [{name: row[name] for name in names} for row in rows]
-    tables = {"tokens": _table(rows, PER_TOKEN)}
+    tables = listed | {"tokens": _table(rows, PER_TOKEN)}
     if labels:
         tables["labels"] = _table([*map(of_one_label, figures)], LABEL_INSTANCES)
         figures = [_all_labels(figures[first : first + labels]) for first in range(0, len(figures), labels)]
@@ -52,15 +56,21 @@ def _all_labels(rows: Rows) -> dict[str, Any]:
     return joined
 
 
-def _explained(rows: Rows, labels: int | None) -> pa.Table:
+def _listed(rows: Rows, key: str, fields: Sequence[pa.Field], labels: int | None) -> pa.Table:
     """One list a document."""
     lists: list[list[dict[str, Any]]] = [[] for _ in range(len(rows) // (labels or 1))]
     for number, row in enumerate(rows):
         document, label = divmod(number, labels or 1)
-        lists[document] += [entry | {"label": entry["label"] + label} for entry in row["explained"]]
-    return pa.table({"explained": pa.array(lists, pa.list_(pa.struct(EXPLAINED)))})
+        lists[document] += [entry | {"label": entry["label"] + label} for entry in row[key]]
+    return pa.table({key: pa.array(lists, pa.list_(pa.struct(fields)))})
 
 
 def read_analysis(store: Store, name: str, analysis: AnalysisEntry, file: str = "rows") -> pa.Table:
     """A finished analysis's `rows`, `labels` or `tokens`, in the order of the test documents."""
     return pa.concat_tables(store.table(name, part, file) for part in analysis.shards())
+
+
+def read_records(store: Store, name: str, analysis: AnalysisEntry, file: str) -> pa.Table:
+    """A finished analysis's lists of records, with each one's place in the test set as `document`."""
+    lists = read_analysis(store, name, analysis, file).column(0).combine_chunks()
+    return pa.Table.from_struct_array(lists.flatten()).append_column("document", pc.list_parent_indices(lists))

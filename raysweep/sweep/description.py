@@ -21,7 +21,7 @@ def log_tasks(plan: Plan) -> None:
             log.info(f"{name}: {encoder} {_about(model)}.")
         for number, spans in () if cohort.explanations is None else cohort.explanations.groupby("explanation"):
             covered = counted(spans["document"].nunique(), "test example")
-            log.info(f"{name}: {plan.manifest.tasks[name].explanations[number]} will be scored on {covered}.")
+            log.info(f"{name}: {plan.manifest.tasks[name].explanations[number]} covers {covered}.")
     for name, series in plan.manifest.series.items():
         log.info(
             f"{name}{' (SYNTHETIC)' if series.synthetic else ''}: {series.patients:,} patients, "

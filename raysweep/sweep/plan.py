@@ -21,6 +21,7 @@ from raysweep.space.tasks import HourlyKeys, NotesTable, Task
 from raysweep.space.yaml_file import built_in
 from raysweep.store.entries import SeriesEntry, TaskEntry
 from raysweep.store.manifest import Manifest
+from raysweep.sweep.dead_ends import dead_ends
 from raysweep.trials.context import Plan
 from raysweep.trials.custom import import_custom_model
 from raysweep.trials.kinds import extend_plan
@@ -66,10 +67,10 @@ def _add_text_task(plan: Plan, cohort: Cohort, task: Task, paths: Paths, importe
     custom, explanations = (task.models, task.explanations) if isinstance(task, NotesTable) else ([], {})
     splits = ["test"] if custom else SPLITS
     warnings = cohort.warnings + check_classes(cohort, getattr(task, "min_positives", 1), splits)
-    warnings += few_positives(cohort, splits) + repeated_texts(cohort)
+    warnings += few_positives(cohort, splits) + repeated_texts(cohort) + dead_ends(cohort, plan.space.audit)
     if isinstance(task, NotesTable) and explanations:
         files = {name: paths.locate_config(path) for name, path in explanations.items()}
-        cohort = replace(cohort, explanations=read_explanations(files, task, cohort, plan.space.audit))
+        cohort = replace(cohort, explanations=read_explanations(files, task, cohort))
     if custom:
         imported = {choice.name: import_custom_model(choice, cohort, paths) for choice in custom}
     if len({model.entry.model_id for model in imported.values()}) < len(imported):
@@ -93,6 +94,7 @@ def _add_text_task(plan: Plan, cohort: Cohort, task: Task, paths: Paths, importe
         warnings=warnings,
         imported={name: model.entry_for(tokens) for name, model in imported.items()},
         explanations=list(explanations),
+        threshold=getattr(task, "threshold", None),
     )
     plan.cohorts[entry.name], plan.manifest.tasks[entry.name] = cohort, entry
     plan.tokens[entry.name] = _token_counts(cohort, notes.most_tokens(trains=not custom))

@@ -105,7 +105,8 @@ class Stages:
         shards: dict[tuple[range, bool], Shard] = {}
         for span, parts in missing.items():
             for name in (name for name in parts if has_regression or ANALYSES[name].reads != "word_scores"):
-                gpu = self._executor.gpus > 0 and (trial.costly_to_read or ANALYSES[name].prefers_gpu)
+                prefers_gpu = trial.costly_to_read or (ANALYSES[name].prefers_gpu and not trial.preliminary)
+                gpu = self._executor.gpus > 0 and prefers_gpu
                 shards.setdefault((span, gpu), Shard(trial, span, {})).parts[name] = parts[name]
         self._open_shards[trial.trial_id] += len(shards)
         self._progress.expect(shards=len(shards))

@@ -1,65 +1,99 @@
-"""The last stage: each model's verdict, from its stored audits. It needs no executor, so a new margin costs seconds."""
+"""The last stage: leaderboards and verdicts, from the stored audits. It needs no executor, so a new margin is quick."""
 
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 import pyarrow as pa
 
 from raysweep.audit.analyses import ANALYSES
 from raysweep.models.capabilities import Capability
-from raysweep.results.frames import verdict_rows
+from raysweep.results.frames import leaderboard_rows, verdict_rows
 from raysweep.space.schema import Space
 from raysweep.store.entries import TaskEntry
 from raysweep.store.ids import chained_id
 from raysweep.store.manifest import Manifest
 from raysweep.store.parts import Store
-from raysweep.store.schemas import VERDICTS
+from raysweep.store.schemas import LEADERBOARD, VERDICTS
 from raysweep.trials.classifier import ClassifierTrial, by_config
-from raysweep.verdict.findings import COLUMNS, Findings, between_seeds, by_label
-from raysweep.verdict.questions import REVISION, ask
+from raysweep.verdict.bootstrap import Bootstrap
+from raysweep.verdict.findings import COLUMNS, Findings, between_seeds, by_label, by_method
+from raysweep.verdict.leaderboard import leaderboard
+from raysweep.verdict.questions import ask
+from raysweep.verdict.shares import Shares
+from raysweep.verdict.terms import RULE
 
 _READ = {
     "attention",
+    "erasure",
     *(name for name, analysis in ANALYSES.items() for column in analysis.columns if column.name in COLUMNS),
 }
 
 
 def give_verdicts(store: Store, manifest: Manifest, space: Space) -> None:
-    """Each is over the seeds whose training and audits have finished."""
-    margins = space.margins.model_dump()
-    uniform = {
-        (trial.task, trial.encoder, trial.seed): trial
-        for trial in manifest.of(ClassifierTrial)
-        if trial.attention == "uniform" and trial.is_done(store)
-    }
-    judged = (_as_judged(trial) for trial in manifest.of(ClassifierTrial) if trial.is_judged)
-    for seeds in by_config(trial for trial in judged if trial.is_complete(store)):
+    """For the trials whose training and audits have finished."""
+    trials = [trial for trial in map(_as_judged, manifest.of(ClassifierTrial)) if trial.is_complete(store)]
+    for trial in (trial for trial in trials if "erasure" in trial.analyses):
+        manifest.leaderboards[trial.trial_id] = part = _put_leaderboard(store, manifest.tasks[trial.task], trial, space)
+        store.publish("leaderboard", trial.trial_id, leaderboard_rows(store, part))
+    uniform = {(trial.task, trial.encoder, trial.seed): trial for trial in trials if trial.attention == "uniform"}
+    for seeds in by_config(trial for trial in trials if trial.is_judged):
         model = seeds[0]
         baselines = [uniform[key] for trial in seeds if (key := (trial.task, trial.encoder, trial.seed)) in uniform]
         baselines = baselines if len(baselines) == len(seeds) else []
-        sources = {
-            "analyses": sorted(analysis.analysis_id for trial in seeds for analysis in trial.analyses.values()),
-            "uniform": [trial.trial_id for trial in baselines],
-            "margins": margins,
-            "seed": space.audit.seed,
-        } | ({"name": model.encoder} if model.imported else {})
-        verdict_id = chained_id("verdict", REVISION, model.config_id, sources)
-        if not store.has("verdict", verdict_id):
-            task = manifest.tasks[model.task]
-            findings = _findings(store, task, seeds, baselines, space.audit.seed)
-            shared = model.model_dump(include={"config_id", "task", "encoder", "attention"})
-            shared |= {"synthetic": task.synthetic, "seeds": len(seeds)}
-            rows = [
-                shared | {"label": label, "question": question, "margin": margins[question], **asdict(answer)}
-                for label, answers in zip(task.labels, ask(findings, margins, space.audit.seed), strict=True)
-                for question, answer in answers.items()
-            ]
-            record = sources | _seed_variance(findings.seed_jsd)
-            store.put("verdict", verdict_id, record, rows=pa.Table.from_pylist(rows, VERDICTS))
-        store.publish("verdicts", model.config_id, verdict_rows(store, verdict_id))
-        manifest.verdicts[model.config_id] = verdict_id
+        part = _put_verdict(store, manifest.tasks[model.task], seeds, baselines, space)
+        manifest.verdicts[model.config_id] = part
+        store.publish("verdicts", model.config_id, verdict_rows(store, part))
     manifest.save(store)
+
+
+def _put_leaderboard(store: Store, task: TaskEntry, trial: ClassifierTrial, space: Space) -> str:
+    margin, seed = space.margins.faithful, space.audit.seed
+    sources = {"erasure": trial.analyses["erasure"].analysis_id, "margin": margin, "seed": seed}
+    part = chained_id("leaderboard", RULE, trial.trial_id, sources | {"names": [trial.encoder, *task.explanations]})
+    if not store.has("leaderboard", part):
+        findings = _findings(store, task, [trial])
+        bootstrap = Bootstrap(findings.patients, 1, np.random.default_rng(seed))
+        rows = [
+            trial.who(task) | {"label": task.labels[label]} | row
+            for label in sorted(findings.drops)
+            for row in leaderboard(Shares(findings, label, bootstrap), margin)
+        ]
+        store.put("leaderboard", part, sources, rows=pa.Table.from_pylist(rows, LEADERBOARD))
+    return part
+
+
+def _put_verdict(
+    store: Store, task: TaskEntry, seeds: list[ClassifierTrial], baselines: list[ClassifierTrial], space: Space
+) -> str:
+    model, margins, seed = seeds[0], space.margins.model_dump(), space.audit.seed
+    sources = {
+        "analyses": sorted(analysis.analysis_id for trial in seeds for analysis in trial.analyses.values()),
+        "uniform": [trial.trial_id for trial in baselines],
+        "margins": margins,
+        "seed": seed,
+    } | ({"name": model.encoder} if model.imported else {})
+    part = chained_id("verdict", RULE, model.config_id, sources)
+    if store.has("verdict", part):
+        return part
+    findings = _findings(store, task, seeds)
+    if baselines:
+        findings = replace(findings, uniform=_columns(store, task, baselines)["log_odds"])
+    if Capability.LEARN_ATTENTION in model.capabilities:
+        # With attention per label, only those that erasure ran on can be judged.
+        seed_jsd = {
+            label: between_seeds([_attention(store, trial, label, len(task.labels)) for trial in seeds], seed)
+            for label in (sorted(findings.drops) if model.per_label else [None])
+        }
+        findings = replace(findings, seed_jsd=seed_jsd)
+    shared = model.who(task) | {"seeds": len(seeds), "rule": RULE}
+    rows = [
+        shared | {"label": label, "question": question, "margin": margins[question], **asdict(answer)}
+        for label, answers in zip(task.labels, ask(findings, margins, seed), strict=True)
+        for question, answer in answers.items()
+    ]
+    store.put("verdict", part, sources | _seed_variance(findings.seed_jsd), rows=pa.Table.from_pylist(rows, VERDICTS))
+    return part
 
 
 def _as_judged(trial: ClassifierTrial) -> ClassifierTrial:
@@ -67,30 +101,20 @@ def _as_judged(trial: ClassifierTrial) -> ClassifierTrial:
     return trial.model_copy(update={"analyses": {name: trial.analyses[name] for name in trial.analyses.keys() & _READ}})
 
 
-def _findings(
-    store: Store, task: TaskEntry, seeds: list[ClassifierTrial], baselines: list[ClassifierTrial], seed: int
-) -> Findings:
-    def columns(trials: list[ClassifierTrial]) -> dict[str, np.ndarray]:
-        return by_label(
-            [trial.documents(store, task).instances().select(COLUMNS).to_pylist() for trial in trials], len(task.labels)
-        )
+def _columns(store: Store, task: TaskEntry, trials: list[ClassifierTrial]) -> dict[str, np.ndarray]:
+    rows = [trial.documents(store, task).instances().select(COLUMNS).to_pylist() for trial in trials]
+    return by_label(rows, len(task.labels))
 
-    test, model, found = store.table("cohort", task.cohort_id, "test"), seeds[0], columns(seeds)
-    seed_jsd: dict[int | None, np.ndarray] | None = None
-    if Capability.LEARN_ATTENTION in model.capabilities:
-        # With attention per label, only those that erasure ran on can be judged.
-        sampled = np.flatnonzero(np.isfinite(found["sample_weight"]).any(axis=(0, 1))).tolist()
-        seed_jsd = {
-            label: between_seeds([_attention(store, trial, label, len(task.labels)) for trial in seeds], seed)
-            for label in (sampled if model.per_label else [None])
-        }
+
+def _findings(store: Store, task: TaskEntry, seeds: list[ClassifierTrial]) -> Findings:
+    test = store.table("cohort", task.cohort_id, "test")
+    drops = [found.to_pandas() for trial in seeds if (found := trial.documents(store, task).dropped()) is not None]
     return Findings(
         labels=np.array(test["labels"].to_pylist()),
         patients=np.array(test["group_id"].to_pylist()),
-        columns=found,
-        uniform=columns(baselines)["predictions"] if baselines else None,
-        seed_jsd=seed_jsd,
-        capabilities=model.capabilities,
+        columns=_columns(store, task, seeds),
+        drops=by_method(drops, len(test)),
+        capabilities=seeds[0].capabilities,
     )
 
 

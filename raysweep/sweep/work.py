@@ -8,13 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from raysweep.audit.analyses import ANALYSES
-from raysweep.audit.documents import Extras
 from raysweep.audit.run import audit_documents
-from raysweep.audit.sampling import commonest_labels, sample_weights
 from raysweep.errors import Diverged, StorageError
 from raysweep.models.capabilities import Model
 from raysweep.store.shards import put_shard
+from raysweep.sweep.extras import extras_for
 from raysweep.trials.base import Trial
 from raysweep.trials.classifier import ClassifierTrial
 from raysweep.trials.context import Context
@@ -71,17 +69,10 @@ class Auditor:
 
 def _audit(shard: Shard, model: Model, context: Context, device: str) -> None:
     started, trial = time.monotonic(), shard.trial
-    requests, task = {name: trial.analyses[name].settings for name in shard.parts}, context.tasks[trial.task]
-    extras = dict(context.fetch(trial.spans_key(task)))
-    if any(ANALYSES[name].reads == "word_scores" for name in requests):
-        extras["word_scores"] = trial.word_scores(context)
-    if settings := next((settings for settings in requests.values() if "sample" in settings), None):
-        words = context.fetch(task.tokens_id)
-        labels = commonest_labels(words.labels[words.rows("train")], settings["sample_labels"])
-        predictions = np.array(context.store.table("trial", trial.trial_id, "predictions")["predictions"].to_pylist())
-        extras["sample"] = sample_weights(predictions, labels, settings["sample"], settings["seed"])
+    requests = {name: trial.analyses[name].settings for name in shard.parts}
+    extras = extras_for(trial, model, context, requests, shard.span)
     corpus, cap = trial.corpus(context), trial.token_cap(context)
-    results = audit_documents(model, corpus, np.array(shard.span), requests, token_cap=cap, extras=Extras(**extras))
+    results = audit_documents(model, corpus, np.array(shard.span), requests, token_cap=cap, extras=extras)
     # The analyses share one reading, so each is given an equal part of the time.
     shared = {"trial_id": trial.trial_id, "seconds": (time.monotonic() - started) / len(results)} | placement(device)
     for name, rows in results.items():

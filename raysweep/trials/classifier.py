@@ -2,6 +2,7 @@
 
 import json
 from abc import abstractmethod
+from collections import ChainMap
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any, ClassVar, Self, TypeVar
@@ -11,7 +12,9 @@ import pyarrow as pa
 
 from raysweep._util.columns import COUNT, FLOAT, TEXT, columns
 from raysweep._util.scores import predictive_scores
+from raysweep.audit import calibration
 from raysweep.audit.analyses import ANALYSES
+from raysweep.audit.calibration import Calibration, calibrate
 from raysweep.data.text.parts import load_corpus, load_spans
 from raysweep.models.capabilities import Capability, Model
 from raysweep.models.pooled.regression import log_odds
@@ -21,7 +24,7 @@ from raysweep.store.entries import AnalysisEntry, ImportedEntry, TaskEntry
 from raysweep.store.ids import chained_id
 from raysweep.store.manifest import Manifest
 from raysweep.store.parts import Arrays, Store
-from raysweep.store.schemas import EXPLANATIONS, IDENTITY, INSTANCES, LABEL_INSTANCES
+from raysweep.store.schemas import DROPS, EXPLANATIONS, IDENTITY, INSTANCES, LABEL_INSTANCES
 from raysweep.trials.base import Inputs, Trial
 from raysweep.trials.context import Context, Plan
 from raysweep.units.corpus import Corpus
@@ -39,7 +42,8 @@ TRIALS = pa.schema(
 
 _REVISION = 1
 BATCH_TOKEN_BYTES = 40_000
-ERASURE_PASSES = 25  # five rankings at five percentages, deleted and kept
+# For a sampled document, in its own lengths: every ranking deleted, kept and replaced, and the search for the limit.
+ERASURE_PASSES, ERASURE_GRADIENTS = 100, 12
 
 
 class ClassifierTrial(Trial):
@@ -57,6 +61,7 @@ class ClassifierTrial(Trial):
         "instances": INSTANCES,
         "label_instances": LABEL_INSTANCES,
         "explanations": EXPLANATIONS,
+        "drops": DROPS,
         "trials": TRIALS,
     }
     is_regression: ClassVar[bool] = False
@@ -74,8 +79,10 @@ class ClassifierTrial(Trial):
         trial = cls(
             **ids, task=task.name, encoder=encoder, attention=attention, seed=seed, settings=settings, imported=imported
         )
-        trial.analyses = dict(trial._analyses(task, space.audit.model_dump()))
-        return trial
+        return trial.with_analyses(task, space)
+
+    def with_analyses(self, task: TaskEntry, space: Space) -> Self:
+        return self.model_copy(update={"analyses": dict(self._analyses(task, space.audit.model_dump()))})
 
     @classmethod
     def identity(cls, task: TaskEntry, encoder: str, attention: str) -> dict[str, Any]:
@@ -93,7 +100,7 @@ class ClassifierTrial(Trial):
 
     @property
     def is_judged(self) -> bool:
-        """A baseline gets no verdict."""
+        """A baseline gets a leaderboard, and no verdict."""
         return True
 
     @property
@@ -130,8 +137,35 @@ class ClassifierTrial(Trial):
     def token_cap(self, context: Context) -> int:
         return context.token_cap
 
-    def load_model(self, context: Context, device: str) -> Model:
-        raise ValueError(f"{self.title} has no model to audit")
+    @abstractmethod
+    def load_model(self, context: Context, device: str) -> Model: ...
+
+    def measure_logits(self, context: Context, model: Model) -> dict[str, np.ndarray]:
+        """On the validation and test rows. A model from elsewhere is given no validation rows."""
+        from raysweep.models.memory import TokenCap
+
+        corpus, cap = self.corpus(context), TokenCap(self.token_cap(context))
+        rows = {"validation": corpus.rows("validation")[: None if self.trains else 0], "test": corpus.rows("test")}
+        return {split: cap.run(partial(model.corpus_logits, corpus, some)) for split, some in rows.items()}
+
+    def put_logits(
+        self, context: Context, model: Model, logits: Arrays, record: dict[str, Any], **contents: Arrays
+    ) -> None:
+        """Store the trial, and after it the logits that its audits will calibrate."""
+        self.put(context, model.link(logits["test"]), record, **contents)
+        context.store.put("logits", self.trial_id, {}, logits=logits)
+
+    def calibration(self, context: Context, model: Model, patients: np.ndarray) -> Calibration:
+        """`patients` says whose each test document is."""
+        if not context.store.has("logits", self.trial_id):  # as for a trial that version 1.0 stored
+            context.store.put("logits", self.trial_id, {}, logits=self.measure_logits(context, model))
+        task, logits = context.tasks[self.task], context.store.arrays("logits", self.trial_id, "logits")
+        words = context.fetch(task.tokens_id)
+        validation, test = (
+            (model.link.log_odds(logits[split]), words.labels[words.rows(split)[: len(logits[split])]])
+            for split in ("validation", "test")
+        )
+        return calibrate(validation, test, patients, task.threshold)
 
     def word_scores(self, context: Context) -> np.ndarray:
         """The log odds of each of its token ids: each label's own, or their mean where labels share attention."""
@@ -183,22 +217,25 @@ class ClassifierTrial(Trial):
             "instances": True,
             "label_instances": self.per_label,
             "explanations": "explanations" in self.analyses,
+            "drops": True,
         }
         return getattr(self.documents(store, task), table)() if has_rows[table] and self.is_done(store) else None
 
     def _analyses(self, task: TaskEntry, audit: Mapping[str, Any]) -> Iterator[tuple[str, AnalysisEntry]]:
         able, labels = self.capabilities, len(task.labels)
         present = {"evidence": task.has_evidence, "explanations": task.explanations}
-        offered = {name: {"annotations": task.annotations_id} for name in present if present[name]}
+        offered: dict[str, Any] = {name: {"annotations": task.annotations_id} for name in present if present[name]}
+        offered["calibration"] = {"calibration": calibration.REVISION, "threshold": task.threshold}
         if task.trains and self.attention != "logodds":
             offered["word_scores"] = {"regression": task.regression_id}
         for name, analysis in ANALYSES.items():
             asked = analysis.asked(audit, able, labels) if analysis.asked else name in audit["analyses"]
             fits = analysis.needs in able and (analysis.per_label or not self.per_label)
             chosen = analysis.chosen(audit, costly=self.costly_gradients)
-            worthwhile = self.is_judged or (analysis.on_baselines and "sample" not in chosen)
+            worthwhile = self.is_judged or (analysis.on_baselines and "sampled" not in chosen)
             if asked and fits and worthwhile and analysis.reads in (None, *offered):
-                identity = {**chosen, **analysis.identity, **offered.get(analysis.reads or "", {})}
+                inputs = analysis.reads or "", *analysis.uses, *["calibration"] * ("sample_labels" in chosen)
+                identity = chosen | dict(analysis.identity) | dict(ChainMap(*(offered.get(one, {}) for one in inputs)))
                 analysis_id = chained_id(name, analysis.revision, self.trial_id, identity)
                 sizes = {"shard_size": self.shard_size, "documents": task.test_documents}
                 yield name, AnalysisEntry(analysis_id=analysis_id, settings=chosen, **sizes)
@@ -217,7 +254,8 @@ def by_config(trials: Iterable[Seeded]) -> list[list[Seeded]]:
 
 def samples_per_document(task: TaskEntry, audit: Audit) -> float:
     """How many labels' samples a test document is in, on average."""
-    return min(1, audit.sample / task.test_documents) * min(len(task.labels), audit.sample_labels)
+    labels = len(task.labels) if audit.sample_labels == "all" else min(len(task.labels), audit.sample_labels)
+    return min(1, audit.sample / task.test_documents) * labels
 
 
 def vocabulary_size(tokens: float) -> float:

@@ -3,7 +3,6 @@
 import hashlib
 import time
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from functools import partial
 from typing import Any, ClassVar
 
 from raysweep._util.hashing import file_digest
@@ -86,9 +85,7 @@ class CustomTrial(ImportedTrial):
         return context.fetch(self.imported.model_id).unpack().to(device)
 
     def run(self, context: Context, device: str) -> Iterable[Scores]:
-        from raysweep.models.memory import TokenCap
-
-        started, corpus, model = time.monotonic(), self.corpus(context), self.load_model(context, device)
-        predictions = TokenCap(self.token_cap(context)).run(partial(model.predict, corpus, corpus.rows("test")))
-        self.put(context, predictions, {"seconds": time.monotonic() - started} | placement(device))
+        started, model = time.monotonic(), self.load_model(context, device)
+        logits = self.measure_logits(context, model)
+        self.put_logits(context, model, logits, {"seconds": time.monotonic() - started} | placement(device))
         return ()

@@ -10,7 +10,13 @@ from raysweep.models.pooled.encoders import ENCODERS
 from raysweep.store.entries import ImportedEntry, TaskEntry
 from raysweep.store.parts import Store
 from raysweep.trials.base import PROCESS_BYTES, Cost, Inputs
-from raysweep.trials.classifier import BATCH_TOKEN_BYTES, ERASURE_PASSES, ClassifierTrial, samples_per_document
+from raysweep.trials.classifier import (
+    BATCH_TOKEN_BYTES,
+    ERASURE_GRADIENTS,
+    ERASURE_PASSES,
+    ClassifierTrial,
+    samples_per_document,
+)
 from raysweep.trials.context import Context, Plan
 from raysweep.units.pieces import Pieces
 
@@ -67,7 +73,7 @@ class ImportedTrial(ClassifierTrial):
             share = sampled / (labels if self.per_label else 1) if gradient.settings.get("sampled") else 1
             passes += min(1, share) * (1 + 3 * labels)
         if "erasure" in self.analyses:
-            passes += sampled * (2 * (audit.integration_steps + 1) + ERASURE_PASSES)
+            passes += sampled * (2 * (2 * audit.integration_steps + ERASURE_GRADIENTS) + ERASURE_PASSES)
         memory = 2 * PROCESS_BYTES + 8 * self.imported.parameters + BATCH_TOKEN_BYTES * plan.space.resources.token_cap
         one_pass = self.forward_seconds() * plan.tokens[self.task]["test"]
         return Cost(one_pass, passes * one_pass * bool(self.analyses), memory, 0)

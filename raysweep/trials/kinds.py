@@ -6,7 +6,7 @@ from typing import Any
 
 from raysweep.store.manifest import Manifest, read_manifest
 from raysweep.store.parts import Store
-from raysweep.store.schemas import VERDICTS
+from raysweep.store.schemas import LEADERBOARD, VERDICTS
 from raysweep.trials.autoencoder import AutoencoderTrial
 from raysweep.trials.base import Estimate, Planned, Trial
 from raysweep.trials.challenge import ChallengeTrial
@@ -29,7 +29,8 @@ KINDS: list[type[Planned]] = [
     PcaTrial,
 ]
 """A kind may be planned from the results of the sections before its own."""
-TABLES = {name: schema for kind in KINDS for name, schema in kind.tables.items()} | {"verdicts": VERDICTS}
+TABLES = {name: schema for kind in KINDS for name, schema in kind.tables.items()}
+TABLES |= {"verdicts": VERDICTS, "leaderboard": LEADERBOARD}
 
 
 def extend_plan(plan: Plan, store: Store | None = None, attempted: Collection[str] = ()) -> None:

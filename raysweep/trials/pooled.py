@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from raysweep.models.capabilities import Capability
-from raysweep.models.pooled import ATTENTION
+from raysweep.models.pooled import ATTENTION, pooled_capabilities
 from raysweep.models.pooled.architecture import Architecture
 from raysweep.models.pooled.encoders import ENCODERS
 from raysweep.space.schema import SEARCHED_NOTES, EncoderChoice, Notes, Space
@@ -17,6 +17,7 @@ from raysweep.store.parts import Store
 from raysweep.trials.base import PROCESS_BYTES, Cost, Inputs, Planned, Scores
 from raysweep.trials.classifier import (
     BATCH_TOKEN_BYTES,
+    ERASURE_GRADIENTS,
     ERASURE_PASSES,
     ClassifierTrial,
     samples_per_document,
@@ -83,8 +84,8 @@ class PooledTrial(ClassifierTrial, Searchable):
 
     @property
     def capabilities(self) -> Capability:
-        found = ATTENTION[self.attention].capabilities | Capability.RETRAIN
-        return found | Capability.DELETE_CHEAPLY if self.encoder in ENCODERS and ENCODERS[self.encoder].local else found
+        reach = ENCODERS[self.encoder].reach if self.encoder in ENCODERS else None
+        return pooled_capabilities(self.attention, reach) | Capability.RETRAIN
 
     @property
     def is_judged(self) -> bool:
@@ -114,7 +115,9 @@ class PooledTrial(ClassifierTrial, Searchable):
             per_test_token += audit.search_steps * _SECONDS_PER_SEARCH_STEP
         if "erasure" in self.analyses:
             sampled = samples_per_document(task, audit)
-            per_test_token += sampled * (2 * (audit.integration_steps + 1) * gradient + ERASURE_PASSES * train / 3)
+            per_test_token += sampled * 2 * (audit.integration_steps + 2) * gradient
+            if Capability.CONTEXT_FREE not in self.capabilities:
+                per_test_token += sampled * (ERASURE_GRADIENTS * gradient + ERASURE_PASSES * train / 3)
             if audit.slow_leave_one_out and Capability.DELETE_CHEAPLY not in self.capabilities:
                 per_test_token += min(1, sampled) * tokens["test"] / task.test_documents * train / 3
         weights = 4 * (vocabulary_size(tokens["train"]) * space.notes.embedding_size + 500_000)
@@ -159,7 +162,7 @@ class PooledTrial(ClassifierTrial, Searchable):
         fit = self.fit(context, device)
         yield from checkpointed_epochs(fit, fit.settings.epochs, self.trial_id, context.store)
         record = fit_record(fit, device) | {"architecture": asdict(fit.model.architecture)}
-        self.put(context, fit.predictions(fit.corpus.rows("test")), record, weights=fit.best_arrays())
+        self.put_logits(context, fit.model, self.measure_logits(context, fit.model), record, weights=fit.best_arrays())
 
     def load_model(self, context: Context, device: str) -> "Classifier":
         return load_classifier(context.store, self.trial_id, self.pretrained(context)).to(device)

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from typing import Any, ClassVar
 
 from raysweep.models.capabilities import Capability
-from raysweep.models.pooled.regression import bag_of_words, fit_regression
+from raysweep.models.pooled.regression import Regression, RegressionModel, bag_of_words, fit_regression
 from raysweep.space.schema import Notes
 from raysweep.store.entries import REGRESSION
 from raysweep.store.ids import chained_id
@@ -33,7 +33,7 @@ class RegressionTrial(ClassifierTrial):
     is_regression: ClassVar = True
     is_judged: ClassVar = False
     model_name: ClassVar = "regression"
-    capabilities: ClassVar = Capability.SCORE | Capability.RETRAIN
+    capabilities: ClassVar = RegressionModel.capabilities | Capability.RETRAIN
 
     @classmethod
     def recognises(cls, stored: Mapping[str, Any]) -> bool:
@@ -43,7 +43,7 @@ class RegressionTrial(ClassifierTrial):
     def planned(cls, plan: Plan, store: Store | None, attempted: Collection[str]) -> Iterator[Planned]:
         for task in (task for task in plan.manifest.tasks.values() if task.trains):
             ids: dict[str, Any] = dict.fromkeys(("trial_id", "config_id"), task.regression_id)
-            yield cls(
+            trial = cls(
                 **ids,
                 task=task.name,
                 encoder=REGRESSION,
@@ -51,11 +51,16 @@ class RegressionTrial(ClassifierTrial):
                 seed=0,
                 settings=_settings(plan.space.notes),
             )
+            yield trial.with_analyses(task, plan.space)
 
     def cost(self, plan: Plan) -> Cost:
         tokens, labels = plan.tokens[self.task]["train"], len(plan.manifest.tasks[self.task].labels)
         seconds = _SECONDS_PER_TOKEN * tokens * labels * len(self.settings["c"])
         return Cost(seconds, 0, PROCESS_BYTES + 10 * tokens, 8 * vocabulary_size(tokens) * labels)
+
+    def load_model(self, context: Context, device: str) -> RegressionModel:
+        weights = context.store.arrays("trial", self.trial_id, "weights")
+        return RegressionModel(Regression(**weights), self.corpus(context).in_regression)
 
     def run(self, context: Context, device: str) -> Iterable[Scores]:
         started, corpus = time.monotonic(), self.corpus(context)

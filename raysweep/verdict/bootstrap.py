@@ -1,6 +1,7 @@
-"""Statistics under resampling of test patients and of seeds.
+"""Statistics with intervals that cover the choice of test patients, and the chance in training.
 
-Each statistic is a vector: the estimate itself, and then one value for each resample.
+Each statistic is a vector: the estimate itself, one value for each resample of patients and then, if there are several
+seeds, one with each seed left out. Sums, differences and ratios of such vectors are statistics too.
 """
 
 from collections.abc import Callable
@@ -8,9 +9,12 @@ from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
+from scipy.special import stdtrit
 
 RESAMPLES = 1000
-_TAILS = (0.025, 0.975)
+_TAILS, _Z = (0.025, 0.975), 1.96
+_PATIENTS = slice(1, 1 + RESAMPLES)
+_SEEDS = slice(1 + RESAMPLES, None)
 
 
 class Bootstrap:
@@ -19,8 +23,11 @@ class Bootstrap:
     def __init__(self, patients: np.ndarray, seeds: int, rng: np.random.Generator) -> None:
         """`patients` says whose each document is. A patient's documents are drawn together or not at all."""
         distinct, self._owners = np.unique(patients, return_inverse=True)
-        self._documents = _draws(len(distinct), rng)[self._owners]
-        self._seeds = _draws(seeds, rng)
+        count, left_out = len(distinct), 1 - np.eye(seeds)[:, : seeds if seeds > 1 else 0]
+        draws = rng.multinomial(count, np.full(count, 1 / count), RESAMPLES).T
+        self._documents = np.column_stack([np.ones(count), draws, np.ones((count, left_out.shape[1]))])[self._owners]
+        self._documents = np.ascontiguousarray(self._documents)
+        self._seeds = np.column_stack([np.ones((seeds, 1 + RESAMPLES)), left_out])
         # Ranking is bound by memory, so it counts in the smallest type that holds a resample twice over.
         self._counts = self._documents.astype(np.min_scalar_type(2 * int(self._documents.sum(axis=0).max())))
 
@@ -70,7 +77,7 @@ class Bootstrap:
         for scores in predictions:
             rising = positive[np.argsort(scores[positive])]
             totals.append(np.einsum("dr,dr->r", self._counts[rising], merit(scores, rising), dtype=float))
-        return ratio((np.array(totals) * self._seeds).mean(axis=0), self._counts[positive].sum(axis=0))
+        return ratio(np.average(totals, axis=0, weights=self._seeds), self._counts[positive].sum(axis=0))
 
     def _up_to(self, places: np.ndarray, rows: np.ndarray, count: int) -> np.ndarray:
         """(count, resamples): how often the documents in `rows` are drawn whose place is at most each number."""
@@ -86,15 +93,54 @@ def ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
     return above / np.where(below > 0, below, np.nan)
 
 
-def interval(statistic: np.ndarray) -> tuple[float, float, float] | None:
-    """The estimate and its 95% percentile interval, over the resamples in which it is defined."""
-    defined = statistic[1:][~np.isnan(statistic[1:])]
-    if np.isnan(statistic[0]) or not len(defined):
+def interval(statistic: np.ndarray, least: float = -np.inf, most: float = np.inf) -> tuple[float, float, float] | None:
+    """The estimate and its 95% interval, within the statistic's range. None if it is undefined.
+
+    For one seed, the percentiles of the resamples. For several, the two sources' half-widths in quadrature.
+    """
+    estimate, defined = float(statistic[0]), statistic[_PATIENTS][~np.isnan(statistic[_PATIENTS])]
+    if np.isnan(estimate) or not len(defined):
         return None
-    low, high = np.quantile(defined, _TAILS)
-    return float(statistic[0]), float(low), float(high)
+    if seeds := len(statistic[_SEEDS]):
+        half = np.hypot(patients_half_width(statistic), seeds_half_width(statistic, seeds))
+        low, high = estimate - half, estimate + half
+    else:
+        low, high = np.quantile(defined, _TAILS)
+    return estimate, float(max(low, least)), float(min(high, most))
 
 
-def _draws(count: int, rng: np.random.Generator) -> np.ndarray:
-    """(count, 1 + resamples): how often each is drawn. The first column takes each once."""
-    return np.column_stack([np.ones(count), rng.multinomial(count, np.full(count, 1 / count), RESAMPLES).T]).copy("C")
+def over_patients(statistic: np.ndarray) -> np.ndarray:
+    """The statistic for these very checkpoints, and not for others that training might give."""
+    return statistic[: _SEEDS.start]
+
+
+def seed_count(statistic: np.ndarray) -> int:
+    return len(statistic[_SEEDS]) or 1
+
+
+def patients_half_width(statistic: np.ndarray) -> float:
+    return _Z * float(np.nanstd(statistic[_PATIENTS]))
+
+
+def seeds_half_width(statistic: np.ndarray, seeds: int) -> float:
+    """With so many seeds, if they varied as these do. Infinite if leaving one out leaves the statistic undefined."""
+    if seed_count(statistic) == 1:
+        return 0.0
+    return stdtrit(seeds - 1, _TAILS[1]) * _seed_error(statistic[_SEEDS]) * np.sqrt(seed_count(statistic) / seeds)
+
+
+def difference(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Paired by patient. Unequal numbers of seeds are not paired: their variances add, with the fewer's t."""
+    if len(first) == len(second):
+        return first - second
+    found, varying = (
+        over_patients(first) - over_patients(second),
+        [x[_SEEDS] for x in (first, second) if len(x[_SEEDS])],
+    )
+    pattern = np.linspace(-1, 1, min(map(len, varying)))
+    return np.append(found, found[0] + pattern * np.linalg.norm([*map(_seed_error, varying)]) / _seed_error(pattern))
+
+
+def _seed_error(left_out: np.ndarray) -> float:
+    """The jackknife's standard error. For a mean that is SD / √seeds, and it holds for a mean over pairs too."""
+    return np.inf if np.isnan(left_out).any() else float(np.sqrt((len(left_out) - 1) * left_out.var()))

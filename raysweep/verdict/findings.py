@@ -1,25 +1,36 @@
 """What one model's audits found under each of its seeds, as arrays."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import combinations
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from raysweep.audit.measures import jsd
-from raysweep.audit.methods import METHODS
 from raysweep.models.capabilities import Capability
 
 COLUMNS = (
-    "predictions",
-    "permutation_by_label",
-    "unique",
+    "log_odds",
+    "calibration_slope",
+    "predicted_positive",
+    "cross_fitted",
+    "calibrated_permutation",
+    "calibrated_unique",
     "evidence_precision",
-    "sample_weight",
-    *(f"{name}_erasure" for name in METHODS),
 )
 """The columns of `instances` that a verdict reads."""
+
+
+class Drops(NamedTuple):
+    """One method's, for one label. Each is (seeds, documents), and NaN where it was not measured."""
+
+    weight: np.ndarray
+    drop: np.ndarray
+    replacement_drop: np.ndarray
+    passes: np.ndarray
+    seconds: np.ndarray
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,11 +39,17 @@ class Findings:
     patients: np.ndarray  # (documents,)
     columns: Mapping[str, np.ndarray]
     """Each of COLUMNS as (seeds, documents, labels), NaN where it was not measured."""
-    uniform: np.ndarray | None
-    """The predictions of the same encoder and seeds under uniform attention."""
-    seed_jsd: Mapping[int | None, np.ndarray] | None
+    drops: Mapping[int, Mapping[str, Drops]]
+    """By label and method, for the labels that erasure ran on."""
+    uniform: np.ndarray | None = None
+    """The log odds of the same encoder and seeds under uniform attention."""
+    seed_jsd: Mapping[int | None, np.ndarray] | None = None
     """From `between_seeds`: by label, or under None for a shared attention. None if it is the same for every seed."""
-    capabilities: Capability
+    capabilities: Capability = field(default=Capability.SCORE)
+
+    @property
+    def seeds(self) -> int:
+        return len(self.columns["log_odds"])
 
 
 def by_label(seeds: Sequence[Sequence[Mapping[str, Any]]], labels: int) -> dict[str, np.ndarray]:
@@ -42,6 +59,17 @@ def by_label(seeds: Sequence[Sequence[Mapping[str, Any]]], labels: int) -> dict[
         name: np.array([[missing if row.get(name) is None else row[name] for row in rows] for rows in seeds], float)
         for name in COLUMNS
     }
+
+
+def by_method(seeds: Sequence[pd.DataFrame], documents: int) -> dict[int, dict[str, Drops]]:
+    """From each seed's records of drops, which have a `document` column."""
+    found: dict[int, dict[str, Drops]] = {}
+    records = pd.concat([one.assign(seed=seed) for seed, one in enumerate(seeds)]) if seeds else None
+    for (label, method), rows in () if records is None else records.groupby(["label", "method"], sort=False):
+        values = np.full((len(Drops._fields), len(seeds), documents), np.nan)
+        values[:, rows["seed"], rows["document"]] = rows.reindex(columns=Drops._fields).to_numpy(float).T
+        found.setdefault(label, {})[method] = Drops(*values)
+    return found
 
 
 def between_seeds(attention: Sequence[Sequence[np.ndarray]], seed: int) -> np.ndarray:

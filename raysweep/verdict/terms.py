@@ -7,3 +7,11 @@ MARGINS = {"helps": 0.01, "matters": 0.05, "stable": 0.5, "faithful": 0.5, "uniq
 
 CHANCE_REASON = "The model is not clearly better than chance"
 FEW_REASON = "Too few patients"
+
+LEAST_PATIENTS = 30
+"""In a predicted class, for any answer about it."""
+
+RULE = 2
+"""Raise this when a change alters any answer or recommendation."""
+EARLIER_RULE = "earlier rule"
+NOTHING = "show nothing"

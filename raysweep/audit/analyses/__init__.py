@@ -3,6 +3,7 @@
 from raysweep.audit.analyses import (
     adversary,
     attention,
+    calibrated,
     capped,
     erasure,
     evidence,
@@ -29,6 +30,7 @@ ANALYSES = {
     "erasure": erasure.ANALYSIS,
     "explanations": explanations.ANALYSIS,
     "tight": tight.ANALYSIS,
+    "calibrated": calibrated.ANALYSIS,
 }
 SETTINGS = {
     setting.name: setting for one in ANALYSES.values() for setting in (*one.settings, *one.switches, *SAMPLE_SETTINGS)

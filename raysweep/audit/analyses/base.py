@@ -23,6 +23,8 @@ class Analysis:
     """Its columns of `instances`."""
     unit_columns: Sequence[pa.Field] = ()
     """Those with a value for each unit. They are too large for a table, and stay in its parts."""
+    listed: Mapping[str, Sequence[pa.Field]] = field(default_factory=dict)
+    """Keys of a row that hold a list of records, each with a `label`, and those records' fields."""
     revision: int = 1
     """Raise this when a change alters its results."""
     settings: Sequence[Setting] = ()
@@ -36,6 +38,8 @@ class Analysis:
     """Whether it keeps to the sample, or the switch that says so. Where that is None, a costly model's does."""
     reads: str | None = None
     """The field of `Extras` that it cannot do without."""
+    uses: Sequence[str] = ()
+    """Those that it makes use of where they are given."""
     on_baselines: bool = True
     per_label: bool = True
     prefers_gpu: bool = False

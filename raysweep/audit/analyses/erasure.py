@@ -1,79 +1,118 @@
-"""Deleting the units that each explanation ranks first (DeYoung et al., 2020), on a sample of documents."""
+"""Removing the units that each explanation ranks first, on a sample of documents."""
 
-from collections.abc import Iterator, Mapping
+import time
+from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from raysweep._util.columns import BY_LABEL, Row, columns
 from raysweep.audit.analyses.base import Analysis
+from raysweep.audit.analyses.explanations import unit_scores
 from raysweep.audit.documents import Document, Encoded
 from raysweep.audit.methods import METHODS
 from raysweep.audit.methods.base import Sample
-from raysweep.audit.rankings import kendall, ranking, top_count
+from raysweep.audit.rankings import kendall
+from raysweep.audit.removal.drops import DROP_FIELDS, SCORE_FIELDS, Contest, Explanation
+from raysweep.audit.removal.limit import searched
+from raysweep.audit.removal.measures import MEASURES, deleted_and_kept, measures
+from raysweep.audit.removal.variants import logits_after
 from raysweep.audit.settings import SEED
 from raysweep.models.capabilities import Capability
 
-PERCENTS = (1, 5, 10, 20, 50)
-MEASURES = ("erasure", "comprehensiveness", "sufficiency")
 _NAMES = [
     "sample_weight",
     *(f"{name}_tau" for name, method in METHODS.items() if method.has_tau),
     *(f"{name}_{measure}" for name in METHODS for measure in MEASURES),
 ]
-# Those that the first ids stood for. Any other method, or revision of one, enters the id.
-_FIRST = {(name, 1) for name in ("attention", "gradient", "integrated", "loo", "random")}
-_LATER = {name: method.revision for name, method in METHODS.items() if (name, method.revision) not in _FIRST}
 
 
 def _rows(encoded: Encoded, **settings: Any) -> Iterator[Row]:
     """Each column holds a value for each label, and is null for a document that is in no label's sample."""
-    pairs = [(document, int(label)) for document in encoded.documents for label in np.flatnonzero(document.weights)]
-    sample, rows = Sample(encoded.model, pairs, settings, encoded.token_cap), dict[int, Row]()
-    able = {name: method for name, method in METHODS.items() if pairs and method.needs in encoded.model.capabilities}
-    by_method = {name: scores for name, method in able.items() if (scores := method.scores(sample))}
-    for number, (document, label) in enumerate(pairs):
-        sizes = {name: np.abs(scores[number]) for name, scores in by_method.items()}
+    rows: dict[int, Row] = {
+        document.position: dict.fromkeys(_NAMES) | {"drops": [], "scores": []} for document in encoded.documents
+    }
+    pairs = [
+        (document, int(label))
+        for document in encoded.documents
+        for label in np.union1d(np.flatnonzero(document.weights), document.supplied[:, 0])
+    ]
+    if pairs:
+        _fill(rows, Sample(encoded.model, pairs, settings, encoded.token_cap))
+    yield from rows.values()
+
+
+def _fill(rows: dict[int, Row], sample: Sample) -> None:
+    (explained, sizes), link, seed = _explain(sample), sample.model.link, sample.settings["seed"]
+    contests = [
+        Contest(document, label, document.calibration[label], ours | _supplied(document, label))
+        for (document, label), ours in zip(sample.pairs, explained, strict=True)
+        if document.calibration
+    ]
+    searches = searched(sample, [contest.sign for contest in contests]) if contests else []
+    signed = [contest.removals(found, seed) for contest, found in zip(contests, searches, strict=True)]
+    unsigned = [deleted_and_kept(document, its, seed) for (document, _), its in zip(sample.pairs, sizes, strict=True)]
+    logits = iter(logits_after(sample, unsigned + [removal for removals in signed for removal in removals]))
+    for (document, label), its in zip(sample.pairs, sizes, strict=True):
+        by_method = dict(zip(its, next(logits), strict=True))
+        if not document.weights[label]:  # it is here for a supplied explanation's sake
+            continue
         found: Row = {"sample_weight": document.weights[label]}
-        for name, measures in erase_by_each(encoded, document, label, sizes, settings["seed"]).items():
-            found |= {f"{name}_{measure}": value for measure, value in measures.items()}
-            if METHODS[name].has_tau and "attention" in sizes:
-                found[f"{name}_tau"] = kendall(document.attention, sizes[name])[0]
-        row = rows.setdefault(document.position, {name: [None] * len(document.weights) for name in _NAMES})
-        for name, value in found.items():
-            row[name][label] = value
-    for document in encoded.documents:
-        yield rows.get(document.position, dict.fromkeys(_NAMES))
+        for name, after in by_method.items():
+            found |= {f"{name}_{key}": value for key, value in measures(link, document, label, after).items()}
+            if METHODS[name].has_tau and "attention" in its:
+                found[f"{name}_tau"] = kendall(document.attention, its[name])[0]
+        row = rows[document.position]
+        for name in _NAMES:
+            row[name] = row[name] or [None] * len(document.weights)
+            row[name][label] = found.get(name)
+    for contest, removals in zip(contests, signed, strict=True):
+        row = rows[contest.document.position]
+        row["drops"] += contest.drops(link, [*islice(logits, len(removals))])
+        row["scores"] += contest.scores()
 
 
-def erase_by_each(
-    encoded: Encoded, document: Document, label: int, scores: Mapping[str, np.ndarray], seed: int
-) -> dict[str, dict[str, float]]:
-    """The measures of each ranking in `scores`. The same draws break every ranking's ties."""
-    model, found = encoded.model, {}
-    orders = [ranking(values, document.generator(seed)) for values in scores.values()]
-    variants = [variant for order in orders for variant in _deleted_and_kept(document.units, order)]
-    whole = model.link(document.logits)[label]
-    drops = (whole - model.link(model.logits_of(variants, encoded.token_cap))[:, label]) * (1 if whole >= 0.5 else -1)
-    for name, (deleted, kept) in zip(scores, drops.reshape(len(scores), 2, len(PERCENTS)), strict=True):
-        found[name] = dict(zip(MEASURES, (np.abs(deleted).mean(), deleted.mean(), kept.mean()), strict=True))
-    return found
+def _explain(sample: Sample) -> tuple[list[dict[str, Explanation]], list[dict[str, np.ndarray]]]:
+    """For each pair, each method's explanation, and the sizes by which its columns rank."""
+    explained: list[dict[str, Explanation]] = [{} for _ in sample.pairs]
+    sizes: list[dict[str, np.ndarray]] = [{} for _ in sample.pairs]
+    for name, method in METHODS.items():
+        started = time.perf_counter()
+        if method.needs not in sample.model.capabilities or not (scores := method.scores(sample)):
+            continue
+        seconds = (time.perf_counter() - started) / len(scores)
+        for_columns = (method.for_columns and method.for_columns(sample)) or scores
+        for number, (document, label) in enumerate(sample.pairs):
+            sizes[number][name] = np.abs(for_columns[number])
+            explained[number][name] = Explanation(
+                scores=scores[number],
+                signed=method.signed,
+                weight=document.weights[label],
+                passes=method.passes(sample.settings, len(document.units)),
+                seconds=seconds,
+            )
+    return explained, sizes
 
 
-def _deleted_and_kept(units: np.ndarray, order: np.ndarray) -> list[np.ndarray]:
-    """The document without its top units at each percentage, then with them alone. One unit always stays."""
-    counts = [top_count(len(units), percent) for percent in PERCENTS]
-    deleted = [units[np.sort(order[min(count, len(units) - 1) :])] for count in counts]
-    return deleted + [units[np.sort(order[:count])] for count in counts]
+def _supplied(document: Document, label: int) -> dict[str, Explanation]:
+    spans = document.supplied[document.supplied[:, 0] == label]
+    about = {str(int(number)): (weight, bool(signed)) for number, weight, signed in spans[:, [3, 5, 6]]}
+    return {
+        name: Explanation(scores=scores, weight=about[name][0], signed=about[name][1])
+        for name, scores in unit_scores(spans, len(document.units)).items()
+    }
 
 
 ANALYSIS = Analysis(
     run=_rows,
     needs=Capability.SCORE,
     columns=columns(BY_LABEL, " ".join(_NAMES)),
+    listed={"drops": DROP_FIELDS, "scores": SCORE_FIELDS},
+    revision=2,
     settings=[*(setting for method in METHODS.values() for setting in method.settings), SEED],
-    identity={"methods": _LATER} if _LATER else {},
+    identity={"methods": {name: method.revision for name, method in METHODS.items()}},
     sampled=True,
-    on_baselines=False,
+    uses=["calibration", "explanations"],
     prefers_gpu=True,
 )

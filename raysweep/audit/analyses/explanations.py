@@ -6,10 +6,12 @@ import numpy as np
 
 from raysweep._util.columns import COUNT, FLOAT, Row, columns
 from raysweep.audit.analyses.base import Analysis
-from raysweep.audit.analyses.erasure import MEASURES, erase_by_each
-from raysweep.audit.documents import Document, Encoded
+from raysweep.audit.documents import Encoded
+from raysweep.audit.methods.base import Sample
 from raysweep.audit.rankings import kendall
-from raysweep.audit.settings import SEED
+from raysweep.audit.removal.measures import MEASURES, deleted_and_kept, measures
+from raysweep.audit.removal.variants import logits_after
+from raysweep.audit.settings import SAMPLE, SEED
 from raysweep.models.capabilities import Capability
 
 _BESIDE = ("attention", "random")
@@ -17,15 +19,21 @@ _ERASED = [prefix + measure for prefix in ("", *(f"{name}_" for name in _BESIDE)
 EXPLAINED = columns(COUNT, "label explanation") + columns(FLOAT, " ".join(["tau", *_ERASED]))
 
 
-def _rows(encoded: Encoded, *, seed: int) -> Iterator[Row]:
-    """A document's `explained` has an entry for each label and explanation that scores it, both by number."""
+def _rows(encoded: Encoded, *, seed: int, sample: int) -> Iterator[Row]:
+    """A document's `explained` has an entry for each label and explanation that scores it, both by number.
+
+    `sample` has already decided which documents have spans.
+    """
+    link = encoded.model.link
     for document in encoded.documents:
         explained, attention = [], {} if document.attention is None else {"attention": document.attention}
         for label in np.unique(document.explanations[:, 0]).astype(int).tolist():
-            scores = _unit_scores(document, label)
-            found = erase_by_each(
-                encoded, document, label, attention | scores | {"random": np.zeros(len(document.units))}, seed
-            )
+            scores = unit_scores(document.explanations[document.explanations[:, 0] == label], len(document.units))
+            scores = {name: np.abs(values) for name, values in scores.items()}
+            sizes = attention | scores | {"random": np.zeros(len(document.units))}
+            alone = Sample(encoded.model, [(document, label)], {}, encoded.token_cap)
+            (logits,) = logits_after(alone, [deleted_and_kept(document, sizes, seed)])
+            found = {name: measures(link, document, label, after) for name, after in zip(sizes, logits, strict=True)}
             beside = {f"{name}_{key}": value for name in _BESIDE for key, value in found.get(name, {}).items()}
             for name, values in scores.items():
                 tau = kendall(document.attention, values)[0] if attention else None
@@ -33,19 +41,22 @@ def _rows(encoded: Encoded, *, seed: int) -> Iterator[Row]:
         yield {"explained": explained}
 
 
-def _unit_scores(document: Document, label: int) -> dict[str, np.ndarray]:
-    """A unit takes the sum of the spans that touch it. As with gradients, its size counts and its sign does not."""
+def unit_scores(spans: np.ndarray, units: int) -> dict[str, np.ndarray]:
+    """By the explanation's number. A unit takes the sum of the spans that touch it."""
     scores: dict[str, np.ndarray] = {}
-    for _, start, stop, explanation, score in document.explanations[document.explanations[:, 0] == label]:
-        scores.setdefault(str(int(explanation)), np.zeros(len(document.units)))[int(start) : int(stop)] += score
-    return {name: np.abs(values) for name, values in scores.items()}
+    for start, stop, explanation, score in spans[:, 1:5]:
+        if (name := str(int(explanation))) not in scores:
+            scores[name] = np.zeros(units)
+        scores[name][int(start) : int(stop)] += score
+    return scores
 
 
 ANALYSIS = Analysis(
     run=_rows,
     needs=Capability.SCORE,
     columns=[],
-    settings=[SEED],
+    listed={"explained": EXPLAINED},
+    settings=[SAMPLE, SEED],
     reads="explanations",
     on_baselines=False,
     prefers_gpu=True,

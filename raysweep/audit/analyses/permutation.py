@@ -14,15 +14,23 @@ from raysweep.models.capabilities import Capability
 def _rows(encoded: Encoded, *, permutations: int, seed: int) -> Iterator[Row]:
     for document in encoded.documents:
         copies = np.broadcast_to(document.attention, (permutations, len(document.units)))
-        changes = encoded.change(
-            document.logits_under(document.generator(seed).permuted(copies, axis=1)), document.logits
-        )
-        yield {"permutation_delta": np.median(changes.mean(axis=1)), "permutation_by_label": np.median(changes, axis=0)}
+        shuffled, calibrated = document.logits_under(document.generator(seed).permuted(copies, axis=1)), None
+        changes = encoded.change(shuffled, document.logits)
+        if document.calibration:
+            after, before = (encoded.calibrated(document.calibration, one) for one in (shuffled, document.logits))
+            calibrated = np.median(np.abs(after - before), axis=0)
+        yield {
+            "permutation_delta": np.median(changes.mean(axis=1)),
+            "permutation_by_label": np.median(changes, axis=0),
+            "calibrated_permutation": calibrated,
+        }
 
 
 ANALYSIS = Analysis(
     run=_rows,
     needs=Capability.SUBSTITUTE_ATTENTION,
-    columns=columns(FLOAT, "permutation_delta") + columns(BY_LABEL, "permutation_by_label"),
+    columns=columns(FLOAT, "permutation_delta") + columns(BY_LABEL, "permutation_by_label calibrated_permutation"),
+    revision=2,
+    uses=["calibration"],
     settings=[Setting("permutations", 100, gt=0), SEED],
 )

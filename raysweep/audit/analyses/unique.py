@@ -26,15 +26,22 @@ def is_unique(
 
 
 def _rows(encoded: Encoded, *, epsilon: float, seed: int) -> Iterator[Row]:
+    link = encoded.model.link
     for document in encoded.documents:
-        order = ranking(document.attention, document.generator(seed))
-        yield {"unique": is_unique(order, document.logits, document.unit_logits, epsilon, encoded.model.link)}
+        order, logits = ranking(document.attention, document.generator(seed)), (document.logits, document.unit_logits)
+        row = {"unique": is_unique(order, *logits, epsilon, link), "calibrated_unique": None}
+        if document.calibration:
+            whole, by_unit = (document.calibration.log_odds(link.log_odds(values)) for values in logits)
+            row["calibrated_unique"] = is_unique(order, whole, by_unit, epsilon)
+        yield row
 
 
 ANALYSIS = Analysis(
     run=_rows,
     needs=Capability.LINEAR_HEAD,
-    columns=columns(pa.list_(FLAG), "unique"),
+    columns=columns(pa.list_(FLAG), "unique calibrated_unique"),
+    revision=2,
+    uses=["calibration"],
     settings=[EPSILON, SEED],
     on_baselines=False,
 )

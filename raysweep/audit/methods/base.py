@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from raysweep.audit.documents import Document
 from raysweep.audit.settings import Setting
-from raysweep.models.capabilities import Capability, Model
+from raysweep.models.capabilities import BagOfWords, Capability, Differentiable, LinearHead, Model
 
 
 @dataclass(frozen=True)
@@ -19,19 +19,47 @@ class Sample:
     settings: Mapping[str, Any]
     token_cap: int
     shared: dict[str, Any] = field(default_factory=dict)
-    """Work that one method leaves for another."""
+    """Work that is needed twice."""
+
+    # The model, for those who have asked for the capability.
+    @property
+    def differentiable(self) -> Differentiable:
+        return cast(Differentiable, self.model)
+
+    @property
+    def linear_head(self) -> LinearHead:
+        return cast(LinearHead, self.model)
+
+    @property
+    def bag_of_words(self) -> BagOfWords:
+        return cast(BagOfWords, self.model)
+
+    @property
+    def units(self) -> list[np.ndarray]:
+        return [document.units for document, _ in self.pairs]
+
+    @property
+    def labels(self) -> list[int]:
+        return [label for _, label in self.pairs]
+
+
+Scores = Callable[[Sample], list[np.ndarray] | None]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Method:
     title: str
-    scores: Callable[[Sample], list[np.ndarray] | None]
-    """For each pair, a score a unit, which may have a sign. None where the settings leave the method out."""
+    scores: Scores
+    """For each pair, a score a unit. None where the settings leave the method out."""
     needs: Capability
+    signed: bool = False
+    """Whether a score over 0 speaks for the label, and one under 0 against. If not, its size alone counts."""
+    passes: Callable[[Mapping[str, Any], int], float] = lambda settings, units: 1
+    """Its cost for a document of so many units, counting a backward pass as one more and no short cut."""
     settings: Sequence[Setting] = ()
     revision: int = 1
     """Raise this when a change alters its scores."""
     has_tau: bool = True
     """Whether erasure stores its rank correlation with attention."""
-    reference_with: Capability | None = None
-    """On a model that has this, `faithful` measures attention against the method."""
+    for_columns: Scores | None = None
+    """The scores that its columns of `instances` were first defined by, if those differ."""

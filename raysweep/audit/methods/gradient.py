@@ -1,13 +1,23 @@
-"""Gradient × input of the label's logit: where the path of integrated gradients ends."""
+"""Gradient × input of the label's logit."""
 
-from raysweep.audit.methods.base import Method
-from raysweep.audit.methods.integrated import along_the_path
+import numpy as np
+
+from raysweep.audit.methods.base import Method, Sample
 from raysweep.models.capabilities import Capability
+
+
+def _scores(sample: Sample) -> list[np.ndarray]:
+    return [
+        path[0]
+        for path in sample.differentiable.scaled_gradients(sample.units, sample.labels, np.ones(1), sample.token_cap)
+    ]
+
 
 METHOD = Method(
     title="Gradient × input",
-    scores=lambda sample: [path[-1] for path in along_the_path(sample)],
+    scores=_scores,
     needs=Capability.DIFFERENTIATE,
+    signed=True,
+    passes=lambda *_: 2,
     has_tau=False,  # the gradient analysis has its own
-    reference_with=Capability.DIFFERENTIATE,
 )

@@ -1,35 +1,27 @@
-"""Integrated gradients of the label's logit, from embeddings of zero and by Gauss-Legendre quadrature."""
-
-from typing import cast
+"""Integrated gradients of the label's logit, by Gauss-Legendre quadrature, from the mask token or else from zero."""
 
 import numpy as np
 from numpy.polynomial.legendre import leggauss
 
 from raysweep.audit.methods.base import Method, Sample
 from raysweep.audit.settings import Setting
-from raysweep.models.capabilities import Capability, Differentiable
+from raysweep.models.capabilities import Capability
 
 
-def along_the_path(sample: Sample) -> list[np.ndarray]:
-    """For each pair, (steps + 1, units): gradient × input at each node, and then at the document itself."""
-    if "path" not in sample.shared:
-        scales = np.append((leggauss(sample.settings["integration_steps"])[0] + 1) / 2, 1.0)
-        documents, labels = [document.units for document, _ in sample.pairs], [label for _, label in sample.pairs]
-        sample.shared["path"] = cast(Differentiable, sample.model).scaled_gradients(
-            documents, labels, scales, sample.token_cap
-        )
-    return sample.shared["path"]
-
-
-def _scores(sample: Sample) -> list[np.ndarray]:
-    weights = leggauss(sample.settings["integration_steps"])[1]
-    return [weights / 2 @ path[:-1] for path in along_the_path(sample)]
+def _integral(sample: Sample, *, from_mask: bool) -> list[np.ndarray]:
+    nodes, weights = leggauss(sample.settings["integration_steps"])
+    paths = sample.differentiable.scaled_gradients(
+        sample.units, sample.labels, (nodes + 1) / 2, sample.token_cap, from_mask=from_mask
+    )
+    return [weights / 2 @ path for path in paths]
 
 
 METHOD = Method(
     title="Integrated gradients",
-    scores=_scores,
+    scores=lambda sample: _integral(sample, from_mask=sample.differentiable.has_mask),
     needs=Capability.DIFFERENTIATE,
+    signed=True,
+    passes=lambda settings, _: 2 * settings["integration_steps"],
     settings=[Setting("integration_steps", 16, ge=1, le=1000)],
-    reference_with=Capability.DIFFERENTIATE,
+    for_columns=lambda sample: _integral(sample, from_mask=False) if sample.differentiable.has_mask else None,
 )

@@ -1,4 +1,6 @@
-"""The fall in the label's probability when a unit is deleted."""
+"""The fall in the label's log odds when a unit is deleted."""
+
+from collections.abc import Callable
 
 import numpy as np
 
@@ -7,21 +9,26 @@ from raysweep.audit.settings import Setting
 from raysweep.models.capabilities import Capability
 
 
-def _scores(sample: Sample) -> list[np.ndarray] | None:
-    model = sample.model
-    if not (sample.settings["slow_leave_one_out"] or Capability.DELETE_CHEAPLY in model.capabilities):
+def is_affordable(sample: Sample) -> bool:
+    return sample.settings["slow_leave_one_out"] or Capability.DELETE_CHEAPLY in sample.model.capabilities
+
+
+def _falls(sample: Sample, measure: Callable[[np.ndarray], np.ndarray]) -> list[np.ndarray] | None:
+    if not is_affordable(sample):
         return None
-    falls = {
-        position: model.link(document.logits) - model.link(model.leave_one_out(document.units, sample.token_cap))
-        for position, document in {document.position: document for document, _ in sample.pairs}.items()
-    }
-    return [falls[document.position][:, label] for document, label in sample.pairs]
+    without = sample.shared.setdefault("loo", {})
+    for document, _ in sample.pairs:
+        if document.position not in without:
+            without[document.position] = sample.model.leave_one_out(document.units, sample.token_cap)
+    return [(measure(one.logits) - measure(without[one.position]))[:, label] for one, label in sample.pairs]
 
 
 METHOD = Method(
     title="Leave-one-out",
-    scores=_scores,
+    scores=lambda sample: _falls(sample, sample.model.link.log_odds),
     needs=Capability.SCORE,
+    signed=True,
+    passes=lambda _, units: 1 + units,
     settings=[Setting("slow_leave_one_out", False)],
-    reference_with=Capability.DELETE_CHEAPLY,
+    for_columns=lambda sample: _falls(sample, sample.model.link),
 )

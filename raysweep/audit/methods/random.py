@@ -9,5 +9,6 @@ METHOD = Method(
     title="Random",
     scores=lambda sample: [np.zeros(len(document.units)) for document, _ in sample.pairs],
     needs=Capability.SCORE,
+    passes=lambda *_: 0,
     has_tau=False,
 )

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from unicodedata import normalize
 
-import numpy as np
 import pandas as pd
 
 from raysweep._util.spelling import plain_name
@@ -15,7 +14,6 @@ from raysweep.data.tables.reader import read_table
 from raysweep.data.tables.table import Table
 from raysweep.data.text.cohort import Cohort
 from raysweep.errors import InputError
-from raysweep.space.schema import Audit
 from raysweep.space.tasks import NotesTable
 
 # A special token, or how tokenisers mark the start of a word, the rest of one, or a line break.
@@ -23,17 +21,10 @@ _MARKS = re.compile(r"^(?:(?:\[CLS\]|\[SEP\]|\[PAD\]|</?s>|<pad>)$|##(?=.)|[Ä â–
 _NO_LETTERS = r"[\W_]*?"
 
 
-def read_explanations(files: Mapping[str, Path], task: NotesTable, cohort: Cohort, audit: Audit) -> pd.DataFrame:
-    """`document` (its place in the test set), `label`, `start`, `end`, `explanation` (by number) and `score`.
-
-    Each label keeps at most `audit.sample` of the documents that a file covers.
-    """
-    rows, kept = cohort.rows("test"), []
-    texts, turn = cohort.texts(rows), np.random.default_rng(audit.seed).permutation(len(rows))
-    for number, path in enumerate(files.values()):
-        spans = _read(path, task, cohort, texts)
-        drawn = pd.Series(turn[spans["document"]], spans.index).groupby(spans["label"]).rank(method="dense")
-        kept.append(spans[drawn <= audit.sample].assign(explanation=number))
+def read_explanations(files: Mapping[str, Path], task: NotesTable, cohort: Cohort) -> pd.DataFrame:
+    """`document` (its place in the test set), `label`, `start`, `end`, `explanation` (by number) and `score`."""
+    texts = cohort.texts(cohort.rows("test"))
+    kept = [_read(path, task, cohort, texts).assign(explanation=n) for n, path in enumerate(files.values())]
     columns = ["document", "label", "start", "end", "explanation", "score"]
     return pd.concat(kept)[columns].sort_values(columns, ignore_index=True)
 

@@ -64,6 +64,10 @@ class CustomModel(PooledModel):
     def capabilities(self) -> Capability:
         return custom_capabilities(per_label=self._per_label and self._only is None, linear=self.linear)
 
+    @property
+    def embedding_size(self) -> int:
+        return call(self.module, "embed", torch.zeros(1, 1, dtype=torch.long, device=self.device)).shape[-1]
+
     def train(self, mode: bool = True) -> "CustomModel":
         return super().train(False)
 
@@ -78,7 +82,7 @@ class CustomModel(PooledModel):
             require_shape("embed", embeddings, documents=len(rows), tokens=length, size=None)
             # cuDNN refuses a recurrent layer's backward pass in evaluation mode.
             with torch.backends.cudnn.flags(enabled=scale is None, allow_tf32=False):
-                scaled = embeddings if scale is None else embeddings * scale[rows, :length, None]
+                scaled = embeddings if scale is None else embeddings * torch.atleast_3d(scale[rows, :length])
                 states = call(self.module, "encode", scaled)
             require_shape("encode", states, documents=len(rows), tokens=length, hidden=None)
             return pad(states, (0, 0, 0, batch.ids.shape[1] - length))

@@ -31,6 +31,14 @@ ATTENTION = {
 }
 
 
+def pooled_capabilities(attention: str, reach: int | None) -> Capability:
+    """`reach` is the encoder's."""
+    found = ATTENTION[attention].capabilities
+    if reach is None or Capability.LINEAR_HEAD not in found:
+        return found
+    return found | Capability.DELETE_CHEAPLY | (Capability(0) if reach else Capability.CONTEXT_FREE)
+
+
 def custom_capabilities(*, per_label: bool, linear: bool) -> Capability:
     """Those of a user's model."""
     found = _FIXED if linear else _POOLING

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,6 +18,8 @@ from raysweep.models.pooled.gradients import PooledGradients
 from raysweep.units.corpus import Corpus, under_cap
 
 _TOKENS_AT_ONCE = 32_768
+# Stands for a score of −∞. Such units get no attention while any other is left, and then share it equally.
+_LEAST_SCORE = -1e6
 
 
 class PooledModel(nn.Module, Differentiable):
@@ -33,13 +36,25 @@ class PooledModel(nn.Module, Differentiable):
     def dtype(self) -> torch.dtype:
         return next(self.parameters()).dtype
 
+    @property
+    @abstractmethod
+    def embedding_size(self) -> int: ...
+
     @abstractmethod
     def encode(self, batch: Batch, scale: Tensor | None = None) -> States:
-        """`scale`, of shape (documents, tokens), multiplies each token's embedding."""
+        """`scale`, of shape (documents, tokens) or (documents, tokens, embedding size), multiplies the embeddings."""
+
+    def encode_from_mask(self, batch: Batch, scale: Tensor) -> States:
+        """`scale` multiplies each embedding's difference from the mask token's."""
+        raise ValueError("This model has no mask token.")
 
     @abstractmethod
     def attend(self, states: States, batch: Batch) -> Tensor:
         """(documents, tokens), or (documents, labels, tokens) per label. Zero at padding."""
+
+    def attention_scores(self, states: States, batch: Batch) -> Tensor:
+        """Their softmax is the attention."""
+        return self.attend(states, batch).log()
 
     @abstractmethod
     def logits_under(self, attention: Tensor, states: States) -> Tensor:
@@ -59,16 +74,36 @@ class PooledModel(nn.Module, Differentiable):
 
     def forward(self, batch: Batch) -> Tensor:
         """(documents, labels) logits."""
-        states = self.encode(batch)
+        return self.pool(self.encode(batch), batch)
+
+    def pool(self, states: States, batch: Batch) -> Tensor:
         return self.logits_under(self.attend(states, batch), states)
 
-    @torch.no_grad()
     def predict(self, corpus: Corpus, rows: np.ndarray, token_cap: int) -> np.ndarray:
         """(rows, labels) probabilities, in float64 so that confident ones still rank."""
+        return self.link(self.corpus_logits(corpus, rows, token_cap))
+
+    @torch.no_grad()
+    def corpus_logits(self, corpus: Corpus, rows: np.ndarray, token_cap: int) -> np.ndarray:
         logits = np.empty((len(rows), self.labels))
         for group in corpus.groups(rows, token_cap):
             logits[group] = self(Batch.from_corpus(corpus, rows[group], self.device)).cpu().numpy()
-        return self.link(np.where(np.isfinite(logits), logits, np.nan))
+        return np.where(np.isfinite(logits), logits, np.nan)
+
+    @torch.no_grad()
+    @denormals_flushed()
+    def unit_terms(self, documents: Sequence[np.ndarray], token_cap: int) -> list[tuple[np.ndarray, np.ndarray]]:
+        found: dict[int, Any] = {}
+        for group in under_cap(np.array([*map(len, documents)]), token_cap):
+            batch = Batch.of([documents[number] for number in group], self.device)
+            states = self.encode(batch)
+            scores = self.attention_scores(states, batch)
+            logits = as_float64(self.token_logits(states, scores.softmax(dim=-1)))
+            for number, its_scores, its_logits in zip(
+                group, as_float64(scores).clip(_LEAST_SCORE), logits, strict=True
+            ):
+                found[number] = its_scores[: len(documents[number])], its_logits[: len(documents[number])]
+        return [found[number] for number in range(len(documents))]
 
     @torch.no_grad()
     @denormals_flushed()
@@ -111,20 +146,41 @@ class PooledModel(nn.Module, Differentiable):
 
     @denormals_flushed()
     def scaled_gradients(
-        self, documents: Sequence[np.ndarray], labels: Sequence[int], scales: np.ndarray, token_cap: int
+        self,
+        documents: Sequence[np.ndarray],
+        labels: Sequence[int],
+        scales: np.ndarray,
+        token_cap: int,
+        *,
+        from_mask: bool = False,
     ) -> list[np.ndarray]:
-        self.train()  # as cuDNN wants for a backward pass
         found = [np.empty((len(scales), len(document))) for document in documents]
         for group in under_cap(np.repeat([*map(len, documents)], len(scales)), token_cap):
             owners, steps = np.divmod(group, len(scales))
             batch = Batch.of([documents[owner] for owner in owners], self.device)
             scale = torch.tensor(scales[steps, None]).to(self.device, self.dtype).expand(batch.ids.shape).clone()
-            states = self.encode(batch, scale.requires_grad_())
-            logits = self.logits_under(self.attend(states, batch), states)
-            (gradients,) = torch.autograd.grad(logits[np.arange(len(group)), np.take(labels, owners)].sum(), scale)
+            gradients = self._gradient_at(scale, batch, np.take(labels, owners), from_mask=from_mask)
             for owner, step, gradient in zip(owners, steps, as_float64(gradients), strict=True):
                 found[owner][step] = gradient[: len(documents[owner])]
         return found
+
+    @denormals_flushed()
+    def gradient_norms(
+        self, documents: Sequence[np.ndarray], labels: Sequence[int], token_cap: int
+    ) -> list[np.ndarray]:
+        found: dict[int, Any] = {}
+        for group in under_cap(np.array([*map(len, documents)]), token_cap):
+            batch = Batch.of([documents[number] for number in group], self.device)
+            scale = torch.ones(*batch.ids.shape, self.embedding_size, dtype=self.dtype, device=self.device)
+            gradients = self._gradient_at(scale, batch, np.take(labels, group))
+            norms = torch.linalg.vector_norm(gradients, dim=-1, dtype=torch.float64)
+            found |= dict(zip(group, as_float64(norms), strict=True))
+        return [found[number][: len(document)] for number, document in enumerate(documents)]
+
+    def _gradient_at(self, scale: Tensor, batch: Batch, labels: np.ndarray, *, from_mask: bool = False) -> Tensor:
+        self.train()  # as cuDNN wants for a backward pass
+        logits = self.pool((self.encode_from_mask if from_mask else self.encode)(batch, scale.requires_grad_()), batch)
+        return torch.autograd.grad(logits[np.arange(len(labels)), labels].sum(), scale)[0]
 
 
 @dataclass(frozen=True)

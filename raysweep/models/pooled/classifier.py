@@ -1,6 +1,6 @@
 """Embedding, encoder, attention and a linear head."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from copy import deepcopy
 from dataclasses import replace
 from pkgutil import resolve_name
@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 
 from raysweep.models.batch import Batch
-from raysweep.models.capabilities import Capability
-from raysweep.models.pooled import ATTENTION
+from raysweep.models.capabilities import Capability, Gradients, Model, Reading
+from raysweep.models.pooled import ATTENTION, pooled_capabilities
 from raysweep.models.pooled.architecture import Architecture
 from raysweep.models.pooled.attention import Additive, Attention, Labelwise, LogOdds
 from raysweep.models.pooled.base import PooledModel
@@ -19,7 +19,7 @@ from raysweep.models.pooled.deletion import local_deletions
 from raysweep.models.pooled.encoders import ENCODERS
 from raysweep.models.pooled.encoders.base import Embedded, Encoder, States
 from raysweep.models.pretrained.encoder import Transformer
-from raysweep.units.corpus import PADDING
+from raysweep.units.corpus import PADDING, Corpus
 
 
 class Classifier(PooledModel):
@@ -42,8 +42,15 @@ class Classifier(PooledModel):
 
     @property
     def capabilities(self) -> Capability:
-        found = ATTENTION[self.architecture.attention].capabilities
-        return found if self.reach is None else found | Capability.DELETE_CHEAPLY
+        return pooled_capabilities(self.architecture.attention, self.reach)
+
+    @property
+    def embedding_size(self) -> int:
+        return self.architecture.embedding_size
+
+    @property
+    def has_mask(self) -> bool:
+        return self.pretrained is not None and self.pretrained.mask_id is not None
 
     @property
     def reach(self) -> int | None:
@@ -77,8 +84,19 @@ class Classifier(PooledModel):
     def encode(self, batch: Batch, scale: Tensor | None = None) -> States:
         if "states" in batch.beside and scale is None:
             return States(batch.beside["states"].to(self.dtype))
+        if scale is not None and scale.ndim == 3:
+            return self._encode_each(self.embed(batch.ids) * scale, batch)
         words, index = batch.ids.unique(return_inverse=True)
         return self.encoder(Embedded(self.embed(words), index, batch.mask, scale))
+
+    def encode_from_mask(self, batch: Batch, scale: Tensor) -> States:
+        if self.pretrained is None:
+            return super().encode_from_mask(batch, scale)
+        return self._encode_each(self.pretrained.mask_embedding().lerp(self.embed(batch.ids), scale[..., None]), batch)
+
+    def _encode_each(self, embeddings: Tensor, batch: Batch) -> States:
+        index = torch.arange(batch.ids.numel(), device=self.device).view_as(batch.ids)
+        return self.encoder(Embedded(embeddings.flatten(0, 1), index, batch.mask))
 
     def attention_scores(self, states: States, batch: Batch) -> Tensor:
         """−∞ at padding."""
@@ -114,10 +132,16 @@ class Classifier(PooledModel):
         alone.head = _one_output(self.head, label)
         return alone
 
-    def forward(self, batch: Batch) -> Tensor:
+    def pool(self, states: States, batch: Batch) -> Tensor:
         if self.attention is None:
-            return self.head(self.encoder.pool(self.encode(batch), batch.mask))
-        return super().forward(batch)
+            return self.head(self.encoder.pool(states, batch.mask))
+        return super().pool(states, batch)
+
+    def read(
+        self, corpus: Corpus, rows: np.ndarray, token_cap: int, *, keep_graph: bool = False
+    ) -> Iterator[tuple[Model, list[Reading], Gradients | None]]:
+        reader = Model if self.attention is None else PooledModel
+        return reader.read(self, corpus, rows, token_cap, keep_graph=keep_graph)
 
     def _quick_deletions(self, units: np.ndarray, token_cap: int) -> np.ndarray:
         if self.attention is None or self.reach is None or self.per_label:

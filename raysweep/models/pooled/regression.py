@@ -11,6 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
 
 from raysweep._util.scores import predictive_scores
+from raysweep.models.capabilities import Capability, Model
 from raysweep.models.link import SIGMOID
 from raysweep.units.corpus import Corpus
 
@@ -22,6 +23,37 @@ class Regression:
 
     def predict(self, features: sparse.csr_matrix) -> np.ndarray:
         return SIGMOID(features @ self.beta.T + self.intercept)
+
+
+class RegressionModel(Model):
+    """A regression as the analyses see it, token by token."""
+
+    capabilities = Capability.SCORE | Capability.DELETE_CHEAPLY | Capability.BAG_OF_WORDS
+
+    def __init__(self, regression: Regression, in_regression: np.ndarray) -> None:
+        self._beta, self._intercept, self._counted = regression.beta.T, regression.intercept, in_regression
+        self.labels = len(self._intercept)
+
+    def coefficients(self, units: np.ndarray) -> np.ndarray:
+        return self._beta[units] * self._counted[units, None]
+
+    def logits_of(self, documents: Sequence[np.ndarray], token_cap: int) -> np.ndarray:
+        return np.array([self._logits(*self._totals(units)) for units in documents])
+
+    def without_each_word(self, units: np.ndarray) -> np.ndarray:
+        total, words = self._totals(units)
+        return self._logits(total - self.coefficients(units), words - self._counted[units, None])
+
+    def _quick_deletions(self, units: np.ndarray, token_cap: int) -> np.ndarray:
+        repeated = np.bincount(units)[units, None] > 1
+        return np.where(repeated, self.logits_of([units], token_cap), self.without_each_word(units))
+
+    def _totals(self, units: np.ndarray) -> tuple[np.ndarray, int]:
+        words = np.unique(units[self._counted[units]])
+        return self._beta[words].sum(axis=0), len(words)
+
+    def _logits(self, total: np.ndarray, words: np.ndarray | int) -> np.ndarray:
+        return total / np.sqrt(np.maximum(words, 1)) + self._intercept
 
 
 def log_odds(beta: np.ndarray, in_regression: np.ndarray) -> np.ndarray:

@@ -23,13 +23,21 @@ class Transformer(Encoder):
     """The network's id for each of a corpus's token ids."""
 
     def __init__(
-        self, network: Any, *, opening: Sequence[int], closing: Sequence[int], window: int, frozen: bool
+        self,
+        network: Any,
+        *,
+        opening: Sequence[int],
+        closing: Sequence[int],
+        window: int,
+        frozen: bool,
+        mask_id: int | None = None,
     ) -> None:
         """`network` is a Hugging Face encoder. It expects the special ids `opening` and `closing` around a window."""
         self.embedding_size, self.hidden_size = network.get_input_embeddings().embedding_dim, network.config.hidden_size
         super().__init__(self.embedding_size, self.hidden_size)
         self.network, self.frozen = network.eval().requires_grad_(not frozen), frozen
         self._specials, self._opening = [*opening, *closing], len(opening)
+        self.mask_id = mask_id
         self._room = window - len(self._specials)
         self.register_buffer("piece_ids", torch.arange(network.get_input_embeddings().num_embeddings), persistent=False)
 
@@ -54,6 +62,9 @@ class Transformer(Encoder):
 
     def embed(self, ids: Tensor) -> Tensor:
         return self.network.get_input_embeddings()(self.piece_ids[ids])
+
+    def mask_embedding(self) -> Tensor:
+        return self.network.get_input_embeddings()(self.piece_ids.new_tensor(self.mask_id))
 
     def forward(self, embedded: Embedded) -> States:
         mask, inputs = embedded.mask, look_up(embedded.vectors, embedded.index)

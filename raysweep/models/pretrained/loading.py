@@ -128,7 +128,7 @@ def _wrapped(tokeniser: Any, network: Any, window: int, frozen: bool, origin: st
         places = [place for place, sequence in enumerate(ids.sequence_ids()) if sequence is not None]
         ids, inside = ids["input_ids"], slice(places[0], places[-1] + 1)
         specials = {"opening": ids[: inside.start], "closing": ids[inside.stop :]}
-        encoder = Transformer(network, **specials, window=window, frozen=frozen)
+        encoder = Transformer(network, **specials, window=window, frozen=frozen, mask_id=tokeniser.mask_token_id)
         with torch.no_grad():
             expected, index = network(torch.tensor([ids]))[0][:, inside], torch.arange(len(places))[None]
             found = encoder(Embedded(encoder.embed(torch.tensor(ids[inside])), index, index >= 0)).dense()

@@ -16,7 +16,7 @@ from raysweep.results.names import model_name
 
 SYNTHETIC = "SYNTHETIC DATA"
 MISSING = "–"
-INTERVALS = "Brackets hold 95% intervals, from resampling test patients and seeds."
+INTERVALS = "Brackets hold 95% intervals, which cover the choice of test patients and, given several seeds, training."
 # Okabe and Ito's colours, which stay distinct in colour blindness.
 BLUE, ORANGE, GREEN, GREY, PURPLE, AMBER = "#0072B2", "#D55E00", "#009E73", "#555555", "#CC79A7", "#E69F00"
 

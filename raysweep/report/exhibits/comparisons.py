@@ -27,6 +27,7 @@ from raysweep.report.exhibits.base import (
 from raysweep.report.small_counts import LEAST
 from raysweep.results.models import Model, macro, with_interval
 from raysweep.results.stored import SweepResults
+from raysweep.verdict.bootstrap import difference
 
 _BINS, _LEAST_IN_BIN, _MOST_SUBGROUPS = 10, 25, 40
 
@@ -103,7 +104,7 @@ def _differences(results: SweepResults, model: Model) -> Iterator[dict[str, Any]
     if model.first.is_judged and model.is_whole("logodds_predictions"):
         baselines["Itself, with log odds at test"] = model.score(column="logodds_predictions")
     for name, score in baselines.items():
-        yield model.who | {"against": name} | with_interval("difference", model.score() - score)
+        yield model.who | {"against": name} | with_interval("difference", difference(model.score(), score), least=-1)
 
 
 def _squared_errors(model: Model) -> np.ndarray:

@@ -25,7 +25,11 @@ def _erasure_table(models: list[Model], size: int) -> Table:
         for ranking in (ranking for ranking in METHODS if model.has(f"{ranking}_erasure")):
             rows.append(model.who | {"ranking": ranking, "tau": np.nan})
             for measure in (*_MEASURES, *["tau"] * METHODS[ranking].has_tau):
-                rows[-1] |= with_interval(measure, model.mean(model.column(f"{ranking}_{measure}"), weights))
+                rows[-1] |= with_interval(
+                    measure,
+                    model.mean(model.column(f"{ranking}_{measure}"), weights),
+                    least=0 if measure == "erasure" else -1,
+                )
     return table(
         "erasure",
         "Erasure",

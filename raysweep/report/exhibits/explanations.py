@@ -46,5 +46,5 @@ def _rows(results: SweepResults, model: Model) -> Iterator[dict[str, Any]]:
         for column in (*_COLUMNS, "comprehensiveness", "sufficiency", "tau"):
             values = np.full((len(model.seeds), *model.test.labels.shape), np.nan)
             values[scored["seed"], scored["document"], scored["label"]] = scored[column]
-            row |= with_interval(column, model.mean(values, np.ones(1)))
+            row |= with_interval(column, model.mean(values, np.ones(1)), least=0 if column.endswith("erasure") else -1)
         yield row

@@ -59,7 +59,7 @@ def _gradient_rows(model: Model) -> Iterator[dict[str, Any]]:
             yield (
                 _sizes(model, predicted, members)
                 | {"undefined": figures["tau"].isna().sum()}
-                | with_interval("tau_mean", model.mean(tau, members))
+                | with_interval("tau_mean", model.mean(tau, members), least=-1)
                 | {"tau_sd": figures["tau"].std(), "significant_share": (figures["p"].dropna() <= SIGNIFICANCE).mean()}
                 | figures[list(names[2:])].mean().to_dict()
                 | {"published": _published_tau(model, predicted)}

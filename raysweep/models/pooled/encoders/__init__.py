@@ -10,8 +10,8 @@ class EncoderKind:
     path: str
     """MODULE:CLASS, in this package."""
     title: str
-    local: bool = False
-    """Whether its class has a `reach`."""
+    reach: int | None = None
+    """As its class has it."""
     seconds_per_token: tuple[float, float] = (40e-6, 12e-6)
     """On one thread of a server's CPU: a training pass, and one label's gradient pass."""
 
@@ -21,6 +21,6 @@ class EncoderKind:
 
 ENCODERS = {
     "bilstm": EncoderKind("bilstm:BiLSTM", "BiLSTM"),
-    "cnn": EncoderKind("cnn:CNN", "CNN", local=True, seconds_per_token=(10e-6, 4e-6)),
-    "projection": EncoderKind("projection:Projection", "Projection", local=True, seconds_per_token=(2e-6, 2e-6)),
+    "cnn": EncoderKind("cnn:CNN", "CNN", reach=3, seconds_per_token=(10e-6, 4e-6)),
+    "projection": EncoderKind("projection:Projection", "Projection", reach=0, seconds_per_token=(2e-6, 2e-6)),
 }

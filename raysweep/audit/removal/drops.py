@@ -1,0 +1,81 @@
+"""What the leaderboard rests on: the signed fall in the predicted class's calibrated probability."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from raysweep._util.columns import COUNT, FLAG, FLOAT, TEXT, Row, columns
+from raysweep.audit.calibration import Calibration
+from raysweep.audit.documents import Document
+from raysweep.audit.rankings import ranking
+from raysweep.audit.removal.variants import Removal, top_units
+from raysweep.models.link import Link
+
+CHANCE, LIMIT = "chance", "limit"
+"""The two ends of a share's scale. `chance` is drawn apart from the method `random`, which can so act as a control."""
+
+_KEY = [pa.field("label", COUNT), pa.field("method", TEXT)]
+DROP_FIELDS = [*_KEY, pa.field("positive", FLAG), *columns(FLOAT, "weight drop replacement_drop passes seconds")]
+SCORE_FIELDS = [*_KEY, pa.field("signed", FLAG), pa.field("largest", FLOAT), pa.field("scores", pa.list_(pa.float16()))]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Explanation:
+    """One method's, for one document and label."""
+
+    scores: np.ndarray
+    signed: bool
+    weight: float
+    """The document's, in the sample that this method is judged on."""
+    passes: float | None = None
+    seconds: float | None = None
+
+
+@dataclass(frozen=True)
+class Contest:
+    """One document and label, with all that is entered for it."""
+
+    document: Document
+    label: int
+    calibration: Calibration
+    """Of this label."""
+    explanations: Mapping[str, Explanation]
+
+    @property
+    def sign(self) -> int:
+        return 1 if self.calibration.positive else -1
+
+    def removals(self, searched: Sequence[np.ndarray], seed: int) -> list[Removal]:
+        """(explanations + 1 + searches, levels): deleted and then, if there is a donor, replaced.
+
+        No search sees the donor, since no explanation could know where its strongest words fall.
+        """
+        document = self.document
+        supports = (self.sign * one.scores if one.signed else np.abs(one.scores) for one in self.explanations.values())
+        orders = [ranking(support, document.generator(seed)) for support in supports]
+        orders.append(document.generator(seed, 1).permutation(len(document.units)))
+        removed = np.array([*map(top_units, orders), *searched])
+        deleted = Removal(document, removed)
+        return [deleted] if document.donor is None else [deleted, Removal(document, removed, document.donor)]
+
+    def drops(self, link: Link, logits: Sequence[np.ndarray]) -> Iterator[Row]:
+        """From the logits after `removals`."""
+        whole, *after = (self.calibration(link.log_odds(x)[..., self.label]) for x in (self.document.logits, *logits))
+        falls, names = self.sign * (whole - np.array(after)), [*self.explanations, CHANCE]
+        by_name = dict(zip(names, falls.swapaxes(0, 1), strict=False)) | {LIMIT: falls.max(axis=1)}
+        for name, levels in by_name.items():
+            row = {"label": self.label, "method": name, "positive": bool(self.calibration.positive)}
+            row |= dict(zip(("drop", "replacement_drop"), levels.mean(axis=1), strict=False))
+            if one := self.explanations.get(name):
+                yield row | {"weight": one.weight, "passes": one.passes, "seconds": one.seconds}
+            else:
+                yield row | {"weight": self.document.weights[self.label]}
+
+    def scores(self) -> Iterator[Row]:
+        """As shares of the largest in size, which float16 holds to three digits."""
+        for name, one in self.explanations.items():
+            if largest := np.abs(one.scores).max():
+                row = {"label": self.label, "method": name, "signed": one.signed, "largest": largest}
+                yield row | {"scores": (one.scores / largest).astype(np.float16)}

@@ -1,0 +1,145 @@
+"""Searching for the units whose deletion takes a prediction furthest from its class.
+
+The search is a yardstick for explanations, and never one of them.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from raysweep.audit.methods.base import Sample
+from raysweep.audit.methods.loo import is_affordable
+from raysweep.audit.removal.variants import fixed_terms, pooled, removal_counts, top_units
+from raysweep.models.capabilities import Capability
+
+SHORT = 16
+"""Up to this many units, every deletion is tried at each step. That costs about n²/3 passes."""
+# Shares of a document that are gone when it is ranked again: closest at first, where one unit can hide another.
+_STAGES = np.array([0.25, 0.5, 1, 2, 3, 5, 7.5, 10, 15, 20, 35, 50]) / 100
+_TOLERANCE = 1e-9
+
+
+@dataclass(frozen=True)
+class _Step:
+    units: np.ndarray
+    """What is left of a document."""
+    label: int
+    sign: int
+    """1 if the label's logit is to fall, and −1 if it is to rise."""
+    count: int
+
+
+_Chooser = Callable[[Sample, Sequence[_Step]], list[np.ndarray]]
+"""For each step, the places of the `count` units to delete next."""
+
+
+def searched(sample: Sample, signs: Sequence[int]) -> list[list[np.ndarray]]:
+    """For each pair, the (levels, units) masks that each search would delete."""
+    if Capability.CONTEXT_FREE in sample.model.capabilities:
+        return [[_exact(sample, units, *aim)] for units, *aim in zip(sample.units, sample.labels, signs, strict=True)]
+    found: list[list[np.ndarray]] = [[] for _ in signs]
+    short = [number for number, units in enumerate(sample.units) if len(units) <= SHORT]
+    long = [number for number, units in enumerate(sample.units) if len(units) > SHORT]
+    for choose, numbers in [(_by_deleting, short), *((choose, long) for choose in _choosers(sample))]:
+        for number, order in _in_stages(sample, signs, numbers, choose).items():
+            found[number].append(top_units(order))
+    return found
+
+
+def best_deletion(scores: np.ndarray, logits: np.ndarray, count: int) -> np.ndarray:
+    """The `count` units whose deletion leaves the lowest mean of `logits` under the softmax of `scores`.
+
+    By Dinkelbach's iteration: a mean under λ exists just if Σ weight × (logit − λ) can be made negative, which sorting
+    settles. Aiming a little under the best so far keeps a unit that holds nearly all the weight from stalling it.
+    """
+    logits = (logits - logits.min()) / (np.ptp(logits) or 1)
+    best, removed = np.inf, np.arange(count)
+    aim = pooled(scores, logits[:, None], np.ones((1, len(scores))))[0, 0]
+    while True:
+        excess = logits - (aim - _TOLERANCE)
+        sizes = scores + np.log(np.abs(excess).clip(1e-300))
+        order = np.argsort(-np.sign(excess) * (sizes - sizes.min() + 1), kind="stable")
+        aim = pooled(scores, logits[:, None], ~top_units(order, [count]))[0, 0]
+        if not aim < best - _TOLERANCE / 2:
+            return removed
+        best, removed = aim, order[:count]
+
+
+def _exact(sample: Sample, units: np.ndarray, label: int, sign: int) -> np.ndarray:
+    (scores, logits), counts = fixed_terms(sample, units), removal_counts(len(units))
+    removed = np.zeros((len(counts), len(units)), bool)
+    for mask, count in zip(removed, counts, strict=True):
+        mask[best_deletion(scores, sign * logits[:, label], count)] = True
+    return removed
+
+
+def _choosers(sample: Sample) -> Iterator[_Chooser]:
+    """For long documents. Each has blind spots, so all that the model allows are tried."""
+    quick = {
+        Capability.DIFFERENTIATE: _by_gradient,
+        Capability.LINEAR_HEAD: _by_present_states,
+        Capability.BAG_OF_WORDS: _by_whole_words,
+    }
+    able = [choose for needed, choose in quick.items() if needed in sample.model.capabilities]
+    yield from able or [_by_deleting] * is_affordable(sample)
+
+
+def _in_stages(sample: Sample, signs: Sequence[int], numbers: list[int], choose: _Chooser) -> dict[int, np.ndarray]:
+    """For each of the numbered pairs, its units in the order of their deletion."""
+    units, labels = sample.units, sample.labels
+    orders = {number: np.arange(len(units[number])) for number in numbers}
+    plans = {number: _stages(len(units[number])) for number in numbers}
+    for stage in range(1, max(map(len, plans.values()), default=0)):
+        gone = {number: plan[stage - 1] for number, plan in plans.items() if stage < len(plan)}
+        steps = [
+            _Step(units[n][orders[n][done:]], labels[n], signs[n], plans[n][stage] - done) for n, done in gone.items()
+        ]
+        for (number, done), places in zip(gone.items(), choose(sample, steps), strict=True):
+            left = orders[number][done:]
+            orders[number][done:] = np.append(left[places], np.delete(left, places))
+    return orders
+
+
+def _stages(units: int) -> np.ndarray:
+    """How many units are gone before the first step, and after each."""
+    counts = removal_counts(units)
+    between = np.arange(units) if units <= SHORT else np.ceil(_STAGES * units - 1e-9).astype(int)
+    return np.unique([0, *counts, *between.clip(max=counts[-1])])
+
+
+def _leading(step: _Step, support: np.ndarray) -> np.ndarray:
+    return np.argsort(-step.sign * support, kind="stable")[: step.count]
+
+
+def _by_deleting(sample: Sample, steps: Sequence[_Step]) -> list[np.ndarray]:
+    model = sample.model
+    without = (model.link.log_odds(model.leave_one_out(step.units, sample.token_cap)) for step in steps)
+    return [_leading(step, -log_odds[:, step.label]) for step, log_odds in zip(steps, without, strict=True)]
+
+
+def _by_gradient(sample: Sample, steps: Sequence[_Step]) -> list[np.ndarray]:
+    documents, labels = [step.units for step in steps], [step.label for step in steps]
+    paths = sample.differentiable.scaled_gradients(documents, labels, np.ones(1), sample.token_cap)
+    return [_leading(step, path[0]) for step, path in zip(steps, paths, strict=True)]
+
+
+def _by_present_states(sample: Sample, steps: Sequence[_Step]) -> list[np.ndarray]:
+    """What would be exact if the other units' states stayed as they are."""
+    terms = sample.linear_head.unit_terms([step.units for step in steps], sample.token_cap)
+    return [
+        best_deletion(scores, step.sign * logits[:, step.label], step.count)
+        for step, (scores, logits) in zip(steps, terms, strict=True)
+    ]
+
+
+def _by_whole_words(sample: Sample, steps: Sequence[_Step]) -> list[np.ndarray]:
+    """A word's copies do nothing until the last is gone, so each has an equal part of that fall."""
+    found = []
+    for step in steps:
+        falls = sample.model.logits_of([step.units], sample.token_cap) - sample.bag_of_words.without_each_word(
+            step.units
+        )
+        support = step.sign * falls[:, step.label] / np.bincount(step.units)[step.units]
+        found.append(np.lexsort((step.units, -support))[: step.count])
+    return found

@@ -1,0 +1,104 @@
+"""From a statistic to an answer, and what would settle one that is open."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from raysweep.errors import counted
+from raysweep.verdict.bootstrap import interval, patients_half_width, seed_count, seeds_half_width
+from raysweep.verdict.terms import CHANCE_REASON, FEW_REASON, LEAST_PATIENTS, NO, NOT_ASKED, UNDECIDED, YES
+
+_MOST_SEEDS, _MOST_GROWTH = 50, 50
+
+
+@dataclass(frozen=True)
+class Answer:
+    answer: str
+    reason: str | None = None
+    estimate: float | None = None
+    low: float | None = None
+    high: float | None = None
+    predicted: str | None = None
+    """The predicted class whose answer this is, where classes are judged apart."""
+    judged: str | None = None
+    """The classes that were judged: `negative`, `positive` or `both`."""
+
+    def undecided(self, reason: str | None) -> "Answer":
+        """Left as it is if there is no reason."""
+        if reason is None:
+            return self
+        if self.answer != NOT_ASKED:
+            return replace(self, answer=UNDECIDED, reason=reason)
+        return replace(self, reason=f"{self.reason} {reason}") if CHANCE_REASON in reason else self
+
+    @property
+    def merit(self) -> tuple[int, float]:
+        return [NO, UNDECIDED, YES].index(self.answer), self.estimate or 0
+
+
+@dataclass(frozen=True)
+class Patients:
+    """Those whom a statistic rests on."""
+
+    count: float
+    kind: str = ""
+    """Such as " predicted positive"."""
+    sampled: bool = False
+    """Whether the test set has more of them."""
+
+    def more(self, count: int) -> str:
+        if self.sampled:
+            return f"{count:,} more patients{self.kind} in the sample (audit.sample)"
+        return f"{count:,} more test patients{self.kind}"
+
+    def shortfall(self) -> str | None:
+        if self.count >= LEAST_PATIENTS:
+            return None
+        # In tens, and alike from 0 to 10, so that no small count can be worked out.
+        lacking = 10 * math.ceil((LEAST_PATIENTS + 1 - self.count) / 10) if self.count > 10 else LEAST_PATIENTS
+        return f"{FEW_REASON}: under {LEAST_PATIENTS}. About {self.more(lacking)} would allow an answer."
+
+
+def decide(statistic: np.ndarray, margin: float, patients: Patients, least: float = -np.inf) -> Answer:
+    """No statistic here is over 1, or under `least`."""
+    if (found := interval(statistic, least, 1)) is None:
+        return Answer(UNDECIDED, patients.shortfall() or "The statistic is undefined for this model.")
+    if found[1] <= margin <= found[2]:
+        reason = f"The interval includes the margin. {what_would_decide(statistic, margin, patients)}"
+        answer = Answer(UNDECIDED, reason, *found) if np.isfinite(found[1]) else Answer(UNDECIDED, reason, found[0])
+    else:
+        answer = Answer(YES if found[1] > margin else NO, None, *found)
+    return answer.undecided(patients.shortfall())
+
+
+def what_would_decide(statistic: np.ndarray, margin: float, patients: Patients) -> str:
+    """What would bring the half-width under the estimate's distance from the margin."""
+    gap, seeds, by_patients = abs(statistic[0] - margin), seed_count(statistic), patients_half_width(statistic)
+    if np.isinf(by_seeds := seeds_half_width(statistic, seeds)):
+        return f"{seeds} seeds cannot show how this varies in training: it needs at least 1 more seed (notes.seeds)."
+
+    def more_patients(room: float) -> str | None:
+        if room <= 0 or (growth := by_patients**2 / room) > _MOST_GROWTH:
+            return None
+        return patients.more(_rounded_up(patients.count * (growth - 1)))
+
+    def more_seeds(room: float) -> str | None:
+        enough = (
+            n for n in range(seeds + 1, _MOST_SEEDS + 1) if seeds > 1 and seeds_half_width(statistic, n) ** 2 < room
+        )
+        return next((f"{counted(n - seeds, 'more seed')} (notes.seeds)" for n in enough), None)
+
+    either, both = (
+        (more_patients(gap**2 - by_seeds**2), more_seeds(gap**2 - by_patients**2)),
+        (more_patients(gap**2 / 2), more_seeds(gap**2 / 2)),
+    )
+    if needed := " or ".join(filter(None, either)) or " and ".join(filter(None, both)) * all(both):
+        return f"If the estimate holds, about {needed} would decide it."
+    return f"The estimate is so near it that {_MOST_GROWTH} times the patients and {_MOST_SEEDS} seeds may not decide."
+
+
+def _rounded_up(count: float) -> int:
+    """To two figures, and to tens at least."""
+    step = 10 ** max(1, int(math.log10(max(count, 1))) - 1)
+    return step * max(1, math.ceil(count / step))

@@ -1,0 +1,96 @@
+"""One checkpoint's explanation methods side by side, and which of them to show."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from raysweep._util.columns import Row
+from raysweep.audit.methods import METHODS
+from raysweep.audit.removal.drops import CHANCE, LIMIT
+from raysweep.verdict.answers import Answer
+from raysweep.verdict.bootstrap import interval
+from raysweep.verdict.shares import Shares, agreed
+from raysweep.verdict.terms import NO, NOTHING, YES
+
+CONTROL = "random"
+NEGLIGIBLE = 0.01
+"""A difference in share. Without it, 1.000 against 0.999 on every document would buy a method of 30 times the cost."""
+
+
+@dataclass(frozen=True)
+class _Entrant:
+    method: str
+    passes: float
+    """Infinite for a supplied explanation, whose cost is unknown."""
+    worse: Answer
+    """In the worse of the judged classes."""
+
+
+def leaderboard(shares: Shares, margin: float) -> Iterator[Row]:
+    """One label's rows, by predicted class and method."""
+    methods = [name for name in METHODS if name in shares.drops]
+    methods += sorted(shares.drops.keys() - {*METHODS, CHANCE, LIMIT})
+    checks = {(method, name): shares.checks(method, name, margin) for name in shares.limits for method in methods}
+    answers = {key: agreed(*both).undecided(shares.obstacle) for key, both in checks.items()}
+    entrants = [
+        _Entrant(
+            method,
+            np.nan_to_num(_mean(shares, method, "passes", *shares.judged), nan=np.inf),
+            min((answers[method, name] for name in shares.judged), key=lambda answer: answer.merit),
+        )
+        for method in methods
+        if method != CONTROL
+    ]
+    chosen, advice = _recommend(shares, entrants)
+    for (method, name), (deletion, replacement) in checks.items():
+        if not (weights := shares.weights(method, name)).any():
+            continue
+        means = {"drop": method, "chance": CHANCE, "limit": LIMIT}
+        figures = {column: shares.mean(whose, weights)[0] for column, whose in means.items()}
+        figures |= {column: _mean(shares, method, column, name) for column in ("seconds", "passes")}
+        for prefix, check in (("", deletion), ("replacement_", replacement)):
+            figures |= {f"{prefix}share": check.estimate, f"{prefix}low": check.low, f"{prefix}high": check.high}
+        yield {column: None if value is None or np.isnan(value) else value for column, value in figures.items()} | {
+            "predicted": name,
+            "method": method,
+            "judged": name in shares.judged,
+            "recommended": method == chosen,
+            "patients": int(shares.patients(name, method).count),
+            "cross_fitted": bool(shares.columns["cross_fitted"].any()),
+            "answer": answers[method, name].answer,
+            "reason": answers[method, name].reason,
+            "recommendation": chosen or NOTHING,
+            "advice": advice,
+        }
+
+
+def _recommend(shares: Shares, entrants: list[_Entrant]) -> tuple[str | None, str]:
+    if shares.obstacle:
+        return None, shares.obstacle
+    if passing := [one for one in entrants if one.worse.answer == YES]:
+        best = max(passing, key=lambda one: one.worse.merit)
+        level = (one for one in passing if one is best or not _is_below(shares, one.method, best.method))
+        chosen = min(level, key=lambda one: (one.passes, -one.worse.merit[1]))
+        if chosen is best:
+            return chosen.method, "It has the best share of those that pass."
+        return chosen.method, f"It passes, is not clearly below the best ({best.method}), and costs less."
+    nearest = max(entrants, key=lambda one: one.worse.merit, default=None)
+    if nearest is None or nearest.worse.answer == NO:
+        return None, "Every method that was tried fails." if nearest else "No method could be tried on this model."
+    return None, f"No method clearly passes. The nearest is {nearest.method}. {nearest.worse.reason}"
+
+
+def _is_below(shares: Shares, method: str, best: str) -> bool:
+    """By the paired difference of their shares in the worse judged class, on the documents that both explain."""
+    sampled_as = best if method in METHODS else method
+    both = ~np.isnan(shares.drops[method].drop + shares.drops[best].drop)
+    weights = [shares.weights(sampled_as, name) * both for name in shares.judged]
+    own, its = (np.min([shares.share(one, some) for some in weights], axis=0) for one in (method, best))
+    found = interval(own - its)
+    return found is not None and found[2] < -NEGLIGIBLE
+
+
+def _mean(shares: Shares, method: str, field: str, *classes: str) -> float:
+    weights = sum(shares.weights(method, name) for name in classes)
+    return shares.bootstrap.mean(getattr(shares.drops[method], field), np.asarray(weights))[0]
