@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+from raysweep.audit.calibration import Calibration
 from raysweep.models.fitting import seeded
 from raysweep.models.pooled import ATTENTION
 from raysweep.models.pooled.architecture import Architecture
@@ -13,7 +14,7 @@ from raysweep.models.pretrained.encoder import Transformer
 from raysweep.units.corpus import Corpus
 
 WORDS = 31
-KEYWORD = 5
+KEYWORD, MASK = 5, 4
 EVERY_ENCODER = [*ENCODERS, "transformer"]
 WITH_ATTENTION = [name for name in ATTENTION if name != "none"]
 
@@ -44,7 +45,9 @@ def small_model(encoder, attention, labels=3, seed=0, dtype=torch.float64, sharp
     with seeded(seed):
         pretrained = None
         if encoder in ("transformer", "frozen"):
-            pretrained = Transformer(small_network(), opening=[2], closing=[3], window=9, frozen=encoder == "frozen")
+            pretrained = Transformer(
+                small_network(), opening=[2], closing=[3], window=9, frozen=encoder == "frozen", mask_id=MASK
+            )
         shape = Architecture(encoder=encoder, attention=attention, vocabulary_size=WORDS, labels=labels, **sizes)
         model = Classifier(shape, pretrained)
     model.start_from(word_scores=word_scores())
@@ -79,6 +82,12 @@ def held_out(texts, labels=1):
     return corpus_of(texts, np.zeros((len(texts), labels)), [2] * len(texts))
 
 
+def calibration_of(model, texts, slope=0.7, offset=0.2):
+    log_odds = model.link.log_odds(model.logits_of(texts, 500))
+    everywhere = np.ones(log_odds.shape)
+    return Calibration(slope * everywhere, offset * everywhere, slope * log_odds + offset >= 0, everywhere == 0)
+
+
 def merged(results):
     """One row from each analysis's."""
     return [{key: value for row in rows for key, value in row.items()} for rows in zip(*results.values(), strict=True)]
@@ -88,12 +97,18 @@ def assert_same_rows(found, wanted, columns=None, tolerance=1e-6):
     assert len(found) == len(wanted) > 0
     for one, other in zip(found, wanted, strict=True):
         for name in some(columns or other):
+            if name in ("drops", "scores") and isinstance(other[name], list):
+                assert [record["method"] for record in one[name]] == [record["method"] for record in other[name]]
+                if other[name] and name == "drops":
+                    assert_same_rows(one[name], other[name], ["label", "weight", "drop"], tolerance)
+                continue
             expected = pytest.approx(np.array(other[name], float), rel=tolerance, abs=tolerance, nan_ok=True)
             assert np.array(one[name], float) == expected, name
 
 
 SETTINGS = {
     "seed": 0,
+    "sample": 200,
     "epsilon": 0.01,
     "permutations": 20,
     "search_steps": 10,

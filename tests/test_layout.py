@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -20,7 +21,7 @@ class Squashed(Projection):
     def forward(self, embedded):
         return super().forward(embedded).map(lambda rows: rows.tanh())
 """,
-        '"squashed": EncoderKind("squashed:Squashed", "Squashed", local=True)',
+        '"squashed": EncoderKind("squashed:Squashed", "Squashed", reach=0)',
     ),
     "audit/analyses/heavy.py": (
         """
@@ -128,7 +129,7 @@ def test_an_encoder_an_analysis_a_method_and_a_kind_of_trial_are_each_one_file_a
     rows = pd.read_parquet(out / "instances")
     without_attention = rows.query("attention == 'none'")
     assert len(without_attention) == 3 * 16
-    assert without_attention[["heavy_units", "opposite_erasure"]].isna().all(axis=None)
+    assert without_attention[["heavy_units", "opposite_erasure"]].map(pd.isna).map(np.all).all(axis=None)
     rows, by_label = rows.query("attention != 'none'"), pd.read_parquet(out / "label_instances")
     assert len(rows) == 2 * len(by_label) == 4 * 16
     for found in (rows, by_label):
@@ -141,6 +142,7 @@ def test_an_encoder_an_analysis_a_method_and_a_kind_of_trial_are_each_one_file_a
     assert same["attention_erasure_x"].str[0].tolist() == pytest.approx(
         same["attention_erasure_y"].str[0].tolist(), abs=1e-6
     )
+    assert "opposite" in set(pd.read_parquet(out / "leaderboard").query("encoder == 'squashed'")["method"])
     command("report")
     assert "Squashed, additive attention & Least attended" in (out / "report/tables/erasure.tex").read_text()
 

@@ -1,5 +1,6 @@
 """What the report command prints."""
 
+from raysweep._cli.advice import show_advice
 from raysweep._cli.terminal import say, show_table, warn
 from raysweep.report.exhibits.base import Table
 from raysweep.report.exhibits.verdicts import of_best_models
@@ -14,8 +15,9 @@ def show_report(site: Site, out: str) -> None:
     evidence = of_best_models(site.results, tables["verdicts"]) if "verdicts" in tables else None
     for printed in filter(None, (*map(tables.get, _PRINTED), evidence)):
         show_table(printed.heading, list(printed.shown), printed.cells())
-    for card in (card for card in site.cards if card.answers):
-        say(f"{card.task}{' (synthetic)' * card.synthetic}: {card.sentences}\n")
+    show_advice(site.results.recommendations)
+    for card in (card for card in site.cards if card.answers or card.advice):
+        say(f"{card.task}{' (synthetic)' * card.synthetic}: {' '.join([card.sentences, *card.advice])}\n")
     for warning in site.warnings:
         warn(warning)
     if site.show_text:

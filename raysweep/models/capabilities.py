@@ -107,7 +107,8 @@ class Model(ABC):
             return self.logits_of([units], token_cap)
         logits = self._quick_deletions(units, token_cap)
         left = np.flatnonzero(np.isnan(logits[:, 0]))
-        for some in np.split(left, range(0, len(left), max(1, token_cap // len(units)))[1:]):
+        at_once = max(1, token_cap // len(units))
+        for some in (left[start : start + at_once] for start in range(0, len(left), at_once)):
             logits[some] = self.logits_of([np.delete(units, unit) for unit in some], token_cap)
         return logits
 

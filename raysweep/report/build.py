@@ -7,6 +7,7 @@ from raysweep.report.exhibits.cohorts import cohort_tables
 from raysweep.report.exhibits.comparisons import comparisons
 from raysweep.report.exhibits.erasure import erasure_tables
 from raysweep.report.exhibits.explanations import explanation_tables
+from raysweep.report.exhibits.leaderboard import leaderboard_tables
 from raysweep.report.exhibits.learning_curves import learning_curves
 from raysweep.report.exhibits.notes_figures import notes_figures
 from raysweep.report.exhibits.notes_tables import notes_tables
@@ -49,6 +50,7 @@ def build_report(out: str, sweep_id: str | None, *, show_text: bool = False, agg
 def _pages(results: SweepResults, browser: Browser, aggregate: bool) -> list[Page]:
     figures = sorted([*notes_figures(results, aggregate), *browser.figures], key=lambda figure: figure.name[:7])
     contents: dict[tuple[str, str], list[Table | Picture]] = {
+        ("leaderboard", "What to show"): [*leaderboard_tables(results)],
         ("verdicts", "Verdicts"): [*verdict_tables(results, aggregate)],
         ("attention", "Attention"): [*notes_tables(results), *figures],
         ("later", "Later tests"): [

@@ -1,17 +1,18 @@
 """The test documents that the report shows one by one, with their weights on each token."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 from scipy.special import softmax
 
 from raysweep.audit.sampling import commonest_labels
 from raysweep.models.pooled.regression import log_odds
 from raysweep.results.models import HeldOut, Model
 from raysweep.results.stored import SweepResults
-from raysweep.results.units import has_unit_values, unit_values, unit_words
+from raysweep.results.units import has_unit_values, method_scores, unit_values, unit_words
 from raysweep.store.entries import TaskEntry
 from raysweep.store.parts import Store
 
@@ -24,6 +25,14 @@ _LIKE_OUTPUT = 0.01
 
 
 @dataclass(frozen=True)
+class Recommended:
+    label: int
+    method: str
+    scores: np.ndarray
+    signed: bool
+
+
+@dataclass(frozen=True)
 class Case:
     position: int
     """Its row among a trial's rows of `instances`."""
@@ -33,6 +42,8 @@ class Case:
     ids: np.ndarray
     weights: dict[str, np.ndarray]
     """Distributions over words: `attention`, and `adversary`, `logodds` and `gradient` where they were stored."""
+    recommended: list[Recommended]
+    """For the likeliest few of the labels in whose audited sample it is."""
 
 
 class TaskTokens:
@@ -63,7 +74,7 @@ def browsable(results: SweepResults, task: str) -> list[Model]:
     ]
 
 
-def cases_of(model: Model, tokens: TaskTokens) -> list[Case]:
+def cases_of(model: Model, tokens: TaskTokens, advised: pd.DataFrame) -> list[Case]:
     """A place numbers a document's attention: as the document is, or among its labels where each has its own."""
     store = tokens.store
     maps = len(model.task.labels) if model.first.per_label else 1
@@ -76,6 +87,7 @@ def cases_of(model: Model, tokens: TaskTokens) -> list[Case]:
         name: unit_values(store, model.first, name, reasons, maps) for name in ("attention", adversary, "gradient")
     }
     words_of = unit_words(store, model.task, model.first)
+    recommended = _recommended(model, store, advised, reasons, maps)
     has_log_odds, found = np.isfinite(model.audited("logodds_jsd")[0]).ravel(), []
     for place in reasons:
         position, label = place // maps, place % maps if maps > 1 else None
@@ -90,8 +102,26 @@ def cases_of(model: Model, tokens: TaskTokens) -> list[Case]:
             )
         if has_log_odds[place]:
             weights["logodds"] = tokens.log_odds(ids, label)
-        found.append(Case(position, label, reasons[place], ids, weights))
+        found.append(Case(position, label, reasons[place], ids, weights, recommended[place]))
     return found
+
+
+def _recommended(
+    model: Model, store: Store, advised: pd.DataFrame, places: Collection[int], maps: int
+) -> dict[int, list[Recommended]]:
+    its = advised[advised["trial_id"] == model.first.trial_id]
+    methods = {model.task.labels.index(row.label): row.recommendation for row in its.itertuples()}
+    wanted = {
+        (place // maps, label, method): place
+        for place in places
+        for label, method in methods.items()
+        if maps == 1 or label == place % maps
+    }
+    risks, found = model.column("predictions")[0], method_scores(store, model.task, model.first, wanted)
+    by_place: dict[int, list[Recommended]] = {place: [] for place in places}
+    for key in sorted(found, key=lambda key: -risks[key[:2]]):
+        by_place[wanted[key]].append(Recommended(*key[1:], *found[key]))
+    return {place: some[:_MOST_SHOWINGS] for place, some in by_place.items()}
 
 
 def adversary_of(model: Model) -> str:
@@ -101,9 +131,14 @@ def adversary_of(model: Model) -> str:
 
 def _sample_by_label(test: HeldOut) -> list[int]:
     """A few notes of each class for each of the commonest labels."""
-    rng, showings, places = np.random.default_rng(test.seed), np.zeros(len(test.labels)), []
+    # In the order in which the audited sample is drawn, so that most have their recommended method's scores.
+    everyone, showings, places = (
+        np.random.default_rng(test.seed).permutation(len(test.labels)),
+        np.zeros(len(test.labels)),
+        [],
+    )
     for label in commonest_labels(test.labels, _MOST_LABELS):
-        order = rng.permutation(np.flatnonzero(showings < _MOST_SHOWINGS))
+        order = everyone[showings[everyone] < _MOST_SHOWINGS]
         for truth in (1, 0):
             chosen = order[test.labels[order, label] == truth][: SAMPLE_PER_LABEL // 2]
             showings[chosen] += 1

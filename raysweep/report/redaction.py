@@ -28,7 +28,7 @@ def redacted(tokens: TaskTokens) -> Callable[[Case], Wording]:
         most = min(MOST_WORDS, int(np.ceil(MOST_SHARE * len(case.ids))))
         relevant = {
             int(token)
-            for weights in case.weights.values()
+            for weights in (*case.weights.values(), *(np.abs(one.scores) for one in case.recommended))
             for token in np.argsort(-weights, kind="stable")[:most]
             if weights[token] > weights.min() and shared[case.ids[token]]
         }

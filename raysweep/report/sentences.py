@@ -1,11 +1,15 @@
 """A verdict in plain sentences, which claim no more than was tested."""
 
+from collections.abc import Iterator
+
 import pandas as pd
 
 from raysweep.results.models import Model
-from raysweep.verdict.terms import CHANCE_REASON, NO, NOT_ASKED, UNDECIDED, YES
+from raysweep.results.recommendations import as_advice, by_earlier_rule, by_recommendation
+from raysweep.verdict.terms import CHANCE_REASON, NO, NOT_ASKED, NOTHING, UNDECIDED, YES
 
 _ANSWERS = (YES, NO, UNDECIDED, NOT_ASKED)
+_MOST_NAMED = 5
 _PHRASES = {
     "helps": ("predicts better than uniform attention", "gains little or nothing over uniform attention"),
     "matters": ("changes the output when shuffled", "can be shuffled with little effect"),
@@ -34,12 +38,33 @@ def summary(best: Model, rows: pd.DataFrame) -> str:
     model = f"the best attention model ({best.name})" if best.first.trains else f"the model {best.name}"
     if rows.empty:
         return f"There is no verdict yet on {model}."
+    if by_earlier_rule(rows).any():
+        return f"The verdict on {model} was given by an earlier rule, which passed attention too easily. Sweep again."
     return (_of_one_label if len(best.task.labels) == 1 else _of_several_labels)(model, rows)
 
 
 def tally(answers: pd.Series) -> str:
+    """Each answer may be followed by a mark."""
     counts = answers.value_counts()
-    return answers.iloc[0] if len(answers) == 1 else ", ".join(f"{counts[a]} {a}" for a in _ANSWERS if a in counts)
+    ordered = (marked for answer in _ANSWERS for marked in counts.index if marked.split(" (")[0] == answer)
+    return answers.iloc[0] if len(answers) == 1 else ", ".join(f"{counts[answer]} {answer}" for answer in ordered)
+
+
+def advice(name: str, advised: pd.DataFrame, labels: list[str]) -> Iterator[str]:
+    """What a model should show, from its rows of `recommendations`."""
+    rows, seeds = by_recommendation(advised), advised["seed"].nunique()
+    if len(labels) == 1:
+        for row in rows.itertuples():
+            whose = f"{name}, seed{'s' * (',' in row.seeds)} {row.seeds}" if seeds > 1 else name
+            why = f" {row.advice}" if row.recommendation == NOTHING else ""
+            yield f"For {whose}: {as_advice(row.recommendation)}.{why}"
+    elif len(rows):
+        lowest = advised[advised["seed"] == advised["seed"].min()]
+        parts = (
+            f"{as_advice(method)} for {listed(list(named)) if len(named) <= _MOST_NAMED else f'{len(named)} labels'}"
+            for method, named in lowest.groupby("recommendation", sort=False)["label"]
+        )
+        yield f"For {name}{f', seed {lowest.seed.iloc[0]}' * (seeds > 1)}: {'; '.join(parts)}."
 
 
 def listed(items: list[str], joint: str = "and") -> str:
@@ -69,12 +94,16 @@ def _of_several_labels(model: str, rows: pd.DataFrame) -> str:
     counts = rows.loc[rows["question"] == "faithful", "answer"].value_counts()
     words = {YES: "passed for", NO: "failed for", UNDECIDED: "was undecided for", NOT_ASKED: "was not run for"}
     outcomes = listed([f"{words[answer]} {counts[answer]}" for answer in _ANSWERS if answer in counts])
+    judged = rows.loc[(rows["question"] == "faithful") & (rows["answer"] != NOT_ASKED), "label"].tolist()
     sentences = [
         f"In {model}, the test of attention's faithfulness {outcomes} of the {labels} labels.",
         "Attention has support as an explanation only where it passed.",
         f"For {chance} the model is not clearly better than chance, and gets no verdict.",
     ]
-    return " ".join(sentences[: 3 if chance else 2])
+    sentences = sentences[: 3 if chance else 2]
+    if 0 < len(judged) < labels:
+        sentences.append(f"It was run for {listed(judged)}; audit.sample_labels=all runs it for every label.")
+    return " ".join(sentences)
 
 
 def _near_chance(reasons: pd.Series) -> pd.Series:

@@ -8,8 +8,9 @@ import pandas as pd
 import pyarrow as pa
 
 from raysweep.errors import InputError
-from raysweep.results.highlights import Highlights, highlights
+from raysweep.results.highlights import Highlighter, Highlights
 from raysweep.results.notices import task_warnings
+from raysweep.results.recommendations import EARLIER_RULE_WARNING, by_earlier_rule, recommendations
 from raysweep.store.files import ArrowFiles
 from raysweep.store.manifest import Manifest
 from raysweep.store.parts import Store, is_store
@@ -56,18 +57,26 @@ class Results:
     explanations = cached_property(lambda self: self.table("explanations"))
     verdicts = cached_property(lambda self: self.table("verdicts"))
     leaderboard = cached_property(lambda self: self.table("leaderboard"))
+    recommendations = cached_property(lambda self: recommendations(self.leaderboard))
     drops = cached_property(lambda self: self.table("drops"))
     challenges = cached_property(lambda self: self.table("challenges"))
     searches = cached_property(lambda self: self.table("searches"))
     temporal = cached_property(lambda self: self.table("temporal"))
     controls = cached_property(lambda self: self.table("controls"))
 
-    def show(self, trial_id: str, doc_id: str | int, label: str | None = None) -> Highlights:
-        """A test note, shaded by a trial's attention. `label` is needed where each label has its own attention."""
+    def show(self, trial_id: str, doc_id: str | int, label: str | None = None, method: str | None = None) -> Highlights:
+        """A test note, shaded by a `method` of the leaderboard.
+
+        By default that is the recommended one or, failing that, attention; the caption says which. With several labels,
+        `label` is needed for anything but an attention that they share.
+        """
         trial = self.manifest.entries.get(str(trial_id))
         if not isinstance(trial, ClassifierTrial):
             raise InputError("This sweep has no classifier with that trial_id. Take one from `trials`.")
-        return highlights(self.store, self.manifest.tasks[trial.task], trial, str(doc_id), label, self.verdicts)
+        verdicts = self.verdicts[self.verdicts["config_id"] == trial.config_id]
+        leaderboard = self.leaderboard[self.leaderboard["trial_id"] == trial.trial_id]
+        highlighter = Highlighter(self.store, self.manifest.tasks[trial.task], trial, verdicts, leaderboard)
+        return highlighter.show(str(doc_id), label, method)
 
     @cached_property
     def finished(self) -> bool:
@@ -79,6 +88,7 @@ class Results:
     def warnings(self) -> list[str]:
         """Those on the report's first page."""
         found = [f"{name} was skipped. {reason}" for name, reason in self.manifest.skipped.items()]
+        found += [EARLIER_RULE_WARNING] * bool(by_earlier_rule(self.verdicts).any())
         found += task_warnings(self.store, self.manifest)
         unfinished, trials = 0, self.manifest.of(Trial)
         with ThreadPoolExecutor(READERS) as pool:

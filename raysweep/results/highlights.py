@@ -1,5 +1,6 @@
-"""One test note under a model's attention, for a notebook."""
+"""One test note under one of a model's explanations, for a notebook."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from html import escape
 
@@ -8,12 +9,13 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from raysweep.errors import InputError
-from raysweep.results.units import has_unit_values, unit_values, unit_words
+from raysweep.results.recommendations import as_advice, marked_answers
+from raysweep.results.units import has_unit_values, method_scores, unit_values, unit_words
 from raysweep.store.entries import TaskEntry
 from raysweep.store.parts import Store
 from raysweep.trials.classifier import ClassifierTrial
 
-_SHADE = "background: rgba(213, 94, 0, {:.2f})"
+_FOR, _AGAINST = "213, 94, 0", "0, 114, 178"
 _DEEPEST, _MOST_LABELS = 0.7, 3
 
 
@@ -24,15 +26,15 @@ class Highlights:
     caption: str
     text: str = field(repr=False)
     words: pd.DataFrame = field(repr=False)
-    """Each word's `start` and `end` in `text`, and its `weight`."""
+    """Each word's `start` and `end` in `text`, and its `weight`, which is under 0 if it speaks against the label."""
+    method: str = "attention"
 
     def _repr_html_(self) -> str:
-        pieces, done, peak = [], 0, self.words["weight"].max() or 1
+        pieces, done, peak = [], 0, self.words["weight"].abs().max() or 1
         for start, end, weight in self.words.itertuples(index=False):
             gap, word, done = escape(self.text[done:start]), escape(self.text[max(start, done) : end]), max(end, done)
-            pieces.append(
-                f'{gap}<span style="{_SHADE.format(_DEEPEST * weight / peak)}" title="{weight:.2g}">{word}</span>'
-            )
+            shade = f"background: rgba({_AGAINST if weight < 0 else _FOR}, {_DEEPEST * abs(weight) / peak:.2f})"
+            pieces.append(f'{gap}<span style="{shade}" title="{weight:.2g}">{word}</span>')
         # The classes keep a note's dollar signs from being set as mathematics.
         return (
             f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{escape(self.caption)}</b></p>'
@@ -40,34 +42,75 @@ class Highlights:
         )
 
 
-def highlights(
-    store: Store, task: TaskEntry, trial: ClassifierTrial, doc_id: str, label: str | None, verdicts: pd.DataFrame
-) -> Highlights:
-    if not has_unit_values(store, trial, "attention"):
-        raise InputError(f"{trial.title} has no attention to show, or its audit is unfinished.")
-    test = store.table("cohort", task.cohort_id, "test")
-    if (position := pc.index(test["doc_id"], doc_id).as_py()) < 0:
-        raise InputError(f"No test document of {task.name} has this doc_id. Take one from `instances`.")
-    maps = len(task.labels) if trial.per_label else 1
-    if label not in task.labels and (label is not None or maps > 1):
-        raise InputError(f"{trial.title}: `label` must be one of {', '.join(task.labels)}.")
-    shown = range(len(task.labels)) if label is None else [task.labels.index(label)]
-    place = position * maps + shown[0] % maps
-    profile = unit_values(store, trial, "attention", [place], maps)[place]["attention_profile"]
-    spans = store.table("tokens", task.tokens_id, "test", ["starts", "ends"])
-    words = pd.DataFrame({name: spans[f"{name}s"][position].values.to_numpy() for name in ("start", "end")})
-    words["weight"] = np.bincount(unit_words(store, task, trial)(position), profile, len(words)) / profile.sum()
-    risks = store.table("trial", trial.trial_id, "predictions")["predictions"][position].as_py()
-    asked = verdicts[(verdicts["config_id"] == trial.config_id) & (verdicts["question"] == "faithful")]
-    answers, sentences = (
-        dict(zip(asked["label"], asked["answer"], strict=True)),
-        [trial.title + " (SYNTHETIC DATA)" * task.synthetic],
-    )
-    for number in sorted(shown, key=lambda number: -risks[number])[:_MOST_LABELS]:
-        name = task.labels[number]
-        sentences.append(
-            f"{name}: predicted {risks[number]:.2f}; attention is faithful: {answers.get(name, 'no verdict')}"
+@dataclass(frozen=True)
+class Highlighter:
+    """For one trial, with its rows of `verdicts` and of `leaderboard`."""
+
+    store: Store
+    task: TaskEntry
+    trial: ClassifierTrial
+    verdicts: pd.DataFrame
+    leaderboard: pd.DataFrame
+
+    def show(self, doc_id: str, label: str | None, method: str | None) -> Highlights:
+        store, task, trial = self.store, self.task, self.trial
+        if not (has_unit_values(store, trial, "attention") or len(self.leaderboard)):
+            raise InputError(f"{trial.title} has no attention to show and no leaderboard, or its audit is unfinished.")
+        if (position := pc.index(store.table("cohort", task.cohort_id, "test")["doc_id"], doc_id).as_py()) < 0:
+            raise InputError(f"No test document of {task.name} has this doc_id. Take one from `instances`.")
+        label = task.labels[0] if label is None and len(task.labels) == 1 else label
+        needs_label = trial.per_label or method not in (None, "attention") or "attention" not in trial.analyses
+        if label not in task.labels and (label is not None or needs_label):
+            raise InputError(f"{trial.title}: `label` must be one of {', '.join(task.labels)}.")
+        method, weights, legend = self._weights(position, label, method)
+        spans = store.table("tokens", task.tokens_id, "test", ["starts", "ends"])
+        words = pd.DataFrame({name: spans[f"{name}s"][position].values.to_numpy() for name in ("start", "end")})
+        words["weight"] = np.pad(weights, (0, len(words) - len(weights)))
+        sentences = [trial.title + " (SYNTHETIC DATA)" * task.synthetic, *self._of_labels(position, label), legend]
+        text = store.table("cohort", task.cohort_id, "texts")["text"][position].as_py()
+        return Highlights(". ".join(sentences) + ".", text, words, method)
+
+    def _weights(self, position: int, label: str | None, method: str | None) -> tuple[str, np.ndarray, str]:
+        """The method that is drawn, each word's weight, and how to read them."""
+        board, number = (
+            self.leaderboard[self.leaderboard["label"] == label],
+            self.task.labels.index(label or self.task.labels[0]),
         )
-    return Highlights(
-        ". ".join(sentences) + ".", store.table("cohort", task.cohort_id, "texts")["text"][position].as_py(), words
-    )
+        offered = sorted({*board["method"], *["attention"] * ("attention" in self.trial.analyses)})
+        if method not in (None, *offered):
+            raise InputError(f"{self.trial.title}: for this label, `method` may be {', '.join(offered) or 'nothing'}.")
+        recommended = next(iter(board.loc[board["recommended"].astype(bool), "method"]), None)
+        if (drawn := method or recommended or "attention") != "attention":
+            if found := method_scores(self.store, self.task, self.trial, [key := (position, number, drawn)]):
+                scores, signed = found[key]
+                return drawn, scores, f"Shaded by {drawn}" + f": orange speaks for {label}, and blue against" * signed
+            if method or "attention" not in offered:
+                raise InputError(
+                    f"{self.trial.title}: {drawn} is kept for the audited sample alone. Take a doc_id from `drops`."
+                )
+        if "attention" not in offered:
+            raise InputError(
+                f"{self.trial.title} has no attention to show, and no recommended method. Name a `method`."
+            )
+        maps = len(self.task.labels) if self.trial.per_label else 1
+        place = position * maps + number % maps
+        profile = unit_values(self.store, self.trial, "attention", [place], maps)[place]["attention_profile"]
+        weights = np.bincount(unit_words(self.store, self.task, self.trial)(position), profile) / profile.sum()
+        if drawn != "attention":
+            return "attention", weights, f"Shaded by attention, since {drawn} is kept for the audited sample alone"
+        return (
+            drawn,
+            weights,
+            "Shaded by attention" + ", which is not recommended" * (len(board) > 0 and drawn != recommended),
+        )
+
+    def _of_labels(self, position: int, label: str | None) -> Iterator[str]:
+        risks = self.store.table("trial", self.trial.trial_id, "predictions")["predictions"][position].as_py()
+        asked = self.verdicts[self.verdicts["question"] == "faithful"]
+        answers = dict(zip(asked["label"], marked_answers(asked), strict=True))
+        advised = dict(zip(self.leaderboard["label"], self.leaderboard["recommendation"], strict=True))
+        shown = [(risk, name) for risk, name in zip(risks, self.task.labels, strict=True) if label in (None, name)]
+        for risk, name in sorted(shown, reverse=True)[:_MOST_LABELS]:
+            faithful = [f"attention is faithful: {answers.get(name, 'no verdict')}"] * self.trial.is_judged
+            advice = [f"advice: {as_advice(advised[name])}"] if name in advised else []
+            yield "; ".join([f"{name}: predicted {risk:.2f}", *faithful, *advice])

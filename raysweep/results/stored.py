@@ -18,7 +18,8 @@ from raysweep.trials.classifier import ClassifierTrial, by_config
 MODEL = ["task", "encoder", "attention", "config_id"]
 """What rows must share to be averaged."""
 
-_UNREAD = {"labels", "unique", "permutation_by_label", "evidence_precision"}
+_UNREAD = {"labels", "unique", "permutation_by_label", "evidence_precision", "predicted_positive", "cross_fitted"}
+_UNREAD |= {name for name in INSTANCES.names if name.startswith("calibrat")} | {"log_odds"}
 # No id of a patient or a document is ever loaded with these.
 _KEPT = [field.name for field in INSTANCES if field.type != pa.string() and field.name not in _UNREAD]
 _KEPT_BY_LABEL = [
@@ -41,6 +42,9 @@ class SweepResults(Results):
 
     def of_task(self, task: str) -> list[Model]:
         return [model for model in self.models if model.task.name == task]
+
+    def advised(self, model: Model) -> pd.DataFrame:
+        return self.recommendations[self.recommendations["config_id"] == model.first.config_id]
 
     def regression(self, task: str) -> Model | None:
         return next((model for model in self.of_task(task) if model.first.is_regression), None)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection
 
 import numpy as np
 
+from raysweep.store.document_tables import supplied_names
 from raysweep.store.entries import TaskEntry
 from raysweep.store.parts import Store
 from raysweep.trials.classifier import ClassifierTrial
@@ -35,3 +36,20 @@ def unit_words(store: Store, task: TaskEntry, trial: ClassifierTrial) -> Callabl
         return lambda position: np.arange(lengths[position])
     words = store.table(*part, "test", ["words"])["words"]
     return lambda position: words[position].values.to_numpy()
+
+
+def method_scores(
+    store: Store, task: TaskEntry, trial: ClassifierTrial, wanted: Collection[tuple[int, int, str]]
+) -> dict[tuple[int, int, str], tuple[np.ndarray, bool]]:
+    """Each word's score and whether signs count, for those of (document, label, method) that were sampled."""
+    found, names, words_of = {}, supplied_names(task), unit_words(store, task, trial)
+    lengths = store.table("tokens", task.tokens_id, "lengths")["tokens"].to_numpy()
+    for part, span in trial.analyses["erasure"].shards().items() if "erasure" in trial.analyses else ():
+        if (positions := {key[0] for key in wanted if key[0] in span}) and store.holds("erasure", part, "scores"):
+            shard = store.table("erasure", part, "scores")["scores"]
+            for position, record in ((one, record) for one in positions for record in shard[one - span.start].values):
+                method = record["method"].as_py()
+                if (key := (position, record["label"].as_py(), names.get(method, method))) in wanted:
+                    scores = record["scores"].values.to_numpy().astype(float) * record["largest"].as_py()
+                    found[key] = np.bincount(words_of(position), scores, lengths[position]), record["signed"].as_py()
+    return found

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy.special import softmax
+from scipy.special import logit, softmax
 
 from raysweep.audit.analyses import ANALYSES
 from raysweep.audit.documents import Extras
@@ -17,6 +17,7 @@ from tests.helpers import (
     SETTINGS,
     WORDS,
     assert_same_rows,
+    calibration_of,
     distinct_words,
     held_out,
     small_model,
@@ -27,18 +28,26 @@ from tests.helpers import (
 WEIGHTS = np.random.default_rng(0).normal(size=(WORDS, 3))
 
 
+class Softmax:
+    def __call__(self, logits):
+        return softmax(logits, axis=-1)
+
+    def log_odds(self, logits):
+        return logit(self(logits))
+
+
 class Counts(Model):
     """A black box with exclusive classes. It has no torch, no attention and no sigmoid."""
 
     labels = 3
-    link = staticmethod(lambda logits: softmax(logits, axis=-1))
+    link = Softmax()
 
     def logits_of(self, documents, token_cap):
         return np.array([WEIGHTS[units].sum(axis=0) / 3 for units in documents])
 
 
 def audit(model, name, texts, **extras):
-    everyone = np.arange(len(texts))
+    everyone, extras["calibration"] = np.arange(len(texts)), calibration_of(model, texts)
     return audit_documents(model, held_out(texts), everyone, {name: SETTINGS}, token_cap=99, extras=Extras(**extras))[
         name
     ]
@@ -55,13 +64,15 @@ def test_a_model_that_only_scores_gets_erasure_by_the_methods_that_need_no_more(
     changes = [abs(output(text) - output(np.delete(text, order[:count]))) for count in (1, 1, 2, 4, 10)]
     assert row["loo_erasure"][1] == pytest.approx(np.mean(changes))
     assert {name for name in METHODS if row[f"{name}_erasure"][1] is not None} == {"loo", "random"}
+    drops = {record["method"]: record["drop"] for record in row["drops"] if record["label"] == 1}
+    assert drops["limit"] >= drops["loo"] > max(drops["random"], drops["chance"])
 
     spans = np.array([(0, 1, unit, unit + 1, 0, 20 - rank) for rank, unit in enumerate(order)], float)
     ((explained,),) = (found["explained"] for found in audit(Counts(), "explanations", [text], explanations=spans))
     assert (explained["erasure"], explained["tau"]) == (pytest.approx(np.mean(changes)), None)
 
 
-@pytest.mark.parametrize("name", sorted(ANALYSES.keys() - {"erasure", "explanations"}))
+@pytest.mark.parametrize("name", sorted(ANALYSES.keys() - {"erasure", "explanations", "calibrated"}))
 def test_an_analysis_refuses_a_model_that_lacks_its_capability(name):
     with pytest.raises(ValueError, match=f"'{name}' needs .*(ATTENTION|LINEAR_HEAD)"):
         audit(Counts(), name, distinct_words(5))
@@ -72,6 +83,9 @@ class Steeper(Sigmoid):
 
     def __call__(self, logits):
         return super().__call__(2 * logits)
+
+    def log_odds(self, logits):
+        return 2 * logits
 
     def slope(self, logits):
         return 2 * super().slope(logits)
@@ -102,7 +116,8 @@ def test_every_analysis_follows_the_models_link(name):
 @pytest.mark.parametrize("name", sorted(ANALYSES.keys() - {"explanations"}))
 def test_an_analysis_gives_the_columns_that_it_declares(name):
     (row,) = audit(small_model("cnn", "dot"), name, distinct_words(9), word_scores=word_scores())
-    assert set(some(row)) == {column.name for column in (*ANALYSES[name].columns, *ANALYSES[name].unit_columns)}
+    declared = {column.name for column in (*ANALYSES[name].columns, *ANALYSES[name].unit_columns)}
+    assert set(some(row)) == {*declared, *ANALYSES[name].listed}
 
 
 @pytest.mark.parametrize("attention", ATTENTION)

@@ -10,12 +10,11 @@ from raysweep.audit.documents import Extras
 from raysweep.audit.methods import METHODS
 from raysweep.audit.methods.base import Sample
 from raysweep.audit.run import audit_documents
-from raysweep.audit.sampling import commonest_labels, sample_weights
+from raysweep.audit.sampling import commonest_labels, draw_donor, plain_sample, sample_weights
 from raysweep.models.batch import Batch
-from raysweep.models.capabilities import Reading
 from raysweep.models.pooled.encoders.base import Embedded
 from raysweep.units.corpus import PADDING
-from tests.helpers import EVERY_ENCODER, WITH_ATTENTION, documents, held_out, small_model
+from tests.helpers import EVERY_ENCODER, MASK, WITH_ATTENTION, documents, held_out, small_model
 
 SETTINGS = {"integration_steps": 8, "slow_leave_one_out": False, "seed": 0}
 
@@ -32,28 +31,39 @@ def erase(model, texts, token_cap=500, sample=None, **settings):
     return found["erasure"]
 
 
-@pytest.mark.parametrize("encoder", EVERY_ENCODER)
-def test_integrated_gradients_equal_captum(encoder):
-    model, texts = small_model(encoder, "additive"), documents([21, 14, 21])
-    read = [Extras().document(Reading(units=text, logits=logits(model, text)), 0) for text in texts]
-    sample = Sample(model, list(zip(read, [2, 0, 1], strict=True)), {"integration_steps": 12}, token_cap=100)
-    found = zip(METHODS["gradient"].scores(sample), METHODS["integrated"].scores(sample), strict=True)
-    for text, label, (gradient, integrated) in zip(texts, [2, 0, 1], found, strict=True):
+def sample_of(model, texts, labels, **settings):
+    ((_, readings, _),) = model.read(held_out(texts), np.arange(len(texts)), 500)
+    read = [Extras().document(reading, position) for position, reading in enumerate(readings)]
+    return Sample(model, list(zip(read, labels, strict=True)), settings, token_cap=100)
 
-        def forward(embeddings, text=text):
+
+@pytest.mark.parametrize("attention", ["additive", "none"])
+@pytest.mark.parametrize("encoder", EVERY_ENCODER)
+def test_signed_gradient_methods_equal_captum(encoder, attention):
+    model, texts = small_model(encoder, attention), documents([21, 14, 21])
+    sample = sample_of(model, texts, [2, 0, 1], integration_steps=12)
+    found = {name: METHODS[name].scores(sample) for name in ("gradient", "integrated")}
+    from_zero = METHODS["integrated"].for_columns(sample) or found["integrated"]
+    for number, (document, label) in enumerate(sample.pairs):
+
+        def forward(embeddings, text=document.units):
             batch = Batch.of([text] * len(embeddings))
             index = torch.arange(batch.ids.numel()).view_as(batch.ids)
-            states = model.encoder(Embedded(embeddings.flatten(0, 1), index, batch.mask))
-            return model.head((model.attend(states, batch)[..., None] * states.dense()).sum(1))
+            return model.pool(model.encoder(Embedded(embeddings.flatten(0, 1), index, batch.mask)), batch)
 
-        embeddings = model.embed(torch.tensor(text)[None]).detach().requires_grad_()
-        wanted = IntegratedGradients(forward).attribute(embeddings, target=label, n_steps=12)
-        assert integrated == pytest.approx(wanted[0].sum(-1).detach().numpy(), rel=1e-4, abs=1e-7)
-        wanted = InputXGradient(forward).attribute(embeddings, target=label)
-        assert gradient == pytest.approx(wanted[0].sum(-1).detach().numpy())
+        embeddings = model.embed(torch.tensor(document.units)[None]).detach().requires_grad_()
+        mask = model.embed(torch.full((1, len(document.units)), MASK)).detach() if encoder == "transformer" else 0
+        for scores, baseline in ((found["integrated"], mask), (from_zero, 0)):
+            wanted = IntegratedGradients(forward).attribute(embeddings, baseline, target=label, n_steps=12)
+            assert scores[number] == pytest.approx(wanted[0].sum(-1).detach().numpy(), rel=1e-4, abs=1e-7)
+        wanted = InputXGradient(forward).attribute(embeddings, target=label)[0].detach()
+        assert found["gradient"][number] == pytest.approx(wanted.sum(-1).numpy())
+        if attention != "none":
+            attingrad = METHODS["attingrad"].scores(sample)[number]
+            assert attingrad == pytest.approx(document.attention * wanted.norm(dim=-1).numpy())
 
 
-@pytest.mark.parametrize("attention", WITH_ATTENTION)
+@pytest.mark.parametrize("attention", [*WITH_ATTENTION, "none"])
 @pytest.mark.parametrize("encoder", EVERY_ENCODER)
 def test_leave_one_out_equals_captums_ablation(encoder, attention):
     model = small_model(encoder, attention)
@@ -67,6 +77,8 @@ def test_leave_one_out_equals_captums_ablation(encoder, attention):
         wanted = FeatureAblation(without_blanks).attribute(torch.tensor(text)[None].double(), baselines=PADDING)
         found = logits(model, text) - model.leave_one_out(text, token_cap=40)
         assert pytest.approx(wanted.detach().numpy(), abs=1e-5) == found.T
+        (scores,) = METHODS["loo"].scores(sample_of(model, [text], [0], slow_leave_one_out=True))
+        assert scores == pytest.approx(wanted[0].detach().numpy(), abs=1e-5)
 
 
 def test_leave_one_out_holds_when_one_token_has_all_the_attention():
@@ -106,8 +118,8 @@ def test_erasure_keeps_to_its_sample_and_does_not_depend_on_its_batch():
 
 @pytest.mark.parametrize(("positives", "wanted"), [(100, (50, 50)), (12, (12, 88)), (0, (0, 100))])
 def test_a_sample_is_stratified_and_its_weights_restore_each_class(positives, wanted):
-    predictions = np.column_stack([np.arange(1000) < positives, np.zeros(1000)]) * 0.9
-    weights = sample_weights(predictions, np.array([0]), 100, seed=0)
+    positive = np.column_stack([np.arange(1000) < positives, np.zeros(1000, bool)])
+    weights = sample_weights(positive, np.array([0]), 100, seed=0)
     classes = np.split(weights[:, 0], [positives])
     assert tuple(map(np.count_nonzero, classes)) == wanted
     assert [part.sum() for part in classes] == pytest.approx([positives, 1000 - positives])
@@ -121,7 +133,7 @@ def test_an_explanation_is_scored_as_attention_is():
     attention = model.attend(model.encode(batch), batch)[0].detach().numpy()
     # For label 2: attention itself with its sign turned and in two halves, and then a highlight of one token.
     spans = [(0, 2, t, t + 1, 0, -weight / 2) for t, weight in enumerate(attention)] * 2 + [(0, 2, 4, 5, 1, 1)]
-    extras, requests = Extras(explanations=np.array(spans)), {"explanations": {"seed": 0}}
+    extras, requests = Extras(explanations=np.array(spans)), {"explanations": {"seed": 0, "sample": 2}}
     rows = audit_documents(model, held_out(texts), np.arange(2), requests, token_cap=500, extras=extras)["explanations"]
     (copied, highlight), own = rows[0]["explained"], erase(model, texts)[0]
     assert rows[1]["explained"] == []
@@ -130,3 +142,18 @@ def test_an_explanation_is_scored_as_attention_is():
         assert copied[measure] == highlight[f"attention_{measure}"] == pytest.approx(own[f"attention_{measure}"][2])
         assert copied[f"random_{measure}"] == pytest.approx(own[f"random_{measure}"][2])
     assert highlight["erasure"] != pytest.approx(copied["erasure"])
+
+
+def test_a_sample_among_some_documents_stands_for_those_alone():
+    positive, among = np.arange(1000)[:, None] % 10 == 0, np.arange(1000)[:, None] < 300
+    weights = sample_weights(positive, np.array([0]), 40, 0, among)
+    assert (weights[positive].sum(), weights[~positive].sum(), weights[~among].sum()) == pytest.approx((30, 270, 0))
+    assert (plain_sample(among, 40, 0) & among).sum() == plain_sample(among, 40, 0).sum() == 40
+    whole = sample_weights(positive, np.array([0]), 40, 0)
+    assert (sample_weights(positive, np.array([0]), 40, 0, np.ones_like(among)) == whole).all()
+
+
+def test_a_donor_is_another_patient():
+    patients = np.array([0] * 20 + [1])
+    assert {draw_donor(patients, position, seed=0) for position in range(20)} == {20}
+    assert draw_donor(patients[:20], 3, seed=0) is None

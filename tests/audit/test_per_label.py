@@ -11,6 +11,7 @@ from tests.helpers import (
     EVERY_ENCODER,
     SETTINGS,
     assert_same_rows,
+    calibration_of,
     distinct_words,
     documents,
     held_out,
@@ -59,13 +60,15 @@ def test_a_label_is_audited_as_a_model_of_that_label_alone(encoder):
     model, texts = small_model(encoder, "labelwise"), distinct_words(19, 12, 1)
     requests = dict.fromkeys(ANALYSES.keys() - {"explanations"}, SETTINGS)
     scores, sample = np.stack([*map(word_scores, range(3))]), np.array([[1, 2, 0], [1, 0, 0], [0, 3, 1]])
-    rows = audit(model, texts, requests, word_scores=scores, sample=sample, evidence=np.array([[0, 1, 3, 5]]))
+    shared = {"donors": {0: texts[1]}, "calibration": (calibration := calibration_of(model, texts))}
+    rows = audit(model, texts, requests, word_scores=scores, sample=sample, evidence=np.array([[0, 1, 3, 5]]), **shared)
 
     alone, weights = small_model(encoder, "additive", labels=1), model.state_dict()
     for name in ("head.weight", "head.bias", "attention.query.weight"):
         weights[name] = weights[name][[1]]
     alone.load_state_dict(weights)
     extras = {"word_scores": scores[1], "sample": sample[:, [1]], "evidence": np.array([[0, 0, 3, 5]])}
+    extras |= shared | {"calibration": calibration[:, [1]]}
     assert_same_rows(rows[1::3], audit(alone, texts, requests, **extras), tolerance=1e-3)
     assert [row["evidence_precision"] != [None] for row in rows[:3]] == [False, True, False]
 

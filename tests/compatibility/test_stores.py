@@ -7,9 +7,12 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+import raysweep
+from raysweep.audit.removal.measures import MEASURES
 from raysweep.errors import InputError
 from raysweep.report.build import build_report
 from raysweep.store.parts import FORMAT
+from raysweep.verdict.terms import RULE
 from tests.tables import run
 
 TABLES = (
@@ -25,10 +28,26 @@ TABLES = (
 )
 
 
+AUDITED_AGAIN = ("permutation", "unique", "sample_weight", "integrated_tau", "loo_tau")
+
+
 def unpacked(folder, number):
     with tarfile.open(Path(__file__).parent / f"format-{number}.tar.xz") as archive:
         archive.extractall(folder, filter="data")
     return folder / "out"
+
+
+def assert_kept(name, now, old):
+    """Verdicts are given anew. Erasure runs again, on baselines too, and on a sample by calibrated class."""
+    if name == "verdicts":
+        now, old = (table[["config_id", "label", "question", "margin"]] for table in (now, old))
+    again = [column for column in old if column.startswith(AUDITED_AGAIN) or column.endswith(MEASURES)]
+    pd.testing.assert_frame_equal(now.drop(columns=again), old.drop(columns=again))
+    for column in set(again) - {"sample_weight"}:
+        rows = old[column].notna() & now[column].notna()
+        found, wanted = (table.loc[rows, column].explode().to_numpy(float) for table in (now, old))
+        assert rows.any() == old[column].notna().any(), column
+        assert found == pytest.approx(wanted, abs=1e-5, nan_ok=True), column
 
 
 @pytest.mark.parametrize("number", range(1, FORMAT + 1))
@@ -42,18 +61,46 @@ def test_a_released_store_opens_resumes_and_reports(tmp_path, number):
     assert "unfinished for 1 of" in (out / "report/index.html").read_text()
 
     stored = {path: path.read_bytes() for path in out.glob("parts/*/*/*")}
-    assert "trained 1 and audited 1 shard." in run("tune", "--space", tmp_path / "space.yaml", "--out", out)
+    assert "trained 1 and audited" in run("tune", "--space", tmp_path / "space.yaml", "--out", out)
     assert stored == {path: path.read_bytes() for path in stored} != {}
     history = json.loads((out / "parts/trial" / checkpoint.stem / "done.json").read_text())["history"]
     assert json.dumps(history[:1]).encode() in first_epoch
     for name, old in before.items():
         now = pd.read_parquet(out / name)[list(old)]
-        kept = now[now["encoder"] != "cnn"] if "encoder" in now else now
-        pd.testing.assert_frame_equal(kept.reset_index(drop=True), old)
+        kept = (
+            now[now["encoder"] != "cnn"]
+            if "encoder" in now
+            else now[now["prior"].isin(old["prior"])]
+            if "prior" in now
+            else now
+        )
+        assert_kept(name, kept.reset_index(drop=True), old)
     build_report(str(out), None)
     assert "unfinished" not in (out / "report/index.html").read_text()
     assert "trained 0 and audited 0 shards" in run("tune", "--space", tmp_path / "space.yaml", "--out", out)
     assert set(pd.read_csv(out / "report/tables/verdicts.csv")["encoder"]) == {"bilstm", "cnn", "small"}
+
+
+def test_version_1s_faithful_is_marked_and_sweeping_again_replaces_it_with_no_training(tmp_path):
+    out = unpacked(tmp_path, 1)
+    printed, old = run("report", "--out", out), raysweep.open_results(out)
+    assert (set(old.verdicts["rule"]), len(old.leaderboard), len(old.drops)) == ({1}, 0, 0)
+    answers = pd.read_csv(out / "report/tables/verdicts.csv").groupby("question")["answer"]
+    assert answers.apply(lambda given: given.str.endswith("(earlier rule)").mean()).to_dict() == {
+        question: question == "faithful" for question in answers.groups
+    }
+    row = old.instances.query("encoder == 'small'").iloc[0]
+    shown = old.show(row.trial_id, row.doc_id, old.manifest.tasks[row.task].labels[0]).caption
+    for text in (printed, shown, *((out / "report" / page).read_text() for page in ("index.html", "methods.txt"))):
+        assert "earlier rule" in text
+
+    # The store's CNN was stopped part of the way, on purpose.
+    finished = "--set", "notes.encoders=[bilstm]"
+    assert "This run trained 0 and" in run("tune", "--space", tmp_path / "space.yaml", "--out", out, *finished)
+    new = raysweep.open_results(out)
+    assert set(new.verdicts["rule"]) == set(pd.read_parquet(out / "verdicts")["rule"]) == {RULE}
+    assert set(new.leaderboard["trial_id"]) == set(new.trials["trial_id"]) <= set(old.trials["trial_id"])
+    assert "earlier rule" not in run("report", "--out", out)
 
 
 def test_a_store_of_a_newer_format_is_refused_by_name(tmp_path):

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
-from scipy.stats import norm
+from scipy.stats import norm, t
 from sklearn.metrics import average_precision_score, roc_auc_score
 
-from raysweep.verdict.bootstrap import Bootstrap, interval
+from analysis.coverage import covered
+from raysweep.verdict.bootstrap import Bootstrap, difference, interval, over_patients, ratio
 
 
 def coverage(by_patient, repeats):
@@ -23,7 +24,7 @@ def coverage(by_patient, repeats):
 
 
 def test_intervals_cover_the_truth_only_because_they_resample_patients():
-    assert coverage(by_patient=True, repeats=150).min() >= 0.9
+    assert coverage(by_patient=True, repeats=400).min() >= 0.9
     assert coverage(by_patient=False, repeats=50).max() < 0.8
 
 
@@ -49,7 +50,34 @@ def test_each_resample_equals_scikit_learn_on_the_drawn_patients(name, oracle):
     assert found[:6] == pytest.approx(wanted)
 
 
-def test_seeds_that_disagree_widen_the_interval():
-    values = np.repeat([[0.0], [0.5], [1.0]], 500, axis=1)
-    estimate, low, high = interval(Bootstrap(np.arange(500), 3, np.random.default_rng(0)).mean(values, values >= 0))
-    assert (estimate, low < 0.2, high > 0.8) == (0.5, True, True)
+def test_a_configurations_half_width_is_the_formula():
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=400) + np.array([[0.0], [0.1], [0.5]])
+    statistic = Bootstrap(np.arange(400), 3, rng).mean(values, np.ones(values.shape))
+    by_patients, by_seeds = 1.96 * values[0].std() / 20, t.ppf(0.975, 2) * values.mean(axis=1).std(ddof=1) / np.sqrt(3)
+    estimate, low, high = interval(statistic)
+    assert (high - estimate, estimate - low) == pytest.approx([np.hypot(by_patients, by_seeds)] * 2, rel=0.005)
+    assert np.ptp(interval(over_patients(statistic))) == pytest.approx(2 * by_patients, rel=0.1)
+    assert interval(statistic, 0, 0.3)[1:] == (0, 0.3)
+
+
+@pytest.mark.parametrize(("kind", "seeds"), [("mean", 2), ("mean", 3), ("share", 2), ("share", 3), ("stable", 3)])
+def test_intervals_cover_training_where_seeds_vary_four_times_as_much_as_patients(kind, seeds):
+    assert covered(kind, seeds, seed_ratio=4, repeats=600) >= 0.93
+    assert covered(kind, seeds, seed_ratio=4, repeats=100, patients_alone=True) < 0.7
+
+
+def test_two_seeds_are_one_pair_and_give_stable_no_interval():
+    bootstrap, apart = Bootstrap(np.arange(50), 2, np.random.default_rng(0)), (1 - np.eye(2))[..., None] * np.ones(50)
+    assert interval(ratio(bootstrap.pair_total(apart), bootstrap.pair_total(4 * apart))) == (0.25, -np.inf, np.inf)
+
+
+def test_a_difference_between_unequal_numbers_of_seeds_covers_both_trainings():
+    def of(*means):
+        values = np.repeat(np.array(means)[:, None], 40, axis=1)
+        return Bootstrap(np.arange(40), len(means), np.random.default_rng(0)).mean(values, np.ones(values.shape))
+
+    three = of(0.1, 0.2, 0.6)
+    assert interval(difference(three, of(0.1))) == pytest.approx(np.array(interval(three)) - 0.1)
+    error = np.hypot(np.std([0.1, 0.2, 0.6], ddof=1) / np.sqrt(3), 0.1)
+    assert interval(difference(three, of(0.0, 0.2)))[2] == pytest.approx(0.2 + t.ppf(0.975, 1) * error)

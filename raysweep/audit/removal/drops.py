@@ -76,6 +76,6 @@ class Contest:
     def scores(self) -> Iterator[Row]:
         """As shares of the largest in size, which float16 holds to three digits."""
         for name, one in self.explanations.items():
-            if largest := np.abs(one.scores).max():
-                row = {"label": self.label, "method": name, "signed": one.signed, "largest": largest}
-                yield row | {"scores": (one.scores / largest).astype(np.float16)}
+            largest = np.abs(one.scores).max()
+            row = {"label": self.label, "method": name, "signed": one.signed, "largest": largest}
+            yield row | {"scores": (one.scores / (largest or 1)).astype(np.float16)}

@@ -16,7 +16,7 @@ from raysweep.models.capabilities import Capability
 SHORT = 16
 """Up to this many units, every deletion is tried at each step. That costs about n²/3 passes."""
 # Shares of a document that are gone when it is ranked again: closest at first, where one unit can hide another.
-_STAGES = np.array([0.25, 0.5, 1, 2, 3, 5, 7.5, 10, 15, 20, 35, 50]) / 100
+_STAGES = np.array([0.25, 0.5, 1, 2, 3, 5, 10, 20, 50]) / 100
 _TOLERANCE = 1e-9
 
 

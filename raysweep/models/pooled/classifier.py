@@ -46,7 +46,7 @@ class Classifier(PooledModel):
 
     @property
     def embedding_size(self) -> int:
-        return self.architecture.embedding_size
+        return (self.pretrained or self.architecture).embedding_size
 
     @property
     def has_mask(self) -> bool:

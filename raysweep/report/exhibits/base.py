@@ -119,8 +119,8 @@ def spread(mean: float, sd: float, digits: int = 2) -> str:
 
 
 def bracketed(estimate: float, low: float, high: float, digits: int = 3) -> str:
-    if pd.isna(estimate):
-        return MISSING
+    if pd.isna(estimate) or pd.isna(low):
+        return number(estimate, digits)
     return f"{number(estimate, digits)} ({number(low, digits)} to {number(high, digits)})"
 
 

@@ -9,13 +9,14 @@ import pandas as pd
 
 from raysweep.report.exhibits.base import MISSING, MODEL_COLUMNS, Table, bracketed, table
 from raysweep.report.sentences import tally
+from raysweep.results.recommendations import marked_answers
 from raysweep.results.stored import MODEL, SweepResults
 from raysweep.verdict.terms import CHANCE_REASON, FEW_REASON, MARGINS, NOT_ASKED
 
 _MEANINGS = (
     "helps: it predicts better than uniform attention. matters: shuffling it changes the output. stable: other seeds "
-    "attend alike. faithful: deleting what it ranks first changes the output, as it does for the best gradient or "
-    "deletion method. unique: no attention that avoids its top tenth gives the same output. plausible: it finds the "
+    "attend alike. faithful: removing what it ranks first takes the prediction away, at least half as well as the best "
+    "removal does. unique: no attention that avoids its top tenth gives the same output. plausible: it finds the "
     "marked evidence."
 )
 
@@ -33,6 +34,7 @@ def verdict_tables(results: SweepResults, aggregate: bool) -> Iterator[Table]:
     verdicts, who = results.verdicts.copy(), [*MODEL, "synthetic"]
     if verdicts.empty:
         return
+    verdicts["answer"], asked = marked_answers(verdicts), verdicts["answer"] != NOT_ASKED
     tallies = verdicts.groupby([*who, "question"], sort=False)["answer"].agg(tally)
     yield table(
         "verdict_overview",
@@ -45,17 +47,19 @@ def verdict_tables(results: SweepResults, aggregate: bool) -> Iterator[Table]:
         unsure = verdicts["reason"].fillna("").str.contains(f"{FEW_REASON}|{CHANCE_REASON}")
         verdicts.loc[unsure, ["estimate", "low", "high"]] = np.nan
     keys = (
-        verdicts["answer"] == NOT_ASKED,
+        ~asked,
         pd.factorize(verdicts["question"])[0],
         pd.factorize(verdicts["config_id"])[0],
     )
     yield table(
         "verdicts",
         "The evidence for each answer",
-        "The answer is yes if the 95% interval, over test patients and seeds, is wholly above the margin, and no if "
-        "wholly below. The margins are raysweep's conventions. The estimates are: for helps, the gain in ROC AUC; for "
-        "matters, the change in predicted probability; for unique, a share of documents; and for the rest, a scale "
-        "on which chance is 0 and the best is about 1. Where predicted classes are judged apart, the worse is shown.",
+        "The answer is yes if the 95% interval is wholly above the margin, and no if wholly below. With several seeds "
+        "it covers training as well as the choice of test patients; one seed speaks for that checkpoint alone. "
+        f"Questions asked: {asked.sum():,}, with no correction for their number. The margins are raysweep's "
+        "conventions. The estimates are: for helps, the gain in ROC AUC; for "
+        "matters, the change in calibrated probability; for unique, a share of documents; and for the rest, a scale "
+        "on which chance is 0 and the best is 1. Where predicted classes are judged apart, the worse is shown.",
         verdicts.iloc[np.lexsort(keys)],
         MODEL_COLUMNS
         | ({"Label": attrgetter("label")} if verdicts.duplicated(["config_id", "question"]).any() else {})
@@ -75,7 +79,7 @@ def of_best_models(results: SweepResults, evidence: Table) -> Table | None:
     """What fits a terminal: each task's best model, and with several labels only whether it is faithful."""
     best, rows = [model for model in map(results.best, results.manifest.tasks) if model], evidence.frame
     simple = rows["config_id"].isin([model.first.config_id for model in best if len(model.task.labels) == 1])
-    faithful = (rows["question"] == "faithful") & (rows["answer"] != NOT_ASKED)
+    faithful = (rows["question"] == "faithful") & ~rows["answer"].str.startswith(NOT_ASKED)
     rows = rows[simple | (faithful & rows["config_id"].isin([model.first.config_id for model in best]))]
     shown = {name: cell for name, cell in evidence.shown.items() if name != "Model"}
     return (

@@ -11,6 +11,7 @@ from raysweep.report.cases import Case, TaskTokens, adversary_of, browsable, cas
 from raysweep.report.exhibits.base import Picture
 from raysweep.report.exhibits.difference_maps import difference_maps
 from raysweep.report.redaction import FILLER, Wording, redacted, verbatim
+from raysweep.report.sentences import advice
 from raysweep.results.models import Model
 from raysweep.results.stored import SweepResults
 
@@ -35,8 +36,14 @@ def build_browser(results: SweepResults, *, show_text: bool) -> Browser:
         tokens, best = TaskTokens(results.store, task), results.best(task.name)
         wording = (verbatim if show_text else redacted)(tokens)
         for model in models:
-            cases = cases_of(model, tokens)
-            content = {"id": model.first.config_id, "notes": _notes(model, cases, wording)}
+            advised = results.advised(model)
+            cases = cases_of(model, tokens, advised)
+            its = advised[advised["trial_id"] == model.first.trial_id]
+            content = {
+                "id": model.first.config_id,
+                "notes": _notes(model, cases, wording),
+                "advice": " ".join(advice("this checkpoint", its, task.labels)),
+            }
             browser.files[f"notes/{model.first.config_id}.js"] = _script("addModel", content)
             browser.models.add(model.first.config_id)
             if model is best:
@@ -70,6 +77,11 @@ def _notes(model: Model, cases: list[Case], wording: Callable[[Case], Wording]) 
                 "predictions": {name: _rounded(values[shown]) for name, values in outputs.items()},
                 "figures": {name: _rounded(values[case.position, case.label or 0]) for name, values in figures.items()},
                 "weights": {name: _levels(weights) for name, weights in case.weights.items()},
+                "recommended": [
+                    {"label": one.label, "method": one.method, "signed": one.signed}
+                    | {"up": _levels(one.scores.clip(0)), "down": _levels((-one.scores).clip(0))}
+                    for one in case.recommended
+                ],
                 **vars(wording(case)),
             }
         )

@@ -7,8 +7,9 @@ import numpy as np
 
 from raysweep.report.exhibits.base import bracketed, number
 from raysweep.report.exhibits.patient_figures import leading_folds
-from raysweep.report.sentences import summary, tally
+from raysweep.report.sentences import advice, summary, tally
 from raysweep.results.models import with_interval
+from raysweep.results.recommendations import marked_answers
 from raysweep.results.stored import SweepResults
 
 _QUESTIONS = {
@@ -36,6 +37,8 @@ class Card:
     sentences: str
     scores: list[Fact] = field(default_factory=list)
     answers: list[Fact] = field(default_factory=list)
+    advice: list[str] = field(default_factory=list)
+    """What to show, for the best model and then for the regression."""
 
 
 def cards(results: SweepResults) -> Iterator[Card]:
@@ -46,21 +49,26 @@ def cards(results: SweepResults) -> Iterator[Card]:
             for name, model in (("Model's", best), ("Regression's", regression))
             if model
         ]
+        advised = [
+            sentence
+            for name, model in (("this model", best), ("the regression", regression))
+            if model
+            for sentence in advice(name, results.advised(model), task.labels)
+        ]
         if best is None:
-            yield Card(
-                task.name, task.synthetic, "Only the regression has finished." if scores else _NOTHING_YET, scores
-            )
+            state = "Only the regression has finished." if scores else _NOTHING_YET
+            yield Card(task.name, task.synthetic, state, scores, advice=advised)
             continue
         rows = results.verdicts[results.verdicts["config_id"] == best.first.config_id]
         answers = [
             Fact(
                 f"{name.capitalize()}: {words}",
-                tally(rows["answer"][rows["question"] == name]),
+                tally(marked_answers(rows)[rows["question"] == name]),
                 f"verdicts.html#{best.first.config_id}-{name}",
             )
             for name, words in (_QUESTIONS.items() if len(rows) else ())
         ]
-        yield Card(task.name, task.synthetic, summary(best, rows), scores, answers)
+        yield Card(task.name, task.synthetic, summary(best, rows), scores, answers, advised)
     for series in results.manifest.series.values():
         if (folds := leading_folds(results, series.name)).empty:
             yield Card(series.name, series.synthetic, _NOTHING_YET)
@@ -68,7 +76,6 @@ def cards(results: SweepResults) -> Iterator[Card]:
         shares = {
             "Data rebuilt from it (R²)": ("reconstruction_r2", "temporal_table1"),
             "Reproduced by its explanation (R²)": ("observer_r2", "temporal_table1"),
-            "Driven by each dimension's own group": ("encoder_mass", "temporal_controls"),
         }
         scores = [
             Fact(name, number(folds[column].mean()), f"embeddings.html#{anchor}")

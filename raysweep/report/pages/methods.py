@@ -7,6 +7,7 @@ from raysweep.errors import counted
 from raysweep.report.sentences import listed
 from raysweep.results.models import Model
 from raysweep.results.names import attention_name, encoder_name
+from raysweep.results.recommendations import by_earlier_rule
 from raysweep.results.stored import SweepResults
 from raysweep.trials.search import SearchEntry
 from raysweep.verdict.bootstrap import RESAMPLES
@@ -74,10 +75,31 @@ def _of_notes(results: SweepResults) -> Iterator[str]:
         kinds = {"adversary": "trained adversaries", "diagnostic": "diagnostic MLPs"}
         tests = listed([kinds[test] for test in done["test"].unique()])
         yield f"We tested {counted(done['target_id'].nunique(), 'model')} with {tests} (Wiegreffe and Pinter, 2019)."
-    yield f"Intervals are 95% percentile intervals from {RESAMPLES:,} resamples of test patients and seeds."
-    if len(asked := results.verdicts.query("answer != 'not asked'").drop_duplicates("question")):
-        margins = listed([f"{row.question} {row.margin:g}" for row in asked.itertuples()])
-        yield f"A question was answered only if its interval lay wholly to one side of its margin ({margins})."
+    yield from _of_leaderboard(results)
+    yield (
+        f"Intervals are at 95%, from {RESAMPLES:,} resamples of test patients; where a model had several seeds, a "
+        "Student's t term for their variation was added in quadrature."
+    )
+    if by_earlier_rule(results.verdicts).any():
+        yield "The verdicts, and their intervals, follow raysweep's earlier rule, which has since been corrected."
+    if len(asked := results.verdicts.query("answer != 'not asked'")):
+        margins = listed([f"{row.question} {row.margin:g}" for row in asked.drop_duplicates("question").itertuples()])
+        yield (
+            f"We asked {counted(len(asked), 'question')}, with no correction for their number, and answered one only "
+            f"if its interval lay wholly to one side of its margin ({margins})."
+        )
+
+
+def _of_leaderboard(results: SweepResults) -> Iterator[str]:
+    if (board := results.leaderboard).empty:
+        return
+    fitted = {False: "on validation data", True: "by cross-fitting on the test patients"}
+    yield (
+        f"Log odds were calibrated {listed([fitted[how] for how in sorted(set(board['cross_fitted']))], 'or')}. Each "
+        "explanation method was scored by the fall in the predicted class's calibrated probability on deleting its "
+        "top tokens, and on replacing them by another patient's, as a share of the way from a random ranking to the "
+        "largest fall that any method or search found. The method to show was chosen on these test patients."
+    )
 
 
 def _of_training(results: SweepResults, networks: list[Model]) -> Iterator[str]:

@@ -28,7 +28,7 @@ const raysweep = (() => {
   let index;
 
   const task = () => index.tasks[byId("task").value];
-  const everyNote = () => loaded.get(byId("model").value) ?? [];
+  const everyNote = () => loaded.get(byId("model").value)?.notes ?? [];
   const notes = () => everyNote().filter((one) => [ANY, String(one.label)].includes(byId("label").value));
   const key = (one) => (one.label === null ? String(one.position) : `${one.position}-${one.label}`);
   const note = () => notes().find((one) => key(one) === byId("note").value);
@@ -84,12 +84,25 @@ const raysweep = (() => {
       `${shown.outcome}, with ${shown.weights.attention.levels.length.toLocaleString("en")} tokens.`,
       ...figures.map((name) => `${FIGURES[name]}: ${shown.figures[name].toFixed(2)}.`),
     ].join(" ");
-    const views = Object.entries(VIEWS).filter(([, view]) => view.of in shown.weights);
-    for (const [side, first] of [["left", "attention"], ["right", "adversary"]]) {
+    const { advice, notes: all } = loaded.get(byId("model").value);
+    const unsampled = !shown.recommended.length && all.some((one) => one.recommended.length);
+    byId("advice").textContent = advice + (unsampled ? " Scores are kept for the audited sample, which lacks this note." : "");
+    const views = viewsOf(shown);
+    for (const [side, defaults] of [["left", ["attention"]], ["right", ["recommended0", "adversary"]]]) {
       const select = byId(side).querySelector("select");
-      offer(select, views.map(([key, view]) => [key, view.name]), select.value || first);
+      const wanted = [select.dataset.chosen, ...defaults].find((key) => key in views);
+      offer(select, Object.entries(views).map(([key, view]) => [key, view.name]), wanted);
       showWords(byId(side));
     }
+  }
+
+  function viewsOf({ weights, recommended }) {
+    const advised = recommended.map((scores, place) => {
+      const label = task().labels[scores.label], whose = task().labels.length > 1 ? ` for ${label}` : "";
+      const legend = scores.signed ? `Orange speaks for ${label}, and blue against it, on one scale.` : "Deeper blue is a larger score.";
+      return [`recommended${place}`, { name: `Recommended${whose}: ${scores.method}`, scores, legend }];
+    });
+    return Object.fromEntries([...Object.entries(VIEWS).filter(([, view]) => view.of in weights), ...advised]);
   }
 
   // With several labels, only those that are true or predicted; failing those, the likeliest.
@@ -111,8 +124,12 @@ const raysweep = (() => {
     return Array.from(levels, (level) => (peak * parseInt(level, TOP_LEVEL + 1)) / TOP_LEVEL);
   }
 
-  // From -1 to 1, with each sign scaled to its own extreme.
+  // From -1 to 1. In a difference, each sign is scaled to its own extreme.
   function strengths(weights, view) {
+    if (view.scores) {
+      const { up, down } = view.scores, against = decoded(down), largest = Math.max(up.peak, down.peak) || 1;
+      return decoded(up).map((value, token) => (value - against[token]) / largest);
+    }
     const own = decoded(weights.attention);
     const values = decoded(weights[view.of]).map((value, token) => value - (view.difference ? own[token] : 0));
     const most = values.reduce((a, b) => Math.max(a, b), 0), least = values.reduce((a, b) => Math.min(a, b), 0);
@@ -120,17 +137,17 @@ const raysweep = (() => {
   }
 
   function showWords(pane) {
-    const { weights, words, gaps } = note(), view = VIEWS[pane.querySelector("select").value];
+    const { weights, words, gaps } = note(), view = viewsOf(note())[pane.querySelector("select").value];
     const values = strengths(weights, view), text = document.createDocumentFragment();
     const spans = values.map((value, token) => {
       const filler = index.filler[(token * 7) % index.filler.length];
       const span = element("span", words[token] ?? filler, token in words ? "real" : "");
-      const colour = view.difference && value > 0 ? ORANGE : BLUE;
+      const colour = (view.difference || view.scores?.signed) && value > 0 ? ORANGE : BLUE;
       if (value) span.style.backgroundColor = `rgb(${colour} / ${DEEPEST * Math.abs(value)})`;
       text.append(gaps[token] ?? (token ? " " : ""), span);
       return span;
     });
-    const box = pane.querySelector(".note"), largest = `The largest share is ${weights[view.of].peak}.`;
+    const box = pane.querySelector(".note"), largest = view.of ? `The largest share is ${weights[view.of].peak}.` : "";
     pane.querySelector(".legend").textContent = view.difference ? DIFFERENCE : `${view.legend} ${largest}`;
     box.replaceChildren(text);
 
@@ -157,10 +174,15 @@ const raysweep = (() => {
       byId("label").onchange = chooseLabel;
       byId("outcome").onchange = chooseOutcome;
       byId("note").onchange = showNote;
-      for (const pane of [byId("left"), byId("right")]) pane.querySelector("select").onchange = () => showWords(pane);
+      for (const pane of [byId("left"), byId("right")]) {
+        pane.querySelector("select").onchange = ({ target }) => {
+          target.dataset.chosen = target.value;
+          showWords(pane);
+        };
+      }
       chooseTask(linked);
     },
-    addModel({ id, notes: given }) {
+    addModel({ id, ...given }) {
       loaded.set(id, given);
       if (id === byId("model").value) chooseModel();
     },

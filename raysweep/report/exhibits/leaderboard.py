@@ -1,0 +1,71 @@
+"""What to show for each checkpoint, and the leaderboard behind it."""
+
+from collections.abc import Iterator, Mapping
+from operator import attrgetter
+from typing import Any
+
+import pandas as pd
+
+from raysweep.report.exhibits.base import MISSING, MODEL_COLUMNS, Cell, Table, bracketed, count, number, table
+from raysweep.results.stored import SweepResults
+
+_SHARE = (
+    "A share is how far deleting a method's top words gets from a random choice (0) towards the best deletion that any "
+    "method or search found (1), in the predicted class's calibrated probability. Brackets hold 95% intervals over "
+    "test patients, for that checkpoint alone."
+)
+_CROSS_FITTED = " Where there were no validation rows, the calibration was cross-fitted by patient on the test rows."
+
+
+def leaderboard_tables(results: SweepResults) -> Iterator[Table]:
+    if (board := results.leaderboard).empty:
+        return
+    margin, caveat = results.manifest.space["margins"]["faithful"], _CROSS_FITTED * bool(board["cross_fitted"].any())
+    several = any(len(task.labels) > 1 for task in results.manifest.tasks.values())
+    who: Mapping[str, Cell] = (
+        MODEL_COLUMNS | {"Seed": attrgetter("seed")} | ({"Label": attrgetter("label")} if several else {})
+    )
+    yield table(
+        "recommendations",
+        "What to show",
+        f"For each checkpoint, the cheapest method whose share is clearly over {margin:g} in every judged class, and "
+        f"not clearly below the best. {_SHARE} The worse class is given. The choice was made on test patients, so the "
+        f"chosen method's share may be a little flattered.{caveat}",
+        results.recommendations.merge(results.trials[["trial_id", "roc_auc"]]),
+        {
+            **who,
+            "ROC AUC": lambda row: number(row.roc_auc),
+            "Attention's share": lambda row: number(row.attention_share),
+            "Show": attrgetter("recommendation"),
+            "Its share": _share,
+            "Why": attrgetter("advice"),
+        },
+        counts=("patients",),
+        anchor=lambda row: f"show-{row.config_id}",
+    )
+    yield table(
+        "leaderboard",
+        "The leaderboard",
+        f"{_SHARE} “Replaced” puts another patient's words in their places, and a method passes only if it does so "
+        "both ways. The limit is that best deletion's fall. A class whose limit is under half the other's has little "
+        "to point at, and is not judged. Passes of the model, and seconds beyond the prediction's own, are for a note. "
+        f"“random” is a control, and should be near 0. A star marks what is recommended.{caveat}",
+        board.drop(columns=["advice"]),
+        {
+            **who,
+            "Predicted": lambda row: row.predicted + " (not judged)" * (not row.judged),
+            "Method": lambda row: row.method + " *" * row.recommended,
+            "Share": _share,
+            "Replaced": lambda row: bracketed(row.replacement_share, row.replacement_low, row.replacement_high, 2),
+            "Faithful": attrgetter("answer"),
+            "Limit": lambda row: number(row.limit),
+            "Patients": lambda row: count(row.patients),
+            "Passes": lambda row: count(row.passes),
+            "Seconds": lambda row: MISSING if pd.isna(row.seconds) else number(row.seconds, 3),
+        },
+        counts=("patients",),
+    )
+
+
+def _share(row: Any) -> str:
+    return bracketed(row.share, row.low, row.high, 2)
