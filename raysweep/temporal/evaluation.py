@@ -70,6 +70,26 @@ def measure(
     return scores | {"description_length": scores["fit"] + scores["complexity"]}, q
 
 
+def evaluate(
+    model: Autoencoder,
+    training: Stays,
+    held_out: Stays,
+    measured: np.ndarray,
+    membership: np.ndarray,
+    log_prior: Tensor | None,
+    rng: np.random.Generator,
+) -> tuple[dict[str, Any], dict[str, np.ndarray], np.ndarray]:
+    """All of a model's scores, its maps and its held-out embeddings. With no prior, `membership` has no rows."""
+    scores, q = measure(model, held_out, measured, log_prior)
+    embeddings, maps = embed(model, held_out), {"q": q}
+    scores["probe_roc_auc"] = probe(embed(model, training), training.outcome, embeddings, held_out.outcome)
+    if len(membership):
+        maps |= {"membership": membership, "dependence": dependence(model, held_out, training, membership, rng)}
+        scores["prior_mass"] = prior_mass(q, membership)
+        scores["encoder_mass"] = prior_mass(maps["dependence"], np.diag(membership.any(axis=1)))
+    return scores, maps, embeddings
+
+
 def prior_mass(q: np.ndarray, membership: np.ndarray) -> float | None:
     """The share of mean Q on each dimension's own variables, averaged over the groups that have any."""
     masses = (q * membership).sum(axis=1)[membership.any(axis=1)]

@@ -13,19 +13,19 @@ from raysweep.store.parts import Store, parquet_bytes
 from raysweep.trials.base import Cost, Planned, Scores
 from raysweep.trials.context import Context, Plan
 from raysweep.trials.epochs import checkpointed_epochs, fields_of, fit_record
-from raysweep.trials.fold import SECONDS_PER_HOUR, Fold, FoldTrial
+from raysweep.trials.fold import SECONDS_PER_HOUR, Fold
+from raysweep.trials.network import START_KEYS, NetworkTrial
 from raysweep.trials.search import Searchable, SearchEntry
 
 if TYPE_CHECKING:
     from raysweep.temporal.training import AutoencoderFit
 
-_KEYS = {"cell", "window", "decoder_size", "observer_size", "q", "loss", "recipe"}
-_KEYS |= {"epochs", "batch_size", "learning_rate", "seed"}
+_KEYS = START_KEYS | {"loss", "epochs", "batch_size", "learning_rate"}
 _SEARCHED_FROM_LAMBDA = 1.0
 _SECONDS_PER_BATCH = 0.012
 
 
-class AutoencoderTrial(FoldTrial, Searchable):
+class AutoencoderTrial(NetworkTrial, Searchable):
     has_one_score: ClassVar = False
 
     @classmethod
@@ -59,10 +59,6 @@ class AutoencoderTrial(FoldTrial, Searchable):
     def title(self) -> str:
         return f"{self.task}: {self.prior}, λ = {self.strength:g}, fold {self.fold}"
 
-    @property
-    def _seed(self) -> int:
-        return self.settings["seed"] * 1000 + self.fold
-
     def cost(self, plan: Plan) -> Cost:
         series, settings = plan.manifest.series[self.task], self.settings
         seconds = SECONDS_PER_HOUR * series.hours + _SECONDS_PER_BATCH * series.patients / settings["batch_size"]
@@ -73,23 +69,19 @@ class AutoencoderTrial(FoldTrial, Searchable):
 
     def fit(self, context: Context, device: str) -> "AutoencoderFit":
         fold = self.split(context)
-        return self._fit(fold, self._membership(context, fold, np.random.default_rng(self._seed)), device)
+        return self._fit(fold, self.membership(context, fold, self.generator()), device)
 
     def run(self, context: Context, device: str) -> Iterator[Scores]:
-        from raysweep.temporal.evaluation import dependence, embed, measure, prior_mass, probe
+        from raysweep.temporal.evaluation import evaluate
 
-        series, fold, rng = context.series[self.task], self.split(context), np.random.default_rng(self._seed)
-        membership = self._membership(context, fold, rng)
+        series, fold, rng = context.series[self.task], self.split(context), self.generator()
+        membership = self.membership(context, fold, rng)
         fit = self._fit(fold, membership, device)
         yield from checkpointed_epochs(fit, fit.settings.epochs, self.trial_id, context.store)
-        model, design, training, held_out = fit.model, fit.model.design, fold.training, fold.held_out
-        scores, q = measure(model, held_out, fold.measured, fit.log_prior)
-        embeddings, maps = embed(model, held_out), {"q": q}
-        scores["probe_roc_auc"] = probe(embed(model, training), training.outcome, embeddings, held_out.outcome)
-        if series.groups:
-            maps |= {"membership": membership, "dependence": dependence(model, held_out, training, membership, rng)}
-            scores["prior_mass"] = prior_mass(q, membership)
-            scores["encoder_mass"] = prior_mass(maps["dependence"], np.diag(membership.any(axis=1)))
+        design, held_out = fit.model.design, fold.held_out
+        scores, maps, embeddings = evaluate(
+            fit.model, fold.training, held_out, fold.measured, membership, fit.log_prior, rng
+        )
         # Only a dimension that was trained towards a group has earned its name.
         named = self.prior == "aware" and self.strength > 0
         names = list(series.groups) if named else [f"dimension_{number + 1}" for number in range(design.dimensions)]
@@ -107,24 +99,10 @@ class AutoencoderTrial(FoldTrial, Searchable):
         super().publish(store, manifest)
 
     def _fit(self, fold: Fold, membership: np.ndarray, device: str) -> "AutoencoderFit":
-        from raysweep.models.fitting import seeded
-        from raysweep.temporal.autoencoder import Autoencoder, Design
         from raysweep.temporal.training import AutoencoderFit, AutoencoderSettings
 
-        active, prior = fold.scaling.active, None if self.prior == "agnostic" else membership
-        with seeded(self._seed):
-            model = Autoencoder(Design(variables=len(active), **fields_of(Design, self.settings))).to(device)
-        model.observer.active.copy_(model.observer.active.new_tensor(active))
-        settings = AutoencoderSettings(**fields_of(AutoencoderSettings, self.settings))
+        model, prior = self.random_model(fold, device), None if self.prior == "agnostic" else membership
+        settings, seed = AutoencoderSettings(**fields_of(AutoencoderSettings, self.settings)), self.fold_seed
         return AutoencoderFit(
-            model, fold.training, fold.validation, settings, strength=self.strength, membership=prior, seed=self._seed
+            model, fold.training, fold.validation, settings, strength=self.strength, membership=prior, seed=seed
         )
-
-    def _membership(self, context: Context, fold: Fold, rng: np.random.Generator) -> np.ndarray:
-        """(groups, variables), among the active variables. Shuffling deals them out again, in groups as large."""
-        series, active = context.series[self.task], fold.scaling.active
-        rows = [np.isin(series.variables, members) for members in series.groups.values()]
-        membership = np.array(rows, dtype=bool).reshape(-1, len(active)) & active
-        if self.prior == "shuffled":
-            membership[:, active] = rng.permutation(membership[:, active], axis=1)
-        return membership

@@ -51,12 +51,38 @@ class Fold:
     held_out_patients: np.ndarray
     measured: np.ndarray
 
+    @classmethod
+    def of(cls, stays: Stays, folds: int, fold: int) -> Self:
+        patients = fold_patients(len(stays), folds, fold)
+        training, validation, held_out = map(stays.only, patients)
+        scaling = Scaling.fit(training)
+        if not scaling.active.any():
+            raise ValueError("no variable varies among this fold's training patients")
+        scaled = scaling.apply(training), scaling.apply(validation), scaling.apply(held_out)
+        return cls(scaling, *scaled, patients[2], ~np.isnan(held_out.values))
+
+
+def membership_of(series: SeriesEntry) -> np.ndarray:
+    """(groups, variables)"""
+    rows = [np.isin(series.variables, members) for members in series.groups.values()]
+    return np.array(rows, dtype=bool).reshape(-1, len(series.variables))
+
+
+def groups_in_an_id(series: SeriesEntry) -> list[list[Any]]:
+    return [[name, sorted(members)] for name, members in series.groups.items()]
+
+
+def reading_cost(series: SeriesEntry, passes: int) -> Cost:
+    """Of so many passes over the hours."""
+    memory = PROCESS_BYTES + 100 * series.hours * len(series.variables)
+    return Cost(passes * SECONDS_PER_HOUR * series.hours, 0, memory, 0)
+
 
 class FoldTrial(Trial):
     config_id: str
     task: str
     prior: str
-    """`aware` or `agnostic`, or one of the controls: `shuffled` or `pca`."""
+    """`aware` or `agnostic`, or one of the controls: `shuffled`, `pca` or `untrained`."""
     strength: float
     """λ"""
     fold: int
@@ -73,7 +99,7 @@ class FoldTrial(Trial):
         settings = {"folds": temporal.folds, "dimensions": len(series.groups) or temporal.dimensions}
         settings |= temporal.model_dump(include=set(keys))
         # An agnostic trial is scored against the groups too, so they are part of every id but PCA's.
-        groups = None if prior == "pca" else [[name, sorted(members)] for name, members in series.groups.items()]
+        groups = None if prior == "pca" else groups_in_an_id(series)
         identity = settings | {"prior": prior, "lambda": float(strength), "groups": groups}
         config_id = chained_id("autoencoder", _REVISION, series.series_id, identity)
         shared: dict[str, Any] = {"task": series.name, "prior": prior, "strength": strength, "settings": settings}
@@ -84,28 +110,17 @@ class FoldTrial(Trial):
 
     @property
     def is_control(self) -> bool:
-        return self.prior in ("shuffled", "pca")
+        return self.prior not in ("aware", "agnostic")
 
     def inputs(self, plan: Plan, store: Store) -> Inputs:
         series_id = plan.manifest.series[self.task].series_id
         return {series_id: partial(load_stays, store, series_id)}
 
     def cost(self, plan: Plan) -> Cost:
-        """Of two passes over the hours."""
-        series = plan.manifest.series[self.task]
-        return Cost(
-            2 * SECONDS_PER_HOUR * series.hours, 0, PROCESS_BYTES + 100 * series.hours * len(series.variables), 0
-        )
+        return reading_cost(plan.manifest.series[self.task], passes=2)
 
     def split(self, context: Context) -> Fold:
-        stays: Stays = context.fetch(context.series[self.task].series_id)
-        patients = fold_patients(len(stays), self.settings["folds"], self.fold)
-        training, validation, held_out = map(stays.only, patients)
-        scaling = Scaling.fit(training)
-        if not scaling.active.any():
-            raise ValueError("no variable varies among this fold's training patients")
-        scaled = scaling.apply(training), scaling.apply(validation), scaling.apply(held_out)
-        return Fold(scaling, *scaled, patients[2], ~np.isnan(held_out.values))
+        return Fold.of(context.fetch(context.series[self.task].series_id), self.settings["folds"], self.fold)
 
     def rows(self, table: str, store: Store, manifest: Manifest) -> pa.Table | None:
         if self.is_control != (table == "controls"):
