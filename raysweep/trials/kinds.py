@@ -14,9 +14,11 @@ from raysweep.trials.context import Plan
 from raysweep.trials.custom import CustomTrial
 from raysweep.trials.pca import PcaTrial
 from raysweep.trials.pooled import PooledTrial
+from raysweep.trials.prior_test import PriorTestTrial
 from raysweep.trials.regression import RegressionTrial
 from raysweep.trials.search import SearchEntry
 from raysweep.trials.transformer import TransformerTrial
+from raysweep.trials.untrained import UntrainedTrial
 
 KINDS: list[type[Planned]] = [
     RegressionTrial,
@@ -27,6 +29,8 @@ KINDS: list[type[Planned]] = [
     ChallengeTrial,
     AutoencoderTrial,
     PcaTrial,
+    UntrainedTrial,
+    PriorTestTrial,
 ]
 """A kind may be planned from the results of the sections before its own."""
 TABLES = {name: schema for kind in KINDS for name, schema in kind.tables.items()}
