@@ -36,3 +36,10 @@ CORRELATIONS: dict[tuple[str | None, str, str], dict[str, float]] = {
     ("phenotyping", "projection", "additive"): {"Overall": 0.89},
 }
 """Paper A's table 1 on its public tasks: the mean τ in each class."""
+
+EMBEDDING_COHORT = "2,395 sepsis patients in MIMIC-III, with 109,886 hours of 37 variables in 16 groups"
+EMBEDDING_R2 = {
+    "reconstruction_r2": {0: 0.912, 1: 0.839, 2: 0.829, 3: 0.838, 4: 0.847, 5: 0.842},
+    "observer_r2": {0: 0.997, 1: 0.861, 2: 0.672, 3: 0.461, 4: 0.434, 5: 0.386},
+}
+"""Paper B's table 1, by the λ of its aware loss."""

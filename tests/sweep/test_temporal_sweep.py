@@ -1,9 +1,21 @@
+import json
+import shutil
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
 
+from raysweep import open_results
+from raysweep.data.hourly.series import load_stays
+from raysweep.report.exhibits.prior_tests import finding
+from raysweep.report.exhibits.temporal import temporal_exhibits
+from raysweep.results.stored import SweepResults
 from raysweep.store.files import ArrowFiles
-from raysweep.store.parts import Store
+from raysweep.store.parts import Store, table_path
+from raysweep.temporal.evaluation import measure
+from raysweep.trials.autoencoder import AutoencoderTrial
+from raysweep.trials.context import Context
 from tests.tables import hourly_rows, hourly_space, run, trained, write_csv
 
 
@@ -32,7 +44,8 @@ def test_the_grid_and_its_controls_are_stored(swept):
         .notna()
         .all(axis=None)
     )
-    assert controls["prior"].value_counts().to_dict() == {"pca": 2, "shuffled": 2}
+    assert controls["prior"].value_counts().to_dict() == {"pca": 2, "shuffled": 2, "untrained": 2}
+    assert "untrained" in output[output.index("Embeddings: means") :]
     assert "left out of the model and of R²: empty." in output
     assert trained(run("tune", "--space", folder / "hourly.yaml", "--out", out)) == 0
 
@@ -77,3 +90,78 @@ def test_the_report_equals_the_table(swept):
     assert len(list(out.glob("report/figures/*patient*"))) == 3
     run("report", "--out", out, "--aggregate")
     assert not list(out.glob("report/**/*patient*"))
+
+
+def exhibits(results):
+    return {exhibit.name: exhibit for exhibit in temporal_exhibits(results)}
+
+
+@pytest.mark.parametrize("recipe", ["tuned", "plain"])
+def test_the_untrained_row_is_of_the_model_that_the_aware_trial_starts_from(tmp_path, recipe):
+    changes = [f"--set=temporal.{change}" for change in (f"recipe={recipe}", "epochs=1", "lambda_agnostic=[]")]
+    run("tune", "--space", hourly_space(tmp_path), "--out", tmp_path / "out", *changes)
+    results = SweepResults.open(str(tmp_path / "out"))
+    store, rows = results.store, results.controls.query("prior == 'untrained'").set_index("fold")
+    context = Context(store, {}, results.manifest.series, lambda name: load_stays(store, name), 0)
+    trials = [trial for trial in results.manifest.of(AutoencoderTrial) if (trial.prior, trial.strength) == ("aware", 1)]
+    assert len(trials) == len(rows) == 2
+    for trial in trials:
+        fit, fold = trial.fit(context, "cpu"), trial.split(context)
+        scores = measure(fit.model, fold.held_out, fold.measured, fit.log_prior)[0]
+        assert rows.loc[trial.fold, list(scores)].to_dict() == pytest.approx(scores)
+    assert (rows[["prior_mass", "encoder_mass"]].mean() > 0.95).tolist() == [recipe == "tuned"] * 2
+    shown = exhibits(results)
+    for name in ("temporal_table1", "temporal_controls", "temporal1_figure5_aware", "temporal1_dependence"):
+        assert "Untrained row" in shown[name].caption
+        assert ("there from the start" in shown[name].caption) == (recipe == "tuned")
+
+
+def test_a_store_without_the_cheap_controls_reports_and_gains_them_without_training(swept, tmp_path):
+    out = shutil.copytree(swept[1], tmp_path / "out")
+    path = max(out.glob("sweeps/*.json"))
+    manifest = json.loads(path.read_text())
+    for entry in [one for one in manifest["autoencoders"] if one.get("prior") in ("untrained", None)]:
+        manifest["autoencoders"].remove(entry)
+        shutil.rmtree(out / "parts/trial" / entry["trial_id"])
+        (out / table_path("controls", entry["trial_id"])).unlink(missing_ok=True)
+    shutil.rmtree(out / "prior_tests")
+    path.write_text(json.dumps(manifest))
+    assert set(pd.read_parquet(out / "controls")["prior"]) == {"pca", "shuffled"}
+    run("report", "--out", out, "--aggregate")
+    page = (out / "report/embeddings.html").read_text()
+    assert "has no Untrained row" in page
+    assert "temporal_prior_test" not in page
+
+    assert trained(run("tune", "--space", swept[0] / "hourly.yaml", "--out", out)) == 0
+    for name in ("controls", "prior_tests"):
+        now, first = (pd.read_parquet(one / name).drop(columns="seconds", errors="ignore") for one in (out, swept[1]))
+        pd.testing.assert_frame_equal(now, first)
+
+
+def test_a_prior_of_two_pairs_is_too_small_to_test(swept):
+    rows = open_results(swept[1]).table("prior_tests").set_index("measure")
+    assert rows.loc["coherence", "prior_score"] > rows.loc["coherence", "shuffled_mean"]
+    # Four variables pair off in three ways, and the prior's is the best.
+    assert rows.loc["coherence", "p_value"] == rows.loc["coherence", "least_p_value"] == pytest.approx(1 / 3, abs=0.05)
+    cells = exhibits(SweepResults.open(str(swept[1])))["temporal_prior_test"].cells()
+    assert [row[-1].split(":")[0] for row in cells] == ["The test cannot tell"] * 2
+
+
+@pytest.mark.parametrize("name", ["coherence", "reconstruction"])
+def test_a_finding_follows_its_p(name):
+    found = [finding(SimpleNamespace(measure=name, p_value=p, least_p_value=0.001)) for p in (0.05, 0.051)]
+    assert ["no evidence" in sentence for sentence in found] == [False, True]
+
+
+def test_the_papers_figures_are_marked_as_neither_ours_nor_synthetic(swept):
+    results = SweepResults.open(str(swept[1]))
+    results.manifest.series["icu"].synthetic = True
+    shown = exhibits(results)
+    assert "SYNTHETIC" in shown["temporal_table1"].heading
+    assert "SYNTHETIC" not in shown["temporal_published"].heading
+    ours = results.temporal.query("prior == 'aware'").groupby("lambda")["observer_r2"].mean()
+    assert shown["temporal_published"].cells()[2:] == [
+        ["Observer R²", "Paper B as published (other data)", "0.997", "0.861", "0.672", "0.461", "0.434", "0.386"],
+        ["Observer R²", "This sweep: icu (synthetic)", f"{ours[0]:.3f}", f"{ours[1]:.3f}", *"––––"],
+    ]
+    assert shown["temporal_published"].frame["synthetic"].tolist() == [False, True] * 2

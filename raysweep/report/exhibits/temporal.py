@@ -9,10 +9,19 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from raysweep.report.exhibits.base import BLUE, GREEN, GREY, ORANGE, Picture, Table, spread, table, task_name
+from raysweep.report.exhibits.prior_tests import prior_test_tables
+from raysweep.report.exhibits.temporal_published import published_tables
 from raysweep.results.stored import SweepResults
 from raysweep.store.entries import SeriesEntry
+from raysweep.trials.fold import membership_of
 
-_PRIORS = {"aware": "Aware", "agnostic": "Agnostic", "shuffled": "Shuffled prior", "pca": "PCA"}
+_PRIORS = {
+    "aware": "Aware",
+    "agnostic": "Agnostic",
+    "shuffled": "Shuffled prior",
+    "pca": "PCA",
+    "untrained": "Untrained",
+}
 _TRADE_OFF = {
     "reconstruction_r2": ("Reconstruction R²", BLUE, "o"),
     "observer_r2": ("Observer R²", ORANGE, "s"),
@@ -25,6 +34,7 @@ def temporal_exhibits(results: SweepResults) -> Iterator[Table | Picture]:
     done = results.folds[results.folds["status"] == "done"].rename(columns={"lambda": "strength"})
     models = done[done["prior"].isin(["aware", "agnostic"])]
     if models.empty:
+        yield from prior_test_tables(results)
         return
     yield _summary(
         models,
@@ -35,7 +45,7 @@ def temporal_exhibits(results: SweepResults) -> Iterator[Table | Picture]:
         "embedding. Prior mass is the share of the explanation on each dimension's own group. λ weighs the "
         "explanation's simplicity, under a clinical prior (aware) or none (agnostic). Description length is the "
         "explanation's error plus its complexity, and compares only within one prior. The last column counts the "
-        "variables that lead the dimensions' explanations.",
+        "variables that lead the dimensions' explanations." + _caveat(results, done, "a high prior mass"),
         {
             "reconstruction_r2": "Reconstruction R²",
             "measured_r2": "R², measured",
@@ -45,16 +55,19 @@ def temporal_exhibits(results: SweepResults) -> Iterator[Table | Picture]:
             "distinct_variables": "Leading variables",
         },
     )
+    yield from published_tables(done)
     outcomes = "; ".join(f"{name}: {task.outcome}" for name, task in results.manifest.series.items() if task.outcome)
     yield _summary(
         done,
         "temporal_controls",
         "Controls",
-        "The observer is trained to agree with the prior, so these check the encoder. Own group's share is how much of "
-        "a dimension's change comes from its own group, when each group in turn is swapped for another patient's; "
-        "chance is one over the number of groups. A shuffled prior deals the variables into arbitrary groups, anew in "
-        "each fold. PCA has as many components as the embedding has dimensions. The probe is a logistic regression "
-        f"from each hour's embedding, or from all its inputs, to the outcome ({outcomes or 'the data has none'}).",
+        "The observer is trained to agree with the prior, so prior mass says nothing of the encoder. "
+        "Own group's share is how much of a dimension's change comes from its own group, when each group in turn is "
+        "swapped for another patient's. A shuffled prior deals the variables into arbitrary groups, anew in each fold. "
+        "PCA has as many components as the embedding has dimensions. The probe is a logistic regression from each "
+        f"hour's embedding, or from all its inputs, to the outcome ({outcomes or 'the data has none'}). An embedding "
+        "needs no training to carry some of its inputs, so the probe's score alone shows nothing learnt."
+        + _caveat(results, done, "a high prior mass or own group's share"),
         {
             "reconstruction_r2": "Reconstruction R²",
             "observer_r2": "Observer R²",
@@ -64,12 +77,31 @@ def temporal_exhibits(results: SweepResults) -> Iterator[Table | Picture]:
             "inputs_probe_roc_auc": "Probe on inputs",
         },
     )
+    yield from prior_test_tables(results)
     for number, series in enumerate(results.manifest.series.values(), start=1):
         for name, title, caption, draw in _figures(results, series, done[done["task"] == series.name]):
             title = f"{title}: {series.name}"
             yield Picture(
                 name=f"temporal{number}_{name}", title=title, caption=caption, synthetic=series.synthetic, draw=draw
             )
+
+
+def _caveat(results: SweepResults, done: pd.DataFrame, what: str) -> str:
+    """To end a caption in which `what` could pass for something learnt."""
+    if not done["prior"].eq("aware").any():
+        return ""
+    start = ""
+    if results.manifest.space["temporal"]["recipe"] == "tuned":
+        start = (
+            f" Under a prior, at any λ above 0, each dimension starts as its own group's first principal component. So "
+            f"{what} is there from the start, whatever the groups, and shows nothing that was learnt."
+        )
+    if done["prior"].eq("untrained").any():
+        return (
+            f"{start} The Untrained row of the controls is the aware model before its first epoch: only a change "
+            "from that row is due to training."
+        )
+    return f"{start} This sweep has no Untrained row to compare with. Run its raysweep.tune command again to add one."
 
 
 def _summary(rows: pd.DataFrame, name: str, title: str, caption: str, columns: Mapping[str, str]) -> Table:
@@ -84,7 +116,7 @@ def _summary(rows: pd.DataFrame, name: str, title: str, caption: str, columns: M
     shown = {
         "Task": task_name,
         "Prior": lambda row: _PRIORS[row.prior],
-        "λ": lambda row: "" if row.prior == "pca" else f"{frame['lambda'][row.Index]:g}",
+        "λ": lambda row: "" if row.prior in ("pca", "untrained") else f"{frame['lambda'][row.Index]:g}",
         "Folds": lambda row: row.folds,
     }
     return table(name, title, caption, frame, shown | {columns[column]: partial(cell, column) for column in columns})
@@ -103,7 +135,7 @@ def _figures(results: SweepResults, series: SeriesEntry, done: pd.DataFrame) -> 
 
     groups, share = list(series.groups), "Share of the dimension's explanation"
     if groups:
-        membership = np.array([np.isin(series.variables, members) for members in series.groups.values()])
+        membership = membership_of(series)
         prior = {"": membership / membership.sum(axis=1, keepdims=True)}
         caption = "Each column is a dimension, and shows the variables that it is meant to draw on."
         yield (
@@ -125,20 +157,22 @@ def _figures(results: SweepResults, series: SeriesEntry, done: pd.DataFrame) -> 
         yield (
             "figure5_aware",
             "Figure 5. Explanations under the prior",
-            "The observer's mean attention Q on held-out patients, averaged over folds. At λ = 0 the prior has no say.",
+            "The observer's mean attention Q on held-out patients, averaged over folds. At λ = 0 the prior has no say."
+            + _caveat(results, done, "a likeness to the prior"),
             partial(_heat_maps, _ends(aware), groups, series.variables, share),
         )
         yield (
             "dependence",
             "What the encoder depends on",
-            "Each row swaps one group's variables for another patient's. A dark diagonal means that the embedding "
-            "itself follows the prior, and not only its explanation.",
+            "Each row swaps one group's variables for another patient's. On the diagonal is the share of a "
+            "dimension's change that comes from its own group." + _caveat(results, done, "a dark diagonal"),
             partial(_heat_maps, _ends(maps("aware", "dependence")), groups, groups, "Share of the dimension's change"),
         )
         yield (
             "trade_off",
             "The trade-off over λ",
-            "Means over folds under the prior, with bars of one SD.",
+            "Means over folds under the prior, with bars of one SD."
+            + _caveat(results, done, "the rise in prior mass and own group's share after λ = 0"),
             partial(_trade_off, done),
         )
 
@@ -170,6 +204,12 @@ def _trade_off(done: pd.DataFrame) -> Figure:
         axes.errorbar(means.index, means, sds, color=colour, marker=marker, markersize=4, capsize=2, label=label)
     if len(pca := done[done["prior"] == "pca"]):
         axes.axhline(pca["reconstruction_r2"].mean(), color=BLUE, linestyle=":", label="PCA's reconstruction R²")
+    if len(untrained := done[done["prior"] == "untrained"]):
+        for column in ("observer_r2", "encoder_mass"):
+            label, colour, _ = _TRADE_OFF[column]
+            axes.axhline(
+                untrained[column].mean(), color=colour, linestyle="--", linewidth=1, label=f"{label}, untrained"
+            )
     axes.set(xlabel="λ, the weight on agreeing with the prior", ylabel="R², or share", xticks=list(aware.groups))
     axes.set_ylim(min(0, axes.get_ylim()[0]), 1.03)
     figure.legend(loc="outside right center")
