@@ -68,7 +68,7 @@ def test_an_hourly_frame_gives_the_ids_of_its_file(tmp_path):
     content = without_paths(space)
     content["tasks"]["icu"]["prior"] = tmp_path / "prior.yaml"
     results = raysweep.run(content, tmp_path / "out", frame, overrides="temporal.epochs=1")
-    assert (len(results.temporal), len(results.controls)) == (6, 4)
+    assert (len(results.temporal), len(results.controls)) == (6, 6)
     assert "trained 0" in run("tune", "--space", space, "--out", tmp_path / "out", "--set", "temporal.epochs=1")
 
 

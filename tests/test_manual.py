@@ -141,7 +141,7 @@ def test_the_readme_and_the_tutorial_run_from_a_wheel(tmp_path):
     assert "Nothing was run" in follow(on_mimic, tmp_path, **installed)
 
     quick = {"RAYSWEEP_DATA": str(tmp_path / "small"), "RAYSWEEP_OUT": str(tmp_path / "demo")}
-    assert "50 of 50 trials finished" in shell("\n".join(demo), tmp_path, **quick, **installed)
+    assert "53 of 53 trials finished" in shell("\n".join(demo), tmp_path, **quick, **installed)
     again = f"make demo --assume-old=install BIN={Path(sys.executable).parent}"
     assert "trained 0" in shell(again, ROOT, **quick)
     assert set(pd.read_csv(tmp_path / "demo/report/tables/verdicts.csv")["task"]) == {"readmission", "phenotyping"}

@@ -63,6 +63,7 @@ class Results:
     searches = cached_property(lambda self: self.table("searches"))
     temporal = cached_property(lambda self: self.table("temporal"))
     controls = cached_property(lambda self: self.table("controls"))
+    prior_tests = cached_property(lambda self: self.table("prior_tests"))
 
     def show(self, trial_id: str, doc_id: str | int, label: str | None = None, method: str | None = None) -> Highlights:
         """A test note, shaded by a `method` of the leaderboard.

@@ -244,7 +244,7 @@ class Space(Section):
         of_notes = 1 + models * (len(notes.seeds) + (notes.search.trials if notes.search else 0))
         of_notes += challenged * (len(self.challenge.lambda_adversary) + 4)
         grids = temporal.lambda_aware + temporal.lambda_agnostic + temporal.lambda_shuffled
-        of_hours = temporal.folds * (len(grids) + 1) + (temporal.search.trials if temporal.search else 0)
+        of_hours = temporal.folds * (len(grids) + 2) + 1 + (temporal.search.trials if temporal.search else 0)
         total = sum(
             of_hours if isinstance(task, HourlyKeys) else len(getattr(task, "models", ())) or of_notes
             for task in self.tasks.values()

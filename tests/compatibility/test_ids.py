@@ -106,5 +106,5 @@ CASES = {
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_ids_are_those_of_version_1(tmp_path, case):
+def test_ids_are_as_pinned(tmp_path, case):
     assert CASES[case](tmp_path) == PINNED[case]

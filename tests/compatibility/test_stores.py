@@ -67,13 +67,8 @@ def test_a_released_store_opens_resumes_and_reports(tmp_path, number):
     assert json.dumps(history[:1]).encode() in first_epoch
     for name, old in before.items():
         now = pd.read_parquet(out / name)[list(old)]
-        kept = (
-            now[now["encoder"] != "cnn"]
-            if "encoder" in now
-            else now[now["prior"].isin(old["prior"])]
-            if "prior" in now
-            else now
-        )
+        kept = now[now["encoder"] != "cnn"] if "encoder" in now else now
+        kept = kept[kept["prior"] != "untrained"] if name == "controls" else kept
         assert_kept(name, kept.reset_index(drop=True), old)
     build_report(str(out), None)
     assert "unfinished" not in (out / "report/index.html").read_text()

@@ -1,0 +1,154 @@
+"""The leaderboard and the recommendation, from a table to what is shown."""
+
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from playwright.sync_api import expect
+from scipy.special import expit
+
+import raysweep
+from tests.helpers import some
+from tests.tables import note_rows, run, tiny_space, write_csv
+
+ROWS = note_rows(1200)
+WARD = {"path": "notes.csv", "text": "text", "group": "patient", "labels": "sick"}
+GRADIENTS = {"gradient", "integrated", "random"}
+
+
+@pytest.fixture(scope="module")
+def led(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("led")
+    spans = [(n, row["text"].find("septic")) for n, row in enumerate(ROWS, start=1)]
+    for name, score in (("right", 1), ("backwards", -1)):
+        marks = [{"doc_id": n, "start": max(at, 0), "end": at + 6 if at >= 0 else 0, "score": score} for n, at in spans]
+        write_csv(folder / f"{name}.csv", marks)
+    space = tiny_space(
+        folder,
+        ROWS,
+        tasks={"ward": WARD | {"explanations": {"keyword": "right.csv", "gradient": "backwards.csv"}}},
+        notes={"attention": ["additive", "none"], "hidden_size": 48, "learning_rate": 0.02, "epochs": 6},
+        audit={"integration_steps": 4, "sample": 120},
+    )
+    printed = run("tune", "--space", space, "--out", folder / "out")
+    return space, folder / "out", printed, raysweep.open_results(folder / "out")
+
+
+def test_every_model_is_on_it_with_the_methods_that_it_allows(led):
+    board = led[3].leaderboard
+    pd.testing.assert_frame_equal(
+        *(
+            one.sort_values(["trial_id", "predicted", "method"], ignore_index=True)
+            for one in (board, pd.read_parquet(led[1] / "leaderboard"))
+        )
+    )
+    supplied = {"keyword", "gradient (supplied)"}
+    assert board.groupby(["encoder", "attention"])["method"].agg(set).to_dict() == {
+        ("bow", "none"): {"coefficient", "loo", "random"} | supplied,
+        ("projection", "none"): GRADIENTS | supplied,
+        ("projection", "additive"): {"attention", "contribution", "attingrad", "loo"} | GRADIENTS | supplied,
+    }
+    assert board["share"].max() <= 1
+    assert not board["cross_fitted"].any()
+    flagged = board.query("predicted == 'positive' and attention == 'additive'").set_index("method")
+    assert flagged["judged"].all()
+    assert flagged.loc[["keyword", "gradient (supplied)", "random"], "answer"].tolist() == ["yes", "no", "no"]
+    assert flagged.loc[["attention", "gradient", "integrated"], "passes"].tolist() == pytest.approx([1, 2, 8])
+    assert flagged["seconds"].isna().tolist() == flagged.index.isin(supplied).tolist()
+
+
+def test_a_share_can_be_worked_out_from_the_drops_and_the_sample_is_by_calibrated_class(led):
+    results = led[3]
+    for row in some(results.leaderboard.query("judged").itertuples()):
+        its = results.drops.query("trial_id == @row.trial_id and predicted == @row.predicted")
+        drops, weights = (its.pivot(index="doc_id", columns="method", values=name) for name in ("drop", "weight"))
+        means = weights[row.method] @ drops
+        assert row.share == pytest.approx((means[row.method] - means["chance"]) / (means["limit"] - means["chance"]))
+    rows = results.instances.query("attention == 'additive'").map(lambda x: x[0] if np.ndim(x) == 1 and len(x) else x)
+    calibrated = expit(rows["calibration_slope"] * rows["log_odds"] + rows["calibration_offset"])
+    assert rows["calibrated_predictions"].tolist() == pytest.approx(calibrated.tolist())
+    assert rows["predictions"].tolist() == pytest.approx(expit(rows["log_odds"]).tolist(), abs=1e-5)
+    by_class = rows.astype({"sample_weight": float}).groupby(calibrated >= 0.5)["sample_weight"]
+    assert (by_class.sum().tolist(), by_class.count().sum()) == (pytest.approx(by_class.size().tolist()), 120)
+
+
+def test_the_recommendation_is_in_the_terminal_the_tables_and_the_summary_page(led, tmp_path, page):
+    out, advised = shutil.copytree(led[1], tmp_path / "out"), led[3].recommendations.set_index(["encoder", "attention"])
+    method = advised.loc[("projection", "additive"), "recommendation"]
+    assert (method in ("attention", "contribution"), advised.loc[("bow", "none"), "recommendation"]) == (
+        True,
+        "coefficient",
+    )
+    printed = run("report", "--out", out)
+    for text in (led[2], printed):
+        assert any("LR + BoW" in line and "coefficient" in line for line in text.splitlines())
+    assert (
+        pd.read_csv(out / "report/tables/recommendations.csv")["recommendation"].tolist()
+        == advised["recommendation"].tolist()
+    )
+    page.goto((out / "report/index.html").as_uri())
+    expect(page.locator(".advice")).to_contain_text(
+        f"For this model: show {method}. For the regression: show coefficient."
+    )
+
+    page.goto((out / "report/patients.html").as_uri())
+    page.select_option("#outcome", "True positive")
+    page.select_option(
+        "#note",
+        label=next(name for name in page.locator("#note option").all_text_contents() if name.startswith("Sample")),
+    )
+    expect(page.locator("#right option:checked")).to_have_text(f"Recommended: {method}")
+    expect(page.locator("#right .found")).to_have_text("septic")
+
+
+def test_a_note_is_drawn_by_the_recommended_method_for_and_against(led, page):
+    results = led[3]
+    sampled = results.drops.query("encoder == 'bow' and predicted == 'positive'").iloc[0]
+    shown = results.show(sampled.trial_id, sampled.doc_id)
+    top = shown.words.loc[shown.words["weight"].idxmax()]
+    assert (shown.method, shown.text[int(top.start) : int(top.end)].lower()) == ("coefficient", "septic")
+    assert "advice: show coefficient" in shown.caption
+    network = results.drops.query("attention == 'additive' and predicted == 'positive'").iloc[0]
+    shown = results.show(network.trial_id, network.doc_id, method="gradient")
+    page.set_content(shown._repr_html_())
+    blue = ["0, 114, 178" in span.get_attribute("style") for span in page.locator("span").all()]
+    assert blue == (shown.words["weight"] < 0).tolist()
+    assert 0 < sum(blue) < len(blue)
+
+    outside = results.instances.query("trial_id == @network.trial_id and sample_weight.isna()").iloc[0]
+    assert results.show(outside.trial_id, outside.doc_id).method == "attention"
+    for method, message in {
+        "loo": "kept for the audited sample",
+        "shap": "`method` may be attention, attingrad",
+    }.items():
+        with pytest.raises(raysweep.InputError, match=message):
+            results.show(outside.trial_id, outside.doc_id, method=method)
+
+
+def test_a_threshold_sets_the_predicted_class_and_trains_nothing(led, tmp_path):
+    out = shutil.copytree(led[1], tmp_path / "out")
+    rows = led[3].instances.query("encoder == 'bow'")
+    threshold = float(f"{rows['predictions'].str[0].max() + 1e-6:.8f}")
+    assert "trained 0 and" in run("tune", "--space", led[0], "--out", out, "--set", f"tasks.ward.threshold={threshold}")
+    results = raysweep.open_results(out)
+    flagged = results.instances["predicted_positive"].str[0]
+    assert flagged.tolist() == (results.instances["predictions"].str[0] >= threshold).tolist()
+    assert set(results.leaderboard.query("encoder == 'bow'")["predicted"]) == {"negative"}
+
+
+@pytest.mark.parametrize(
+    ("overrides", "said"),
+    [
+        (["audit.sample=40"], "audit.sample: 40 draws about 20 of each. Expect “undecided”"),
+        (["tasks.ward.labels=[sick, old]", "audit.sample_labels=1"], "not for the other 1. To judge them all, add"),
+        (["tasks.ward.labels=[sick, old]", "audit.sample_labels=All"], None),
+        (["audit.sample=40", "audit.analyses=[]"], None),
+    ],
+)
+def test_a_dead_end_is_said_before_training(tmp_path, overrides, said):
+    space = tiny_space(tmp_path, ROWS, tasks={"ward": WARD}, audit={"sample": 200})
+    printed = run(
+        "tune", "--space", space, "--out", tmp_path / "out", "--dry-run", *(f"--set={one}" for one in overrides)
+    )
+    assert said in printed if said else "Expect" not in printed and "To judge" not in printed
