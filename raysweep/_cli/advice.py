@@ -11,7 +11,7 @@ from raysweep.verdict.terms import LEAST_PATIENTS
 def show_advice(advised: pd.DataFrame) -> None:
     if advised.empty:
         return
-    rows, several = [], advised.groupby("task")["label"].nunique().max() > 1
+    rows, several = [], bool(advised.groupby("task")["label"].nunique().max() > 1)
     for row in by_recommendation(advised).itertuples():
         shares = (row.share, row.attention_share)
         figures = ("" if pd.isna(share) or row.patients < LEAST_PATIENTS else f"{share:.2f}" for share in shares)
