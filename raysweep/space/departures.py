@@ -60,8 +60,8 @@ def departures_from_paper_b(temporal: Temporal) -> list[str]:
     if temporal.recipe == "tuned":
         found.append(
             "Each dimension starts as a principal component, of its own group where a prior applies, and the learning "
-            "rates differ by part and fall to 0. So a high prior mass shows that the prior held, not that it was "
-            "found. The observer's attention has a weight decay."
+            "rates differ by part and fall to 0. So a high prior mass and own group's share are there before "
+            "training, and show nothing learnt. The observer's attention has a weight decay."
         )
     if temporal.cell != "minimal":
         found.append(f"The encoder's cell is a {temporal.cell.upper()}, where paper B's is a minimalRNN.")
