@@ -49,8 +49,12 @@ class RayExecutor:
     def spread(self, context: Context, function: Callable[[list[Any], Context, str], None], items: list[Any]) -> None:
         calls = min(len(items), max(int(ray.cluster_resources().get("CPU", 1)), len(items) // _ITEMS_PER_CALL))
         remote = ray.remote(num_cpus=1, num_gpus=self.gpus, max_calls=1)(_call)
+        pending = [remote.remote(function, items[first::calls], context, self.gpus > 0) for first in range(calls)]
         try:
-            ray.get([remote.remote(function, items[first::calls], context, self.gpus > 0) for first in range(calls)])
+            while pending:
+                done, pending = ray.wait(pending, timeout=0.1)
+                ray.get(done)
+                self._poll(True, make_room=True)  # or the regressions' audit actors could hold every core for good
         except ray.exceptions.RayTaskError as error:
             raise error.cause from None
 
