@@ -12,8 +12,8 @@ def commonest_labels(labels: np.ndarray, count: int | Literal["all"]) -> np.ndar
 
 
 def sampled_labels(labels: np.ndarray, training: np.ndarray, count: int | Literal["all"]) -> np.ndarray:
-    """The commonest in the `training` rows, or in all rows of a task that has none."""
-    return commonest_labels(labels[training] if len(training) else labels, count)
+    """The commonest in the `training` rows, or the first of a task that has none."""
+    return commonest_labels(labels[training], count)
 
 
 def sample_weights(

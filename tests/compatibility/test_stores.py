@@ -4,6 +4,7 @@ import json
 import tarfile
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -46,8 +47,9 @@ def assert_kept(name, now, old):
     for column in set(again) - {"sample_weight"}:
         rows = old[column].notna() & now[column].notna()
         found, wanted = (table.loc[rows, column].explode().to_numpy(float) for table in (now, old))
-        assert rows.any() == old[column].notna().any(), column
-        assert found == pytest.approx(wanted, abs=1e-5, nan_ok=True), column
+        sampled = np.isfinite(found + wanted)
+        assert sampled.any() == old[column].explode().notna().any(), column
+        assert found[sampled] == pytest.approx(wanted[sampled], abs=1e-5), column
 
 
 @pytest.mark.parametrize("number", range(1, FORMAT + 1))

@@ -84,7 +84,12 @@ def test_every_models_scores_and_differences_equal_scikit_learn(reported):
         [score(row.config_id) - score(regressions[row.task]) for row in differences.itertuples()]
     )
     erasure = table("erasure")
-    assert len(erasure) == 2 * (4 + 5 + 5)  # the BiLSTM has no leave-one-out
+    assert erasure.groupby(["encoder", "attention"])["ranking"].size().to_dict() == {
+        ("bow", "none"): 2 * 3,
+        ("bilstm", "none"): 2 * 3,
+        ("bilstm", "dot"): 2 * 6,  # it has no leave-one-out
+        **dict.fromkeys([("cnn", "uniform"), ("projection", "additive"), ("projection", "logodds")], 2 * 7),
+    }
     for row in erasure.itertuples():
         sample = models[row.config_id].dropna(subset="sample_weight")
         values, weights = (np.stack(sample[name]) for name in (f"{row.ranking}_sufficiency", "sample_weight"))
