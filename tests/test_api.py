@@ -98,7 +98,7 @@ def test_what_cannot_be_shown_says_why(framed):
     for message, arguments in {
         "no classifier with that trial_id": ("abc", doc_id),
         "No test document of ward has this doc_id. Take": (trials["additive"], "MRN1"),
-        "no attention to show": (trials["none"], doc_id),
+        "no attention to show": (trials["none"], doc_id, "old"),
         "must be one of sick, old": (trials["labelwise"], doc_id),
         "`label` must be": (trials["additive"], doc_id, "well"),
     }.items():
@@ -249,8 +249,9 @@ def test_the_notebook_goes_from_a_frame_to_verdicts_and_a_highlighted_note(tmp_p
         *statements, last = ast.parse("".join(cell["source"])).body
         exec(compile(ast.Module(statements, []), "cell", "exec"), names)
         outputs.append(eval(ast.unparse(last), names))
-    _, trials, verdicts, note = outputs
-    assert trials["synthetic"].tolist() == [True] * 5
+    _, trials, verdicts, advised, note = outputs
+    assert trials["synthetic"].tolist() == [True] * 7
+    assert advised.set_index("encoder")["recommendation"]["bow"] == "coefficient"
     assert verdicts.set_index("question")["answer"]["faithful"] == "yes"
     start, end, _ = note.words.loc[note.words["weight"].idxmax()]
     assert note.text[int(start) : int(end)] == "delirium"

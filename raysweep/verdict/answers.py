@@ -44,13 +44,14 @@ class Patients:
     count: float
     kind: str = ""
     """Such as " predicted positive"."""
-    sampled: bool = False
-    """Whether the test set has more of them."""
+    unsampled: float = 0
+    """How many more of them the test set has."""
 
     def more(self, count: int) -> str:
-        if self.sampled:
-            return f"{count:,} more patients{self.kind} in the sample (audit.sample)"
-        return f"{count:,} more test patients{self.kind}"
+        if not self.unsampled:
+            return f"{count:,} more test patients{self.kind}"
+        too_few = ", and a larger test set" * (count > self.unsampled)
+        return f"{count:,} more patients{self.kind} in the sample (audit.sample{too_few})"
 
     def shortfall(self) -> str | None:
         if self.count >= LEAST_PATIENTS:

@@ -53,7 +53,9 @@ class Shares:
     def patients(self, predicted: str, method: str | None = None) -> Patients:
         """The test set's, or those in a method's sample."""
         weights = self.classes[predicted] if method is None else self.weights(method, predicted)
-        return Patients(self.bootstrap.patients(weights > 0), f" predicted {predicted}", bool(weights.max() > 1))
+        count = self.bootstrap.patients(weights > 0)
+        unsampled = self.bootstrap.patients(self.classes[predicted]) - count if weights.max() > 1 else 0
+        return Patients(count, f" predicted {predicted}", unsampled)
 
     def weights(self, method: str, predicted: str) -> np.ndarray:
         return np.nan_to_num(self.drops[method].weight) * self.classes[predicted]

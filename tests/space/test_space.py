@@ -67,25 +67,29 @@ def test_ids_are_pinned(tmp_path):
         "cohort": "2859fd66d888b4639baf",
         "tokens": "81cce9edfb01d25740e3",
         "bow": "c5045d676051a799a3c2",
+        "bow erasure": "8fedd55ce72f2822be2d",
+        "bow calibrated": "922c3d1019c3acf41b58",
         "dot 0": "ec347de3d2be5f3851df",
         "dot 0 attention": "a7f9af2a4d2bbd002ac5",
         "dot 0 gradient": "d2f176b9faca4ee4d173",
-        "dot 0 permutation": "6b54e1ee2fb7d1f135ff",
-        "dot 0 logodds": "3f560f8f125b064ea3f5",
+        "dot 0 permutation": "e0cc061b28f014afe6d6",
         "dot 0 adversary": "81343385f25a9fc561d1",
-        "dot 0 capped": "271c6ed81d6bca4ab686",
-        "dot 0 unique": "2ca9ecae6f604e219df5",
-        "dot 0 erasure": "c8f9e4e359941d0170c7",
         "dot 0 search": "3ab2693d0efa4d48df95",
+        "dot 0 logodds": "3f560f8f125b064ea3f5",
+        "dot 0 capped": "271c6ed81d6bca4ab686",
+        "dot 0 unique": "299f648bda91b01d21a0",
+        "dot 0 erasure": "2cec904ed60fafcdd02d",
+        "dot 0 calibrated": "7ea2e2cf47677308e67d",
         "logodds 0": "2c1932d4d25cbe28350f",
         "logodds 0 attention": "a9103d22e69cf7174421",
         "logodds 0 gradient": "d51974511be17d1b02b6",
-        "logodds 0 permutation": "bb00e9a144bc2d626843",
+        "logodds 0 permutation": "3af9671d9f00a40c6657",
         "logodds 0 adversary": "f442795d377d436d53bd",
-        "logodds 0 capped": "9e4236bedb4dd7f4fdc3",
-        "logodds 0 unique": "fd0786bfb5a332933a36",
-        "logodds 0 erasure": "18fc6269519bdaeaef94",
         "logodds 0 search": "7e48170b90c0b87c5a10",
+        "logodds 0 capped": "9e4236bedb4dd7f4fdc3",
+        "logodds 0 unique": "5391a084c079b1b0e4a5",
+        "logodds 0 erasure": "81e44962e485e4f559c9",
+        "logodds 0 calibrated": "9b5a8c4d3d00b3190fb0",
     }
 
 
@@ -101,7 +105,7 @@ def test_ids_are_pinned(tmp_path):
             "audit.epsilon=0.02",
             {f"{name} 0 {part}" for name in ("dot", "logodds") for part in ("adversary", "capped", "unique")},
         ),
-        ("audit.sample=50", {"dot 0 erasure", "logodds 0 erasure"}),
+        ("audit.sample=50", {"bow erasure", "dot 0 erasure", "logodds 0 erasure"}),
         ("margins.helps=0.1", set()),
         ("audit.permutations=5", {"dot 0 permutation", "logodds 0 permutation"}),
     ],
@@ -113,7 +117,8 @@ def test_a_setting_changes_only_the_ids_that_depend_on_it(tmp_path, override, ch
 
 def test_log_odds_follow_the_regression(tmp_path):
     before, after = ids(tmp_path), ids(tmp_path, "notes.regression.c=7")
-    assert {name for name in before if before[name] != after[name]} == {"bow", *(n for n in before if "logodds" in n)}
+    following = {name for name in before if "bow" in name or "logodds" in name}
+    assert {name for name in before if before[name] != after[name]} == following
 
 
 def test_editing_one_note_changes_every_id_and_moving_the_file_none(tmp_path):

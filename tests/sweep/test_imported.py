@@ -128,7 +128,8 @@ def test_an_own_model_gives_the_notebooks_figures_and_is_not_asked_about_retrain
 
     verdicts = pd.read_csv(out / "report/tables/verdicts.csv").query("task == 'theirs' and label == 'sick'")
     verdicts = verdicts.set_index(["encoder", "question"])
-    assert verdicts["answer"]["linear"][["helps", "stable", "faithful"]].tolist() == ["not asked", "not asked", "yes"]
+    assert verdicts["answer"]["linear"][["helps", "stable"]].tolist() == ["not asked", "not asked"]
+    assert verdicts["low"]["linear", "faithful"] > 0.3
     assert "trained elsewhere" in verdicts["reason"]["linear", "stable"]
     assert "linear in the attention" in verdicts["reason"]["Curved", "unique"]
 

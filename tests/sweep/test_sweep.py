@@ -51,7 +51,7 @@ def test_every_trial_and_test_document_has_its_row(swept):
 def test_no_stored_adversary_moves_the_stored_model_past_epsilon(swept):
     store = Store(ArrowFiles(str(swept[1])))
     manifest, changes = load_manifest(store, ""), []
-    for trial in (trial for trial in manifest.of(ClassifierTrial) if trial.analyses):
+    for trial in (trial for trial in manifest.of(ClassifierTrial) if "adversary" in trial.analyses):
         model, corpus = load_classifier(store, trial.trial_id), load_corpus(store, manifest.tasks[trial.task].tokens_id)
         predictions = store.table("trial", trial.trial_id, "predictions")["predictions"].to_pylist()
         for name in ("adversary", "search"):

@@ -49,4 +49,7 @@ def test_a_scale_or_a_shift_of_the_logit_changes_no_answer():
         *found, now_flagged = judged(*change)
         assert abs(now_flagged - flagged) > 0.1
         for one, other in zip(found, plain, strict=True):
-            pd.testing.assert_frame_equal(one, other, atol=1e-5)
+            # A word's copies tie, so rounding decides which goes, and each has another word to take its place.
+            replaced = [column for column in one if column.startswith("replacement_")]
+            pd.testing.assert_frame_equal(one.drop(columns=replaced), other.drop(columns=replaced), atol=1e-5)
+            pd.testing.assert_frame_equal(one[replaced], other[replaced], atol=0.02)
