@@ -1,6 +1,7 @@
 """From a statistic to an answer, and what would settle one that is open."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -35,6 +36,13 @@ class Answer:
     @property
     def merit(self) -> tuple[int, float]:
         return [NO, UNDECIDED, YES].index(self.answer), self.estimate or 0
+
+
+def worse_of(answers: Iterable[Answer]) -> Answer:
+    """Of the judged classes' answers. If both are open, deciding one is not enough, so both reasons are given."""
+    worse, *others = sorted(answers, key=lambda answer: answer.merit)
+    also = [one.reason for one in others if one.answer == worse.answer == UNDECIDED and one.reason != worse.reason]
+    return replace(worse, reason=f"{worse.reason} In the other predicted class: {also[0]}") if also else worse
 
 
 @dataclass(frozen=True)

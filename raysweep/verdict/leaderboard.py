@@ -8,7 +8,7 @@ import numpy as np
 from raysweep._util.columns import Row
 from raysweep.audit.methods import METHODS
 from raysweep.audit.removal.drops import CHANCE, LIMIT
-from raysweep.verdict.answers import Answer
+from raysweep.verdict.answers import Answer, worse_of
 from raysweep.verdict.bootstrap import interval
 from raysweep.verdict.shares import Shares, agreed
 from raysweep.verdict.terms import NO, NOTHING, YES
@@ -37,7 +37,7 @@ def leaderboard(shares: Shares, margin: float) -> Iterator[Row]:
         _Entrant(
             method,
             np.nan_to_num(_mean(shares, method, "passes", *shares.judged), nan=np.inf),
-            min((answers[method, name] for name in shares.judged), key=lambda answer: answer.merit),
+            worse_of(answers[method, name] for name in shares.judged),
         )
         for method in methods
         if method != CONTROL

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from raysweep.models.capabilities import Capability
-from raysweep.verdict.answers import Answer, Patients, decide
+from raysweep.verdict.answers import Answer, Patients, decide, worse_of
 from raysweep.verdict.bootstrap import Bootstrap, ratio
 from raysweep.verdict.findings import Findings
 from raysweep.verdict.shares import Shares
@@ -102,6 +102,4 @@ class _Inquiry:
             left_out = "This label is not among those judged: set audit.sample_labels to all."
             return Answer(NOT_ASKED, left_out if self._findings.drops else "audit.analyses leaves out erasure.")
         judged = "both" if len(names) > 1 else names[0]
-        return min(
-            (replace(of_class(name), predicted=name, judged=judged) for name in names), key=lambda one: one.merit
-        )
+        return worse_of(replace(of_class(name), predicted=name, judged=judged) for name in names)

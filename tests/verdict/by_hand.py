@@ -9,11 +9,12 @@ PASSES = {"attention": 1, "contribution": 1, "gradient": 2, "integrated": 32, "r
 
 
 def findings(seeds=3, size=200, noise=0.0, replaced=None, drops=None, **changes):
-    """A model that passes everything. A value is one number, or (for negatives, for positives)."""
+    """A model that passes everything. A value is one number, (for negatives, for positives), or an array."""
     positive, rng = np.arange(size) % 10 < 3, np.random.default_rng(0)
 
     def spread(value):
-        return np.tile(np.broadcast_to(value, 2)[positive.astype(int)].astype(float), (seeds, 1))
+        each = value if isinstance(value, np.ndarray) else np.broadcast_to(value, 2)[positive.astype(int)]
+        return np.tile(each.astype(float), (seeds, 1))
 
     values = {"log_odds": (-2, 2), "calibration_slope": 1, "predicted_positive": (0, 1), "cross_fitted": 0}
     values |= {"calibrated_permutation": 0.3, "calibrated_unique": 1, "evidence_precision": 0.9} | changes

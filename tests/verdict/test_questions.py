@@ -13,6 +13,11 @@ from raysweep.verdict.terms import MARGINS
 from tests.verdict.by_hand import findings
 
 
+def sampled(size):
+    """Weights that leave only 40 documents in the sample."""
+    return np.where(np.arange(size) < 40, size / 40, 0)
+
+
 def test_each_statistic_equals_its_definition():
     found = next(ask(findings()))
     assert {answer.answer for answer in found.values()} == {"yes"}
@@ -43,7 +48,9 @@ def test_deleting_the_evidence_against_counts_against():
         (replace(findings(), uniform=findings().columns["log_odds"]), "helps", "undecided", "already has"),
         (replace(findings(), patients=np.arange(200) // 10), "helps", "undecided", "Too few patients"),
         (findings(size=70), "matters", "undecided", "About 10 more test patients predicted positive"),
-        (findings(size=70, weight=2), "faithful", "undecided", "predicted positive in the sample (audit.sample)"),
+        (findings(weight=sampled(200)), "faithful", "undecided", "10 more patients predicted negative in the sample"),
+        (findings(weight=sampled(200)), "faithful", "undecided", "20 more patients predicted positive in the sample"),
+        (findings(size=80, weight=sampled(80)), "faithful", "undecided", "(audit.sample, and a larger test set)"),
         (findings(evidence_precision=np.nan), "plausible", "not asked", "No evidence"),
         (replace(findings(), drops={}), "faithful", "not asked", "leaves out erasure"),
         (replace(findings(), drops={1: {}}), "faithful", "not asked", "audit.sample_labels to all"),
