@@ -13,7 +13,7 @@ import torch
 from analysis.constructed_models import CONSTRUCTIONS, QUESTIONS
 from analysis.judging import judge, leaderboard_of
 
-DATA_SEEDS = range(2000, 2020)
+DATA_SEEDS = range(3000, 3020)
 
 
 def outcome(kind: str, data_seed: int) -> tuple[list[dict[str, str]], list[str], list[bool]]:

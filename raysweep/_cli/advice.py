@@ -16,9 +16,9 @@ def show_advice(advised: pd.DataFrame) -> None:
         shares = (row.share, row.attention_share)
         figures = ("" if pd.isna(share) or row.patients < LEAST_PATIENTS else f"{share:.2f}" for share in shares)
         who = row.task + " (SYNTHETIC)" * row.synthetic, model_name(row.encoder, row.attention), *[row.label] * several
-        rows.append([*who, row.seeds, row.recommendation, *figures])
+        rows.append([*who, row.seeds, row.recommendation, "" if pd.isna(row.holds_for) else row.holds_for, *figures])
     show_table(
         "What to show. A share is 0 at chance and 1 at the limit; here, the lowest over seeds and judged classes",
-        ["Task", "Model", *["Label"] * several, "Seeds", "Show", "Its share", "Attention's"],
+        ["Task", "Model", *["Label"] * several, "Seeds", "Show", "Predicted", "Its share", "Attention's"],
         rows,
     )

@@ -11,8 +11,9 @@ from scipy.special import softmax
 from raysweep.audit.sampling import commonest_labels
 from raysweep.models.pooled.regression import log_odds
 from raysweep.results.models import HeldOut, Model
+from raysweep.results.recommendations import holds
 from raysweep.results.stored import SweepResults
-from raysweep.results.units import has_unit_values, method_scores, unit_values, unit_words
+from raysweep.results.units import has_unit_values, method_scores, predicted_positive, unit_values, unit_words
 from raysweep.store.entries import TaskEntry
 from raysweep.store.parts import Store
 
@@ -30,6 +31,8 @@ class Recommended:
     method: str
     scores: np.ndarray
     signed: bool
+    holds: bool
+    """Whether the method passed in this note's predicted class."""
 
 
 @dataclass(frozen=True)
@@ -118,9 +121,12 @@ def _recommended(
         if maps == 1 or label == place % maps
     }
     risks, found = model.column("predictions")[0], method_scores(store, model.task, model.first, wanted)
+    classes = dict(zip(methods, its["holds_for"], strict=True))
+    positive = predicted_positive(store, model.first) if found else np.empty(0)
     by_place: dict[int, list[Recommended]] = {place: [] for place in places}
     for key in sorted(found, key=lambda key: -risks[key[:2]]):
-        by_place[wanted[key]].append(Recommended(*key[1:], *found[key]))
+        passed = holds(classes[key[1]], positive[key[:2]])
+        by_place[wanted[key]].append(Recommended(*key[1:], *found[key], passed))
     return {place: some[:_MOST_SHOWINGS] for place, some in by_place.items()}
 
 

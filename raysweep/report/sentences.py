@@ -57,12 +57,12 @@ def advice(name: str, advised: pd.DataFrame, labels: list[str]) -> Iterator[str]
         for row in rows.itertuples():
             whose = f"{name}, seed{'s' * (',' in row.seeds)} {row.seeds}" if seeds > 1 else name
             why = f" {row.advice}" if row.recommendation == NOTHING else ""
-            yield f"For {whose}: {as_advice(row.recommendation)}.{why}"
+            yield f"For {whose}: {as_advice(row.recommendation, row.holds_for)}.{why}"
     elif len(rows):
         lowest = advised[advised["seed"] == advised["seed"].min()]
         parts = (
-            f"{as_advice(method)} for {listed(list(named)) if len(named) <= _MOST_NAMED else f'{len(named)} labels'}"
-            for method, named in lowest.groupby("recommendation", sort=False)["label"]
+            f"{as_advice(*how)} ({listed(list(named)) if len(named) <= _MOST_NAMED else f'{len(named)} labels'})"
+            for how, named in lowest.groupby(["recommendation", "holds_for"], sort=False, dropna=False)["label"]
         )
         yield f"For {name}{f', seed {lowest.seed.iloc[0]}' * (seeds > 1)}: {'; '.join(parts)}."
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from html import escape
 
 import numpy as np
@@ -9,8 +10,8 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from raysweep.errors import InputError
-from raysweep.results.recommendations import as_advice, marked_answers
-from raysweep.results.units import has_unit_values, method_scores, unit_values, unit_words
+from raysweep.results.recommendations import as_advice, holds, marked_answers, recommendations
+from raysweep.results.units import has_unit_values, method_scores, predicted_positive, unit_values, unit_words
 from raysweep.store.entries import TaskEntry
 from raysweep.store.parts import Store
 from raysweep.trials.classifier import ClassifierTrial
@@ -52,6 +53,14 @@ class Highlighter:
     verdicts: pd.DataFrame
     leaderboard: pd.DataFrame
 
+    @cached_property
+    def _advised(self) -> pd.DataFrame:
+        return recommendations(self.leaderboard).set_index("label")
+
+    @cached_property
+    def _positive(self) -> np.ndarray:
+        return predicted_positive(self.store, self.trial)
+
     def show(self, doc_id: str, label: str | None, method: str | None) -> Highlights:
         store, task, trial = self.store, self.task, self.trial
         if not (has_unit_values(store, trial, "attention") or len(self.leaderboard)):
@@ -89,9 +98,8 @@ class Highlighter:
                     f"{self.trial.title}: {drawn} is kept for the audited sample alone. Take a doc_id from `drops`."
                 )
         if "attention" not in offered:
-            raise InputError(
-                f"{self.trial.title} has no attention to show, and no recommended method. Name a `method`."
-            )
+            way = "Name a `method`." if offered else "This label was not judged: sweep with audit.sample_labels=all."
+            raise InputError(f"{self.trial.title} has no attention to show, and no recommended method. {way}")
         maps = len(self.task.labels) if self.trial.per_label else 1
         place = position * maps + number % maps
         profile = unit_values(self.store, self.trial, "attention", [place], maps)[place]["attention_profile"]
@@ -107,10 +115,19 @@ class Highlighter:
     def _of_labels(self, position: int, label: str | None) -> Iterator[str]:
         risks = self.store.table("trial", self.trial.trial_id, "predictions")["predictions"][position].as_py()
         asked = self.verdicts[self.verdicts["question"] == "faithful"]
-        answers = dict(zip(asked["label"], marked_answers(asked), strict=True))
-        advised = dict(zip(self.leaderboard["label"], self.leaderboard["recommendation"], strict=True))
+        answers = dict(zip(asked["label"], zip(marked_answers(asked), asked["judged"], strict=True), strict=True))
         shown = [(risk, name) for risk, name in zip(risks, self.task.labels, strict=True) if label in (None, name)]
         for risk, name in sorted(shown, reverse=True)[:_MOST_LABELS]:
-            faithful = [f"attention is faithful: {answers.get(name, 'no verdict')}"] * self.trial.is_judged
-            advice = [f"advice: {as_advice(advised[name])}"] if name in advised else []
-            yield "; ".join([f"{name}: predicted {risk:.2f}", *faithful, *advice])
+            answer, judged = answers.get(name, ("no verdict", None))
+            among = f" among notes predicted {judged}" * (judged in ("negative", "positive"))
+            faithful = [f"attention is faithful: {answer}{among}"] * self.trial.is_judged
+            yield "; ".join([f"{name}: predicted {risk:.2f}", *faithful, *self._advice(position, name)])
+
+    def _advice(self, position: int, label: str) -> Iterator[str]:
+        if label not in self._advised.index:
+            return
+        method, holds_for = self._advised.loc[label, ["recommendation", "holds_for"]]
+        yield f"advice: {as_advice(method, holds_for)}"
+        if holds_for in ("negative", "positive"):
+            is_one = holds(holds_for, self._positive[position, self.task.labels.index(label)])
+            yield "this note is one" if is_one else "THIS NOTE IS NOT ONE, so its shading has no support"

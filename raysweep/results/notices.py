@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from math import sqrt
 from statistics import mean
 
+import numpy as np
+
 from raysweep._util.scores import LEAST_AUC
 from raysweep.errors import counted
 from raysweep.store.entries import TaskEntry
@@ -19,6 +21,7 @@ def task_warnings(store: Store, manifest: Manifest) -> list[str]:
     found = {task.name: list(task.warnings) for task in manifest.all_tasks}
     for task in manifest.tasks.values():
         found[task.name] += [*_of_words(store, task), *_of_vectors(store, task), *_of_chance(store, manifest, task)]
+        found[task.name] += _of_threshold(store, manifest, task)
     return [f"{name}: {warning}" for name, warnings in found.items() for warning in warnings]
 
 
@@ -65,8 +68,26 @@ def _of_chance(store: Store, manifest: Manifest, task: TaskEntry) -> Iterator[st
         if mean(trial.record(store)["roc_auc"] for trial in seeds) <= chance
     ]
     if names:
-        more = f"; and {len(names) - _MOST_NAMED} more" * (len(names) > _MOST_NAMED)
         yield (
             f"No better than chance on the test set, with a ROC AUC of at most {chance:.2f}: "
-            f"{'; '.join(names[:_MOST_NAMED])}{more}. Do not interpret such a model's attention."
+            f"{_some(names)}. Do not interpret such a model's attention."
         )
+
+
+def _of_threshold(store: Store, manifest: Manifest, task: TaskEntry) -> Iterator[str]:
+    trials = [trial for trial in manifest.of(ClassifierTrial) if trial.task == task.name and task.threshold]
+    one_sided = []
+    for trial in (trial for trial in trials if trial.is_done(store)):
+        risks = np.array(store.table("trial", trial.trial_id, "predictions")["predictions"].to_pylist())
+        if np.isin((risks >= task.threshold).mean(axis=0), (0, 1)).any():
+            one_sided.append(trial.model_name)
+    if names := list(dict.fromkeys(one_sided)):
+        some_label = ", for some label" * (len(task.labels) > 1)
+        yield (
+            f"A `threshold` of {task.threshold:g} flags no test patient, or all of them{some_label}: {_some(names)}. "
+            "Such a model is judged on one class alone. Change it, or leave it out to use calibrated classes."
+        )
+
+
+def _some(names: list[str]) -> str:
+    return "; ".join(names[:_MOST_NAMED]) + f"; and {len(names) - _MOST_NAMED} more" * (len(names) > _MOST_NAMED)

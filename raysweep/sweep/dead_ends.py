@@ -7,7 +7,7 @@ from raysweep.space.schema import Audit
 from raysweep.verdict.terms import LEAST_PATIENTS
 
 
-def dead_ends(cohort: Cohort, audit: Audit) -> list[str]:
+def dead_ends(cohort: Cohort, audit: Audit, seeds: int = 1) -> list[str]:
     if "erasure" not in audit.analyses:
         return []
     found, enough, test = [], 2 * LEAST_PATIENTS, cohort.rows("test")
@@ -18,6 +18,11 @@ def dead_ends(cohort: Cohort, audit: Audit) -> list[str]:
         found.append(
             f"{needs}, and audit.sample: {audit.sample} draws about {audit.sample // 2} of each. Expect “undecided” "
             f"and “show nothing”, or set it to at least {enough}; {Audit().sample} is usual."
+        )
+    if seeds == 2:
+        found.append(
+            "With two seeds, `stable` cannot be decided and the other verdicts seldom are. Use three (notes.seeds). "
+            "What to show is decided for each seed alone."
         )
     chosen = sampled_labels(cohort.labels.to_numpy(), cohort.rows("train"), audit.sample_labels)
     if others := cohort.labels.shape[1] - len(chosen):

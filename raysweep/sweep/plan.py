@@ -67,7 +67,8 @@ def _add_text_task(plan: Plan, cohort: Cohort, task: Task, paths: Paths, importe
     custom, explanations = (task.models, task.explanations) if isinstance(task, NotesTable) else ([], {})
     splits = ["test"] if custom else SPLITS
     warnings = cohort.warnings + check_classes(cohort, getattr(task, "min_positives", 1), splits)
-    warnings += few_positives(cohort, splits) + repeated_texts(cohort) + dead_ends(cohort, plan.space.audit)
+    warnings += few_positives(cohort, splits) + repeated_texts(cohort)
+    warnings += dead_ends(cohort, plan.space.audit, 1 if custom else len(notes.seeds))
     if isinstance(task, NotesTable) and explanations:
         files = {name: paths.locate_config(path) for name, path in explanations.items()}
         cohort = replace(cohort, explanations=read_explanations(files, task, cohort))

@@ -14,6 +14,7 @@ from raysweep.verdict.shares import Shares, agreed
 from raysweep.verdict.terms import NO, NOTHING, YES
 
 CONTROL = "random"
+_NEARLY_ALL = 0.95
 NEGLIGIBLE = 0.01
 """A difference in share. Without it, 1.000 against 0.999 on every document would buy a method of 30 times the cost."""
 
@@ -72,9 +73,12 @@ def _recommend(shares: Shares, entrants: list[_Entrant]) -> tuple[str | None, st
         best = max(passing, key=lambda one: one.worse.merit)
         level = (one for one in passing if one is best or not _is_below(shares, one.method, best.method))
         chosen = min(level, key=lambda one: (one.passes, -one.worse.merit[1]))
-        if chosen is best:
-            return chosen.method, "It has the best share of those that pass."
-        return chosen.method, f"It passes, is not clearly below the best ({best.method}), and costs less."
+        why = f"It passes, is not clearly below the best ({best.method}), and costs less."
+        why = "It has the best share of those that pass." if chosen is best else why
+        if (covered := shares.coverage(chosen.method)) < _NEARLY_ALL:
+            part = "under half" if covered < 0.5 else "only some"
+            why += f" Its file covers {part} of the judged notes, and they may be unlike the rest."
+        return chosen.method, why
     nearest = max(entrants, key=lambda one: one.worse.merit, default=None)
     if nearest is None or nearest.worse.answer == NO:
         return None, "Every method that was tried fails." if nearest else "No method could be tried on this model."

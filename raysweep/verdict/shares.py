@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from raysweep._util.scores import LEAST_AUC
+from raysweep.audit.methods import METHODS
 from raysweep.audit.removal.drops import CHANCE, LIMIT
 from raysweep.verdict.answers import Answer, Patients, decide, what_would_decide
 from raysweep.verdict.bootstrap import Bootstrap, interval, over_patients, ratio
@@ -24,6 +25,7 @@ class Shares:
         self.columns = {name: values[..., label] for name, values in findings.columns.items()}
         positive = self.columns["predicted_positive"] == 1
         self.classes = {"negative": ~positive, "positive": positive}
+        self._limits: dict[tuple[bytes, str], np.ndarray] = {}
         sampled = [name for name in self.classes if self.drops and self.weights(LIMIT, name).any()]
         self.limits = {name: self.mean(LIMIT, self.weights(LIMIT, name))[0] for name in sampled}
         # Where deleting changes little, as in a note with no finding, there is nothing to point at.
@@ -60,12 +62,24 @@ class Shares:
     def weights(self, method: str, predicted: str) -> np.ndarray:
         return np.nan_to_num(self.drops[method].weight) * self.classes[predicted]
 
+    def coverage(self, method: str) -> float:
+        """The share of the judged classes' documents that a method's sample stands for."""
+        own, whole = (sum(self.weights(one, name).sum() for name in self.judged) for one in (method, LIMIT))
+        return own / whole
+
     def mean(self, method: str, weights: np.ndarray, removal: str = DELETION) -> np.ndarray:
         return self.bootstrap.mean(getattr(self.drops[method], removal), weights)
 
     def share(self, method: str, weights: np.ndarray, removal: str = DELETION) -> np.ndarray:
-        own, chance, limit = (self.mean(name, weights, removal) for name in (method, CHANCE, LIMIT))
-        return np.minimum(ratio(own - chance, limit - chance), 1)  # rounding alone could pass 1
+        own, chance = (self.mean(name, weights, removal) for name in (method, CHANCE))
+        return np.minimum(ratio(own - chance, self.limit(weights, removal) - chance), 1)
+
+    def limit(self, weights: np.ndarray, removal: str) -> np.ndarray:
+        """The best deletion's units need not be the best to replace, so there a method that does better sets it."""
+        rivals = [name for name in METHODS if name in self.drops and removal == REPLACEMENT]
+        if (key := (weights.tobytes(), removal)) not in self._limits:
+            self._limits[key] = np.fmax.reduce([self.mean(name, weights, removal) for name in (LIMIT, *rivals)])
+        return self._limits[key]
 
     def checks(self, method: str, predicted: str, margin: float) -> tuple[Answer, Answer]:
         """By deletion, and by replacement."""
@@ -73,9 +87,10 @@ class Shares:
 
         def check(removal: str) -> Answer:
             answer = decide(self.share(method, weights, removal), margin, patients)
-            if self.mean(LIMIT, weights, removal)[0] - self.mean(CHANCE, weights, removal)[0] < LEAST_ROOM:
+            if self.limit(weights, removal)[0] - self.mean(CHANCE, weights, removal)[0] < LEAST_ROOM:
                 flat = f"No choice of units moves the output by {LEAST_ROOM} more than a random one does"
-                answer = answer.undecided(patients.shortfall() or f"{flat}, so more patients would not decide it.")
+                # A ratio of two figures so near 0 could be anything.
+                return Answer(UNDECIDED, patients.shortfall() or f"{flat}, so more patients would not decide it.")
             return answer
 
         return check(DELETION), check(REPLACEMENT)

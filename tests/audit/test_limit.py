@@ -97,8 +97,17 @@ def test_on_long_documents_the_search_goes_past_every_method(encoder):
     )
     best_by_document = np.mean([max(drop for name, drop in drops(row).items() if name != "limit") for row in rows])
     assert limit > 1.03 * best_by_document >= max(others)
-    for row in rows:
-        assert max(drops(row, "replacement_drop").items(), key=lambda pair: (pair[1], pair[0] == "limit"))[0] == "limit"
+
+
+def test_the_limits_replacement_is_of_the_units_that_are_best_to_delete():
+    model, (text, donor) = small_model("projection", "additive", sharpen=3), distinct_words(9, 10)
+    replaced = []
+    for count in counts(text):
+        options = [list(gone) for gone in combinations(range(9), count)]
+        best = options[falls(model, text, [np.delete(text, gone) for gone in options]).argmax()]
+        replaced.append(np.where(np.isin(np.arange(9), best), donor[:9], text))
+    found = drops(audited(model, [text, donor])[0], "replacement_drop")["limit"]
+    assert found == pytest.approx(falls(model, text, replaced).mean())
 
 
 @pytest.mark.parametrize("encoder", ["projection", "cnn", "bilstm", "transformer"])

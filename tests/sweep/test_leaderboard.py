@@ -1,5 +1,6 @@
 """The leaderboard and the recommendation, from a table to what is shown."""
 
+import re
 import shutil
 
 import numpy as np
@@ -88,9 +89,8 @@ def test_the_recommendation_is_in_the_terminal_the_tables_and_the_summary_page(l
         == advised["recommendation"].tolist()
     )
     page.goto((out / "report/index.html").as_uri())
-    expect(page.locator(".advice")).to_contain_text(
-        f"For this model: show {method}. For the regression: show coefficient."
-    )
+    expect(page.locator(".advice")).to_contain_text(f"For this model: show {method}, on notes predicted positive only.")
+    expect(page.locator(".advice")).to_contain_text("For the regression: show coefficient")
 
     page.goto((out / "report/patients.html").as_uri())
     page.select_option("#outcome", "True positive")
@@ -100,6 +100,37 @@ def test_the_recommendation_is_in_the_terminal_the_tables_and_the_summary_page(l
     )
     expect(page.locator("#right option:checked")).to_have_text(f"Recommended: {method}")
     expect(page.locator("#right .found")).to_have_text("septic")
+    page.select_option("#outcome", "True negative")
+    samples = [name for name in page.locator("#note option").all_text_contents() if name.startswith("Sample")]
+    page.select_option("#note", label=samples[0])
+    expect(page.locator("#right option:checked")).to_have_text(f"Not for this note: {method}")
+
+
+def test_advice_is_withheld_from_a_note_whose_class_it_was_not_shown_for(led):
+    results = led[3]
+    notes = results.drops.query("attention == 'additive'").drop_duplicates("predicted").set_index("predicted")
+    captions = {name: results.show(row.trial_id, row.doc_id).caption for name, row in notes.iterrows()}
+    assert "yes among notes predicted positive" in captions["negative"]
+    assert "THIS NOTE IS NOT ONE" in captions["negative"]
+    assert "positive only; this note is one" in captions["positive"]
+
+
+def test_files_of_noise_leave_the_replacement_shares_as_they_were(led, tmp_path):
+    rng, files = np.random.default_rng(0), {}
+    words = [(n, *word.span()) for n, row in enumerate(ROWS, start=1) for word in re.finditer("[a-z]+", row["text"])]
+    for name in "abcdef":
+        frame = pd.DataFrame(words, columns=["doc_id", "start", "end"]).assign(score=rng.normal(size=len(words)))
+        frame.to_csv(files.setdefault(name, str(tmp_path / f"{name}.csv")))
+    out = shutil.copytree(led[1], tmp_path / "out")
+    run("tune", "--space", led[0], "--out", out, "--set", f"tasks.ward.explanations={files}")
+    before, after = (
+        one.leaderboard.query("attention == 'additive' and method in ('attention', 'contribution')")[
+            "replacement_share"
+        ]
+        for one in (led[3], raysweep.open_results(out))
+    )
+    assert after.count() >= 2
+    assert after.tolist() == pytest.approx(before.tolist(), nan_ok=True, abs=1e-6)
 
 
 def test_a_note_is_drawn_by_the_recommended_method_for_and_against(led, page):
@@ -135,6 +166,8 @@ def test_a_threshold_sets_the_predicted_class_and_trains_nothing(led, tmp_path):
     flagged = results.instances["predicted_positive"].str[0]
     assert flagged.tolist() == (results.instances["predictions"].str[0] >= threshold).tolist()
     assert set(results.leaderboard.query("encoder == 'bow'")["predicted"]) == {"negative"}
+    assert any("flags no test patient" in one for one in results.warnings)
+    assert not any("threshold" in one for one in led[3].warnings)
 
 
 @pytest.mark.parametrize(
@@ -143,6 +176,7 @@ def test_a_threshold_sets_the_predicted_class_and_trains_nothing(led, tmp_path):
         (["audit.sample=40"], "audit.sample: 40 draws about 20 of each. Expect “undecided”"),
         (["tasks.ward.labels=[sick, old]", "audit.sample_labels=1"], "not for the other 1. To judge them all, add"),
         (["tasks.ward.labels=[sick, old]", "audit.sample_labels=All"], None),
+        (["notes.seeds=[0, 1]"], "With two seeds, `stable` cannot be decided"),
         (["audit.sample=40", "audit.analyses=[]"], None),
     ],
 )

@@ -34,6 +34,21 @@ def test_the_cheapest_that_passes_everywhere_and_is_not_below_the_best(given, wa
     assert why in board["advice"][0]
 
 
+def test_a_method_that_replaces_better_than_the_best_deletion_sets_that_limit_unless_it_is_supplied():
+    def share(rival):
+        board = leaderboard_of(findings(seeds=1, drops={rival: 0.5}, replaced={rival: 0.9}))
+        return board.query("method == 'attention'")["replacement_share"].tolist()
+
+    assert (share("gradient"), share("shap")) == (pytest.approx([0.5, 0.5]), pytest.approx([0.8, 0.8]))
+
+
+def test_advice_to_show_a_file_that_covers_few_notes_says_so():
+    given = findings(seeds=1, size=400, drops={"shap": 0.6})
+    assert "covers" not in leaderboard_of(given)["advice"][0]
+    given.drops[0]["shap"].weight[:, 150:] = np.nan
+    assert "Its file covers under half of the judged notes" in leaderboard_of(given)["advice"][0]
+
+
 def test_a_share_is_a_ratio_of_weighted_means():
     given, rng = findings(seeds=1, noise=0.1), np.random.default_rng(0)
     weights, limits = rng.integers(0, 4, 200), rng.uniform(0.9, 1, 200)

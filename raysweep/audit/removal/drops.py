@@ -64,7 +64,10 @@ class Contest:
         """From the logits after `removals`."""
         whole, *after = (self.calibration(link.log_odds(x)[..., self.label]) for x in (self.document.logits, *logits))
         falls, names = self.sign * (whole - np.array(after)), [*self.explanations, CHANCE]
-        by_name = dict(zip(names, falls.swapaxes(0, 1), strict=False)) | {LIMIT: falls.max(axis=1)}
+        # Deletion chooses the limit's units for both. The best replacement of each document would be the luckiest of
+        # several blind ones, and so would rise with every explanation that is entered.
+        best = np.take_along_axis(falls, falls[:1].argmax(axis=1, keepdims=True), axis=1)[:, 0]
+        by_name = dict(zip(names, falls.swapaxes(0, 1), strict=False)) | {LIMIT: best}
         for name, levels in by_name.items():
             row = {"label": self.label, "method": name, "positive": bool(self.calibration.positive)}
             row |= dict(zip(("drop", "replacement_drop"), levels.mean(axis=1), strict=False))

@@ -37,6 +37,9 @@ def leaderboard_tables(results: SweepResults) -> Iterator[Table]:
             "ROC AUC": lambda row: number(row.roc_auc),
             "Attention's share": lambda row: number(row.attention_share),
             "Show": attrgetter("recommendation"),
+            "On notes predicted": lambda row: (
+                MISSING if pd.isna(row.holds_for) else row.holds_for.replace("both", "either")
+            ),
             "Its share": _share,
             "Why": attrgetter("advice"),
         },
@@ -48,7 +51,8 @@ def leaderboard_tables(results: SweepResults) -> Iterator[Table]:
         "The leaderboard",
         f"{_SHARE} “Replaced” puts another patient's words in their places, and a method passes only if it does so "
         "both ways. The limit is that best deletion's fall. A class whose limit is under half the other's has little "
-        "to point at, and is not judged. Passes of the model, and seconds beyond the prediction's own, are for a note. "
+        "to point at, and is not judged; where the limit is hardly over chance, there is no share. "
+        "Passes of the model, and seconds beyond the prediction's own, are for a note. "
         f"“random” is a control, and should be near 0. A star marks what is recommended.{caveat}",
         board.drop(columns=["advice"]),
         {

@@ -9,7 +9,7 @@ import pandas as pd
 
 from raysweep.report.exhibits.base import MISSING, MODEL_COLUMNS, Table, bracketed, table
 from raysweep.report.sentences import tally
-from raysweep.results.recommendations import marked_answers
+from raysweep.results.recommendations import by_earlier_rule, marked_answers
 from raysweep.results.stored import MODEL, SweepResults
 from raysweep.verdict.terms import CHANCE_REASON, FEW_REASON, MARGINS, NOT_ASKED
 
@@ -19,6 +19,7 @@ _MEANINGS = (
     "removal does. unique: no attention that avoids its top tenth gives the same output. plausible: it finds the "
     "marked evidence."
 )
+_EARLIER = " These rows are from version 1.0, which used no calibration and whose intervals are too narrow."
 
 
 def changed_margins(results: SweepResults) -> list[str]:
@@ -59,7 +60,9 @@ def verdict_tables(results: SweepResults, aggregate: bool) -> Iterator[Table]:
         f"Questions asked: {asked.sum():,}, with no correction for their number. The margins are raysweep's "
         "conventions. The estimates are: for helps, the gain in ROC AUC; for "
         "matters, the change in calibrated probability; for unique, a share of documents; and for the rest, a scale "
-        "on which chance is 0 and the best is 1. Where predicted classes are judged apart, the worse is shown.",
+        "on which chance is 0 and the best is 1. Where predicted classes are judged apart, the worse is shown."
+        + _EARLIER
+        * bool(by_earlier_rule(verdicts).any()),
         verdicts.iloc[np.lexsort(keys)],
         MODEL_COLUMNS
         | ({"Label": attrgetter("label")} if verdicts.duplicated(["config_id", "question"]).any() else {})

@@ -78,7 +78,7 @@ def _notes(model: Model, cases: list[Case], wording: Callable[[Case], Wording]) 
                 "figures": {name: _rounded(values[case.position, case.label or 0]) for name, values in figures.items()},
                 "weights": {name: _levels(weights) for name, weights in case.weights.items()},
                 "recommended": [
-                    {"label": one.label, "method": one.method, "signed": one.signed}
+                    {"label": one.label, "method": one.method, "signed": one.signed, "holds": one.holds}
                     | {"up": _levels(one.scores.clip(0)), "down": _levels((-one.scores).clip(0))}
                     for one in case.recommended
                 ],

@@ -100,7 +100,9 @@ const raysweep = (() => {
     const advised = recommended.map((scores, place) => {
       const label = task().labels[scores.label], whose = task().labels.length > 1 ? ` for ${label}` : "";
       const legend = scores.signed ? `Orange speaks for ${label}, and blue against it, on one scale.` : "Deeper blue is a larger score.";
-      return [`recommended${place}`, { name: `Recommended${whose}: ${scores.method}`, scores, legend }];
+      const caveat = scores.holds ? "" : " It has not passed in this note's predicted class, so do not show it here.";
+      const name = `${scores.holds ? "Recommended" : "Not for this note"}${whose}: ${scores.method}`;
+      return [`recommended${place}`, { name, scores, legend: legend + caveat }];
     });
     return Object.fromEntries([...Object.entries(VIEWS).filter(([, view]) => view.of in weights), ...advised]);
   }
