@@ -7,18 +7,30 @@ from raysweep.results.names import model_name
 from raysweep.results.recommendations import by_recommendation
 from raysweep.verdict.terms import LEAST_PATIENTS
 
+_MOST_NAMED = 4
+
 
 def show_advice(advised: pd.DataFrame) -> None:
     if advised.empty:
         return
-    rows, several = [], bool(advised.groupby("task")["label"].nunique().max() > 1)
-    for row in by_recommendation(advised).itertuples():
+    rows, several = [], advised.groupby("task")["label"].transform("nunique") > 1
+    for row in by_recommendation(pd.concat([advised[~several], _labels_together(advised[several])])).itertuples():
         shares = (row.share, row.attention_share)
         figures = ("" if pd.isna(share) or row.patients < LEAST_PATIENTS else f"{share:.2f}" for share in shares)
-        who = row.task + " (SYNTHETIC)" * row.synthetic, model_name(row.encoder, row.attention), *[row.label] * several
-        rows.append([*who, row.seeds, row.recommendation, "" if pd.isna(row.holds_for) else row.holds_for, *figures])
+        who = row.task + " (SYNTHETIC)" * row.synthetic, model_name(row.encoder, row.attention)
+        advice = row.recommendation, "" if pd.isna(row.holds_for) else row.holds_for
+        rows.append([*who, *[row.label] * bool(several.any()), row.seeds, *advice, *figures])
     show_table(
-        "What to show. A share is 0 at chance and 1 at the limit; here, the lowest over seeds and judged classes",
-        ["Task", "Model", *["Label"] * several, "Seeds", "Show", "Predicted", "Its share", "Attention's"],
+        "What to show. A share is 0 at chance and 1 at the limit; here, the lowest of those that a row covers",
+        ["Task", "Model", *["Labels"] * bool(several.any()), "Seeds", "Show", "Predicted", "Its share", "Attention's"],
         rows,
     )
+
+
+def _labels_together(advised: pd.DataFrame) -> pd.DataFrame:
+    """Each model's lowest seed, with one row for the labels that are advised alike. The report has the rest."""
+    lowest = advised[advised["seed"] == advised.groupby("config_id")["seed"].transform("min")]
+    alike = lowest.groupby(["trial_id", "recommendation", "holds_for"], dropna=False)
+    names = alike["label"].transform(lambda own: ", ".join(own) if len(own) <= _MOST_NAMED else f"{len(own)} labels")
+    least = {name: alike[name].transform("min") for name in ("share", "attention_share", "patients")}
+    return lowest.assign(label=names, **least).drop_duplicates(["trial_id", "recommendation", "holds_for"])

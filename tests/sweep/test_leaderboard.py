@@ -10,6 +10,8 @@ from playwright.sync_api import expect
 from scipy.special import expit
 
 import raysweep
+from raysweep._cli.advice import show_advice
+from raysweep.results.recommendations import CHECKPOINT
 from tests.helpers import some
 from tests.tables import note_rows, run, tiny_space, write_csv
 
@@ -186,3 +188,21 @@ def test_a_dead_end_is_said_before_training(tmp_path, overrides, said):
         "tune", "--space", space, "--out", tmp_path / "out", "--dry-run", *(f"--set={one}" for one in overrides)
     )
     assert said in printed if said else "Expect" not in printed and "To judge" not in printed
+
+
+def test_the_terminal_gives_one_row_to_labels_that_are_advised_alike(capsys):
+    rows = [
+        dict.fromkeys(CHECKPOINT, "a")
+        | {"encoder": "cnn", "attention": "dot", "seed": seed, "synthetic": False, "label": f"L{n}", "trial_id": seed}
+        | {"recommendation": "loo" if n < 2 else "gradient", "holds_for": "both", "advice": "", "patients": 50}
+        | {"share": 0.6 + n / 100, "attention_share": 0.1}
+        for seed in (1, 2)
+        for n in range(9)
+    ]
+    show_advice(pd.DataFrame(rows))
+    printed = [
+        " ".join(line.partition("attention")[2].split())
+        for line in capsys.readouterr().out.splitlines()
+        if "both" in line
+    ]
+    assert printed == ["L0, L1 1 loo both 0.60 0.10", "7 labels 1 gradient both 0.62 0.10"]
