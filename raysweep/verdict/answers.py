@@ -11,6 +11,7 @@ from raysweep.verdict.bootstrap import interval, patients_half_width, seed_count
 from raysweep.verdict.terms import CHANCE_REASON, FEW_REASON, LEAST_PATIENTS, NO, NOT_ASKED, UNDECIDED, YES
 
 _MOST_SEEDS, _MOST_GROWTH = 50, 50
+_OPEN = "The interval includes the margin. "
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,9 @@ def worse_of(answers: Iterable[Answer]) -> Answer:
     """Of the judged classes' answers. If both are open, deciding one is not enough, so both reasons are given."""
     worse, *others = sorted(answers, key=lambda answer: answer.merit)
     also = [one.reason for one in others if one.answer == worse.answer == UNDECIDED and one.reason != worse.reason]
-    return replace(worse, reason=f"{worse.reason} In the other predicted class: {also[0]}") if also else worse
+    if not also:
+        return worse
+    return replace(worse, reason=f"{worse.reason} In the other predicted class: {str(also[0]).removeprefix(_OPEN)}")
 
 
 @dataclass(frozen=True)
@@ -74,7 +77,7 @@ def decide(statistic: np.ndarray, margin: float, patients: Patients, least: floa
     if (found := interval(statistic, least, 1)) is None:
         return Answer(UNDECIDED, patients.shortfall() or "The statistic is undefined for this model.")
     if found[1] <= margin <= found[2]:
-        reason = f"The interval includes the margin. {what_would_decide(statistic, margin, patients)}"
+        reason = _OPEN + what_would_decide(statistic, margin, patients)
         answer = Answer(UNDECIDED, reason, *found) if np.isfinite(found[1]) else Answer(UNDECIDED, reason, found[0])
     else:
         answer = Answer(YES if found[1] > margin else NO, None, *found)
