@@ -12,18 +12,36 @@ from pydantic import (
     ConfigDict,
     Field,
     ValidationError,
+    ValidationInfo,
     field_validator,
     model_validator,
 )
 
 from raysweep import limits
 from raysweep._util.spelling import plain_name, suggestion
+from raysweep.errors import InputError
 
 T = TypeVar("T")
 
 _IN_THOUSANDS = re.compile(r"[1-9]\d{0,2}([., ]\d{3})+")
 _WITH_COMMA = re.compile(r"\d+,\d+([eE][-+]?\d+)?")
 AMBIGUOUS_COMMA = "this comma could be read in two ways; write decimals with a point, and a list as [0.5, 1]"
+
+
+class UnevenList(list):
+    """Digits with commas that may not all divide them, as in [0,5, 1]. What the list holds can settle that."""
+
+    def __init__(self, items: list[str], after_commas: list[str], place: str) -> None:
+        super().__init__(items)
+        self._after_commas, self._place = after_commas, place
+
+    def check(self, values: Any) -> None:
+        in_thousands = any(len(item) == 3 or (item[0] == "0" and item != "0") for item in self._after_commas)
+        if any(isinstance(value, float) or (isinstance(value, int) and in_thousands) for value in values):
+            raise self.refusal()
+
+    def refusal(self) -> InputError:
+        return InputError(f"{self._place}: {AMBIGUOUS_COMMA}.")
 
 
 def plain_key(key: Any) -> str:
@@ -36,7 +54,9 @@ def plain_keys(given: dict[Any, Any]) -> dict[str, Any]:
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, str_min_length=1)
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, str_min_length=1, coerce_numbers_to_str=True
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -53,11 +73,20 @@ class Section(BaseModel):
 
     @field_validator("*", mode="wrap")
     @classmethod
-    def _as_people_write(cls, given: Any, read: Callable[[Any], Any]) -> Any:
+    def _as_people_write(cls, given: Any, read: Callable[[Any], Any], about: ValidationInfo) -> Any:
         """Thousands marks in a count; and, where the value fails as it is, decimal commas and capitals."""
+        if isinstance(given, UnevenList):
+            try:
+                given.check(found := read(given))
+            except ValidationError:
+                raise given.refusal() from None  # as for the 0 of [0,5] where all must be positive
+            return found
         in_thousands = isinstance(given, str) and _IN_THOUSANDS.fullmatch(given)
         with suppress(ValidationError):
             if in_thousands and type(count := read(re.sub(r"\D", "", given))) is int:
+                usual = cls.model_fields[str(about.field_name)].default
+                if given.count(".") == 1 and not (isinstance(usual, int) and usual >= 1000):
+                    raise ValueError("this point could mark thousands or decimals; write the number with no mark")
                 return count
         try:
             return read(given)

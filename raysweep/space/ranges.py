@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field, PositiveInt, TypeAdapter, ValidationError, model_validator
 
 from raysweep._util.spelling import suggestion
-from raysweep.space.base import Section, Seed, Some
+from raysweep.space.base import Section, Seed, Some, UnevenList
 
 
 class Range(Section):
@@ -24,6 +24,8 @@ class Range(Section):
 
 
 def _range_or_choices(given: Any) -> Any:
+    if isinstance(given, UnevenList):
+        raise given.refusal()
     return Range.model_validate(given) if isinstance(given, dict) else TypeAdapter(Some[float]).validate_python(given)
 
 

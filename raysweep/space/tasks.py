@@ -3,6 +3,7 @@
 import io
 import re
 from typing import Annotated, Any, Literal
+from zoneinfo import available_timezones
 
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, RootModel, model_validator
 
@@ -21,6 +22,13 @@ def _known_encoding(name: str) -> str:
     return name
 
 
+def _known_zone(name: str) -> str:
+    zones = {zone.lower(): zone for zone in available_timezones()}
+    if name.lower() not in zones:
+        raise ValueError(f"'{name}' is no known zone, such as America/New_York.{suggestion(name, zones.values())}")
+    return zones[name.lower()]
+
+
 class TableFile(Section):
     path: str
     encoding: Annotated[str, AfterValidator(_known_encoding)] = "utf-8"
@@ -28,6 +36,13 @@ class TableFile(Section):
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
     unknown_labels: Several[str] = []
     decimal: Literal["point", "comma"] | None = None
+    quotes: Literal["doubled", "backslash"] = "doubled"
+    time_unit: Literal["milliseconds", "seconds", "minutes", "hours", "days"] | None = None
+    time_zone: Annotated[str, AfterValidator(_known_zone)] | None = None
+
+    @property
+    def reading(self) -> dict[str, Any]:
+        return self.model_dump(include={"encoding", "sheet", "quotes"})
 
 
 def not_built_in(name: str) -> str:
@@ -81,6 +96,7 @@ class NotesTable(TableFile):
     cutoff: str | None = None
     models: Several[ModelChoice] = []
     explanations: dict[str, str] = {}
+    strip_markup: bool = False
     threshold: Threshold | None = None
 
     @model_validator(mode="after")
@@ -89,6 +105,10 @@ class NotesTable(TableFile):
             raise ValueError(f"'{self.text}' is both the text and a label")
         if self.cutoff and not self.time:
             raise ValueError("`cutoff` needs `time`, the column that says when each note was written")
+        if self.evidence and self.strip_markup:
+            raise ValueError(
+                "`strip_markup` would move the spans in `evidence`; mark them in text that is plain already"
+            )
         if self.example and self.id:
             raise ValueError("`example` is the id when there is one row a note, so leave `id` out")
         if len({model.name for model in self.models}) < len(self.models):

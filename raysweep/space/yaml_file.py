@@ -10,7 +10,7 @@ import yaml
 from raysweep import limits
 from raysweep._util.spelling import suggestion
 from raysweep.errors import InputError
-from raysweep.space.base import AMBIGUOUS_COMMA
+from raysweep.space.base import UnevenList
 
 _KEPT_TAGS = ("tag:yaml.org,2002:null", "tag:yaml.org,2002:merge")
 _ADVICE = {
@@ -33,7 +33,7 @@ class _TextLoader(yaml.SafeLoader):
         for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }
 
-    _depth = 0
+    _depth, origin = 0, ""
 
     def compose_node(self, parent: Any, index: Any) -> Any:
         """Each node learns its `extent`: its depth and its number of values, with aliases written out."""
@@ -44,8 +44,6 @@ class _TextLoader(yaml.SafeLoader):
         node: Any = super().compose_node(parent, index)
         self._depth -= 1
         if not hasattr(node, "extent"):
-            if isinstance(node, yaml.SequenceNode) and node.flow_style and _has_decimal_commas(node.value):
-                raise _Refused(AMBIGUOUS_COMMA, mark)
             inner = chain.from_iterable(node.value) if isinstance(node, yaml.MappingNode) else node.value
             extents = [] if isinstance(node, yaml.ScalarNode) else [child.extent for child in inner]
             if node.end_mark is None:  # an alias within its own anchor
@@ -66,18 +64,29 @@ class _TextLoader(yaml.SafeLoader):
                 seen.add(key.value)
         return super().construct_mapping(node, deep)
 
+    def construct_list(self, node: yaml.SequenceNode) -> list[Any]:
+        items = self.construct_sequence(node, deep=True)
+        if node.flow_style and (doubtful := _after_doubtful_commas(node.value)):
+            return UnevenList(items, doubtful, f"{self.origin}, line {node.start_mark.line + 1}")
+        return items
 
-def _has_decimal_commas(items: list[yaml.Node]) -> bool:
+
+_TextLoader.add_constructor("tag:yaml.org,2002:seq", _TextLoader.construct_list)
+
+
+def _after_doubtful_commas(items: list[yaml.Node]) -> list[str]:
     """As in [0,5, 1], where only some commas lack a space, or in [0,001]."""
     if len(items) < 2 or not all(isinstance(item, yaml.ScalarNode) and item.value.isdecimal() for item in items):
-        return False
-    tight = [after for before, after in pairwise(items) if after.start_mark.index == before.end_mark.index + 1]
-    return 0 < len(tight) < len(items) - 1 or any(len(item.value) > 1 and item.value[0] == "0" for item in tight)
+        return []
+    tight = [after.value for before, after in pairwise(items) if after.start_mark.index == before.end_mark.index + 1]
+    return tight * (len(tight) < len(items) - 1 or any(len(item) > 1 and item[0] == "0" for item in tight))
 
 
 def parse_yaml(content: bytes | str, origin: str) -> Any:
     try:
-        return yaml.load(content, _TextLoader)
+        loader = _TextLoader(content)
+        loader.origin = origin
+        return loader.get_single_data()
     except _Refused as refusal:
         raise InputError(f"{origin}, line {refusal.args[1].line + 1}: {refusal.args[0]}.") from None
     except yaml.MarkedYAMLError as error:

@@ -9,6 +9,7 @@ from raysweep.data.sources.reader import Sources
 from raysweep.data.text.checks import check_classes, few_positives, repeated_texts
 from raysweep.data.text.cohort import Cohort
 from raysweep.data.text.explanations import read_explanations
+from raysweep.data.text.legibility import check_legible
 from raysweep.data.text.parts import annotations_id
 from raysweep.data.text.pieces import Imported
 from raysweep.data.text.vectors import VectorFile
@@ -67,11 +68,14 @@ def _add_text_task(plan: Plan, cohort: Cohort, task: Task, paths: Paths, importe
     custom, explanations = (task.models, task.explanations) if isinstance(task, NotesTable) else ([], {})
     splits = ["test"] if custom else SPLITS
     warnings = cohort.warnings + check_classes(cohort, getattr(task, "min_positives", 1), splits)
+    if isinstance(task, NotesTable):
+        reads_words = not custom and not all(choice.transformer for choice in notes.encoders)
+        warnings += check_legible(cohort, reads_words=reads_words)
     warnings += few_positives(cohort, splits) + repeated_texts(cohort)
     warnings += dead_ends(cohort, plan.space.audit, 1 if custom else len(notes.seeds))
     if isinstance(task, NotesTable) and explanations:
         files = {name: paths.locate_config(path) for name, path in explanations.items()}
-        cohort = replace(cohort, explanations=read_explanations(files, task, cohort))
+        cohort = replace(cohort, explanations=read_explanations(files, task, cohort, warnings))
     if custom:
         imported = {choice.name: import_custom_model(choice, cohort, paths) for choice in custom}
     if len({model.entry.model_id for model in imported.values()}) < len(imported):

@@ -121,3 +121,33 @@ def test_values_come_back_as_they_were_written(tmp_path_factory, rate, seeds, na
     written = yaml.safe_dump({"tasks": {"a": task}, "notes": {"learning_rate": rate, "seeds": seeds}})
     space = load(tmp_path_factory.getbasetemp(), written)
     assert (space.notes.learning_rate, space.notes.seeds, space.tasks["a"].labels) == (rate, seeds, [name])
+
+
+@pytest.mark.parametrize(
+    ("override", "wanted"),
+    [
+        ("notes.seeds=[0,1, 2]", [0, 1, 2]),
+        ("tasks.réadmission.labels=[4280, 0389]", ["4280", "0389"]),
+        ("tasks.réadmission.labels=[4280,0389]", ["4280", "0389"]),
+        ("notes.epochs=2.0", 2),
+        ("audit.sample=2,000", 2000),
+        ("notes.epochs=2.000", None),
+        ("notes.batch_size=1.024", None),
+        ("notes.seeds=[1,000, 2]", None),
+        ("temporal.lambda_aware=[0,1, 2]", None),
+        ("notes.search={ranges: {weight_decay: [0,1, 1]}}", None),
+    ],
+)
+def test_a_mark_among_digits_is_read_where_the_key_leaves_one_meaning(tmp_path, override, wanted):
+    if wanted is None:
+        with pytest.raises(InputError, match=r"this (point|comma) could"):
+            load(tmp_path, CLEAN, override)
+        return
+    found = load(tmp_path, CLEAN, override).model_dump()
+    for key in override.partition("=")[0].split("."):
+        found = found[key]
+    assert found == wanted
+
+
+def test_a_column_may_be_named_by_a_number_from_python():
+    assert load_space({"tasks": {"a": {"path": "a", "text": 0, "labels": [4280]}}})[0].tasks["a"].labels == ["4280"]

@@ -7,44 +7,37 @@ import pandas as pd
 
 from raysweep.data.flow import Flow
 from raysweep.data.hourly.series import Series, hourly_grid
+from raysweep.data.sources.hourly_columns import check_assumed_hours, row_counters, variables_of
 from raysweep.data.tables import cells
 from raysweep.data.tables.numbers import read_numbers
 from raysweep.data.tables.reader import read_table
 from raysweep.data.tables.table import Table
-from raysweep.data.tables.times import read_times
+from raysweep.data.tables.times import SECONDS, read_times
 from raysweep.errors import InputError
 from raysweep.space.tasks import HourlyTable
 
-_SPREADSHEET_DAYS = 30_000, 120_000  # 1982 to 2228, which takes in MIMIC's shifted dates
+_HOUR = pd.Timedelta(hours=1)
+_NOT_A_VARIABLE = "; if this column is no variable, list those that are in the task's `variables`"
 
 
 def table_series(name: str, task: HourlyTable, path: Path | pd.DataFrame) -> Series:
     required = [task.group, task.time, *filter(None, [task.outcome]), *(task.variables or ())]
-    table = read_table(
-        path, required, [cells.SYNTHETIC_COLUMN], others=not task.variables, encoding=task.encoding, sheet=task.sheet
-    )
+    table = read_table(path, required, [cells.SYNTHETIC_COLUMN], others=not task.variables, **task.reading)
     return series_from_cells(name, task, table)
 
 
 def series_from_cells(name: str, task: HourlyTable, table: Table) -> Series:
     """Hours are counted from each patient's first row."""
-    keys = (task.group, task.time, task.outcome, cells.SYNTHETIC_COLUMN)
-    variables = task.variables or [column for column in table.cells if column not in keys]
+    warnings: list[str] = []
+    variables = variables_of(table, task, warnings)
     if table.cells.empty or not variables:
         raise InputError(f"{table.origin}: there are no {'rows' if variables else 'columns of variables'}.")
     patients = cells.identifiers(table, task.group)
-    table.refuse(cells.is_unknown(clock := table.cells[task.time]), task.time, "this time is empty")
-    if clock.dtype.kind in "iufM":
-        in_hours = clock.dtype.kind != "M" and (clock.astype(float).abs() < 1e7).mean() >= 0.5
-    else:
-        in_hours = table.text(task.time).str.fullmatch(r"\s*[-+]?\d{1,7}(?:[.,]\d*)?\s*").mean() >= 0.5
-    numbers = read_numbers(table, [*variables, task.time] if in_hours else variables, task.decimal)
-    times = numbers[task.time] if in_hours else read_times(table, [task.time], task.date_order)[task.time]
-    if in_hours and times.between(*_SPREADSHEET_DAYS).all():
-        cause = "these look like a spreadsheet's count of days; save them as dates, or as hours from each stay's start"
-        table.refuse(times % 1 != 0, task.time, cause)
-    elapsed = times - times.groupby(patients).transform("min")
-    hours = np.floor((elapsed if in_hours else elapsed / pd.Timedelta(hours=1)).round(6)).astype(np.int64)
+    table.refuse(cells.is_unknown(table.cells[task.time]), task.time, "this time is empty")
+    numbers, times = _numbers_and_times(table, task, variables, patients, warnings)
+    warnings += [] if task.variables else row_counters(numbers[variables], patients)
+    in_hours, elapsed = times.dtype.kind != "M", times - times.groupby(patients).transform("min")
+    hours = np.floor((elapsed if in_hours else elapsed / _HOUR).round(6)).astype(np.int64)
     index = pd.MultiIndex.from_arrays([patients, hours])
     if task.repeats == "refuse":
         places = table.cells.index.to_series()
@@ -68,7 +61,9 @@ def series_from_cells(name: str, task: HourlyTable, table: Table) -> Series:
     )
     first = times.groupby(patients).min().loc[order]
     starts = (
-        {"first_hour": np.floor(first), "first_time": pd.NaT} if in_hours else {"first_hour": 0, "first_time": first}
+        {"first_hour": np.floor(first.round(6)), "first_time": pd.NaT}
+        if in_hours
+        else {"first_hour": 0, "first_time": first}
     )
     return Series(
         task=name,
@@ -80,5 +75,32 @@ def series_from_cells(name: str, task: HourlyTable, table: Table) -> Series:
         stays=stays,
         outcome=task.outcome,
         flow=flow.steps,
-        warnings=[],
+        warnings=warnings,
     )
+
+
+def _numbers_and_times(
+    table: Table, task: HourlyTable, variables: list[str], patients: pd.Series, warnings: list[str]
+) -> tuple[pd.DataFrame, pd.Series]:
+    """The variables, and the clock as hours or as times."""
+    if (clock := table.cells[task.time]).dtype.kind in "iufM":
+        counts = clock.dtype.kind != "M" and (clock.astype(float).abs() < 1e7).mean() >= 0.5
+    else:
+        counts = table.text(task.time).str.fullmatch(r"\s*[-+]?(?:\d{1,7}(?:[.,]\d*)?|\.\d+)\s*").mean() >= 0.5
+    counts |= task.time_unit is not None
+    flags = {name: cells.binary(table, name) for name in variables if cells.is_yes_or_no(table, name)}
+    measured = [name for name in variables if name not in flags]
+    advice = dict.fromkeys(measured, _NOT_A_VARIABLE * (not task.variables))
+    advice |= {task.time: ", as `time_unit` is set"} if task.time_unit else {}
+    numbers = read_numbers(table, [*measured, task.time] if counts else measured, task.decimal, advice).assign(**flags)
+    if counts:
+        warnings += [] if task.time_unit else check_assumed_hours(table, task.time, numbers[task.time], patients)
+        return numbers, numbers[task.time] * (SECONDS[task.time_unit or "hours"] / SECONDS["hours"])
+    if clock.dtype.kind == "O" and table.text(task.time).str.fullmatch(r"-?\d+ days(?: \+?[\d:.]+)?").all():
+        spans = pd.to_timedelta(table.text(task.time), errors="coerce")
+        table.refuse(spans.isna(), task.time, "expected a duration, such as 0 days 01:30:00")
+        return numbers, spans / _HOUR
+    times = read_times(table, [task.time], task.date_order, task.time_zone)[task.time]
+    if (times == times.dt.normalize()).all() and times.groupby(patients).nunique().max() > 1:
+        warnings.append(f"'{task.time}' holds dates with no time of day, so 23 hours in 24 have no values.")
+    return numbers, times

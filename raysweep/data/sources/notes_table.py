@@ -1,6 +1,7 @@
 """The `table` source of a text task: one row an example, or one row a note."""
 
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,38 +9,40 @@ import pandas as pd
 
 from raysweep import limits
 from raysweep.data.flow import Flow
+from raysweep.data.sources.note_times import note_times
 from raysweep.data.splits import split_by_patient
 from raysweep.data.tables import cells
 from raysweep.data.tables.reader import read_table
 from raysweep.data.tables.table import Table
-from raysweep.data.tables.times import read_times
 from raysweep.data.text.cohort import Cohort, note_key
 from raysweep.data.text.evidence import evidence_in_examples, read_spans
+from raysweep.data.text.markup import without_markup
 from raysweep.errors import InputError, counted
 from raysweep.space.tasks import NotesTable
 
 _EXCEL_CELL = 32_767
-_END_OF_DAY = pd.Timedelta(hours=23, minutes=59, seconds=59)
 
 
 def table_cohort(name: str, task: NotesTable, path: Path | pd.DataFrame) -> Cohort:
     named = [task.text, *task.labels, task.group, task.id, task.split, task.example, task.time, task.cutoff]
     required = list(dict.fromkeys(filter(None, [*named, task.evidence, *task.subgroups])))
-    table = read_table(path, required, [cells.SYNTHETIC_COLUMN], encoding=task.encoding, sheet=task.sheet)
+    table = read_table(path, required, [cells.SYNTHETIC_COLUMN], **task.reading)
     warnings: list[str] = []
     flow = Flow("Rows in the table", len(table.cells), "rows")
     table = _without_strays(table, task, flow, warnings)
+    if task.strip_markup:
+        table = replace(table, cells=table.cells.assign(**{task.text: without_markup(table, task.text)}))
     ids = _example_ids(table, task)
     labels = pd.DataFrame(
-        {name: _per_example(table, cells.binary(table, name, task.unknown_labels), ids, name) for name in task.labels}
+        {name: table.one_value_each(cells.binary(table, name, task.unknown_labels), ids, name) for name in task.labels}
     )
     rules = {
-        "No text": table.text(task.text).str.strip() == "",
+        "No text": cells.has_no_text(table, task.text),
         "No label": labels.isna().any(axis=1),
     }
     times = None
     if task.time:
-        times, time_rules = _note_times(table, task, task.time, ids, warnings)
+        times, time_rules = note_times(table, task, task.time, ids, warnings)
         rules |= time_rules
     kept = pd.Series(True, table.cells.index)
     for rule, breaks in rules.items():
@@ -99,7 +102,7 @@ def _without_strays(table: Table, task: NotesTable, flow: Flow, warnings: list[s
         flow.remove("No id, text or label", footer.sum())
         table = table.only(~footer)
     mixed = {name: table.text(name) for name in table.cells if table.cells[name].dtype == object}  # 7 is also "7"
-    copies = pd.DataFrame(dict(table.cells) | mixed).duplicated() & (table.text(task.text).str.strip() != "")
+    copies = pd.DataFrame(dict(table.cells) | mixed).duplicated() & ~cells.has_no_text(table, task.text)
     if task.id or (task.example and task.time):
         flow.remove("A copy of an earlier row", copies.sum())
         return table.only(~copies)
@@ -121,40 +124,11 @@ def _example_ids(table: Table, task: NotesTable) -> pd.Series:
     return ids
 
 
-def _per_example(table: Table, values: pd.Series, ids: pd.Series, column: str) -> pd.Series:
-    """Each example's one value, on all of its rows. It need be written on only one of them."""
-    known = values.notna()
-    table.require_agreement(values[known], ids[known], column, "the same example has another value")
-    return values.groupby(ids).transform("first")
-
-
-def _note_times(
-    table: Table, task: NotesTable, time: str, ids: pd.Series, warnings: list[str]
-) -> tuple[pd.Series, dict[str, pd.Series]]:
-    """When each note was written, and the rows that each rule on time removes."""
-    times = read_times(table, [time, *filter(None, [task.cutoff])], task.date_order)
-    # A note with only a date could be from any hour of it, so it counts as written at the end. Workbooks and
-    # databases store a bare date as midnight.
-    date_only = times[time] == times[time].dt.normalize()
-    written = times[time].mask(date_only, times[time] + _END_OF_DAY)
-    if task.cutoff is None:
-        return written, {"No time": written.isna()}
-    cutoff = _per_example(table, times[task.cutoff], ids, task.cutoff)
-    vague = date_only | (cutoff == cutoff.dt.normalize())
-    same_day = (vague & (written > cutoff) & (written.dt.normalize() == cutoff.dt.normalize())).sum()
-    if same_day:
-        warnings.append(
-            f"Left out {counted(same_day, 'note')} from the day of the cut-off: without a time of day for both, "
-            "a note may be later than its cut-off."
-        )
-    return written, {"No time": written.isna(), "No cut-off": cutoff.isna(), "After the cut-off": written > cutoff}
-
-
 def _patients(table: Table, task: NotesTable, ids: pd.Series, warnings: list[str]) -> pd.Series:
     if task.group is None:
         warnings.append("No `group` is named, so each example counts as a patient: one patient may be in two splits.")
         return ids
-    return _per_example(table, cells.identifiers(table, task.group), ids, task.group)
+    return table.one_value_each(cells.identifiers(table, task.group), ids, task.group)
 
 
 def _splits(

@@ -14,8 +14,8 @@ import pandas as pd
 from raysweep.data.flow import Flow
 from raysweep.data.hourly.series import Series
 from raysweep.data.sources.hourly_table import series_from_cells
+from raysweep.data.tables.delimited import delimited_rows
 from raysweep.data.tables.opening import check_expansion, check_size, reading
-from raysweep.data.tables.reader import delimited_rows
 from raysweep.data.tables.table import Columns, Table
 from raysweep.errors import InputError
 from raysweep.space.tasks import HourlyTable, PhysioNet
@@ -58,7 +58,7 @@ def physionet_series(name: str, task: PhysioNet, path: Path) -> Series:
     flow.remove("Never septic" if task.patients == "septic" else "No rows", len(seen) - septic)
     cells = pd.DataFrame(list(rows.values()), index=list(rows), columns=[_PATIENT, *VARIABLES, _LABEL], dtype="str")
     keys = task.model_dump(include={"path", "max_hours", "split_seed"})
-    as_table = HourlyTable(**keys, group=_PATIENT, time=_HOUR, variables=VARIABLES, outcome=_LABEL)
+    as_table = HourlyTable(**keys, group=_PATIENT, time=_HOUR, variables=VARIABLES, outcome=_LABEL, time_unit="hours")
     series = series_from_cells(name, as_table, Table(str(path), cells, "line"))
     return replace(series, flow=flow.steps + series.flow)
 

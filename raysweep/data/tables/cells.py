@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Collection
+from decimal import Decimal
+from string import ascii_lowercase
 
 import pandas as pd
 
@@ -11,8 +13,24 @@ from raysweep.data.tables.table import Table, as_text
 SYNTHETIC_COLUMN = "raysweep_synthetic"
 """Every generated table has this column, so the mark survives copying, renaming and converting."""
 
-_UNKNOWN = ("", "na", "n/a", "nan", "null", "#n/a", "<na>", "nat")
-_LABELS = dict.fromkeys(("1", "true", "t", "yes", "y"), 1.0) | dict.fromkeys(("0", "false", "f", "no", "n"), 0.0)
+# SAS and Stata write a point, with a letter for the reason; databases and Spark write \N.
+_UNKNOWN = (
+    "",
+    "na",
+    "n/a",
+    "nan",
+    "null",
+    "#n/a",
+    "<na>",
+    "nat",
+    "\\n",
+    ".",
+    *(f".{c}" for c in f"_{ascii_lowercase}"),
+)
+_NO_TEXT = ("", "NA", "NaN", "nan", "NULL", "null", "<NA>", "\\N")
+_YES, _NO = ("true", "t", "yes", "y", "checked"), ("false", "f", "no", "n", "unchecked")
+_LABELS = dict.fromkeys(("1", *_YES), 1.0) | dict.fromkeys(("0", *_NO), 0.0)
+_EXACT_DIGITS = 15  # of a double
 _SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("validation", "val", "valid", "dev", "development"), "validation"),
@@ -22,6 +40,18 @@ _SPLITS = {
 
 def is_unknown(cells: pd.Series) -> pd.Series:
     return as_text(cells).str.strip().str.lower().isin(_UNKNOWN) if cells.dtype.kind == "O" else cells.isna()
+
+
+def has_no_text(table: Table, column: str) -> pd.Series:
+    """Only what programs write for a missing value: a person may have typed "N/A" as a note."""
+    return table.text(column).str.strip().isin(_NO_TEXT)
+
+
+def is_yes_or_no(table: Table, column: str) -> bool:
+    if table.cells[column].dtype.kind in "iufM":
+        return False
+    words = table.text(column)[~is_unknown(table.cells[column])].drop_duplicates().str.strip().str.lower()
+    return len(words) > 0 and words.isin((*_YES, *_NO)).all()
 
 
 def binary(table: Table, column: str, unknown: Collection[str] = ()) -> pd.Series:
@@ -43,10 +73,27 @@ def _label(cell: str) -> float | None:
 def identifiers(table: Table, column: str) -> pd.Series:
     table.refuse(is_unknown(table.cells[column]), column, "this id is empty")
     ids = table.text(column).str.strip().str.normalize("NFC")
-    rounded = "a spreadsheet has rounded this id to a number with an exponent; export the column again as text"
-    table.refuse(ids.str.fullmatch(r"\d([.,]\d+)?[eE]\+\d\d"), column, rounded)
+    if table.cells[column].dtype.kind == "f":
+        too_long = "this id is held as a float, and is too long to have kept its digits; export it as text"
+        table.refuse(table.cells[column].abs() >= 2**53, column, too_long)
+    if (short := ids.str.fullmatch(r"\d([.,]\d+)?[eE]\+\d\d")).any():
+        longest = max(ids[ids.str.isdecimal()].str.len(), default=0)
+        restored = ids[short].map(lambda cell: _in_full(cell, longest))
+        rounded = "a spreadsheet has rounded this id, or may have, as it has an exponent; export the column as text"
+        table.refuse(restored.isna(), column, rounded)
+        ids = ids.mask(short, restored)
     # Whole numbers that have passed through floats.
     return ids.str[:-2] if ids.str.fullmatch(r"\d+[.,]0").all() else ids
+
+
+def _in_full(cell: str, longest: int) -> str | None:
+    """An id with an exponent, if it has lost no digit. `longest` is the length of the ids that have none."""
+    number = Decimal(cell.replace(",", "."))
+    digits = number.adjusted() + 1
+    # R writes 1e+05 because that is shorter. A program that rounds would not write ids as long in full.
+    shortened = "e" in cell and len(cell) < digits <= max(6, longest + 1)
+    exact = digits <= _EXACT_DIGITS and number % 1 == 0 and (shortened or len(number.as_tuple().digits) >= digits)
+    return str(int(number)) if exact else None
 
 
 def split_names(table: Table, column: str) -> pd.Series:

@@ -62,8 +62,8 @@ def check_expansion(path: Path) -> None:
                 check_size(path, stream.tell())
 
 
-def check_size(path: Path, expanded: int) -> None:
-    allowed = max(limits.ALWAYS_ALLOWED_BYTES, limits.EXPANSION_RATIO * path.stat().st_size)
+def check_size(path: Path, expanded: int, stored: int | None = None) -> None:
+    allowed = max(limits.ALWAYS_ALLOWED_BYTES, limits.EXPANSION_RATIO * (stored or path.stat().st_size))
     if expanded > (most := min(allowed, limits.EXPANDED_BYTES)):
         raise InputError(
             f"{path}: this expands to over {most / 1e6:,.0f} MB, the limit for a compressed file of its size. "

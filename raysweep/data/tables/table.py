@@ -3,8 +3,8 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from datetime import date
+from dataclasses import dataclass, replace
+from datetime import date, timedelta
 from functools import cached_property
 from typing import Any
 
@@ -22,6 +22,8 @@ class Table:
     """Text, or typed values, under the names asked for and indexed by place in the file. Empty rows are left out."""
     unit: str
     """What a place is called: line or row."""
+    separator: str = ","
+    """Any other may mean that the writer keeps the comma for decimals."""
 
     def text(self, column: str) -> pd.Series:
         return as_text(self.cells[column])
@@ -40,8 +42,14 @@ class Table:
         if differs.any():
             self.refuse(differs, column, f"{cause} at {self.unit} {first[differs].iloc[0]}")
 
+    def one_value_each(self, values: pd.Series, examples: pd.Series, column: str) -> pd.Series:
+        """Each example's one value, on all of its rows. It need be written on only one of them."""
+        known = values.notna()
+        self.require_agreement(values[known], examples[known], column, "the same example has another value")
+        return values.groupby(examples).transform("first")
+
     def only(self, kept: Any) -> "Table":
-        return Table(self.origin, self.cells[kept], self.unit)
+        return replace(self, cells=self.cells[kept])
 
 
 @dataclass(frozen=True)
@@ -110,5 +118,7 @@ def spelt(value: Any) -> str:
         return ""
     if isinstance(value, float | np.floating) and value.is_integer():
         return str(int(value))
+    if isinstance(value, timedelta):
+        return str(pd.Timedelta(value))
     text = value.isoformat() if isinstance(value, date) else str(value)
     return text.encode(errors="replace").decode()  # JSON can hold half of a surrogate pair

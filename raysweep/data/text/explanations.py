@@ -1,10 +1,10 @@
 """Explanations from elsewhere: a table of scores for spans or tokens of the test documents."""
 
-import re
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
-from unicodedata import normalize
 
+import numpy as np
 import pandas as pd
 
 from raysweep._util.spelling import plain_name
@@ -12,30 +12,36 @@ from raysweep.data.tables import cells
 from raysweep.data.tables.numbers import read_numbers
 from raysweep.data.tables.reader import read_table
 from raysweep.data.tables.table import Table
+from raysweep.data.text.alignment import align, could_spell, is_special
 from raysweep.data.text.cohort import Cohort
-from raysweep.errors import InputError
+from raysweep.errors import InputError, counted
 from raysweep.space.tasks import NotesTable
 
-# A special token, or how tokenisers mark the start of a word, the rest of one, or a line break.
-_MARKS = re.compile(r"^(?:(?:\[CLS\]|\[SEP\]|\[PAD\]|</?s>|<pad>)$|##(?=.)|[Ġ▁Ċĉ]+)")
-_NO_LETTERS = r"[\W_]*?"
+_NAMES = {
+    "score": ("score", "attribution", "attribution_score", "shap_value", "shap", "value", "weight", "importance"),
+    "token": ("token", "word", "piece"),
+}
+_LEAST_WINDOW = 60  # no model reads fewer pieces
 
 
-def read_explanations(files: Mapping[str, Path], task: NotesTable, cohort: Cohort) -> pd.DataFrame:
+def read_explanations(files: Mapping[str, Path], task: NotesTable, cohort: Cohort, warnings: list[str]) -> pd.DataFrame:
     """`document` (its place in the test set), `label`, `start`, `end`, `explanation` (by number) and `score`."""
     texts = cohort.texts(cohort.rows("test"))
-    kept = [_read(path, task, cohort, texts).assign(explanation=n) for n, path in enumerate(files.values())]
+    kept = [_read(path, task, cohort, texts, warnings).assign(explanation=n) for n, path in enumerate(files.values())]
     columns = ["document", "label", "start", "end", "explanation", "score"]
     return pd.concat(kept)[columns].sort_values(columns, ignore_index=True)
 
 
-def _read(path: Path, task: NotesTable, cohort: Cohort, texts: list[str]) -> pd.DataFrame:
+def _read(path: Path, task: NotesTable, cohort: Cohort, texts: list[str], warnings: list[str]) -> pd.DataFrame:
     key, labels = task.id or task.example or "doc_id", list(cohort.labels)
-    required = [key, "score", *["label"] * (len(labels) > 1)]
-    table = read_table(path, required, ["start", "end", "token"], encoding=task.encoding)
+    required = [key, *["label"] * (len(labels) > 1)]
+    optional = ["start", "end", *_NAMES["score"], *_NAMES["token"]]
+    table = _with_own_names(read_table(path, required, optional, encoding=task.encoding))
     by_place = {"start", "end"} <= set(table.cells)
     if not (by_place or "token" in table.cells):
-        raise InputError(f"{path}: expected the columns start and end, or token, beside {', '.join(required)}.")
+        raise InputError(
+            f"{path}: expected the columns start and end, or token, beside {', '.join(required)} and score."
+        )
     ids, known = cells.identifiers(table, key), cohort.examples["doc_id"]
     if ids[~ids.isin(known)].nunique() > sum(step.removed for step in cohort.flow):
         table.refuse(~ids.isin(known), key, f"no example of {cohort.origin} has this id; leading zeros count")
@@ -51,51 +57,69 @@ def _read(path: Path, task: NotesTable, cohort: Cohort, texts: list[str]) -> pd.
     if len(labels) > 1:
         spans["label"] = table.text("label").map(plain_name).map({plain_name(n): i for i, n in enumerate(labels)})
         table.refuse(spans["label"].isna(), "label", "expected one of the task's `labels`")
-    tokens = table.text("token").str.strip().str.replace(_MARKS, "", regex=True) if "token" in table.cells else None
     if by_place:
-        _check_places(table, spans, tokens, texts)
+        _check_places(table, spans, texts)
     else:
-        spans = spans.join(_aligned(table, spans, tokens, texts))
-    spans = spans.astype(dict.fromkeys(("label", "start", "end"), int))
-    repeated = spans.duplicated(["document", "label", "start", "end"]) & (spans["start"] < spans["end"])
-    table.refuse(repeated, "score", "an earlier row scores the same characters of this document for the same label")
-    return spans
+        spans = spans.join(_aligned(table, spans, texts, warnings))
+    return spans.astype(dict.fromkeys(("label", "start", "end"), int))
 
 
-def _check_places(table: Table, spans: pd.DataFrame, tokens: pd.Series | None, texts: list[str]) -> None:
+def _with_own_names(table: Table) -> Table:
+    for name, aliases in _NAMES.items():
+        present = [alias for alias in aliases if alias in table.cells]
+        if len(present) > 1 and name not in present:
+            raise InputError(
+                f"{table.origin}: {' and '.join(present)} could each be the {name}. Rename one as '{name}'."
+            )
+        table = replace(table, cells=table.cells.rename(columns=dict.fromkeys(present[:1], name)))
+    if "score" not in table.cells:
+        raise InputError(f"{table.origin}: there is no column 'score'.")
+    return table
+
+
+def _check_places(table: Table, spans: pd.DataFrame, texts: list[str]) -> None:
     lengths = spans["document"].map(lambda document: len(texts[document]))
     table.refuse((spans[["start", "end"]] % 1 != 0).any(axis=1), "start", "expected whole numbers of characters")
     outside = (spans["start"] < 0) | (spans["start"] > spans["end"]) | (spans["end"] > lengths)
     for place, span in spans[outside].head(1).iterrows():
         cause = f"expected 0 ≤ start ≤ end ≤ {lengths[place]}, the text's length, and got {span['start']:.0f} to "
         table.refuse(outside, "end", f"{cause}{span['end']:.0f}")
-    if tokens is not None:
-        there = [_folded(texts[d][a:b].strip()) for d, a, b in spans[["document", "start", "end"]].to_numpy(int)]
-        differs = (tokens.map(_folded) != there) & (spans["start"] < spans["end"]) & (tokens != "")
+    there = [texts[d][a:b] for d, a, b in spans[["document", "start", "end"]].to_numpy(int)]
+    if "token" in table.cells:
+        differs = [
+            text != "" and not could_spell(token, text) for token, text in zip(table.text("token"), there, strict=True)
+        ]
         table.refuse(differs, "token", "expected the text from start to end, counted from 0, and this is other text")
+    # Pieces that divide one character's bytes share its place.
+    one_byte_each = np.array([text.isascii() and text != "" for text in there])
+    repeated = spans.duplicated(["document", "label", "start", "end"]) & one_byte_each
+    table.refuse(repeated, "score", "an earlier row scores the same characters of this document for the same label")
 
 
-def _aligned(table: Table, spans: pd.DataFrame, tokens: pd.Series, texts: list[str]) -> pd.DataFrame:
-    """Tokens with no places must spell the text, in order. Only spaces and punctuation may be left out."""
-    places = {}
-    for (document, _), words in tokens.groupby([spans["document"], spans["label"]]):
-        text, position = _folded(texts[document]), 0
-        for place, token in words.items():
-            if not (match := re.compile(f"{_NO_LETTERS}({re.escape(_folded(token))})").match(text, position)):
-                table.refuse(
-                    table.cells.index == place,
-                    "token",
-                    f"expected the text's next token, from character {position}, and these {len(token)} characters "
-                    "are not it; list every token in order, or add the columns start and end",
-                )
-                break
-            places[place], position = match.span(1), match.end()
-        if not re.fullmatch(_NO_LETTERS, text[position:]):
-            cause = f"expected tokens for all {len(text)} characters of this document, and they stop at {position}"
-            table.refuse(table.cells.index == words.index[-1], "token", f"{cause}; to score a part, give start and end")
+def _aligned(table: Table, spans: pd.DataFrame, texts: list[str], warnings: list[str]) -> pd.DataFrame:
+    places: dict[int, tuple[int, int]] = {}
+    cut: set[int] = set()
+    for (document, _), tokens in table.text("token").groupby([spans["document"], spans["label"]]):
+        found = align(tokens.tolist(), text := texts[document])
+        for place, token in tokens.iloc[len(found.spans) :].head(1).items():
+            table.refuse(
+                table.cells.index == place,
+                "token",
+                f"expected the text's next token, from character {found.position}, and these {len(token)} characters "
+                "are not it; list every token in order, or add the columns start and end",
+            )
+        if not (found.whole or len(tokens) >= _LEAST_WINDOW or is_special(tokens.iloc[-1])):
+            cause = (
+                f"expected tokens for all {len(text)} characters of this document, and they stop at {found.position}"
+            )
+            table.refuse(
+                table.cells.index == tokens.index[-1], "token", f"{cause}; to score a part, give start and end"
+            )
+        places |= dict(zip(tokens.index, found.spans, strict=True))
+        cut |= set() if found.whole else {document}
+    if cut:
+        warnings.append(
+            f"In {Path(table.origin).name}, the tokens of {counted(len(cut), 'document')} stop early, as when a model "
+            "reads only the start. The rest of each scores 0."
+        )
     return pd.DataFrame.from_dict(places, orient="index", columns=["start", "end"])
-
-
-def _folded(text: str) -> str:
-    """In lower case and without accents, as an uncased tokeniser has it. Every character keeps its place."""
-    return "".join(normalize("NFD", character.lower())[0] for character in text)

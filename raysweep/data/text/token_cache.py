@@ -9,8 +9,9 @@ import pyarrow as pa
 from raysweep._util.hashing import digest
 from raysweep.data.text import tokeniser
 from raysweep.data.text.cohort import Cohort
+from raysweep.errors import StorageError
 from raysweep.store.files import Files
-from raysweep.store.parts import parquet_bytes, read_parquet
+from raysweep.store.parts import UNREADABLE, parquet_bytes, read_parquet
 
 Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 """Like `map`, but free to work elsewhere and to answer in any order."""
@@ -27,17 +28,25 @@ class TokenCache:
 
     def index(self) -> pd.DataFrame:
         """By a note's key: its `pack`, its `row` there, and its number of `tokens`."""
-        packs = [name.removesuffix(".index") for name in self._files.names(_FOLDER) if name.endswith(".index")]
+        names = set(self._files.names(_FOLDER))
+        packs = [name.removesuffix(".index") for name in sorted(names) if name.endswith(".index")]
         frames = [
-            read_parquet(self._files.read(f"{_FOLDER}/{pack}.index")).to_pandas().assign(pack=pack) for pack in packs
+            self._read(f"{pack}.index").to_pandas().assign(pack=pack) for pack in packs if f"{pack}.tokens" in names
         ]
         if not frames:
             return pd.DataFrame(columns=["pack", "row", "tokens"])
         return pd.concat(frames).reset_index(names="row").drop_duplicates("key").set_index("key")
 
     def read(self, pack: str, columns: Sequence[str]) -> pa.Table:
-        content = self._files.read(f"{_FOLDER}/{pack}.tokens")
-        return read_parquet(content, columns, read_dictionary=["words.list.element"]).combine_chunks()
+        return self._read(f"{pack}.tokens", columns, read_dictionary=["words.list.element"]).combine_chunks()
+
+    def _read(self, name: str, columns: Sequence[str] | None = None, **options: Any) -> pa.Table:
+        try:
+            return read_parquet(self._files.read(f"{_FOLDER}/{name}"), columns, **options)
+        except UNREADABLE:
+            raise StorageError(
+                f"In the results folder, {_FOLDER}/{name} is damaged. Delete it, and run again."
+            ) from None
 
     def fill(self, cohorts: Iterable[Cohort], mapper: Mapper = map) -> int:
         """Tokenise the cohorts' notes that are not here yet, and return how many those were."""

@@ -41,7 +41,7 @@ def notes():
 
 
 def test_typed_columns_and_strings_are_read_without_spelling_a_cell(read, monkeypatch):
-    for module in ("table", "reader"):
+    for module in ("table", "typed"):
         monkeypatch.setattr(f"raysweep.data.tables.{module}.spelt", None)
     table = read(whole=[1, 2], real=pa.array([0.1, None], pa.float32()), at=[NOON, None], note=["a", None])
     assert [dtype.kind for dtype in table.cells.dtypes] == [*"ifMO"]

@@ -1,11 +1,13 @@
 """Either MIMIC, under one set of table and column names. Tables are read when first needed."""
 
+import os
 from pathlib import Path
 from typing import Any
 
 import duckdb
 import pandas as pd
 
+from raysweep.data.sources.mimic.code_forms import CLEAN_CODE, check_code_forms
 from raysweep.data.sources.mimic.layout import Layout
 from raysweep.data.sources.mimic.scan import Column, Scan
 from raysweep.errors import InputError
@@ -13,6 +15,8 @@ from raysweep.errors import InputError
 ID = Column("whole", filled=True)
 TIME, TEXT, WHOLE = Column("time"), Column("text"), Column("whole")
 _SPARE_TEXT = Column("text", optional=True)
+_LEAST_MIDNIGHTS = 5
+_MOST_THREADS = 4  # each has buffers of its own, within one limit on memory
 _KEYS = {"patients": "subject_id", "admissions": "hadm_id", "icustays": "stay_id"}
 
 # Completed years from calendar parts. MIMIC-III dates a birth 300 years back to hide an age over 89.
@@ -68,6 +72,7 @@ class Mimic:
                 "autoload_known_extensions": False,
                 "temp_directory": str(scratch / "spill"),
                 "memory_limit": "2GB",
+                "threads": min(os.cpu_count() or 1, _MOST_THREADS),
                 "preserve_insertion_order": False,
             }
         )
@@ -79,6 +84,11 @@ class Mimic:
 
     def count(self, rows: str) -> int:
         return self.connection.execute(f"SELECT count(*) FROM {rows}").fetchall()[0][0]
+
+    def has_only_dates(self, table: str, column: str) -> bool:
+        """Whether so many of its times are all at midnight that they must have lost their hours."""
+        query = f"SELECT count({column}) >= {_LEAST_MIDNIGHTS} AND bool_and({column} = {column}::DATE) FROM {table}"
+        return bool(self.connection.execute(query).fetchall()[0][0])
 
     def has(self, table: str) -> bool:
         return table in {name for (name,) in self.connection.execute("SHOW TABLES").fetchall()}
@@ -93,10 +103,11 @@ class Mimic:
             scan = self.scan(table, _columns(table, self.layout.version))
             selection = "*"
             if table not in _KEYS:
-                selection = (
-                    "* REPLACE (upper(replace(trim(code), '.', '')) AS code, coalesce(icd_version, 9) AS icd_version)"
-                )
+                cleaned = f"{CLEAN_CODE} AS code, coalesce(icd_version, 9) AS icd_version"
+                selection = f"* REPLACE ({cleaned}), trim(code) AS written"
             scan.run(self.connection, f"CREATE TABLE {table} AS SELECT {selection} FROM $rows")
+            if table not in _KEYS:
+                check_code_forms(self.connection, table, scan.path)
             if not self.count(table) and table != "procedures_icd":
                 raise InputError(f"{scan.path}: this table has a header and no rows.")
             if table in _KEYS and self.count(f"(FROM {table} SELECT {_KEYS[table]} GROUP BY ALL HAVING count(*) > 1)"):

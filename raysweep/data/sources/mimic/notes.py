@@ -9,12 +9,14 @@ import pyarrow.parquet as pq
 from raysweep.data.flow import Flow
 from raysweep.data.sources.mimic.database import ID, TEXT, TIME, WHOLE, Mimic
 from raysweep.data.sources.mimic.scan import Column, quoted
-from raysweep.errors import InputError
+from raysweep.data.sources.note_times import are_moved_dates
+from raysweep.errors import InputError, counted
 from raysweep.space.tasks import MimicNotes
 
 EVIDENCE_COLUMN = "raysweep_evidence"
 
 _SHARED = {"hadm_id": WHOLE, "charttime": TIME, "storetime": TIME, "text": TEXT}
+_SHARED["written"] = Column("text", "charttime")
 _SHARED["evidence"] = Column("text", EVIDENCE_COLUMN, optional=True)
 _MIMIC_III = _SHARED | {"row_id": ID, "chartdate": TIME, "category": TEXT, "iserror": Column("number")}
 _MIMIC_IV = _SHARED | {"note_id": TEXT}
@@ -31,6 +33,14 @@ _DESCRIPTIONS = {
 _VISIBLE = r"[^\s\x0b\x1c-\x1f\x85\pZ]"
 
 
+def _end(time: str) -> str:
+    return f"{time}::DATE + INTERVAL '23:59:59'"
+
+
+def _at_latest(time: str) -> str:
+    return f"CASE WHEN {time} = {time}::DATE THEN {_end(time)} ELSE {time} END"
+
+
 class NoteTables:
     def __init__(self, mimic: Mimic, *, summaries: bool) -> None:
         self._mimic = mimic
@@ -45,8 +55,9 @@ class NoteTables:
         scan.run(
             mimic.connection,
             f"""COPY (SELECT hadm_id, storetime, {_DESCRIPTIONS[table]}, evidence, left(sha256(text), 32) AS key,
+                             NOT contains(written, ':') AS bare_date,
                              length(text) AS characters, text,
-                             coalesce(regexp_matches(text, '{_VISIBLE}'), false) AS has_text
+                             coalesce(regexp_matches(text, '{_VISIBLE}') AND text <> 'NA', false) AS has_text
                       FROM $rows)
                 TO {copy} (FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1, ROW_GROUP_SIZE_BYTES '32MB')""",
         )
@@ -57,15 +68,12 @@ class NoteTables:
             )
         mimic.connection.execute(f"CREATE TABLE {table} AS SELECT * EXCLUDE (text) FROM read_parquet({copy})")
 
-    def attach(self, task: MimicNotes, unit: str, cutoff: str, *, summaries: bool) -> tuple[pd.DataFrame, Flow]:
+    def attach(
+        self, task: MimicNotes, unit: str, cutoff: str, warnings: list[str], *, summaries: bool
+    ) -> tuple[pd.DataFrame, Flow]:
         """The notes that each row of `cohort` may see, in reading order, and what each rule kept from it."""
         connection = self._mimic.connection
-        # A note with only a date could be from any hour of it, so it counts as written at the end.
-        time = "coalesce(charttime, chartdate::DATE + INTERVAL '23:59:59')"
-        if task.note_time == "stored":
-            time = f"CASE WHEN is_summary THEN {time} ELSE greatest({time}, storetime) END"
-        every = " UNION ALL ".join(f"FROM {table}" for table in self._tables)
-        connection.execute(f"CREATE OR REPLACE TABLE notes AS SELECT *, {time} AS time FROM ({every})")
+        self._time_notes(task)
         flow = Flow("Notes", self._mimic.count("notes"), "notes")
         rules = {
             "Marked as an error": "is_error",
@@ -77,16 +85,51 @@ class NoteTables:
         }
         for rule, condition in rules.items():
             flow.remove(rule, connection.execute(f"DELETE FROM notes WHERE {condition}").fetchall()[0][0])
-        in_time = f"CASE WHEN is_summary THEN time::DATE <= {cutoff}::DATE ELSE time <= {cutoff} END"
-        flow.remove(
-            "After the cut-off",
-            self._mimic.count(f"notes ANTI JOIN cohort ON notes.hadm_id = cohort.hadm_id AND {in_time}"),
-        )
+
+        def is_before(time: str) -> str:
+            return f"CASE WHEN is_summary THEN time::DATE <= {cutoff}::DATE ELSE {time} <= {cutoff} END"
+
+        def later(time: str) -> int:
+            return self._mimic.count(f"notes ANTI JOIN cohort ON notes.hadm_id = cohort.hadm_id AND {is_before(time)}")
+
+        in_time = is_before("latest")
+        flow.remove("After the cut-off", later("latest"))
+        if unsure := later("latest") - later("as_written"):
+            warnings.append(
+                f"Left out {counted(unsure, 'note')} from the day of the cut-off: with only a date, or midnight, for "
+                "its time, a note may be later than its cut-off."
+            )
+        if are_moved_dates(self._mimic.frame("SELECT DISTINCT charttime FROM notes LIMIT 10000")["charttime"].dropna()):
+            warnings.append(
+                "Every note's CHARTTIME is at the same hour, or at one of two. If these are dates that were given an "
+                "hour or moved to another zone, notes from after the cut-off may be let in: give bare dates."
+            )
         notes = self._mimic.frame(
             f"""SELECT {unit} AS id, key, characters, evidence FROM notes JOIN cohort USING (hadm_id)
                 WHERE {in_time} ORDER BY id, time, sequence, key"""
         )
         return notes, flow
+
+    def _time_notes(self, task: MimicNotes) -> None:
+        """The table `notes`, with the `time` that orders them and the `latest` that each can have been written."""
+        every = " UNION ALL ".join(f"FROM {table}" for table in self._tables)
+        # A note with only a date could be from any hour of it, so it counts as written at the end. A midnight among
+        # real times keeps its place, and may be a date too unless the note was stored sooner.
+        dated = "bare_date OR (SELECT bool_and(charttime = charttime::DATE) FROM every)"
+        charted = f"coalesce(CASE WHEN {dated} THEN {_at_latest('charttime')} ELSE charttime END, {_end('chartdate')})"
+        bound = f"least({_at_latest('charttime')}, {_at_latest('storetime')})"
+        latest = f"CASE WHEN charttime ISNULL THEN {charted} ELSE greatest({charted}, {bound}) END"
+        times = {"time": charted, "latest": latest, "as_written": f"coalesce(charttime, {_end('chartdate')})"}
+        if task.note_time == "stored":
+            stored = {"time": "storetime", "latest": _at_latest("storetime"), "as_written": "storetime"}
+            times = {
+                name: f"CASE WHEN is_summary THEN {time} ELSE greatest({time}, {stored[name]}) END"
+                for name, time in times.items()
+            }
+        columns = ", ".join(f"{time} AS {name}" for name, time in times.items())
+        self._mimic.connection.execute(
+            f"CREATE OR REPLACE TABLE notes AS WITH every AS ({every}) SELECT *, {columns} FROM every"
+        )
 
     def read_texts(self, keys: Collection[str]) -> Iterator[tuple[str, str]]:
         remaining = set(keys)

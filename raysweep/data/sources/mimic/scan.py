@@ -3,31 +3,24 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Literal
 
 import duckdb
 
+from raysweep.data.sources.mimic import cell_types
+from raysweep.data.sources.mimic.cell_types import EXPECTED, Kind
 from raysweep.data.tables.cells import SYNTHETIC_COLUMN
+from raysweep.data.tables.delimited import find_header
 from raysweep.data.tables.opening import lines_of, open_text, reading
-from raysweep.data.tables.reader import HEADER_WITHIN, find_header
+from raysweep.data.tables.rows import HEADER_WITHIN
 from raysweep.data.tables.table import Columns
 from raysweep.errors import InputError, StorageError
 
 _LONGEST_ROW = 8_000_000
+_ROWS_SAMPLED = 200_000
 _BAD_CELL = "raysweep found a bad cell"
-
-Kind = Literal["text", "whole", "number", "time"]
-_CONVERSIONS = {
-    "whole": (r"CASE WHEN NOT regexp_matches({0}, '\.\d*[1-9]') THEN TRY_CAST({0} AS BIGINT) END", "a whole number"),
-    "number": ("TRY_CAST(replace({0}, ',', '.') AS DOUBLE)", "a number"),
-    # The pattern keeps DuckDB from reading 23/10/64 as a day in the year 23.
-    "time": (
-        r"CASE WHEN regexp_matches({0}, '^\d{{4}}\D') THEN TRY_CAST({0} AS TIMESTAMP) END",
-        "a time as MIMIC writes it, such as 2150-01-31 14:05:00",
-    ),
-}
 
 
 @dataclass(frozen=True)
@@ -54,26 +47,54 @@ class Scan:
         with reading(path), open_text(path) as stream:
             above, separator, header = find_header(list(islice(lines_of(stream, str(path)), HEADER_WITHIN)), wanted)
         positions = wanted.positions(header, above + 1)
+        self._separator, self._decimal = separator, ""
         self.synthetic = SYNTHETIC_COLUMN in positions
         self._cells = {ours: f"c{positions[name]}" for ours, name in names.items() if name in positions}
         types = ", ".join(f"c{position}: 'VARCHAR'" for position in range(len(header)))
         literal_path = re.sub(r"[*?[]", r"[\g<0>]", str(path))
-        self._source = (
+        self._parallel = True
+        self._call = (
             f"read_csv({quoted(literal_path)}, auto_detect=false, header=true, skip={above}, columns={{{types}}}, "
             f"""delim={quoted(separator)}, quote='"', escape='"', comment='', max_line_size={_LONGEST_ROW}, """
-            f"compression={quoted('gzip' if path.suffix.lower() == '.gz' else 'none')})"
+            f"compression={quoted('gzip' if path.suffix.lower() == '.gz' else 'none')}"
         )
+
+    @property
+    def _source(self) -> str:
+        return f"{self._call}, parallel={self._parallel})"
 
     def run(self, connection: duckdb.DuckDBPyConnection, statement: str, where: str = "true") -> None:
         """Execute `statement`, in which `$rows` is the typed rows. `where` picks rows before they are checked."""
-        typed = ", ".join(f"{self._checked(name)} AS {name}" for name in self._columns)
         try:
+            self._decimal = self._decimal_marks(connection)
+            typed = ", ".join(f"{self._checked(name)} AS {name}" for name in self._columns)
             connection.execute(
                 statement.replace("$rows", f"(SELECT {typed} FROM {self._rows(where, self._source)})", 1)
             )
         except duckdb.Error as error:
+            # Threads guess where a row starts, and a note that holds a table can fool them. One thread cannot be
+            # fooled, but drops a last row whose quote is left open without a word.
+            if self._parallel and _BAD_CELL not in str(error).partition("\n")[0] and self._quotes_are_closed():
+                self._parallel = False
+                return self.run(connection, statement, where)
             # DuckDB's messages quote the row, so none is passed on.
             raise self._explain(connection, str(error), where) from None
+
+    def _quotes_are_closed(self) -> bool:
+        if self.path.suffix.lower() == ".gz":  # which is read on one thread anyway
+            return False
+        with reading(self.path), self.path.open("rb") as stream:
+            return sum(block.count(b'"') for block in iter(partial(stream.read, 1 << 24), b"")) % 2 == 0
+
+    def _decimal_marks(self, connection: duckdb.DuckDBPyConnection) -> str:
+        """Those that the first rows use beyond doubt."""
+        numbers = [self._cells[name] for name in self._cells if self._columns[name].kind == "number"]
+        if not numbers:
+            return ""
+        used = (" OR ".join(cell_types.shows_decimal(cell, mark) for cell in numbers) for mark in ".,")
+        rows = f"(SELECT {', '.join(numbers)} FROM {self._source} LIMIT {_ROWS_SAMPLED})"
+        (found,) = connection.execute(f"SELECT {', '.join(f'bool_or({one})' for one in used)} FROM {rows}").fetchall()
+        return "".join(mark for mark, seen in zip(".,", found, strict=True) if seen)
 
     def _rows(self, where: str, source: str) -> str:
         unchecked = ", ".join(f"{self._converted(name)} AS {name}" for name in self._columns)
@@ -82,12 +103,12 @@ class Scan:
 
     def _converted(self, name: str) -> str:
         cell, kind = self._cells.get(name, "NULL::VARCHAR"), self._columns[name].kind
-        return cell if kind == "text" else _CONVERSIONS[kind][0].format(f"trim({cell})")
+        return cell_types.converted(cell, kind, self._separator, self._decimal)
 
     def _is_bad(self, name: str) -> str:
         if self._columns[name].filled:
             return f"{name} ISNULL"
-        return f"{name} ISNULL AND trim({self._cells[name]}) <> ''" if name in self._cells else "false"
+        return f"{name} ISNULL AND NOT {cell_types.is_empty(self._cells[name])}" if name in self._cells else "false"
 
     def _checked(self, name: str) -> str:
         return f"CASE WHEN {self._is_bad(name)} THEN error('{_BAD_CELL} in {name}') ELSE {name} END"
@@ -102,7 +123,7 @@ class Scan:
                 ((place,),) = connection.execute(query).fetchall()
             except duckdb.Error as earlier:
                 return self._explain(connection, str(earlier), where)
-            expected = _CONVERSIONS[column.kind][1]
+            expected = EXPECTED[column.kind]
             return InputError(f"{self.path}, data row {place}, column '{column.name or name}': expected {expected}.")
         if "No space left" in first_line:
             return StorageError(f"The disk filled while {self.path} was read. Set RAY_TMPDIR to a folder with room.")

@@ -40,6 +40,7 @@ def sepsis_series(
     selection.drop("Not septic", f"NOT ({_listed(stays) if stays else _coded(mimic, task, codes)})")
     selection.keep_first("Not the first stay of the patient's first septic admission", "admittime, intime, stay_id")
     selection.drop_open_stays()
+    _require_hours(mimic, "cohort", "intime", mimic.layout.path("icustays"))
     values = _hourly_values(mimic, wanted, task.max_hours)
     selection.drop("No measurements", "subject_id NOT IN (SELECT subject_id FROM events)")
     selection.require_examples(name)
@@ -104,6 +105,11 @@ def _listed(path: Path) -> str:
     return f"stay_id IN ({', '.join(ids)})"
 
 
+def _require_hours(mimic: Mimic, rows: str, column: str, path: Path) -> None:
+    if mimic.has_only_dates(rows, column):
+        raise InputError(f"{path}, column '{column}': these are dates with no time of day, so they give no hour.")
+
+
 def _hourly_values(mimic: Mimic, wanted: dict[str, Variable], max_hours: int) -> pd.DataFrame:
     """Indexed by (patient, hour), a column for each variable. Leaves the events that it kept in `events`."""
     items = pd.DataFrame(
@@ -121,7 +127,8 @@ def _hourly_values(mimic: Mimic, wanted: dict[str, Variable], max_hours: int) ->
     connection = mimic.connection
     connection.register("items", items)
     connection.execute(
-        "CREATE OR REPLACE TABLE events (subject_id BIGINT, hour BIGINT, variable INT, summed BOOL, value DOUBLE)"
+        "CREATE OR REPLACE TABLE events (subject_id BIGINT, hour BIGINT, variable INT, summed BOOL, value DOUBLE, "
+        "origin TEXT, charttime TIMESTAMP)"
     )
     scans = {}
     for origin in items["origin"].unique():  # every header is checked before the first long read
@@ -134,7 +141,7 @@ def _hourly_values(mimic: Mimic, wanted: dict[str, Variable], max_hours: int) ->
         scan.run(
             connection,
             f"""INSERT INTO events
-                SELECT subject_id, hour, variable, origin = 'output', sign * converted FROM (
+                SELECT subject_id, hour, variable, origin = 'output', sign * converted, origin, charttime FROM (
                     SELECT *, floor(epoch(charttime - intime) / 3600) AS hour, {_CONVERTED} AS converted
                     FROM $rows JOIN items USING (itemid) JOIN cohort USING (subject_id)
                     WHERE origin = '{origin}' AND is_error IS DISTINCT FROM 1 AND charttime BETWEEN intime AND outtime)
@@ -142,6 +149,7 @@ def _hourly_values(mimic: Mimic, wanted: dict[str, Variable], max_hours: int) ->
                   AND coalesce(converted <= high, true) AND coalesce(converted < below, true)""",
             where=f"itemid IN ({item_ids})",
         )
+        _require_hours(mimic, f"(FROM events WHERE origin = '{origin}')", "charttime", scan.path)
     # Summed in order, so that the last bit of a mean, and with it the task's id, does not depend on the threads.
     hourly = mimic.frame(
         """SELECT subject_id::VARCHAR AS patient, hour, variable,

@@ -27,7 +27,10 @@ def mimic_cohort(name: str, task: MimicNotes, mimic: Mimic, codes: Path | None =
     definition = DEFINITIONS[task.cohort]
     selection, conditions = definition.select(mimic, task, codes)
     tables = NoteTables(mimic, summaries=definition.summaries)
-    notes, note_flow = tables.attach(task, selection.unit, definition.cutoff, summaries=definition.summaries)
+    warnings = _warnings(task, mimic)
+    if mimic.has_only_dates("cohort", definition.cutoff):
+        warnings.append(f"Every {definition.cutoff.upper()} is a bare date, so no note of that day is used.")
+    notes, note_flow = tables.attach(task, selection.unit, definition.cutoff, warnings, summaries=definition.summaries)
     columns = [f"coalesce({condition}, false) AS label{number}" for number, condition in enumerate(conditions.values())]
     columns += [f"coalesce({_SUBGROUPS[subgroup]}, '') AS {subgroup}" for subgroup in task.subgroups]
     rows = mimic.frame(f"SELECT subject_id, {selection.unit} AS id, {', '.join(columns)} FROM cohort AS c ORDER BY id")
@@ -64,7 +67,7 @@ def mimic_cohort(name: str, task: MimicNotes, mimic: Mimic, codes: Path | None =
         evidence=evidence,
         published=task.cohort if _is_comparable(task, mimic) else None,
         flow=selection.flow.steps + note_flow.steps,
-        warnings=_warnings(task, mimic),
+        warnings=warnings,
     )
 
 

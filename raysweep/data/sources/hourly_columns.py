@@ -1,0 +1,69 @@
+"""Which columns of an hourly table are variables, and what its clock counts."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from raysweep.data.tables import cells
+from raysweep.data.tables.table import Table
+from raysweep.errors import InputError
+from raysweep.space.tasks import HourlyTable
+
+_ADDED = r"(?i)unnamed: ?\d+(?:\.\d+)?|__index_level_\d+__|__null_dask_index__|\.\.\.\d+|_n_|_merge|redcap_\w+"
+# These could also be measurements, so they must look like row numbers too.
+_MAYBE_ADDED = r"X(?:\.?\d)?|(?i:index|idx|level_0|row[_. ]?(?:id|nr|num|number|names?)?|obs|_c0|v1|var1|column_?1|f1)"
+_OTHER_UNITS = {"min", "mins", "minute", "minutes", "sec", "secs", "second", "seconds", "day", "days"}
+_SPREADSHEET_DAYS = 30_000, 120_000  # 1982 to 2228, which takes in MIMIC's shifted dates
+_MOST_HOURS_APART, _LEAST_ROWS = 12, 20
+_SET_UNIT = "set the task's `time_unit` to seconds, minutes, hours or days"
+
+
+def variables_of(table: Table, task: HourlyTable, warnings: list[str]) -> list[str]:
+    """Row order can carry the outcome, so what an exporter added is no variable."""
+    if task.variables:
+        return task.variables
+    names = [name for name in table.cells if name not in (task.group, task.time, task.outcome, cells.SYNTHETIC_COLUMN)]
+    from_redcap = any(name.lower().startswith("redcap_") for name in names)
+    added = [
+        name
+        for name in names
+        if re.fullmatch(_ADDED, name)
+        or (from_redcap and name.endswith("_complete"))
+        or (re.fullmatch(_MAYBE_ADDED, name) and _numbers_rows(table.text(name)))
+    ]
+    if added:
+        warnings.append(f"Left out, as an exporter adds such columns: {', '.join(added)}. `variables` can name them.")
+    return [name for name in names if name not in added]
+
+
+def _numbers_rows(column: pd.Series) -> bool:
+    return column.is_unique and column.str.strip().str.isdecimal().all()
+
+
+def row_counters(numbers: pd.DataFrame, patients: pd.Series) -> list[str]:
+    """A warning for variables that only rise, down the file and from one patient to the next."""
+    rising = [name for name in numbers if (np.diff(numbers[name]) > 0).all()]
+    if not rising or len(numbers) < _LEAST_ROWS or patients.nunique() < 2:
+        return []
+    risk = "as a row number does, which can give the outcome away"
+    return [f"The variable '{name}' rises with every row, {risk}. List `variables` without it." for name in rising]
+
+
+def check_assumed_hours(table: Table, column: str, times: pd.Series, patients: pd.Series) -> list[str]:
+    """For a clock of numbers with no `time_unit`. Returns a warning where hours are possible but unlikely."""
+    if times.between(*_SPREADSHEET_DAYS).all():
+        cause = f"these look like a spreadsheet's count of days; save them as dates, or {_SET_UNIT}"
+        table.refuse(times % 1 != 0, column, cause)
+    place, words = (
+        f"{table.origin}, column '{column}'",
+        set(re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", column).lower())),
+    )
+    if words & _OTHER_UNITS and not words & {"hour", "hours", "hr", "h", "of"}:
+        raise InputError(f"{place}: its name says that it does not count hours; {_SET_UNIT}.")
+    gaps = times.sort_values().groupby(patients).diff()
+    gap = gaps[gaps > 0].median()
+    found = f"as hours, a patient's rows are typically {gap:.3g} apart"
+    if gap > _MOST_HOURS_APART:
+        raise InputError(f"{place}: {found}, which would leave the hourly grid nearly empty; {_SET_UNIT}.")
+    return [f"With '{column}' read {found}. If it counts something else, {_SET_UNIT}."] * bool(gap > 4 or gap < 0.2)

@@ -1,0 +1,81 @@
+"""Which notes of a table are known to come before their cut-off."""
+
+import pandas as pd
+
+from raysweep.data.tables.numbers import read_numbers
+from raysweep.data.tables.table import Table
+from raysweep.data.tables.times import SECONDS, clock_at, in_zone, instants, read_clocks
+from raysweep.errors import counted
+from raysweep.space.tasks import NotesTable
+
+_HOUR, _SECOND = pd.Timedelta(hours=1), pd.Timedelta(seconds=1)
+_END_OF_DAY = 24 * _HOUR - _SECOND
+_LEAST_ALIKE = 20
+_LONGEST_STAY = 10 * 365 * 86_400  # seconds; a count from 1900, 1960 or 1970 is more
+
+
+def note_times(
+    table: Table, task: NotesTable, time: str, ids: pd.Series, warnings: list[str]
+) -> tuple[pd.Series, dict[str, pd.Series]]:
+    """The latest that each note can have been written, and the rows that each rule on time removes."""
+    clocks = _clocks(table, task, [time, *filter(None, [task.cutoff])])
+    note, written = clocks[time], _latest(clocks[time], task.time_zone)
+    if task.cutoff is None:
+        return written, {"No time": written.isna()}
+    cutoff = table.one_value_each(instants(clocks[task.cutoff], task.time_zone), ids, task.cutoff)
+    stated = clocks[task.cutoff].groupby(ids).transform("first")
+    # With offsets alone, a day on which the clocks go back and which has 25 hours shows only as another offset.
+    longer = _is_midnight(note["wall"]) & note["offset"].notna() & (note["offset"] != stated["offset"])
+    late = written.mask(longer & (task.time_zone is None), written + _HOUR) > cutoff
+    same_day = _is_midnight(stated["wall"]) & (note["wall"].dt.normalize() == stated["wall"])
+    if unsure := (late & (same_day | (instants(note, task.time_zone) <= cutoff))).sum():
+        warnings.append(
+            f"Left out {counted(unsure, 'note')} from the day of the cut-off: without a time of day for both, "
+            "a note may be later than its cut-off."
+        )
+    if task.time_zone is None and are_moved_dates(note["wall"].dropna()):
+        warnings.append(
+            f"Every note's '{time}' is at the same hour, or at one of two. If these are dates that were given an hour "
+            "or moved to another zone, notes from after the cut-off may be let in: give bare dates, or set `time_zone`."
+        )
+    return written, {"No time": written.isna(), "No cut-off": cutoff.isna(), "After the cut-off": late}
+
+
+def _clocks(table: Table, task: NotesTable, columns: list[str]) -> dict[str, pd.DataFrame]:
+    if task.time_unit is None:
+        return read_clocks(table, columns, task.date_order, task.time_zone)
+    numbers = read_numbers(table, columns, task.decimal, dict.fromkeys(columns, ", as `time_unit` is set"))
+    seconds, whole = numbers * SECONDS[task.time_unit], (numbers[columns[0]].dropna() % 1 == 0).all()
+    for name in columns:
+        table.refuse(seconds[name].abs() > 1e11, name, f"as {task.time_unit}, this is over 3,000 years")
+    # Every program counts dates from a midnight, and which one makes no difference here. Hours since admission
+    # have no midnights, so they are moved off them.
+    since_admission = seconds.abs().max(axis=None) < _LONGEST_STAY and not (whole and task.time_unit == "days")
+    walls = seconds.mul(1000).round().astype("datetime64[ms]") + pd.Timedelta(microseconds=int(since_admission))
+    known = {"offset": pd.Timedelta(0), "hour_only": whole and task.time_unit == "hours"}
+    return {name: clock_at(walls[name]).assign(**known) for name in columns}
+
+
+def _latest(clock: pd.DataFrame, time_zone: str | None) -> pd.Series:
+    """A note with only a date could be from any hour of it. Workbooks and databases store a bare date as midnight."""
+
+    def by(wall: pd.Series, offset: pd.Series) -> pd.Series:
+        end = wall.mask(clock["hour_only"], wall + _HOUR - _SECOND).mask(_is_midnight(wall), wall + _END_OF_DAY)
+        return instants(clock.assign(wall=end, offset=offset), time_zone, latest=True)
+
+    as_written = by(clock["wall"], clock["offset"])
+    if time_zone is None:
+        return as_written
+    local = in_zone(instants(clock, time_zone), time_zone)
+    end_of_local_day = by(local, clock_at(local)["offset"]).where(_is_midnight(local))
+    return as_written.mask(end_of_local_day > as_written, end_of_local_day)
+
+
+def _is_midnight(wall: pd.Series) -> pd.Series:
+    return wall == wall.dt.normalize()
+
+
+def are_moved_dates(wall: pd.Series) -> bool:
+    hours = wall - wall.dt.normalize()
+    alike = hours.nunique() == 1 or (hours.nunique() == 2 and hours.max() - hours.min() == _HOUR)
+    return alike and hours.max() > _SECOND and wall.nunique() >= _LEAST_ALIKE
