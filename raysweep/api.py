@@ -32,7 +32,7 @@ def run(
     Raises InputError before any work is done, and StorageError if `out` cannot be written. A trial that fails raises
     nothing: see the results' `finished` and `warnings`. Progress goes to the logger "raysweep".
     """
-    from raysweep.sweep.caller import state_kept
+    from raysweep.models.caller import state_kept
     from raysweep.sweep.run import planned_sweep
 
     overrides = [overrides] if isinstance(overrides, str) else overrides or ()

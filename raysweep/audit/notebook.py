@@ -6,13 +6,14 @@ from warnings import warn
 
 import numpy as np
 import pandas as pd
-import torch
 
 from raysweep._util.columns import Row, of_one_label
 from raysweep._util.spelling import suggestion
 from raysweep.audit.analyses import ANALYSES, SETTINGS
 from raysweep.audit.run import audit_documents
-from raysweep.models.custom.adapter import CustomModel, detached_copy
+from raysweep.models.caller import state_kept
+from raysweep.models.custom.adapter import CustomModel
+from raysweep.models.custom.copying import detached_copy, unwrapped
 from raysweep.models.custom.protocol import AttentionModel, ModelError, check_methods, checked_tokens
 from raysweep.units.corpus import SPLITS, Corpus
 
@@ -22,6 +23,7 @@ _LEFT_OUT = {column.name for analysis in ANALYSES.values() for column in analysi
 _LEFT_OUT |= {"calibrated_permutation", "calibrated_unique", *ANALYSES["erasure"].listed}
 
 
+@state_kept()
 def audit_model(
     model: AttentionModel,
     documents: Iterable[str],
@@ -46,14 +48,14 @@ def audit_model(
             raise ValueError(f"'{name}' is not one of {', '.join(_OFFERED)}.{suggestion(name, _OFFERED)}")
     if not 0 < epsilon < 1 or min(permutations, integration_steps, search_steps, token_cap) < 1:
         raise ValueError("epsilon must lie between 0 and 1, and every count must be at least 1.")
-    check_methods(model)
+    check_methods(model := unwrapped(model))
     ids = _ids(model, documents)
     custom = CustomModel.probed(detached_copy(model), ids)
     if not custom.linear and linear is None:
         warn(
             "logits() is not linear in the attention, so the search stands in for the exact adversary. "
             "If it ends in a sigmoid or a softmax, take that out.",
-            stacklevel=2,
+            stacklevel=3,
         )
     custom.linear = custom.linear and linear is not False
     if not custom.linear:
@@ -68,8 +70,7 @@ def audit_model(
     }
     everyone, splits = np.arange(len(ids)), np.full(len(ids), SPLITS.index("test"))
     corpus = Corpus(np.concatenate(ids), np.cumsum([0, *map(len, ids)]), np.empty(0), splits, np.empty(0))
-    with torch.enable_grad():
-        found = audit_documents(custom, corpus, everyone, dict.fromkeys(names, settings), token_cap=token_cap)
+    found = audit_documents(custom, corpus, everyone, dict.fromkeys(names, settings), token_cap=token_cap)
     predictions, maps = custom.predict(corpus, everyone, token_cap), custom.labels if custom.per_label else 1
     rows = []
     for number, parts in enumerate(zip(*found.values(), strict=True)):

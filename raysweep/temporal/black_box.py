@@ -9,6 +9,7 @@ from sklearn.model_selection import GroupShuffleSplit
 from sklearn.preprocessing import StandardScaler
 
 from raysweep._util.arrays import as_float64
+from raysweep.models.caller import state_kept
 from raysweep.models.fitting import seeded
 from raysweep.temporal.evaluation import mean_distribution
 from raysweep.temporal.observer import Observer, log_prior, unexplained
@@ -31,6 +32,7 @@ class Explainability:
     """(outputs, inputs): the mean share of each output's explanation that falls on each input."""
 
 
+@state_kept()
 def explainability(
     inputs: Any, outputs: Any, prior: Any = None, *, patients: Any = None, steps: int = 1500, seed: int = 0
 ) -> Explainability:
@@ -58,8 +60,7 @@ def explainability(
     with seeded(seed):
         observer = Observer(variables=x.shape[1], dimensions=y.shape[1], size=_SIZE)
     observer.active.copy_(torch.from_numpy(active))
-    with torch.enable_grad():
-        _fit(observer, x[fitted], y[fitted], log_beta, steps, np.random.default_rng(seed))
+    _fit(observer, x[fitted], y[fitted], log_beta, steps, np.random.default_rng(seed))
     with torch.no_grad():
         estimate, attention = observer(x[held_out])
         complexity, fit = observer.complexity(attention, log_beta).item(), unexplained(y[held_out], estimate).item()

@@ -255,3 +255,8 @@ def test_scores_that_do_not_line_up_are_refused_without_quoting_the_note(tmp_pat
     with pytest.raises(InputError, match=message) as raised:
         explained(tmp_path, rows)
     assert not re.search("fever|zyxwv", str(raised.value), re.IGNORECASE)
+
+
+def test_scores_under_an_explainers_own_names_may_stop_where_the_model_stopped_reading(tmp_path):
+    rows = [{"case": "05", "Word": word, "Attribution": 1} for word in ("[CLS]", "no", "[UNK]", ",", "[SEP]")]
+    assert [span for _, *span, _ in explained(tmp_path, rows).tolist() if span[0] < span[1]] == [[0, 2], [3, 8], [8, 9]]

@@ -1,7 +1,7 @@
 """A user's own model, as the audits need it."""
 
 from collections.abc import Callable, Sequence
-from copy import copy, deepcopy
+from copy import copy
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,7 +19,7 @@ from raysweep.models.pooled.base import PooledModel
 from raysweep.models.pooled.encoders.base import States
 
 _LINEAR_TOLERANCE = 1e-4
-_DOCUMENTS_TRIED = 8
+_DOCUMENTS_TRIED, _UNITS_TRIED = 8, 256
 
 
 @dataclass(frozen=True)
@@ -57,6 +57,7 @@ class CustomModel(PooledModel):
                     model(Batch.of([extreme], model.device))
             except ModelError as error:
                 raise ModelError(f"on a document of {counted(len(extreme), 'token')}, {error}") from None
+        model._require_documents_apart(documents)
         model.linear = all(map(model._tried_and_linear, documents[:_DOCUMENTS_TRIED]))
         return model
 
@@ -120,6 +121,29 @@ class CustomModel(PooledModel):
             found[row, :length] = terms
         return found
 
+    @torch.no_grad()
+    def _require_documents_apart(self, documents: Sequence[np.ndarray]) -> None:
+        """A document must get the same from every method, whatever is beside it."""
+        first, units = max(documents[:_DOCUMENTS_TRIED], key=len)[:_UNITS_TRIED], np.concatenate(documents[:100])
+        others = np.random.default_rng(0).choice(units, (2, len(first)))
+
+        def outputs(batch: Batch, row: int) -> dict[str, Tensor]:
+            attention = self.attend(states := self.encode(batch), batch)
+            found = {"embed() or encode()": states.rows, "attend()": attention}
+            return {
+                name: part[row] for name, part in (found | {"logits()": self.logits_under(attention, states)}).items()
+            }
+
+        alone, again = (outputs(Batch.of([first], self.device), 0) for _ in range(2))
+        if not all(_agree(alone[name], again[name]) for name in alone):
+            raise ModelError("a document must get the same logits each time; is dropout or noise still on?")
+        for name, beside in outputs(Batch.of([others[0], first, others[1]], self.device), 1).items():
+            if not _agree(alone[name], beside):
+                raise ModelError(
+                    f"a document's output must not depend on the others in its batch, and in {name} it does; look for "
+                    "a layer without batch_first=True, or a mean, norm or softmax over the first axis"
+                )
+
     @torch.enable_grad()
     def _tried_and_linear(self, document: np.ndarray) -> bool:
         batch = Batch.of([document, document], self.device)
@@ -167,10 +191,8 @@ class CustomModel(PooledModel):
         return terms.T
 
 
-def detached_copy(module: Any) -> Any:
-    """A plain deep copy fails on a model that has kept its last attention, graph and all."""
-    kept = (value for part in module.modules() for value in vars(part).values() if isinstance(value, Tensor))
-    return deepcopy(module, {id(value): value.detach() for value in kept})
+def _agree(first: Tensor, second: Tensor) -> bool:
+    return bool((first - second).abs().max() <= 1e-3 * first.abs().max() + 1e-5)
 
 
 def _far_attentions(terms: Tensor) -> Tensor:

@@ -15,9 +15,12 @@ import numpy as np
 import safetensors.torch
 import torch
 
-from raysweep.models.custom.adapter import CustomModel, detached_copy
+from raysweep.models.custom.adapter import CustomModel
+from raysweep.models.custom.copying import detached_copy, unwrapped
 from raysweep.models.custom.protocol import ModelError, check_methods, checked_tokens, described
 from raysweep.models.custom.shipped_code import Shipment, Source
+
+_CHECKPOINT_KEYS = ("state_dict", "model_state_dict", "model")
 
 
 def load_custom_model(
@@ -100,7 +103,7 @@ def _built(import_path: str) -> Any:
             f"{described(error)}"
         ) from None
     try:
-        module = factory()
+        module = unwrapped(factory())
     except Exception as error:
         raise ModelError(f"it is called with no arguments, and that raised {described(error)}") from None
     check_methods(module)
@@ -113,6 +116,7 @@ def _load_weights(module: torch.nn.Module, path: Path) -> None:
             weights = safetensors.torch.load_file(path)
         else:
             weights = torch.load(path, map_location="cpu", weights_only=True)
+        weights = _own_names(weights, set(module.state_dict()))
         shapes = {name: tuple(value.shape) for name, value in weights.items()}
     except Exception as error:
         raise ModelError(
@@ -133,6 +137,16 @@ def _load_weights(module: torch.nn.Module, path: Path) -> None:
         more = f", and {len(faults) - 3} more" if len(faults) > 3 else ""
         raise ModelError(f"the weights in {path} do not fit it: {'; '.join(faults[:3])}{more}")
     module.load_state_dict(weights, strict=False)
+
+
+def _own_names(saved: dict[str, Any], wanted: set[str]) -> dict[str, torch.Tensor]:
+    """A training loop saves its weights beside its optimiser, and under its wrappers' names."""
+    weights = next((saved[key] for key in _CHECKPOINT_KEYS if isinstance(saved.get(key), dict)), saved)
+    if not wanted <= weights.keys():
+        weights = {name.replace("_orig_mod.", ""): value for name, value in weights.items()}
+    while not wanted & weights.keys() and {name.partition(".")[0] for name in weights} in ({"module"}, {"model"}):
+        weights = {name.partition(".")[2]: value for name, value in weights.items()}
+    return weights
 
 
 def _tokens(module: Any, texts: Sequence[str], origin: str) -> dict[str, np.ndarray]:

@@ -38,6 +38,7 @@ def state_kept() -> Iterator[None]:
         stack.enter_context(denormals_flushed(False))
         stack.enter_context(torch.autocast("cpu", enabled=False))
         stack.enter_context(torch.autocast("cuda", enabled=False))
+        stack.enter_context(torch.autograd.set_detect_anomaly(False))
         _use_full_precision(stack)
         yield
 
