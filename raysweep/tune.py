@@ -45,7 +45,7 @@ def main(
 
     try:
         loaded, path = load_space(space, overrides or ())
-        with planned_sweep(loaded, Paths(path, data), out) as sweep:
+        with planned_sweep(loaded, Paths(path, data), out, dry_run=dry_run) as sweep:
             if dry_run:
                 show_dry_run(sweep.plan, sweep.existing)
                 return

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +13,7 @@ import pyarrow.compute as pc
 from raysweep.audit.methods import METHODS
 from raysweep.audit.removal.drops import CHANCE, LIMIT
 from raysweep.store.entries import AnalysisEntry, TaskEntry
-from raysweep.store.parts import Store, read_parquet, table_path
+from raysweep.store.parts import UNREADABLE, Store, read_parquet, table_path
 from raysweep.store.schemas import DROPS, EXPLANATIONS, INSTANCES, LABEL_INSTANCES
 from raysweep.store.shards import read_analysis, read_records
 
@@ -32,8 +33,8 @@ class DocumentTables:
     def instances(self) -> pa.Table:
         """The table's own file serves if it was made from the same analyses."""
         sources = json.dumps(sorted(analysis.analysis_id for analysis in self.analyses.values())).encode()
-        if self.store.files.exists(path := table_path("instances", self.identity["trial_id"])):
-            stored = read_parquet(self.store.files.read(path))
+        with suppress(*UNREADABLE):
+            stored = read_parquet(self.store.files.read(table_path("instances", self.identity["trial_id"])))
             same = stored.schema.names == INSTANCES.names and stored.schema.metadata[_SOURCES] == sources
             if same and stored["encoder"][0].as_py() == self.identity["encoder"]:
                 return stored

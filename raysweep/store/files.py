@@ -84,6 +84,18 @@ class ArrowFiles:
             items = self._system.get_file_info(fs.FileSelector(self._full(folder).rstrip("/"), allow_not_found=True))
         return sorted(item.base_name for item in items if item.base_name[0] != ".")
 
+    def sizes(self, folder: str) -> dict[str, int]:
+        """Of every finished file below the folder, by its path."""
+        with self._trying("list", folder):
+            items = self._system.get_file_info(fs.FileSelector(self._full(folder), True, recursive=True))
+        return {
+            item.path[len(self.root) + 1 :]: item.size for item in items if item.is_file and item.base_name[0] != "."
+        }
+
+    def read_at(self, path: str, offset: int, size: int) -> bytes:
+        with self._trying("read", path), self._system.open_input_file(self._full(path)) as file:
+            return file.read_at(size, offset)
+
     def remove(self, path: str) -> None:
         with suppress(FileNotFoundError), self._trying("delete", path):
             kind = self._system.get_file_info(self._full(path)).type

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, TypeVar
 
 from pydantic import BaseModel, Field
 
-from raysweep.errors import InputError
+from raysweep.errors import InputError, StorageError
 from raysweep.store.entries import SeriesEntry, TaskEntry
 from raysweep.store.parts import FORMAT, Store, json_bytes
 
@@ -86,4 +86,10 @@ def read_manifest(store: Store, location: str, sweep_id: str | None = None) -> d
         )
     if sweep_id is not None and sweep_id not in sweeps:
         raise InputError(f"{location}: there is no sweep '{sweep_id}'. The latest are {', '.join(sweeps[-5:])}.")
-    return json.loads(store.files.read(f"sweeps/{sweep_id or sweeps[-1]}.json"))
+    try:
+        return json.loads(store.files.read(path := f"sweeps/{sweep_id or sweeps[-1]}.json"))
+    except ValueError:
+        raise StorageError(
+            f"{location}: {path} is cut off or damaged. Copy it again, or run the same raysweep.tune command, which "
+            "writes a new one."
+        ) from None

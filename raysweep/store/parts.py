@@ -1,7 +1,8 @@
 """The store: each unit of work writes `parts/<kind>/<id>/` once, with its completion record last."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import safetensors.numpy
 
-from raysweep.errors import InputError
+from raysweep.errors import InputError, StorageError
 from raysweep.store.files import ArrowFiles, Files
 
 FORMAT = 1
-_FORMAT_FILE, _RECORD = "format.json", "done.json"
+RECORD, FILES = "done.json", "files"
+"""A part's record, and the key under which it lists the part's other files."""
+UNREADABLE = (OSError, ValueError, pa.ArrowException, safetensors.SafetensorError)
+_FORMAT_FILE = "format.json"
 _FOLDERS = {"cache", "checkpoints", "embeddings", "parts", "report", "sweeps"}
 
 Arrays = Mapping[str, np.ndarray]
@@ -21,12 +25,13 @@ Arrays = Mapping[str, np.ndarray]
 
 def parquet_bytes(table: pa.Table, **options: Any) -> bytes:
     sink = pa.BufferOutputStream()
-    pq.write_table(table, sink, compression="zstd", **options)
+    pq.write_table(table, sink, compression="zstd", write_page_checksum=True, **options)
     return sink.getvalue().to_pybytes()
 
 
 def read_parquet(content: bytes, columns: Sequence[str] | None = None, **options: Any) -> pa.Table:
-    return pq.ParquetFile(pa.BufferReader(content), **options).read(columns, use_threads=False)
+    file = pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True, **options)
+    return file.read(columns, use_threads=False)
 
 
 def json_bytes(value: Any) -> bytes:
@@ -42,7 +47,7 @@ class Store:
         self.files = files
 
     def has(self, kind: str, part: str) -> bool:
-        return self.files.exists(f"parts/{kind}/{part}/{_RECORD}")
+        return self.files.exists(f"parts/{kind}/{part}/{RECORD}")
 
     def holds(self, kind: str, part: str, table: str) -> bool:
         return self.files.exists(f"parts/{kind}/{part}/{table}.parquet")
@@ -51,22 +56,37 @@ class Store:
         """Write a part, unless another sweep has: tables as NAME.parquet, and arrays as NAME.safetensors."""
         if self.has(kind, part):
             return
+        written = []
         for name, content in contents.items():
             if isinstance(content, pa.Table):
-                self.files.write(f"parts/{kind}/{part}/{name}.parquet", parquet_bytes(content))
+                file, packed = f"{name}.parquet", parquet_bytes(content)
             else:
                 arrays = {key: np.asarray(array, order="C") for key, array in content.items()}
-                self.files.write(f"parts/{kind}/{part}/{name}.safetensors", safetensors.numpy.save(arrays))
-        self.files.write(f"parts/{kind}/{part}/{_RECORD}", json_bytes(record))
+                file, packed = f"{name}.safetensors", safetensors.numpy.save(arrays)
+            self.files.write(f"parts/{kind}/{part}/{file}", packed)
+            written.append(file)
+        self.files.write(f"parts/{kind}/{part}/{RECORD}", json_bytes({**record, FILES: written} if written else record))
 
     def record(self, kind: str, part: str) -> dict[str, Any]:
-        return json.loads(self.files.read(f"parts/{kind}/{part}/{_RECORD}"))
+        record = self._load(kind, part, RECORD, json.loads)
+        record.pop(FILES, None)
+        return record
 
     def table(self, kind: str, part: str, name: str, columns: Sequence[str] | None = None) -> pa.Table:
-        return read_parquet(self.files.read(f"parts/{kind}/{part}/{name}.parquet"), columns)
+        return self._load(kind, part, f"{name}.parquet", partial(read_parquet, columns=columns))
 
     def arrays(self, kind: str, part: str, name: str) -> dict[str, np.ndarray]:
-        return safetensors.numpy.load(self.files.read(f"parts/{kind}/{part}/{name}.safetensors"))
+        return self._load(kind, part, f"{name}.safetensors", safetensors.numpy.load)
+
+    def _load(self, kind: str, part: str, file: str, parse: Callable[[bytes], Any]) -> Any:
+        try:
+            return parse(self.files.read(f"parts/{kind}/{part}/{file}"))
+        except UNREADABLE:
+            raise StorageError(
+                f"In the results folder, parts/{kind}/{part}/{file} is missing, cut off or damaged. Copy it again, or "
+                "run the same raysweep.tune command, which does that part again. If this message comes back, delete "
+                "the part's folder first."
+            ) from None
 
     def publish(self, table: str, owner: str, rows: pa.Table | None) -> None:
         """Tables are derived from the parts, one file an owner, so that each folder opens at any moment."""
@@ -92,10 +112,10 @@ class Store:
         return self.record("failure", trial_id)["error"] if self.has("failure", trial_id) else None
 
     def record_failure(self, trial_id: str, error: str, traceback: str = "") -> None:
-        self.files.write(f"parts/failure/{trial_id}/{_RECORD}", json_bytes({"error": error, "traceback": traceback}))
+        self.files.write(f"parts/failure/{trial_id}/{RECORD}", json_bytes({"error": error, "traceback": traceback}))
 
     def clear_failure(self, trial_id: str) -> None:
-        self.files.remove(f"parts/failure/{trial_id}/{_RECORD}")
+        self.files.remove(f"parts/failure/{trial_id}/{RECORD}")
 
 
 def is_store(files: ArrowFiles) -> bool:
@@ -105,7 +125,9 @@ def is_store(files: ArrowFiles) -> bool:
             return False
         found = int(json.loads(files.read(_FORMAT_FILE))["format"])
     except (ValueError, KeyError, TypeError):
-        raise InputError(f"{files.location}: {_FORMAT_FILE} is not raysweep's. Choose another --out.") from None
+        raise InputError(
+            f"{files.location}: {_FORMAT_FILE} is damaged, or not raysweep's. Copy it again, or choose another --out."
+        ) from None
     if found > FORMAT:
         raise InputError(
             f"{files.location}: these results are in format {found}, and this raysweep reads up to format {FORMAT}. "

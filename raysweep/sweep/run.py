@@ -16,6 +16,7 @@ from raysweep.store.parts import Store, create_store, is_store
 from raysweep.sweep.description import log_tasks
 from raysweep.sweep.events import Progress
 from raysweep.sweep.plan import make_plan
+from raysweep.sweep.repair import repair
 from raysweep.sweep.verdicts import give_verdicts
 from raysweep.trials.base import Trial
 from raysweep.trials.context import Plan
@@ -58,12 +59,14 @@ class Sweep:
 
 
 @contextmanager
-def planned_sweep(space: Space, paths: Paths, out: str) -> Iterator[Sweep]:
-    """Everything is read and checked here, and nothing is written."""
+def planned_sweep(space: Space, paths: Paths, out: str, *, dry_run: bool = False) -> Iterator[Sweep]:
+    """Everything is read and checked here. Nothing is written, except to mend what is damaged."""
     files = ArrowFiles(out)
     is_store(files)
     with scratch_folder() as scratch:
         sweep = Sweep(make_plan(space, paths, scratch), files, scratch)
         log_tasks(sweep.plan)
+        if sweep.existing and not dry_run:
+            repair(files, sweep.plan)
         extend_plan(sweep.plan, sweep.existing)
         yield sweep

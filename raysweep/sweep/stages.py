@@ -12,7 +12,7 @@ from raysweep.store.parts import Store
 from raysweep.sweep.events import Progress
 from raysweep.sweep.executors.base import Executor
 from raysweep.sweep.inputs import prepare_inputs
-from raysweep.sweep.work import Shard
+from raysweep.sweep.work import IN_AUDIT, Shard
 from raysweep.trials.base import Planned, Trial
 from raysweep.trials.context import Context, Plan
 from raysweep.trials.kinds import KINDS, extend_plan
@@ -90,7 +90,9 @@ class Stages:
         outcome = trial.outcome(self._store)
         trial.publish(self._store, self._manifest)
         result = f"done in {outcome.get('seconds', 0):.0f} s"
-        self._progress.trial_ended(trial.title, result, outcome["error"], trained=trial.trains)
+        self._progress.trial_ended(
+            trial.title, result, None if outcome["status"] == "done" else outcome["error"], trained=trial.trains
+        )
         on_cpu = gpu and self._executor.gpus and outcome.get("device") == "cpu"
         if on_cpu and (node := outcome["node"]) not in self._nodes_without_cuda:
             self._nodes_without_cuda.add(node)
@@ -101,6 +103,7 @@ class Stages:
     def _audit(self, trial: Any) -> None:
         if not (missing := trial.missing_shards(self._store)):
             return
+        self._store.clear_failure(trial.trial_id)
         has_regression = self._store.has("trial", self._manifest.tasks[trial.task].regression_id)
         shards: dict[tuple[range, bool], Shard] = {}
         for span, parts in missing.items():
@@ -115,6 +118,8 @@ class Stages:
 
     def _shard_ended(self, shard: Shard, error: str | None) -> None:
         trial = shard.trial
+        if error and not self._store.failure(trial.trial_id):  # a worker that died has recorded nothing
+            self._store.record_failure(trial.trial_id, IN_AUDIT + error)
         self._progress.shard_ended(trial.title, error)
         self._open_shards[trial.trial_id] -= 1
         if not self._open_shards[trial.trial_id]:

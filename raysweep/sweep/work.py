@@ -20,6 +20,7 @@ from raysweep.trials.epochs import placement
 from raysweep.trials.search import CandidateTrial
 
 Job = Trial | CandidateTrial
+IN_AUDIT = "in its audit: "
 
 
 def run_job(job: Job, context: Context, device: str) -> Iterator[dict[str, Any]]:
@@ -63,7 +64,9 @@ class Auditor:
         except StorageError:
             raise
         except Exception as error:
-            return f"{type(error).__name__}: {error}"
+            cause = f"{type(error).__name__}: {error}"
+            context.store.record_failure(shard.trial.trial_id, IN_AUDIT + cause, traceback.format_exc())
+            return cause
         return None
 
 

@@ -129,9 +129,12 @@ class Trial(Planned):
 
     def outcome(self, store: Store) -> dict[str, Any]:
         """Its `status` and `error`, with its record if it is done."""
-        if self.is_done(store):
-            return self.record(store) | {"status": "done", "error": None}
         error = store.failure(self.trial_id)
+        if self.is_done(store):  # it is trained, and any error is an audit's
+            return self.record(store) | {
+                "status": "done",
+                "error": error if error and self.missing_shards(store) else None,
+            }
         return {"status": "failed" if error else "unfinished", "error": error}
 
     def estimates(self, plan: Plan, store: Store | None) -> Iterator[Estimate]:

@@ -10,6 +10,7 @@ import safetensors.numpy
 from raysweep.models.pretrained.frozen import FrozenCorpus, packs
 from raysweep.store.entries import ImportedEntry
 from raysweep.store.files import Files
+from raysweep.store.parts import UNREADABLE
 from raysweep.units.pieces import Pieces
 
 _FOLDER = "cache/states"
@@ -31,7 +32,7 @@ class Pack:
     def read(self, files: Files) -> np.ndarray | None:
         try:
             return safetensors.numpy.load(files.read(f"{_FOLDER}/{self.name}"))["states"]
-        except FileNotFoundError:
+        except UNREADABLE:  # they are worked out again
             return None
 
     def write(self, files: Files, states: np.ndarray) -> None:
