@@ -15,12 +15,14 @@ from raysweep.report.exhibits.patient_figures import patient_figures
 from raysweep.report.exhibits.searches import search_exhibits
 from raysweep.report.exhibits.temporal import temporal_exhibits
 from raysweep.report.exhibits.verdicts import changed_margins, verdict_tables
+from raysweep.report.folder import write_report
 from raysweep.report.pages.browser import Browser, build_browser
 from raysweep.report.pages.first_screen import cards
 from raysweep.report.pages.methods import methods_paragraph
 from raysweep.report.site import Page, Site
-from raysweep.report.small_counts import in_a_message, without_small_counts
+from raysweep.report.small_counts import SmallClasses, in_a_message, in_a_warning, without_small_counts
 from raysweep.results.stored import SweepResults
+from raysweep.store.files import ArrowFiles
 
 
 def build_report(out: str, sweep_id: str | None, *, show_text: bool = False, aggregate: bool = False) -> Site:
@@ -28,47 +30,45 @@ def build_report(out: str, sweep_id: str | None, *, show_text: bool = False, agg
         raise InputError("--show-text and --aggregate cannot go together: one shows notes, and the other hides them.")
     results = SweepResults.open(out, sweep_id)
     browser = Browser() if aggregate else build_browser(results, show_text=show_text)
-    censor = in_a_message if aggregate else str
+    small = SmallClasses.of(results) if aggregate else None
     site = Site(
         results=results,
-        cards=list(cards(results)),
-        warnings=[*changed_margins(results), *map(censor, results.warnings)],
-        pages=_pages(results, browser, aggregate),
+        cards=list(cards(results, small.test if small else ())),
+        warnings=[*changed_margins(results), *map(in_a_warning if small else str, results.warnings)],
+        pages=_pages(results, browser, small),
         browser=browser,
-        methods=censor(methods_paragraph(results)),
+        methods=(in_a_message if aggregate else str)(methods_paragraph(results)),
         show_text=show_text,
         aggregate=aggregate,
     )
-    content = site.files()
-    results.store.files.remove("report")
-    for name, written in content.items():
-        results.store.files.write(f"report/{name}", written)
-
+    write_report(ArrowFiles(out), site.files())
     return site
 
 
-def _pages(results: SweepResults, browser: Browser, aggregate: bool) -> list[Page]:
-    figures = sorted([*notes_figures(results, aggregate), *browser.figures], key=lambda figure: figure.name[:7])
+def _pages(results: SweepResults, browser: Browser, small: SmallClasses | None) -> list[Page]:
+    # A vector drawing holds every digit of what it plots, so tasks with a small class are left out of the figures.
+    aggregate, drawn = small is not None, results.without(small.test if small else ())
+    figures = sorted([*notes_figures(drawn, aggregate), *browser.figures], key=lambda figure: figure.name[:7])
     contents: dict[tuple[str, str], list[Table | Picture]] = {
         ("leaderboard", "What to show"): [*leaderboard_tables(results)],
-        ("verdicts", "Verdicts"): [*verdict_tables(results, aggregate)],
+        ("verdicts", "Verdicts"): [*verdict_tables(results)],
         ("attention", "Attention"): [*notes_tables(results), *figures],
         ("later", "Later tests"): [
             *erasure_tables(results),
             *explanation_tables(results),
             *challenge_exhibits(results),
         ],
-        ("comparisons", "Comparisons"): [*comparisons(results)],
+        ("comparisons", "Comparisons"): [*comparisons(results, drawn, aggregate)],
         ("embeddings", "Embeddings"): [*temporal_exhibits(results)],
         ("patients", "Patients"): [] if aggregate else [*patient_figures(results)],
         ("training", "Cohorts and training"): [
             *cohort_tables(results),
-            *learning_curves(results),
+            *learning_curves(results.without(small.validation if small else ())),
             *search_exhibits(results),
         ],
     }
     return [
-        Page(name, title, [without_small_counts(e) if aggregate and isinstance(e, Table) else e for e in exhibits])
+        Page(name, title, [without_small_counts(e, small) if small and isinstance(e, Table) else e for e in exhibits])
         for (name, title), exhibits in contents.items()
         if exhibits or (name == "patients" and browser.models)
     ]

@@ -1,42 +1,127 @@
-"""What `--aggregate` hides: counts under 11, and figures that rest on so few patients."""
+"""What `--aggregate` hides: counts under 11, and whatever they could be worked out from.
+
+Every table, message and plotted count of such a report passes through here.
+"""
 
 import re
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from raysweep.report.exhibits.base import Table
+from raysweep.report.exhibits.base import Cell, Table
+from raysweep.results.stored import SweepResults
+from raysweep.verdict.terms import CHANCE_REASON, FEW_REASON
 
 LEAST = 11
 HIDDEN = f"under {LEAST}"
-_KEPT = ("seeds", "margin")
+WITHHELD = f"Its figures are hidden, as the test set has {HIDDEN} patients of one class."
+# Not worked out from patients.
+_SETTINGS = re.compile(r"seeds?|margin|lambda|published\w*")
+# Whole numbers over a count, which three digits would give away.
+_DIGITS = {"observed_rate": 2, "brier_without_model": 2, "significant_share": 2, "passes": 0, "mean_tokens": 0}
+_THINGS = r"(?:(?:positive|negative|test|training|validation) )*(?:document|note|example|patient|row|stay|hour|value)"
+
+
+@dataclass(frozen=True)
+class SmallClasses:
+    """The tasks, by split, in which every label has a small class; and such labels of the other tasks' test sets.
+
+    A score gives the count away: the ROC AUC of 8 positives moves in steps of an eighth of a negative's share.
+    """
+
+    train: set[str] = field(default_factory=set)
+    validation: set[str] = field(default_factory=set)
+    test: set[str] = field(default_factory=set)
+    labels: set[tuple[str, str]] = field(default_factory=set)
+
+    @classmethod
+    def of(cls, results: SweepResults) -> "SmallClasses":
+        found, store = cls(), results.store
+        for task in (task for task in results.manifest.tasks.values() if store.has("cohort", task.cohort_id)):
+            for split in ("train", "validation"):
+                size = store.record("cohort", task.cohort_id)["splits"][split]
+                if size["examples"] and all(min(n, size["examples"] - n) < LEAST for n in size["positives"]):
+                    getattr(found, split).add(task.name)
+            test = store.table("cohort", task.cohort_id, "test", ["group_id", "labels"]).to_pandas()
+            by_patient = pd.DataFrame(np.stack(test["labels"]), columns=task.labels).groupby(test["group_id"])
+            small = np.minimum(by_patient.max().sum(), (1 - by_patient.min()).sum()) < LEAST
+            found.labels.update((task.name, label) for label in small.index[small])
+            found.test.update([task.name] * bool(small.all()))
+        return found
 
 
 def is_small(counts: np.ndarray) -> np.ndarray:
     return (counts > 0) & (counts < LEAST)
 
 
-def without_small_counts(table: Table) -> Table:
-    """A row's `patients`, where a table has that column, is how many its figures rest on.
+def rounded(counts: Any) -> Any:
+    """Or a hidden count would follow from the others by subtraction, within a table or across two."""
+    return np.where(counts == 0, 0, np.maximum(np.round(np.asarray(counts, float), -1), 20))
 
-    A small class blanks them too: one positive's rank, and so the hidden count, can be read from a ROC AUC.
-    """
+
+def joined_until_large(bins: list[np.ndarray], labels: np.ndarray, patients: np.ndarray) -> list[np.ndarray]:
+    """Neighbouring bins of places in `labels` and `patients`, joined so that no rate rests on a small class."""
+
+    def is_large(members: np.ndarray) -> bool:
+        return all(len(np.unique(patients[members][labels[members] == label])) >= LEAST for label in (0, 1))
+
+    joined = bins[:1]
+    for members in bins[1:]:
+        joined.append(members if is_large(joined[-1]) else np.append(joined.pop(), members))
+    return joined if is_large(joined[-1]) else [*joined[:-2], np.concatenate(joined[-2:])]
+
+
+def without_small_counts(table: Table, classes: SmallClasses | None = None) -> Table:
+    """A row's `patients`, where a table has that column, is how many its figures rest on."""
     frame, counts = table.frame.copy(), list(table.counts)
-    small = is_small(frame[counts].to_numpy(float))
+    figures = [name for name in frame.select_dtypes("float") if name not in counts and not _SETTINGS.fullmatch(name)]
+    small, blank = is_small(frame[counts].to_numpy(float)), np.zeros(len(frame), bool)
     if "patients" in counts:
-        few = is_small(frame["patients"].to_numpy())
-        classes = is_small(frame.filter(["positives", "negatives"]).to_numpy(float)).any(axis=1)
-        frame.loc[few | classes, frame.select_dtypes("float").columns.difference([*counts, *_KEPT])] = np.nan
-        small[few] = True
-    if not small.any():
-        return table
-    # Rounded, or a hidden count would follow from the others by subtraction.
-    frame[counts] = frame[counts].astype(float).round(-1).clip(lower=20).where(frame[counts] != 0, 0).astype("Int64")
-    frame[counts] = frame[counts].astype(object).mask(small, HIDDEN)
-    note = f" Counts under {LEAST} are hidden, and so the others are rounded to tens, and up to 20 at least."
-    return replace(table, frame=frame, caption=table.caption + note)
+        small[few := is_small(frame["patients"].to_numpy())] = True
+        blank = few | is_small(frame.filter(["positives", "negatives"]).to_numpy(float)).any(axis=1)
+    if classes and "task" in frame:
+        blank |= _hide_small_classes(frame, figures, classes)
+    if "reason" in frame:  # such an estimate may rest on a single patient
+        blank |= frame["reason"].fillna("").str.contains(f"{FEW_REASON}|{CHANCE_REASON}").to_numpy()
+    frame.loc[blank, figures] = np.nan
+    frame[figures] = frame[figures].round(dict.fromkeys(figures, 3) | _DIGITS)
+    for name, hidden in zip(counts, small.T, strict=True):
+        frame[name] = pd.Series(rounded(frame[name]), frame.index).astype("Int64").astype(object).mask(hidden, HIDDEN)
+    note = f" Counts under {LEAST} are hidden, and the others are rounded to tens, and up to 20 at least." * bool(
+        counts
+    )
+    shown = {name: _in_two_digits(cell) if name == "No model" else cell for name, cell in table.shown.items()}
+    return replace(table, frame=frame, shown=shown, caption=table.caption + note)
+
+
+def _hide_small_classes(frame: pd.DataFrame, figures: list[str], classes: SmallClasses) -> np.ndarray:
+    """Blanks what rests on a small class in training or validation, and returns the rows that do in test."""
+    frame.loc[frame["task"].isin(classes.train), [name for name in figures if name == "brier_without_model"]] = np.nan
+    frame.loc[frame["task"].isin(classes.validation), [name for name in figures if "validation" in name]] = np.nan
+    pairs = zip(frame["task"], frame.get("label", frame["task"]), strict=True)
+    rows = frame["task"].isin(classes.test).to_numpy() | ["label" in frame and pair in classes.labels for pair in pairs]
+    for name in frame.columns.intersection(["reason", "advice"]):
+        frame[name] = frame[name].mask(frame[name].fillna("").str.contains(r"\d") & rows, WITHHELD)
+    return rows
+
+
+def _in_two_digits(cell: Cell) -> Cell:
+    return lambda row: re.sub(r"(\.\d\d)0$", r"\1", str(cell(row)))
 
 
 def in_a_message(message: str) -> str:
-    things = r"(positive |negative |test |training |validation )*(document|note|example|patient|row|stay|hour|value)"
-    return re.sub(rf"(?<![\d,.])(?<!at most )(10|[1-9]) ({things})s?\b", rf"{HIDDEN} \2s", message)
+    def hide(found: re.Match[str]) -> str:
+        if (count := int(found[1].replace(",", ""))) == 0:
+            return found[0]
+        things = f"{found[2]}s" if found[2] else ""
+        return (HIDDEN if count < LEAST else f"about {rounded(count):,.0f}") + things
+
+    before = r"(?<![\d,.])(?<!at most )(?<!under )(?<!needs )(?<!first )"
+    return re.sub(rf"{before}(\d[\d,]*)(?:(?= of [\d,]+ notes?\b)|( {_THINGS})s?\b)", hide, message)
+
+
+def in_a_warning(warning: str) -> str:
+    """Some give a score, or a bound that follows from the classes' sizes."""
+    return in_a_message(re.sub(r",? with a ROC AUC of (?:at most )?\d\.\d+", "", warning))

@@ -1,5 +1,6 @@
 """One sweep's results as the report reads them: by model, with each one's seeds together."""
 
+from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 
@@ -39,6 +40,17 @@ class SweepResults(Results):
     def folds(self) -> pd.DataFrame:
         """The autoencoders, with their controls."""
         return self.table("temporal", "controls")
+
+    def without(self, tasks: Collection[str]) -> "SweepResults":
+        """As if these text tasks had not been swept."""
+        entries = {key: one for key, one in self.manifest.entries.items() if getattr(one, "task", None) not in tasks}
+        configs = {getattr(entry, "config_id", None) for entry in entries.values()}
+        kept = {
+            "entries": entries,
+            "verdicts": {key: part for key, part in self.manifest.verdicts.items() if key in configs},
+            "leaderboards": {key: part for key, part in self.manifest.leaderboards.items() if key in entries},
+        }
+        return SweepResults(self.store, self.manifest.model_copy(update=kept)) if tasks else self
 
     def of_task(self, task: str) -> list[Model]:
         return [model for model in self.models if model.task.name == task]

@@ -63,7 +63,7 @@ def test_a_hidden_count_does_not_follow_from_the_others():
     assert hidden[["patients", "removed"]].to_numpy().tolist() == [[200, 0], ["under 11"] * 2, [200, "under 11"]]
     assert hidden["mean"].tolist() == pytest.approx([0.5, np.nan, 0.5], nan_ok=True)
     assert in_a_message("1 document and 1,003 notes, 9 positive examples") == (
-        "under 11 documents and 1,003 notes, under 11 positive examples"
+        "under 11 documents and about 1,000 notes, under 11 positive examples"
     )
 
 

@@ -31,14 +31,15 @@ def test_sweep_resume_and_report(endpoint, tmp_path):
     bucket.objects.filter(Prefix="results/parts/adversary/").delete()
     output = run_alone("tune", "--space", space, "--out", out, "--set", "notes.seeds=[0,1]", **KEYS)
     assert "trained 1 and audited 2 shards" in output
-    bucket.put_object(Key="results/report/stale.csv", Body=b"")
+    bucket.put_object(Key="results/report/mine.csv", Body=b"")
     assert "Report: s3://study/results/report/index.html" in run("report", RAYSWEEP_OUT=out, **KEYS)
 
     stored = {item.key: item.get()["Body"].read() for item in bucket.objects.all() if not item.key.endswith("/")}
     tables = [pd.read_parquet(io.BytesIO(stored[key])) for key in stored if key.startswith("results/instances/")]
     assert pd.concat(tables)["adversary_jsd"].count() == 2 * 16
     assert b"Table 1" in stored["results/report/index.html"]
-    assert not [key for key in stored if "/." in key or "checkpoints/" in key or "stale" in key]
+    assert not [key for key in stored if "/." in key or "checkpoints/" in key]
+    assert "results/report/mine.csv" in stored
 
     output = run("tune", "--space", space, "--out", f"s3://missing/results{options}", expect=1, **KEYS)
     assert "Error: s3://missing/results: could not" in output

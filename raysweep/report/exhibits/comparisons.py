@@ -24,7 +24,7 @@ from raysweep.report.exhibits.base import (
     panels,
     table,
 )
-from raysweep.report.small_counts import LEAST
+from raysweep.report.small_counts import LEAST, joined_until_large
 from raysweep.results.models import Model, macro, with_interval
 from raysweep.results.stored import SweepResults
 from raysweep.verdict.bootstrap import difference
@@ -32,7 +32,8 @@ from raysweep.verdict.bootstrap import difference
 _BINS, _LEAST_IN_BIN, _MOST_SUBGROUPS = 10, 25, 40
 
 
-def comparisons(results: SweepResults) -> Iterator[Table | Picture]:
+def comparisons(results: SweepResults, drawn: SweepResults, aggregate: bool) -> Iterator[Table | Picture]:
+    """`drawn` has the tasks that may be plotted."""
     if not results.models:
         return
     if differences := [row for model in results.models for row in _differences(results, model)]:
@@ -59,18 +60,19 @@ def comparisons(results: SweepResults) -> Iterator[Table | Picture]:
             "Observed rate": lambda row: number(row.observed_rate),
         },
     )
-    pairs = ([results.best(task), results.regression(task)] for task in results.manifest.tasks)
-    leading = [models for pair in pairs if (models := list(filter(None, pair)))]
-    yield Picture(
-        name="calibration_curves",
-        title="Predicted against observed risk",
-        caption="Each point is an equal share of the predictions, in order of risk, over all seeds and labels. A "
-        "calibrated model lies on the diagonal. The best model is chosen on validation; of models that were trained "
-        "elsewhere, it is the first listed.",
-        synthetic=any(models[0].task.synthetic for models in leading),
-        draw=partial(_reliability, leading),
-    )
-    if subgroups := [row for models in leading for row in _subgroups(results, models)]:
+    if leading := _leading(drawn):
+        yield Picture(
+            name="calibration_curves",
+            title="Predicted against observed risk",
+            caption="Each point is an equal share of the predictions, in order of risk, over all seeds and labels. A "
+            "calibrated model lies on the diagonal. The best model is chosen on validation; of models that were "
+            "trained elsewhere, it is the first listed."
+            + f" Neighbours are joined until each has {LEAST} patients of both classes, and rounded."
+            * aggregate,
+            synthetic=any(models[0].task.synthetic for models in leading),
+            draw=partial(_reliability, leading, aggregate),
+        )
+    if subgroups := [row for models in _leading(results) for row in _subgroups(results, models)]:
         yield table(
             "subgroups",
             "Results by subgroup",
@@ -91,6 +93,11 @@ def comparisons(results: SweepResults) -> Iterator[Table | Picture]:
             },
             counts=("patients", "positives", "negatives"),
         )
+
+
+def _leading(results: SweepResults) -> list[list[Model]]:
+    pairs = ([results.best(task), results.regression(task)] for task in results.manifest.tasks)
+    return [models for pair in pairs if (models := list(filter(None, pair)))]
 
 
 def _differences(results: SweepResults, model: Model) -> Iterator[dict[str, Any]]:
@@ -125,7 +132,7 @@ def _calibration(results: SweepResults, model: Model) -> dict[str, Any]:
     )
 
 
-def _reliability(leading: list[list[Model]]) -> Figure:
+def _reliability(leading: list[list[Model]], aggregate: bool) -> Figure:
     figure, grid = panels(len(leading), 3, (2.7, 2.7))
     for axes, models in zip(grid, leading, strict=True):
         axes.plot([0, 1], [0, 1], ":", color=GREY, label="Calibrated")
@@ -134,7 +141,11 @@ def _reliability(leading: list[list[Model]]) -> Figure:
             observed = np.broadcast_to(model.test.labels, predicted.shape).ravel()
             bins = np.clip(len(np.unique(model.test.patients)) // _LEAST_IN_BIN, 1, _BINS)
             shares = np.array_split(np.argsort(predicted, axis=None), bins)
-            points = [[values[share].mean() for share in shares] for values in (predicted.ravel(), observed)]
+            if aggregate:
+                patients = np.broadcast_to(model.test.patients[:, None], predicted.shape).ravel()
+                shares = joined_until_large(shares, observed, patients)
+            points = np.array([[values[share].mean() for share in shares] for values in (predicted.ravel(), observed)])
+            points = points.round(2) if aggregate else points
             style, colour, label = (
                 ("s--", ORANGE, "Regression") if model.first.is_regression else ("o-", BLUE, "Best model")
             )
@@ -145,16 +156,22 @@ def _reliability(leading: list[list[Model]]) -> Figure:
     return figure
 
 
+def _pooled(values: pd.Series, patients: np.ndarray) -> pd.Series:
+    """A rare value could be a name or an id. A pool of few is no safer, so it takes in the smallest of the others."""
+    sizes = pd.Series(patients).groupby(values).nunique().nlargest(_MOST_SUBGROUPS)
+    named = list(sizes.index[sizes >= LEAST])
+    if named and 0 < len(np.unique(patients[~values.isin(named)])) < LEAST:
+        return values.where(values.isin(named[:-1]), f"({named[-1]} and the rest, pooled)")
+    return values.where(values.isin(named), "(the rest, pooled)")
+
+
 def _subgroups(results: SweepResults, models: list[Model]) -> Iterator[dict[str, Any]]:
     store, task, test = results.store, models[0].task, models[0].test
     if "subgroups" not in store.record("annotations", task.annotations_id)["tables"]:
         return
     positive = test.labels.sum(axis=1) > 0
     for column, values in store.table("annotations", task.annotations_id, "subgroups").to_pandas().items():
-        values = values.fillna("").astype(str).replace("", "(unknown)")
-        sizes = pd.Series(test.patients).groupby(values).nunique().nlargest(_MOST_SUBGROUPS)
-        # A rare value could be a name or an id.
-        pooled = values.where(values.isin(sizes.index[sizes >= LEAST]), "(the rest, pooled)")
+        pooled = _pooled(values.fillna("").astype(str).replace("", "(unknown)"), test.patients)
         for value in sorted(pooled.unique(), key=lambda value: (value.startswith("("), value)):
             members = (pooled == value).to_numpy()
             counts = {

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from raysweep.report.exhibits.base import BLUE, GREEN, ORANGE, Picture
-from raysweep.report.small_counts import HIDDEN, LEAST
+from raysweep.report.small_counts import HIDDEN, LEAST, rounded
 from raysweep.results.models import OVERALL, Model, per_label_note
 from raysweep.results.names import attention_name, encoder_name
 from raysweep.results.stored import SweepResults
@@ -76,7 +76,7 @@ def notes_figures(results: SweepResults, aggregate: bool) -> Iterator[Picture]:
                 title=f"{title}: {attention_name(attention)}",
                 caption=caption
                 + per_label_note(models)
-                + f" Bins with under {LEAST} patients are left out." * aggregate,
+                + f" Bins with under {LEAST} patients are left out, and the others are rounded." * aggregate,
                 synthetic=any(model.task.synthetic for model in models),
                 draw=partial(_grid, models, column, panel, *axes),
             )
@@ -86,6 +86,7 @@ def _documents(model: Model, column: str) -> pd.DataFrame:
     """One row a seed and test document."""
     columns = {name: model.audited(name) for name in {column, "max_attention", "logodds_delta"}}
     columns["patient"] = np.broadcast_to(model.test.patients[:, None], columns[column].shape)
+    columns["seed"] = np.indices(columns[column].shape)[0]
     classes = (
         pd.DataFrame({name: values[members] for name, values in columns.items()}).assign(predicted=predicted)
         for predicted, members in model.classes.items()
@@ -116,11 +117,12 @@ def _grid(models: list[Model], column: str, panel: Panel, across: str, up: str) 
 
 
 def _bands(axes: Axes, rows: pd.DataFrame, *, column: str, limit: float, least: int) -> None:
-    edges = np.linspace(0, limit, 26)
+    edges, seeds = np.linspace(0, limit, 26), rows["seed"].nunique()
     band = np.minimum(rows["max_attention"] * len(_BANDS), len(_BANDS) - 1).astype(int)
     for (level, predicted), members in rows.groupby([band, "predicted"]):
         bins = members.groupby(np.digitize(members[column], edges[1:-1]))["patient"]
         counts = bins.size().where(bins.nunique() >= least, 0).reindex(range(len(edges) - 1), fill_value=0)
+        counts = counts if least == 1 else pd.Series(rounded(counts / seeds) * seeds).astype(int)
         direction, colour = -1 if predicted == "Negative" else 1, _CLASSES[predicted][0]
         heights = level + direction * 0.45 * counts.to_numpy() / (counts.max() or 1)
         axes.stairs(heights, edges, baseline=level, fill=True, color=colour)
@@ -145,7 +147,8 @@ def _squares(axes: Axes, rows: pd.DataFrame) -> None:
     """Each square's area follows its number of patients."""
     across, up = ((rows[name] * 10).astype(int).clip(upper=9) / 10 + 0.05 for name in ("logodds_jsd", "logodds_delta"))
     patients = rows.groupby(["predicted", across, up])["patient"].nunique()
-    for (predicted, x, y), number in patients[patients >= LEAST].items():
+    patients = patients[patients >= LEAST].map(rounded)
+    for (predicted, x, y), number in patients.items():
         side = {"Negative": -0.02, "Positive": 0.02}.get(predicted, 0)
         axes.plot(x + side, y, "s", color=_CLASSES[predicted][0], markersize=2 + 7 * (number / patients.max()) ** 0.5)
     axes.set(xlim=(-0.02, _MOST_JSD + 0.02), ylim=(-0.03, 1.03))

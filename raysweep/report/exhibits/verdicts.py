@@ -11,7 +11,7 @@ from raysweep.report.exhibits.base import MISSING, MODEL_COLUMNS, Table, bracket
 from raysweep.report.sentences import tally
 from raysweep.results.recommendations import by_earlier_rule, marked_answers
 from raysweep.results.stored import MODEL, SweepResults
-from raysweep.verdict.terms import CHANCE_REASON, FEW_REASON, MARGINS, NOT_ASKED
+from raysweep.verdict.terms import MARGINS, NOT_ASKED
 
 _MEANINGS = (
     "helps: it predicts better than uniform attention. matters: shuffling it changes the output. stable: other seeds "
@@ -31,7 +31,7 @@ def changed_margins(results: SweepResults) -> list[str]:
     ]
 
 
-def verdict_tables(results: SweepResults, aggregate: bool) -> Iterator[Table]:
+def verdict_tables(results: SweepResults) -> Iterator[Table]:
     verdicts, who = results.verdicts.copy(), [*MODEL, "synthetic"]
     if verdicts.empty:
         return
@@ -44,9 +44,6 @@ def verdict_tables(results: SweepResults, aggregate: bool) -> Iterator[Table]:
         verdicts[[*who, "seeds"]].drop_duplicates().join(tallies.unstack(), on=who),
         MODEL_COLUMNS | {column.capitalize(): attrgetter(column) for column in ("seeds", *MARGINS)},
     )
-    if aggregate:  # these may rest on a single patient
-        unsure = verdicts["reason"].fillna("").str.contains(f"{FEW_REASON}|{CHANCE_REASON}")
-        verdicts.loc[unsure, ["estimate", "low", "high"]] = np.nan
     keys = (
         ~asked,
         pd.factorize(verdicts["question"])[0],

@@ -1,6 +1,6 @@
 """What the first page says of each task."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from raysweep.report.exhibits.base import bracketed, number
 from raysweep.report.exhibits.patient_figures import leading_folds
 from raysweep.report.sentences import advice, summary, tally
+from raysweep.report.small_counts import WITHHELD
 from raysweep.results.models import with_interval
 from raysweep.results.recommendations import marked_answers
 from raysweep.results.stored import SweepResults
@@ -41,8 +42,11 @@ class Card:
     """What to show, for the best model and then for the regression."""
 
 
-def cards(results: SweepResults) -> Iterator[Card]:
+def cards(results: SweepResults, withheld: Collection[str] = ()) -> Iterator[Card]:
     for task in results.manifest.tasks.values():
+        if task.name in withheld:
+            yield Card(task.name, task.synthetic, WITHHELD)
+            continue
         best, regression = results.best(task.name), results.regression(task.name)
         scores = [
             Fact(f"{name} ROC AUC", _in_brackets(model.score()), "attention.html#table2_scores")

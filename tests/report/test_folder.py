@@ -1,0 +1,37 @@
+"""The report replaces its own files, and no others."""
+
+import shutil
+
+import pytest
+
+from raysweep.errors import InputError
+from raysweep.report.folder import write_report
+from raysweep.store.files import ArrowFiles
+from tests.tables import run
+
+MINE = ["slides.key", "tables/edited.csv", "figures/mine.svg", "notes/ideas.js", "draft/index.html"]
+
+
+def held(folder):
+    return {path.relative_to(folder).as_posix() for path in folder.rglob("[!.]*") if path.is_file()}
+
+
+@pytest.mark.parametrize("listed", [True, False])
+def test_a_users_files_stay_and_an_earlier_reports_notes_go(private, tmp_path, listed):
+    out = shutil.copytree(private[0], tmp_path / "out", ignore=shutil.ignore_patterns("report"))
+    report = shutil.copytree(private[2]["--show-text"], out / "report")
+    if not listed:  # as version 1.0 left it
+        (report / "raysweep-files.txt").unlink()
+    for name in MINE:
+        (report / name).parent.mkdir(exist_ok=True)
+        (report / name).write_text("mine")
+    run("report", "--out", out, "--aggregate")
+    assert held(report) == held(private[2]["--aggregate"]) | set(MINE)
+
+
+def test_a_users_file_is_not_written_over(tmp_path):
+    (page := tmp_path / "report/index.html").parent.mkdir()
+    page.write_text("mine")
+    with pytest.raises(InputError, match=r"report/index\.html is not raysweep's"):
+        write_report(ArrowFiles(str(tmp_path)), {"index.html": b"new", "style.css": b""})
+    assert (page.read_text(), held(page.parent)) == ("mine", {"index.html"})
