@@ -172,14 +172,16 @@ def test_a_mimic_note_with_only_a_date_counts_from_the_end_of_it(tmp_path, versi
     assert "Left out 1 note from the day of the cut-off" in cohort.warnings[0]
 
 
-def test_a_true_midnight_keeps_its_place_and_is_kept_if_it_was_stored_in_time(tmp_path):
+def test_a_midnight_is_a_time_only_where_its_kind_of_note_has_no_more_than_chance_gives(tmp_path):
     ward = Ward(tmp_path)
-    ward.patient(1, note="nine")
-    ward.note(1, "bare", charttime=INTIME.date())
-    ward.note(1, "midnight", charttime=midnight(INTIME))
-    ward.note(1, "stored", charttime=midnight(OUTTIME), storetime=OUTTIME.replace(hour=1))
-    ward.note(1, "unsure", charttime=midnight(OUTTIME))
-    assert ward.cohort("readmission").texts([0])[0].split() == ["midnight", "nine", "bare", "stored"]
+    ward.patient(1, note=None)
+    for hour in range(1, 24):
+        ward.note(1, "timed", charttime=midnight(INTIME) + timedelta(hours=hour))
+        ward.note(1, "timed", charttime=midnight(INTIME) + timedelta(hours=hour))
+    ward.note(1, "true", charttime=midnight(OUTTIME))
+    ward.note(1, "bare", charttime=OUTTIME.date())
+    ward.note(1, "loaded", charttime=midnight(OUTTIME), category="Radiology")
+    assert set(ward.cohort("readmission").texts([0])[0].split()) == {"timed", "true"}
 
 
 def test_a_store_time_with_only_a_date_counts_from_the_end_of_it(tmp_path):

@@ -16,18 +16,19 @@ from raysweep.space.tasks import MimicNotes
 EVIDENCE_COLUMN = "raysweep_evidence"
 
 _SHARED = {"hadm_id": WHOLE, "charttime": TIME, "storetime": TIME, "text": TEXT}
-_SHARED["written"] = Column("text", "charttime")
+_SHARED |= {"charted": Column("text", "charttime"), "stored": Column("text", "storetime")}
 _SHARED["evidence"] = Column("text", EVIDENCE_COLUMN, optional=True)
 _MIMIC_III = _SHARED | {"row_id": ID, "chartdate": TIME, "category": TEXT, "iserror": Column("number")}
 _MIMIC_IV = _SHARED | {"note_id": TEXT}
 
 _DESCRIPTIONS = {
     "noteevents": """row_id AS sequence, chartdate, charttime, coalesce(iserror = 1, false) AS is_error,
-                     coalesce(lower(trim(category)) = 'discharge summary', false) AS is_summary""",
-    "radiology": "note_id AS sequence, charttime AS chartdate, charttime, false AS is_error, false AS is_summary",
+                     coalesce(lower(trim(category)) = 'discharge summary', false) AS is_summary, category""",
+    "radiology": """note_id AS sequence, charttime AS chartdate, charttime, false AS is_error, false AS is_summary,
+                    'radiology' AS category""",
     # A summary's charttime is only the day of discharge.
     "discharge": """note_id AS sequence, charttime AS chartdate, NULL::TIMESTAMP AS charttime, false AS is_error,
-                    true AS is_summary""",
+                    true AS is_summary, 'discharge' AS category""",
 }
 # What Python calls whitespace, so that no note which passes here tokenises to nothing.
 _VISIBLE = r"[^\s\x0b\x1c-\x1f\x85\pZ]"
@@ -38,7 +39,13 @@ def _end(time: str) -> str:
 
 
 def _at_latest(time: str) -> str:
-    return f"CASE WHEN {time} = {time}::DATE THEN {_end(time)} ELSE {time} END"
+    """A note with only a date could be from any hour of it, so it counts as written at the end.
+
+    Loaders turn a date into a midnight. MIMIC has true ones too, but charting on the hour makes at most 1 in 24.
+    """
+    midnight = f"{time} = {time}::DATE"
+    too_many = f"avg(({midnight})::INT) OVER (PARTITION BY category) > 1 / 20"
+    return f"CASE WHEN bare_{time} OR ({midnight} AND {too_many}) THEN {_end(time)} ELSE {time} END"
 
 
 class NoteTables:
@@ -55,7 +62,7 @@ class NoteTables:
         scan.run(
             mimic.connection,
             f"""COPY (SELECT hadm_id, storetime, {_DESCRIPTIONS[table]}, evidence, left(sha256(text), 32) AS key,
-                             NOT contains(written, ':') AS bare_date,
+                             NOT contains(charted, ':') AS bare_charttime, NOT contains(stored, ':') AS bare_storetime,
                              length(text) AS characters, text,
                              coalesce(regexp_matches(text, '{_VISIBLE}') AND text <> 'NA', false) AS has_text
                       FROM $rows)
@@ -92,12 +99,12 @@ class NoteTables:
         def later(time: str) -> int:
             return self._mimic.count(f"notes ANTI JOIN cohort ON notes.hadm_id = cohort.hadm_id AND {is_before(time)}")
 
-        in_time = is_before("latest")
-        flow.remove("After the cut-off", later("latest"))
-        if unsure := later("latest") - later("as_written"):
+        in_time = is_before("time")
+        flow.remove("After the cut-off", late := later("time"))
+        if unsure := late - later("as_written"):
             warnings.append(
-                f"Left out {counted(unsure, 'note')} from the day of the cut-off: with only a date, or midnight, for "
-                "its time, a note may be later than its cut-off."
+                f"Left out {counted(unsure, 'note')} from the day of the cut-off: with only a date for its time, "
+                "a note may be later than its cut-off."
             )
         if are_moved_dates(self._mimic.frame("SELECT DISTINCT charttime FROM notes LIMIT 10000")["charttime"].dropna()):
             warnings.append(
@@ -111,24 +118,20 @@ class NoteTables:
         return notes, flow
 
     def _time_notes(self, task: MimicNotes) -> None:
-        """The table `notes`, with the `time` that orders them and the `latest` that each can have been written."""
+        """The table `notes`, with the latest `time` at which each can have been written."""
+        times = {
+            "time": (_at_latest("charttime"), _at_latest("storetime")),
+            "as_written": ("charttime", "storetime"),
+        }
+        columns = []
+        for name, (charted, stored) in times.items():
+            time = f"coalesce({charted}, {_end('chartdate')})"
+            if task.note_time == "stored":
+                time = f"CASE WHEN is_summary THEN {time} ELSE greatest({time}, {stored}) END"
+            columns.append(f"{time} AS {name}")
         every = " UNION ALL ".join(f"FROM {table}" for table in self._tables)
-        # A note with only a date could be from any hour of it, so it counts as written at the end. A midnight among
-        # real times keeps its place, and may be a date too unless the note was stored sooner.
-        dated = "bare_date OR (SELECT bool_and(charttime = charttime::DATE) FROM every)"
-        charted = f"coalesce(CASE WHEN {dated} THEN {_at_latest('charttime')} ELSE charttime END, {_end('chartdate')})"
-        bound = f"least({_at_latest('charttime')}, {_at_latest('storetime')})"
-        latest = f"CASE WHEN charttime ISNULL THEN {charted} ELSE greatest({charted}, {bound}) END"
-        times = {"time": charted, "latest": latest, "as_written": f"coalesce(charttime, {_end('chartdate')})"}
-        if task.note_time == "stored":
-            stored = {"time": "storetime", "latest": _at_latest("storetime"), "as_written": "storetime"}
-            times = {
-                name: f"CASE WHEN is_summary THEN {time} ELSE greatest({time}, {stored[name]}) END"
-                for name, time in times.items()
-            }
-        columns = ", ".join(f"{time} AS {name}" for name, time in times.items())
         self._mimic.connection.execute(
-            f"CREATE OR REPLACE TABLE notes AS WITH every AS ({every}) SELECT *, {columns} FROM every"
+            f"CREATE OR REPLACE TABLE notes AS SELECT *, {', '.join(columns)} FROM ({every})"
         )
 
     def read_texts(self, keys: Collection[str]) -> Iterator[tuple[str, str]]:
