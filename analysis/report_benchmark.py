@@ -21,17 +21,18 @@ import pyarrow as pa
 from playwright.sync_api import sync_playwright
 from scipy.special import expit
 
+from raysweep.audit.analyses import ANALYSES
 from raysweep.space.schema import Space
 from raysweep.store.entries import FlowStep, TaskEntry
 from raysweep.store.files import ArrowFiles
 from raysweep.store.manifest import Manifest
 from raysweep.store.parts import Store, create_store
-from raysweep.store.schemas import INSTANCES, VERDICTS
+from raysweep.store.schemas import VERDICTS
 from raysweep.trials.classifier import ClassifierTrial, by_config
 from raysweep.trials.context import Plan
 from raysweep.trials.kinds import TABLES, extend_plan
 from raysweep.trials.regression import regression_id
-from raysweep.verdict.terms import MARGINS
+from raysweep.verdict.terms import MARGINS, RULE
 
 DOCUMENTS, TOKENS, WORDS = 5000, 3900, 30_000
 LABELS = {"first": 1, "second": 1, "third": 1, "fourth": 1, "several": 25}
@@ -46,26 +47,6 @@ SPACE = Space.model_validate(
         "notes": {"encoders": ENCODERS, "seeds": list(range(5))},
     }
 )
-COLUMNS = {
-    "attention": ("max_attention",),
-    "gradient": ("gradient_tau", "gradient_p", "max_gradient"),
-    "permutation": ("permutation_",),
-    "logodds": ("logodds_",),
-    "adversary": ("adversary_",),
-    "capped": ("capped_",),
-    "unique": ("unique",),
-    "erasure": (
-        "sample_weight",
-        "integrated_",
-        "loo_",
-        "random_",
-        "attention_",
-        "gradient_e",
-        "gradient_c",
-        "gradient_s",
-    ),
-}
-"""How the names of each analysis's columns start."""
 
 
 def lists(values: np.ndarray, absent: np.ndarray | None = None) -> pa.Array:
@@ -128,8 +109,7 @@ def put_trial(store: Store, trial: ClassifierTrial, labels: np.ndarray, with_tok
             field.name: lists(rng.random(labels.shape), absent).cast(field.type)
             if pa.types.is_list(field.type)
             else rng.random(DOCUMENTS)
-            for field in INSTANCES
-            if field.name.startswith(COLUMNS[name])
+            for field in ANALYSES[name].columns
         }
         files = {"rows": rows, "tokens": per_token(name, rng) if with_tokens else {}}
         tables = {file: pa.table(columns) for file, columns in files.items() if columns}
@@ -150,7 +130,7 @@ def generate(folder: str) -> None:
             trial.publish(store, manifest)
         for model, *_ in by_config(trial for trial in trials if trial.is_judged):
             shared: dict[str, Any] = model.model_dump() | {"answer": "no", "judged": "both", "synthetic": True}
-            shared |= {"estimate": 0, "low": 0, "high": 0, "seeds": 5}
+            shared |= {"estimate": 0, "low": 0, "high": 0, "seeds": 5, "rule": RULE}
             rows = [
                 shared | {"label": label, "question": question, "margin": MARGINS[question]}
                 for label, question in product(manifest.tasks[name].labels, MARGINS)
