@@ -40,10 +40,10 @@ class SmallClasses:
     def of(cls, results: SweepResults) -> "SmallClasses":
         found, store = cls(), results.store
         for task in (task for task in results.manifest.tasks.values() if store.has("cohort", task.cohort_id)):
-            for split in ("train", "validation"):
-                size = store.record("cohort", task.cohort_id)["splits"][split]
+            sizes = store.record("cohort", task.cohort_id)["splits"]
+            for size, tasks in ((sizes["train"], found.train), (sizes["validation"], found.validation)):
                 if size["examples"] and all(min(n, size["examples"] - n) < LEAST for n in size["positives"]):
-                    getattr(found, split).add(task.name)
+                    tasks.add(task.name)
             test = store.table("cohort", task.cohort_id, "test", ["group_id", "labels"]).to_pandas()
             by_patient = pd.DataFrame(np.stack(test["labels"]), columns=task.labels).groupby(test["group_id"])
             small = np.minimum(by_patient.max().sum(), (1 - by_patient.min()).sum()) < LEAST

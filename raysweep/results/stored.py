@@ -43,6 +43,8 @@ class SweepResults(Results):
 
     def without(self, tasks: Collection[str]) -> "SweepResults":
         """As if these text tasks had not been swept."""
+        if not tasks:
+            return self
         entries = {key: one for key, one in self.manifest.entries.items() if getattr(one, "task", None) not in tasks}
         configs = {getattr(entry, "config_id", None) for entry in entries.values()}
         kept = {
@@ -50,7 +52,7 @@ class SweepResults(Results):
             "verdicts": {key: part for key, part in self.manifest.verdicts.items() if key in configs},
             "leaderboards": {key: part for key, part in self.manifest.leaderboards.items() if key in entries},
         }
-        return SweepResults(self.store, self.manifest.model_copy(update=kept)) if tasks else self
+        return SweepResults(self.store, self.manifest.model_copy(update=kept))
 
     def of_task(self, task: str) -> list[Model]:
         return [model for model in self.models if model.task.name == task]

@@ -66,7 +66,8 @@ def planned_sweep(space: Space, paths: Paths, out: str, *, dry_run: bool = False
     with scratch_folder() as scratch:
         sweep = Sweep(make_plan(space, paths, scratch), files, scratch)
         log_tasks(sweep.plan)
-        if sweep.existing and not dry_run:
-            repair(files, sweep.plan)
-        extend_plan(sweep.plan, sweep.existing)
+        if (store := sweep.existing) and not dry_run:
+            repair(files, sweep.plan)  # which extends the plan itself
+        else:
+            extend_plan(sweep.plan, store)
         yield sweep

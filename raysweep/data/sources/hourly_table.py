@@ -12,7 +12,7 @@ from raysweep.data.tables import cells
 from raysweep.data.tables.numbers import read_numbers
 from raysweep.data.tables.reader import read_table
 from raysweep.data.tables.table import Table
-from raysweep.data.tables.times import SECONDS, read_times
+from raysweep.data.tables.times import SECONDS, is_midnight, read_times
 from raysweep.errors import InputError
 from raysweep.space.tasks import HourlyTable
 
@@ -101,6 +101,6 @@ def _numbers_and_times(
         table.refuse(spans.isna(), task.time, "expected a duration, such as 0 days 01:30:00")
         return numbers, spans / _HOUR
     times = read_times(table, [task.time], task.date_order, task.time_zone)[task.time]
-    if (times == times.dt.normalize()).all() and times.groupby(patients).nunique().max() > 1:
+    if is_midnight(times).all() and times.groupby(patients).nunique().max() > 1:
         warnings.append(f"'{task.time}' holds dates with no time of day, so 23 hours in 24 have no values.")
     return numbers, times

@@ -4,7 +4,7 @@ import pandas as pd
 
 from raysweep.data.tables.numbers import read_numbers
 from raysweep.data.tables.table import Table
-from raysweep.data.tables.times import SECONDS, clock_at, in_zone, instants, read_clocks
+from raysweep.data.tables.times import SECONDS, clock_at, in_zone, instants, is_midnight, read_clocks
 from raysweep.errors import counted
 from raysweep.space.tasks import NotesTable
 
@@ -25,9 +25,9 @@ def note_times(
     cutoff = table.one_value_each(instants(clocks[task.cutoff], task.time_zone), ids, task.cutoff)
     stated = clocks[task.cutoff].groupby(ids).transform("first")
     # With offsets alone, a day on which the clocks go back and which has 25 hours shows only as another offset.
-    longer = _is_midnight(note["wall"]) & note["offset"].notna() & (note["offset"] != stated["offset"])
+    longer = is_midnight(note["wall"]) & note["offset"].notna() & (note["offset"] != stated["offset"])
     late = written.mask(longer & (task.time_zone is None), written + _HOUR) > cutoff
-    same_day = _is_midnight(stated["wall"]) & (note["wall"].dt.normalize() == stated["wall"])
+    same_day = is_midnight(stated["wall"]) & (note["wall"].dt.normalize() == stated["wall"])
     if unsure := (late & (same_day | (instants(note, task.time_zone) <= cutoff))).sum():
         warnings.append(
             f"Left out {counted(unsure, 'note')} from the day of the cut-off: without a time of day for both, "
@@ -60,19 +60,15 @@ def _latest(clock: pd.DataFrame, time_zone: str | None) -> pd.Series:
     """A note with only a date could be from any hour of it. Workbooks and databases store a bare date as midnight."""
 
     def by(wall: pd.Series, offset: pd.Series) -> pd.Series:
-        end = wall.mask(clock["hour_only"], wall + _HOUR - _SECOND).mask(_is_midnight(wall), wall + _END_OF_DAY)
+        end = wall.mask(clock["hour_only"], wall + _HOUR - _SECOND).mask(is_midnight(wall), wall + _END_OF_DAY)
         return instants(clock.assign(wall=end, offset=offset), time_zone, latest=True)
 
     as_written = by(clock["wall"], clock["offset"])
     if time_zone is None:
         return as_written
     local = in_zone(instants(clock, time_zone), time_zone)
-    end_of_local_day = by(local, clock_at(local)["offset"]).where(_is_midnight(local))
+    end_of_local_day = by(local, clock_at(local)["offset"]).where(is_midnight(local))
     return as_written.mask(end_of_local_day > as_written, end_of_local_day)
-
-
-def _is_midnight(wall: pd.Series) -> pd.Series:
-    return wall == wall.dt.normalize()
 
 
 def are_moved_dates(wall: pd.Series) -> bool:

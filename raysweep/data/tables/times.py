@@ -74,6 +74,10 @@ def instants(clock: pd.DataFrame, time_zone: str | None, *, latest: bool = False
     return (clock["wall"] - clock["offset"]).fillna(local).astype(_TIME)
 
 
+def is_midnight(wall: pd.Series) -> pd.Series:
+    return wall == wall.dt.normalize()
+
+
 def in_zone(utc: pd.Series, zone: str) -> pd.Series:
     return _real(utc).dt.tz_localize("UTC").dt.tz_convert(zone).dt.tz_localize(None).fillna(utc)
 

@@ -28,10 +28,13 @@ Span = tuple[int, int]
 class Alignment:
     spans: list[Span]
     """One for each piece, up to the first that could not be found."""
-    position: int
-    """The character at which they stop."""
     whole: bool
-    """Whether no letter or digit is left after that."""
+    """Whether no letter or digit is left after them."""
+
+    @property
+    def position(self) -> int:
+        """The character at which they stop."""
+        return self.spans[-1][1] if self.spans else 0
 
 
 def align(pieces: Sequence[str], text: str) -> Alignment:
@@ -114,7 +117,7 @@ def _aligned(pieces: list[str | None], text: str) -> Alignment:
         spans += [(first, first + (start < end))] * (number - len(spans))  # the earlier bytes of its first character
         spans.append((first, places[end - 1] + 1) if start < end else (spans[-1][1] if spans else 0,) * 2)
     position = found[-1][1] if found else 0
-    return Alignment(spans, spans[-1][1] if spans else 0, bool(re.fullmatch(_GAP, folded[position:])))
+    return Alignment(spans, bool(re.fullmatch(_GAP, folded[position:])))
 
 
 def _in_folded(pieces: list[str | None], text: str, invisible: set[int]) -> list[Span]:
