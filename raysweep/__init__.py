@@ -1,13 +1,25 @@
 """Sweep clinical models and test whether their attention can be trusted as an explanation."""
 
-from typing import TYPE_CHECKING
+import sys
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
 from raysweep._util.lazy import on_first_use
 from raysweep.errors import InputError, StorageError
 
 if TYPE_CHECKING:
-    from raysweep.api import open_results, run
+    from raysweep.api import check, open_results, run
     from raysweep.results.frames import Results
 
-__all__ = ["InputError", "Results", "StorageError", "open_results", "run"]
-__getattr__ = on_first_use(__name__, run=".api", open_results=".api", Results=".results.frames")
+__all__ = ["InputError", "Results", "StorageError", "check", "open_results", "run"]
+__getattr__ = on_first_use(__name__, run=".api", check=".api", open_results=".api", Results=".results.frames")
+
+
+class _Package(ModuleType):
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Importing the command `raysweep.check` must not put its module in the function's place."""
+        if not (name == "check" and isinstance(value, ModuleType)):
+            super().__setattr__(name, value)
+
+
+sys.modules[__name__].__class__ = _Package

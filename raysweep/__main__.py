@@ -7,6 +7,7 @@ from typer import Exit, Option, Typer
 
 from raysweep import cohort, embed, hospital, tune
 from raysweep._cli.terminal import new_app, run_app, say
+from raysweep.check import main as check
 from raysweep.report import __main__ as report
 
 
@@ -23,6 +24,7 @@ def _options(
 
     \b
     Examples:
+      raysweep check --model ./my-bert --data notes.csv --text note --label died
       raysweep tune --space demo
       raysweep report
       raysweep tune --help
@@ -32,6 +34,7 @@ def _options(
 def build_app() -> Typer:
     app = new_app()
     app.callback(no_args_is_help=True)(_options)
+    app.command("check")(check)
     for name, module in {
         "tune": tune,
         "report": report,

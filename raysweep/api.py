@@ -9,9 +9,10 @@ import pandas as pd
 
 from raysweep._util.log import log
 from raysweep.errors import InputError
-from raysweep.results.frames import Results
+from raysweep.results.frames import Results, later_warnings
 from raysweep.space.load import Paths, load_space
 from raysweep.store.entries import dropped
+from raysweep.store.manifest import Manifest
 from raysweep.sweep.events import Progress
 
 
@@ -35,26 +36,67 @@ def run(
     from raysweep.models.caller import state_kept
     from raysweep.sweep.run import planned_sweep
 
-    overrides = [overrides] if isinstance(overrides, str) else overrides or ()
     frame = data if isinstance(data, pd.DataFrame) else None
     folder = None if data is None or frame is not None else Path(_path("data", data)).expanduser()
     loaded, path = load_space(
-        space if isinstance(space, Mapping) else _path("space", space), overrides, with_frame=frame is not None
+        space if isinstance(space, Mapping) else _path("space", space), _listed(overrides), with_frame=frame is not None
     )
     with state_kept(), planned_sweep(loaded, Paths(path, folder, frame), _path("out", out)) as sweep:
-        for task in sweep.plan.manifest.all_tasks:
-            if task.source != "mimic" and (lost := dropped(task.flow)):  # a command always shows this
-                log.warning(f"{task.name}:{lost}")
+        _log_dropped(sweep.plan.manifest)
         results = sweep.run(address or "none", Progress())
-    said = {f"{task.name}: {warning}" for task in results.manifest.all_tasks for warning in task.warnings}
-    for warning in (warning for warning in results.warnings if warning not in said):
-        log.warning(warning)
-    return results
+    return _with_warnings_logged(results)
+
+
+def check(
+    model: Any,
+    data: str | PathLike[str] | pd.DataFrame,
+    *,
+    text: str,
+    label: str | Sequence[str],
+    group: str | None = None,
+    tokenizer: Any = None,
+    out: str | PathLike[str] = "results",
+    overrides: Sequence[str] | None = (),
+) -> Results:
+    """Audit a model on a table, in this process, and write the report, as `raysweep check` does.
+
+    `model` is a Hugging Face sequence classifier: a folder, a name on the hub, a pipeline, or a loaded model with its
+    `tokenizer`, which is left as it was. `text`, `label` and `group` name columns; a multi-label model takes a list of
+    labels. `overrides` are as for `--set`, such as ["long_notes=max"]. Errors and progress are as for `run`.
+    """
+    from raysweep.models.caller import state_kept
+    from raysweep.one_model import planned_check
+    from raysweep.report.build import build_report
+
+    data, out = data if isinstance(data, pd.DataFrame) else _path("data", data), _path("out", out)
+    columns = {"text": text, "labels": [label] if isinstance(label, str | int) else list(label), "group": group}
+    with state_kept():
+        with planned_check(model, data, columns, tokenizer=tokenizer, out=out, overrides=_listed(overrides)) as planned:
+            _log_dropped(planned.sweep.plan.manifest)
+            results, _ = planned.run(Progress())
+        build_report(out, results.manifest.sweep_id)
+    return _with_warnings_logged(results)
 
 
 def open_results(out: str | PathLike[str] = "results", sweep: str | None = None) -> Results:
     """The latest sweep in a results folder or URI, or the one with that id. Raises InputError if there is none."""
     return Results.open(_path("out", out), sweep)
+
+
+def _listed(overrides: Sequence[str] | None) -> Sequence[str]:
+    return [overrides] if isinstance(overrides, str) else overrides or ()
+
+
+def _log_dropped(manifest: Manifest) -> None:
+    for task in manifest.all_tasks:
+        if task.source != "mimic" and (lost := dropped(task.flow)):  # a command always shows this
+            log.warning(f"{task.name}:{lost}")
+
+
+def _with_warnings_logged(results: Results) -> Results:
+    for warning in later_warnings(results):
+        log.warning(warning)
+    return results
 
 
 def _path(name: str, given: Any) -> str:

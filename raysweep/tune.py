@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Exit, Option
 
-from raysweep._cli.terminal import FAILED, INTERRUPTED, OutOption, run_command, say
+from raysweep._cli.terminal import FAILED, OutOption, resumable, run_command
 from raysweep._util.allocator import keep_freed_memory
 
 
@@ -43,7 +43,7 @@ def main(
     from raysweep.space.load import Paths, load_space
     from raysweep.sweep.run import planned_sweep
 
-    try:
+    with resumable():
         loaded, path = load_space(space, overrides or ())
         with planned_sweep(loaded, Paths(path, data), out, dry_run=dry_run) as sweep:
             if dry_run:
@@ -53,9 +53,6 @@ def main(
             with (progress := DrawnProgress()).bars:
                 results = sweep.run(address, progress)
         finished = show_summary(results, out, progress)
-    except KeyboardInterrupt:
-        say("Stopped. Finished work is kept: run the same command again to carry on.")
-        raise Exit(INTERRUPTED) from None
     if not finished:
         raise Exit(FAILED)
 

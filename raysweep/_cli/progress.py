@@ -22,4 +22,4 @@ class DrawnProgress(Progress):
     def changed(self, note: str | None = None) -> None:
         noted: dict[str, Any] = {} if note is None else {"note": note}
         self.bars.update(self._rows[0], total=self.trials, completed=self.ended, **noted)
-        self.bars.update(self._rows[1], total=self.shards, completed=self.shards_ended)
+        self.bars.update(self._rows[1], total=self.shards, completed=self.shards_ended, note=self.time_left)

@@ -4,7 +4,8 @@ import logging
 import os
 import signal
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -35,6 +36,15 @@ def warn(message: str) -> None:
 class _Printer(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         (say if record.levelno < logging.WARNING else warn)(record.getMessage())
+
+
+@contextmanager
+def resumable() -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        say("Stopped. Finished work is kept: run the same command again to carry on.")
+        raise typer.Exit(INTERRUPTED) from None
 
 
 def show_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

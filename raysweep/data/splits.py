@@ -15,15 +15,23 @@ def shuffled_patients(patients: Iterable[str], seed: int) -> list[str]:
 
 
 def split_by_patient(
-    patients: pd.Series, outcomes: np.ndarray, seed: int, held_out: tuple[str, ...] = ("test", "validation")
+    patients: pd.Series,
+    outcomes: np.ndarray,
+    seed: int,
+    held_out: tuple[str, ...] = ("test", "validation"),
+    *,
+    exclusive: bool = False,
 ) -> pd.Series:
     """Give each of `held_out` 15% of the patients, and `train` the rest.
 
     Patients with and without a positive label are divided separately, so that a rare outcome reaches every split.
+    With `exclusive` classes, those of each class are, and a patient of several goes with the rarest.
     """
-    positive = set(patients[outcomes.any(axis=1)])
+    rarity = np.argsort(np.argsort(-outcomes.sum(axis=0, dtype=int), kind="stable"))
+    kinds = pd.Series(rarity[outcomes.argmax(axis=1)] if exclusive else outcomes.any(axis=1), patients.to_numpy())
+    kinds = kinds.groupby(level=0).max()
     assigned = {}
-    for stratum in (positive, set(patients) - positive):
+    for stratum in kinds.groupby(kinds).groups.values():
         size = max(round(HELD_OUT * len(stratum)), 1) if len(stratum) > len(held_out) else 0
         for rank, patient in enumerate(shuffled_patients(stratum, seed)):
             assigned[patient] = held_out[rank // size] if rank < size * len(held_out) else "train"

@@ -4,7 +4,7 @@ A unit is whatever is highlighted, and a document is an array of its units' ids.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Flag, auto
 from typing import Any, Protocol
@@ -23,7 +23,15 @@ class Capability(Flag):
     DIFFERENTIATE = auto()
     EXPOSE_ATTENTION = auto()
     ATTEND_PER_LABEL = auto()
+    SPECIAL_TOKENS = auto()
+    """Some attention may fall on tokens that belong to no unit."""
+    PERMUTE_ATTENTION = auto()
+    """Logits when the units trade their attention."""
     SUBSTITUTE_ATTENTION = auto()
+    """Logits under any other attention."""
+    SELF_ATTENTION = auto()
+    """Every layer's attention between all positions, with its gradient."""
+    PROPAGATE_RELEVANCE = auto()
     LINEAR_HEAD = auto()
     """Each unit has a logit, and their mean under any attention is the document's."""
     CONTEXT_FREE = auto()
@@ -66,6 +74,14 @@ class Reading:
     attention: np.ndarray | Any = None  # (units,)
     head: Head | Any = None
     unit_logits: np.ndarray | Any = None  # (units, labels)
+    special_attention: float | None = None
+    """The share that fell on no unit. `attention` divides the rest."""
+    permuted: Callable[[np.ndarray], np.ndarray] | None = None
+    """Stands in for `head` where attention can only be permuted."""
+
+    def logits_permuted(self, orders: np.ndarray) -> np.ndarray:
+        """(orders, labels), when each unit takes the attention of the one that an order names in its place."""
+        return self.permuted(orders) if self.permuted else self.logits_under(self.attention[orders])
 
     def logits_under(self, attention: np.ndarray) -> np.ndarray:
         return self.head.logits_under(attention) if self.unit_logits is None else attention @ self.unit_logits
@@ -130,14 +146,29 @@ class BagOfWords(Protocol):
         """(units, labels): the logits with every copy of each unit's word deleted."""
 
 
+class HeldAttention(Protocol):
+    def gradients(self, documents: Sequence[np.ndarray]) -> Gradients: ...
+
+
+class SelfAttention(Protocol):
+    """Each gives a score a unit, for each document and its label."""
+
+    def rollout(self, documents: Sequence[np.ndarray], labels: Sequence[int], token_cap: int) -> list[np.ndarray]: ...
+
+    def gradient_rollout(
+        self, documents: Sequence[np.ndarray], labels: Sequence[int], positive: Sequence[bool], token_cap: int
+    ) -> list[np.ndarray]:
+        """For the label where `positive`, and against it elsewhere."""
+
+    def relevance(self, documents: Sequence[np.ndarray], labels: Sequence[int], token_cap: int) -> list[np.ndarray]:
+        """Needs PROPAGATE_RELEVANCE."""
+
+
 class Differentiable(Model):
     @property
     def has_mask(self) -> bool:
         """Whether it has a mask token."""
         return False
-
-    @abstractmethod
-    def gradients(self, documents: Sequence[np.ndarray]) -> Gradients: ...
 
     @abstractmethod
     def scaled_gradients(
@@ -149,7 +180,7 @@ class Differentiable(Model):
         *,
         from_mask: bool = False,
     ) -> list[np.ndarray]:
-        """For each document, (scales, units): ∂logit/∂e[t] · e[t] for its label, with every embedding scaled.
+        """For each document, (scales, units): ∂L/∂e[t] · e[t] for its label's log odds L, with every embedding scaled.
 
         Embeddings are measured and scaled from zero, or from the mask token's.
         """
@@ -158,4 +189,4 @@ class Differentiable(Model):
     def gradient_norms(
         self, documents: Sequence[np.ndarray], labels: Sequence[int], token_cap: int
     ) -> list[np.ndarray]:
-        """For each document, (units,): the length of the vector ∂logit/∂e[t] ⊙ e[t] for its label."""
+        """For each document, (units,): the length of the vector ∂L/∂e[t] ⊙ e[t]."""

@@ -3,6 +3,7 @@
 from raysweep.errors import InputError
 from raysweep.report.exhibits.base import Picture, Table
 from raysweep.report.exhibits.challenges import challenge_exhibits
+from raysweep.report.exhibits.classes import class_tables
 from raysweep.report.exhibits.cohorts import cohort_tables
 from raysweep.report.exhibits.comparisons import comparisons
 from raysweep.report.exhibits.erasure import erasure_tables
@@ -12,6 +13,7 @@ from raysweep.report.exhibits.learning_curves import learning_curves
 from raysweep.report.exhibits.notes_figures import notes_figures
 from raysweep.report.exhibits.notes_tables import notes_tables
 from raysweep.report.exhibits.patient_figures import patient_figures
+from raysweep.report.exhibits.reading import reading_tables
 from raysweep.report.exhibits.searches import search_exhibits
 from raysweep.report.exhibits.temporal import temporal_exhibits
 from raysweep.report.exhibits.verdicts import changed_margins, verdict_tables
@@ -50,7 +52,7 @@ def _pages(results: SweepResults, browser: Browser, small: SmallClasses | None) 
     aggregate, drawn = small is not None, results.without(small.test if small else ())
     figures = sorted([*notes_figures(drawn, aggregate), *browser.figures], key=lambda figure: figure.name[:7])
     contents: dict[tuple[str, str], list[Table | Picture]] = {
-        ("leaderboard", "What to show"): [*leaderboard_tables(results)],
+        ("leaderboard", "What to show"): [*leaderboard_tables(results), *reading_tables(results)],
         ("verdicts", "Verdicts"): [*verdict_tables(results)],
         ("attention", "Attention"): [*notes_tables(results), *figures],
         ("later", "Later tests"): [
@@ -58,7 +60,7 @@ def _pages(results: SweepResults, browser: Browser, small: SmallClasses | None) 
             *explanation_tables(results),
             *challenge_exhibits(results),
         ],
-        ("comparisons", "Comparisons"): [*comparisons(results, drawn, aggregate)],
+        ("comparisons", "Comparisons"): [*comparisons(results, drawn, aggregate), *class_tables(results)],
         ("embeddings", "Embeddings"): [*temporal_exhibits(results)],
         ("patients", "Patients"): [] if aggregate else [*patient_figures(results)],
         ("training", "Cohorts and training"): [

@@ -113,6 +113,12 @@ class Results:
         return found
 
 
+def later_warnings(results: Results) -> list[str]:
+    """Those that were not known, and logged, before the work began."""
+    said = {f"{task.name}: {warning}" for task in results.manifest.all_tasks for warning in task.warnings}
+    return [warning for warning in results.warnings if warning not in said]
+
+
 def verdict_rows(store: Store, verdict_id: str) -> pa.Table:
     """With any columns that have been added since they were stored."""
     rows = store.table("verdict", verdict_id, "rows").to_pylist()

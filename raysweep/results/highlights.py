@@ -15,6 +15,7 @@ from raysweep.results.units import has_unit_values, method_scores, predicted_pos
 from raysweep.store.entries import TaskEntry
 from raysweep.store.parts import Store
 from raysweep.trials.classifier import ClassifierTrial
+from raysweep.verdict.terms import NOT_ASKED
 
 _FOR, _AGAINST = "213, 94, 0", "0, 114, 178"
 _DEEPEST, _MOST_LABELS = 0.7, 3
@@ -85,7 +86,9 @@ class Highlighter:
             self.leaderboard[self.leaderboard["label"] == label],
             self.task.labels.index(label or self.task.labels[0]),
         )
-        offered = sorted({*board["method"], *["attention"] * ("attention" in self.trial.analyses)})
+        offered = sorted(
+            {*board.loc[board["answer"] != NOT_ASKED, "method"], *["attention"] * ("attention" in self.trial.analyses)}
+        )
         if method not in (None, *offered):
             raise InputError(f"{self.trial.title}: for this label, `method` may be {', '.join(offered) or 'nothing'}.")
         recommended = next(iter(board.loc[board["recommended"].astype(bool), "method"]), None)

@@ -12,6 +12,7 @@ from raysweep.store.entries import TaskEntry
 from raysweep.store.manifest import Manifest
 from raysweep.store.parts import Store
 from raysweep.trials.classifier import ClassifierTrial, by_config
+from raysweep.verdict.terms import REVERSED
 
 _MOST_NAMED = 3
 
@@ -21,7 +22,7 @@ def task_warnings(store: Store, manifest: Manifest) -> list[str]:
     found = {task.name: list(task.warnings) for task in manifest.all_tasks}
     for task in manifest.tasks.values():
         found[task.name] += [*_of_words(store, task), *_of_vectors(store, task), *_of_chance(store, manifest, task)]
-        found[task.name] += _of_threshold(store, manifest, task)
+        found[task.name] += [*_of_threshold(store, manifest, task), *_of_unseen_text(store, task)]
     return [f"{name}: {warning}" for name, warnings in found.items() for warning in warnings]
 
 
@@ -62,16 +63,27 @@ def _of_chance(store: Store, manifest: Manifest, task: TaskEntry) -> Iterator[st
     # Mann and Whitney's variance of a ROC AUC under chance.
     variances = [(size + 1) / (12 * count * (size - count)) for count in test["positives"] if 0 < count < size]
     chance = max(LEAST_AUC, 0.5 + 1.96 * sqrt(sum(variances)) / len(variances))
-    names = [
-        seeds[0].model_name
-        for seeds in by_config(done)
-        if mean(trial.record(store)["roc_auc"] for trial in seeds) <= chance
-    ]
-    if names:
+    scores = [(seeds[0], mean(trial.record(store)["roc_auc"] for trial in seeds)) for seeds in by_config(done)]
+    for trial, auc in scores:
+        if auc < 1 - chance and not trial.trains:
+            yield f"{trial.model_name} is worse than chance, with a ROC AUC of {auc:.2f}. {REVERSED}"
+    if names := [trial.model_name for trial, auc in scores if auc <= chance and (trial.trains or auc >= 1 - chance)]:
         yield (
             f"No better than chance on the test set, with a ROC AUC of at most {chance:.2f}: "
             f"{_some(names)}. Do not interpret such a model's attention."
         )
+
+
+def _of_unseen_text(store: Store, task: TaskEntry) -> Iterator[str]:
+    for name, model in task.imported.items():
+        read = store.record("pieces", model.pieces_id) if store.has("pieces", model.pieces_id) else {}
+        if read.get("cut_documents"):
+            end = "last" if model.facts.get("keeps_end") else "first"
+            yield (
+                f"{name} reads only a note's {end} {model.window:,} pieces. That cut "
+                f"{counted(read['cut_documents'], 'test note')}, so it never saw {read['unseen_share']:.0%} of the "
+                "words. To read whole notes in windows, set `long_notes` to mean or max."
+            )
 
 
 def _of_threshold(store: Store, manifest: Manifest, task: TaskEntry) -> Iterator[str]:

@@ -14,6 +14,8 @@ from raysweep.space.schema import Space
 from raysweep.space.yaml_file import find_config, parse_yaml, read_yaml
 
 _FRAME = "<data frame>"
+NO_SPACE = Path("raysweep check")
+"""Stands for the space of a user who wrote none."""
 Model = TypeVar("Model", bound=BaseModel)
 
 
@@ -28,6 +30,10 @@ class Paths:
     def __post_init__(self) -> None:
         if self.data is not None and not self.data.is_dir():
             raise InputError(f"{self.data}: --data must be a folder, and there is none of this name.")
+
+    def about(self, part: str) -> str:
+        """Where a fault lies, for a message."""
+        return part if self.space == NO_SPACE else f"{self.space}, {part}"
 
     def locate(self, path: str) -> Path:
         found = (self.data or self.space.parent) / Path(path).expanduser()
@@ -49,10 +55,14 @@ class Paths:
 
 
 def load_space(
-    given: str | Mapping[str, Any], overrides: Sequence[str] = (), *, with_frame: bool = False
+    given: str | Mapping[str, Any],
+    overrides: Sequence[str] = (),
+    *,
+    with_frame: bool = False,
+    origin: Path = Path("the space"),
 ) -> tuple[Space, Path]:
-    """`with_frame`, a table with no `path` is the caller's data frame."""
-    path = find_config(given, "spaces", "space") if isinstance(given, str) else Path("the space")
+    """`with_frame`, a table with no `path` is the caller's data frame. Messages call a mapping `origin`."""
+    path = find_config(given, "spaces", "space") if isinstance(given, str) else origin
     content = read_yaml(path) if isinstance(given, str) else _as_yaml_holds(given)
     if not isinstance(content, dict):
         raise InputError(f"{path}: a space is a mapping with at least the key 'tasks'.")

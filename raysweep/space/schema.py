@@ -23,11 +23,13 @@ from pydantic import (
 from raysweep import limits
 from raysweep.audit.analyses import ANALYSES, SETTINGS
 from raysweep.audit.settings import Setting
-from raysweep.models.pooled import ATTENTION
+from raysweep.models.capabilities import Capability
+from raysweep.models.pooled import ATTENTION, NO_SOFTMAX_PER_LABEL
 from raysweep.models.pooled.encoders import ENCODERS
 from raysweep.space.base import Section, Seed, Several, Some, known_name, one_of, plain_keys
+from raysweep.space.models import not_built_in
 from raysweep.space.ranges import HalvingSearch, Search
-from raysweep.space.tasks import HourlyKeys, Task, not_built_in
+from raysweep.space.tasks import HourlyKeys, Task
 from raysweep.temporal import CELLS
 from raysweep.verdict.terms import MARGINS
 
@@ -54,7 +56,7 @@ SEARCHED_TEMPORAL = {
     "window": Window,
 }
 
-_TRANSFORMER_KEYS = {"frozen", "revision", "window", "transformer_learning_rate"}
+_TRANSFORMER_KEYS = {"frozen", "revision", "window", "lowercase", "transformer_learning_rate"}
 _OPTIONAL_ANALYSES = [name for name, analysis in ANALYSES.items() if analysis.asked is None]
 
 
@@ -94,6 +96,7 @@ class EncoderChoice(Section):
     frozen: bool = True
     revision: str | None = None
     window: Annotated[int, Field(ge=8, le=32_768)] = 128
+    lowercase: bool | None = None
     transformer_learning_rate: PositiveFloat = 2e-5
 
     @model_validator(mode="before")
@@ -160,6 +163,13 @@ class Audit(_AnalysisSettings):
     """Its other keys are declared by the analyses and the explanation methods."""
 
     analyses: Several[Annotated[str, one_of(_OPTIONAL_ANALYSES)]] = _OPTIONAL_ANALYSES
+
+    def by_default(self, **values: Any) -> "Audit":
+        """With these values for the keys that the space leaves out."""
+        return self.model_copy(update={key: values[key] for key in values.keys() - self.model_fields_set})
+
+    def for_task(self, *, exclusive: bool) -> "Audit":
+        return self.by_default(sample_labels="all") if exclusive else self
 
     if TYPE_CHECKING:
 
@@ -234,6 +244,15 @@ class Space(Section):
         trained = {encoder.name for encoder in self.notes.encoders}
         if self.challenge.models != "none" and self.challenge.encoders and trained.isdisjoint(self.challenge.encoders):
             raise ValueError("challenge.encoders names none of notes.encoders")
+        return self
+
+    @model_validator(mode="after")
+    def _classes_share_an_attention(self) -> "Space":
+        kinds = {kind for encoder in self.notes.encoders for kind in encoder.attention or self.notes.attention}
+        per_label = [kind for kind in kinds if Capability.ATTEND_PER_LABEL in ATTENTION[kind].capabilities]
+        for name, task in self.tasks.items():
+            if per_label and getattr(task, "classes", None) and not getattr(task, "models", ()):
+                raise ValueError(f"task '{name}' has `classes`, and {per_label[0]} attention {NO_SOFTMAX_PER_LABEL}")
         return self
 
     @model_validator(mode="after")

@@ -1,17 +1,15 @@
 """The keys of a task, by its source."""
 
 import io
-import re
 from typing import Annotated, Any, Literal
 from zoneinfo import available_timezones
 
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, RootModel, model_validator
 
 from raysweep._util.spelling import suggestion
-from raysweep.models.pooled.encoders import ENCODERS
 from raysweep.published import COHORT_SIZES
 from raysweep.space.base import Section, Seed, Several, Some, one_of, plain_keys
-from raysweep.store.entries import REGRESSION
+from raysweep.space.models import AnyModel
 
 
 def _known_encoding(name: str) -> str:
@@ -45,46 +43,15 @@ class TableFile(Section):
         return self.model_dump(include={"encoding", "sheet", "quotes"})
 
 
-def not_built_in(name: str) -> str:
-    if name.lower() in (REGRESSION, *ENCODERS):
-        raise ValueError(f"'{name}' is a built-in model's name, so choose another `name`")
-    return name
-
-
-def _import_path(path: str) -> str:
-    if not re.fullmatch(r"\w+(\.\w+)*:\w+(\.\w+)*", path) or ".py:" in path:
-        raise ValueError(f"expected MODULE:NAME, such as models.coder:Coder for models/coder.py, and got '{path}'")
-    return path
-
-
-class ModelChoice(Section):
-    """A user's own model."""
-
-    model: Annotated[str, AfterValidator(_import_path)]
-    weights: str
-    name: Annotated[str, AfterValidator(not_built_in)]
-    linear: bool | None = None
-
-    @model_validator(mode="before")
-    @classmethod
-    def _with_a_name(cls, given: Any) -> Any:
-        if not isinstance(given, dict):
-            return given
-        given = plain_keys(given)
-        name = str(given.get("model")).rpartition(":")[2]
-        return {"name": f"own {name}" if name.lower() in ENCODERS else name} | given
-
-    def __str__(self) -> str:
-        return self.name
-
-
 Threshold = Annotated[float, Field(gt=0, lt=1)]
 
 
 class NotesTable(TableFile):
     source: Literal["table"] = "table"
     text: str
-    labels: Some[str]
+    labels: Several[str] = []
+    classes: str | None = None
+    class_names: Several[str] = []
     group: str | None = None
     id: str | None = None
     split: str | None = None
@@ -94,15 +61,25 @@ class NotesTable(TableFile):
     example: str | None = None
     time: str | None = None
     cutoff: str | None = None
-    models: Several[ModelChoice] = []
+    models: Several[AnyModel] = []
     explanations: dict[str, str] = {}
     strip_markup: bool = False
     threshold: Threshold | None = None
 
+    @property
+    def outcome_columns(self) -> list[str]:
+        return [self.classes] if self.classes else self.labels
+
     @model_validator(mode="after")
     def _columns_fit_together(self) -> "NotesTable":
-        if self.text in self.labels:
+        if bool(self.labels) == bool(self.classes):
+            raise ValueError("give either `labels`, columns of 0 and 1, or `classes`, one column of exclusive classes")
+        if self.text in self.outcome_columns:
             raise ValueError(f"'{self.text}' is both the text and a label")
+        if self.class_names and (len(self.class_names) < 2 or len(self.labels) > 1):
+            raise ValueError("`class_names` lists the two or more classes of one column")
+        if len(self.class_names) > 2 and self.labels and not self.models:
+            raise ValueError("a column of more than two classes is named by `classes`")
         if self.cutoff and not self.time:
             raise ValueError("`cutoff` needs `time`, the column that says when each note was written")
         if self.evidence and self.strip_markup:

@@ -42,6 +42,12 @@ class ImportedEntry(BaseModel):
     own: bool = False
     per_label: bool = False
     linear: bool = True
+    family: str = ""
+    """Which kind of trial audits a user's model."""
+    capabilities: list[str] = []
+    """Where they were learnt by trying it."""
+    facts: dict[str, Any] = {}
+    """What else its kind of trial needs to know of it."""
 
 
 class TaskEntry(BaseModel):
@@ -49,6 +55,8 @@ class TaskEntry(BaseModel):
     source: str
     synthetic: bool
     labels: list[str]
+    exclusive: bool = False
+    """Whether the labels are classes, of which each example has one."""
     cohort_id: str
     tokens_id: str
     annotations_id: str

@@ -67,7 +67,7 @@ def _listed(rows: Rows, key: str, fields: Sequence[pa.Field], labels: int | None
 
 def read_analysis(store: Store, name: str, analysis: AnalysisEntry, file: str = "rows") -> pa.Table:
     """A finished analysis's `rows`, `labels` or `tokens`, in the order of the test documents."""
-    return pa.concat_tables(store.table(name, part, file) for part in analysis.shards())
+    return pa.concat_tables([store.table(name, part, file) for part in analysis.shards()], promote_options="default")
 
 
 def read_records(store: Store, name: str, analysis: AnalysisEntry, file: str) -> pa.Table:

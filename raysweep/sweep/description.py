@@ -45,6 +45,9 @@ def log_tasks(plan: Plan) -> None:
 def _about(model: ImportedEntry) -> str:
     if not model.own:
         return f"is pinned to {model.revision}"
+    if model.family:
+        positive = f", and its positive class is {model.facts['positive']}" * bool(model.facts.get("positive"))
+        return f"is a {model.facts['architecture']}, pinned to {model.revision}{positive}"
     head = (
         "is linear in it, so the adversary is exact"
         if model.linear

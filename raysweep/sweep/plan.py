@@ -23,9 +23,10 @@ from raysweep.space.yaml_file import built_in
 from raysweep.store.entries import SeriesEntry, TaskEntry
 from raysweep.store.manifest import Manifest
 from raysweep.sweep.dead_ends import dead_ends
+from raysweep.sweep.own_models import open_models
 from raysweep.trials.context import Plan
-from raysweep.trials.custom import import_custom_model
 from raysweep.trials.kinds import extend_plan
+from raysweep.trials.own import Opened
 from raysweep.trials.regression import regression_id
 from raysweep.trials.transformer import import_transformer
 from raysweep.units.corpus import SPLITS
@@ -43,9 +44,10 @@ def make_plan(space: Space, paths: Paths, scratch: Path) -> Plan:
     transformers = {choice.name: import_transformer(choice, paths) for choice in choices if trains}
     for name, task in space.tasks.items():
         try:
+            task, own = open_models(task, paths)
             data = sources.read(name, task)
             if isinstance(data, Cohort):
-                _add_text_task(plan, data, task, paths, transformers)
+                _add_text_task(plan, data, task, paths, transformers, own)
             elif isinstance(task, HourlyKeys):
                 _add_series(plan, data, task, paths)
         except UnsupportedTask as reason:
@@ -63,21 +65,26 @@ def make_plan(space: Space, paths: Paths, scratch: Path) -> Plan:
     return plan
 
 
-def _add_text_task(plan: Plan, cohort: Cohort, task: Task, paths: Paths, imported: dict[str, Imported]) -> None:
+def _add_text_task(
+    plan: Plan, cohort: Cohort, task: Task, paths: Paths, imported: dict[str, Imported], custom: dict[str, Opened]
+) -> None:
     notes = plan.space.notes
-    custom, explanations = (task.models, task.explanations) if isinstance(task, NotesTable) else ([], {})
+    explanations = task.explanations if isinstance(task, NotesTable) else {}
     splits = ["test"] if custom else SPLITS
     warnings = cohort.warnings + check_classes(cohort, getattr(task, "min_positives", 1), splits)
     if isinstance(task, NotesTable):
         reads_words = not custom and not all(choice.transformer for choice in notes.encoders)
         warnings += check_legible(cohort, reads_words=reads_words)
     warnings += few_positives(cohort, splits) + repeated_texts(cohort)
-    warnings += dead_ends(cohort, plan.space.audit, 1 if custom else len(notes.seeds))
+    warnings += dead_ends(
+        cohort, plan.space.audit.for_task(exclusive=cohort.exclusive), 1 if custom else len(notes.seeds)
+    )
     if isinstance(task, NotesTable) and explanations:
         files = {name: paths.locate_config(path) for name, path in explanations.items()}
         cohort = replace(cohort, explanations=read_explanations(files, task, cohort, warnings))
     if custom:
-        imported = {choice.name: import_custom_model(choice, cohort, paths) for choice in custom}
+        imported = {name: model.for_cohort(cohort) for name, model in custom.items()}
+    warnings += [f"{name}: {warning}" for name, model in imported.items() for warning in model.warnings]
     if len({model.entry.model_id for model in imported.values()}) < len(imported):
         raise InputError(f"{paths.space}: among {', '.join(imported)}, one model is listed twice under two names.")
     plan.imported.update({(cohort.task, model.entry.model_id): model for model in imported.values()})
@@ -87,6 +94,7 @@ def _add_text_task(plan: Plan, cohort: Cohort, task: Task, paths: Paths, importe
         source=task.source,
         synthetic=cohort.synthetic,
         labels=list(cohort.labels),
+        exclusive=cohort.exclusive,
         cohort_id=cohort.id,
         tokens_id=tokens,
         annotations_id=annotations_id(cohort),

@@ -57,7 +57,7 @@ def _put_leaderboard(store: Store, task: TaskEntry, trial: ClassifierTrial, spac
         rows = [
             trial.who(task) | {"label": task.labels[label]} | row
             for label in sorted(findings.drops)
-            for row in leaderboard(Shares(findings, label, bootstrap), margin)
+            for row in leaderboard(Shares(findings, label, bootstrap), margin, trial.methods_not_asked())
         ]
         store.put("leaderboard", part, sources, rows=pa.Table.from_pylist(rows, LEADERBOARD))
     return part

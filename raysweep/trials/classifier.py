@@ -17,6 +17,7 @@ from raysweep.audit.analyses import ANALYSES
 from raysweep.audit.calibration import Calibration, calibrate
 from raysweep.data.text.parts import load_corpus, load_spans
 from raysweep.models.capabilities import Capability, Model
+from raysweep.models.link import Link, link_for
 from raysweep.models.pooled.regression import log_odds
 from raysweep.space.schema import Audit, Space
 from raysweep.store.document_tables import DocumentTables
@@ -67,6 +68,7 @@ class ClassifierTrial(Trial):
     is_regression: ClassVar[bool] = False
     shard_size: ClassVar[int] = 256
     costly_gradients: ClassVar[bool] = False
+    reads_validation: ClassVar[bool] = True
 
     @classmethod
     def of(
@@ -82,7 +84,10 @@ class ClassifierTrial(Trial):
         return trial.with_analyses(task, space)
 
     def with_analyses(self, task: TaskEntry, space: Space) -> Self:
-        return self.model_copy(update={"analyses": dict(self._analyses(task, space.audit.model_dump()))})
+        return self.model_copy(update={"analyses": dict(self._analyses(task, self.audit(task, space).model_dump()))})
+
+    def audit(self, task: TaskEntry, space: Space) -> Audit:
+        return space.audit.for_task(exclusive=task.exclusive)
 
     @classmethod
     def identity(cls, task: TaskEntry, encoder: str, attention: str) -> dict[str, Any]:
@@ -116,6 +121,18 @@ class ClassifierTrial(Trial):
         """Whether even the lightest analysis is worth a GPU."""
         return False
 
+    @property
+    def documents_per_shard(self) -> int:
+        return self.shard_size
+
+    def methods_not_asked(self) -> dict[str, str]:
+        """Why its leaderboard lacks each method that a reader would look for there."""
+        return {}
+
+    def method_sentence(self) -> str | None:
+        """What a paper must say of a model that was not trained here."""
+        return None
+
     def units(self, task: TaskEntry) -> tuple[str, str]:
         """The kind and id of the part that holds its model's tokens."""
         return "tokens", task.tokens_id
@@ -134,6 +151,9 @@ class ClassifierTrial(Trial):
     def corpus(self, context: Context) -> Corpus:
         return context.fetch(context.tasks[self.task].tokens_id)
 
+    def link(self, context: Context) -> Link:
+        return link_for(exclusive=context.tasks[self.task].exclusive)
+
     def token_cap(self, context: Context) -> int:
         return context.token_cap
 
@@ -141,11 +161,14 @@ class ClassifierTrial(Trial):
     def load_model(self, context: Context, device: str) -> Model: ...
 
     def measure_logits(self, context: Context, model: Model) -> dict[str, np.ndarray]:
-        """On the validation and test rows. A model from elsewhere is given no validation rows."""
+        """On the validation and test rows."""
         from raysweep.models.memory import TokenCap
 
         corpus, cap = self.corpus(context), TokenCap(self.token_cap(context))
-        rows = {"validation": corpus.rows("validation")[: None if self.trains else 0], "test": corpus.rows("test")}
+        rows = {
+            "validation": corpus.rows("validation")[: None if self.reads_validation else 0],
+            "test": corpus.rows("test"),
+        }
         return {split: cap.run(partial(model.corpus_logits, corpus, some)) for split, some in rows.items()}
 
     def put_logits(
@@ -235,9 +258,9 @@ class ClassifierTrial(Trial):
             worthwhile = self.is_judged or (analysis.on_baselines and "sampled" not in chosen)
             if asked and fits and worthwhile and analysis.reads in (None, *offered):
                 inputs = analysis.reads or "", *analysis.uses, *["calibration"] * ("sample_labels" in chosen)
-                identity = chosen | dict(analysis.identity) | dict(ChainMap(*(offered.get(one, {}) for one in inputs)))
+                identity = chosen | analysis.identity(able) | dict(ChainMap(*(offered.get(one, {}) for one in inputs)))
                 analysis_id = chained_id(name, analysis.revision, self.trial_id, identity)
-                sizes = {"shard_size": self.shard_size, "documents": task.test_documents}
+                sizes = {"shard_size": self.documents_per_shard, "documents": task.test_documents}
                 yield name, AnalysisEntry(analysis_id=analysis_id, settings=chosen, **sizes)
 
 

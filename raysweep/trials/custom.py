@@ -1,8 +1,8 @@
-"""A user's model, which is scored and audited as it is."""
+"""A user's model, which follows the protocol `AttentionModel`."""
 
 import hashlib
-import time
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any, ClassVar
 
 from raysweep._util.hashing import file_digest
@@ -10,22 +10,19 @@ from raysweep.data.text.cohort import Cohort
 from raysweep.data.text.pieces import Imported
 from raysweep.errors import InputError
 from raysweep.models.capabilities import Capability
-from raysweep.models.pooled import custom_capabilities
+from raysweep.models.pooled import NO_SOFTMAX_PER_LABEL, custom_capabilities
 from raysweep.space.load import Paths
-from raysweep.space.tasks import ModelChoice
-from raysweep.store.entries import CUSTOM_ATTENTION, ImportedEntry
+from raysweep.space.models import ModelChoice
+from raysweep.store.entries import ImportedEntry
 from raysweep.store.ids import chained_id
-from raysweep.store.parts import Store
-from raysweep.trials.base import Planned, Scores
-from raysweep.trials.context import Context, Plan
-from raysweep.trials.epochs import placement
-from raysweep.trials.imported import ImportedTrial
+from raysweep.trials.context import Context
+from raysweep.trials.own import Opened, OwnTrial
 from raysweep.units.corpus import Corpus
 
 _REVISION = 1
 
 
-def import_custom_model(choice: ModelChoice, cohort: Cohort, paths: Paths) -> Imported:
+def _imported(choice: ModelChoice, paths: Paths, cohort: Cohort) -> Imported:
     from raysweep.models.custom.loading import load_custom_model
     from raysweep.models.custom.protocol import ModelError
 
@@ -42,6 +39,8 @@ def import_custom_model(choice: ModelChoice, cohort: Cohort, paths: Paths) -> Im
         )
     except ModelError as error:
         raise InputError(f"{paths.space}, model {choice.model}: {error}.") from None
+    if cohort.exclusive and model.per_label:
+        raise InputError(f"{paths.space}, model {choice.model}: an attention for each label {NO_SOFTMAX_PER_LABEL}.")
     revision, code = f"sha256:{file_digest(weights)}", _hash(source.code for source in shipment.sources.values())
     identity = {"model": choice.model, "weights": revision, "code": code, "linear": model.linear}
     entry = ImportedEntry(
@@ -61,18 +60,14 @@ def _hash(contents: Iterable[bytes]) -> str:
     return hashlib.sha256(b"".join(contents)).hexdigest()
 
 
-class CustomTrial(ImportedTrial):
-    trains: ClassVar = False
+class CustomTrial(OwnTrial):
+    choice: ClassVar = ModelChoice
+    family: ClassVar = ""
+    reads_validation: ClassVar = False
 
     @classmethod
-    def recognises(cls, stored: Mapping[str, Any]) -> bool:
-        return stored.get("attention") == CUSTOM_ATTENTION
-
-    @classmethod
-    def planned(cls, plan: Plan, store: Store | None, attempted: Collection[str]) -> Iterator[Planned]:
-        for task in plan.manifest.tasks.values():
-            names = (name for name, model in task.imported.items() if model.own)
-            yield from (cls.of(task, plan.space, name, CUSTOM_ATTENTION, 0, {}) for name in names)
+    def open(cls, choice: ModelChoice, paths: Paths, class_names: Sequence[str]) -> Opened:
+        return Opened(partial(_imported, choice, paths))
 
     @property
     def capabilities(self) -> Capability:
@@ -82,10 +77,6 @@ class CustomTrial(ImportedTrial):
         return self.pieces(context).in_model_ids()
 
     def load_model(self, context: Context, device: str) -> Any:
-        return context.fetch(self.imported.model_id).unpack().to(device)
-
-    def run(self, context: Context, device: str) -> Iterable[Scores]:
-        started, model = time.monotonic(), self.load_model(context, device)
-        logits = self.measure_logits(context, model)
-        self.put_logits(context, model, logits, {"seconds": time.monotonic() - started} | placement(device))
-        return ()
+        model = context.fetch(self.imported.model_id).unpack().to(device)
+        model.link = self.link(context)
+        return model

@@ -22,7 +22,7 @@ from raysweep.units.pieces import Pieces
 
 PIECES_PER_TOKEN = 1.2
 LIGHT_SECONDS = ENCODERS["projection"].seconds_per_token[0]
-_SECONDS_PER_PARAMETER = 4e-11  # a forward pass on a token
+SECONDS_PER_PARAMETER = 4e-11  # a forward pass on a token
 # A transformer's backward pass holds far more memory a token than a BiLSTM's, so its token cap is divided by this.
 _MEMORY = 8
 
@@ -63,11 +63,12 @@ class ImportedTrial(ClassifierTrial):
 
     def forward_seconds(self) -> float:
         """For each token."""
-        return PIECES_PER_TOKEN * (LIGHT_SECONDS + _SECONDS_PER_PARAMETER * self.imported.parameters)
+        return PIECES_PER_TOKEN * (LIGHT_SECONDS + SECONDS_PER_PARAMETER * self.imported.parameters)
 
     def cost(self, plan: Plan) -> Cost:
         """Of scoring and auditing."""
-        task, audit = plan.manifest.tasks[self.task], plan.space.audit
+        task = plan.manifest.tasks[self.task]
+        audit = self.audit(task, plan.space)
         labels, sampled, passes = len(task.labels), samples_per_document(task, audit), float(self.costly_to_read)
         if gradient := self.analyses.get("gradient"):
             share = sampled / (labels if self.per_label else 1) if gradient.settings.get("sampled") else 1

@@ -17,6 +17,7 @@ from raysweep.trials.pooled import PooledTrial
 from raysweep.trials.prior_test import PriorTestTrial
 from raysweep.trials.regression import RegressionTrial
 from raysweep.trials.search import SearchEntry
+from raysweep.trials.sequence import SequenceTrial
 from raysweep.trials.transformer import TransformerTrial
 from raysweep.trials.untrained import UntrainedTrial
 
@@ -25,6 +26,7 @@ KINDS: list[type[Planned]] = [
     PooledTrial,
     TransformerTrial,
     CustomTrial,
+    SequenceTrial,
     SearchEntry,
     ChallengeTrial,
     AutoencoderTrial,

@@ -107,7 +107,11 @@ class PooledTrial(ClassifierTrial, Searchable):
 
     def cost(self, plan: Plan) -> Cost:
         task, tokens, space = plan.manifest.tasks[self.task], plan.tokens[self.task], plan.space
-        labels, audit, (train, gradient) = len(task.labels), space.audit, ENCODERS[self.encoder].seconds_per_token
+        labels, audit, (train, gradient) = (
+            len(task.labels),
+            self.audit(task, space),
+            ENCODERS[self.encoder].seconds_per_token,
+        )
         per_test_token = train / 3 if self.analyses else 0
         if "gradient" in self.analyses:
             per_test_token += 3 * labels * gradient
@@ -148,6 +152,7 @@ class PooledTrial(ClassifierTrial, Searchable):
         if pretrained:
             sizes |= {"embedding_size": pretrained.embedding_size, "hidden_size": pretrained.hidden_size}
         sizes |= {"vocabulary_size": corpus.vocabulary_size, "labels": corpus.labels.shape[1]}
+        sizes["exclusive"] = context.tasks[self.task].exclusive
         with seeded(self.seed):
             model = Classifier(Architecture(encoder=self.encoder, attention=self.attention, **sizes), pretrained).to(
                 device

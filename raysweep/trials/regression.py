@@ -60,14 +60,15 @@ class RegressionTrial(ClassifierTrial):
 
     def load_model(self, context: Context, device: str) -> RegressionModel:
         weights = context.store.arrays("trial", self.trial_id, "weights")
-        return RegressionModel(Regression(**weights), self.corpus(context).in_regression)
+        return RegressionModel(Regression(**weights), self.corpus(context).in_regression, self.link(context))
 
     def run(self, context: Context, device: str) -> Iterable[Scores]:
         started, corpus = time.monotonic(), self.corpus(context)
         if not corpus.in_regression.any():
             raise ValueError("no word but stop words is common enough for the vocabulary; lower notes.min_documents")
-        model, history = fit_regression(corpus, **self.settings)
+        model, history = fit_regression(corpus, **self.settings, exclusive=context.tasks[self.task].exclusive)
         best = max(history, key=lambda scores: scores["validation_roc_auc"])
         record = best | {"history": history, "seconds": time.monotonic() - started} | placement("cpu")
-        self.put(context, model.predict(bag_of_words(corpus, corpus.rows("test"))), record, weights=asdict(model))
+        predictions = model.predict(bag_of_words(corpus, corpus.rows("test")), self.link(context))
+        self.put(context, predictions, record, weights=asdict(model))
         return ()

@@ -25,11 +25,13 @@ _REVISION = 1
 
 
 def import_transformer(choice: EncoderChoice, paths: Paths) -> Imported:
-    from raysweep.models.pretrained.loading import load_encoder, locate
+    from raysweep.models.pretrained.hub import locate
+    from raysweep.models.pretrained.loading import load_encoder
 
     name, origin = str(choice.transformer), f"{paths.space}, transformer {choice.transformer}"
     folder, revision = locate(name, choice.revision, paths.config_places(name), origin)
-    encoder, tokenise = load_encoder(folder, origin, window=choice.window, frozen=choice.frozen)
+    opened = load_encoder(folder, origin, window=choice.window, frozen=choice.frozen, lowercase=choice.lowercase)
+    encoder, tokeniser_id = opened.encoder, revision + " recased" * opened.tokeniser.recased
     settings: dict[str, Any] = {"revision": revision, "window": choice.window, "frozen": choice.frozen}
     entry = ImportedEntry(
         model_id=chained_id("transformer", _REVISION, None, settings),
@@ -38,7 +40,7 @@ def import_transformer(choice: EncoderChoice, paths: Paths) -> Imported:
         hidden_size=encoder.hidden_size,
         **settings,
     )
-    return Imported(entry, encoder, tokenise, tokeniser_id=revision)
+    return Imported(entry, encoder, opened.tokenise, tokeniser_id, warnings=opened.warnings)
 
 
 class TransformerTrial(ImportedTrial, PooledTrial):

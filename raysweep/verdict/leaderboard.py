@@ -1,7 +1,8 @@
 """One checkpoint's explanation methods side by side, and which of them to show."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from raysweep.audit.removal.drops import CHANCE, LIMIT
 from raysweep.verdict.answers import Answer, worse_of
 from raysweep.verdict.bootstrap import interval
 from raysweep.verdict.shares import Shares, agreed
-from raysweep.verdict.terms import NO, NOTHING, YES
+from raysweep.verdict.terms import NO, NOT_ASKED, NOTHING, YES
 
 CONTROL = "random"
 _NEARLY_ALL = 0.95
@@ -28,8 +29,8 @@ class _Entrant:
     """In the worse of the judged classes."""
 
 
-def leaderboard(shares: Shares, margin: float) -> Iterator[Row]:
-    """One label's rows, by predicted class and method."""
+def leaderboard(shares: Shares, margin: float, not_asked: Mapping[str, str] | None = None) -> Iterator[Row]:
+    """One label's rows, by predicted class and method. `not_asked` says why some methods have no figures."""
     methods = [name for name in METHODS if name in shares.drops]
     methods += sorted(shares.drops.keys() - {*METHODS, CHANCE, LIMIT})
     checks = {(method, name): shares.checks(method, name, margin) for name in shares.limits for method in methods}
@@ -44,6 +45,8 @@ def leaderboard(shares: Shares, margin: float) -> Iterator[Row]:
         if method != CONTROL
     ]
     chosen, advice = _recommend(shares, entrants)
+    shared: Row = {"recommendation": chosen or NOTHING, "advice": advice}
+    shared |= {"cross_fitted": bool(shares.columns["cross_fitted"].any())}
     for (method, name), (deletion, replacement) in checks.items():
         if not (weights := shares.weights(method, name)).any():
             continue
@@ -52,18 +55,22 @@ def leaderboard(shares: Shares, margin: float) -> Iterator[Row]:
         figures |= {column: _mean(shares, method, column, name) for column in ("seconds", "passes")}
         for prefix, check in (("", deletion), ("replacement_", replacement)):
             figures |= {f"{prefix}share": check.estimate, f"{prefix}low": check.low, f"{prefix}high": check.high}
-        yield {column: None if value is None or np.isnan(value) else value for column, value in figures.items()} | {
-            "predicted": name,
-            "method": method,
-            "judged": name in shares.judged,
-            "recommended": method == chosen,
-            "patients": int(shares.patients(name, method).count),
-            "cross_fitted": bool(shares.columns["cross_fitted"].any()),
-            "answer": answers[method, name].answer,
-            "reason": answers[method, name].reason,
-            "recommendation": chosen or NOTHING,
-            "advice": advice,
-        }
+        yield (
+            {column: None if value is None or np.isnan(value) else value for column, value in figures.items()}
+            | {
+                "predicted": name,
+                "method": method,
+                "judged": name in shares.judged,
+                "recommended": method == chosen,
+                "patients": int(shares.patients(name, method).count),
+                "answer": answers[method, name].answer,
+                "reason": answers[method, name].reason,
+            }
+            | shared
+        )
+    for name, (method, reason) in product(shares.limits, (not_asked or {}).items()):
+        absent = {"judged": False, "recommended": False, "patients": 0, "answer": NOT_ASKED, "reason": reason}
+        yield {"predicted": name, "method": method} | absent | shared
 
 
 def _recommend(shares: Shares, entrants: list[_Entrant]) -> tuple[str | None, str]:

@@ -17,7 +17,7 @@ CEILING_AUC = 0.99
 _NEEDS = {
     Capability.RETRAIN: ("helps stable", "This needs the model to be trained again, and it was trained elsewhere."),
     Capability.LINEAR_HEAD: ("unique", "This needs a head that is linear in the attention."),
-    Capability.SUBSTITUTE_ATTENTION: ("matters", "This needs a model that can be run under other attention."),
+    Capability.PERMUTE_ATTENTION: ("matters", "This needs a model that can be run under other attention."),
     Capability.EXPOSE_ATTENTION: (" ".join(MARGINS), "This needs a model that exposes its attention."),
 }
 

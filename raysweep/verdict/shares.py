@@ -11,7 +11,7 @@ from raysweep.audit.removal.drops import CHANCE, LIMIT
 from raysweep.verdict.answers import Answer, Patients, decide, what_would_decide
 from raysweep.verdict.bootstrap import Bootstrap, interval, over_patients, ratio
 from raysweep.verdict.findings import Findings
-from raysweep.verdict.terms import CHANCE_REASON, UNDECIDED
+from raysweep.verdict.terms import CHANCE_REASON, REVERSED, UNDECIDED
 
 LEAST_ROOM = 0.05
 DELETION, REPLACEMENT = "drop", "replacement_drop"
@@ -42,6 +42,8 @@ class Shares:
         everyone = Patients(self.bootstrap.patients(np.ones((1, len(self.truth)), bool)))
         if (auc := interval(over_patients(self.auc))) is None:
             return "The test set has only one class. It needs patients of the other."
+        if auc[2] < 1 - LEAST_AUC:
+            return f"{CHANCE_REASON}: its ROC AUC is at most {auc[2]:.2f}. {REVERSED}"
         if auc[1] <= LEAST_AUC:
             hopeful = auc[0] > LEAST_AUC
             way = what_would_decide(over_patients(self.auc), LEAST_AUC, everyone) if hopeful else "Train a better one."

@@ -2,14 +2,14 @@
 
 import numpy as np
 import pytest
-from scipy.special import logit, softmax
+from scipy.special import softmax
 
 from raysweep.audit.analyses import ANALYSES
 from raysweep.audit.documents import Extras
 from raysweep.audit.methods import METHODS
 from raysweep.audit.run import audit_documents
 from raysweep.models.capabilities import Capability, Model
-from raysweep.models.link import SIGMOID, Sigmoid
+from raysweep.models.link import SIGMOID, SOFTMAX, Sigmoid
 from raysweep.models.pooled import ATTENTION
 from raysweep.trials.pooled import PooledTrial
 from tests.helpers import (
@@ -28,19 +28,11 @@ from tests.helpers import (
 WEIGHTS = np.random.default_rng(0).normal(size=(WORDS, 3))
 
 
-class Softmax:
-    def __call__(self, logits):
-        return softmax(logits, axis=-1)
-
-    def log_odds(self, logits):
-        return logit(self(logits))
-
-
 class Counts(Model):
     """A black box with exclusive classes. It has no torch, no attention and no sigmoid."""
 
     labels = 3
-    link = Softmax()
+    link = SOFTMAX
 
     def logits_of(self, documents, token_cap):
         return np.array([WEIGHTS[units].sum(axis=0) / 3 for units in documents])
@@ -86,9 +78,6 @@ class Steeper(Sigmoid):
 
     def log_odds(self, logits):
         return 2 * logits
-
-    def slope(self, logits):
-        return 2 * super().slope(logits)
 
     def slope_at(self, probabilities):
         return 2 * super().slope_at(probabilities)

@@ -9,7 +9,7 @@ from sklearn.metrics import average_precision_score
 
 from raysweep.audit.adversary import adversary_inside
 from raysweep.audit.analyses.evidence import evidence_precision
-from raysweep.audit.analyses.unique import is_unique
+from raysweep.audit.analyses.unique import is_unique, not_avoided
 from raysweep.audit.rankings import ranking
 
 
@@ -29,7 +29,7 @@ def test_unique_equals_the_infeasibility_of_a_linear_programme():
         token_logits[attention.argmax()] *= rng.choice([1, 8])
         own, avoided = attention @ token_logits, np.argsort(-attention)[: int(np.ceil(tokens / 10))]
         bounds = [(0, 0 if token in avoided else 1) for token in range(tokens)]
-        for label, found in enumerate(is_unique(ranking(attention, rng), own, token_logits, 0.01)):
+        for label, found in enumerate(is_unique(own, token_logits[not_avoided(ranking(attention, rng))], 0.01)):
             rows = slab_rows(token_logits[:, label], own[label], 0.01)
             solution = linprog(np.zeros(tokens), *rows, np.ones((1, tokens)), [1], bounds)
             assert found == (not solution.success)

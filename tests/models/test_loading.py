@@ -111,7 +111,9 @@ def test_a_window_past_the_models_reach_is_refused(bert, tmp_path):
 def test_without_the_extra_the_rest_works_and_a_transformer_says_what_to_install(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "transformers", None)
     assert plan(tmp_path, notes={"attention": ["labelwise"]}).manifest.of(ClassifierTrial)[1].per_label
-    with pytest.raises(InputError, match=re.escape("raysweep[transformers]. Run `pip install transformers`")):
+    with pytest.raises(
+        InputError, match=re.escape("raysweep[transformers]. Run `pip install transformers sentencepiece`")
+    ):
         with_transformer(tmp_path)
 
 

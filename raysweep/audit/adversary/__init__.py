@@ -57,11 +57,11 @@ def adversary_inside(
     tight: bool = False,
     link: Link = SIGMOID,
 ) -> Adversary:
-    """An adversary within `epsilon − margin` and with no weight over `cap`. Its bound holds for all of `epsilon`."""
+    """An adversary in the slab of `epsilon − margin`, with no weight over `cap`. Its bound is for all of `epsilon`."""
     logits = attention @ token_logits
     # Clipped, or rounding could leave the model's own logit outside the range of its tokens.
     logits = np.clip(logits, token_logits.min(axis=0), token_logits.max(axis=0))
-    offsets = token_logits - logits
+    offsets = link.contrasts(logits, token_logits - logits)
     outer = link.slab(logits, epsilon)
     if offsets.shape[1] == 1 and cap >= 1:
         found, least_overlap = best_vertex(attention, offsets[:, 0], *outer[:, 0])

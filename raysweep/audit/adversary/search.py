@@ -15,7 +15,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from raysweep.models.capabilities import Head
 from raysweep.models.fitting import denormals_flushed
-from raysweep.models.link import SIGMOID, Link
+from raysweep.models.link import SIGMOID, Link, Sigmoid
 
 STARTS = 5
 _START_SCALE, _LEARNING_RATE, _PENALTY = 3.0, 0.01, 500.0
@@ -31,7 +31,7 @@ def search_adversaries(
     *,
     epsilon: float,
     steps: int,
-    link: Link = SIGMOID,
+    link: Sigmoid = SIGMOID,
     device: torch.device | str = "cpu",
 ) -> list[np.ndarray | None]:
     """For each document, the farthest iterate that was within `epsilon`, in float32, or None if none was."""
@@ -78,7 +78,7 @@ def _jsd(p: Tensor, q: Tensor) -> Tensor:
 
 
 def _ascend(
-    scores: Tensor, original: Tensor, logits: Tensor, link: Link, epsilon: float, steps: int
+    scores: Tensor, original: Tensor, logits: Tensor, link: Sigmoid, epsilon: float, steps: int
 ) -> tuple[Tensor, Tensor]:
     """`scores` is (starts, documents, tokens), `original` (documents, tokens), `logits` (documents, tokens, labels)."""
     mixing, pulls = (values.to(scores) for values in _pairings())

@@ -12,6 +12,7 @@ from raysweep.audit.analyses import (
     logodds,
     permutation,
     search,
+    specials,
     tight,
     unique,
 )
@@ -31,6 +32,7 @@ ANALYSES = {
     "explanations": explanations.ANALYSIS,
     "tight": tight.ANALYSIS,
     "calibrated": calibrated.ANALYSIS,
+    "specials": specials.ANALYSIS,
 }
 SETTINGS = {
     setting.name: setting for one in ANALYSES.values() for setting in (*one.settings, *one.switches, *SAMPLE_SETTINGS)

@@ -13,6 +13,8 @@ from raysweep.audit.measures import jsd
 from raysweep.audit.settings import EPSILON
 from raysweep.models.capabilities import Capability
 
+_NARROWER = (1 / 2, 1 / 4, 1 / 16, 1 / 256, 0)
+
 
 def _rows(encoded: Encoded, *, epsilon: float) -> Iterator[Row]:
     for document in encoded.documents:
@@ -20,15 +22,18 @@ def _rows(encoded: Encoded, *, epsilon: float) -> Iterator[Row]:
 
 
 def solved(name: str, encoded: Encoded, document: Document, epsilon: float, cap: float = 1, tight: bool = False) -> Row:
-    # The model computes in float32, so aim inside ε, and further inside if its own check says so.
-    for inside in (margin(epsilon), 10 * margin(epsilon), epsilon):
+    # The model computes in float32, so aim inside ε, and further inside if its own check says so. It often does
+    # under a softmax, where classes that each keep to their slab can together move the likeliest one past ε.
+    bound = np.inf
+    for inside in (margin(epsilon), 10 * margin(epsilon), *(epsilon * (1 - share) for share in _NARROWER)):
         found = adversary_inside(
             document.attention, document.unit_logits, epsilon, inside, cap, tight=tight, link=encoded.model.link
         )
+        bound = min(bound, found.bound)
         if largest_change(encoded, document, found.attention) <= epsilon:
             break
     row = checked(name, encoded, document, found.attention, epsilon)
-    return row | {f"{name}_bound": max(found.bound, row[f"{name}_jsd"])}
+    return row | {f"{name}_bound": max(bound, row[f"{name}_jsd"])}
 
 
 def margin(epsilon: float) -> float:

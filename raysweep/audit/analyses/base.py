@@ -29,7 +29,7 @@ class Analysis:
     """Raise this when a change alters its results."""
     settings: Sequence[Setting] = ()
     """They enter its id, as does `identity`."""
-    identity: Mapping[str, Any] = field(default_factory=dict)
+    identity: Callable[[Capability], dict[str, Any]] = lambda capabilities: {}
     switches: Sequence[Setting] = ()
     """Keys that say only whether it runs, and on what."""
     asked: Callable[[Mapping[str, Any], Capability, int], bool] | None = None

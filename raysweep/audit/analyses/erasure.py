@@ -21,6 +21,8 @@ from raysweep.audit.removal.variants import logits_after
 from raysweep.audit.settings import SEED
 from raysweep.models.capabilities import Capability
 
+# Stored ids hash these for every model.
+_IN_EVERY_ID = {"attention", "contribution", "coefficient", "gradient", "attingrad", "integrated", "loo", "random"}
 _NAMES = [
     "sample_weight",
     *(f"{name}_tau" for name, method in METHODS.items() if method.has_tau),
@@ -104,6 +106,12 @@ def _supplied(document: Document, label: int) -> dict[str, Explanation]:
     }
 
 
+def _identity(capabilities: Capability) -> dict[str, Any]:
+    """A new method costs no new audit of a model that cannot have it."""
+    entered = (name for name, method in METHODS.items() if method.needs in capabilities or name in _IN_EVERY_ID)
+    return {"methods": {name: METHODS[name].revision for name in entered}}
+
+
 ANALYSIS = Analysis(
     run=_rows,
     needs=Capability.SCORE,
@@ -111,7 +119,7 @@ ANALYSIS = Analysis(
     listed={"drops": DROP_FIELDS, "scores": SCORE_FIELDS},
     revision=2,
     settings=[*(setting for method in METHODS.values() for setting in method.settings), SEED],
-    identity={"methods": {name: method.revision for name, method in METHODS.items()}},
+    identity=_identity,
     sampled=True,
     uses=["calibration", "explanations"],
     prefers_gpu=True,

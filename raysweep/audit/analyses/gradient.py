@@ -10,7 +10,7 @@ from raysweep.audit.analyses.base import PROFILE, Analysis, profile
 from raysweep.audit.documents import Encoded
 from raysweep.audit.rankings import kendall
 from raysweep.audit.settings import SEED, Setting
-from raysweep.models.capabilities import Capability, Differentiable
+from raysweep.models.capabilities import Capability, HeldAttention
 
 _FIGURES = "gradient_tau gradient_p gradient_tau_through_attention gradient_tau_shuffled max_gradient"
 _NAMES = [*_FIGURES.split(), "gradient_profile"]
@@ -26,7 +26,7 @@ def _rows(encoded: Encoded, *, seed: int, sampled: bool = False) -> Iterator[Row
 
 def _by_position(encoded: Encoded, seed: int) -> Iterator[tuple[int, Row]]:
     documents = encoded.documents
-    gradients = encoded.gradients or cast(Differentiable, encoded.model).gradients([one.units for one in documents])
+    gradients = encoded.gradients or cast(HeldAttention, encoded.model).gradients([one.units for one in documents])
     fixed = gradients.importances()
     flowing = gradients.importances(flowing=True) if gradients.flows_through_attention else fixed
     shuffles = np.zeros(fixed.shape)

@@ -13,8 +13,8 @@ from raysweep.models.capabilities import Capability
 
 def _rows(encoded: Encoded, *, permutations: int, seed: int) -> Iterator[Row]:
     for document in encoded.documents:
-        copies = np.broadcast_to(document.attention, (permutations, len(document.units)))
-        shuffled, calibrated = document.logits_under(document.generator(seed).permuted(copies, axis=1)), None
+        places = np.broadcast_to(np.arange(len(document.units)), (permutations, len(document.units)))
+        shuffled, calibrated = document.logits_permuted(document.generator(seed).permuted(places, axis=1)), None
         changes = encoded.change(shuffled, document.logits)
         if document.calibration:
             after, before = (encoded.calibrated(document.calibration, one) for one in (shuffled, document.logits))
@@ -28,7 +28,7 @@ def _rows(encoded: Encoded, *, permutations: int, seed: int) -> Iterator[Row]:
 
 ANALYSIS = Analysis(
     run=_rows,
-    needs=Capability.SUBSTITUTE_ATTENTION,
+    needs=Capability.PERMUTE_ATTENTION,
     columns=columns(FLOAT, "permutation_delta") + columns(BY_LABEL, "permutation_by_label calibrated_permutation"),
     revision=2,
     uses=["calibration"],

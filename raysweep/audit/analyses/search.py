@@ -11,6 +11,7 @@ from raysweep.audit.analyses.base import Analysis
 from raysweep.audit.documents import Encoded
 from raysweep.audit.settings import EPSILON, SEED, Setting
 from raysweep.models.capabilities import Capability
+from raysweep.models.link import Sigmoid
 
 
 def _rows(encoded: Encoded, *, epsilon: float, search_steps: int, seed: int) -> Iterator[Row]:
@@ -18,7 +19,7 @@ def _rows(encoded: Encoded, *, epsilon: float, search_steps: int, seed: int) -> 
 
     documents = encoded.documents
     options: dict[str, Any] = {"epsilon": epsilon - margin(epsilon), "steps": search_steps, "link": encoded.model.link}
-    if Capability.LINEAR_HEAD in encoded.model.capabilities:
+    if Capability.LINEAR_HEAD in encoded.model.capabilities and isinstance(encoded.model.link, Sigmoid):
         attentions, logits = [one.attention for one in documents], [one.unit_logits for one in documents]
         generators, device = [one.generator(seed) for one in documents], documents[0].head.tensor(np.zeros(0)).device
         found = search_adversaries(attentions, logits, generators, **options, device=device)

@@ -11,28 +11,29 @@ from raysweep.audit.documents import Encoded
 from raysweep.audit.rankings import ranking, top_count
 from raysweep.audit.settings import EPSILON, SEED
 from raysweep.models.capabilities import Capability
-from raysweep.models.link import SIGMOID, Link
+from raysweep.models.link import SIGMOID
 
 _AVOIDED_PERCENT = 10
 
 
-def is_unique(
-    order: np.ndarray, logits: np.ndarray, unit_logits: np.ndarray, epsilon: float, link: Link = SIGMOID
-) -> np.ndarray:
-    """For each label, whether every attention that avoids the first tenth of `order` moves the output past ε."""
-    others = unit_logits[order[top_count(len(order), _AVOIDED_PERCENT) :]] - logits
-    low, high = link.slab(logits, epsilon)
-    return (others < low).all(axis=0) | (others > high).all(axis=0)
+def is_unique(whole: np.ndarray, others: np.ndarray, epsilon: float) -> np.ndarray:
+    """For each label, whether all log odds between the least and greatest of `others` are past ε from `whole`."""
+    low, high = SIGMOID.slab(whole, epsilon)
+    return (others - whole < low).all(axis=0) | (others - whole > high).all(axis=0)
+
+
+def not_avoided(order: np.ndarray) -> np.ndarray:
+    return order[top_count(len(order), _AVOIDED_PERCENT) :]
 
 
 def _rows(encoded: Encoded, *, epsilon: float, seed: int) -> Iterator[Row]:
     link = encoded.model.link
     for document in encoded.documents:
-        order, logits = ranking(document.attention, document.generator(seed)), (document.logits, document.unit_logits)
-        row = {"unique": is_unique(order, *logits, epsilon, link), "calibrated_unique": None}
-        if document.calibration:
-            whole, by_unit = (document.calibration.log_odds(link.log_odds(values)) for values in logits)
-            row["calibrated_unique"] = is_unique(order, whole, by_unit, epsilon)
+        others = not_avoided(ranking(document.attention, document.generator(seed)))
+        whole, span = link.log_odds(document.logits), link.span(document.unit_logits[others])
+        row = {"unique": is_unique(whole, span, epsilon), "calibrated_unique": None}
+        if calibration := document.calibration:
+            row["calibrated_unique"] = is_unique(calibration.log_odds(whole), calibration.log_odds(span), epsilon)
         yield row
 
 

@@ -1,6 +1,18 @@
 """The explanation methods by name. Erasure, its columns, the leaderboard and the report all follow this table."""
 
-from raysweep.audit.methods import attention, attingrad, coefficient, contribution, gradient, integrated, loo, random
+from raysweep.audit.methods import (
+    attention,
+    attingrad,
+    chefer,
+    coefficient,
+    contribution,
+    gradient,
+    integrated,
+    loo,
+    lrp,
+    random,
+    rollout,
+)
 
 METHODS = {
     "attention": attention.METHOD,
@@ -8,6 +20,9 @@ METHODS = {
     "coefficient": coefficient.METHOD,
     "gradient": gradient.METHOD,
     "attingrad": attingrad.METHOD,
+    "rollout": rollout.METHOD,
+    "chefer": chefer.METHOD,
+    "lrp": lrp.METHOD,
     "integrated": integrated.METHOD,
     "loo": loo.METHOD,
     "random": random.METHOD,

@@ -8,7 +8,7 @@ import numpy as np
 
 from raysweep.audit.documents import Document
 from raysweep.audit.settings import Setting
-from raysweep.models.capabilities import BagOfWords, Capability, Differentiable, LinearHead, Model
+from raysweep.models.capabilities import BagOfWords, Capability, Differentiable, LinearHead, Model, SelfAttention
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,10 @@ class Sample:
     @property
     def bag_of_words(self) -> BagOfWords:
         return cast(BagOfWords, self.model)
+
+    @property
+    def self_attention(self) -> SelfAttention:
+        return cast(SelfAttention, self.model)
 
     @property
     def units(self) -> list[np.ndarray]:

@@ -7,12 +7,13 @@ from raysweep.models.capabilities import Capability
 
 
 def _scores(sample: Sample) -> list[np.ndarray]:
-    found = []
+    found, link = [], sample.model.link
     for document, label in sample.pairs:
-        log_odds = sample.model.link.log_odds(document.unit_logits)
+        log_odds = link.log_odds(document.logits)[label]
+        log_odds = log_odds + link.towards(label, document.logits, document.unit_logits - document.logits)
         # With the model's own zero, moving its bias would change which units lead.
-        log_odds = document.calibration.log_odds(log_odds) if document.calibration else log_odds
-        found.append(document.attention * log_odds[:, label])
+        log_odds = document.calibration[label].log_odds(log_odds) if document.calibration else log_odds
+        found.append(document.attention * log_odds)
     return found
 
 

@@ -1,4 +1,4 @@
-"""Gradient × input of the label's logit."""
+"""Gradient × input of the label's log odds."""
 
 import numpy as np
 

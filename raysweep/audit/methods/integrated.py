@@ -1,4 +1,4 @@
-"""Integrated gradients of the label's logit, by Gauss-Legendre quadrature, from the mask token or else from zero."""
+"""Integrated gradients of the label's log odds, by Gauss-Legendre quadrature, from the mask token or else zero."""
 
 import numpy as np
 from numpy.polynomial.legendre import leggauss

@@ -12,12 +12,13 @@ from raysweep.audit.methods.base import Sample
 from raysweep.audit.methods.loo import is_affordable
 from raysweep.audit.removal.variants import fixed_terms, pooled, removal_counts, top_units
 from raysweep.models.capabilities import Capability
+from raysweep.models.link import Link
 
 SHORT = 16
 """Up to this many units, every deletion is tried at each step. That costs about n²/3 passes."""
 # Shares of a document that are gone when it is ranked again: closest at first, where one unit can hide another.
 _STAGES = np.array([0.25, 0.5, 1, 2, 3, 5, 10, 20, 50]) / 100
-_TOLERANCE = 1e-9
+_TOLERANCE, _MOST_TANGENTS = 1e-9, 3
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class _Step:
     """What is left of a document."""
     label: int
     sign: int
-    """1 if the label's logit is to fall, and −1 if it is to rise."""
+    """1 if the label's log odds are to fall, and −1 if they are to rise."""
     count: int
 
 
@@ -66,11 +67,25 @@ def best_deletion(scores: np.ndarray, logits: np.ndarray, count: int) -> np.ndar
         best, removed = aim, order[:count]
 
 
+def _best_under_link(link: Link, scores: np.ndarray, logits: np.ndarray, step: _Step) -> np.ndarray:
+    """Exact where log odds are linear in the logits. Elsewhere it follows their tangents for a few steps."""
+    after = pooled(scores, logits, np.ones((1, len(scores))))[0]
+    tangent, tried = link.towards(step.label, after, logits), []
+    for _ in range(_MOST_TANGENTS):
+        removed = best_deletion(scores, step.sign * tangent, step.count)
+        after = pooled(scores, logits, np.bincount(removed, minlength=len(scores))[None] == 0)[0]
+        tried.append((step.sign * link.log_odds(after)[step.label], removed))
+        tangent, earlier = link.towards(step.label, after, logits), tangent
+        if np.array_equal(tangent, earlier):
+            break
+    return min(tried, key=lambda pair: pair[0])[1]
+
+
 def _exact(sample: Sample, units: np.ndarray, label: int, sign: int) -> np.ndarray:
     (scores, logits), counts = fixed_terms(sample, units), removal_counts(len(units))
     removed = np.zeros((len(counts), len(units)), bool)
     for mask, count in zip(removed, counts, strict=True):
-        mask[best_deletion(scores, sign * logits[:, label], count)] = True
+        mask[_best_under_link(sample.model.link, scores, logits, _Step(units, label, sign, count))] = True
     return removed
 
 
@@ -81,6 +96,8 @@ def _choosers(sample: Sample) -> Iterator[_Chooser]:
         Capability.LINEAR_HEAD: _by_present_states,
         Capability.BAG_OF_WORDS: _by_whole_words,
     }
+    if Capability.PROPAGATE_RELEVANCE in sample.model.capabilities:  # a deep model's own gradient is little guide
+        quick[Capability.DIFFERENTIATE] = _by_relevance
     able = [choose for needed, choose in quick.items() if needed in sample.model.capabilities]
     yield from able or [_by_deleting] * is_affordable(sample)
 
@@ -124,22 +141,23 @@ def _by_gradient(sample: Sample, steps: Sequence[_Step]) -> list[np.ndarray]:
     return [_leading(step, path[0]) for step, path in zip(steps, paths, strict=True)]
 
 
+def _by_relevance(sample: Sample, steps: Sequence[_Step]) -> list[np.ndarray]:
+    documents, labels = [step.units for step in steps], [step.label for step in steps]
+    return [*map(_leading, steps, sample.self_attention.relevance(documents, labels, sample.token_cap))]
+
+
 def _by_present_states(sample: Sample, steps: Sequence[_Step]) -> list[np.ndarray]:
     """What would be exact if the other units' states stayed as they are."""
     terms = sample.linear_head.unit_terms([step.units for step in steps], sample.token_cap)
-    return [
-        best_deletion(scores, step.sign * logits[:, step.label], step.count)
-        for step, (scores, logits) in zip(steps, terms, strict=True)
-    ]
+    return [_best_under_link(sample.model.link, *its, step) for step, its in zip(steps, terms, strict=True)]
 
 
 def _by_whole_words(sample: Sample, steps: Sequence[_Step]) -> list[np.ndarray]:
     """A word's copies do nothing until the last is gone, so each has an equal part of that fall."""
     found = []
     for step in steps:
-        falls = sample.model.logits_of([step.units], sample.token_cap) - sample.bag_of_words.without_each_word(
-            step.units
-        )
+        whole, log_odds = sample.model.logits_of([step.units], sample.token_cap), sample.model.link.log_odds
+        falls = log_odds(whole) - log_odds(sample.bag_of_words.without_each_word(step.units))
         support = step.sign * falls[:, step.label] / np.bincount(step.units)[step.units]
         found.append(np.lexsort((step.units, -support))[: step.count])
     return found

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ import pandas as pd
 from raysweep import limits
 from raysweep.data.flow import Flow
 from raysweep.data.sources.note_times import note_times
+from raysweep.data.sources.outcomes import read_outcomes
 from raysweep.data.splits import split_by_patient
 from raysweep.data.tables import cells
 from raysweep.data.tables.reader import read_table
@@ -24,7 +26,7 @@ _EXCEL_CELL = 32_767
 
 
 def table_cohort(name: str, task: NotesTable, path: Path | pd.DataFrame) -> Cohort:
-    named = [task.text, *task.labels, task.group, task.id, task.split, task.example, task.time, task.cutoff]
+    named = [task.text, *task.outcome_columns, task.group, task.id, task.split, task.example, task.time, task.cutoff]
     required = list(dict.fromkeys(filter(None, [*named, task.evidence, *task.subgroups])))
     table = read_table(path, required, [cells.SYNTHETIC_COLUMN], **task.reading)
     warnings: list[str] = []
@@ -33,9 +35,7 @@ def table_cohort(name: str, task: NotesTable, path: Path | pd.DataFrame) -> Coho
     if task.strip_markup:
         table = replace(table, cells=table.cells.assign(**{task.text: without_markup(table, task.text)}))
     ids = _example_ids(table, task)
-    labels = pd.DataFrame(
-        {name: table.one_value_each(cells.binary(table, name, task.unknown_labels), ids, name) for name in task.labels}
-    )
+    labels = read_outcomes(table, task, ids, warnings)
     rules = {
         "No text": cells.has_no_text(table, task.text),
         "No label": labels.isna().any(axis=1),
@@ -72,7 +72,9 @@ def table_cohort(name: str, task: NotesTable, path: Path | pd.DataFrame) -> Coho
         notes = notes.loc[times[kept].sort_values(kind="stable").index]
     notes, evidence = notes.sort_values("example", kind="stable"), None
     if task.evidence:
-        evidence = evidence_in_examples(notes, read_spans(table, task.evidence, task.text, task.labels), task.labels)
+        own = labels.idxmax(axis=1) if task.classes else None
+        spans = read_spans(table, task.evidence, task.text, list(labels), own)
+        evidence = evidence_in_examples(notes, spans, list(labels))
 
     def read_texts(wanted: Collection[str]) -> Iterator[tuple[str, str]]:
         chosen = keys.isin(wanted) & ~keys.duplicated()
@@ -86,6 +88,7 @@ def table_cohort(name: str, task: NotesTable, path: Path | pd.DataFrame) -> Coho
         examples=examples[first].reset_index(drop=True),
         places=[f"{table.unit} {place}" for place in ids.index[first]],
         labels=labels[first].reset_index(drop=True),
+        exclusive=bool(task.classes),
         subgroups=subgroups[first].reset_index(drop=True),
         notes=notes.reset_index(drop=True),
         read_texts=read_texts,
@@ -98,7 +101,7 @@ def table_cohort(name: str, task: NotesTable, path: Path | pd.DataFrame) -> Coho
 def _without_strays(table: Table, task: NotesTable, flow: Flow, warnings: list[str]) -> Table:
     """Drop what an export adds: a footer, and copies of a row that its id or time shows to be the same note."""
     if key := task.id or task.example:
-        footer = table.cells[[key, task.text, *task.labels]].apply(cells.is_unknown).all(axis=1)
+        footer = table.cells[[key, task.text, *task.outcome_columns]].apply(cells.is_unknown).all(axis=1)
         flow.remove("No id, text or label", footer.sum())
         table = table.only(~footer)
     mixed = {name: table.text(name) for name in table.cells if table.cells[name].dtype == object}  # 7 is also "7"
@@ -126,7 +129,10 @@ def _example_ids(table: Table, task: NotesTable) -> pd.Series:
 
 def _patients(table: Table, task: NotesTable, ids: pd.Series, warnings: list[str]) -> pd.Series:
     if task.group is None:
-        warnings.append("No `group` is named, so each example counts as a patient: one patient may be in two splits.")
+        risk = (
+            "intervals are too narrow if a patient has several" if task.models else "one patient may be in two splits"
+        )
+        warnings.append(f"No `group` is named, so each example counts as a patient: {risk}.")
         return ids
     return table.one_value_each(cells.identifiers(table, task.group), ids, task.group)
 
@@ -136,12 +142,13 @@ def _splits(
 ) -> pd.Series:
     if task.split is None and task.models:
         return pd.Series("test", patients.index)
+    split = partial(split_by_patient, seed=task.split_seed, exclusive=bool(task.classes))
     if task.split is None:
-        return split_by_patient(patients, labels.to_numpy(), task.split_seed)
+        return split(patients, labels.to_numpy())
     splits = cells.split_names(table, task.split)
     table.require_agreement(splits, patients, task.split, "the same patient is in another split")
     if not (splits.eq("validation").any() or task.models):
         rows = splits == "train"
-        splits[rows] = split_by_patient(patients[rows], labels[rows].to_numpy(), task.split_seed, ("validation",))
+        splits[rows] = split(patients[rows], labels[rows].to_numpy(), held_out=("validation",))
         warnings.append(f"'{task.split}' has no validation split, so 15% of the training patients serve as one.")
     return splits

@@ -57,7 +57,7 @@ def is_yes_or_no(table: Table, column: str) -> bool:
 def binary(table: Table, column: str, unknown: Collection[str] = ()) -> pd.Series:
     """0.0 or 1.0, and NaN where the label is unknown."""
     cells = table.text(column)
-    labels = cells.map({cell: _label(cell) for cell in cells.unique()}).astype(float)
+    labels = cells.map({cell: zero_or_one(cell) for cell in cells.unique()}).astype(float)
     listed = cells.map(plain_name).isin([*map(plain_name, unknown)]) if unknown else False
     cause = (
         "a label must be 0 or 1, true or false, or yes or no; one that is empty, or among `unknown_labels`, is unknown"
@@ -66,7 +66,7 @@ def binary(table: Table, column: str, unknown: Collection[str] = ()) -> pd.Serie
     return labels.mask(listed) if unknown else labels
 
 
-def _label(cell: str) -> float | None:
+def zero_or_one(cell: str) -> float | None:
     return _LABELS.get(re.sub(r"(?<=\d)([.,]0*)?(e[-+]?0+)?$", "", plain_name(cell)).removeprefix("+"))
 
 

@@ -24,6 +24,11 @@ def check_classes(cohort: Cohort, least_positives: int = 1, splits: Collection[s
         if labels.empty:
             raise UnsupportedTask(f"{cohort.origin}: task '{cohort.task}' has no examples in its {split} split.")
         one_class = labels.columns[~has_both_classes(labels.to_numpy())]
+        if len(one_class) == labels.shape[1] and len(splits) == 1:
+            raise UnsupportedTask(
+                f"{cohort.origin}: all {counted(len(labels), 'test example')} of task '{cohort.task}' are of one "
+                "class. Calibrating and judging a model needs both: add examples of another class."
+            )
         if len(one_class) and (split == "train" or len(one_class) == labels.shape[1]):
             name = one_class[0]
             raise UnsupportedTask(

@@ -38,6 +38,8 @@ class Cohort:
     """Where each example starts in a user's table."""
     labels: pd.DataFrame
     """A column of 0 and 1 for each label."""
+    exclusive: bool = False
+    """Whether the labels are classes, of which each example has one."""
     subgroups: pd.DataFrame
     notes: pd.DataFrame
     """`example`, `key` and `characters`, in reading order. Text stays in its source until it is asked for."""
@@ -60,7 +62,7 @@ class Cohort:
             self.notes["key"],
         )
         settings = {"task": self.task, "labels": list(self.labels), "synthetic": self.synthetic, "content": content}
-        return chained_id("cohort", _REVISION, None, settings)
+        return chained_id("cohort", _REVISION, None, settings | ({"exclusive": True} if self.exclusive else {}))
 
     def rows(self, split: str) -> np.ndarray:
         return np.flatnonzero(self.examples["split"] == split)

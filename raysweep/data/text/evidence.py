@@ -21,12 +21,14 @@ _SPAN = r"(\d{1,9})\s*[-–:]\s*(\d{1,9})"
 _EXPECTED = "spans must read like 10-24; 31-40, or [[10, 24], [31, 40]]"
 
 
-def read_spans(table: Table, column: str, text: str, labels: Sequence[str]) -> pd.Series:
-    """The spans of each row that has any, checked against that row's text."""
+def read_spans(table: Table, column: str, text: str, labels: Sequence[str], own: pd.Series | None = None) -> pd.Series:
+    """The spans of each row that has any, checked against that row's text. `own` is each row's class, if it has one."""
     cells, texts, found, faults = table.text(column), table.text(text), {}, {}
     for place, cell in cells[~is_unknown(cells)].items():
         try:
-            found[place] = _checked(_parsed(cell.strip()), labels, len(texts[place]))
+            given = _parsed(cell.strip())
+            given = given if own is None or isinstance(given, dict) else {own[place]: given}
+            found[place] = _checked(given, labels, len(texts[place]))
         except ValueError as fault:
             faults[place] = str(fault)
     for cause in faults.values():

@@ -1,7 +1,7 @@
 """A task's documents in an imported model's own tokens, and the way back from those to words."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from raysweep.units.corpus import Corpus
 from raysweep.units.pieces import MOST_IDS, Pieces
 
 _REVISION = 1
-_TEXTS_AT_ONCE = 64
+TEXTS_AT_ONCE = 64
 # A piece's id, its word's and the word's number of pieces, packed into one integer.
 _KEY_SHAPE = (MOST_IDS, 2**25, 2**10)
 
@@ -32,6 +32,11 @@ class Imported:
     tokenise: Callable[[Sequence[str]], list[np.ndarray]]
     """For each text, (pieces, 3): an id, and a start and an end in characters."""
     tokeniser_id: str
+    seen: slice = field(default_factory=lambda: slice(None))
+    """Which of a text's pieces the model is given."""
+    store_units: Callable[[Store, str, "Imported", Cohort, Corpus], None] | None = None
+    """In place of `store_pieces`."""
+    warnings: Sequence[str] = ()
 
     def entry_for(self, tokens_id: str) -> ImportedEntry:
         pieces_id = chained_id("pieces", _REVISION, tokens_id, {"tokeniser": self.tokeniser_id})
@@ -46,12 +51,12 @@ def store_pieces(store: Store, pieces_id: str, imported: Imported, cohort: Cohor
     test: list[dict[str, np.ndarray]] = []
     for rows in cohort.slices(np.flatnonzero(is_test | (not whole))):
         texts, places = cohort.texts(rows), word_places(words, cohort, cache, rows)
-        for some in np.array_split(np.arange(len(rows)), -(-len(rows) // _TEXTS_AT_ONCE)):
+        for some in np.array_split(np.arange(len(rows)), -(-len(rows) // TEXTS_AT_ONCE)):
             skipped = [0 if whole else places["starts"][n][0].as_py() for n in some]
             tokens = imported.tokenise([texts[n][skip:] for n, skip in zip(some, skipped, strict=True)])
             for n, skip, pieces in zip(some, skipped, tokens, strict=True):
                 starts, ends = pieces[:, 1:].T + skip
-                owners = _owners(starts, ends, places["ends"][n].values.to_numpy())
+                owners = owners_of(starts, ends, places["ends"][n].values.to_numpy())
                 triple = pieces[:, 0], words.document(rows[n])[owners], np.bincount(owners)[owners]
                 keys[rows[n]] = np.ravel_multi_index(triple, _KEY_SHAPE, mode="clip")
                 test += [{"words": owners, "starts": starts, "ends": ends}] if is_test[rows[n]] else []
@@ -70,7 +75,7 @@ def store_pieces(store: Store, pieces_id: str, imported: Imported, cohort: Cohor
     )
 
 
-def _owners(starts: np.ndarray, ends: np.ndarray, word_ends: np.ndarray) -> np.ndarray:
+def owners_of(starts: np.ndarray, ends: np.ndarray, word_ends: np.ndarray) -> np.ndarray:
     """The word that holds each piece's middle character or, where that is a space, the next word."""
     return np.searchsorted(word_ends, (starts + ends) // 2, "right").clip(max=len(word_ends) - 1)
 

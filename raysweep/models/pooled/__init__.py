@@ -16,8 +16,10 @@ class AttentionKind:
     """It prefers no word to another, so it gets no verdict."""
 
 
+NO_SOFTMAX_PER_LABEL = "needs `labels`: under a softmax, each class's probability rests on every class's attention"
+
 _PLAIN = Capability.SCORE | Capability.DIFFERENTIATE
-_POOLING = _PLAIN | Capability.EXPOSE_ATTENTION | Capability.SUBSTITUTE_ATTENTION
+_POOLING = _PLAIN | Capability.EXPOSE_ATTENTION | Capability.PERMUTE_ATTENTION | Capability.SUBSTITUTE_ATTENTION
 _FIXED = _POOLING | Capability.LINEAR_HEAD
 _LEARNED = _FIXED | Capability.LEARN_ATTENTION
 

@@ -1,4 +1,4 @@
-"""What decides the shapes of a classifier's weights."""
+"""What decides the shapes of a classifier's weights, and its link."""
 
 from dataclasses import dataclass
 
@@ -9,6 +9,7 @@ class Architecture:
     attention: str
     vocabulary_size: int
     labels: int
+    exclusive: bool = False
     embedding_size: int = 300
     hidden_size: int = 256
     attention_size: int = 128

@@ -180,7 +180,7 @@ class PooledModel(nn.Module, Differentiable):
     def _gradient_at(self, scale: Tensor, batch: Batch, labels: np.ndarray, *, from_mask: bool = False) -> Tensor:
         self.train()  # as cuDNN wants for a backward pass
         logits = self.pool((self.encode_from_mask if from_mask else self.encode)(batch, scale.requires_grad_()), batch)
-        return torch.autograd.grad(logits[np.arange(len(labels)), labels].sum(), scale)[0]
+        return torch.autograd.grad(self.link.log_odds(logits)[np.arange(len(labels)), labels].sum(), scale)[0]
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from raysweep.models.batch import Batch
 from raysweep.models.capabilities import Capability, Gradients, Model, Reading
+from raysweep.models.link import link_for
 from raysweep.models.pooled import ATTENTION, pooled_capabilities
 from raysweep.models.pooled.architecture import Architecture
 from raysweep.models.pooled.attention import Additive, Attention, Labelwise, LogOdds
@@ -26,6 +27,7 @@ class Classifier(PooledModel):
     def __init__(self, architecture: Architecture, pretrained: Transformer | None = None) -> None:
         super().__init__()
         self.architecture, self.labels = architecture, architecture.labels
+        self.link = link_for(exclusive=architecture.exclusive)
         self.embedding: nn.Module | None = None
         self.encoder: Encoder
         if pretrained is None:

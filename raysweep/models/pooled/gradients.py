@@ -34,10 +34,11 @@ class PooledGradients:
     def importances(self, imposed: np.ndarray | None = None, *, flowing: bool = False) -> np.ndarray:
         attention = self._attention if imposed is None else torch.tensor(imposed).to(self._attention)
         logits = self._model.logits_under(attention if flowing else attention.detach(), self.states)
-        # A float32 sigmoid's slope is exactly 0 from a logit of 17, so differentiate the logit and weight in float64.
-        slopes = self._model.link.slope(logits.detach().double())
+        # A float32 sigmoid's slope is exactly 0 from log odds of 17, so differentiate those and weight in float64.
+        log_odds = self._model.link.log_odds(logits)
+        slopes = log_odds.detach().double().sigmoid() * (-log_odds.detach().double()).sigmoid()
         total = torch.zeros(attention.shape, dtype=torch.float64, device=attention.device)
         for label in range(logits.shape[1]):
-            (gradient,) = torch.autograd.grad(logits[:, label].sum(), self._scale, retain_graph=True)
+            (gradient,) = torch.autograd.grad(log_odds[:, label].sum(), self._scale, retain_graph=True)
             total += gradient.abs().double() * slopes[:, label, None]
         return total.cpu().numpy()

@@ -1,7 +1,7 @@
 """Logistic regression on a bag of words: the baseline, and the source of log-odds attention."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,8 +12,10 @@ from sklearn.preprocessing import normalize
 
 from raysweep._util.scores import predictive_scores
 from raysweep.models.capabilities import Capability, Model
-from raysweep.models.link import SIGMOID
+from raysweep.models.link import SIGMOID, Link, link_for
 from raysweep.units.corpus import Corpus
+
+_L1_RATIO = {"l1": 1.0, "l2": 0.0}
 
 
 @dataclass(frozen=True)
@@ -21,8 +23,8 @@ class Regression:
     beta: np.ndarray  # (labels, words)
     intercept: np.ndarray  # (labels,)
 
-    def predict(self, features: sparse.csr_matrix) -> np.ndarray:
-        return SIGMOID(features @ self.beta.T + self.intercept)
+    def predict(self, features: sparse.csr_matrix, link: Link = SIGMOID) -> np.ndarray:
+        return link(features @ self.beta.T + self.intercept)
 
 
 class RegressionModel(Model):
@@ -30,9 +32,9 @@ class RegressionModel(Model):
 
     capabilities = Capability.SCORE | Capability.DELETE_CHEAPLY | Capability.BAG_OF_WORDS
 
-    def __init__(self, regression: Regression, in_regression: np.ndarray) -> None:
+    def __init__(self, regression: Regression, in_regression: np.ndarray, link: Link = SIGMOID) -> None:
         self._beta, self._intercept, self._counted = regression.beta.T, regression.intercept, in_regression
-        self.labels = len(self._intercept)
+        self.labels, self.link = len(self._intercept), link
 
     def coefficients(self, units: np.ndarray) -> np.ndarray:
         return self._beta[units] * self._counted[units, None]
@@ -66,27 +68,47 @@ def bag_of_words(corpus: Corpus, rows: np.ndarray) -> sparse.csr_matrix:
     return normalize(corpus.presence(rows, corpus.in_regression))
 
 
-def fit_regression(corpus: Corpus, *, penalty: str, c: Sequence[float]) -> tuple[Regression, list[dict[str, float]]]:
+def fit_regression(
+    corpus: Corpus, *, penalty: str, c: Sequence[float], exclusive: bool = False
+) -> tuple[Regression, list[dict[str, float]]]:
     """The model whose inverse penalty in `c` has the best validation ROC AUC, and each one's validation scores."""
     training, validation = corpus.rows("train"), corpus.rows("validation")
     features, held_out = bag_of_words(corpus, training), bag_of_words(corpus, validation)
     models, history = [], []
-    for strength in sorted(c):
-        models.append(_fit(features, corpus.labels[training], penalty, strength))
-        scores = predictive_scores(corpus.labels[validation], models[-1].predict(held_out))
+    fits = (_multinomial if exclusive else _one_by_one)(
+        features, corpus.labels[training], _L1_RATIO[penalty], sorted(c)
+    )
+    for strength, model in zip(sorted(c), fits, strict=True):
+        models.append(model)
+        scores = predictive_scores(corpus.labels[validation], model.predict(held_out, link_for(exclusive=exclusive)))
         history.append({"c": strength} | {f"validation_{name}": scores[name] for name in scores})
     return models[int(np.argmax([scores["validation_roc_auc"] for scores in history]))], history
 
 
-def _fit(features: sparse.csr_matrix, labels: np.ndarray, penalty: str, c: float) -> Regression:
-    l1_ratio = {"l1": 1.0, "l2": 0.0}[penalty]
+def _one_by_one(
+    features: sparse.csr_matrix, labels: np.ndarray, l1_ratio: float, strengths: list[float]
+) -> Iterator[Regression]:
+    for c in strengths:
+        options = {"C": c, "l1_ratio": l1_ratio, "class_weight": "balanced", "solver": "liblinear", "random_state": 0}
+        fits = [_fitted(LogisticRegression(**options), features, label) for label in labels.T]
+        yield Regression(np.vstack([fit.coef_ for fit in fits]), np.concatenate([fit.intercept_ for fit in fits]))
+
+
+def _multinomial(
+    features: sparse.csr_matrix, labels: np.ndarray, l1_ratio: float, strengths: list[float]
+) -> Iterator[Regression]:
+    """Each strength starts from the last one's fit."""
+    solver = {"solver": "saga", "tol": 3e-3, "max_iter": 30} if l1_ratio else {"solver": "lbfgs"}
+    model = LogisticRegression(l1_ratio=l1_ratio, class_weight="balanced", warm_start=True, random_state=0, **solver)
+    for c in strengths:
+        _fitted(model.set_params(C=c), features, labels.argmax(axis=1))
+        # With two classes, scikit-learn gives the second's log odds alone.
+        shares = np.array([-0.5, 0.5]) if labels.shape[1] == 2 else np.ones(labels.shape[1])
+        yield Regression(shares[:, None] * model.coef_, shares * model.intercept_)
+
+
+def _fitted(model: LogisticRegression, features: sparse.csr_matrix, truth: np.ndarray) -> LogisticRegression:
     with warnings.catch_warnings():
         # The weakest penalties may stop short on separable data; validation judges them as they are.
         warnings.simplefilter("ignore", ConvergenceWarning)
-        fits = [
-            LogisticRegression(C=c, l1_ratio=l1_ratio, class_weight="balanced", solver="liblinear", random_state=0).fit(
-                features, label
-            )
-            for label in labels.T
-        ]
-    return Regression(np.vstack([fit.coef_ for fit in fits]), np.concatenate([fit.intercept_ for fit in fits]))
+        return model.fit(features, truth)

@@ -41,6 +41,7 @@ class ClassifierFit(Fit):
         self.labels = torch.tensor(corpus.labels, dtype=model.dtype, device=model.device)
         training = self.labels[corpus.rows("train")]
         self.positive_weight = (1 - training).sum(0) / training.sum(0)
+        self.class_weight = training.mean() / training.mean(0)
 
     def weights(self) -> dict[str, Tensor]:
         return self.model.trained_weights()
@@ -72,6 +73,8 @@ class ClassifierFit(Fit):
 
     def mean_loss(self, rows: np.ndarray) -> Tensor:
         logits = self.model(Batch.from_corpus(self.corpus, rows, self.model.device))
+        if self.model.architecture.exclusive:
+            return nn.functional.cross_entropy(logits, self.labels[rows], self.class_weight)
         return nn.functional.binary_cross_entropy_with_logits(
             logits, self.labels[rows], pos_weight=self.positive_weight
         )

@@ -8,6 +8,7 @@ import pandas as pd
 
 from raysweep.report.exhibits.base import MISSING, MODEL_COLUMNS, Cell, Table, bracketed, count, number, table
 from raysweep.results.stored import SweepResults
+from raysweep.verdict.terms import NOT_ASKED
 
 _SHARE = (
     "A share is how far deleting a method's top words gets from a random choice (0) towards the best deletion that any "
@@ -46,18 +47,21 @@ def leaderboard_tables(results: SweepResults) -> Iterator[Table]:
         counts=("patients",),
         anchor=lambda row: f"show-{row.config_id}",
     )
+    left_out = board[board["answer"] == NOT_ASKED].drop_duplicates(["method", "reason"]).groupby("reason")["method"]
+    absent = (f" Not asked: {', '.join(methods)}. {reason}" for reason, methods in left_out)
     yield table(
         "leaderboard",
         "The leaderboard",
         f"{_SHARE} “Replaced” puts another patient's words in their places, and a method passes only if it does so "
         "both ways. The limit is that best deletion's fall. A class whose limit is under half the other's has little "
         "to point at, and is not judged; where the limit is hardly over chance, there is no share. "
-        "Passes of the model, and seconds beyond the prediction's own, are for a note. "
-        f"“random” is a control, and should be near 0. A star marks what is recommended.{caveat}",
+        "Passes of the model, and seconds beyond the prediction's own, are for a note; "
+        "where methods share a pass, the first has its seconds. "
+        f"“random” is a control, and should be near 0. A star marks what is recommended.{caveat}{''.join(absent)}",
         board.drop(columns=["advice"]),
         {
             **who,
-            "Predicted": lambda row: row.predicted + " (not judged)" * (not row.judged),
+            "Predicted": lambda row: row.predicted + " (not judged)" * (not row.judged and row.answer != NOT_ASKED),
             "Method": lambda row: row.method + " *" * row.recommended,
             "Share": _share,
             "Replaced": lambda row: bracketed(row.replacement_share, row.replacement_low, row.replacement_high, 2),

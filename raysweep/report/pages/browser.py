@@ -72,7 +72,7 @@ def _notes(model: Model, cases: list[Case], wording: Callable[[Case], Wording]) 
                 "position": case.position,
                 "label": case.label,
                 "reasons": case.reasons,
-                "outcome": _outcome(labels, outputs["attention"][shown] >= 0.5),
+                "outcome": _outcome(labels, outputs["attention"][shown], exclusive=model.task.exclusive),
                 "labels": labels.tolist(),
                 "predictions": {name: _rounded(values[shown]) for name, values in outputs.items()},
                 "figures": {name: _rounded(values[case.position, case.label or 0]) for name, values in figures.items()},
@@ -88,7 +88,10 @@ def _notes(model: Model, cases: list[Case], wording: Callable[[Case], Wording]) 
     return notes
 
 
-def _outcome(labels: np.ndarray, predicted: np.ndarray) -> str:
+def _outcome(labels: np.ndarray, risks: np.ndarray, *, exclusive: bool) -> str:
+    if exclusive:
+        return "The right class" if labels[risks.argmax()] else "A wrong class"
+    predicted = risks >= 0.5
     if len(labels) == 1:
         return _OUTCOMES[int(labels[0]), int(predicted[0])]
     return "Every label right" if (labels == predicted).all() else "Some labels wrong"

@@ -9,6 +9,7 @@ from raysweep.results.models import Model
 from raysweep.results.names import attention_name, encoder_name
 from raysweep.results.recommendations import by_earlier_rule
 from raysweep.results.stored import SweepResults
+from raysweep.store.entries import TaskEntry
 from raysweep.trials.search import SearchEntry
 from raysweep.verdict.bootstrap import RESAMPLES
 
@@ -38,22 +39,27 @@ def methods_paragraph(results: SweepResults) -> str:
     return " ".join([*sentences, *_of_notes(results), *_of_embeddings(results)])
 
 
+def _outcomes(task: TaskEntry) -> str:
+    return f"{len(task.labels)} exclusive classes" if task.exclusive else counted(len(task.labels), "label")
+
+
 def _of_notes(results: SweepResults) -> Iterator[str]:
     manifest = results.manifest
     for task in (task for task in manifest.tasks.values() if results.of_task(task.name)):
         sizes = results.store.record("cohort", task.cohort_id)["splits"]
         if not task.trains:
             yield (
-                f"On the task {task.name} ({counted(len(task.labels), 'label')}, {sizes['test']['examples']:,} test "
+                f"On the task {task.name} ({_outcomes(task)}, {sizes['test']['examples']:,} test "
                 f"examples), we audited {listed([model.name for model in results.of_task(task.name)])}, "
                 "trained elsewhere."
             )
+            yield from filter(None, (model.first.method_sentence() for model in results.of_task(task.name)))
             continue
         examples = listed(
             [f"{size['examples']:,} {name.replace('train', 'training')} examples" for name, size in sizes.items()]
         )
         unit = "by patient" if manifest.space["tasks"][task.name].get("group", True) else "by example"
-        yield f"The task {task.name} ({counted(len(task.labels), 'label')}) had {examples}, split {unit}."
+        yield f"The task {task.name} ({_outcomes(task)}) had {examples}, split {unit}."
     if any(model.first.is_regression for model in results.models):
         penalty = manifest.space["notes"]["regression"]["penalty"].upper()
         yield f"The baseline was an {penalty}-penalised logistic regression on a bag of words."

@@ -52,7 +52,7 @@ class LocalExecutor:
             queue.ended(job, None)
 
     def audit(self, context: Context, shard: Shard, on_end: Callable[[Shard, str | None], None], *, gpu: bool) -> None:
-        with working(1, gpu and self.gpus > 0) as device:
+        with working(self._threads if shard.trial.costly_to_read else 1, gpu and self.gpus > 0) as device:
             error = self._auditor.audit(shard, context, device)
         on_end(shard, error)
 

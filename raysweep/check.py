@@ -1,0 +1,55 @@
+"""`python -m raysweep.check`"""
+
+from typing import Annotated
+
+from typer import Exit, Option
+
+from raysweep._cli.terminal import FAILED, OutOption, resumable, run_command
+from raysweep._util.allocator import keep_freed_memory
+
+
+def main(
+    model: Annotated[str, Option(metavar="FOLDER|HUB", help="A Hugging Face sequence classifier.")],
+    data: Annotated[str, Option(metavar="FILE", help="A table of notes that the model was not trained on.")],
+    text: Annotated[str, Option(metavar="COLUMN", help="The notes.")],
+    label: Annotated[list[str], Option(metavar="COLUMN", help="The truth. Repeat it for a multi-label model.")],
+    group: Annotated[str | None, Option(metavar="COLUMN", help="The patient, if one can have several notes.")] = None,
+    tokenizer: Annotated[str | None, Option(metavar="FOLDER|HUB", help="If it is not beside the model.")] = None,
+    out: OutOption = "results",
+    overrides: Annotated[
+        list[str] | None,
+        Option("--set", metavar="KEY=VALUE", help="A key of the model, the task or the space, as in long_notes=max."),
+    ] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Check the model and the data, with an estimate.")] = False,
+) -> None:
+    """Audit a model that you have: the verdicts, what to show, and a report. Running it again carries on.
+
+    \b
+    Examples:
+      raysweep check --model ./my-bert --data notes.csv --text note --label died --group patient
+      raysweep check --model ./my-bert --data notes.csv --text note --label died --set long_notes=max
+    """
+    from raysweep._cli.dry_run import show_dry_run
+    from raysweep._cli.progress import DrawnProgress
+    from raysweep._cli.report import show_check
+    from raysweep.one_model import planned_check
+    from raysweep.report.build import build_report
+
+    columns, overrides = {"text": text, "labels": label, "group": group}, overrides or []
+    with resumable():
+        with planned_check(
+            model, data, columns, tokenizer=tokenizer, out=out, overrides=overrides, dry_run=dry_run
+        ) as check:
+            if dry_run:
+                show_dry_run(check.sweep.plan, check.sweep.existing)
+                return
+            keep_freed_memory()
+            with (progress := DrawnProgress()).bars:
+                results, space = check.run(progress)
+        show_check(build_report(out, results.manifest.sweep_id), out, space)
+    if not results.finished:
+        raise Exit(FAILED)
+
+
+if __name__ == "__main__":
+    run_command(main, "check")

@@ -1,0 +1,82 @@
+"""A model's tokeniser, from whichever of its files were saved."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from raysweep.errors import InputError
+from raysweep.models.pretrained.hub import FROM_DISK_ALONE, first_line
+
+_CASED_SHARE = 0.01
+_GIVE = "Save it beside the model with save_pretrained; `raysweep check` also takes --tokenizer"
+
+
+@dataclass(frozen=True)
+class Tokeniser:
+    own: Any
+    """From transformers."""
+    recased: bool
+    """Whether it treats capitals otherwise than its files would have it."""
+    warnings: list[str]
+
+    def pieces(self, texts: Sequence[str], **options: Any) -> list[np.ndarray]:
+        """For each text, (pieces, 3): an id, and a start and an end in characters."""
+        options |= {"add_special_tokens": False, "truncation": False, "padding": False, "verbose": False}
+        found = self.own(list(texts), return_offsets_mapping=True, **options)
+        pairs = zip(found["input_ids"], found["offset_mapping"], strict=True)
+        return [np.column_stack([ids, np.reshape(spans, (-1, 2))]).astype(np.int64) for ids, spans in pairs]
+
+
+def read_tokeniser(folder: Path, origin: str, model: Any, lowercase: bool | None = None) -> Tokeniser:
+    saved, settings = _read(folder, origin, model), folder / "tokenizer_config.json"
+    vocabulary = saved.get_vocab()
+    capitals = [piece for piece in vocabulary if piece.isascii() and piece.isalpha() and piece.istitle()]
+    lowers = _lowers_case(saved, word := min(capitals, default="No"))
+    if lowercase == lowers or (lowercase is None and not (lowers and len(capitals) > _CASED_SHARE * len(vocabulary))):
+        return Tokeniser(saved, False, [])
+    # Lower case is the default of BERT's tokeniser, so a folder that says nothing gets it by accident.
+    is_meant = lowercase is None and settings.is_file() and json.loads(settings.read_bytes()).get("do_lower_case")
+    if not is_meant and _lowers_case(other := _read(folder, origin, model, do_lower_case=not lowers), word) != lowers:
+        warning = (
+            "Its vocabulary is cased and its files do not say so. It is given capitals, where transformers would "
+            "lower them: if it was trained on lower case, set `lowercase: true`."
+        )
+        return Tokeniser(other, True, [warning] * (lowercase is None))
+    if lowercase is not None:
+        raise InputError(f"{origin}: {type(saved).__name__} has no setting for case, so leave `lowercase` out.")
+    warning = (
+        "Its vocabulary is cased, yet its tokeniser was saved to lower the case, and that is followed. If it was "
+        "trained with capitals, set `lowercase: false`."
+    )
+    return Tokeniser(saved, False, [warning])
+
+
+def _read(folder: Path, origin: str, model: Any, **options: Any) -> Any:
+    import transformers
+
+    # A tokeniser's own folder may have no config to say which kind it is.
+    options |= {} if (folder / "config.json").is_file() else {"config": model.config}
+    try:
+        tokeniser = transformers.AutoTokenizer.from_pretrained(folder, **options, **FROM_DISK_ALONE)
+    except Exception as error:
+        raise InputError(f"{origin}: its tokeniser could not be loaded: {first_line(error)}. {_GIVE}.") from None
+    embeddings = model.get_input_embeddings().weight.shape[0]
+    # With none of its files, a tokeniser still loads, and holds little but its special tokens.
+    files = ("tokenizer.json", *tokeniser.vocab_files_names.values())
+    if len(tokeniser) < embeddings / 2 and not any((folder / name).is_file() for name in files):
+        raise InputError(f"{origin}: it has no tokeniser: there is no tokenizer.json and no vocabulary. {_GIVE}.")
+    if not tokeniser.is_fast:
+        raise InputError(f"{origin}: {type(tokeniser).__name__} cannot say where its pieces lie in a text.")
+    if not len(set(tokeniser.all_special_ids)) < len(tokeniser) <= embeddings:
+        raise InputError(
+            f"{origin}: the model has {embeddings:,} pieces, and the tokeniser has {len(tokeniser):,}. {_GIVE}."
+        )
+    return tokeniser
+
+
+def _lowers_case(tokeniser: Any, word: str) -> bool:
+    return tokeniser.tokenize(word) == tokeniser.tokenize(word.lower())

@@ -1,0 +1,268 @@
+"""A sequence classifier as the audits need it. Its units are words, each the sum of its pieces."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from raysweep.models.capabilities import Capability, Differentiable, Gradients, Model, Reading
+from raysweep.models.link import link_for
+from raysweep.models.sequence.network import Keep, Network
+from raysweep.models.sequence.passes import by_sequence, in_passes, through_attention
+from raysweep.models.sequence.unrolled import Unrolled
+from raysweep.models.sequence.windows import SPECIAL, Framing, Window
+from raysweep.units.corpus import Corpus
+from raysweep.units.spelling import Spelling
+
+_BACKWARD_MEMORY = 2  # how many times as much a pass holds if it is to be differentiated
+
+
+@dataclass(frozen=True)
+class _Aim:
+    """One gradient that is wanted: of a label's log odds, with the units' embeddings scaled from a baseline."""
+
+    units: np.ndarray
+    label: int
+    scale: float = 1
+
+
+class SequenceClassifier(Differentiable):
+    spelling: Spelling
+
+    def __init__(
+        self,
+        network: Network,
+        framing: Framing,
+        outputs: np.ndarray,
+        *,
+        exclusive: bool,
+        mask_id: int | None,
+        capabilities: Capability,
+    ) -> None:
+        """`outputs` is (the network's logits, labels): how much of each goes into each label's."""
+        self.network, self.framing, self._outputs = network, framing, torch.tensor(outputs, dtype=torch.float64)
+        self.labels, self.link, self._exclusive = outputs.shape[1], link_for(exclusive=exclusive), exclusive
+        self._mask_id, self._capabilities = mask_id, capabilities
+        # Both last for one batch of documents.
+        self._scored: dict[bytes, np.ndarray] = {}
+        self._traces: dict[tuple[bytes, int], dict[str, np.ndarray]] = {}
+
+    def reading(self, spelling: Spelling, device: str = "cpu") -> "SequenceClassifier":
+        self.spelling = spelling
+        self.network.model.to(device)
+        return self
+
+    @property
+    def capabilities(self) -> Capability:
+        return self._capabilities
+
+    @property
+    def has_mask(self) -> bool:
+        return self._mask_id is not None
+
+    @torch.no_grad()
+    def logits_of(self, documents: Sequence[np.ndarray], token_cap: int) -> np.ndarray:
+        windows = [[window.ids.astype(np.int32).tobytes() for window in self._windows(units)] for units in documents]
+        new = list(dict.fromkeys(key for keys in windows for key in keys if key not in self._scored))
+        sequences = [np.frombuffer(key, np.int32).astype(np.int64) for key in new]
+        for group in self._passes(sequences, token_cap):
+            logits = self._labelled(self.network.run([sequences[n] for n in group]).logits).numpy()
+            self._scored |= {new[n]: row for n, row in zip(group, logits, strict=True)}
+        by_window = (torch.from_numpy(np.array([self._scored[key] for key in keys])) for keys in windows)
+        return np.array([self._pool(logits).numpy() for logits in by_window]).reshape(-1, self.labels)
+
+    def corpus_logits(self, corpus: Corpus, rows: np.ndarray, token_cap: int) -> np.ndarray:
+        logits = np.empty((len(rows), self.labels))
+        for group in corpus.groups(rows, token_cap):
+            logits[group] = super().corpus_logits(corpus, rows[group], token_cap)
+            self._scored.clear()
+        return logits
+
+    def read(
+        self, corpus: Corpus, rows: np.ndarray, token_cap: int, *, keep_graph: bool = False
+    ) -> Iterator[tuple[Model, list[Reading], Gradients | None]]:
+        self._scored.clear()
+        self._traces.clear()
+        if Capability.EXPOSE_ATTENTION not in self.capabilities:
+            yield from super().read(corpus, rows, token_cap)
+            return
+        documents = [corpus.document(row) for row in rows]
+        windows = [self._windows(units) for units in documents]
+        seen = iter(self._last_layers([window for own in windows for window in own], token_cap))
+        pairs = zip(documents, windows, strict=True)
+        yield self, [self._reading(units, list(islice(seen, len(own)))) for units, own in pairs], None
+
+    def scaled_gradients(
+        self,
+        documents: Sequence[np.ndarray],
+        labels: Sequence[int],
+        scales: np.ndarray,
+        token_cap: int,
+        *,
+        from_mask: bool = False,
+    ) -> list[np.ndarray]:
+        if np.array_equal(scales, [1]) and not from_mask:
+            return [trace["gradient"][None] for trace in self._traced(documents, labels, token_cap)]
+        aims = [_Aim(*pair, scale) for pair in zip(documents, labels, strict=True) for scale in scales]
+        found = iter(self._backward(aims, token_cap, from_mask=from_mask))
+        return [np.array([one["gradient"] for one in islice(found, len(scales))]) for _ in documents]
+
+    def gradient_norms(
+        self, documents: Sequence[np.ndarray], labels: Sequence[int], token_cap: int
+    ) -> list[np.ndarray]:
+        """A word's is its pieces' mean under attention, so that attention × this is the sum of their products."""
+        return [one["norm"] / one["attention"].clip(1e-300) for one in self._traced(documents, labels, token_cap)]
+
+    def rollout(self, documents: Sequence[np.ndarray], labels: Sequence[int], token_cap: int) -> list[np.ndarray]:
+        return [trace["rollout"] for trace in self._traced(documents, labels, token_cap)]
+
+    def gradient_rollout(
+        self, documents: Sequence[np.ndarray], labels: Sequence[int], positive: Sequence[bool], token_cap: int
+    ) -> list[np.ndarray]:
+        pairs = zip(self._traced(documents, labels, token_cap), positive, strict=True)
+        return [trace["for" if is_positive else "against"] for trace, is_positive in pairs]
+
+    def relevance(self, documents: Sequence[np.ndarray], labels: Sequence[int], token_cap: int) -> list[np.ndarray]:
+        aims = [_Aim(*pair) for pair in zip(documents, labels, strict=True)]
+        return [found["gradient"] for found in self._backward(aims, token_cap, lrp=True)]
+
+    def _windows(self, units: np.ndarray) -> list[Window]:
+        return self.framing.windows(*self.spelling.spell(units))
+
+    def _labelled(self, logits: Tensor) -> Tensor:
+        return logits.cpu().double() @ self._outputs
+
+    def _pool(self, logits: Tensor) -> Tensor:
+        return logits[..., 0, :] if logits.shape[-2] == 1 else self.framing.pool(logits, exclusive=self._exclusive)
+
+    def _passes(self, sequences: Sequence[np.ndarray], token_cap: int, keep: Keep = Keep.NONE) -> Iterator[np.ndarray]:
+        return in_passes(sequences, token_cap, matrices=keep == Keep.ALL or not isinstance(self.network, Unrolled))
+
+    @torch.no_grad()
+    def _last_layers(self, windows: Sequence[Window], token_cap: int) -> list["_LastLayer"]:
+        found: dict[int, _LastLayer] = {}
+        for group in self._passes([window.ids for window in windows], token_cap):
+            done = self.network.run([windows[n].ids for n in group], keep=Keep.LAST)
+            for place, (n, (heads,)) in enumerate(zip(group, by_sequence(done), strict=True)):
+                read = heads.new_tensor(self.network.read_from(windows[n].ids))
+                attention = (heads[:, 0] if heads.shape[1] == 1 else read @ heads).double().cpu().numpy()
+                resumed = partial(self._resume, done.resumed[place]) if done.resumed else None
+                found[n] = _LastLayer(windows[n], self._labelled(done.logits[place]), attention, resumed)
+        return [found[n] for n in range(len(windows))]
+
+    @torch.no_grad()
+    def _resume(self, resumed: Callable[[Tensor], Tensor], attentions: np.ndarray) -> Tensor:
+        return self._labelled(resumed(torch.tensor(attentions, dtype=self.network.model.dtype).to(self.network.device)))
+
+    def _reading(self, units: np.ndarray, layers: Sequence["_LastLayer"]) -> Reading:
+        logits = torch.stack([layer.logits for layer in layers])
+        pairs = zip(self.framing.shares(logits, exclusive=self._exclusive), layers, strict=True)
+        on_words = np.sum([share * one.window.by_unit(one.attention.mean(0), len(units)) for share, one in pairs], 0)
+
+        def permuted(orders: np.ndarray) -> np.ndarray:
+            return self._pool(torch.stack([layer.permuted(orders) for layer in layers], dim=1)).numpy()
+
+        return Reading(
+            units=units,
+            logits=self._pool(logits).numpy(),
+            attention=on_words / on_words.sum() if on_words.any() else np.full(len(units), 1 / len(units)),
+            special_attention=max(1 - on_words.sum(), 0) if self.framing.opening + self.framing.closing else 0,
+            permuted=permuted,
+        )
+
+    def _traced(
+        self, documents: Sequence[np.ndarray], labels: Sequence[int], token_cap: int
+    ) -> list[dict[str, np.ndarray]]:
+        """All that one backward pass gives, kept for the methods that share it."""
+        keys = [(units.tobytes(), label) for units, label in zip(documents, labels, strict=True)]
+        new = {key: _Aim(units, key[1]) for key, units in zip(keys, documents, strict=True) if key not in self._traces}
+        keep = Keep.ALL if Capability.SELF_ATTENTION in self.capabilities else Keep.NONE
+        self._traces |= dict(zip(new, self._backward(list(new.values()), token_cap, keep=keep), strict=True))
+        return [self._traces[key] for key in keys]
+
+    @torch.enable_grad()
+    def _backward(
+        self,
+        aims: Sequence[_Aim],
+        token_cap: int,
+        *,
+        from_mask: bool = False,
+        keep: Keep = Keep.NONE,
+        lrp: bool = False,
+    ) -> list[dict[str, np.ndarray]]:
+        """For each aim, its values by unit: `gradient`, `norm` and `attention`, and more if attention is kept."""
+        found: list[dict[str, Any]] = [defaultdict(partial(np.zeros, len(aim.units))) for aim in aims]
+        work = list(self._pulls(aims, token_cap, from_mask))
+        for group in self._passes([window.ids for _, window, _ in work], token_cap // _BACKWARD_MEMORY, keep):
+            numbers, windows, pulls = zip(*(work[n] for n in group), strict=True)
+            inputs, offsets = self._scaled(windows, [aims[n].scale for n in numbers], from_mask)
+            done = self.network.run([window.ids for window in windows], inputs.requires_grad_(), keep, lrp)
+            logits = self._labelled(done.logits)
+            targets = zip(numbers, pulls, logits, self.link.log_odds(logits), strict=True)
+            total: Any = sum(own[aims[n].label] if pull is None else pull @ row for n, pull, row, own in targets)
+            slopes = iter(torch.autograd.grad(total, [inputs, *(layer for run in done.attention for layer in run)]))
+            products = (next(slopes) * offsets).split([len(window.ids) for window in windows])
+            by_piece = [
+                {"gradient": one.sum(1), "norm": one.norm(dim=1), "attention": one.new_ones(len(one))}
+                for one in products
+            ]
+            if keep == Keep.ALL:
+                its_slopes = by_sequence(done, [[next(slopes) for _ in run] for run in done.attention])
+                for own, window, layers, its in zip(by_piece, windows, by_sequence(done), its_slopes, strict=True):
+                    own |= through_attention(own["norm"].new_tensor(self.network.read_from(window.ids)), layers, its)
+                    own["norm"] = own["norm"] * own["attention"]
+            for number, window, own in zip(numbers, windows, by_piece, strict=True):
+                for name, values in own.items():
+                    found[number][name] += window.by_unit(values.cpu().numpy(), len(aims[number].units))
+        return found
+
+    def _pulls(
+        self, aims: Sequence[_Aim], token_cap: int, from_mask: bool
+    ) -> Iterator[tuple[int, Window, Tensor | None]]:
+        """Each aim's windows, with the slope of its log odds in their logits where there are several.
+
+        Working that out first lets each window be differentiated apart, so memory does not grow with a document.
+        """
+        for number, aim in enumerate(aims):
+            if len(windows := self._windows(aim.units)) == 1:
+                yield number, windows[0], None
+                continue
+            logits = torch.zeros(len(windows), self.labels, dtype=torch.float64)
+            is_linear = self.framing.long_notes == "mean" and not self._exclusive
+            for group in () if is_linear else self._passes([window.ids for window in windows], token_cap):
+                inputs, _ = self._scaled([windows[n] for n in group], [aim.scale] * len(group), from_mask)
+                logits[group] = self._labelled(self.network.run([windows[n].ids for n in group], inputs).logits)
+            (pulls,) = torch.autograd.grad(self.link.log_odds(self._pool(logits.requires_grad_()))[aim.label], logits)
+            yield from ((number, window, pull) for window, pull in zip(windows, pulls, strict=True) if pull.any())
+
+    def _scaled(self, windows: Sequence[Window], scales: Sequence[float], from_mask: bool) -> tuple[Tensor, Tensor]:
+        """The pieces' embeddings on their way from the baseline, and the whole way. Special tokens do not move."""
+        own = self.network.embed(np.concatenate([window.ids for window in windows]))
+        offsets = own - self.network.embed(np.array([self._mask_id])) if from_mask else own
+        left = [(1 - scale) * (window.owners != SPECIAL) for window, scale in zip(windows, scales, strict=True)]
+        return own - own.new_tensor(np.concatenate(left))[:, None] * offsets, offsets
+
+
+@dataclass(frozen=True)
+class _LastLayer:
+    window: Window
+    logits: Tensor
+    attention: np.ndarray  # (heads, pieces), from the classified position
+    resumed: Any
+
+    def permuted(self, orders: np.ndarray) -> Tensor:
+        """Each head's words trade their attention. Pieces keep their parts of a word's, and special tokens theirs."""
+        is_word = self.window.owners != SPECIAL
+        units, words = np.unique(self.window.owners[is_word], return_inverse=True)
+        by_piece, attentions = self.attention[:, is_word].clip(1e-300), np.tile(self.attention, (len(orders), 1, 1))
+        by_word = np.array([np.bincount(words, head) for head in by_piece])
+        # An order of the whole document gives one of this window's words.
+        sources = orders[:, units].argsort(axis=1).argsort(axis=1)[:, words]
+        attentions[..., is_word] = by_word[:, sources].swapaxes(0, 1) * (by_piece / by_word[:, words])
+        return self.resumed(attentions)

@@ -1,0 +1,107 @@
+"""The space that `check` stands for: one model, and one table."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from os import PathLike, fspath
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import yaml
+
+from raysweep._util.scratch import scratch_folder
+from raysweep.results.frames import Results
+from raysweep.space.base import plain_key
+from raysweep.space.load import NO_SPACE, Paths, load_space, overridden
+from raysweep.space.models import MODEL_KINDS
+from raysweep.space.schema import Space
+from raysweep.space.tasks import NotesTable
+from raysweep.store.files import ArrowFiles
+from raysweep.store.parts import create_store
+from raysweep.sweep.events import Progress
+from raysweep.sweep.run import Sweep, planned_sweep
+from raysweep.trials.kinds import TABLES
+
+TASK = "check"
+_HEADER = "# Written by `raysweep check`, which replaces it. `raysweep tune --space` runs it, on a cluster too.\n"
+_KEPT_MODEL = "checked-model"
+
+
+@dataclass(frozen=True)
+class Check:
+    sweep: Sweep
+    space: dict[str, Any]
+    """As it is saved."""
+    unsaved: Path | None
+    """The files of a model that was given in memory."""
+
+    def run(self, progress: Progress) -> tuple[Results, str]:
+        """The results, and where the space is."""
+        files = create_store(self.sweep.files, TABLES).files
+        if self.unsaved:
+            files.remove(_KEPT_MODEL)
+            for file in self.unsaved.iterdir():
+                files.write(f"{_KEPT_MODEL}/{file.name}", file.read_bytes())
+        is_users = files.exists("space.yaml") and not files.read("space.yaml").startswith(_HEADER.encode())
+        name = "space-of-check.yaml" if is_users else "space.yaml"
+        files.write(name, (_HEADER + yaml.safe_dump(self.space, sort_keys=False, allow_unicode=True)).encode())
+        return self.sweep.run("none", progress), f"{self.sweep.files.location}/{name}"
+
+
+@contextmanager
+def planned_check(
+    model: Any,
+    data: str | PathLike[str] | pd.DataFrame,
+    columns: Mapping[str, Any],
+    *,
+    tokenizer: Any = None,
+    out: str,
+    overrides: Sequence[str] = (),
+    dry_run: bool = False,
+) -> Iterator[Check]:
+    """`columns` are keys of the task."""
+    import torch
+
+    frame = data if isinstance(data, pd.DataFrame) else None
+    with scratch_folder() as scratch:
+        unsaved = None
+        if not isinstance(model, str | PathLike):
+            from raysweep.models.sequence.in_memory import saved_to
+
+            model = unsaved = saved_to(scratch, model, tokenizer)
+        choice = {"classifier": _located(model)}
+        choice |= {"tokenizer": _located(tokenizer)} if isinstance(tokenizer, str | PathLike) else {}
+        task = {} if frame is not None else {"path": _located(data)}
+        content = _with_overrides(task | {key: value for key, value in columns.items() if value}, choice, overrides)
+        space, _ = load_space(content, with_frame=frame is not None, origin=NO_SPACE)
+        saved = space.model_dump(mode="json", exclude_unset=True)
+        if frame is not None:
+            del saved["tasks"][TASK]["path"]
+        if unsaved:
+            saved["tasks"][TASK]["models"][0]["classifier"] = f"{ArrowFiles(out).location}/{_KEPT_MODEL}"
+        if "cpus_per_trial" not in space.resources.model_fields_set:
+            resources = space.resources.model_copy(update={"cpus_per_trial": torch.get_num_threads()})
+            space = space.model_copy(update={"resources": resources})
+        with planned_sweep(space, Paths(NO_SPACE, None, frame), out, dry_run=dry_run) as sweep:
+            yield Check(sweep, saved, unsaved)
+
+
+def _located(given: Any) -> str:
+    """So that the saved space works from anywhere. A name that is nothing here may be the hub's."""
+    path = Path(given).expanduser()
+    return str(path.absolute() if path.name not in ("", "..") else path.resolve()) if path.exists() else fspath(given)
+
+
+def _with_overrides(task: dict[str, Any], choice: dict[str, Any], overrides: Sequence[str]) -> dict[str, Any]:
+    """A key of the task or of the model needs no prefix."""
+    of_models, rest = {key for kind in MODEL_KINDS.values() for key in kind.model_fields}, []
+    for override in overrides:
+        key = plain_key(override.partition("=")[0].partition(".")[0])
+        if key in of_models:
+            choice = overridden(choice, [override])
+        else:
+            rest.append(
+                f"tasks.{TASK}." * (key in NotesTable.model_fields.keys() - Space.model_fields.keys()) + override
+            )
+    return overridden({"tasks": {TASK: task | {"models": [choice]}}}, rest)

@@ -1,0 +1,38 @@
+"""How much of the notes a user's model read, and how much of its attention is not on them."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from raysweep.report.exhibits.base import MISSING, MODEL_COLUMNS, Table, count, table
+from raysweep.results.stored import SweepResults
+
+
+def reading_tables(results: SweepResults) -> Iterator[Table]:
+    rows = [
+        model.who
+        | {key: record[key] for key in ("cut_documents", "unseen_share")}
+        | {"special_attention": model.column("special_attention").mean() if model.has("special_attention") else np.nan}
+        for model in results.models
+        if model.first.imported and "unseen_share" in (record := results.store.record(*model.first.units(model.task)))
+    ]
+    if rows:
+        yield table(
+            "reading",
+            "What each model read",
+            "A model explains only the text that it was given. Special tokens, such as [CLS] and [SEP], are never "
+            "removed or shown: highlights divide the attention that is left. Their share is a mean over test notes.",
+            pd.DataFrame(rows),
+            MODEL_COLUMNS
+            | {
+                "Notes cut": lambda row: count(row.cut_documents),
+                "Words never seen": lambda row: _percent(row.unseen_share),
+                "Attention on special tokens": lambda row: _percent(row.special_attention),
+            },
+            counts=("cut_documents",),
+        )
+
+
+def _percent(share: float) -> str:
+    return MISSING if pd.isna(share) else f"{share:.1%}"

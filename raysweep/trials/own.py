@@ -1,0 +1,55 @@
+"""What trials share whose model a user already has, and which is scored and audited as it is."""
+
+import time
+from abc import abstractmethod
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from raysweep.data.text.cohort import Cohort
+from raysweep.data.text.pieces import Imported
+from raysweep.space.load import Paths
+from raysweep.space.models import OwnModel
+from raysweep.store.entries import CUSTOM_ATTENTION
+from raysweep.store.parts import Store
+from raysweep.trials.base import Planned, Scores
+from raysweep.trials.context import Context, Plan
+from raysweep.trials.epochs import placement
+from raysweep.trials.imported import ImportedTrial
+
+
+@dataclass(frozen=True)
+class Opened:
+    """A user's model, as far as it can be checked without the table."""
+
+    for_cohort: Callable[[Cohort], Imported]
+    class_names: Sequence[str] = ()
+    """In the order of its outputs, if those are exclusive classes that it names."""
+
+
+class OwnTrial(ImportedTrial):
+    trains: ClassVar = False
+    choice: ClassVar[type[OwnModel]]
+    family: ClassVar[str]
+    """As in its models' entries."""
+
+    @classmethod
+    @abstractmethod
+    def open(cls, choice: Any, paths: Paths, class_names: Sequence[str]) -> Opened:
+        """`class_names` are the task's, or an earlier model's, if either has any."""
+
+    @classmethod
+    def recognises(cls, stored: Mapping[str, Any]) -> bool:
+        return stored.get("attention") == CUSTOM_ATTENTION and stored["imported"].get("family", "") == cls.family
+
+    @classmethod
+    def planned(cls, plan: Plan, store: Store | None, attempted: Collection[str]) -> Iterator[Planned]:
+        for task in plan.manifest.tasks.values():
+            names = (name for name, model in task.imported.items() if model.own and model.family == cls.family)
+            yield from (cls.of(task, plan.space, name, CUSTOM_ATTENTION, 0, {}) for name in names)
+
+    def run(self, context: Context, device: str) -> Iterable[Scores]:
+        started, model = time.monotonic(), self.load_model(context, device)
+        logits = self.measure_logits(context, model)
+        self.put_logits(context, model, logits, {"seconds": time.monotonic() - started} | placement(device))
+        return ()
