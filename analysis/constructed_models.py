@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -105,7 +106,7 @@ def _trained(
     after: Callable[[Classifier], None] | None = None,
 ) -> Callable[[Corpus, int, str, int], Classifier]:
     def train(corpus: Corpus, _: int, attention: str, seed: int) -> Classifier:
-        sizes = _SIZES | {"vocabulary_size": WORDS, "labels": corpus.labels.shape[1]}
+        sizes: dict[str, Any] = _SIZES | {"vocabulary_size": WORDS, "labels": corpus.labels.shape[1]}
         with seeded(seed):
             model = Classifier(Architecture(encoder=encoder, attention=attention or learned, **sizes))
             if before:
@@ -135,7 +136,7 @@ def _displace(model: Classifier) -> None:
 
 def written_model(scores: np.ndarray, logits: np.ndarray) -> Classifier:
     """A projection in which each word has this attention score and this logit."""
-    sizes = {"vocabulary_size": len(scores), "labels": 1, "embedding_size": 1, "hidden_size": 2}
+    sizes: dict[str, Any] = {"vocabulary_size": len(scores), "labels": 1, "embedding_size": 1, "hidden_size": 2}
     model = Classifier(Architecture(encoder="projection", attention="logodds", **sizes)).requires_grad_(False)
     weights = {"embedding.weight": logits[:, None], "head.weight": [[1, -1]], "head.bias": [0]}
     weights |= {"encoder.linear.weight": [[1], [-1]], "encoder.linear.bias": [0, 0], "attention.word_scores": scores}

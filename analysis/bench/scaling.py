@@ -45,10 +45,10 @@ def measure(stream: np.ndarray, encoder: str, attention: str, documents: int, to
             fit.optimiser.step()
     trained = time.perf_counter()
     audit_documents(fit.model.requires_grad_(False), test, rows, requests, token_cap=TOKEN_CAP, extras=extras)
-    return trained - started, time.perf_counter() - trained, _peak_gigabytes()
+    return trained - started, time.perf_counter() - trained, peak_gigabytes()
 
 
-def _peak_gigabytes() -> float:
+def peak_gigabytes() -> float:
     """From Linux's own record, as `ru_maxrss` starts at the parent's peak."""
     return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1e6
 

@@ -25,6 +25,7 @@ from tests.helpers import (
     word_scores,
 )
 
+OF_POOLED_MODELS = [name for name, one in ANALYSES.items() if one.needs in ATTENTION["dot"].capabilities]
 WEIGHTS = np.random.default_rng(0).normal(size=(WORDS, 3))
 
 
@@ -66,7 +67,7 @@ def test_a_model_that_only_scores_gets_erasure_by_the_methods_that_need_no_more(
 
 @pytest.mark.parametrize("name", sorted(ANALYSES.keys() - {"erasure", "explanations", "calibrated"}))
 def test_an_analysis_refuses_a_model_that_lacks_its_capability(name):
-    with pytest.raises(ValueError, match=f"'{name}' needs .*(ATTENTION|LINEAR_HEAD)"):
+    with pytest.raises(ValueError, match=f"'{name}' needs .*(ATTENTION|LINEAR_HEAD|SPECIAL_TOKENS)"):
         audit(Counts(), name, distinct_words(5))
 
 
@@ -86,7 +87,7 @@ class Steeper(Sigmoid):
         return SIGMOID.slab(2 * logits, epsilon) / 2
 
 
-@pytest.mark.parametrize("name", ANALYSES)
+@pytest.mark.parametrize("name", OF_POOLED_MODELS)
 def test_every_analysis_follows_the_models_link(name):
     """Doubling the head is the same model as doubling inside the link."""
     doubled, linked = (small_model("bilstm", "additive", labels=2).requires_grad_(False) for _ in range(2))
@@ -102,7 +103,7 @@ def test_every_analysis_follows_the_models_link(name):
     assert_same_rows(found, wanted, tolerance=1e-4)
 
 
-@pytest.mark.parametrize("name", sorted(ANALYSES.keys() - {"explanations"}))
+@pytest.mark.parametrize("name", sorted(set(OF_POOLED_MODELS) - {"explanations"}))
 def test_an_analysis_gives_the_columns_that_it_declares(name):
     (row,) = audit(small_model("cnn", "dot"), name, distinct_words(9), word_scores=word_scores())
     declared = {column.name for column in (*ANALYSES[name].columns, *ANALYSES[name].unit_columns)}

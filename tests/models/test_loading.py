@@ -17,6 +17,7 @@ from raysweep.data.text.parts import load_corpus, load_spans, store_cohort, stor
 from raysweep.data.text.pieces import load_pieces, store_pieces
 from raysweep.data.text.token_cache import TokenCache
 from raysweep.errors import InputError
+from raysweep.models.custom.shipped_code import shipments_undone
 from raysweep.models.pooled.encoders.base import Embedded
 from raysweep.space.load import Paths, load_space
 from raysweep.store.files import ArrowFiles
@@ -262,3 +263,28 @@ def test_scores_that_do_not_line_up_are_refused_without_quoting_the_note(tmp_pat
 def test_scores_under_an_explainers_own_names_may_stop_where_the_model_stopped_reading(tmp_path):
     rows = [{"case": "05", "Word": word, "Attribution": 1} for word in ("[CLS]", "no", "[UNK]", ",", "[SEP]")]
     assert [span for _, *span, _ in explained(tmp_path, rows).tolist() if span[0] < span[1]] == [[0, 2], [3, 8], [8, 9]]
+
+
+@pytest.mark.parametrize(
+    "held", ["self.bert(torch.tensor([[1]]), output_hidden_states=True)", "self.hold = lambda: LOCK"]
+)
+def test_a_model_that_can_be_copied_but_not_pickled_reaches_the_workers(plan_custom, bert, tmp_path, held):
+    code = f"""import layers, threading, torch, transformers
+LOCK = threading.Lock()
+class Model(layers.Coder):
+    def __init__(self):
+        super().__init__(1, 97, 5)
+        self.bert = transformers.AutoModel.from_pretrained({str(bert)!r})
+        {held}
+"""
+    (tmp_path / "held.py").write_text(code)
+    weights = own_model.Coder(1, 97, 5).state_dict()
+    pretrained = safetensors.torch.load_file(bert / "model.safetensors")
+    torch.save(weights | {f"bert.{name}": value for name, value in pretrained.items()}, tmp_path / "held.pt")
+    (imported,) = plan_custom(model="held:Model", weights="held.pt").imported.values()
+    if "hidden" in held:
+        shutil.rmtree(bert)  # a worker may be on another machine
+    with shipments_undone():
+        module = pickle.loads(pickle.dumps(imported.for_workers)).unpack().module
+        assert torch.equal(module.queries.weight, weights["queries.weight"])
+        assert len(module.bert(torch.tensor([[1]]), output_hidden_states=True).hidden_states) == 2

@@ -1,9 +1,14 @@
 """Copying a model as its owner left it."""
 
+import io
+import pkgutil
+import sys
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from copy import deepcopy
 from typing import Any
 
+import cloudpickle
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
@@ -19,6 +24,21 @@ class _WithoutGraphs(TorchFunctionMode):
         if function is Tensor.__deepcopy__ and not arguments[0].is_leaf:
             return arguments[0].detach().clone()
         return function(*arguments, **keywords or {})
+
+
+class _Pickler(cloudpickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        """Once asked for its hidden states, a Hugging Face model keeps hooks that reach a global context variable."""
+        if any(isinstance(part, ContextVar) for part in getattr(value, "__dict__", {}).values()):
+            home = sys.modules[type(value).__module__]
+            if names := [name for name, own in vars(home).items() if own is value]:
+                return pkgutil.resolve_name, (f"{home.__name__}:{names[0]}",)
+        return super().reducer_override(value)
+
+
+def pickled(value: Any) -> bytes:
+    _Pickler(content := io.BytesIO()).dump(value)
+    return content.getvalue()
 
 
 def unwrapped(module: Any) -> Any:

@@ -10,13 +10,12 @@ from importlib import invalidate_caches
 from pathlib import Path
 from typing import Any
 
-import cloudpickle
 import numpy as np
 import safetensors.torch
 import torch
 
 from raysweep.models.custom.adapter import CustomModel
-from raysweep.models.custom.copying import detached_copy, unwrapped
+from raysweep.models.custom.copying import detached_copy, pickled, unwrapped
 from raysweep.models.custom.protocol import ModelError, check_methods, checked_tokens, described
 from raysweep.models.custom.shipped_code import Shipment, Source
 
@@ -34,7 +33,7 @@ def load_custom_model(
         model = CustomModel.probed(module, [found[:, 0] for found in tokens.values()], labels)
         model.linear = model.linear and linear
         sources = {name: Source.of(sys.modules[name]) for name in sorted(users_modules())}
-        return model, Shipment(_pickled(model), sources), tokens
+        return model, Shipment(_pickled(model, import_path), sources), tokens
 
 
 @contextmanager
@@ -160,8 +159,24 @@ def _tokens(module: Any, texts: Sequence[str], origin: str) -> dict[str, np.ndar
     return tokens
 
 
-def _pickled(model: CustomModel) -> bytes:
+def _pickled(model: CustomModel, import_path: str) -> bytes:
+    """One that cannot be pickled is built again where it is needed, and given these weights."""
     try:
-        return cloudpickle.dumps(detached_copy(model))
-    except Exception as error:
-        raise ModelError(f"it must be pickled to reach the workers, and that raised {described(error)}") from None
+        return pickled(detached_copy(model))
+    except Exception:
+        options = {"labels": model.labels, "per_label": model.per_label, "linear": model.linear}
+        return pickled(_Recipe(import_path, dict(model.module.state_dict()), model.dtype, options))
+
+
+class _Recipe:
+    def __init__(self, *arguments: Any) -> None:
+        self._arguments = arguments
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _rebuilt, self._arguments
+
+
+def _rebuilt(import_path: str, weights: dict[str, Any], dtype: torch.dtype, options: dict[str, Any]) -> CustomModel:
+    module = _built(import_path).to(dtype).eval().requires_grad_(False)
+    module.load_state_dict(weights)
+    return CustomModel(module, **options)

@@ -9,6 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from raysweep.models.sequence.products import product
+
 Function = Callable[[Tensor], Tensor]
 
 
@@ -42,6 +44,14 @@ class Layout:
     head: Function
 
 
+def _linear(module: Any) -> Function:
+    return product(module.weight, module.bias)
+
+
+def _transposed(module: Any) -> Function:
+    return product(module.weight.T, module.bias)
+
+
 def _bert(model: Any) -> Layout:
     return Layout(**_bert_body(model.bert), pooler=(model.bert.pooler.dense, torch.tanh), head=model.classifier)
 
@@ -60,14 +70,14 @@ def _bert_body(body: Any) -> dict[str, Any]:
     embeddings = body.embeddings
     layers = [
         Layer(
-            query=layer.attention.self.query,
-            key=layer.attention.self.key,
-            value=layer.attention.self.value,
-            merge=layer.attention.output.dense,
+            query=_linear(layer.attention.self.query),
+            key=_linear(layer.attention.self.key),
+            value=_linear(layer.attention.self.value),
+            merge=_linear(layer.attention.output.dense),
             attention_norm=layer.attention.output.LayerNorm,
-            widen=layer.intermediate.dense,
+            widen=_linear(layer.intermediate.dense),
             activation=layer.intermediate.intermediate_act_fn,
-            narrow=layer.output.dense,
+            narrow=_linear(layer.output.dense),
             output_norm=layer.output.LayerNorm,
         )
         for layer in body.encoder.layer
@@ -82,14 +92,14 @@ def _bert_body(body: Any) -> dict[str, Any]:
 def _distilbert(model: Any) -> Layout:
     layers = [
         Layer(
-            query=layer.attention.q_lin,
-            key=layer.attention.k_lin,
-            value=layer.attention.v_lin,
-            merge=layer.attention.out_lin,
+            query=_linear(layer.attention.q_lin),
+            key=_linear(layer.attention.k_lin),
+            value=_linear(layer.attention.v_lin),
+            merge=_linear(layer.attention.out_lin),
             attention_norm=layer.sa_layer_norm,
-            widen=layer.ffn.lin1,
+            widen=_linear(layer.ffn.lin1),
             activation=layer.ffn.activation,
-            narrow=layer.ffn.lin2,
+            narrow=_linear(layer.ffn.lin2),
             output_norm=layer.output_layer_norm,
         )
         for layer in model.distilbert.transformer.layer
@@ -110,18 +120,18 @@ def _gpt2(model: Any) -> Layout:
     fused = partial(nn.functional.gelu, approximate="tanh") if config.activation_function == "gelu_new" else None
 
     def third(joined: Any, number: int) -> Function:
-        return partial(nn.functional.linear, weight=joined.weight.T.chunk(3)[number], bias=joined.bias.chunk(3)[number])
+        return product(joined.weight.T.chunk(3)[number], joined.bias.chunk(3)[number])
 
     layers = [
         Layer(
             query=third(block.attn.c_attn, 0),
             key=third(block.attn.c_attn, 1),
             value=third(block.attn.c_attn, 2),
-            merge=block.attn.c_proj,
+            merge=_transposed(block.attn.c_proj),
             attention_norm=block.ln_1,
-            widen=block.mlp.c_fc,
+            widen=_transposed(block.mlp.c_fc),
             activation=fused or block.mlp.act,
-            narrow=block.mlp.c_proj,
+            narrow=_transposed(block.mlp.c_proj),
             output_norm=block.ln_2,
             scale=scale / depth if config.scale_attn_by_inverse_layer_idx else scale,
         )

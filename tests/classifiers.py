@@ -1,0 +1,74 @@
+"""Small Hugging Face classifiers with their tokenisers, as users save them."""
+
+import numpy as np
+import pytest
+import torch
+
+from raysweep.models.fitting import seeded
+from raysweep.models.sequence.layouts import LAYOUTS
+from tests.tables import note_rows
+
+transformers = pytest.importorskip("transformers")
+
+_SIZES = {"hidden_size": 16, "num_attention_heads": 2, "num_hidden_layers": 2, "initializer_range": 0.4}
+_WIDE = {"intermediate_size": 24}
+_OWN = {
+    "distilbert": {"hidden_dim": 24},
+    "gpt2": {"scale_attn_by_inverse_layer_idx": True},
+    "electra": _WIDE | {"embedding_size": 12},
+    "llama": _WIDE,
+    "longformer": _WIDE | {"attention_window": 8},
+}
+OTHERS = ("electra", "llama")
+"""They have no layout, so they are run by their own forward method."""
+ARCHITECTURES = (*LAYOUTS, *OTHERS)
+TEXTS = [row["text"] for row in note_rows(40)]
+
+
+def small_tokeniser(kind, length=48):
+    """It has many words in several pieces."""
+    if kind in ("bert", "distilbert", "electra"):
+        empty = transformers.BertTokenizer({name: n for n, name in enumerate("[PAD] [UNK] [CLS] [SEP] [MASK]".split())})  # noqa: SIM905
+        words = sorted({word for text in TEXTS for word in text.lower().replace(",", " ").split() if word.isalpha()})
+        pieces = [piece for word in words for piece in ([word] if len(word) < 6 else [word[:3], f"##{word[3:]}"])]
+        names = dict.fromkeys([*sorted(empty.get_vocab(), key=empty.get_vocab().get), *pieces, ",", "."])
+        return transformers.BertTokenizer({name: n for n, name in enumerate(names)}, model_max_length=length)
+    if kind in ("gpt2", "llama"):
+        tokeniser = transformers.GPT2Tokenizer().train_new_from_iterator(TEXTS, 320, show_progress=False)
+        tokeniser.pad_token = tokeniser.eos_token
+    else:
+        tokeniser = transformers.RobertaTokenizer().train_new_from_iterator(TEXTS, 320, show_progress=False)
+    tokeniser.model_max_length = length
+    return tokeniser
+
+
+def small_classifier(kind="bert", length=48, **changes):
+    tokeniser = small_tokeniser(kind, length)
+    ids = {f"{name}_token_id": getattr(tokeniser, f"{name}_token_id") for name in ("pad", "bos", "eos")}
+    sizes = _SIZES | _OWN.get(kind, _WIDE) | {"vocab_size": len(tokeniser), "max_position_embeddings": length + 8}
+    config = transformers.AutoConfig.for_model(kind, **sizes | ids | changes)
+    with seeded(0):
+        model = transformers.AutoModelForSequenceClassification.from_config(config, attn_implementation="eager")
+        with torch.no_grad():  # or a norm's or a bias's place in the arithmetic would go untested
+            for parameter in (one for one in model.parameters() if one.ndim == 1):
+                parameter += 0.2 * torch.randn_like(parameter)
+    return model.eval(), tokeniser
+
+
+def save_classifier(folder, kind="bert", length=48, **changes):
+    for part in small_classifier(kind, length, **changes):
+        part.save_pretrained(folder)
+    return folder
+
+
+def fitted_classifier():
+    """A BERT that has learnt that "septic" means sick."""
+    model, tokeniser = small_classifier(initializer_range=0.05, id2label={0: "well", 1: "sick"})
+    rows, optimiser = note_rows(256, seed=1), torch.optim.Adam(model.parameters(), 0.01)
+    inputs = tokeniser([row["text"] for row in rows], padding=True, truncation=True, return_tensors="pt")
+    for batch in np.tile(np.arange(256).reshape(-1, 32), (10, 1)):
+        labels = torch.tensor([rows[n]["sick"] for n in batch])
+        optimiser.zero_grad()
+        model(**{name: values[batch] for name, values in inputs.items()}, labels=labels).loss.backward()
+        optimiser.step()
+    return model, tokeniser
