@@ -70,7 +70,7 @@ class Case:
 
 
 def close(wanted, tolerance=2e-4):
-    wanted = np.asarray(wanted)
+    wanted = np.asarray(wanted).astype(float)
     return pytest.approx(wanted, abs=tolerance * np.abs(wanted).max() + 1e-6)
 
 
