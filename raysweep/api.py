@@ -55,13 +55,18 @@ def check(
     label: str | Sequence[str],
     group: str | None = None,
     tokenizer: Any = None,
+    prompt: str | Sequence[str] | None = None,
+    answers: Sequence[str] | None = None,
     out: str | PathLike[str] = "results",
     overrides: Sequence[str] | None = (),
 ) -> Results:
     """Audit a model on a table, in this process, and write the report, as `raysweep check` does.
 
-    `model` is a Hugging Face sequence classifier: a folder, a name on the hub, a pipeline, or a loaded model with its
-    `tokenizer`, which is left as it was. `text`, `label` and `group` name columns; a multi-label model takes a list of
+    `model` is a Hugging Face sequence classifier, or with a `prompt` a language model: a folder, a name on the hub, a
+    pipeline, or a loaded model with its `tokenizer`, which is left as it was. Or it is a black box: a function from a
+    list of texts to probabilities, or an object with `predict_proba`.
+
+    `text`, `label` and `group` name columns; a multi-label model takes a list of
     labels. `overrides` are as for `--set`, such as ["long_notes=max"]. Errors and progress are as for `run`.
     """
     from raysweep.models.caller import state_kept
@@ -70,8 +75,9 @@ def check(
 
     data, out = data if isinstance(data, pd.DataFrame) else _path("data", data), _path("out", out)
     columns = {"text": text, "labels": [label] if isinstance(label, str | int) else list(label), "group": group}
+    keys = {"tokenizer": tokenizer, "prompt": prompt, "answers": answers}
     with state_kept():
-        with planned_check(model, data, columns, tokenizer=tokenizer, out=out, overrides=_listed(overrides)) as planned:
+        with planned_check(model, data, columns, keys=keys, out=out, overrides=_listed(overrides)) as planned:
             _log_dropped(planned.sweep.plan.manifest)
             results, _ = planned.run(Progress())
         build_report(out, results.manifest.sweep_id)

@@ -9,12 +9,24 @@ from raysweep._util.allocator import keep_freed_memory
 
 
 def main(
-    model: Annotated[str, Option(metavar="FOLDER|HUB", help="A Hugging Face sequence classifier.")],
+    model: Annotated[
+        str,
+        Option(metavar="FOLDER|HUB", help="A Hugging Face classifier or language model, or a function's MODULE:NAME."),
+    ],
     data: Annotated[str, Option(metavar="FILE", help="A table of notes that the model was not trained on.")],
     text: Annotated[str, Option(metavar="COLUMN", help="The notes.")],
     label: Annotated[list[str], Option(metavar="COLUMN", help="The truth. Repeat it for a multi-label model.")],
     group: Annotated[str | None, Option(metavar="COLUMN", help="The patient, if one can have several notes.")] = None,
     tokenizer: Annotated[str | None, Option(metavar="FOLDER|HUB", help="If it is not beside the model.")] = None,
+    prompt: Annotated[
+        list[str] | None,
+        Option(
+            metavar="TEXT", help="A language model's question, with {text} for the note. Repeat it to compare wordings."
+        ),
+    ] = None,
+    answers: Annotated[
+        str | None, Option(metavar="A,B", help="Its answers, in the labels' order. Default: no,yes.")
+    ] = None,
     out: OutOption = "results",
     overrides: Annotated[
         list[str] | None,
@@ -28,6 +40,7 @@ def main(
     Examples:
       raysweep check --model ./my-bert --data notes.csv --text note --label died --group patient
       raysweep check --model ./my-bert --data notes.csv --text note --label died --set long_notes=max
+      raysweep check --model ./my-llm --data notes.csv --text note --label fever --prompt '{text}\\n\\nAny fever?'
     """
     from raysweep._cli.dry_run import show_dry_run
     from raysweep._cli.progress import DrawnProgress
@@ -36,10 +49,11 @@ def main(
     from raysweep.report.build import build_report
 
     columns, overrides = {"text": text, "labels": label, "group": group}, overrides or []
+    # A shell passes on a backslash and an n where a line break is meant.
+    keys = {"tokenizer": tokenizer, "prompt": prompt and [one.replace("\\n", "\n") for one in prompt]}
+    keys["answers"] = answers and [answer.strip() for answer in answers.split(",")]
     with resumable():
-        with planned_check(
-            model, data, columns, tokenizer=tokenizer, out=out, overrides=overrides, dry_run=dry_run
-        ) as check:
+        with planned_check(model, data, columns, keys=keys, out=out, overrides=overrides, dry_run=dry_run) as check:
             if dry_run:
                 show_dry_run(check.sweep.plan, check.sweep.existing)
                 return

@@ -1,4 +1,4 @@
-"""Small Hugging Face classifiers with their tokenisers, as users save them."""
+"""Small Hugging Face classifiers and language models with their tokenisers, as users save them."""
 
 import numpy as np
 import pytest
@@ -72,3 +72,37 @@ def fitted_classifier():
         model(**{name: values[batch] for name, values in inputs.items()}, labels=labels).loss.backward()
         optimiser.step()
     return model, tokeniser
+
+
+CHAT = "{% for message in messages %}<|user|>{{ message.content }}<|end|>{% endfor %}<|assistant|>"
+_LANGUAGE_MODELS = {
+    "gpt2": {},
+    "llama": _WIDE,
+    "mistral": _WIDE | {"sliding_window": 20, "num_key_value_heads": 1},
+    "mamba": {"state_size": 4, "initializer_range": 1.0, "time_step_max": 0.02},
+    "t5": {"d_kv": 8, "d_ff": 24, "decoder_start_token_id": 1},
+    "bart": {
+        "encoder_ffn_dim": 24,
+        "decoder_ffn_dim": 24,
+        "decoder_layers": 2,
+        "decoder_attention_heads": 2,
+        "init_std": 0.4,
+    },
+}
+LANGUAGE_MODELS = tuple(_LANGUAGE_MODELS)
+
+
+def save_language_model(folder, kind="llama", length=160):
+    """Llama's has a chat template."""
+    two_parts = kind in ("t5", "bart")
+    tokeniser = small_tokeniser("roberta" if two_parts else "gpt2", length)
+    if kind == "llama":
+        tokeniser.add_special_tokens({"extra_special_tokens": ["<|user|>", "<|end|>", "<|assistant|>"]})
+        tokeniser.chat_template = CHAT
+    ids = {f"{name}_token_id": getattr(tokeniser, f"{name}_token_id") for name in ("pad", "bos", "eos")}
+    sizes = _SIZES | _LANGUAGE_MODELS[kind] | {"vocab_size": len(tokeniser), "max_position_embeddings": length}
+    auto = transformers.AutoModelForSeq2SeqLM if two_parts else transformers.AutoModelForCausalLM
+    with seeded(0):
+        auto.from_config(transformers.AutoConfig.for_model(kind, **sizes | ids)).save_pretrained(folder)
+    tokeniser.save_pretrained(folder)
+    return folder

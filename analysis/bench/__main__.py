@@ -7,7 +7,7 @@ from pathlib import Path
 
 import torch
 
-from analysis.bench import audits, classifier, training
+from analysis.bench import audits, classifier, prompted, training
 from analysis.bench.timing import Contest, table_row
 from analysis.bench.workload import Workload
 from raysweep.sweep.process import prepare_process
@@ -24,6 +24,7 @@ CONTESTS: dict[str, Callable[[Workload], Contest]] = {
     "Leave-one-out, projection": partial(audits.deletions, encoder="projection", target=100),
     "Leave-one-out, CNN": partial(audits.deletions, encoder="cnn", target=20),
     "A classifier's methods and deletions": partial(classifier.methods_and_deletions, target=3),
+    "Sentence ablation, causal model": partial(prompted.sentence_ablation, target=2),
     "Paper B's training": partial(training.autoencoder, target=3),
 }
 

@@ -51,4 +51,7 @@ def audit_documents(
                         results[name][place].append(row)
         return {name: list(chain.from_iterable(found)) for name, found in results.items()}
 
-    return TokenCap(token_cap).run(audit)
+    try:
+        return TokenCap(token_cap).run(audit)
+    finally:
+        model.keep_answers()

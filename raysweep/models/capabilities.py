@@ -20,7 +20,16 @@ class Capability(Flag):
     """Logits for a document with some units removed or replaced."""
     DELETE_CHEAPLY = auto()
     """Leaving out each unit in turn costs a few passes in all."""
-    DIFFERENTIATE = auto()
+    FEW_UNITS = auto()
+    """It is given text and no more is assumed, so its calls are counted and its units are as coarse as will do."""
+    INPUT_GRADIENT = auto()
+    SCALE_INPUTS = auto()
+    """Gradients on the way from a baseline to the input, cheaply enough to take dozens."""
+    DIFFERENTIATE = INPUT_GRADIENT | SCALE_INPUTS
+    CITE = auto()
+    """It can be asked which units it relied on."""
+    REWORD = auto()
+    """Another prompt gives other attention."""
     EXPOSE_ATTENTION = auto()
     ATTEND_PER_LABEL = auto()
     SPECIAL_TOKENS = auto()
@@ -79,6 +88,13 @@ class Reading:
     permuted: Callable[[np.ndarray], np.ndarray] | None = None
     """Stands in for `head` where attention can only be permuted."""
 
+    @classmethod
+    def with_specials(cls, units: np.ndarray, logits: np.ndarray, on_units: np.ndarray, **more: Any) -> "Reading":
+        """From the attention that fell on the units, which may sum to less than 1."""
+        attention = on_units / on_units.sum() if on_units.any() else np.full(len(units), 1 / len(units))
+        elsewhere = max(round(1 - on_units.sum(), 6), 0.0)
+        return cls(units=units, logits=logits, attention=attention, special_attention=elsewhere, **more)
+
     def logits_permuted(self, orders: np.ndarray) -> np.ndarray:
         """(orders, labels), when each unit takes the attention of the one that an order names in its place."""
         return self.permuted(orders) if self.permuted else self.logits_under(self.attention[orders])
@@ -128,6 +144,9 @@ class Model(ABC):
             logits[some] = self.logits_of([np.delete(units, unit) for unit in some], token_cap)
         return logits
 
+    def keep_answers(self) -> None:  # noqa: B027
+        """Called when a piece of work ends or fails, for a model that remembers its calls."""
+
     def _quick_deletions(self, units: np.ndarray, token_cap: int) -> np.ndarray:
         """NaN for each unit whose deletion needs a whole pass."""
         return np.full((len(units), self.labels), np.nan)
@@ -164,7 +183,26 @@ class SelfAttention(Protocol):
         """Needs PROPAGATE_RELEVANCE."""
 
 
+class InputGradients(Protocol):
+    def input_gradients(
+        self, documents: Sequence[np.ndarray], labels: Sequence[int], token_cap: int
+    ) -> list[np.ndarray]:
+        """For each document, (units,): ∂L/∂e[t] · e[t] for its label's log odds L."""
+
+
+class Citing(Protocol):
+    def cited(
+        self, documents: Sequence[np.ndarray], labels: Sequence[int], positive: Sequence[bool], token_cap: int
+    ) -> list[np.ndarray]:
+        """For each document, (units,): over 0 for those that it gives as its reason for or against the label."""
+
+
 class Differentiable(Model):
+    def input_gradients(
+        self, documents: Sequence[np.ndarray], labels: Sequence[int], token_cap: int
+    ) -> list[np.ndarray]:
+        return [path[0] for path in self.scaled_gradients(documents, labels, np.ones(1), token_cap)]
+
     @property
     def has_mask(self) -> bool:
         """Whether it has a mask token."""

@@ -13,7 +13,7 @@ from raysweep.models.pooled.regression import log_odds
 from raysweep.results.models import HeldOut, Model
 from raysweep.results.recommendations import holds
 from raysweep.results.stored import SweepResults
-from raysweep.results.units import has_unit_values, method_scores, predicted_positive, unit_values, unit_words
+from raysweep.results.units import has_unit_values, method_scores, on_words, predicted_positive, unit_values, unit_words
 from raysweep.store.entries import TaskEntry
 from raysweep.store.parts import Store
 
@@ -89,19 +89,18 @@ def cases_of(model: Model, tokens: TaskTokens, advised: pd.DataFrame) -> list[Ca
     stored = {
         name: unit_values(store, model.first, name, reasons, maps) for name in ("attention", adversary, "gradient")
     }
-    words_of = unit_words(store, model.task, model.first)
+    words_of, spread = unit_words(store, model.task, model.first), on_words(store, model.task, model.first)
     recommended = _recommended(model, store, advised, reasons, maps)
     has_log_odds, found = np.isfinite(model.audited("logodds_jsd")[0]).ravel(), []
     for place in reasons:
         position, label = place // maps, place % maps if maps > 1 else None
         ids, weights = tokens.ids(position), {}
-        owners = words_of(position)
         for name in ("attention", "gradient"):
-            if len(profile := stored[name].get(place, {}).get(f"{name}_profile", ())):
-                weights[name] = np.bincount(owners, profile, len(ids)) / (np.sum(profile) or 1)
+            if (profile := stored[name].get(place, {}).get(f"{name}_profile")) is not None:
+                weights[name] = spread(position, profile) / (np.sum(profile) or 1)
         if row := stored[adversary].get(place):
             weights["adversary"] = np.bincount(
-                owners[row[f"{adversary}_positions"].astype(int)], row[f"{adversary}_weights"], len(ids)
+                words_of(position)[row[f"{adversary}_positions"].astype(int)], row[f"{adversary}_weights"], len(ids)
             )
         if has_log_odds[place]:
             weights["logodds"] = tokens.log_odds(ids, label)

@@ -1,9 +1,11 @@
 """A verdict in plain sentences, which claim no more than was tested."""
 
+import re
 from collections.abc import Iterator
 
 import pandas as pd
 
+from raysweep.models.capabilities import Capability
 from raysweep.results.models import Model
 from raysweep.results.recommendations import as_advice, by_earlier_rule, by_recommendation
 from raysweep.verdict.terms import CHANCE_REASON, NO, NOT_ASKED, NOTHING, UNDECIDED, YES
@@ -40,7 +42,14 @@ def summary(best: Model, rows: pd.DataFrame) -> str:
         return f"There is no verdict yet on {model}."
     if by_earlier_rule(rows).any():
         return f"The verdict on {model} was given by an earlier rule, which passed attention too easily. Sweep again."
-    return (_of_one_label if len(best.task.labels) == 1 else _of_several_labels)(model, rows)
+    if Capability.EXPOSE_ATTENTION not in best.first.capabilities:
+        return f"Questions about attention are not asked of {model}, as it exposes none."
+    said = (_of_one_label if len(best.task.labels) == 1 else _of_several_labels)(model, rows)
+    return (
+        re.sub(r"(alike across|differs between) seeds", r"\1 prompts", said)
+        if Capability.REWORD in best.first.capabilities
+        else said
+    )
 
 
 def tally(answers: pd.Series) -> str:

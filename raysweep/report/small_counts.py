@@ -101,7 +101,9 @@ def _hide_small_classes(frame: pd.DataFrame, figures: list[str], classes: SmallC
     frame.loc[frame["task"].isin(classes.train), [name for name in figures if name == "brier_without_model"]] = np.nan
     frame.loc[frame["task"].isin(classes.validation), [name for name in figures if "validation" in name]] = np.nan
     pairs = zip(frame["task"], frame.get("label", frame["task"]), strict=True)
-    rows = frame["task"].isin(classes.test).to_numpy() | ["label" in frame and pair in classes.labels for pair in pairs]
+    rows = np.array(
+        [task in classes.test or ("label" in frame and (task, own) in classes.labels) for task, own in pairs], bool
+    )
     for name in frame.columns.intersection(["reason", "advice"]):
         frame[name] = frame[name].mask(frame[name].fillna("").str.contains(r"\d") & rows, WITHHELD)
     return rows

@@ -103,10 +103,10 @@ class Results:
         if unfinished:
             found.append(
                 f"Training or audits are unfinished for {unfinished} of the {len(trials)} trials. "
-                "Run the same raysweep.tune command again to finish them."
+                "Run the same raysweep.tune or check command again to finish them."
             )
         elif not self.manifest.verdicts and any(trial.is_judged for trial in self.manifest.of(ClassifierTrial)):
-            found.append("The sweep has given no verdicts. If it was stopped, run its raysweep.tune command again.")
+            found.append("The sweep has given no verdicts. If it was stopped, run its command again.")
         for search in self.manifest.of(SearchEntry):
             if not search.chosen(search.candidates(self.store)):
                 found.append(f"{search.title} has chosen no model: it is unfinished, or every candidate diverged.")

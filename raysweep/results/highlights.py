@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from raysweep.errors import InputError
 from raysweep.results.recommendations import as_advice, holds, marked_answers, recommendations
-from raysweep.results.units import has_unit_values, method_scores, predicted_positive, unit_values, unit_words
+from raysweep.results.units import has_unit_values, method_scores, on_words, predicted_positive, unit_values
 from raysweep.store.entries import TaskEntry
 from raysweep.store.parts import Store
 from raysweep.trials.classifier import ClassifierTrial
@@ -75,7 +75,7 @@ class Highlighter:
         method, weights, legend = self._weights(position, label, method)
         spans = store.table("tokens", task.tokens_id, "test", ["starts", "ends"])
         words = pd.DataFrame({name: spans[f"{name}s"][position].values.to_numpy() for name in ("start", "end")})
-        words["weight"] = np.pad(weights, (0, len(words) - len(weights)))
+        words["weight"] = weights
         sentences = [trial.title + " (SYNTHETIC DATA)" * task.synthetic, *self._of_labels(position, label), legend]
         text = store.table("cohort", task.cohort_id, "texts")["text"][position].as_py()
         return Highlights(". ".join(sentences) + ".", text, words, method)
@@ -106,7 +106,7 @@ class Highlighter:
         maps = len(self.task.labels) if self.trial.per_label else 1
         place = position * maps + number % maps
         profile = unit_values(self.store, self.trial, "attention", [place], maps)[place]["attention_profile"]
-        weights = np.bincount(unit_words(self.store, self.task, self.trial)(position), profile) / profile.sum()
+        weights = on_words(self.store, self.task, self.trial)(position, profile) / profile.sum()
         if drawn != "attention":
             return "attention", weights, f"Shaded by attention, since {drawn} is kept for the audited sample alone"
         return (

@@ -12,7 +12,7 @@ from raysweep.store.entries import TaskEntry
 from raysweep.store.manifest import Manifest
 from raysweep.store.parts import Store
 from raysweep.trials.classifier import ClassifierTrial, by_config
-from raysweep.verdict.terms import REVERSED
+from raysweep.trials.own import OwnTrial
 
 _MOST_NAMED = 3
 
@@ -22,7 +22,9 @@ def task_warnings(store: Store, manifest: Manifest) -> list[str]:
     found = {task.name: list(task.warnings) for task in manifest.all_tasks}
     for task in manifest.tasks.values():
         found[task.name] += [*_of_words(store, task), *_of_vectors(store, task), *_of_chance(store, manifest, task)]
-        found[task.name] += [*_of_threshold(store, manifest, task), *_of_unseen_text(store, task)]
+        found[task.name] += _of_threshold(store, manifest, task)
+    for trial in (trial for trial in manifest.of(OwnTrial) if trial.is_done(store)):
+        found[trial.task] += _of_own_model(store, manifest, trial)
     return [f"{name}: {warning}" for name, warnings in found.items() for warning in warnings]
 
 
@@ -64,25 +66,28 @@ def _of_chance(store: Store, manifest: Manifest, task: TaskEntry) -> Iterator[st
     variances = [(size + 1) / (12 * count * (size - count)) for count in test["positives"] if 0 < count < size]
     chance = max(LEAST_AUC, 0.5 + 1.96 * sqrt(sum(variances)) / len(variances))
     scores = [(seeds[0], mean(trial.record(store)["roc_auc"] for trial in seeds)) for seeds in by_config(done)]
-    for trial, auc in scores:
-        if auc < 1 - chance and not trial.trains:
-            yield f"{trial.model_name} is worse than chance, with a ROC AUC of {auc:.2f}. {REVERSED}"
-    if names := [trial.model_name for trial, auc in scores if auc <= chance and (trial.trains or auc >= 1 - chance)]:
+    if names := [trial.model_name for trial, auc in scores if auc <= chance]:
         yield (
-            f"No better than chance on the test set, with a ROC AUC of at most {chance:.2f}: "
+            f"No better than chance on the test set, with a ROC AUC of at most {min(chance, 1):.2f}: "
             f"{_some(names)}. Do not interpret such a model's attention."
         )
 
 
-def _of_unseen_text(store: Store, task: TaskEntry) -> Iterator[str]:
-    for name, model in task.imported.items():
-        read = store.record("pieces", model.pieces_id) if store.has("pieces", model.pieces_id) else {}
-        if read.get("cut_documents"):
-            end = "last" if model.facts.get("keeps_end") else "first"
+def _of_own_model(store: Store, manifest: Manifest, trial: OwnTrial) -> Iterator[str]:
+    model = trial.imported
+    yield from trial.remarks(trial.record(store))
+    if (read := store.record("pieces", model.pieces_id)).get("cut_documents"):
+        yield (
+            f"{trial.encoder} reads at most {model.window:,} tokens. That cut "
+            f"{counted(read['cut_documents'], 'test note')}, so it never saw {read['unseen_share']:.0%} of the words. "
+            f"{trial.cut_advice()}"
+        )
+    if part := manifest.leaderboards.get(trial.trial_id):
+        rows = store.table("leaderboard", part, "rows").to_pylist()
+        if count := sum(row["unexplained"] or 0 for row in rows if row["method"] == "cited"):
             yield (
-                f"{name} reads only a note's {end} {model.window:,} pieces. That cut "
-                f"{counted(read['cut_documents'], 'test note')}, so it never saw {read['unseen_share']:.0%} of the "
-                "words. To read whole notes in windows, set `long_notes` to mean or max."
+                f"Asked which sentences it relied on, {trial.encoder} named none that could be found in "
+                f"{counted(count, 'note')}. Those count as no explanation, which is at chance."
             )
 
 

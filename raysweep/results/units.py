@@ -44,12 +44,25 @@ def unit_words(store: Store, task: TaskEntry, trial: ClassifierTrial) -> Callabl
     return lambda position: words[position].values.to_numpy()
 
 
+def on_words(store: Store, task: TaskEntry, trial: ClassifierTrial) -> Callable[[int, np.ndarray], np.ndarray]:
+    """For a test document, each word's value from its units': the sum of its pieces', or its sentence's."""
+    words = store.table("tokens", task.tokens_id, "test", ["starts"])["starts"]
+    spans, owners = store.table(*trial.units(task), "test"), unit_words(store, task, trial)
+
+    def spread(position: int, values: np.ndarray) -> np.ndarray:
+        if "words" not in spans.column_names or spans["words"][position].is_valid:
+            return np.bincount(owners(position), values, len(words[position]))
+        starts, first, last = (own[position].values.to_numpy() for own in (words, spans["starts"], spans["ends"]))
+        return np.where(starts < last[-1], values[np.searchsorted(first, starts, "right") - 1], 0)
+
+    return spread
+
+
 def method_scores(
     store: Store, task: TaskEntry, trial: ClassifierTrial, wanted: Collection[tuple[int, int, str]]
 ) -> dict[tuple[int, int, str], tuple[np.ndarray, bool]]:
     """Each word's score and whether signs count, for those of (document, label, method) that were sampled."""
-    found, names, words_of = {}, supplied_names(task), unit_words(store, task, trial)
-    lengths = store.table("tokens", task.tokens_id, "lengths")["tokens"].to_numpy()
+    found, names, spread = {}, supplied_names(task), on_words(store, task, trial)
     for part, span in trial.analyses["erasure"].shards().items() if "erasure" in trial.analyses else ():
         if (positions := {key[0] for key in wanted if key[0] in span}) and store.holds("erasure", part, "scores"):
             shard = store.table("erasure", part, "scores")["scores"]
@@ -57,5 +70,5 @@ def method_scores(
                 method = record["method"].as_py()
                 if (key := (position, record["label"].as_py(), names.get(method, method))) in wanted:
                     scores = record["scores"].values.to_numpy().astype(float) * record["largest"].as_py()
-                    found[key] = np.bincount(words_of(position), scores, lengths[position]), record["signed"].as_py()
+                    found[key] = spread(position, scores), record["signed"].as_py()
     return found

@@ -26,6 +26,8 @@ class Paths:
     space: Path
     data: Path | None
     frame: Any = field(default=None, repr=False)
+    function: Any = field(default=None, repr=False)
+    """A black box that was given in memory."""
 
     def __post_init__(self) -> None:
         if self.data is not None and not self.data.is_dir():

@@ -4,11 +4,11 @@ import re
 from pathlib import PurePath
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, PositiveInt, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, model_validator
 
 from raysweep._util.spelling import suggestion
 from raysweep.models.pooled.encoders import ENCODERS
-from raysweep.space.base import Section, plain_keys
+from raysweep.space.base import Section, Several, plain_keys
 from raysweep.store.entries import REGRESSION
 
 
@@ -24,6 +24,11 @@ def _import_path(path: str) -> str:
     return path
 
 
+def _name(given: dict[str, Any], key: str) -> Any:
+    name = PurePath(str(given.get(key))).name.rpartition(":")[2].strip(".") or key
+    return given.get("name", f"own {name}" if name.lower() in (REGRESSION, *ENCODERS) else name)
+
+
 class OwnModel(Section):
     name: Annotated[str, AfterValidator(not_built_in)]
 
@@ -33,8 +38,7 @@ class OwnModel(Section):
         if not isinstance(given, dict):
             return given
         given, key = plain_keys(given), next(key for key, kind in MODEL_KINDS.items() if kind is cls)
-        name = PurePath(str(given.get(key))).name.rpartition(":")[2].strip(".") or key
-        return {"name": f"own {name}" if name.lower() in (REGRESSION, *ENCODERS) else name} | given
+        return given | {"name": _name(given, key)}
 
     def __str__(self) -> str:
         return self.name
@@ -59,7 +63,41 @@ class ClassifierChoice(OwnModel):
     lowercase: bool | None = None
 
 
-MODEL_KINDS: dict[str, type[OwnModel]] = {"model": ModelChoice, "classifier": ClassifierChoice}
+class PromptedChoice(OwnModel):
+    """A language model, with a question."""
+
+    llm: str
+    prompt: str
+    answers: Annotated[Several[str], Field(min_length=2)] = ["no", "yes"]
+    units: Literal["sentences", "words"] = "sentences"
+    citation_prompt: str | None = None
+    chat: bool | None = None
+    revision: str | None = None
+    tokenizer: str | None = None
+    max_length: PositiveInt | None = None
+
+    @model_validator(mode="after")
+    def _the_note_has_one_place(self) -> "PromptedChoice":
+        if (places := self.prompt.count("{text}")) != 1:
+            raise ValueError(f"the prompt must hold {{text}} once, where the note goes, and holds it {places} times")
+        if "{text}" in (self.citation_prompt or ""):
+            raise ValueError("`citation_prompt` follows the prompt and its note, so leave {text} out of it")
+        return self
+
+
+class FunctionChoice(OwnModel):
+    """A black box: a function from texts to probabilities, or an object with `predict_proba`."""
+
+    function: Annotated[str, AfterValidator(_import_path)]
+    units: Literal["sentences", "words"] = "sentences"
+
+
+MODEL_KINDS: dict[str, type[OwnModel]] = {
+    "model": ModelChoice,
+    "classifier": ClassifierChoice,
+    "llm": PromptedChoice,
+    "function": FunctionChoice,
+}
 """By the key that names the model."""
 
 
@@ -71,4 +109,21 @@ def _by_kind(given: Any) -> Any:
     return MODEL_KINDS[named[0]].model_validate(given)
 
 
-AnyModel = Annotated[ModelChoice | ClassifierChoice, BeforeValidator(_by_kind)]
+def _one_for_each_prompt(given: Any) -> Any:
+    """A language model's prompts are numbered in its name, unless each is named."""
+    entries: list[Any] = []
+    for entry in given if isinstance(given, list | tuple) else [given]:
+        keys = plain_keys(entry) if isinstance(entry, dict) else {}
+        several = "llm" in keys and isinstance(keys.get("prompt"), list) and keys["prompt"]
+        entries += [keys | {"prompt": prompt} for prompt in several] if several else [keys or entry]
+    names = [_name(entry, "llm") if isinstance(entry, dict) and "llm" in entry else None for entry in entries]
+    return [
+        entry | {"name": f"{name}, prompt {names[: place + 1].count(name)}"}
+        if name and names.count(name) > 1
+        else entry
+        for place, (entry, name) in enumerate(zip(entries, names, strict=True))
+    ]
+
+
+_AnyModel = Annotated[ModelChoice | ClassifierChoice | PromptedChoice | FunctionChoice, BeforeValidator(_by_kind)]
+Models = Annotated[Several[_AnyModel], BeforeValidator(_one_for_each_prompt)]

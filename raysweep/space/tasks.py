@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, RootMo
 from raysweep._util.spelling import suggestion
 from raysweep.published import COHORT_SIZES
 from raysweep.space.base import Section, Seed, Several, Some, one_of, plain_keys
-from raysweep.space.models import AnyModel
+from raysweep.space.models import Models
 
 
 def _known_encoding(name: str) -> str:
@@ -61,7 +61,7 @@ class NotesTable(TableFile):
     example: str | None = None
     time: str | None = None
     cutoff: str | None = None
-    models: Several[AnyModel] = []
+    models: Models = []
     explanations: dict[str, str] = {}
     strip_markup: bool = False
     threshold: Threshold | None = None

@@ -90,6 +90,7 @@ LEADERBOARD = pa.schema(
         ("patients", COUNT),
         ("cross_fitted", FLAG),
         *columns(TEXT, "answer reason recommendation advice"),
+        ("unexplained", COUNT),
     ]
 )
 

@@ -4,6 +4,7 @@ from raysweep._util.log import log
 from raysweep.errors import counted
 from raysweep.store.entries import ImportedEntry, dropped
 from raysweep.trials.context import Plan
+from raysweep.trials.own import OwnTrial
 from raysweep.units.corpus import SPLITS
 
 
@@ -22,6 +23,9 @@ def log_tasks(plan: Plan) -> None:
         for number, spans in () if cohort.explanations is None else cohort.explanations.groupby("explanation"):
             covered = counted(spans["document"].nunique(), "test example")
             log.info(f"{name}: {plan.manifest.tasks[name].explanations[number]} covers {covered}.")
+    for trial in plan.manifest.of(OwnTrial):
+        if calls := trial.cost(plan).calls:
+            log.info(f"{trial.title}: up to about {calls:,} model calls in all, which audit.max_calls can bound.")
     for name, series in plan.manifest.series.items():
         log.info(
             f"{name}{' (SYNTHETIC)' if series.synthetic else ''}: {series.patients:,} patients, "
@@ -46,7 +50,7 @@ def _about(model: ImportedEntry) -> str:
     if not model.own:
         return f"is pinned to {model.revision}"
     if model.family:
-        positive = f", and its positive class is {model.facts['positive']}" * bool(model.facts.get("positive"))
+        positive = f", and its positive class is {model.facts.get('positive')}" * bool(model.facts.get("positive"))
         return f"is a {model.facts['architecture']}, pinned to {model.revision}{positive}"
     head = (
         "is linear in it, so the adversary is exact"

@@ -26,6 +26,9 @@ def prepare_inputs(plan: Plan, store: Store, mapper: Mapper) -> None:
         store_tokens(store, task, plan.cohorts[task.name], plan.space.notes)
     for pieces_id, (task, model) in uncut.items():
         words, imported = load_corpus(store, task.tokens_id), plan.imported[task.name, model.model_id]
-        (imported.store_units or store_pieces)(store, pieces_id, imported, plan.cohorts[task.name], words)
+        if imported.store_units:
+            imported.store_units(store, pieces_id, plan.cohorts[task.name], words)
+        else:
+            store_pieces(store, pieces_id, imported, plan.cohorts[task.name], words)
     if plan.vectors:
         store_vectors(store, list(tasks), plan.vectors)

@@ -83,7 +83,7 @@ def _add_text_task(
         files = {name: paths.locate_config(path) for name, path in explanations.items()}
         cohort = replace(cohort, explanations=read_explanations(files, task, cohort, warnings))
     if custom:
-        imported = {name: model.for_cohort(cohort) for name, model in custom.items()}
+        imported = {name: model.for_cohort(cohort, getattr(task, "class_names", ())) for name, model in custom.items()}
     warnings += [f"{name}: {warning}" for name, model in imported.items() for warning in model.warnings]
     if len({model.entry.model_id for model in imported.values()}) < len(imported):
         raise InputError(f"{paths.space}: among {', '.join(imported)}, one model is listed twice under two names.")

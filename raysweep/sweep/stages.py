@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 from raysweep._util.log import log
-from raysweep._util.scores import LEAST_AUC
 from raysweep.audit.analyses import ANALYSES
 from raysweep.store.files import ArrowFiles
 from raysweep.store.parts import Store
@@ -19,7 +18,6 @@ from raysweep.trials.context import Context, Plan
 from raysweep.trials.kinds import KINDS, extend_plan
 from raysweep.trials.own import OwnTrial
 from raysweep.trials.search import SearchEntry
-from raysweep.verdict.terms import REVERSED
 
 
 class _InOrder:
@@ -101,8 +99,8 @@ class Stages:
             self._nodes_without_cuda.add(node)
             log.warning(f"PyTorch cannot use the GPU of {node}, so trials there run on its CPU. Check its driver.")
         if outcome["status"] == "done":
-            if isinstance(trial, OwnTrial) and outcome["roc_auc"] < 1 - LEAST_AUC:  # said now, before a long audit
-                log.warning(f"{trial.title} has a ROC AUC of {outcome['roc_auc']:.2f}. {REVERSED}")
+            for remark in trial.remarks(outcome) if isinstance(trial, OwnTrial) else ():
+                log.warning(f"{trial.task}: {remark}")
             self._audit(trial)
 
     def _audit(self, trial: Any) -> None:

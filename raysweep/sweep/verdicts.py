@@ -17,7 +17,7 @@ from raysweep.store.parts import Store
 from raysweep.store.schemas import LEADERBOARD, VERDICTS
 from raysweep.trials.classifier import ClassifierTrial, by_config
 from raysweep.verdict.bootstrap import Bootstrap
-from raysweep.verdict.findings import COLUMNS, Findings, between_seeds, by_label, by_method
+from raysweep.verdict.findings import COLUMNS, Findings, between_seeds, between_wordings, by_label, by_method
 from raysweep.verdict.leaderboard import leaderboard
 from raysweep.verdict.questions import ask
 from raysweep.verdict.shares import Shares
@@ -41,7 +41,7 @@ def give_verdicts(store: Store, manifest: Manifest, space: Space) -> None:
         model = seeds[0]
         baselines = [uniform[key] for trial in seeds if (key := (trial.task, trial.encoder, trial.seed)) in uniform]
         baselines = baselines if len(baselines) == len(seeds) else []
-        part = _put_verdict(store, manifest.tasks[model.task], seeds, baselines, space)
+        part = _put_verdict(store, manifest.tasks[model.task], seeds, baselines, model.other_wordings(trials), space)
         manifest.verdicts[model.config_id] = part
         store.publish("verdicts", model.config_id, verdict_rows(store, part))
     manifest.save(store)
@@ -64,7 +64,12 @@ def _put_leaderboard(store: Store, task: TaskEntry, trial: ClassifierTrial, spac
 
 
 def _put_verdict(
-    store: Store, task: TaskEntry, seeds: list[ClassifierTrial], baselines: list[ClassifierTrial], space: Space
+    store: Store,
+    task: TaskEntry,
+    seeds: list[ClassifierTrial],
+    baselines: list[ClassifierTrial],
+    wordings: list[ClassifierTrial],
+    space: Space,
 ) -> str:
     model, margins, seed = seeds[0], space.margins.model_dump(), space.audit.seed
     sources = {
@@ -73,6 +78,7 @@ def _put_verdict(
         "margins": margins,
         "seed": seed,
     } | ({"name": model.encoder} if model.imported else {})
+    sources |= {"wordings": [trial.trial_id for trial in wordings]} if wordings else {}
     part = chained_id("verdict", RULE, model.config_id, sources)
     if store.has("verdict", part):
         return part
@@ -86,6 +92,9 @@ def _put_verdict(
             for label in (sorted(findings.drops) if model.per_label else [None])
         }
         findings = replace(findings, seed_jsd=seed_jsd)
+    if wordings and Capability.EXPOSE_ATTENTION in model.capabilities:
+        own, *others = (_attention(store, trial, None, len(task.labels)) for trial in (model, *wordings))
+        findings = replace(findings, wording_jsd=between_wordings(own, others, seed))
     shared = model.who(task) | {"seeds": len(seeds), "rule": RULE}
     rows = [
         shared | {"label": label, "question": question, "margin": margins[question], **asdict(answer)}

@@ -27,6 +27,15 @@ class Cost:
     memory: float
     """A worker's peak, in bytes."""
     disk: float
+    calls: int = 0
+    """Of a model that is given text."""
+
+
+@dataclass(frozen=True)
+class Shared:
+    """An input that no trial changes, so that one process needs no copy of it."""
+
+    value: Any
 
 
 @dataclass(frozen=True)

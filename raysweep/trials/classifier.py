@@ -3,7 +3,7 @@
 import json
 from abc import abstractmethod
 from collections import ChainMap
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any, ClassVar, Self, TypeVar
 
@@ -128,6 +128,18 @@ class ClassifierTrial(Trial):
     def methods_not_asked(self) -> dict[str, str]:
         """Why its leaderboard lacks each method that a reader would look for there."""
         return {}
+
+    def budget(self, audit: Mapping[str, Any]) -> dict[str, int]:
+        """The keys of `audit` that may cut its samples."""
+        return {}
+
+    def affordable(self, context: Context, settings: Mapping[str, Any], drawn: Callable[[int], np.ndarray]) -> int:
+        """The size of its samples. `drawn` gives, for a size, how many labels' samples each test document is in."""
+        return settings["sample"]
+
+    def other_wordings(self, trials: Iterable["ClassifierTrial"]) -> list["ClassifierTrial"]:
+        """Those that are the same model with another prompt."""
+        return []
 
     def method_sentence(self) -> str | None:
         """What a paper must say of a model that was not trained here."""
@@ -255,6 +267,7 @@ class ClassifierTrial(Trial):
             asked = analysis.asked(audit, able, labels) if analysis.asked else name in audit["analyses"]
             fits = analysis.needs in able and (analysis.per_label or not self.per_label)
             chosen = analysis.chosen(audit, costly=self.costly_gradients)
+            chosen |= self.budget(audit) if "sample" in chosen else {}
             worthwhile = self.is_judged or (analysis.on_baselines and "sampled" not in chosen)
             if asked and fits and worthwhile and analysis.reads in (None, *offered):
                 inputs = analysis.reads or "", *analysis.uses, *["calibration"] * ("sample_labels" in chosen)

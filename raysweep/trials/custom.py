@@ -16,13 +16,14 @@ from raysweep.space.models import ModelChoice
 from raysweep.store.entries import ImportedEntry
 from raysweep.store.ids import chained_id
 from raysweep.trials.context import Context
+from raysweep.trials.outputs import assumed_order
 from raysweep.trials.own import Opened, OwnTrial
 from raysweep.units.corpus import Corpus
 
 _REVISION = 1
 
 
-def _imported(choice: ModelChoice, paths: Paths, cohort: Cohort) -> Imported:
+def _imported(choice: ModelChoice, paths: Paths, cohort: Cohort, names: Sequence[str]) -> Imported:
     from raysweep.models.custom.loading import load_custom_model
     from raysweep.models.custom.protocol import ModelError
 
@@ -38,7 +39,10 @@ def _imported(choice: ModelChoice, paths: Paths, cohort: Cohort) -> Imported:
             linear=choice.linear is not False,
         )
     except ModelError as error:
-        raise InputError(f"{paths.space}, model {choice.model}: {error}.") from None
+        way = " If it has classes that the table lacks, list them all as `class_names`." * (
+            cohort.exclusive and "logits() must give" in str(error)
+        )
+        raise InputError(f"{paths.space}, model {choice.model}: {error}.{way}") from None
     if cohort.exclusive and model.per_label:
         raise InputError(f"{paths.space}, model {choice.model}: an attention for each label {NO_SOFTMAX_PER_LABEL}.")
     revision, code = f"sha256:{file_digest(weights)}", _hash(source.code for source in shipment.sources.values())
@@ -53,7 +57,8 @@ def _imported(choice: ModelChoice, paths: Paths, cohort: Cohort) -> Imported:
         linear=model.linear,
     )
     tokeniser_id = _hash(found.tobytes() + b";" for found in tokens.values())
-    return Imported(entry, shipment, lambda texts: [tokens[text] for text in texts], tokeniser_id)
+    warnings = [assumed_order(list(cohort.labels))] * (cohort.exclusive and not names)
+    return Imported(entry, shipment, lambda texts: [tokens[text] for text in texts], tokeniser_id, warnings=warnings)
 
 
 def _hash(contents: Iterable[bytes]) -> str:
@@ -66,7 +71,7 @@ class CustomTrial(OwnTrial):
     reads_validation: ClassVar = False
 
     @classmethod
-    def open(cls, choice: ModelChoice, paths: Paths, class_names: Sequence[str]) -> Opened:
+    def open(cls, choice: ModelChoice, paths: Paths) -> Opened:
         return Opened(partial(_imported, choice, paths))
 
     @property

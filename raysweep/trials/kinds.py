@@ -9,12 +9,14 @@ from raysweep.store.parts import Store
 from raysweep.store.schemas import LEADERBOARD, VERDICTS
 from raysweep.trials.autoencoder import AutoencoderTrial
 from raysweep.trials.base import Estimate, Planned, Trial
+from raysweep.trials.black_box import BlackBoxTrial
 from raysweep.trials.challenge import ChallengeTrial
 from raysweep.trials.context import Plan
 from raysweep.trials.custom import CustomTrial
 from raysweep.trials.pca import PcaTrial
 from raysweep.trials.pooled import PooledTrial
 from raysweep.trials.prior_test import PriorTestTrial
+from raysweep.trials.prompted import PromptedTrial
 from raysweep.trials.regression import RegressionTrial
 from raysweep.trials.search import SearchEntry
 from raysweep.trials.sequence import SequenceTrial
@@ -27,6 +29,8 @@ KINDS: list[type[Planned]] = [
     TransformerTrial,
     CustomTrial,
     SequenceTrial,
+    PromptedTrial,
+    BlackBoxTrial,
     SearchEntry,
     ChallengeTrial,
     AutoencoderTrial,

@@ -18,7 +18,7 @@ def class_outputs(
     if len(own) != len(keys):
         raise InputError(f"{origin}: it has {len(own)} classes, and the task has {len(keys)}.")
     by_name = sorted(own) == sorted(keys)
-    if not by_name and not _are_unnamed(names):
+    if not by_name and not are_unnamed(names):
         warnings.append(f"Its classes ({', '.join(names)}) are taken to be, in this order, {', '.join(wanted)}.")
     chosen = np.eye(len(own))[:, [own.index(key) for key in keys] if by_name else slice(None)]
     return chosen if cohort.exclusive else chosen @ [[-1], [1]]
@@ -32,7 +32,7 @@ def label_outputs(names: Sequence[str], cohort: Cohort, origin: str, warnings: l
     known = {str(number): number for number in range(len(own))} | {name: own.index(name) for name in own}
     if all(plain_name(label) in known for label in labels):
         return np.eye(len(own))[:, [known[plain_name(label)] for label in labels]]
-    if len(labels) == len(own) and (len(own) == 1 or _are_unnamed(names)):
+    if len(labels) == len(own) and (len(own) == 1 or are_unnamed(names)):
         warnings += [f"Its outputs have no names, and are taken to be, in this order, {', '.join(labels)}."] * (
             len(own) > 1
         )
@@ -44,5 +44,9 @@ def label_outputs(names: Sequence[str], cohort: Cohort, origin: str, warnings: l
     )
 
 
-def _are_unnamed(names: Sequence[str]) -> bool:
+def assumed_order(classes: Sequence[str]) -> str:
+    return f"Its outputs are taken to be, in this order, {', '.join(classes)}. If they are not, set `class_names`."
+
+
+def are_unnamed(names: Sequence[str]) -> bool:
     return all(re.fullmatch(r"(LABEL_)?\d+", name) for name in names)

@@ -16,15 +16,21 @@ from raysweep.trials.base import Planned, Scores
 from raysweep.trials.context import Context, Plan
 from raysweep.trials.epochs import placement
 from raysweep.trials.imported import ImportedTrial
+from raysweep.verdict.terms import REVERSED
+
+_WELL_UNDER_CHANCE = 0.4
 
 
 @dataclass(frozen=True)
 class Opened:
     """A user's model, as far as it can be checked without the table."""
 
-    for_cohort: Callable[[Cohort], Imported]
+    for_cohort: Callable[[Cohort, Sequence[str]], Imported]
+    """It is also given the names by which the table's classes were read, if any."""
     class_names: Sequence[str] = ()
     """In the order of its outputs, if those are exclusive classes that it names."""
+    has_many_classes: bool = False
+    """Whether a single column of the table must hold over two classes, though the model names none."""
 
 
 class OwnTrial(ImportedTrial):
@@ -35,8 +41,7 @@ class OwnTrial(ImportedTrial):
 
     @classmethod
     @abstractmethod
-    def open(cls, choice: Any, paths: Paths, class_names: Sequence[str]) -> Opened:
-        """`class_names` are the task's, or an earlier model's, if either has any."""
+    def open(cls, choice: Any, paths: Paths) -> Opened: ...
 
     @classmethod
     def recognises(cls, stored: Mapping[str, Any]) -> bool:
@@ -50,6 +55,22 @@ class OwnTrial(ImportedTrial):
 
     def run(self, context: Context, device: str) -> Iterable[Scores]:
         started, model = time.monotonic(), self.load_model(context, device)
-        logits = self.measure_logits(context, model)
-        self.put_logits(context, model, logits, {"seconds": time.monotonic() - started} | placement(device))
+        try:
+            logits, record = self.measure_logits(context, model), self.described(context, model)
+        finally:
+            model.keep_answers()
+        self.put_logits(context, model, logits, record | {"seconds": time.monotonic() - started} | placement(device))
         return ()
+
+    def described(self, context: Context, model: Any) -> dict[str, Any]:
+        """What its record holds besides its scores."""
+        return {}
+
+    def remarks(self, record: dict[str, Any]) -> Iterator[str]:
+        """Warnings from its record, which are worth having before a long audit."""
+        if record["roc_auc"] < _WELL_UNDER_CHANCE:
+            yield f"{self.encoder} is worse than chance, with a ROC AUC of {record['roc_auc']:.2f}. {REVERSED}"
+
+    def cut_advice(self) -> str:
+        """What follows the warning that it did not read every word."""
+        return ""

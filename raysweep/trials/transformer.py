@@ -34,7 +34,9 @@ def import_transformer(choice: EncoderChoice, paths: Paths) -> Imported:
     encoder, tokeniser_id = opened.encoder, revision + " recased" * opened.tokeniser.recased
     settings: dict[str, Any] = {"revision": revision, "window": choice.window, "frozen": choice.frozen}
     entry = ImportedEntry(
-        model_id=chained_id("transformer", _REVISION, None, settings),
+        model_id=chained_id(
+            "transformer", _REVISION, None, settings | ({"recased": True} if opened.tokeniser.recased else {})
+        ),
         origin=folder.name if revision.startswith("sha256:") else name,
         parameters=encoder.network.num_parameters() - encoder.network.get_input_embeddings().weight.numel(),
         hidden_size=encoder.hidden_size,

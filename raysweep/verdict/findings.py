@@ -31,6 +31,8 @@ class Drops(NamedTuple):
     replacement_drop: np.ndarray
     passes: np.ndarray
     seconds: np.ndarray
+    blank: np.ndarray
+    """1 where it gave every unit 0."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +47,8 @@ class Findings:
     """The log odds of the same encoder and seeds under uniform attention."""
     seed_jsd: Mapping[int | None, np.ndarray] | None = None
     """From `between_seeds`: by label, or under None for a shared attention. None if it is the same for every seed."""
+    wording_jsd: np.ndarray | None = None
+    """From `between_wordings`, for a prompted model that has others."""
     capabilities: Capability = field(default=Capability.SCORE)
 
     @property
@@ -80,3 +84,13 @@ def between_seeds(attention: Sequence[Sequence[np.ndarray]], seed: int) -> np.nd
         for document, (one, other) in enumerate(zip(attention[first], attention[second], strict=True)):
             found[:, first, second, document] = jsd(one, np.stack([other, rng.permutation(other)]))
     return found + found.swapaxes(1, 2)
+
+
+def between_wordings(own: Sequence[np.ndarray], others: Sequence[Sequence[np.ndarray]], seed: int) -> np.ndarray:
+    """(2, documents): the mean JSD from other prompts' attention, and from it shuffled, over the units both read."""
+    found, rng = np.zeros((2, len(own))), np.random.default_rng(seed)
+    for its in others:
+        for document, pair in enumerate(zip(own, its, strict=True)):
+            one, other = (values[: min(map(len, pair))].astype(float).clip(1e-30) for values in pair)
+            found[:, document] += jsd(one, np.stack([other, rng.permutation(other)])) / len(others)
+    return found

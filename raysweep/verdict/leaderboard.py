@@ -63,6 +63,7 @@ def leaderboard(shares: Shares, margin: float, not_asked: Mapping[str, str] | No
                 "judged": name in shares.judged,
                 "recommended": method == chosen,
                 "patients": int(shares.patients(name, method).count),
+                "unexplained": None if method == CONTROL else int((shares.drops[method].blank[weights > 0] == 1).sum()),
                 "answer": answers[method, name].answer,
                 "reason": answers[method, name].reason,
             }

@@ -53,6 +53,8 @@ class _Inquiry:
             for question in questions.split()
             if capability not in self._findings.capabilities
         }
+        if Capability.REWORD | Capability.EXPOSE_ATTENTION in self._findings.capabilities:
+            lacking["stable"] = self._stable_when_reworded()
         return {
             name: (lacking.get(name) or answer()).undecided(self._shares.obstacle) for name, answer in asked.items()
         }
@@ -85,6 +87,16 @@ class _Inquiry:
         def of_class(name: str) -> Answer:
             both, members = by_label[None if None in by_label else self._label], self._shares.classes[name]
             apart, by_chance = (self._bootstrap.pair_total(values * members[:, None]) for values in both)
+            return decide(1 - ratio(apart, by_chance), self._margins["stable"], self._shares.patients(name))
+
+        return self._worse_class(of_class)
+
+    def _stable_when_reworded(self) -> Answer:
+        if (both := self._findings.wording_jsd) is None:
+            return Answer(NOT_ASKED, "There is only one prompt. Give several wordings to compare their attention.")
+
+        def of_class(name: str) -> Answer:
+            apart, by_chance = (self._bootstrap.mean(values[None], self._shares.classes[name]) for values in both)
             return decide(1 - ratio(apart, by_chance), self._margins["stable"], self._shares.patients(name))
 
         return self._worse_class(of_class)

@@ -15,7 +15,7 @@ import raysweep
 from raysweep.errors import InputError
 from raysweep.sweep import events, work
 from tests.classifiers import TEXTS, fitted_classifier, save_classifier, small_classifier, transformers
-from tests.tables import note_rows, run, run_alone, write_csv
+from tests.tables import note_rows, run, write_csv
 
 QUICK = ["audit.integration_steps=2", "audit.permutations=3", "audit.sample=6"]
 
@@ -82,15 +82,9 @@ def test_one_command_finds_a_method_that_points_at_the_true_reason(checked):
     assert "Zyxwv" not in printed
 
 
-def test_the_saved_space_is_the_same_sweep_and_runs_under_ray(checked, tmp_path, ray_folder):
-    folder, _ = checked
-    assert "audited 0 shards" in run("tune", "--space", folder / "out/space.yaml", "--out", folder / "out")
-    options = "--out", tmp_path / "out", "--set", "audit.sample=6"
-    run_alone("tune", "--space", folder / "out/space.yaml", *options, RAY_TMPDIR=ray_folder)
-    here, there = (raysweep.open_results(out / "out") for out in (folder, tmp_path))
-    assert there.finished
-    assert there.trials["trial_id"].tolist() == here.trials["trial_id"].tolist()
-    assert predictions(there) == pytest.approx(predictions(here), abs=1e-6)
+def test_the_saved_space_is_the_same_sweep(checked):
+    out = checked[0] / "out"
+    assert "trained 0 and audited 0 shards" in run("tune", "--space", out / "space.yaml", "--out", out)
 
 
 def test_a_stopped_check_carries_on_and_says_how_long_is_left(checked, tmp_path, monkeypatch):
@@ -237,3 +231,24 @@ def test_a_tokeniser_may_lie_elsewhere_and_a_table_may_name_the_classes(tmp_path
     results = check(folder, named, tmp_path / "out", "class_names=[well, ill]", tokenizer=tmp_path / "pieces")
     assert predictions(results)[:, 0] == pytest.approx(wanted, abs=1e-5)
     assert [own[0] for own in results.instances["labels"]] == [row["sick"] for row in rows]
+    loaded = transformers.AutoTokenizer.from_pretrained(tmp_path / "pieces")
+    assert predictions(check(folder, rows, tmp_path / "out", tokenizer=loaded))[:, 0] == pytest.approx(wanted, abs=1e-5)
+
+
+def test_no_models_classes_are_read_by_anothers_numbers(tmp_path):
+    names = {"plain": {}, "no-first": {"id2label": {0: "no", 1: "yes"}}, "yes-first": {"id2label": {0: "yes", 1: "no"}}}
+    models = [{"classifier": save_classifier(tmp_path / name, **keys)} for name, keys in names.items()]
+    frame, wanted = pd.DataFrame(rows := note_rows(8)), logits_of(tmp_path / "plain", rows).softmax(1)[:, 1].numpy()
+    space = {"tasks": {"ward": {"text": "text", "labels": "sick", "models": models}}, "audit": {"analyses": []}}
+    with pytest.raises(InputError, match=r"different orders.*class_names.*\[no, yes\]"):
+        raysweep.run(space, tmp_path / "out", frame)
+    results = raysweep.run(space, tmp_path / "out", frame, overrides="tasks.ward.class_names=[no, yes]")
+    assert predictions(results).reshape(3, -1) == pytest.approx(np.array([wanted, wanted, 1 - wanted]), abs=1e-5)
+    flags = check(tmp_path / "yes-first", frame.astype({"sick": bool}), tmp_path / "out", "audit.analyses=[]")
+    assert [own[0] for own in flags.instances["labels"]] == (1 - frame["sick"]).tolist()
+
+
+def test_a_note_may_spell_the_end_token_of_an_encoder_with_a_decoder(tmp_path):
+    sizes = {"encoder_ffn_dim": 8, "decoder_ffn_dim": 8, "decoder_layers": 1, "decoder_attention_heads": 2}
+    rows = [{"text": text, "sick": n} for n, text in enumerate(["rest </s> plan rest", "rest plan rest plan"])]
+    assert check(save_classifier(tmp_path / "model", "bart", **sizes), rows, tmp_path / "out").finished

@@ -59,10 +59,14 @@ def test_the_built_in_models_learn_classes_and_each_is_judged(tmp_path):
         ({"classes": "organ"}, {}, "either `labels`.* or `classes`"),
         (CLASSES | {"classes": "patient"}, {}, "cannot hold classes"),
         (CLASSES | {"classes": "same"}, {}, "only one class"),
+        (CLASSES | {"classes": "slipped"}, {}, "column 'slipped': no other row has this class"),
         (CLASSES, {"attention": ["labelwise"]}, "labelwise attention needs `labels`"),
     ],
 )
 def test_what_cannot_be_classes_is_refused(tmp_path, task, notes, message):
-    table = [row | {"same": "x", "patient": f"p{n}"} for n, row in enumerate(rows(40))]
+    table = [
+        row | {"same": "x", "slipped": row["organ"] if n else "Zyxwv", "patient": f"p{n}"}
+        for n, row in enumerate(rows(40))
+    ]
     with pytest.raises(InputError, match=message):
         raysweep.run(tiny_space(tmp_path, table, task, notes=notes), tmp_path / "out")

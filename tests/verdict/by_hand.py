@@ -25,7 +25,9 @@ def findings(seeds=3, size=200, noise=0.0, replaced=None, drops=None, **changes)
         deleted, swapped = (
             spread(given[method]) + jitter - jitter.mean() for given in (by_method, by_method | (replaced or {}))
         )
-        return Drops(spread(values.get("weight", 1)), deleted, swapped, spread(PASSES.get(method, np.nan)), spread(0))
+        return Drops(
+            spread(values.get("weight", 1)), deleted, swapped, spread(PASSES.get(method, np.nan)), spread(0), spread(0)
+        )
 
     apart = np.ones((seeds, seeds, size)) - np.eye(seeds)[..., None]
     return Findings(

@@ -18,7 +18,7 @@ from raysweep.audit.removal.drops import DROP_FIELDS, SCORE_FIELDS, Contest, Exp
 from raysweep.audit.removal.limit import searched
 from raysweep.audit.removal.measures import MEASURES, deleted_and_kept, measures
 from raysweep.audit.removal.variants import logits_after
-from raysweep.audit.settings import SEED
+from raysweep.audit.settings import SEED, Setting
 from raysweep.models.capabilities import Capability
 
 # Stored ids hash these for every model.
@@ -54,17 +54,19 @@ def _fill(rows: dict[int, Row], sample: Sample) -> None:
     ]
     searches = searched(sample, [contest.sign for contest in contests]) if contests else []
     signed = [contest.removals(found, seed) for contest, found in zip(contests, searches, strict=True)]
-    unsigned = [deleted_and_kept(document, its, seed) for (document, _), its in zip(sample.pairs, sizes, strict=True)]
+    # No verdict rests on these measures, so a model whose calls are counted is spared them.
+    measured = Capability.FEW_UNITS not in sample.model.capabilities
+    unsigned = [deleted_and_kept(pair[0], its, seed) for pair, its in zip(sample.pairs, sizes, strict=True) if measured]
     logits = iter(logits_after(sample, unsigned + [removal for removals in signed for removal in removals]))
     for (document, label), its in zip(sample.pairs, sizes, strict=True):
-        by_method = dict(zip(its, next(logits), strict=True))
+        by_method = dict(zip(its, next(logits), strict=True)) if measured else {}
         if not document.weights[label]:  # it is here for a supplied explanation's sake
             continue
         found: Row = {"sample_weight": document.weights[label]}
         for name, after in by_method.items():
             found |= {f"{name}_{key}": value for key, value in measures(link, document, label, after).items()}
-            if METHODS[name].has_tau and "attention" in its:
-                found[f"{name}_tau"] = kendall(document.attention, its[name])[0]
+        for name in (name for name in its if METHODS[name].has_tau and "attention" in its):
+            found[f"{name}_tau"] = kendall(document.attention, its[name])[0]
         row = rows[document.position]
         for name in _NAMES:
             row[name] = row[name] or [None] * len(document.weights)
@@ -120,6 +122,7 @@ ANALYSIS = Analysis(
     revision=2,
     settings=[*(setting for method in METHODS.values() for setting in method.settings), SEED],
     identity=_identity,
+    switches=[Setting("max_calls", None, int | None, gt=0)],
     sampled=True,
     uses=["calibration", "explanations"],
     prefers_gpu=True,

@@ -4,6 +4,7 @@ from raysweep.audit.methods import (
     attention,
     attingrad,
     chefer,
+    cited,
     coefficient,
     contribution,
     gradient,
@@ -12,6 +13,7 @@ from raysweep.audit.methods import (
     lrp,
     random,
     rollout,
+    surrogate,
 )
 
 METHODS = {
@@ -25,5 +27,7 @@ METHODS = {
     "lrp": lrp.METHOD,
     "integrated": integrated.METHOD,
     "loo": loo.METHOD,
+    "surrogate": surrogate.METHOD,
+    "cited": cited.METHOD,
     "random": random.METHOD,
 }

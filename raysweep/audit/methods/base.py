@@ -46,6 +46,14 @@ class Sample:
     def labels(self) -> list[int]:
         return [label for _, label in self.pairs]
 
+    @property
+    def positive(self) -> list[bool]:
+        """Each pair's predicted class."""
+        return [
+            bool((one.calibration.positive if one.calibration else self.model.link(one.logits) >= 0.5)[label])
+            for one, label in self.pairs
+        ]
+
 
 Scores = Callable[[Sample], list[np.ndarray] | None]
 

@@ -7,11 +7,7 @@ from raysweep.models.capabilities import Capability
 
 
 def _scores(sample: Sample) -> list[np.ndarray]:
-    positive = [
-        (one.calibration.positive if one.calibration else sample.model.link(one.logits) >= 0.5)[label]
-        for one, label in sample.pairs
-    ]
-    return sample.self_attention.gradient_rollout(sample.units, sample.labels, positive, sample.token_cap)
+    return sample.self_attention.gradient_rollout(sample.units, sample.labels, sample.positive, sample.token_cap)
 
 
 METHOD = Method(title="Chefer's relevance", scores=_scores, needs=Capability.SELF_ATTENTION, passes=lambda *_: 2)

@@ -17,7 +17,12 @@ CHANCE, LIMIT = "chance", "limit"
 """The two ends of a share's scale. `chance` is drawn apart from the method `random`, which can so act as a control."""
 
 _KEY = [pa.field("label", COUNT), pa.field("method", TEXT)]
-DROP_FIELDS = [*_KEY, pa.field("positive", FLAG), *columns(FLOAT, "weight drop replacement_drop passes seconds")]
+DROP_FIELDS = [
+    *_KEY,
+    pa.field("positive", FLAG),
+    *columns(FLOAT, "weight drop replacement_drop passes seconds"),
+    pa.field("blank", FLAG),
+]
 SCORE_FIELDS = [*_KEY, pa.field("signed", FLAG), pa.field("largest", FLOAT), pa.field("scores", pa.list_(pa.float16()))]
 
 
@@ -72,7 +77,12 @@ class Contest:
             row = {"label": self.label, "method": name, "positive": bool(self.calibration.positive)}
             row |= dict(zip(("drop", "replacement_drop"), levels.mean(axis=1), strict=False))
             if one := self.explanations.get(name):
-                yield row | {"weight": one.weight, "passes": one.passes, "seconds": one.seconds}
+                yield row | {
+                    "weight": one.weight,
+                    "passes": one.passes,
+                    "seconds": one.seconds,
+                    "blank": not one.scores.any(),
+                }
             else:
                 yield row | {"weight": self.document.weights[self.label]}
 

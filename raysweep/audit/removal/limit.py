@@ -10,6 +10,7 @@ import numpy as np
 
 from raysweep.audit.methods.base import Sample
 from raysweep.audit.methods.loo import is_affordable
+from raysweep.audit.removal.guided import guided_orders
 from raysweep.audit.removal.variants import fixed_terms, pooled, removal_counts, top_units
 from raysweep.models.capabilities import Capability
 from raysweep.models.link import Link
@@ -39,6 +40,8 @@ def searched(sample: Sample, signs: Sequence[int]) -> list[list[np.ndarray]]:
     """For each pair, the (levels, units) masks that each search would delete."""
     if Capability.CONTEXT_FREE in sample.model.capabilities:
         return [[_exact(sample, units, *aim)] for units, *aim in zip(sample.units, sample.labels, signs, strict=True)]
+    if Capability.FEW_UNITS in sample.model.capabilities:
+        return [[top_units(order)] for order in guided_orders(sample, signs, [*map(stages_of, map(len, sample.units))])]
     found: list[list[np.ndarray]] = [[] for _ in signs]
     short = [number for number, units in enumerate(sample.units) if len(units) <= SHORT]
     long = [number for number, units in enumerate(sample.units) if len(units) > SHORT]
@@ -106,7 +109,7 @@ def _in_stages(sample: Sample, signs: Sequence[int], numbers: list[int], choose:
     """For each of the numbered pairs, its units in the order of their deletion."""
     units, labels = sample.units, sample.labels
     orders = {number: np.arange(len(units[number])) for number in numbers}
-    plans = {number: _stages(len(units[number])) for number in numbers}
+    plans = {number: stages_of(len(units[number])) for number in numbers}
     for stage in range(1, max(map(len, plans.values()), default=0)):
         gone = {number: plan[stage - 1] for number, plan in plans.items() if stage < len(plan)}
         steps = [
@@ -118,7 +121,7 @@ def _in_stages(sample: Sample, signs: Sequence[int], numbers: list[int], choose:
     return orders
 
 
-def _stages(units: int) -> np.ndarray:
+def stages_of(units: int) -> np.ndarray:
     """How many units are gone before the first step, and after each."""
     counts = removal_counts(units)
     between = np.arange(units) if units <= SHORT else np.ceil(_STAGES * units - 1e-9).astype(int)
@@ -137,8 +140,7 @@ def _by_deleting(sample: Sample, steps: Sequence[_Step]) -> list[np.ndarray]:
 
 def _by_gradient(sample: Sample, steps: Sequence[_Step]) -> list[np.ndarray]:
     documents, labels = [step.units for step in steps], [step.label for step in steps]
-    paths = sample.differentiable.scaled_gradients(documents, labels, np.ones(1), sample.token_cap)
-    return [_leading(step, path[0]) for step, path in zip(steps, paths, strict=True)]
+    return [*map(_leading, steps, sample.differentiable.input_gradients(documents, labels, sample.token_cap))]
 
 
 def _by_relevance(sample: Sample, steps: Sequence[_Step]) -> list[np.ndarray]:

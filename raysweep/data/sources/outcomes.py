@@ -48,7 +48,10 @@ def _by_the_model(table: Table, column: str, keys: pd.Series, names: Sequence[st
     by_name = keys.map({_key(name): number for number, name in enumerate(names)})
     indices: dict[str, float | None] = {str(number): number for number in range(len(names))}
     if len(names) == 2:
-        indices |= {key: cells.zero_or_one(key) for key in keys.dropna().unique()}
+        # True is yes, wherever the model keeps that.
+        flipped = [*map(cells.zero_or_one, names)] == [1, 0]
+        meanings = {key: cells.zero_or_one(key) for key in keys.dropna().unique() if key not in indices}
+        indices |= {key: value if value is None or not flipped else 1 - value for key, value in meanings.items()}
     by_index = keys.map(indices).astype(float)
     if by_index.count() == by_name.count() == keys.count() and (by_name != by_index)[keys.notna()].any():
         warnings.append(
@@ -78,6 +81,8 @@ def _own_classes(table: Table, column: str, keys: pd.Series) -> tuple[list[str],
     table.refuse(keys.str.len() > limits.CLASS_NAME_CHARACTERS, column, too_long)
     if len(order) < 2:
         raise UnsupportedTask(f"{place}: it has {'only one class' if order else 'no class'}, and needs at least two.")
+    alone = "no other row has this class. Mend it or, to leave it out, list it as `unknown_labels`"
+    table.refuse(keys.notna() & ~keys.duplicated(keep=False), column, alone)
     if all(re.fullmatch(r"-?\d+", key) for key in order):
         return (order := sorted(order, key=int)), order
     spellings = table.text(column).str.strip().groupby(keys).agg(lambda own: own.mode().iloc[0])

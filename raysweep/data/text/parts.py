@@ -96,7 +96,7 @@ def load_spans(store: Store, task: TaskEntry, model: ImportedEntry | None) -> di
             continue
         pieces = store.table("pieces", model.pieces_id, "test")
         # Evidence marks whole words, where an explanation may score each piece.
-        by_word = name == "evidence"
+        by_word = name == "evidence" and not model.family
         found[name] = (
             spans_in_pieces(spans_in_tokens(spans, words), pieces) if by_word else spans_in_tokens(spans, pieces)
         )

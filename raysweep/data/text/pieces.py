@@ -1,7 +1,7 @@
 """A task's documents in an imported model's own tokens, and the way back from those to words."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -29,12 +29,10 @@ class Imported:
 
     entry: ImportedEntry
     for_workers: Any
-    tokenise: Callable[[Sequence[str]], list[np.ndarray]]
-    """For each text, (pieces, 3): an id, and a start and an end in characters."""
+    tokenise: Any
+    """Gives for each text (pieces, 3): an id, and a start and an end in characters. None beside `store_units`."""
     tokeniser_id: str
-    seen: slice = field(default_factory=lambda: slice(None))
-    """Which of a text's pieces the model is given."""
-    store_units: Callable[[Store, str, "Imported", Cohort, Corpus], None] | None = None
+    store_units: Callable[[Store, str, Cohort, Corpus], None] | None = None
     """In place of `store_pieces`."""
     warnings: Sequence[str] = ()
 

@@ -93,14 +93,26 @@ def _is_installed(package: str, place: Path) -> bool:
     return package == "raysweep" or any(map(place.is_relative_to, folders))
 
 
-def _built(import_path: str) -> Any:
+def load_function(import_path: str, folder: Path) -> tuple[Any, Shipment]:
+    """What the path names, and its code, from which a worker imports it again."""
+    with _importing(import_path, folder, Path()) as users_modules:
+        function = _resolved(import_path)
+        sources = {name: Source.of(sys.modules[name]) for name in sorted(users_modules())}
+    return function, Shipment(pickled(_Recipe(_resolved, import_path)), sources)
+
+
+def _resolved(import_path: str) -> Any:
     try:
-        factory = pkgutil.resolve_name(import_path)
+        return pkgutil.resolve_name(import_path)
     except Exception as error:
         raise ModelError(
             f"it could not be imported from the space's folder, the working folder or the installed packages: "
             f"{described(error)}"
         ) from None
+
+
+def _built(import_path: str) -> Any:
+    factory = _resolved(import_path)
     try:
         module = unwrapped(factory())
     except Exception as error:
@@ -165,15 +177,17 @@ def _pickled(model: CustomModel, import_path: str) -> bytes:
         return pickled(detached_copy(model))
     except Exception:
         options = {"labels": model.labels, "per_label": model.per_label, "linear": model.linear}
-        return pickled(_Recipe(import_path, dict(model.module.state_dict()), model.dtype, options))
+        return pickled(_Recipe(_rebuilt, import_path, dict(model.module.state_dict()), model.dtype, options))
 
 
 class _Recipe:
-    def __init__(self, *arguments: Any) -> None:
-        self._arguments = arguments
+    """Unpickling it makes the call."""
+
+    def __init__(self, function: Callable[..., Any], *arguments: Any) -> None:
+        self._call = function, arguments
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _rebuilt, self._arguments
+        return self._call
 
 
 def _rebuilt(import_path: str, weights: dict[str, Any], dtype: torch.dtype, options: dict[str, Any]) -> CustomModel:

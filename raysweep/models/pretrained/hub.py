@@ -3,7 +3,9 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from copy import deepcopy
 from importlib.util import find_spec
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,8 @@ from raysweep.errors import InputError
 
 _SETTINGS_FILES = ["*.json", "*.txt", "*.model"]
 _SAFE_WEIGHTS, _OLDER_WEIGHTS = "*.safetensors", "pytorch_model*.bin"
+_UNLIMITED = 2**24
+UNMERGED = "this is a LoRA adapter. Merge it into its base with peft's merge_and_unload(), and save that."
 _QUIET = {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_PROGRESS_BARS": "1", "TOKENIZERS_PARALLELISM": "true"}
 FROM_DISK_ALONE = {"local_files_only": True, "trust_remote_code": False}
 
@@ -74,7 +78,10 @@ def read_model(folder: Path, origin: str, auto_class: str) -> tuple[Any, dict[st
     import transformers
 
     if not (folder / "config.json").is_file():
-        raise InputError(f"{origin}: expected config.json, weights and a tokeniser, and found no config.json.")
+        inner = "".join(
+            f" Did you mean its folder {one.parent.name}?" for one in sorted(folder.glob("*/config.json"))[-1:]
+        )
+        raise InputError(f"{origin}: expected config.json, weights and a tokeniser, and found no config.json.{inner}")
     try:
         # Named, since a model's config could otherwise choose an attention kernel that is fetched from the hub.
         model, report = getattr(transformers, auto_class).from_pretrained(
@@ -91,6 +98,23 @@ def read_model(folder: Path, origin: str, auto_class: str) -> tuple[Any, dict[st
     mismatched = sorted(report["mismatched_keys"])
     refuse_weights(origin, [f"{name} should be {tuple(own)} and is {tuple(saved)}" for name, saved, own in mismatched])
     return model, report
+
+
+def twin_of(model: Any) -> Any:
+    """A copy on the same weights, to try things on: asking for attention leaves hooks that cannot be pickled."""
+    return deepcopy(model, {id(tensor): tensor for tensor in chain(model.parameters(), model.buffers())})
+
+
+def context_length(model: Any, tokeniser: Any, asked: int | None, origin: str) -> int:
+    """By default, where `truncation=True` cuts."""
+    most = getattr(model.config, "max_position_embeddings", None)
+    most = most if most and most > 0 else _UNLIMITED
+    positions = getattr(getattr(model.base_model, "embeddings", None), "position_embeddings", None)
+    if (unused := getattr(positions, "padding_idx", None)) is not None:  # RoBERTa counts from after its padding id
+        most -= unused + 1
+    if asked and asked > most:
+        raise InputError(f"{origin}: `max_length` is {asked:,}, and the model has {most:,} positions.")
+    return asked or int(min(most, tokeniser.model_max_length))
 
 
 def refuse_weights(origin: str, faults: Sequence[str]) -> None:

@@ -1,6 +1,7 @@
 """Loading a Hugging Face model as an encoder, for a head that raysweep trains."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -56,8 +57,9 @@ def load_encoder(folder: Path, origin: str, *, window: int, frozen: bool, lowerc
 
 @torch.no_grad()
 def _reads_one_way(network: Any) -> bool:
-    first, second = (network(torch.tensor([[2, 3, last]]))[0][0, 0] for last in (2, 4))
-    return torch.equal(first, second)
+    with suppress(RuntimeError):  # some encoders need a longer text
+        return torch.equal(*(network(torch.tensor([[2, 3, last]]))[0][0, 0] for last in (2, 4)))
+    return False
 
 
 def _wrapped(tokeniser: Any, network: Any, window: int, frozen: bool, origin: str) -> Transformer:

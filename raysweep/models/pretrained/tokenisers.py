@@ -11,7 +11,7 @@ import numpy as np
 from raysweep.errors import InputError
 from raysweep.models.pretrained.hub import FROM_DISK_ALONE, first_line
 
-_CASED_SHARE = 0.01
+_CASED_SHARE, _PADDED = 0.01, 512
 _GIVE = "Save it beside the model with save_pretrained; `raysweep check` also takes --tokenizer"
 
 
@@ -32,6 +32,16 @@ class Tokeniser:
 
 
 def read_tokeniser(folder: Path, origin: str, model: Any, lowercase: bool | None = None) -> Tokeniser:
+    found, embeddings = _in_its_case(folder, origin, model, lowercase), model.get_input_embeddings().weight.shape[0]
+    # Embeddings are often padded to a round number.
+    if embeddings - len(found.own) > max(_PADDED, embeddings / 25):
+        found.warnings.append(
+            f"It has {embeddings:,} pieces, and its tokeniser only {len(found.own):,}. Is that its own?"
+        )
+    return found
+
+
+def _in_its_case(folder: Path, origin: str, model: Any, lowercase: bool | None) -> Tokeniser:
     saved, settings = _read(folder, origin, model), folder / "tokenizer_config.json"
     vocabulary = saved.get_vocab()
     capitals = [piece for piece in vocabulary if piece.isascii() and piece.isalpha() and piece.istitle()]

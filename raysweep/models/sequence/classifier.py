@@ -1,10 +1,12 @@
 """A sequence classifier as the audits need it. Its units are words, each the sum of its pieces."""
 
+import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -54,9 +56,10 @@ class SequenceClassifier(Differentiable):
         self._traces: dict[tuple[bytes, int], dict[str, np.ndarray]] = {}
 
     def reading(self, spelling: Spelling, device: str = "cpu") -> "SequenceClassifier":
-        self.spelling = spelling
         self.network.model.to(device)
-        return self
+        reader = copy(self)
+        reader.spelling, reader._scored, reader._traces = spelling, {}, {}
+        return reader
 
     @property
     def capabilities(self) -> Capability:
@@ -68,14 +71,16 @@ class SequenceClassifier(Differentiable):
 
     @torch.no_grad()
     def logits_of(self, documents: Sequence[np.ndarray], token_cap: int) -> np.ndarray:
-        windows = [[window.ids.astype(np.int32).tobytes() for window in self._windows(units)] for units in documents]
-        new = list(dict.fromkeys(key for keys in windows for key in keys if key not in self._scored))
-        sequences = [np.frombuffer(key, np.int32).astype(np.int64) for key in new]
+        windows = [self._windows(units) for units in documents]
+        keys = [[hashlib.sha256(window.ids.tobytes()).digest() for window in own] for own in windows]
+        pairs = zip(chain(*keys), chain(*windows), strict=True)
+        unscored = {key: window.ids for key, window in pairs if key not in self._scored}
+        new, sequences = list(unscored), list(unscored.values())
         for group in self._passes(sequences, token_cap):
             logits = self._labelled(self.network.run([sequences[n] for n in group]).logits).numpy()
             self._scored |= {new[n]: row for n, row in zip(group, logits, strict=True)}
-        by_window = (torch.from_numpy(np.array([self._scored[key] for key in keys])) for keys in windows)
-        return np.array([self._pool(logits).numpy() for logits in by_window]).reshape(-1, self.labels)
+        by_window = (torch.from_numpy(np.array([self._scored[key] for key in own])) for own in keys)
+        return np.array([one.numpy() for one in map(self._pool, by_window, windows)]).reshape(-1, self.labels)
 
     def corpus_logits(self, corpus: Corpus, rows: np.ndarray, token_cap: int) -> np.ndarray:
         logits = np.empty((len(rows), self.labels))
@@ -138,8 +143,8 @@ class SequenceClassifier(Differentiable):
     def _labelled(self, logits: Tensor) -> Tensor:
         return logits.cpu().double() @ self._outputs
 
-    def _pool(self, logits: Tensor) -> Tensor:
-        return logits[..., 0, :] if logits.shape[-2] == 1 else self.framing.pool(logits, exclusive=self._exclusive)
+    def _pool(self, logits: Tensor, windows: Sequence[Window]) -> Tensor:
+        return self.framing.pool(logits, windows, exclusive=self._exclusive)
 
     def _passes(self, sequences: Sequence[np.ndarray], token_cap: int, keep: Keep = Keep.NONE) -> Iterator[np.ndarray]:
         return in_passes(sequences, token_cap, matrices=keep == Keep.ALL or not isinstance(self.network, Unrolled))
@@ -161,20 +166,14 @@ class SequenceClassifier(Differentiable):
         return self._labelled(resumed(torch.tensor(attentions, dtype=self.network.model.dtype).to(self.network.device)))
 
     def _reading(self, units: np.ndarray, layers: Sequence["_LastLayer"]) -> Reading:
-        logits = torch.stack([layer.logits for layer in layers])
-        pairs = zip(self.framing.shares(logits, exclusive=self._exclusive), layers, strict=True)
+        logits, windows = torch.stack([layer.logits for layer in layers]), [layer.window for layer in layers]
+        pairs = zip(self.framing.shares(logits, windows, exclusive=self._exclusive), layers, strict=True)
         on_words = np.sum([share * one.window.by_unit(one.attention.mean(0), len(units)) for share, one in pairs], 0)
 
         def permuted(orders: np.ndarray) -> np.ndarray:
-            return self._pool(torch.stack([layer.permuted(orders) for layer in layers], dim=1)).numpy()
+            return self._pool(torch.stack([layer.permuted(orders) for layer in layers], dim=1), windows).numpy()
 
-        return Reading(
-            units=units,
-            logits=self._pool(logits).numpy(),
-            attention=on_words / on_words.sum() if on_words.any() else np.full(len(units), 1 / len(units)),
-            special_attention=max(1 - on_words.sum(), 0) if self.framing.opening + self.framing.closing else 0,
-            permuted=permuted,
-        )
+        return Reading.with_specials(units, self._pool(logits, windows).numpy(), on_words, permuted=permuted)
 
     def _traced(
         self, documents: Sequence[np.ndarray], labels: Sequence[int], token_cap: int
@@ -238,7 +237,9 @@ class SequenceClassifier(Differentiable):
             for group in () if is_linear else self._passes([window.ids for window in windows], token_cap):
                 inputs, _ = self._scaled([windows[n] for n in group], [aim.scale] * len(group), from_mask)
                 logits[group] = self._labelled(self.network.run([windows[n].ids for n in group], inputs).logits)
-            (pulls,) = torch.autograd.grad(self.link.log_odds(self._pool(logits.requires_grad_()))[aim.label], logits)
+            (pulls,) = torch.autograd.grad(
+                self.link.log_odds(self._pool(logits.requires_grad_(), windows))[aim.label], logits
+            )
             yield from ((number, window, pull) for window, pull in zip(windows, pulls, strict=True) if pull.any())
 
     def _scaled(self, windows: Sequence[Window], scales: Sequence[float], from_mask: bool) -> tuple[Tensor, Tensor]:

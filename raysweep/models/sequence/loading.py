@@ -10,7 +10,7 @@ import torch
 
 from raysweep.errors import InputError, counted
 from raysweep.models.capabilities import Capability
-from raysweep.models.pretrained.hub import first_line, quietly, read_model
+from raysweep.models.pretrained.hub import UNMERGED, context_length, first_line, quietly, read_model
 from raysweep.models.pretrained.tokenisers import Tokeniser, read_tokeniser
 from raysweep.models.sequence.classifier import SequenceClassifier
 from raysweep.models.sequence.network import Network
@@ -19,8 +19,6 @@ from raysweep.models.sequence.windows import Framing, LongNotes
 
 _SUFFIX = "ForSequenceClassification"
 _PROBE = "no fever today, and the chest is clear"
-_UNLIMITED = 2**24
-UNMERGED = "this is a LoRA adapter. Merge it into its base with peft's merge_and_unload(), and save that."
 _NO_HEAD = (
     "Fine-tune it with AutoModelForSequenceClassification first, or let raysweep train a head on it with "
     "`notes.encoders: [{transformer: …}]`"
@@ -71,7 +69,7 @@ def open_classifier(
     if (bias := getattr(list(model.modules())[-1], "bias", None)) is not None and not bias.any():
         warnings.append("Every bias of its last layer is 0, as before training. Was it saved after fine-tuning?")
     tokeniser = read_tokeniser(tokeniser_folder or folder, origin, model, lowercase)
-    length = _length(model, tokeniser.own, max_length, origin)
+    length = context_length(model, tokeniser.own, max_length, origin)
     framing, network, capabilities = _tried(model, tokeniser.own, length, origin)
     if framing["max_length"] <= len(framing["opening"] + framing["closing"]):
         raise InputError(f"{origin}: a `max_length` of {framing['max_length']} has room for special tokens alone.")
@@ -99,23 +97,13 @@ def _require_classifier(folder: Path, origin: str) -> None:
         return  # loading it says what is wrong
     if config.get("auto_map") or not (saved_as is None or hasattr(transformers, saved_as)):
         raise InputError(
-            f"{origin}: it needs code of its own ({saved_as or 'auto_map'}), which is never run. Load it yourself, and "
-            "give raysweep.check a function from texts to probabilities."
+            f"{origin}: it needs code of its own ({saved_as or 'auto_map'}), which is never run. If that only changes "
+            "its training, save it as the class that it extends. Otherwise give raysweep.check a function from texts "
+            "to probabilities."
         )
     if saved_as and not saved_as.endswith(_SUFFIX):
-        raise InputError(f"{origin}: it was saved as a {saved_as}, with no trained head for whole texts. {_NO_HEAD}.")
-
-
-def _length(model: Any, tokeniser: Any, asked: int | None, origin: str) -> int:
-    """By default, where `truncation=True` cuts."""
-    most = getattr(model.config, "max_position_embeddings", None)
-    most = most if most and most > 0 else _UNLIMITED
-    positions = getattr(getattr(model.base_model, "embeddings", None), "position_embeddings", None)
-    if (unused := getattr(positions, "padding_idx", None)) is not None:  # RoBERTa counts from after its padding id
-        most -= unused + 1
-    if asked and asked > most:
-        raise InputError(f"{origin}: `max_length` is {asked:,}, and the model has {most:,} positions.")
-    return asked or int(min(most, tokeniser.model_max_length))
+        way = _NO_HEAD + ". To ask it a question, give a prompt" * getattr(transformers, saved_as).can_generate()
+        raise InputError(f"{origin}: it was saved as a {saved_as}, with no trained head for whole texts. {way}.")
 
 
 @torch.no_grad()

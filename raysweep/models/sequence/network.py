@@ -74,16 +74,19 @@ class Network:
         """`embeddings` take the place of the sequences' own, end to end."""
         logits, attention, done = [], [], 0
         for run in runs_of_one_length(sequences):
-            if getattr(self.model.config, "pad_token_id", None) is None and self.readout != "first":
-                batches = np.split(run, len(run))  # such a decoder refuses a batch
-            else:
-                batches = [run]
-            for ids in batches:
+            for ids in [run] if self._can_batch(run) else np.split(run, len(run)):
                 given = None if embeddings is None else embeddings[done : done + ids.size].unflatten(0, ids.shape)
                 output, done = self._forward(ids, given, keep), done + ids.size
                 logits.append(output.logits)
                 attention += [] if keep == Keep.NONE else [list(output.attentions[-1 if keep == Keep.LAST else 0 :])]
         return Pass(torch.cat(logits), attention)
+
+    def _can_batch(self, run: np.ndarray) -> bool:
+        """A decoder refuses a batch if it has no padding id, and BART one whose rows have unequal numbers of ends."""
+        config = self.model.config
+        if config.is_encoder_decoder:
+            return bool(np.ptp((run == config.eos_token_id).sum(axis=1)) == 0)
+        return self.readout == "first" or getattr(config, "pad_token_id", None) is not None
 
     def _forward(self, run: np.ndarray, embeddings: Tensor | None, keep: Keep) -> Any:
         """Ids are always given, since many models work out positions from them."""

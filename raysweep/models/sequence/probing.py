@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from copy import deepcopy
-from itertools import chain
 from typing import Any
 
 import numpy as np
 import torch
 
 from raysweep.models.capabilities import Capability
+from raysweep.models.pretrained.hub import twin_of
 from raysweep.models.sequence.layouts import LAYOUTS
 from raysweep.models.sequence.network import Keep, Network, Readout
 from raysweep.models.sequence.unrolled import Unrolled
@@ -20,8 +19,7 @@ _LAYERS = _ATTENTION | Capability.DIFFERENTIATE | Capability.SELF_ATTENTION
 
 def probed(model: Any, ids: np.ndarray, types: Sequence[int], expected: torch.Tensor) -> tuple[Network, Capability]:
     """The fastest way to run the model that gives the `expected` logits for `ids`. Raises ValueError if none does."""
-    # Asking a model for its attention leaves hooks on it, which cannot be pickled.
-    twin = deepcopy(model, {id(tensor): tensor for tensor in chain(model.parameters(), model.buffers())})
+    twin = twin_of(model)
     network, able = Network(twin, _readout(twin, ids), types), Capability.SCORE
     if not _agree(network.run([ids]).logits, expected):
         raise ValueError("its scores change from one call to the next, or need more of its tokeniser than ids")

@@ -1,5 +1,6 @@
 """A document as the sequences that a classifier is given, and their logits as the document's."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -48,15 +49,18 @@ class Framing:
             found[-1].owners[len(self.opening) : len(ids) - len(self.closing)] = owners[start : start + self.room]
         return found
 
-    def pool(self, logits: Tensor, *, exclusive: bool) -> Tensor:
+    def pool(self, logits: Tensor, windows: Sequence[Window], *, exclusive: bool) -> Tensor:
         """(…, labels) from (…, windows, labels). Under a softmax, only normalised logits can be compared."""
+        if len(windows) == 1:
+            return logits[..., 0, :]
         if self.long_notes != "max":
-            return logits.mean(dim=-2)
+            return logits.new_tensor(self.shares(logits, windows, exclusive=exclusive)) @ logits
         return (logits.log_softmax(dim=-1) if exclusive else logits).max(dim=-2).values
 
-    def shares(self, logits: Tensor, *, exclusive: bool) -> np.ndarray:
-        """(windows,): how much each counts in the document's logits."""
+    def shares(self, logits: Tensor, windows: Sequence[Window], *, exclusive: bool) -> np.ndarray:
+        """(windows,): how much each counts. In a plain mean, one more word could add a window that halves the rest."""
         if self.long_notes != "max":
-            return np.full(len(logits), 1 / len(logits))
+            sizes = np.array([max((window.owners != SPECIAL).sum(), 1) for window in windows])
+            return sizes / sizes.sum()
         winners = (logits.log_softmax(dim=-1) if exclusive else logits).argmax(dim=0).numpy()
         return np.bincount(winners, minlength=len(logits)) / len(winners)

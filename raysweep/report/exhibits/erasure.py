@@ -14,7 +14,7 @@ _MEASURES = {"erasure": "Change on deleting", "comprehensiveness": "Comprehensiv
 
 
 def erasure_tables(results: SweepResults) -> Iterator[Table]:
-    if sampled := [model for model in results.models if model.has("sample_weight")]:
+    if sampled := [model for model in results.models if model.has("random_erasure")]:
         yield _erasure_table(sampled, results.manifest.space["audit"]["sample"])
 
 

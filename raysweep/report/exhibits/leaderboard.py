@@ -47,6 +47,9 @@ def leaderboard_tables(results: SweepResults) -> Iterator[Table]:
         counts=("patients",),
         anchor=lambda row: f"show-{row.config_id}",
     )
+    unexplained: Mapping[str, Cell] = (
+        {"No explanation": lambda row: count(row.unexplained)} if board["unexplained"].any() else {}
+    )
     left_out = board[board["answer"] == NOT_ASKED].drop_duplicates(["method", "reason"]).groupby("reason")["method"]
     absent = (f" Not asked: {', '.join(methods)}. {reason}" for reason, methods in left_out)
     yield table(
@@ -70,8 +73,9 @@ def leaderboard_tables(results: SweepResults) -> Iterator[Table]:
             "Patients": lambda row: count(row.patients),
             "Passes": lambda row: count(row.passes),
             "Seconds": lambda row: MISSING if pd.isna(row.seconds) else number(row.seconds, 3),
+            **unexplained,
         },
-        counts=("patients",),
+        counts=("patients", "unexplained"),
     )
 
 

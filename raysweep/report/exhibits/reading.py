@@ -21,14 +21,15 @@ def reading_tables(results: SweepResults) -> Iterator[Table]:
         yield table(
             "reading",
             "What each model read",
-            "A model explains only the text that it was given. Special tokens, such as [CLS] and [SEP], are never "
-            "removed or shown: highlights divide the attention that is left. Their share is a mean over test notes.",
+            "A model explains only the text that it was given. Special tokens, such as [CLS] and [SEP], and a prompt's "
+            "own words are never removed or shown: highlights divide the attention that is left. Their share is a mean "
+            "over test notes.",
             pd.DataFrame(rows),
             MODEL_COLUMNS
             | {
                 "Notes cut": lambda row: count(row.cut_documents),
                 "Words never seen": lambda row: _percent(row.unseen_share),
-                "Attention on special tokens": lambda row: _percent(row.special_attention),
+                "Attention not on the note": lambda row: _percent(row.special_attention),
             },
             counts=("cut_documents",),
         )

@@ -2,7 +2,7 @@
 
 import pickle
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -14,7 +14,7 @@ from raysweep.sweep.events import Progress
 from raysweep.sweep.executors.base import Queue, gpus_asked
 from raysweep.sweep.process import working
 from raysweep.sweep.work import Auditor, Shard, run_job
-from raysweep.trials.base import Inputs
+from raysweep.trials.base import Inputs, Shared
 from raysweep.trials.context import Context
 
 
@@ -30,13 +30,15 @@ class LocalExecutor:
 
     def share(self, files: ArrowFiles, inputs: Inputs) -> tuple[Files, Callable[[str], Any]]:
         @cache
-        def packed(name: str) -> tuple[bytes, list[memoryview]]:
+        def packed(name: str) -> Callable[[], Any]:
             """As in Ray's object store, so that no trial can change what the next is given."""
+            if isinstance(value := inputs[name](), Shared):
+                return lambda: value
             arrays: list[pickle.PickleBuffer] = []
-            content = pickle.dumps(inputs[name](), 5, buffer_callback=arrays.append)
-            return content, [array.raw().toreadonly() for array in arrays]
+            content = pickle.dumps(value, 5, buffer_callback=arrays.append)
+            return partial(pickle.loads, content, buffers=[array.raw().toreadonly() for array in arrays])
 
-        return files, lambda name: pickle.loads(packed(name)[0], buffers=packed(name)[1])
+        return files, lambda name: packed(name)()
 
     def spread(self, context: Context, function: Callable[[list[Any], Context, str], None], items: list[Any]) -> None:
         with working(1, self.gpus > 0) as device:

@@ -233,7 +233,8 @@ def test_windows_are_the_tokenisers_own_and_their_gradients_add_up(folder_of, po
     def pooled(sequences):
         logits = np.array([case.own(ids[None]).logits[0].tolist() for ids in sequences])
         logits = np.diff(logits) if classes == 2 else log_softmax(logits, axis=1) if pooling == "max" else logits
-        return case.model.link.log_odds(getattr(np, pooling)(logits, axis=0))
+        mean = np.average(logits, axis=0, weights=[len(ids) - 2 for ids in sequences])
+        return case.model.link.log_odds(mean if pooling == "mean" else logits.max(axis=0))
 
     document, whole = case.read()[0], pooled(windows)
     for logits in (

@@ -1,4 +1,4 @@
-"""A classifier that a user has loaded already. It is audited from its saved files, and left as it was."""
+"""A Hugging Face model that a user has loaded already. It is audited from its saved files, and left as it was."""
 
 from copy import deepcopy
 from os import PathLike
@@ -7,8 +7,7 @@ from typing import Any
 
 from raysweep.errors import InputError
 from raysweep.models.custom.copying import unwrapped
-from raysweep.models.pretrained.hub import quietly
-from raysweep.models.sequence.loading import UNMERGED
+from raysweep.models.pretrained.hub import UNMERGED, quietly
 
 
 def saved_to(scratch: Path, model: Any, tokenizer: Any) -> Path:
@@ -19,9 +18,7 @@ def saved_to(scratch: Path, model: Any, tokenizer: Any) -> Path:
     origin = f"`model`, a {type(model).__name__}"
     if any("lora_" in name for name, _ in getattr(model, "named_parameters", tuple)()):
         raise InputError(f"{origin}: {UNMERGED}")
-    if not hasattr(model, "save_pretrained"):
-        raise InputError(f"{origin}: expected a transformers model or pipeline, a folder, or a name on the hub.")
-    if not (isinstance(tokenizer, str | PathLike) or hasattr(tokenizer, "save_pretrained")):
+    if tokenizer is None:
         raise InputError(f"{origin}: it needs its tokeniser too, as `tokenizer`.")
     folder, config = (
         scratch / (Path(model.name_or_path).name.strip(".") or type(model).__name__),
@@ -33,8 +30,13 @@ def saved_to(scratch: Path, model: Any, tokenizer: Any) -> Path:
         finally:  # saving writes in the config
             vars(model.config).clear()
             vars(model.config).update(config)
-        if not isinstance(tokenizer, str | PathLike):
-            # A tokeniser keeps the padding and truncation of its last call, which would change the files' hash.
-            (tokenizer := deepcopy(tokenizer))("")
-            tokenizer.save_pretrained(folder)
+    return folder if isinstance(tokenizer, str | PathLike) else tokeniser_saved_to(folder, tokenizer)
+
+
+def tokeniser_saved_to(folder: Path, tokenizer: Any) -> Path:
+    if not hasattr(tokenizer, "save_pretrained"):
+        raise InputError("`tokenizer` must be a tokeniser from transformers, a folder, or a name on the hub.")
+    # A tokeniser keeps the padding and truncation of its last call, which would change the files' hash.
+    (tokenizer := deepcopy(tokenizer))("")
+    tokenizer.save_pretrained(folder)
     return folder

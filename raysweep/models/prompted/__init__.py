@@ -1,0 +1,1 @@
+"""Language models that classify a note by being asked a question."""

@@ -1,0 +1,127 @@
+"""A language model and a question, as the audits need them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+import torch
+
+from raysweep.models.capabilities import Capability, Gradients, Model, Reading
+from raysweep.models.on_text.base import Answers, Memory, TextModel, key_of
+from raysweep.models.pretrained.hub import quietly
+from raysweep.models.prompted.citations import REPLY_TOKENS, cited_scores, numbered
+from raysweep.models.prompted.question import Prompt, Question
+from raysweep.models.prompted.readers import Reader
+from raysweep.units.corpus import Corpus
+from raysweep.units.sentences import joined, sentence_starts
+from raysweep.units.spelling import Spelling
+
+
+class PromptedModel(TextModel):
+    """Its own logits are its answers' log probabilities."""
+
+    def __init__(
+        self,
+        reader: Reader,
+        question: Question,
+        requests: Sequence[Question],
+        outputs: np.ndarray,
+        *,
+        exclusive: bool,
+        capabilities: Capability,
+    ) -> None:
+        """`requests` ask, for each answer, which sentences it rests on."""
+        super().__init__(outputs, exclusive=exclusive)
+        self.reader, self.question, self._requests, self._capabilities = reader, question, requests, capabilities
+
+    @property
+    def capabilities(self) -> Capability:
+        return self._capabilities
+
+    def reading(self, spelling: Spelling, memory: Memory, device: str = "cpu") -> Self:
+        self.reader.model.to(device)
+        return super().reading(spelling, memory)
+
+    def score(self, texts: Sequence[str], token_cap: int) -> Iterator[Answers]:
+        prompts = [self.question.about(text).ids for text in texts]
+        return ({number: scores.cpu().numpy()} for number, scores in self.reader.score(prompts, token_cap))
+
+    def corpus_logits(self, corpus: Corpus, rows: np.ndarray, token_cap: int) -> np.ndarray:
+        """The pass that scores a note gives its attention too."""
+        if Capability.EXPOSE_ATTENTION in self.capabilities:
+            self._attention([corpus.document(row) for row in rows])
+        return super().corpus_logits(corpus, rows, token_cap)
+
+    def read(
+        self, corpus: Corpus, rows: np.ndarray, token_cap: int, *, keep_graph: bool = False
+    ) -> Iterator[tuple[Model, list[Reading], Gradients | None]]:
+        if Capability.EXPOSE_ATTENTION not in self.capabilities:
+            yield from super().read(corpus, rows, token_cap)
+            return
+        documents = [corpus.document(row) for row in rows]
+        found = zip(documents, self._attention(documents), self.logits_of(documents, token_cap), strict=True)
+        yield self, [Reading.with_specials(units, logits, attention) for units, attention, logits in found], None
+
+    def input_gradients(
+        self, documents: Sequence[np.ndarray], labels: Sequence[int], token_cap: int
+    ) -> list[np.ndarray]:
+        @torch.enable_grad()
+        def work(units: np.ndarray, label: int) -> np.ndarray:
+            prompt = self.question.about(self.text_of(units))
+            scores = self.reader.score_embedded(embeddings := self.reader.embed(prompt.ids).requires_grad_())
+            (slope,) = torch.autograd.grad(
+                self.link.log_odds(scores @ scores.new_tensor(self.outputs))[label], embeddings
+            )
+            return self._by_unit(units, prompt, (slope * embeddings.detach()).sum(dim=1))
+
+        return self._for_each("gradient", documents, labels, work)
+
+    @quietly()
+    def cited(
+        self, documents: Sequence[np.ndarray], labels: Sequence[int], positive: Sequence[bool], token_cap: int
+    ) -> list[np.ndarray]:
+        def work(units: np.ndarray, answer: int) -> np.ndarray:
+            text, request = self.text_of(units), self._requests[answer]
+            starts = sentence_starts(text)
+            sentences = [text[start:end] for start, end in pairwise([*starts, len(text)])]
+            reply = self.reader.reply(request.about(numbered(sentences)).ids, REPLY_TOKENS)
+            scores = cited_scores(request.tokeniser.decode(reply, skip_special_tokens=True), sentences)
+            return scores[np.searchsorted(starts, self._starts(units), "right") - 1]
+
+        # The answer is the class that is explained or, where that is "not this one", the likeliest other.
+        columns = self.outputs[:, list(labels)].T * np.where(positive, 1, -1)[:, None]
+        allowed = columns == columns.max(axis=1, keepdims=True)
+        answers = np.where(allowed, self.own_logits(documents, token_cap), -np.inf).argmax(axis=1)
+        return self._for_each("cited", documents, answers.tolist(), work)
+
+    def _attention(self, documents: Sequence[np.ndarray]) -> list[np.ndarray]:
+        def work(units: np.ndarray, _: int) -> np.ndarray:
+            prompt = self.question.about(text := self.text_of(units))
+            scores, attention = self.reader.attend(prompt.ids)
+            if key_of("logits", text) not in self.memory:
+                self.memory[key_of("logits", text)] = scores.cpu().numpy()
+            return self._by_unit(units, prompt, attention)
+
+        return self._for_each("attention", documents, [0] * len(documents), work)
+
+    def _for_each(
+        self,
+        kind: str,
+        documents: Sequence[np.ndarray],
+        numbers: Sequence[int],
+        work: Callable[[np.ndarray, int], np.ndarray],
+    ) -> list[np.ndarray]:
+        """A value for each unit, remembered by the document's units and its number."""
+        keys = [repr((number, self.unit_texts(units))) for units, number in zip(documents, numbers, strict=True)]
+        return self.remembered(
+            kind, keys, lambda new: ({place: work(documents[n], numbers[n])} for place, n in enumerate(new))
+        )
+
+    def _starts(self, units: np.ndarray) -> np.ndarray:
+        sizes = [len(joined([text, ""])) for text in self.unit_texts(units)]
+        return np.cumsum([0, *sizes[:-1]])
+
+    def _by_unit(self, units: np.ndarray, prompt: Prompt, values: torch.Tensor) -> np.ndarray:
+        owners = np.searchsorted(self._starts(units), prompt.places, "right")
+        return np.bincount(owners, values.double().cpu().numpy(), len(units) + 1)[1:]

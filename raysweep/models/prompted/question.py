@@ -1,0 +1,100 @@
+"""A note and a question as token ids, and the ways of spelling each answer."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise, permutations
+from typing import Any, NamedTuple
+
+import numpy as np
+
+PLACE = "{text}"
+_MARK = "\U0010ffff"  # a noncharacter, which no template holds
+
+Spelt = tuple[int, ...]
+
+
+class Prompt(NamedTuple):
+    ids: np.ndarray
+    places: np.ndarray
+    """For each token, the place in the note of its last character, or −1 for the question's and the template's."""
+    kept: int
+    """How many of the note's characters there was room for."""
+
+
+@dataclass(frozen=True)
+class Question:
+    tokeniser: Any
+    before: str
+    after: str
+    opening: Spelt
+    closing: Spelt
+    room: int
+    """For all of a prompt's tokens."""
+
+    @classmethod
+    def of(cls, tokeniser: Any, prompt: str, *, chat: bool, room: int) -> "Question":
+        whole, ends = prompt.replace(PLACE, _MARK), ((), ())
+        if chat:  # the template writes its own special tokens
+            options = {"tokenize": False, "add_generation_prompt": True, "enable_thinking": False}
+            whole = tokeniser.apply_chat_template([{"role": "user", "content": whole}], **options)
+        else:
+            probe = tokeniser("a")
+            inside = [place for place, sequence in enumerate(probe.sequence_ids()) if sequence is not None]
+            ends = probe["input_ids"][: inside[0]], probe["input_ids"][inside[-1] + 1 :]
+        before, after = whole.split(_MARK)
+        return cls(tokeniser, before, after, tuple(ends[0]), tuple(ends[1]), room)
+
+    @cached_property
+    def _commands(self) -> re.Pattern[str]:
+        added = (token for token in self.tokeniser.get_added_vocab() if len(token.strip()) > 1 and not token.isalnum())
+        return re.compile("|".join(map(re.escape, sorted(added, key=len, reverse=True))) or "(?!)")
+
+    def about(self, note: str) -> Prompt:
+        """A note that is too long loses its end."""
+        while True:
+            ids, places = self._tokens(note)
+            if (excess := len(ids) - self.room) <= 0 or not note:
+                return Prompt(ids, places, len(note))
+            own = places[places >= 0]
+            note = note[: min(own[-excess - 1] + 1, len(note) - 1) if excess < len(own) else 0]
+
+    def _tokens(self, note: str) -> tuple[np.ndarray, np.ndarray]:
+        """Where the note spells a special token it is tokenised in two, so that it stays text."""
+        whole, start = self.before + note + self.after, len(self.before)
+        cuts = [0, *(start + found.start() + 1 for found in self._commands.finditer(note)), len(whole)]
+        options = {"add_special_tokens": False, "return_offsets_mapping": True, "truncation": False, "verbose": False}
+        parts = self.tokeniser([whole[first:last] for first, last in pairwise(cuts)], **options)
+        ids = [*self.opening, *(one for part in parts["input_ids"] for one in part), *self.closing]
+        ends = [cut + end for cut, spans in zip(cuts, parts["offset_mapping"], strict=False) for _, end in spans]
+        places = np.pad(np.array(ends, int) - 1 - start, (len(self.opening), len(self.closing)), constant_values=-1)
+        return np.array(ids), np.where((places >= 0) & (places < len(note)), places, -1)
+
+
+def spellings(tokeniser: Any, answers: Sequence[str]) -> list[list[Spelt]]:
+    """Each answer as given, in lower case and with a capital, with and without a space before it.
+
+    Raises ValueError if the tokeniser cannot tell two answers apart.
+    """
+    found = []
+    for answer in map(str.strip, answers):
+        cases = (answer, answer.lower(), answer[:1].upper() + answer[1:])
+        spelt = {
+            tuple(tokeniser(lead + case, add_special_tokens=False)["input_ids"]) for case in cases for lead in ("", " ")
+        }
+        if not (known := {ids for ids in spelt if ids and tokeniser.unk_token_id not in ids}):
+            raise ValueError(f"its tokeniser cannot spell the answer '{answer}'")
+        # What another spelling begins is counted in that one already.
+        found.append(sorted(ids for ids in known if not any(_begins(ids, other) for other in known - {ids})))
+    for (first, its), (second, others) in permutations(zip(answers, found, strict=True), 2):
+        if any(_begins(other, ids) for ids in its for other in others):
+            raise ValueError(
+                f"its tokeniser cannot tell the answers '{first}' and '{second}' apart, as one is spelt as the other "
+                "is, or as it begins"
+            )
+    return found
+
+
+def _begins(ids: Spelt, start: Spelt) -> bool:
+    return ids[: len(start)] == start

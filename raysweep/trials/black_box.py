@@ -1,0 +1,130 @@
+"""A function from texts to probabilities, about which nothing else is known."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+
+from raysweep.data.text.cohort import Cohort
+from raysweep.data.text.pieces import Imported
+from raysweep.data.text.spelt_units import by_characters, store_spelt_units
+from raysweep.errors import InputError
+from raysweep.models.on_text.base import ON_TEXT
+from raysweep.space.load import Paths
+from raysweep.space.models import FunctionChoice
+from raysweep.store.entries import ImportedEntry
+from raysweep.store.ids import chained_id
+from raysweep.trials.on_text import TextTrial, measured
+from raysweep.trials.outputs import assumed_order, class_outputs
+from raysweep.trials.own import Opened
+from raysweep.trials.spelt import some_test_texts
+from raysweep.units import sentences
+
+_REVISION = 1
+_MADE_UP, _PROBES = ("The patient was seen today.",), 8
+
+
+class BlackBoxTrial(TextTrial):
+    choice: ClassVar = FunctionChoice
+    family: ClassVar = "function"
+    expected_methods: ClassVar = ()
+
+    @classmethod
+    def open(cls, choice: FunctionChoice, paths: Paths) -> Opened:
+        from raysweep.models.custom.loading import load_function
+        from raysweep.models.on_text import black_box
+
+        origin = paths.about(f"function {choice.name if paths.function else choice.function}")
+        with _refusing(origin):
+            function, ship = (
+                (paths.function, None) if paths.function else load_function(choice.function, paths.space.parent)
+            )
+            if not black_box.is_black_box(function):
+                raise InputError(f"{origin}: expected a function or an object with predict_proba.")
+            columns = black_box.probabilities(function, _MADE_UP).shape[1]
+        own = [str(name) for name in getattr(function, "classes_", ())]
+        own = own if len(own) == columns > 1 else []
+
+        def for_cohort(cohort: Cohort, names: Sequence[str]) -> Imported:
+            # No variant ends so, and none is scored twice for the sake of this test.
+            probes, started, warnings = (
+                [f"{text} \n" for text in some_test_texts(cohort, _PROBES)],
+                time.monotonic(),
+                list[str](),
+            )
+            is_softmax = columns > 1 and (cohort.exclusive or cohort.labels.shape[1] == 1)
+            with _refusing(origin):
+                found = black_box.steady_probabilities(function, probes, columns)
+                if is_softmax:
+                    black_box.require_sums_of_one(found)
+            seconds = (time.monotonic() - started) / (2 * len(probes))
+            outputs = _outputs(columns, own, names, cohort, origin, warnings, is_softmax=is_softmax)
+            behaviour = {"code": black_box.code_digest(function), "scores": found.round(4).tolist()}
+            revision = chained_id("function", _REVISION, None, behaviour)
+            divide = by_characters(choice.units)
+            entry = ImportedEntry(
+                model_id=chained_id(
+                    cls.family, _REVISION, revision, {"name": choice.name, "units": choice.units, "outputs": outputs.tolist()}
+                ),
+                origin=choice.function,
+                revision=revision,
+                parameters=0,
+                own=True,
+                linear=False,
+                family=cls.family,
+                capabilities=[str(one.name) for one in ON_TEXT],
+                facts={"architecture": "black box", "units": choice.units}
+                | measured(cohort, divide, len(_MADE_UP) + 2 * len(probes), seconds),
+            )
+            build = partial(black_box.BlackBox, outputs=outputs, exclusive=cohort.exclusive, is_softmax=is_softmax)
+            units_id = chained_id("spelt", sentences.REVISION, None, {"units": choice.units})
+            shipped = build, function if ship is None else ship
+            return Imported(entry, shipped, None, units_id, partial(store_spelt_units, divide), warnings)
+
+        return Opened(for_cohort, own, has_many_classes=columns > 2)
+
+    def unpacked(self, shipped: Any) -> Any:
+        from raysweep.models.custom.shipped_code import Shipment
+
+        build, function = shipped
+        return build(function.unpack() if isinstance(function, Shipment) else function)
+
+    def method_sentence(self) -> str:
+        return f"{self.encoder} was a black box, and its units were {self.imported.facts['units']}."
+
+
+@contextmanager
+def _refusing(origin: str) -> Iterator[None]:
+    from raysweep.models.custom.protocol import ModelError
+
+    try:
+        yield
+    except ModelError as error:
+        raise InputError(f"{origin}: {error}.") from None
+
+
+def _outputs(
+    columns: int,
+    own: Sequence[str],
+    wanted: Sequence[str],
+    cohort: Cohort,
+    origin: str,
+    warnings: list[str],
+    *,
+    is_softmax: bool,
+) -> np.ndarray:
+    labels = list(cohort.labels)
+    if not is_softmax:
+        if columns != len(labels) or cohort.exclusive:
+            raise InputError(
+                f"{origin}: it must give {len(labels)} probabilities a text, one for each of the task's "
+                f"{'classes' if cohort.exclusive else 'labels'}, and gives {columns}."
+            )
+        return np.eye(columns)
+    if not wanted and cohort.exclusive:
+        warnings.append(assumed_order(labels))
+    wanted = wanted or (labels if cohort.exclusive else ["0", "1"])
+    return class_outputs(own or [f"LABEL_{n}" for n in range(columns)], wanted, cohort, origin, warnings)
