@@ -42,6 +42,9 @@ def main(
         "hourly": {"group": "patient_id", "time": "hour", "variables": embedder.variables},
         "physionet2019": {"patients": "all"},
         "mimic": {"cohort": "sepsis"},
+        "events": {"group": "patient_id", "time": "time", "variables": embedder.variables},
+        "physionet2012": {"variables": embedder.variables},
+        "meds": {"variables": embedder.variables},
     }
     task = validated(AnyTask, defaults.get(str(keys["source"]), {}) | keys, "The command line").root
     with scratch_folder() as scratch:

@@ -5,6 +5,7 @@ LINE_CHARACTERS = 64_000_000  # JSON may spell a character in six
 LIST_LENGTH = 20_000
 """Of any list in a space, and so the number of a task's labels."""
 TRIALS = 50_000
+GRID_CELLS = 2_000_000_000
 CLASSES, CLASS_NAME_CHARACTERS = 500, 100
 
 YAML_BYTES = 1_000_000

@@ -53,9 +53,9 @@ def test_the_space_reference_has_every_key_and_no_other():
     assert stated - set(re.findall(r"[\d,]*\d", section("space.md", "Limits"))) == set()
 
 
-@pytest.mark.parametrize("name", ["notes", "audit", "challenge", "temporal", "resources", "hospital"])
+@pytest.mark.parametrize("name", ["notes", "series", "audit", "challenge", "temporal", "resources", "hospital"])
 def test_the_space_reference_has_the_codes_numbers_as_defaults(name):
-    defaults, checked = getattr(schema, name.capitalize())().model_dump(), 0
+    defaults, checked = (schema.Space.model_fields[name].default or schema.Hospital()).model_dump(), 0
     for keys, written, _ in table_rows(section("space.md", f"`{name}`"), "Key"):
         values = [defaults.get(key) for key in re.findall(r"`(\w+)`", keys)]
         values = [item for value in values for item in (value if isinstance(value, list) else [value])]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import torch
 
-from analysis.bench import audits, classifier, prompted, training
+from analysis.bench import audits, classifier, prompted, retain, training
 from analysis.bench.timing import Contest, table_row
 from analysis.bench.workload import Workload
 from raysweep.sweep.process import prepare_process
@@ -25,6 +25,7 @@ CONTESTS: dict[str, Callable[[Workload], Contest]] = {
     "Leave-one-out, CNN": partial(audits.deletions, encoder="cnn", target=20),
     "A classifier's methods and deletions": partial(classifier.methods_and_deletions, target=3),
     "Sentence ablation, causal model": partial(prompted.sentence_ablation, target=2),
+    "RETAIN's training": partial(retain.training, target=2),
     "Paper B's training": partial(training.autoencoder, target=3),
 }
 
@@ -46,7 +47,12 @@ def main() -> None:
     for name, contest in CONTESTS.items():
         if options.only.lower() in name.lower():
             print(table_row(name, contest(workload), options.repeats), flush=True)
-    _show_arithmetic(workload)
+    if options.only.lower() in "arithmetic":
+        _show_arithmetic(workload)
+    if options.only.lower() in "events" and device.type == "cpu":
+        from analysis.bench.events import show_scaling  # a bare GPU machine may lack DuckDB
+
+        show_scaling()
 
 
 def _show_arithmetic(workload: Workload) -> None:

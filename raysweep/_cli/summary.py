@@ -10,6 +10,7 @@ from raysweep._cli.terminal import command_as_typed, say, show_table, warn
 from raysweep.errors import counted
 from raysweep.results.frames import Results
 from raysweep.results.notices import task_warnings
+from raysweep.store.entries import BY_VARIABLE
 from raysweep.store.manifest import Manifest
 from raysweep.store.parts import Store
 from raysweep.sweep.events import Progress
@@ -58,7 +59,9 @@ def _show_search(search: SearchEntry, store: Store) -> bool:
 
 
 def _show_classifiers(trials: pd.DataFrame, manifest: Manifest) -> None:
-    best = trials[trials["status"] == "done"].sort_values("validation_roc_auc", ascending=False, kind="stable")
+    best = trials[(trials["status"] == "done") & ~trials["attention"].str.endswith(BY_VARIABLE)].sort_values(
+        "validation_roc_auc", ascending=False, kind="stable"
+    )
     rows = [
         [row.task + " (SYNTHETIC)" * row.synthetic, row.encoder, row.attention, row.seed, f"{row.roc_auc:.3f}"]
         for row in best.drop_duplicates(["task", "encoder"]).sort_values(["task", "encoder"]).itertuples()

@@ -41,8 +41,11 @@ class Capability(Flag):
     SELF_ATTENTION = auto()
     """Every layer's attention between all positions, with its gradient."""
     PROPAGATE_RELEVANCE = auto()
-    LINEAR_HEAD = auto()
+    CONTRIBUTE = auto()
+    """The logit is a sum with a term for each unit."""
+    UNIT_LOGITS = auto()
     """Each unit has a logit, and their mean under any attention is the document's."""
+    LINEAR_HEAD = CONTRIBUTE | UNIT_LOGITS
     CONTEXT_FREE = auto()
     """A unit's logit and its share of attention depend on no neighbour, so a variant needs no pass."""
     BAG_OF_WORDS = auto()
@@ -83,6 +86,8 @@ class Reading:
     attention: np.ndarray | Any = None  # (units,)
     head: Head | Any = None
     unit_logits: np.ndarray | Any = None  # (units, labels)
+    contributions: np.ndarray | None = None
+    """(units, labels), where they do not follow from `unit_logits`."""
     special_attention: float | None = None
     """The share that fell on no unit. `attention` divides the rest."""
     permuted: Callable[[np.ndarray], np.ndarray] | None = None
@@ -143,6 +148,10 @@ class Model(ABC):
         for some in (left[start : start + at_once] for start in range(0, len(left), at_once)):
             logits[some] = self.logits_of([np.delete(units, unit) for unit in some], token_cap)
         return logits
+
+    def donated(self, units: np.ndarray, donor: np.ndarray) -> np.ndarray:
+        """The units that take the places of a document's own, from another patient's document."""
+        return donor
 
     def keep_answers(self) -> None:  # noqa: B027
         """Called when a piece of work ends or fails, for a model that remembers its calls."""

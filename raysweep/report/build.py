@@ -72,5 +72,5 @@ def _pages(results: SweepResults, browser: Browser, small: SmallClasses | None) 
     return [
         Page(name, title, [without_small_counts(e, small) if small and isinstance(e, Table) else e for e in exhibits])
         for (name, title), exhibits in contents.items()
-        if exhibits or (name == "patients" and browser.models)
+        if exhibits or (name == "patients" and browser.files)
     ]

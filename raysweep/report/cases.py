@@ -81,7 +81,7 @@ def cases_of(model: Model, tokens: TaskTokens, advised: pd.DataFrame) -> list[Ca
     """A place numbers a document's attention: as the document is, or among its labels where each has its own."""
     store = tokens.store
     maps = len(model.task.labels) if model.first.per_label else 1
-    sample = _sample_by_label(model.test) if maps > 1 else _sample(model.test)
+    sample = _sample_by_label(model.test) if maps > 1 else sampled_cases(model.test)
     reasons: dict[int, list[str]] = {}
     for reason, place in (*_extremes(model), *(("Sample", place) for place in sample)):
         reasons.setdefault(int(place), []).append(reason)
@@ -151,7 +151,7 @@ def _sample_by_label(test: HeldOut) -> list[int]:
     return places
 
 
-def _sample(test: HeldOut) -> np.ndarray:
+def sampled_cases(test: HeldOut) -> np.ndarray:
     """The same for every model of a task. With one label, half are positive if there are that many."""
     order = np.random.default_rng(test.seed).permutation(len(test.labels))
     if test.labels.shape[1] > 1:

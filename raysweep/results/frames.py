@@ -8,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from raysweep.errors import InputError
+from raysweep.results.grids import GridHighlights
 from raysweep.results.highlights import Highlighter, Highlights
 from raysweep.results.notices import task_warnings
 from raysweep.results.recommendations import EARLIER_RULE_WARNING, by_earlier_rule, recommendations
@@ -65,8 +66,10 @@ class Results:
     controls = cached_property(lambda self: self.table("controls"))
     prior_tests = cached_property(lambda self: self.table("prior_tests"))
 
-    def show(self, trial_id: str, doc_id: str | int, label: str | None = None, method: str | None = None) -> Highlights:
-        """A test note, shaded by a `method` of the leaderboard.
+    def show(
+        self, trial_id: str, doc_id: str | int, label: str | None = None, method: str | None = None
+    ) -> Highlights | GridHighlights:
+        """A test note, or a patient's variables by hours, shaded by a `method` of the leaderboard.
 
         By default that is the recommended one or, failing that, attention; the caption says which. With several labels,
         `label` is needed for anything but an attention that they share.
@@ -89,6 +92,7 @@ class Results:
     def warnings(self) -> list[str]:
         """Those on the report's first page."""
         found = [f"{name} was skipped. {reason}" for name, reason in self.manifest.skipped.items()]
+        found += self.manifest.warnings
         found += [EARLIER_RULE_WARNING] * bool(by_earlier_rule(self.verdicts).any())
         found += task_warnings(self.store, self.manifest)
         unfinished, trials = 0, self.manifest.of(Trial)
@@ -116,7 +120,7 @@ class Results:
 def later_warnings(results: Results) -> list[str]:
     """Those that were not known, and logged, before the work began."""
     said = {f"{task.name}: {warning}" for task in results.manifest.all_tasks for warning in task.warnings}
-    return [warning for warning in results.warnings if warning not in said]
+    return [warning for warning in results.warnings if warning not in said and warning not in results.manifest.warnings]
 
 
 def verdict_rows(store: Store, verdict_id: str) -> pa.Table:

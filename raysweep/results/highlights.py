@@ -10,15 +10,17 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from raysweep.errors import InputError
+from raysweep.results.grids import GridHighlights
+from raysweep.results.names import in_the_terms_of
 from raysweep.results.recommendations import as_advice, holds, marked_answers, recommendations
+from raysweep.results.shading import shade
 from raysweep.results.units import has_unit_values, method_scores, on_words, predicted_positive, unit_values
 from raysweep.store.entries import TaskEntry
 from raysweep.store.parts import Store
 from raysweep.trials.classifier import ClassifierTrial
 from raysweep.verdict.terms import NOT_ASKED
 
-_FOR, _AGAINST = "213, 94, 0", "0, 114, 178"
-_DEEPEST, _MOST_LABELS = 0.7, 3
+_MOST_LABELS = 3
 
 
 @dataclass(frozen=True)
@@ -35,8 +37,7 @@ class Highlights:
         pieces, done, peak = [], 0, self.words["weight"].abs().max() or 1
         for start, end, weight in self.words.itertuples(index=False):
             gap, word, done = escape(self.text[done:start]), escape(self.text[max(start, done) : end]), max(end, done)
-            shade = f"background: rgba({_AGAINST if weight < 0 else _FOR}, {_DEEPEST * abs(weight) / peak:.2f})"
-            pieces.append(f'{gap}<span style="{shade}" title="{weight:.2g}">{word}</span>')
+            pieces.append(f'{gap}<span style="{shade(weight, peak)}" title="{weight:.2g}">{word}</span>')
         # The classes keep a note's dollar signs from being set as mathematics.
         return (
             f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{escape(self.caption)}</b></p>'
@@ -62,7 +63,7 @@ class Highlighter:
     def _positive(self) -> np.ndarray:
         return predicted_positive(self.store, self.trial)
 
-    def show(self, doc_id: str, label: str | None, method: str | None) -> Highlights:
+    def show(self, doc_id: str, label: str | None, method: str | None) -> Highlights | GridHighlights:
         store, task, trial = self.store, self.task, self.trial
         if not (has_unit_values(store, trial, "attention") or len(self.leaderboard)):
             raise InputError(f"{trial.title} has no attention to show and no leaderboard, or its audit is unfinished.")
@@ -73,10 +74,16 @@ class Highlighter:
         if label not in task.labels and (label is not None or needs_label):
             raise InputError(f"{trial.title}: `label` must be one of {', '.join(task.labels)}.")
         method, weights, legend = self._weights(position, label, method)
+        sentences = [trial.title + " (SYNTHETIC DATA)" * task.synthetic, *self._of_labels(position, label), legend]
+        if task.hours:
+            values = pd.DataFrame(store.arrays("grid", task.tokens_id, "test")["values"][position].T, task.variables)
+            index = values.index.rename("variable") if trial.is_view else values.columns.rename("hour")
+            return GridHighlights(
+                in_the_terms_of(task, ". ".join(sentences)) + ".", values, pd.Series(weights, index), method
+            )
         spans = store.table("tokens", task.tokens_id, "test", ["starts", "ends"])
         words = pd.DataFrame({name: spans[f"{name}s"][position].values.to_numpy() for name in ("start", "end")})
         words["weight"] = weights
-        sentences = [trial.title + " (SYNTHETIC DATA)" * task.synthetic, *self._of_labels(position, label), legend]
         text = store.table("cohort", task.cohort_id, "texts")["text"][position].as_py()
         return Highlights(". ".join(sentences) + ".", text, words, method)
 

@@ -57,7 +57,11 @@ def _of_vectors(store: Store, task: TaskEntry) -> Iterator[str]:
 
 
 def _of_chance(store: Store, manifest: Manifest, task: TaskEntry) -> Iterator[str]:
-    done = [trial for trial in manifest.of(ClassifierTrial) if trial.task == task.name and trial.is_done(store)]
+    done = [
+        trial
+        for trial in manifest.of(ClassifierTrial)
+        if trial.task == task.name and trial.is_done(store) and not trial.is_view
+    ]
     if not done:
         return
     test = store.record("cohort", task.cohort_id)["splits"]["test"]

@@ -34,6 +34,10 @@ _KEPT_BY_LABEL = [
 class SweepResults(Results):
     @cached_property
     def models(self) -> list[Model]:
+        return [model for model in self.models_and_views if not model.first.is_view]
+
+    @cached_property
+    def models_and_views(self) -> list[Model]:
         return [model for task in self.manifest.tasks.values() for model in _models(self.store, self.manifest, task)]
 
     @cached_property
@@ -56,6 +60,10 @@ class SweepResults(Results):
 
     def of_task(self, task: str) -> list[Model]:
         return [model for model in self.models if model.task.name == task]
+
+    def views_of(self, model: Model) -> list[Model]:
+        ids = {trial.trial_id for trial in model.seeds}
+        return [one for one in self.models_and_views if getattr(one.first, "source_id", None) in ids]
 
     def advised(self, model: Model) -> pd.DataFrame:
         return self.recommendations[self.recommendations["config_id"] == model.first.config_id]

@@ -46,6 +46,8 @@ def unit_words(store: Store, task: TaskEntry, trial: ClassifierTrial) -> Callabl
 
 def on_words(store: Store, task: TaskEntry, trial: ClassifierTrial) -> Callable[[int, np.ndarray], np.ndarray]:
     """For a test document, each word's value from its units': the sum of its pieces', or its sentence's."""
+    if task.hours:
+        return lambda _, values: values
     words = store.table("tokens", task.tokens_id, "test", ["starts"])["starts"]
     spans, owners = store.table(*trial.units(task), "test"), unit_words(store, task, trial)
 

@@ -91,7 +91,7 @@ def _as_yaml_holds(given: Any) -> Any:
 
 def _lacks_table(task: Any) -> bool:
     keys = {plain_key(key): value for key, value in task.items()} if isinstance(task, dict) else {"path": None}
-    return "path" not in keys and str(keys.get("source", "table")).lower() in ("table", "hourly")
+    return "path" not in keys and str(keys.get("source", "table")).lower() in ("table", "hourly", "events")
 
 
 def overridden(content: dict[str, Any], overrides: Sequence[str]) -> dict[str, Any]:

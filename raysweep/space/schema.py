@@ -24,6 +24,7 @@ from raysweep import limits
 from raysweep.audit.analyses import ANALYSES, SETTINGS
 from raysweep.audit.settings import Setting
 from raysweep.models.capabilities import Capability
+from raysweep.models.hourly import SERIES_ATTENTION, SERIES_ENCODERS
 from raysweep.models.pooled import ATTENTION, NO_SOFTMAX_PER_LABEL
 from raysweep.models.pooled.encoders import ENCODERS
 from raysweep.space.base import Section, Seed, Several, Some, known_name, one_of, plain_keys
@@ -159,6 +160,19 @@ class Notes(Section):
         return encoders
 
 
+class SeriesModels(Section):
+    encoders: Several[Annotated[str, one_of(SERIES_ENCODERS)]] = list(SERIES_ENCODERS)
+    attention: Some[Annotated[str, one_of(SERIES_ATTENTION)]] = ["additive", "uniform"]
+    seeds: Some[Seed] = [0]
+    epochs: PositiveInt = 20
+    batch_size: PositiveInt = 64
+    learning_rate: PositiveFloat = 1e-3
+    weight_decay: NonNegativeFloat = 1e-4
+    hidden_size: HiddenSize = 64
+    attention_size: PositiveInt = 32
+    c: Some[PositiveFloat] = [0.001, 0.003, 0.01, 0.03, 0.1, 1.0]
+
+
 class Audit(_AnalysisSettings):
     """Its other keys are declared by the analyses and the explanation methods."""
 
@@ -232,6 +246,7 @@ class Hospital(Section):
 class Space(Section):
     tasks: Annotated[dict[str, Task], Field(min_length=1)]
     notes: Notes = Notes()
+    series: SeriesModels = SeriesModels()
     audit: Audit = Audit()
     challenge: Challenge = Challenge()
     margins: Margins = Margins()
@@ -264,8 +279,10 @@ class Space(Section):
         of_notes += challenged * (len(self.challenge.lambda_adversary) + 4)
         grids = temporal.lambda_aware + temporal.lambda_agnostic + temporal.lambda_shuffled
         of_hours = temporal.folds * (len(grids) + 2) + 1 + (temporal.search.trials if temporal.search else 0)
+        of_series = 2 + 2 * len(self.series.encoders) * len(self.series.attention) * len(self.series.seeds)
         total = sum(
-            of_hours if isinstance(task, HourlyKeys) else len(getattr(task, "models", ())) or of_notes
+            len(getattr(task, "models", ()))
+            or ((of_series if task.labels else of_hours) if isinstance(task, HourlyKeys) else of_notes)
             for task in self.tasks.values()
         )
         if total > limits.TRIALS:

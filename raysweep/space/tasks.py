@@ -6,10 +6,10 @@ from zoneinfo import available_timezones
 
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, RootModel, model_validator
 
-from raysweep._util.spelling import suggestion
+from raysweep._util.spelling import plain_name, suggestion
 from raysweep.published import COHORT_SIZES
 from raysweep.space.base import Section, Seed, Several, Some, one_of, plain_keys
-from raysweep.space.models import Models
+from raysweep.space.models import ModelChoice, Models
 
 
 def _known_encoding(name: str) -> str:
@@ -120,6 +120,59 @@ class HourlyKeys(Section):
     prior: str | None = None
     max_hours: Annotated[int, Field(gt=0, le=10_000)] = 48
     split_seed: Seed = 0
+    labels: Several[str] = []
+    descriptors: Several[str] = []
+    threshold: Threshold | None = None
+    models: Models = []
+
+    @model_validator(mode="after")
+    def _keys_have_a_use(self) -> "HourlyKeys":
+        if not self.labels and (keys := self.model_fields_set & {"models", "threshold", "split", "outcome_time"}):
+            raise ValueError(f"`{min(keys)}` needs `labels`; without them a time-series task trains embeddings")
+        if not all(isinstance(model, ModelChoice) for model in self.models):
+            raise ValueError("a time-series task's `models` each need the keys `model` and `weights`")
+        inputs = {*map(plain_name, [*(getattr(self, "variables", None) or ()), *self.descriptors])}
+        if both := [label for label in self.labels if plain_name(label) in inputs]:
+            raise ValueError(f"'{both[0]}' is both a label and an input")
+        return self
+
+
+class EventKeys(HourlyKeys):
+    """What the sources that are long tables of events have."""
+
+    path: str
+    outcomes: str | None = None
+    variables: Some[str] | None = None
+    max_variables: PositiveInt = 100
+
+    @model_validator(mode="after")
+    def _labels_and_inputs_are_known(self) -> "EventKeys":
+        if self.labels and not self.outcomes and self.source != "events":
+            raise ValueError("`labels` needs `outcomes`, the file that holds them")
+        if self.models and not self.variables:
+            raise ValueError("`models` needs `variables`, in the order in which the models take them")
+        return self
+
+
+class EventsTable(TableFile, EventKeys):
+    source: Literal["events"] = "events"
+    group: str
+    time: str
+    variable: str = "variable"
+    value: str = "value"
+    unit: str | None = None
+    cutoff: str | None = None
+    outcome_time: str | None = None
+    split: str | None = None
+
+
+class PhysioNet2012(EventKeys):
+    source: Literal["physionet2012"] = "physionet2012"
+
+
+class Meds(EventKeys):
+    source: Literal["meds"] = "meds"
+    labels: Annotated[Several[str], Field(max_length=1)] = []
 
 
 class HourlyTable(TableFile, HourlyKeys):
@@ -129,6 +182,12 @@ class HourlyTable(TableFile, HourlyKeys):
     variables: Some[str] | None = None
     outcome: str | None = None
     repeats: Literal["refuse", "mean"] = "refuse"
+    split: str | None = None
+
+    @property
+    def about_patients(self) -> list[str]:
+        """The columns that are never inputs."""
+        return list(dict.fromkeys(filter(None, [self.outcome, *self.labels, self.split])))
 
     @model_validator(mode="after")
     def _outcome_is_no_input(self) -> "HourlyTable":
@@ -137,16 +196,33 @@ class HourlyTable(TableFile, HourlyKeys):
         return self
 
 
+def _sepsis_label(name: str) -> str:
+    if plain_name(name) != "sepsislabel":
+        raise ValueError("this source's only label is SepsisLabel")
+    return "SepsisLabel"
+
+
 class PhysioNet(HourlyKeys):
     source: Literal["physionet2019"] = "physionet2019"
     path: str
     prior: str | None = "physionet2019"
     patients: Literal["septic", "all"] = "septic"
+    labels: Several[Annotated[str, AfterValidator(_sepsis_label)]] = []
+
+    @model_validator(mode="before")
+    @classmethod
+    def _everyone_is_classified(cls, given: Any) -> Any:
+        return (
+            {"patients": "all"} | plain_keys(given)
+            if isinstance(given, dict) and plain_keys(given).get("labels")
+            else given
+        )
 
 
 class MimicSepsis(HourlyKeys):
     source: Literal["mimic"] = "mimic"
-    cohort: Literal["sepsis"] = "sepsis"
+    cohort: Literal["sepsis", "icu"] = "sepsis"
+    labels: Annotated[Several[str], Field(max_length=1)] = []
     path: str | None = None
     prior: str | None = "mimic"
     definition: Literal["explicit", "angus"] = "explicit"
@@ -159,6 +235,9 @@ _SOURCES: dict[str, type[Section]] = {
     "table": NotesTable,
     "hourly": HourlyTable,
     "physionet2019": PhysioNet,
+    "physionet2012": PhysioNet2012,
+    "events": EventsTable,
+    "meds": Meds,
     "mimic": MimicNotes,
 }
 
@@ -170,9 +249,13 @@ def _by_source(given: Any) -> Any:
     source = str(plain.get("source", "table")).lower()
     if source not in _SOURCES:
         raise ValueError(f"the source '{source}' is not one of {', '.join(_SOURCES)}.{suggestion(source, _SOURCES)}")
-    is_sepsis = source == "mimic" and str(plain.get("cohort")).lower() == "sepsis"
-    return (MimicSepsis if is_sepsis else _SOURCES[source]).model_validate(given)
+    if source == "mimic" and (plain.get("labels") or str(plain.get("cohort")).lower() in ("sepsis", "icu")):
+        return MimicSepsis.model_validate({"cohort": "icu"} | plain)
+    return _SOURCES[source].model_validate(given)
 
 
-Task = Annotated[NotesTable | MimicNotes | HourlyTable | PhysioNet | MimicSepsis, BeforeValidator(_by_source)]
+Task = Annotated[
+    NotesTable | MimicNotes | HourlyTable | PhysioNet | MimicSepsis | EventsTable | PhysioNet2012 | Meds,
+    BeforeValidator(_by_source),
+]
 AnyTask = RootModel[Task]

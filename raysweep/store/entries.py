@@ -6,7 +6,9 @@ from pydantic import BaseModel
 
 from raysweep.errors import counted
 
-REGRESSION = "bow"
+REGRESSION, SUMMARY = "bow", "summary"
+BY_VARIABLE = " by variable"
+"""Ends the `attention` of a trial that audits a classifier of series by variables."""
 CUSTOM_ATTENTION = "own"
 
 
@@ -73,11 +75,19 @@ class TaskEntry(BaseModel):
     explanations: list[str] = []
     threshold: float | None = None
     """The model's own probability from which its users flag a patient."""
+    hours: int = 0
+    """Of each example of a time-series task, whose `tokens_id` is its grid's."""
+    variables: list[str] = []
+    descriptors: list[str] = []
 
     @property
     def trains(self) -> bool:
         """A task that names the user's own models trains nothing."""
         return not any(model.own for model in self.imported.values())
+
+    @property
+    def trains_on_words(self) -> bool:
+        return self.trains and not self.hours
 
 
 class AnalysisEntry(BaseModel):

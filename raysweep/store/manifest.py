@@ -45,6 +45,8 @@ class Manifest(BaseModel):
     space: dict[str, Any]
     departures: list[str] = []
     """Where this sweep's methods differ from the papers'."""
+    warnings: list[str] = []
+    """Those that are about no one task."""
     tasks: dict[str, TaskEntry] = {}
     skipped: dict[str, str] = {}
     """Tasks that the data could not support, with the reason."""

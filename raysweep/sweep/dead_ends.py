@@ -1,13 +1,13 @@
 """Settings and sizes that would leave a question open whatever the model, said before anything is trained."""
 
 from raysweep.audit.sampling import sampled_labels
-from raysweep.data.text.cohort import Cohort
+from raysweep.data.examples import Examples
 from raysweep.errors import counted
 from raysweep.space.schema import Audit
 from raysweep.verdict.terms import LEAST_PATIENTS
 
 
-def dead_ends(cohort: Cohort, audit: Audit, seeds: int = 1) -> list[str]:
+def dead_ends(cohort: Examples, audit: Audit, seeds: int = 1, section: str = "notes") -> list[str]:
     if "erasure" not in audit.analyses:
         return []
     found, enough, test = [], 2 * LEAST_PATIENTS, cohort.rows("test")
@@ -21,8 +21,8 @@ def dead_ends(cohort: Cohort, audit: Audit, seeds: int = 1) -> list[str]:
         )
     if seeds == 2:
         found.append(
-            "With two seeds, `stable` cannot be decided and the other verdicts seldom are. Use three (notes.seeds). "
-            "What to show is decided for each seed alone."
+            "With two seeds, `stable` cannot be decided and the other verdicts seldom are. "
+            f"Use three ({section}.seeds). What to show is decided for each seed alone."
         )
     chosen = sampled_labels(cohort.labels.to_numpy(), cohort.rows("train"), audit.sample_labels)
     if others := cohort.labels.shape[1] - len(chosen):

@@ -9,7 +9,7 @@ from raysweep.units.corpus import SPLITS
 
 
 def log_tasks(plan: Plan) -> None:
-    for name, cohort in plan.cohorts.items():
+    for name, cohort in {**plan.cohorts, **plan.examples}.items():
         train, validation, test = (len(cohort.rows(split)) for split in SPLITS)
         in_test = cohort.labels.iloc[cohort.rows("test")].sum()
         positives = f", with {counted(in_test.iloc[0], 'test positive')}" if len(in_test) == 1 else ""
@@ -20,6 +20,10 @@ def log_tasks(plan: Plan) -> None:
         )
         for encoder, model in plan.manifest.tasks[name].imported.items():
             log.info(f"{name}: {encoder} {_about(model)}.")
+    for name, examples in plan.examples.items():
+        descriptors = ", ".join(examples.descriptors) or "none"
+        log.info(f"{name}: {len(examples.variables)} variables by hour. Descriptors: {descriptors}.")
+    for name, cohort in plan.cohorts.items():
         for number, spans in () if cohort.explanations is None else cohort.explanations.groupby("explanation"):
             covered = counted(spans["document"].nunique(), "test example")
             log.info(f"{name}: {plan.manifest.tasks[name].explanations[number]} covers {covered}.")
@@ -35,6 +39,8 @@ def log_tasks(plan: Plan) -> None:
     for task in plan.manifest.all_tasks:
         for warning in task.warnings:
             log.warning(f"{task.name}: {warning}")
+    for warning in plan.manifest.warnings:
+        log.warning(warning)
     for name, reason in plan.manifest.skipped.items():
         log.warning(f"{name} is skipped. {reason}")
     if plan.cohorts and len(seeds := plan.space.notes.seeds) == 1 and seeds[0] > 1:
@@ -49,7 +55,7 @@ def log_tasks(plan: Plan) -> None:
 def _about(model: ImportedEntry) -> str:
     if not model.own:
         return f"is pinned to {model.revision}"
-    if model.family:
+    if "architecture" in model.facts:
         positive = f", and its positive class is {model.facts.get('positive')}" * bool(model.facts.get("positive"))
         return f"is a {model.facts['architecture']}, pinned to {model.revision}{positive}"
     head = (

@@ -37,7 +37,11 @@ def extras_for(
         labels = sampled_labels(words.labels, words.rows("train"), settings["sample_labels"])
         found["sample"] = sample_weights(positive, labels, settings["sample"], seed)
         donors, test = {place: draw_donor(patients, place, seed) for place in span}, corpus.rows("test")
-        found["donors"] = {place: corpus.document(test[one]) for place, one in donors.items() if one is not None}
+        found["donors"] = {
+            place: model.donated(corpus.document(test[place]), corpus.document(test[one]))
+            for place, one in donors.items()
+            if one is not None
+        }
         if spans is not None:
             found["supplied"] = _drawn(spans, span, positive, settings, labels)
     return Extras(**found)

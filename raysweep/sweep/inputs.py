@@ -10,7 +10,7 @@ from raysweep.trials.context import Plan
 
 
 def prepare_inputs(plan: Plan, store: Store, mapper: Mapper) -> None:
-    tasks = plan.manifest.tasks.values()
+    tasks = [plan.manifest.tasks[name] for name in plan.cohorts]
     unread = [task for task in tasks if not store.has("tokens", task.tokens_id)]
     uncut = {
         model.pieces_id: (task, model)
@@ -31,4 +31,4 @@ def prepare_inputs(plan: Plan, store: Store, mapper: Mapper) -> None:
         else:
             store_pieces(store, pieces_id, imported, plan.cohorts[task.name], words)
     if plan.vectors:
-        store_vectors(store, list(tasks), plan.vectors)
+        store_vectors(store, tasks, plan.vectors)

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+from raysweep.data.hourly.labelled import SeriesCohort
 from raysweep.data.hourly.priors import read_prior
 from raysweep.data.hourly.series import Series, idle_variables
 from raysweep.data.sources.reader import Sources
@@ -17,6 +18,7 @@ from raysweep.data.text.vocabulary import tokens_id
 from raysweep.errors import InputError, UnsupportedTask, counted
 from raysweep.space.departures import departures_from_paper_a, departures_from_paper_b
 from raysweep.space.load import Paths
+from raysweep.space.models import ModelChoice
 from raysweep.space.schema import Space
 from raysweep.space.tasks import HourlyKeys, NotesTable, Task
 from raysweep.space.yaml_file import built_in
@@ -28,6 +30,7 @@ from raysweep.trials.context import Plan
 from raysweep.trials.kinds import extend_plan
 from raysweep.trials.own import Opened
 from raysweep.trials.regression import regression_id
+from raysweep.trials.series.own import import_series_model
 from raysweep.trials.transformer import import_transformer
 from raysweep.units.corpus import SPLITS
 
@@ -48,18 +51,21 @@ def make_plan(space: Space, paths: Paths, scratch: Path) -> Plan:
             data = sources.read(name, task)
             if isinstance(data, Cohort):
                 _add_text_task(plan, data, task, paths, transformers, own)
-            elif isinstance(task, HourlyKeys):
+            elif isinstance(task, HourlyKeys) and isinstance(data, SeriesCohort):
+                _add_labelled_series(plan, data, task, paths)
+            elif isinstance(task, HourlyKeys) and isinstance(data, Series):
                 _add_series(plan, data, task, paths)
         except UnsupportedTask as reason:
             # A user's own table is theirs to mend; a built-in cohort that MIMIC cannot fill is nobody's mistake.
             if task.source != "mimic":
                 raise
             manifest.skipped[name] = str(reason)
+    manifest.warnings += _unused_sections(space)
     extend_plan(plan)
     if not manifest.entries:
         raise InputError(f"The data supports none of the tasks. {' '.join(manifest.skipped.values())}")
     manifest.departures += (
-        departures_from_paper_a(space) if any(task.trains for task in manifest.tasks.values()) else []
+        departures_from_paper_a(space) if any(task.trains_on_words for task in manifest.tasks.values()) else []
     )
     manifest.departures += departures_from_paper_b(space.temporal) if plan.series else []
     return plan
@@ -111,6 +117,50 @@ def _add_text_task(
     )
     plan.cohorts[entry.name], plan.manifest.tasks[entry.name] = cohort, entry
     plan.tokens[entry.name] = _token_counts(cohort, notes.most_tokens(trains=not custom))
+
+
+def _unused_sections(space: Space) -> list[str]:
+    of_hours = [task for task in space.tasks.values() if isinstance(task, HourlyKeys)]
+    uses = {
+        "notes": (len(of_hours) < len(space.tasks), "text tasks"),
+        "series": (any(task.labels and not task.models for task in of_hours), "time-series tasks with `labels`"),
+        "temporal": (not all(task.labels for task in of_hours), "time-series tasks with no `labels`"),
+    }
+    uses["challenge"] = uses["notes"][0] or space.challenge.models == "none", "text tasks"
+    return [
+        f"No task uses the section `{name}`, which is for {whose}."
+        for name, (is_used, whose) in uses.items()
+        if name in space.model_fields_set and not is_used
+    ]
+
+
+def _add_labelled_series(plan: Plan, cohort: SeriesCohort, task: HourlyKeys, paths: Paths) -> None:
+    splits, seeds = (["test"], 1) if task.models else (SPLITS, len(plan.space.series.seeds))
+    warnings = cohort.warnings + check_classes(cohort, 1, splits) + few_positives(cohort, splits)
+    own = {
+        choice.name: import_series_model(choice, cohort, paths)
+        for choice in task.models
+        if isinstance(choice, ModelChoice)
+    }
+    plan.imported.update({(cohort.task, model.entry.model_id): model for model in own.values()})
+    plan.examples[cohort.task], plan.manifest.tasks[cohort.task] = (
+        cohort,
+        TaskEntry(
+            name=cohort.task,
+            source=task.source,
+            synthetic=cohort.synthetic,
+            labels=list(cohort.labels),
+            **dict.fromkeys(("cohort_id", "tokens_id", "annotations_id", "regression_id"), cohort.id),
+            test_documents=len(cohort.rows("test")),
+            flow=cohort.flow,
+            warnings=warnings + dead_ends(cohort, plan.space.audit, seeds, "series"),
+            imported={name: model.entry for name, model in own.items()},
+            threshold=task.threshold,
+            hours=task.max_hours,
+            variables=cohort.variables,
+            descriptors=cohort.descriptors,
+        ),
+    )
 
 
 def _add_series(plan: Plan, series: Series, task: HourlyKeys, paths: Paths) -> None:

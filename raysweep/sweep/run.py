@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from raysweep._util.scratch import scratch_folder
+from raysweep.data.hourly.labelled import store_grid
 from raysweep.data.hourly.series import store_series
 from raysweep.data.text.parts import store_cohort
 from raysweep.results.frames import Results
@@ -39,6 +40,8 @@ class Sweep:
         store, plan, manifest = create_store(self.files, TABLES), self.plan, self.plan.manifest
         for name, cohort in plan.cohorts.items():
             store_cohort(store, manifest.tasks[name], cohort)
+        for name, examples in plan.examples.items():
+            store_grid(store, manifest.tasks[name], examples)
         for series in plan.series.values():
             store_series(store, series)
         manifest.save(store)

@@ -92,7 +92,10 @@ class Stages:
         trial.publish(self._store, self._manifest)
         result = f"done in {outcome.get('seconds', 0):.0f} s"
         self._progress.trial_ended(
-            trial.title, result, None if outcome["status"] == "done" else outcome["error"], trained=trial.trains
+            trial.title,
+            result,
+            None if outcome["status"] == "done" else outcome["error"],
+            trained=trial.trains and not getattr(trial, "is_view", False),
         )
         on_cpu = gpu and self._executor.gpus and outcome.get("device") == "cpu"
         if on_cpu and (node := outcome["node"]) not in self._nodes_without_cuda:

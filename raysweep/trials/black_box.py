@@ -67,7 +67,10 @@ class BlackBoxTrial(TextTrial):
             divide = by_characters(choice.units)
             entry = ImportedEntry(
                 model_id=chained_id(
-                    cls.family, _REVISION, revision, {"name": choice.name, "units": choice.units, "outputs": outputs.tolist()}
+                    cls.family,
+                    _REVISION,
+                    revision,
+                    {"name": choice.name, "units": choice.units, "outputs": outputs.tolist()},
                 ),
                 origin=choice.function,
                 revision=revision,

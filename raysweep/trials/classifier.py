@@ -109,6 +109,11 @@ class ClassifierTrial(Trial):
         return True
 
     @property
+    def is_view(self) -> bool:
+        """Whether it audits another trial's model, in other units."""
+        return False
+
+    @property
     def model_name(self) -> str:
         return self.encoder
 
@@ -261,7 +266,7 @@ class ClassifierTrial(Trial):
         present = {"evidence": task.has_evidence, "explanations": task.explanations}
         offered: dict[str, Any] = {name: {"annotations": task.annotations_id} for name in present if present[name]}
         offered["calibration"] = {"calibration": calibration.REVISION, "threshold": task.threshold}
-        if task.trains and self.attention != "logodds":
+        if task.trains_on_words and self.attention != "logodds":
             offered["word_scores"] = {"regression": task.regression_id}
         for name, analysis in ANALYSES.items():
             asked = analysis.asked(audit, able, labels) if analysis.asked else name in audit["analyses"]

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from raysweep.data.hourly.labelled import SeriesCohort
 from raysweep.data.hourly.series import Series
 from raysweep.data.text.cohort import Cohort
 from raysweep.data.text.pieces import Imported
@@ -20,6 +21,8 @@ class Plan:
     manifest: Manifest
     vectors: VectorFile | None
     cohorts: dict[str, Cohort] = field(default_factory=dict)
+    examples: dict[str, SeriesCohort] = field(default_factory=dict)
+    """Of the time-series tasks that have labels."""
     series: dict[str, Series] = field(default_factory=dict)
     tokens: dict[str, dict[str, float]] = field(default_factory=dict)
     """For each text task, about how many tokens each split has."""

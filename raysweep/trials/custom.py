@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any, ClassVar
 
 from raysweep._util.hashing import file_digest
@@ -45,9 +46,16 @@ def _imported(choice: ModelChoice, paths: Paths, cohort: Cohort, names: Sequence
         raise InputError(f"{paths.space}, model {choice.model}: {error}.{way}") from None
     if cohort.exclusive and model.per_label:
         raise InputError(f"{paths.space}, model {choice.model}: an attention for each label {NO_SOFTMAX_PER_LABEL}.")
+    entry = entry_of(choice, weights, model, shipment)
+    tokeniser_id = _hash(found.tobytes() + b";" for found in tokens.values())
+    warnings = [assumed_order(list(cohort.labels))] * (cohort.exclusive and not names)
+    return Imported(entry, shipment, lambda texts: [tokens[text] for text in texts], tokeniser_id, warnings=warnings)
+
+
+def entry_of(choice: ModelChoice, weights: Path, model: Any, shipment: Any) -> ImportedEntry:
     revision, code = f"sha256:{file_digest(weights)}", _hash(source.code for source in shipment.sources.values())
     identity = {"model": choice.model, "weights": revision, "code": code, "linear": model.linear}
-    entry = ImportedEntry(
+    return ImportedEntry(
         model_id=chained_id("own", _REVISION, None, identity),
         origin=choice.model,
         revision=revision,
@@ -56,9 +64,6 @@ def _imported(choice: ModelChoice, paths: Paths, cohort: Cohort, names: Sequence
         per_label=model.per_label,
         linear=model.linear,
     )
-    tokeniser_id = _hash(found.tobytes() + b";" for found in tokens.values())
-    warnings = [assumed_order(list(cohort.labels))] * (cohort.exclusive and not names)
-    return Imported(entry, shipment, lambda texts: [tokens[text] for text in texts], tokeniser_id, warnings=warnings)
 
 
 def _hash(contents: Iterable[bytes]) -> str:
@@ -82,6 +87,10 @@ class CustomTrial(OwnTrial):
         return self.pieces(context).in_model_ids()
 
     def load_model(self, context: Context, device: str) -> Any:
-        model = context.fetch(self.imported.model_id).unpack().to(device)
+        from raysweep.models.custom.adapter import CustomModel
+
+        entry, labels = self.imported, len(context.tasks[self.task].labels)
+        module = context.fetch(entry.model_id).unpack()
+        model = CustomModel(module, labels=labels, per_label=entry.per_label, linear=entry.linear).to(device)
         model.link = self.link(context)
         return model

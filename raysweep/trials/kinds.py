@@ -20,6 +20,9 @@ from raysweep.trials.prompted import PromptedTrial
 from raysweep.trials.regression import RegressionTrial
 from raysweep.trials.search import SearchEntry
 from raysweep.trials.sequence import SequenceTrial
+from raysweep.trials.series.network import SeriesNetworkTrial
+from raysweep.trials.series.own import OwnSeriesTrial
+from raysweep.trials.series.summary import SummaryTrial
 from raysweep.trials.transformer import TransformerTrial
 from raysweep.trials.untrained import UntrainedTrial
 
@@ -33,6 +36,9 @@ KINDS: list[type[Planned]] = [
     BlackBoxTrial,
     SearchEntry,
     ChallengeTrial,
+    SummaryTrial,
+    SeriesNetworkTrial,
+    OwnSeriesTrial,
     AutoencoderTrial,
     PcaTrial,
     UntrainedTrial,

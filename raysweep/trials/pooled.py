@@ -40,7 +40,7 @@ class PooledTrial(ClassifierTrial, Searchable):
 
     @classmethod
     def recognises(cls, stored: Mapping[str, Any]) -> bool:
-        return stored.get("encoder", REGRESSION) != REGRESSION and not stored.get("imported")
+        return stored.get("encoder", REGRESSION) != REGRESSION and not stored.get("imported") and "by" not in stored
 
     @classmethod
     def keys(cls, notes: Notes, encoder: EncoderChoice) -> set[str] | None:
@@ -55,7 +55,7 @@ class PooledTrial(ClassifierTrial, Searchable):
     @classmethod
     def planned(cls, plan: Plan, store: Store | None, attempted: Collection[str]) -> Iterator[Planned]:
         """Each encoder and attention type: its seeds, or a search if a searched key bears on it."""
-        notes, tasks = plan.space.notes, [task for task in plan.manifest.tasks.values() if task.trains]
+        notes, tasks = plan.space.notes, [task for task in plan.manifest.tasks.values() if task.trains_on_words]
         for task, encoder in product(tasks, notes.encoders):
             if (keys := cls.keys(notes, encoder)) is None:
                 continue

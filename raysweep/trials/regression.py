@@ -41,7 +41,7 @@ class RegressionTrial(ClassifierTrial):
 
     @classmethod
     def planned(cls, plan: Plan, store: Store | None, attempted: Collection[str]) -> Iterator[Planned]:
-        for task in (task for task in plan.manifest.tasks.values() if task.trains):
+        for task in (task for task in plan.manifest.tasks.values() if task.trains_on_words):
             ids: dict[str, Any] = dict.fromkeys(("trial_id", "config_id"), task.regression_id)
             trial = cls(
                 **ids,

@@ -193,7 +193,7 @@ class Model(layers.Coder):
     assert not {model for _, model in first.imported} & {model for _, model in second.imported}
 
     shutil.rmtree(package)
-    script = "import pickle, sys; assert pickle.load(sys.stdin.buffer).unpack().module.encode(21) == 42"
+    script = "import pickle, sys; assert pickle.load(sys.stdin.buffer).unpack().encode(21) == 42"
     shipment = pickle.dumps([*first.imported.values()][1].for_workers)
     assert subprocess.run([sys.executable, "-c", script], input=shipment).returncode == 0
 
@@ -285,6 +285,6 @@ class Model(layers.Coder):
     if "hidden" in held:
         shutil.rmtree(bert)  # a worker may be on another machine
     with shipments_undone():
-        module = pickle.loads(pickle.dumps(imported.for_workers)).unpack().module
+        module = pickle.loads(pickle.dumps(imported.for_workers)).unpack()
         assert torch.equal(module.queries.weight, weights["queries.weight"])
         assert len(module.bert(torch.tensor([[1]]), output_hidden_states=True).hidden_states) == 2

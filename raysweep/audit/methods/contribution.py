@@ -9,6 +9,9 @@ from raysweep.models.capabilities import Capability
 def _scores(sample: Sample) -> list[np.ndarray]:
     found, link = [], sample.model.link
     for document, label in sample.pairs:
+        if document.contributions is not None:
+            found.append(link.towards(label, document.logits, document.contributions))
+            continue
         log_odds = link.log_odds(document.logits)[label]
         log_odds = log_odds + link.towards(label, document.logits, document.unit_logits - document.logits)
         # With the model's own zero, moving its bias would change which units lead.
@@ -17,4 +20,4 @@ def _scores(sample: Sample) -> list[np.ndarray]:
     return found
 
 
-METHOD = Method(title="Contribution", scores=_scores, needs=Capability.LINEAR_HEAD, signed=True)
+METHOD = Method(title="Contribution", scores=_scores, needs=Capability.CONTRIBUTE, signed=True)

@@ -56,12 +56,12 @@ def _masks(removal: Removal) -> np.ndarray:
 
 def _by_passes(sample: Sample, removals: Sequence[Removal]) -> list[np.ndarray]:
     numbers: dict[bytes, int] = {}
-    wanted = []
+    wanted, kind = [], np.result_type(np.int32, *{removal.document.units.dtype for removal in removals})
     for removal in removals:
         units, donor = removal.document.units, removal.donor
         variants = (units[~mask] if donor is None else np.where(mask, donor, units) for mask in _masks(removal))
-        wanted.append([numbers.setdefault(one.astype(np.int32).tobytes(), len(numbers)) for one in variants])
-    logits = sample.model.logits_of([np.frombuffer(one, np.int32) for one in numbers], sample.token_cap)
+        wanted.append([numbers.setdefault(one.astype(kind).tobytes(), len(numbers)) for one in variants])
+    logits = sample.model.logits_of([np.frombuffer(one, kind) for one in numbers], sample.token_cap)
     return [logits[some] for some in wanted]
 
 

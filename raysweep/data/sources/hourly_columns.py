@@ -22,8 +22,12 @@ _SET_UNIT = "set the task's `time_unit` to seconds, minutes, hours or days"
 def variables_of(table: Table, task: HourlyTable, warnings: list[str]) -> list[str]:
     """Row order can carry the outcome, so what an exporter added is no variable."""
     if task.variables:
-        return task.variables
-    names = [name for name in table.cells if name not in (task.group, task.time, task.outcome, cells.SYNTHETIC_COLUMN)]
+        return list(dict.fromkeys(task.variables + task.descriptors))
+    names = [
+        name
+        for name in table.cells
+        if name not in (task.group, task.time, *task.about_patients, cells.SYNTHETIC_COLUMN)
+    ]
     from_redcap = any(name.lower().startswith("redcap_") for name in names)
     added = [
         name

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from raysweep.data.flow import Flow
+from raysweep.data.hourly.labelled import SeriesCohort, from_series
 from raysweep.data.hourly.series import Series, hourly_grid
 from raysweep.data.sources.hourly_columns import check_assumed_hours, row_counters, variables_of
 from raysweep.data.tables import cells
@@ -13,21 +14,21 @@ from raysweep.data.tables.numbers import read_numbers
 from raysweep.data.tables.reader import read_table
 from raysweep.data.tables.table import Table
 from raysweep.data.tables.times import SECONDS, is_midnight, read_times
-from raysweep.errors import InputError
+from raysweep.errors import InputError, counted
 from raysweep.space.tasks import HourlyTable
 
 _HOUR = pd.Timedelta(hours=1)
 _NOT_A_VARIABLE = "; if this column is no variable, list those that are in the task's `variables`"
 
 
-def table_series(name: str, task: HourlyTable, path: Path | pd.DataFrame) -> Series:
-    required = [task.group, task.time, *filter(None, [task.outcome]), *(task.variables or ())]
+def table_series(name: str, task: HourlyTable, path: Path | pd.DataFrame) -> Series | SeriesCohort:
+    required = [task.group, task.time, *task.about_patients, *task.descriptors, *(task.variables or ())]
     table = read_table(path, required, [cells.SYNTHETIC_COLUMN], others=not task.variables, **task.reading)
     return series_from_cells(name, task, table)
 
 
-def series_from_cells(name: str, task: HourlyTable, table: Table) -> Series:
-    """Hours are counted from each patient's first row."""
+def series_from_cells(name: str, task: HourlyTable, table: Table, *, timeline: bool = False) -> Series | SeriesCohort:
+    """Hours are counted from each patient's first row. In a `timeline`, a label is 1 from when its outcome came."""
     warnings: list[str] = []
     variables = variables_of(table, task, warnings)
     if table.cells.empty or not variables:
@@ -65,7 +66,7 @@ def series_from_cells(name: str, task: HourlyTable, table: Table) -> Series:
         if in_hours
         else {"first_hour": 0, "first_time": first}
     )
-    return Series(
+    series = Series(
         task=name,
         origin=table.origin,
         synthetic=cells.SYNTHETIC_COLUMN in table.cells,
@@ -77,6 +78,30 @@ def series_from_cells(name: str, task: HourlyTable, table: Table) -> Series:
         flow=flow.steps,
         warnings=warnings,
     )
+    if not task.labels:
+        return series
+    return from_series(series, task, _outcomes(table, task, patients, hours, warnings, timeline=timeline))
+
+
+def _outcomes(
+    table: Table, task: HourlyTable, patients: pd.Series, hours: pd.Series, warnings: list[str], *, timeline: bool
+) -> pd.DataFrame:
+    """By patient. A label that changes within any patient is a timeline."""
+    by_row = pd.DataFrame({name: cells.binary(table, name, task.unknown_labels) for name in task.labels})
+    found = by_row.groupby(patients).max()
+    changing = [name for name in task.labels if timeline or (by_row[name].groupby(patients).nunique() > 1).any()]
+    found["early"] = (by_row[changing].eq(1).any(axis=1) & (hours < task.max_hours)).groupby(patients).any()
+    if task.split:
+        table.require_agreement(
+            splits := cells.split_names(table, task.split), patients, task.split, "the same patient is in another split"
+        )
+        found["split"] = splits.groupby(patients).first()
+    if len(changing) < len(task.labels) and (short := (hours.groupby(patients).max() < task.max_hours - 1).sum()):
+        warnings.append(
+            f"The records of {counted(short, 'patient')} end before hour {task.max_hours}, the time of prediction. "
+            "If the outcome ended them, that gives it away: lower `max_hours`, or make the label 0 until its hour."
+        )
+    return found
 
 
 def _numbers_and_times(

@@ -12,6 +12,7 @@ from typing import IO
 import pandas as pd
 
 from raysweep.data.flow import Flow
+from raysweep.data.hourly.labelled import SeriesCohort
 from raysweep.data.hourly.series import Series
 from raysweep.data.sources.hourly_table import series_from_cells
 from raysweep.data.tables.delimited import delimited_rows
@@ -31,20 +32,13 @@ _LARGEST_FILE = 10_000_000
 _NEVER_SEPTIC = re.compile(rb".*\|SepsisLabel\n(?:.*\|0\n)*+")
 
 
-def physionet_series(name: str, task: PhysioNet, path: Path) -> Series:
+def physionet_series(name: str, task: PhysioNet, path: Path) -> Series | SeriesCohort:
     """Never feeds in SepsisLabel, which picks the cohort and is the probe's outcome."""
     rows: dict[str, list[str]] = {}
     seen, septic = set(), 0
     with reading(path):
-        check_expansion(path)
-        for file, stream in _files(path):
-            patient = PurePosixPath(file).stem
-            if patient in seen:
-                raise InputError(f"{path}: there are two files named {patient}.psv.")
+        for file, patient, content in patient_files(path, ".psv"):
             seen.add(patient)
-            content = stream.read(_LARGEST_FILE + 1)
-            if len(content) > _LARGEST_FILE:
-                raise InputError(f"{path}, {file}: one patient's file may hold at most {_LARGEST_FILE // 10**6} MB.")
             if task.patients == "septic" and _NEVER_SEPTIC.fullmatch(content):
                 continue
             lines = io.StringIO(content.decode("utf-8-sig"), newline="")
@@ -57,29 +51,43 @@ def physionet_series(name: str, task: PhysioNet, path: Path) -> Series:
     flow = Flow("Patients", len(seen), "patients")
     flow.remove("Never septic" if task.patients == "septic" else "No rows", len(seen) - septic)
     cells = pd.DataFrame(list(rows.values()), index=list(rows), columns=[_PATIENT, *VARIABLES, _LABEL], dtype="str")
-    keys = task.model_dump(include={"path", "max_hours", "split_seed"})
+    keys = {key: getattr(task, key) for key in ("path", "max_hours", "split_seed", "labels", "descriptors")}
     as_table = HourlyTable(**keys, group=_PATIENT, time=_HOUR, variables=VARIABLES, outcome=_LABEL, time_unit="hours")
-    series = series_from_cells(name, as_table, Table(str(path), cells, "line"))
+    as_table = as_table.model_copy(update={"models": task.models})
+    series = series_from_cells(name, as_table, Table(str(path), cells, "line"), timeline=True)
     return replace(series, flow=flow.steps + series.flow)
 
 
-def _is_patient(name: str) -> bool:
-    return name.lower().endswith(".psv") and not PurePosixPath(name).name.startswith(".")
+def patient_files(path: Path, suffix: str) -> Iterator[tuple[str, str, bytes]]:
+    """Each file's name, its patient and its content."""
+    check_expansion(path)
+    seen = set()
+    for file, stream in _files(path, suffix):
+        if (patient := PurePosixPath(file).stem) in seen:
+            raise InputError(f"{path}: there are two files named {patient}{suffix}.")
+        seen.add(patient)
+        if len(content := stream.read(_LARGEST_FILE + 1)) > _LARGEST_FILE:
+            raise InputError(f"{path}, {file}: one patient's file may hold at most {_LARGEST_FILE // 10**6} MB.")
+        yield file, patient, content
 
 
-def _files(path: Path) -> Iterator[tuple[str, IO[bytes]]]:
+def _files(path: Path, suffix: str) -> Iterator[tuple[str, IO[bytes]]]:
     """An archive is read in place, never unpacked."""
+
+    def is_patient(name: str) -> bool:
+        return name.lower().endswith(suffix) and not PurePosixPath(name).name.startswith(".")
+
     if path.is_dir():
-        for file in filter(lambda file: _is_patient(file.name), sorted(path.rglob("*"))):
+        for file in filter(lambda file: is_patient(file.name), sorted(path.rglob("*"))):
             with file.open("rb") as stream:
                 yield file.relative_to(path).as_posix(), stream
     elif path.suffix.lower() == ".zip":
         with zipfile.ZipFile(path) as archive:
-            yield from ((name, archive.open(name)) for name in archive.namelist() if _is_patient(name))
+            yield from ((name, archive.open(name)) for name in archive.namelist() if is_patient(name))
     else:
         with tarfile.open(path) as bundle:
             stated = 0  # a sparse member can be far larger than what the archive holds of it
             for member in bundle:
                 check_size(path, stated := stated + member.size)
-                if member.isfile() and _is_patient(member.name) and (opened := bundle.extractfile(member)):
+                if member.isfile() and is_patient(member.name) and (opened := bundle.extractfile(member)):
                     yield member.name, opened

@@ -6,7 +6,11 @@ from typing import Any
 
 from raysweep._util.log import log
 from raysweep.data.hospital.tables import write_hospital
+from raysweep.data.hourly.labelled import SeriesCohort
 from raysweep.data.hourly.series import Series
+from raysweep.data.sources.events.long_table import events_series
+from raysweep.data.sources.events.meds_folder import meds_series
+from raysweep.data.sources.events.physionet2012 import physionet2012_series
 from raysweep.data.sources.hourly_table import table_series
 from raysweep.data.sources.mimic.database import Mimic
 from raysweep.data.sources.mimic.sepsis import sepsis_series
@@ -17,7 +21,18 @@ from raysweep.data.text.cohort import Cohort
 from raysweep.errors import InputError
 from raysweep.space.load import Paths
 from raysweep.space.schema import Hospital
-from raysweep.space.tasks import HourlyTable, MimicNotes, MimicSepsis, NotesTable, PhysioNet, Task
+from raysweep.space.tasks import (
+    EventKeys,
+    EventsTable,
+    HourlyTable,
+    Meds,
+    MimicNotes,
+    MimicSepsis,
+    NotesTable,
+    PhysioNet,
+    PhysioNet2012,
+    Task,
+)
 
 
 class Sources:
@@ -27,15 +42,21 @@ class Sources:
         self.paths, self._scratch, self._hospital = paths, scratch, hospital
         self._databases: dict[str | None, Mimic] = {}
 
-    def read(self, name: str, task: Task) -> Cohort | Series:
+    def read(self, name: str, task: Task) -> Cohort | Series | SeriesCohort:
         return _READERS[type(task)](self, name, task)
 
     def mimic_cohort(self, name: str, task: MimicNotes) -> Cohort:
         return mimic_cohort(name, task, self._mimic(task.path), self._config(task.codes))
 
-    def mimic_series(self, name: str, task: MimicSepsis) -> Series:
+    def mimic_series(self, name: str, task: MimicSepsis) -> Series | SeriesCohort:
         files = {key: self._config(getattr(task, key)) for key in ("codes", "stays", "variables")}
         return sepsis_series(name, task, self._mimic(task.path), **files)
+
+    def events(self, read: Callable[..., Series | SeriesCohort], name: str, task: EventKeys) -> Series | SeriesCohort:
+        """The outcomes may lie beside the space, since the data's folder is often read-only."""
+        beside = (place for place in self.paths.config_places(task.outcomes or "") if place.exists())
+        outcomes = (next(beside, None) or self.paths.locate(task.outcomes)) if task.outcomes else None
+        return read(name, task, self.paths.table(task.path), outcomes, self._scratch)
 
     def _config(self, path: str | None) -> Path | None:
         return self.paths.locate_config(path) if path else None
@@ -60,10 +81,13 @@ class Sources:
         return folder
 
 
-_READERS: dict[type, Callable[[Sources, str, Any], Cohort | Series]] = {
+_READERS: dict[type, Callable[[Sources, str, Any], Cohort | Series | SeriesCohort]] = {
     NotesTable: lambda sources, name, task: table_cohort(name, task, sources.paths.table(task.path)),
     HourlyTable: lambda sources, name, task: table_series(name, task, sources.paths.table(task.path)),
     PhysioNet: lambda sources, name, task: physionet_series(name, task, sources.paths.locate(task.path)),
+    EventsTable: lambda sources, name, task: sources.events(events_series, name, task),
+    PhysioNet2012: lambda sources, name, task: sources.events(physionet2012_series, name, task),
+    Meds: lambda sources, name, task: sources.events(meds_series, name, task),
     MimicNotes: Sources.mimic_cohort,
     MimicSepsis: Sources.mimic_series,
 }

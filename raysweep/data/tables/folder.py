@@ -17,7 +17,7 @@ _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 
 
 def folder_of_parts(folder: Path, wanted: Columns, read_file: Callable[[Path, Columns], Table]) -> Table:
-    files, expanded = _parts(folder), 0
+    files, expanded = parts_of(folder), 0
     frames: list[pd.DataFrame] = []
     stored = sum((folder / file).stat().st_size for file in files)
     asked = {plain_name(name): name for name in (*wanted.required, *wanted.optional)}
@@ -37,7 +37,7 @@ def folder_of_parts(folder: Path, wanted: Columns, read_file: Callable[[Path, Co
     return replace(part, origin=wanted.origin, cells=pd.concat(filled))
 
 
-def _parts(folder: Path) -> list[Path]:
+def parts_of(folder: Path) -> list[Path]:
     """In the order of their numbers, without the marks and checksums that lie beside them."""
     if (folder / "_delta_log").exists():
         raise InputError(f"{folder}: a Delta table keeps its deleted rows in these files too. Export it as parquet.")

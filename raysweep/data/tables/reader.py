@@ -1,21 +1,25 @@
 """The one reader of users' tables. A cell is text unless its source gives it a type: none is guessed from a sample."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from raysweep.data.tables.delimited import delimited_rows, json_lines
-from raysweep.data.tables.folder import folder_of_parts
+from raysweep.data.tables.folder import folder_of_parts, parts_of
 from raysweep.data.tables.opening import check_expansion, inner_suffix, lines_of, open_text, reading
 from raysweep.data.tables.rows import table_of
 from raysweep.data.tables.table import Columns, Table
-from raysweep.data.tables.typed import PACKAGE_READERS, data_frame, package_file, parquet
+from raysweep.data.tables.typed import PACKAGE_READERS, data_frame, package_file, parquet, parquet_in_parts
 from raysweep.data.tables.workbook import workbook
 from raysweep.errors import InputError
 
 _PARQUET, _WORKBOOK = (".parquet", ".pq"), (".xlsx", ".xlsm")
+_JSON, _ROWS_AT_ONCE = (".jsonl", ".ndjson", ".json"), 100_000
 _NOT_READ = (".xls", ".ods", ".numbers", ".rds", ".rda", ".rdata", ".sav", ".feather", ".arrow", ".pkl", ".pickle")
 
 
@@ -38,6 +42,38 @@ def read_table(
         return folder_of_parts(path, wanted, read_file) if path.is_dir() else read_file(path, wanted)
 
 
+def read_in_parts(
+    path: Path | pd.DataFrame, required: Sequence[str], optional: Sequence[str] = (), **options: Any
+) -> Iterator[Table]:
+    """As `read_table`, for a table that need not fit in memory. Only parquet and delimited text come in parts."""
+    if isinstance(path, pd.DataFrame):
+        yield read_table(path, required, optional, **options)
+        return
+    for file in [path / part for part in parts_of(path)] if path.is_dir() else [path]:
+        wanted, encoding = Columns(str(file), required, optional), options["encoding"]
+        with reading(file):
+            if file.suffix.lower() in _PARQUET:
+                parts = parquet_in_parts(file, wanted, encoding, _ROWS_AT_ONCE)
+            elif inner_suffix(file) in (*_NOT_READ, *_PARQUET, *_WORKBOOK, *PACKAGE_READERS, *_JSON):
+                parts = iter([_file(file, wanted, **options)])
+            else:
+                parts = _delimited_in_parts(file, wanted, encoding, options["quotes"])
+            for part in parts:
+                yield (
+                    replace(part, cells=part.cells.rename(lambda n, own=file.name: f"{n} of {own}"))
+                    if path.is_dir()
+                    else part
+                )
+
+
+def _delimited_in_parts(path: Path, wanted: Columns, encoding: str, quotes: str) -> Iterator[Table]:
+    check_expansion(path)
+    with open_text(path, encoding) as stream:
+        names, rows, separator = delimited_rows(lines_of(stream, wanted.origin), wanted, quotes)
+        while len((part := table_of(wanted, names, islice(rows, _ROWS_AT_ONCE), "line", separator)).cells):
+            yield part
+
+
 def _file(path: Path, wanted: Columns, *, encoding: str, sheet: str | None, quotes: str) -> Table:
     kind = inner_suffix(path)
     if kind in _NOT_READ:
@@ -52,7 +88,7 @@ def _file(path: Path, wanted: Columns, *, encoding: str, sheet: str | None, quot
     if kind in PACKAGE_READERS:
         return package_file(path, wanted, encoding)
     with open_text(path, encoding) as stream:
-        if kind in (".jsonl", ".ndjson", ".json"):
+        if kind in _JSON:
             return json_lines(lines_of(stream, wanted.origin), wanted)
         names, rows, separator = delimited_rows(lines_of(stream, wanted.origin), wanted, quotes)
         return table_of(wanted, names, rows, "line", separator)

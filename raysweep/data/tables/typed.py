@@ -2,7 +2,8 @@
 
 import re
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from decimal import Decimal
 from functools import partial
 from pathlib import Path
@@ -52,6 +53,19 @@ def parquet(path: Path, wanted: Columns, encoding: str) -> Table:
             chunks[-1].validate(full=True)
         columns[name] = pa.chunked_array(chunks, kind)
     return _typed(wanted, pa.table(columns).to_pandas(types_mapper=pd.ArrowDtype), encoding)
+
+
+def parquet_in_parts(path: Path, wanted: Columns, encoding: str, rows: int) -> Iterator[Table]:
+    source, done = pq.ParquetFile(path), 0
+    names = {name: source.schema_arrow.names[at] for name, at in wanted.positions(source.schema_arrow.names).items()}
+    for batch in source.iter_batches(rows, columns=list(names.values())):
+        columns = {name: batch[own] for name, own in names.items()}
+        plain = {
+            name: one.dictionary_decode() if pa.types.is_dictionary(one.type) else one for name, one in columns.items()
+        }
+        part = _typed(wanted, pa.table(plain).to_pandas(types_mapper=pd.ArrowDtype), encoding)
+        yield replace(part, cells=part.cells.set_axis(part.cells.index + done))
+        done += len(batch)
 
 
 def data_frame(frame: pd.DataFrame, wanted: Columns, encoding: str) -> Table:

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from raysweep._util.scores import has_both_classes
+from raysweep.data.examples import Examples
 from raysweep.data.text.cohort import Cohort
 from raysweep.errors import UnsupportedTask, counted
 from raysweep.units.corpus import SPLITS
@@ -10,7 +11,7 @@ from raysweep.units.corpus import SPLITS
 _FEW = 30
 
 
-def check_classes(cohort: Cohort, least_positives: int = 1, splits: Collection[str] = SPLITS) -> list[str]:
+def check_classes(cohort: Examples, least_positives: int = 1, splits: Collection[str] = SPLITS) -> list[str]:
     """Refuse a cohort that cannot be trained or scored. Returns warnings about labels that the scores leave out."""
     warnings = []
     positives = cohort.labels.iloc[cohort.rows("train")].sum().max()
@@ -40,7 +41,7 @@ def check_classes(cohort: Cohort, least_positives: int = 1, splits: Collection[s
     return warnings
 
 
-def few_positives(cohort: Cohort, splits: Collection[str] = SPLITS) -> list[str]:
+def few_positives(cohort: Examples, splits: Collection[str] = SPLITS) -> list[str]:
     """Or few negatives, where those are the rarer."""
     warnings = []
     for split, name in (("train", "training"), ("test", "test")):

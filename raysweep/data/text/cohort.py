@@ -2,14 +2,14 @@
 
 import hashlib
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from raysweep._util.hashing import digest
-from raysweep.store.entries import FlowStep
+from raysweep.data.examples import Examples
 from raysweep.store.ids import chained_id
 
 NOTE_SEPARATOR = "\n\n"
@@ -25,21 +25,11 @@ def note_key(text: str) -> str:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Cohort:
-    task: str
-    origin: str
-    """The file or folder that it came from, for messages."""
-    synthetic: bool
-    examples: pd.DataFrame
-    """`doc_id`, `group_id` and `split`. Its rows, numbered from 0, are the rows of the other frames."""
+class Cohort(Examples):
     id_name: str = "doc_id"
     """What the source calls `doc_id`."""
     places: list[str] | None = None
     """Where each example starts in a user's table."""
-    labels: pd.DataFrame
-    """A column of 0 and 1 for each label."""
-    exclusive: bool = False
-    """Whether the labels are classes, of which each example has one."""
     subgroups: pd.DataFrame
     notes: pd.DataFrame
     """`example`, `key` and `characters`, in reading order. Text stays in its source until it is asked for."""
@@ -50,8 +40,6 @@ class Cohort:
     """From `read_explanations`."""
     published: str | None = None
     """The task of paper A that this one is comparable with."""
-    flow: list[FlowStep]
-    warnings: list[str] = field(default_factory=list)
 
     @cached_property
     def id(self) -> str:
@@ -63,9 +51,6 @@ class Cohort:
         )
         settings = {"task": self.task, "labels": list(self.labels), "synthetic": self.synthetic, "content": content}
         return chained_id("cohort", _REVISION, None, settings | ({"exclusive": True} if self.exclusive else {}))
-
-    def rows(self, split: str) -> np.ndarray:
-        return np.flatnonzero(self.examples["split"] == split)
 
     def slices(self, rows: np.ndarray) -> list[np.ndarray]:
         """Runs of `rows` whose text fits in memory."""

@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from raysweep._util.hashing import digest
+from raysweep.data.examples import store_examples
 from raysweep.data.text.cohort import Cohort
 from raysweep.data.text.evidence import spans_in_tokens
 from raysweep.data.text.leakage import leaking_words
@@ -32,18 +33,8 @@ def annotations_id(cohort: Cohort) -> str:
 def store_cohort(store: Store, task: TaskEntry, cohort: Cohort) -> None:
     rows = cohort.rows("test")
     if not store.has("cohort", task.cohort_id):
-        sizes = {}
-        for split in SPLITS:
-            members = cohort.rows(split)
-            sizes[split] = {
-                "examples": len(members),
-                "patients": cohort.examples["group_id"].iloc[members].nunique(),
-                "positives": cohort.labels.iloc[members].sum().tolist(),
-            }
-        test = {name: pa.array(cohort.examples[name].iloc[rows], pa.string()) for name in ("doc_id", "group_id")}
-        test["labels"] = pa.array(cohort.labels.iloc[rows].to_numpy().tolist(), pa.list_(pa.int8()))
         texts = pa.table({"text": pa.array(cohort.texts(rows), pa.large_string())})
-        store.put("cohort", task.cohort_id, {"splits": sizes}, test=pa.table(test), texts=texts)
+        store_examples(store, task.cohort_id, cohort, texts=texts)
 
     tables = {}
     if len(cohort.subgroups.columns):

@@ -30,6 +30,8 @@ class _Padded(States):
 class CustomModel(PooledModel):
     """Runs the user's model on documents of one length at a time, and checks all that comes back."""
 
+    takes_any_length = True
+
     def __init__(self, module: Any, *, labels: int, per_label: bool, linear: bool) -> None:
         super().__init__()
         self.module, self.labels, self.linear = module, labels, linear
@@ -51,7 +53,10 @@ class CustomModel(PooledModel):
             logits = call(module, "logits", states, attention)
             require_shape("logits", logits, documents=1, labels=labels)
         model = cls(module, labels=logits.shape[1], per_label=attention.ndim == 3, linear=True)
-        for extreme in (documents[0][:1], max(documents, key=len)):  # erasure may leave a single token
+        for extreme in (
+            documents[0][:1],
+            max(documents, key=len),
+        ) * cls.takes_any_length:  # erasure may leave a single token
             try:
                 with torch.no_grad():
                     model(Batch.of([extreme], model.device))
@@ -124,7 +129,10 @@ class CustomModel(PooledModel):
     @torch.no_grad()
     def _require_documents_apart(self, documents: Sequence[np.ndarray]) -> None:
         """A document must get the same from every method, whatever is beside it."""
-        first, units = max(documents[:_DOCUMENTS_TRIED], key=len)[:_UNITS_TRIED], np.concatenate(documents[:100])
+        first, units = (
+            max(documents[:_DOCUMENTS_TRIED], key=len)[: _UNITS_TRIED if self.takes_any_length else None],
+            np.concatenate(documents[:100]),
+        )
         others = np.random.default_rng(0).choice(units, (2, len(first)))
 
         def outputs(batch: Batch, row: int) -> dict[str, Tensor]:

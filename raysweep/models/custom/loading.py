@@ -16,7 +16,7 @@ import torch
 
 from raysweep.models.custom.adapter import CustomModel
 from raysweep.models.custom.copying import detached_copy, pickled, unwrapped
-from raysweep.models.custom.protocol import ModelError, check_methods, checked_tokens, described
+from raysweep.models.custom.protocol import METHODS, ModelError, check_methods, checked_tokens, described
 from raysweep.models.custom.shipped_code import Shipment, Source
 
 _CHECKPOINT_KEYS = ("state_dict", "model_state_dict", "model")
@@ -26,14 +26,27 @@ def load_custom_model(
     import_path: str, folder: Path, weights: Path, texts: Sequence[str], origin: str, *, labels: int, linear: bool
 ) -> tuple[CustomModel, Shipment, dict[str, np.ndarray]]:
     """The model, tried on the `texts` from `origin`; its shipment; and each text's tokens."""
+    tokens: dict[str, np.ndarray] = {}
+
+    def tried(module: Any) -> CustomModel:
+        tokens.update(_tokens(module, texts, origin))
+        return CustomModel.probed(module, [found[:, 0] for found in tokens.values()], labels)
+
+    model, shipment = load_module(import_path, folder, weights, METHODS, tried)
+    model.linear = model.linear and linear
+    return model, shipment, tokens
+
+
+def load_module(
+    import_path: str, folder: Path, weights: Path, methods: Sequence[str], tried: Callable[[Any], CustomModel]
+) -> tuple[CustomModel, Shipment]:
+    """What `tried` makes of the user's module, and the module's shipment."""
     with _importing(import_path, folder, Path()) as users_modules:
-        module = _built(import_path)
-        _load_weights(module, weights)
-        tokens = _tokens(module, texts, origin)
-        model = CustomModel.probed(module, [found[:, 0] for found in tokens.values()], labels)
-        model.linear = model.linear and linear
+        check_methods(module := _built(import_path), methods)
+        _load_weights(module.cpu(), weights)
+        model = tried(module)
         sources = {name: Source.of(sys.modules[name]) for name in sorted(users_modules())}
-        return model, Shipment(_pickled(model, import_path), sources), tokens
+        return model, Shipment(_pickled(module, import_path), sources)
 
 
 @contextmanager
@@ -114,11 +127,9 @@ def _resolved(import_path: str) -> Any:
 def _built(import_path: str) -> Any:
     factory = _resolved(import_path)
     try:
-        module = unwrapped(factory())
+        return unwrapped(factory())
     except Exception as error:
         raise ModelError(f"it is called with no arguments, and that raised {described(error)}") from None
-    check_methods(module)
-    return module.cpu()
 
 
 def _load_weights(module: torch.nn.Module, path: Path) -> None:
@@ -171,13 +182,12 @@ def _tokens(module: Any, texts: Sequence[str], origin: str) -> dict[str, np.ndar
     return tokens
 
 
-def _pickled(model: CustomModel, import_path: str) -> bytes:
+def _pickled(module: Any, import_path: str) -> bytes:
     """One that cannot be pickled is built again where it is needed, and given these weights."""
     try:
-        return pickled(detached_copy(model))
+        return pickled(detached_copy(module))
     except Exception:
-        options = {"labels": model.labels, "per_label": model.per_label, "linear": model.linear}
-        return pickled(_Recipe(_rebuilt, import_path, dict(model.module.state_dict()), model.dtype, options))
+        return pickled(_Recipe(_rebuilt, import_path, dict(module.state_dict()), next(module.parameters()).dtype))
 
 
 class _Recipe:
@@ -190,7 +200,7 @@ class _Recipe:
         return self._call
 
 
-def _rebuilt(import_path: str, weights: dict[str, Any], dtype: torch.dtype, options: dict[str, Any]) -> CustomModel:
-    module = _built(import_path).to(dtype).eval().requires_grad_(False)
+def _rebuilt(import_path: str, weights: dict[str, Any], dtype: torch.dtype) -> Any:
+    module = _built(import_path).to("cpu", dtype).eval().requires_grad_(False)
     module.load_state_dict(weights)
-    return CustomModel(module, **options)
+    return module

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from raysweep.units.pieces import MOST_IDS
 
-_METHODS = ("tokens", "embed", "encode", "attend", "logits")
+METHODS = ("tokens", "embed", "encode", "attend", "logits")
 _SUM_TOLERANCE = 1e-3
 
 
@@ -75,11 +75,11 @@ def checked_tokens(module: AttentionModel, text: str) -> np.ndarray:
     return tokens
 
 
-def check_methods(module: Any) -> None:
+def check_methods(module: Any, methods: Sequence[str] = METHODS) -> None:
     if not isinstance(module, nn.Module) or next(module.parameters(), None) is None:
         raise ModelError(f"expected a torch.nn.Module with parameters, and got a {type(module).__name__}")
-    if missing := [name for name in _METHODS if not callable(getattr(module, name, None))]:
-        raise ModelError(f"expected the methods {', '.join(_METHODS)}, and it lacks {', '.join(missing)}")
+    if missing := [name for name in methods if not callable(getattr(module, name, None))]:
+        raise ModelError(f"expected the methods {', '.join(methods)}, and it lacks {', '.join(missing)}")
 
 
 def call(module: Any, method: str, *arguments: Tensor) -> Tensor:

@@ -110,7 +110,9 @@ def _read(folder: Path, origin: str) -> Any:
             with suppress(ValueError):
                 part.set_attn_implementation("sdpa")
         for name, child in part.named_children():
-            if type(child).__name__ == "NewGELUActivation":  # the same function, in one operation where that takes eight
+            if (
+                type(child).__name__ == "NewGELUActivation"
+            ):  # the same function, in one operation where that takes eight
                 setattr(part, name, torch.nn.GELU("tanh"))
     return model.eval().requires_grad_(False)
 

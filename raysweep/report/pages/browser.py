@@ -10,6 +10,7 @@ import numpy as np
 from raysweep.report.cases import Case, TaskTokens, adversary_of, browsable, cases_of
 from raysweep.report.exhibits.base import Picture
 from raysweep.report.exhibits.difference_maps import difference_maps
+from raysweep.report.pages.series_browser import series_content
 from raysweep.report.redaction import FILLER, Wording, redacted, verbatim
 from raysweep.report.sentences import advice
 from raysweep.results.models import Model
@@ -26,12 +27,15 @@ class Browser:
     models: set[str] = field(default_factory=set)
     """The ids of the configurations that it holds."""
     figures: list[Picture] = field(default_factory=list)
+    series: list[dict[str, Any]] = field(default_factory=list)
 
 
 def build_browser(results: SweepResults, *, show_text: bool) -> Browser:
     browser, tasks = Browser(), []
     for place, task in enumerate(results.manifest.tasks.values(), start=1):
-        if not (models := browsable(results, task.name)):
+        if task.hours:
+            browser.series += filter(None, [series_content(results, task, show_values=show_text)])
+        if task.hours or not (models := browsable(results, task.name)):
             continue
         tokens, best = TaskTokens(results.store, task), results.best(task.name)
         wording = (verbatim if show_text else redacted)(tokens)
@@ -44,7 +48,7 @@ def build_browser(results: SweepResults, *, show_text: bool) -> Browser:
                 "notes": _notes(model, cases, wording),
                 "advice": " ".join(advice("this checkpoint", its, task.labels)),
             }
-            browser.files[f"notes/{model.first.config_id}.js"] = _script("addModel", content)
+            browser.files[f"notes/{model.first.config_id}.js"] = _script("raysweep.addModel", content)
             browser.models.add(model.first.config_id)
             if model is best:
                 browser.figures += difference_maps(f"figure3_differences{place}", model, cases, wording)
@@ -54,7 +58,9 @@ def build_browser(results: SweepResults, *, show_text: bool) -> Browser:
         ]
         tasks.append({"name": task.name + " (synthetic)" * task.synthetic, "labels": task.labels, "models": listed})
     if tasks:
-        browser.files["notes/index.js"] = _script("start", {"tasks": tasks, "filler": FILLER})
+        browser.files["notes/index.js"] = _script("raysweep.start", {"tasks": tasks, "filler": FILLER})
+    if browser.series:
+        browser.files["notes/series.js"] = _script("showSeries", browser.series)
     return browser
 
 
@@ -107,4 +113,4 @@ def _levels(weights: np.ndarray) -> dict[str, Any]:
 
 
 def _script(function: str, content: Any) -> bytes:
-    return f"raysweep.{function}({json.dumps(content, separators=(',', ':'), allow_nan=False)});\n".encode()
+    return f"{function}({json.dumps(content, separators=(',', ':'), allow_nan=False)});\n".encode()

@@ -10,6 +10,7 @@ from raysweep.report.exhibits.patient_figures import leading_folds
 from raysweep.report.sentences import advice, summary, tally
 from raysweep.report.small_counts import WITHHELD
 from raysweep.results.models import with_interval
+from raysweep.results.names import in_the_terms_of
 from raysweep.results.recommendations import marked_answers
 from raysweep.results.stored import SweepResults
 
@@ -53,10 +54,11 @@ def cards(results: SweepResults, withheld: Collection[str] = ()) -> Iterator[Car
             for name, model in (("Model's", best), ("Regression's", regression))
             if model
         ]
+        named = [(name, model) for name, model in (("this model", best), ("the regression", regression)) if model]
+        named += [(f"{name}, by variable", view) for name, model in named for view in results.views_of(model)]
         advised = [
-            sentence
-            for name, model in (("this model", best), ("the regression", regression))
-            if model
+            in_the_terms_of(task, sentence)
+            for name, model in named
             for sentence in advice(name, results.advised(model), task.labels)
         ]
         if best is None:
@@ -66,13 +68,13 @@ def cards(results: SweepResults, withheld: Collection[str] = ()) -> Iterator[Car
         rows = results.verdicts[results.verdicts["config_id"] == best.first.config_id]
         answers = [
             Fact(
-                f"{name.capitalize()}: {words}",
+                f"{name.capitalize()}: {in_the_terms_of(task, words)}",
                 tally(marked_answers(rows)[rows["question"] == name]),
                 f"verdicts.html#{best.first.config_id}-{name}",
             )
             for name, words in (_QUESTIONS.items() if len(rows) else ())
         ]
-        yield Card(task.name, task.synthetic, summary(best, rows), scores, answers, advised)
+        yield Card(task.name, task.synthetic, in_the_terms_of(task, summary(best, rows)), scores, answers, advised)
     for series in results.manifest.series.values():
         if (folds := leading_folds(results, series.name)).empty:
             yield Card(series.name, series.synthetic, _NOTHING_YET)

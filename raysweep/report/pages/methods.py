@@ -60,7 +60,14 @@ def _of_notes(results: SweepResults) -> Iterator[str]:
         )
         unit = "by patient" if manifest.space["tasks"][task.name].get("group", True) else "by example"
         yield f"The task {task.name} ({_outcomes(task)}) had {examples}, split {unit}."
-    if any(model.first.is_regression for model in results.models):
+        if task.hours:
+            yield (
+                f"Its inputs were the {task.hours} hours up to the time of prediction, for {len(task.variables)} "
+                f"variables and {counted(len(task.descriptors), 'descriptor')}, with whether each was measured. Values "
+                "were carried forward, and scaled on training patients. The baseline was an L2-penalised logistic "
+                "regression on each variable's summaries. To remove an hour or a variable was to make it unmeasured."
+            )
+    if any(model.first.is_regression and not model.task.hours for model in results.models):
         penalty = manifest.space["notes"]["regression"]["penalty"].upper()
         yield f"The baseline was an {penalty}-penalised logistic regression on a bag of words."
     if not (networks := [model for model in results.models if not model.first.is_regression]):
@@ -123,7 +130,7 @@ def _of_training(results: SweepResults, networks: list[Model]) -> Iterator[str]:
         for key, words in _SETTINGS.items()
         if (values := [model.first.settings[key] for model in networks if key in model.first.settings])
     ]
-    if not all(model.first.imported for model in networks):
+    if not all(model.first.imported or model.task.hours for model in networks):
         settings.insert(
             0, f"{'pretrained' if manifest.space['notes']['vectors'] else 'random'} initial word embeddings"
         )

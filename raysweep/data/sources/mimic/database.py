@@ -1,12 +1,11 @@
 """Either MIMIC, under one set of table and column names. Tables are read when first needed."""
 
-import os
 from pathlib import Path
 from typing import Any
 
-import duckdb
 import pandas as pd
 
+from raysweep.data.duck import connect
 from raysweep.data.sources.mimic.code_forms import CLEAN_CODE, check_code_forms
 from raysweep.data.sources.mimic.layout import Layout
 from raysweep.data.sources.mimic.scan import Column, Scan
@@ -16,7 +15,6 @@ ID = Column("whole", filled=True)
 TIME, TEXT, WHOLE = Column("time"), Column("text"), Column("whole")
 _SPARE_TEXT = Column("text", optional=True)
 _LEAST_MIDNIGHTS = 5
-_MOST_THREADS = 4  # each has buffers of its own, within one limit on memory
 _KEYS = {"patients": "subject_id", "admissions": "hadm_id", "icustays": "stay_id"}
 
 # Completed years from calendar parts. MIMIC-III dates a birth 300 years back to hide an age over 89.
@@ -66,17 +64,7 @@ class Mimic:
         self.layout, self.scratch = Layout.find(data), scratch
         self.synthetic = False
         """Whether any table read so far was generated."""
-        self.connection = duckdb.connect(
-            config={
-                "autoinstall_known_extensions": False,
-                "autoload_known_extensions": False,
-                "temp_directory": str(scratch / "spill"),
-                "memory_limit": "2GB",
-                "threads": min(os.cpu_count() or 1, _MOST_THREADS),
-                "preserve_insertion_order": False,
-            }
-        )
-        self.connection.execute("SET enable_progress_bar = false")
+        self.connection = connect(scratch, "2GB")
         self.connection.execute(_AGE[self.layout.version])
 
     def frame(self, query: str, *parameters: Any) -> pd.DataFrame:

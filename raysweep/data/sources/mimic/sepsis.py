@@ -1,4 +1,4 @@
-"""The `mimic` source of a time-series task: a sepsis cohort's hourly variables, streamed from the event tables."""
+"""The `mimic` source of a time-series task: a cohort's hourly variables, streamed from the event tables."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from raysweep.data.hourly.labelled import SeriesCohort, from_series
 from raysweep.data.hourly.series import Series, hourly_grid
 from raysweep.data.sources.mimic.codes import coded, read_codes
 from raysweep.data.sources.mimic.database import TIME, WHOLE, Mimic
@@ -33,12 +34,16 @@ def sepsis_series(
     codes: Path | None = None,
     stays: Path | None = None,
     variables: Path | None = None,
-) -> Series:
+) -> Series | SeriesCohort:
     wanted = read_variables(variables)
     selection = Selection(mimic, stays=True)
     selection.drop_children()
-    selection.drop("Not septic", f"NOT ({_listed(stays) if stays else _coded(mimic, task, codes)})")
-    selection.keep_first("Not the first stay of the patient's first septic admission", "admittime, intime, stay_id")
+    if septic := task.cohort == "sepsis":
+        selection.drop("Not septic", f"NOT ({_listed(stays) if stays else _coded(mimic, task, codes)})")
+    elif stays:
+        selection.drop("Not listed", f"NOT ({_listed(stays)})")
+    first = f"Not the first stay of the patient's first {'septic ' * septic}admission"
+    selection.keep_first(first, "admittime, intime, stay_id")
     selection.drop_open_stays()
     _require_hours(mimic, "cohort", "intime", mimic.layout.path("icustays"))
     values = _hourly_values(mimic, wanted, task.max_hours)
@@ -47,8 +52,10 @@ def sepsis_series(
 
     cohort = mimic.frame(
         f"""SELECT subject_id::VARCHAR AS patient, coalesce({DIED_IN_HOSPITAL}, false) AS died,
+                   coalesce(least(deathtime, dischtime) <= intime + to_hours(?), false) AS early,
                    0 AS first_hour, intime AS first_time,
                    least(greatest(ceil(epoch(outtime - intime) / 3600), 1), ?) AS hours FROM cohort""",
+        task.max_hours,
         task.max_hours,
     ).set_index("patient")
     patients, grid = hourly_grid(values, pd.Series(np.nan, values.index), cohort["hours"], task.split_seed)
@@ -59,7 +66,7 @@ def sepsis_series(
         outcome=np.repeat(cohort["died"].loc[patients].to_numpy(float), grid.lengths),
     )
     angus_in_icd10 = task.definition == "angus" and mimic.layout.version == 4 and not (codes or stays)
-    return Series(
+    series = Series(
         task=name,
         origin=str(mimic.layout.data),
         synthetic=mimic.synthetic,
@@ -72,6 +79,8 @@ def sepsis_series(
         warnings=["Angus's definition has ICD-9 codes alone, so it misses admissions coded in ICD-10."]
         * angus_in_icd10,
     )
+    # One who has left hospital by then has a known outcome too.
+    return from_series(series, task, cohort.assign(**{task.labels[0]: cohort["died"]})) if task.labels else series
 
 
 def _coded(mimic: Mimic, task: MimicSepsis, path: Path | None) -> str:

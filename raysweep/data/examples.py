@@ -1,0 +1,44 @@
+"""A task's labelled examples, whether they are notes or series."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from raysweep.store.entries import FlowStep
+from raysweep.store.parts import Store
+from raysweep.units.corpus import SPLITS
+
+
+@dataclass(frozen=True, kw_only=True)
+class Examples:
+    task: str
+    origin: str
+    """The file or folder that they came from, for messages."""
+    synthetic: bool
+    examples: pd.DataFrame
+    """`doc_id`, `group_id` and `split`. Its rows, numbered from 0, are the rows of the other frames."""
+    labels: pd.DataFrame
+    """A column of 0 and 1 for each label."""
+    exclusive: bool = False
+    """Whether the labels are classes, of which each example has one."""
+    flow: list[FlowStep]
+    warnings: list[str] = field(default_factory=list)
+
+    def rows(self, split: str) -> np.ndarray:
+        return np.flatnonzero(self.examples["split"] == split)
+
+
+def store_examples(store: Store, cohort_id: str, cohort: Examples, **more: pa.Table) -> None:
+    sizes, rows = {}, cohort.rows("test")
+    for split in SPLITS:
+        members = cohort.rows(split)
+        sizes[split] = {
+            "examples": len(members),
+            "patients": cohort.examples["group_id"].iloc[members].nunique(),
+            "positives": cohort.labels.iloc[members].sum().tolist(),
+        }
+    test = {name: pa.array(cohort.examples[name].iloc[rows], pa.string()) for name in ("doc_id", "group_id")}
+    test["labels"] = pa.array(cohort.labels.iloc[rows].to_numpy().tolist(), pa.list_(pa.int8()))
+    store.put("cohort", cohort_id, {"splits": sizes}, test=pa.table(test), **more)

@@ -1,0 +1,122 @@
+"""A time-series task's labelled examples: the hours up to each one's time of prediction."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from raysweep._util.hashing import digest
+from raysweep.data.examples import Examples, store_examples
+from raysweep.data.flow import Flow
+from raysweep.data.hourly.series import Series
+from raysweep.data.splits import split_by_patient
+from raysweep.errors import UnsupportedTask
+from raysweep.space.tasks import HourlyKeys
+from raysweep.store.entries import TaskEntry
+from raysweep.store.ids import chained_id
+from raysweep.store.parts import Store
+from raysweep.units.corpus import SPLITS
+from raysweep.units.grid import Grid
+
+_REVISION = 1
+EARLIER_OUTCOME = "The outcome came before the time of prediction"
+NOTHING_MEASURED = "Nothing measured by the time of prediction"
+
+
+@dataclass(frozen=True, kw_only=True)
+class SeriesCohort(Examples):
+    variables: list[str]
+    descriptors: list[str]
+    values: np.ndarray
+    """(examples, hours, variables) in float32, NaN where nothing was measured."""
+    static: np.ndarray
+    """(examples, descriptors)"""
+
+    @cached_property
+    def id(self) -> str:
+        numbers = hashlib.sha256()
+        for array in (self.values, self.static):  # NaN has many bit patterns, and zero two
+            for part in np.array_split(array, 1 + array.size // 2**22):
+                numbers.update((np.nan_to_num(part, nan=np.inf) + 0.0).astype("<f4").tobytes())
+        content = digest(
+            *(self.examples[name] for name in ("doc_id", "group_id", "split")), self.labels.to_numpy(int).ravel()
+        )
+        names = {"task": self.task, "labels": list(self.labels), "variables": [self.variables, self.descriptors]}
+        return chained_id(
+            "grid", _REVISION, None, names | {"synthetic": self.synthetic, "content": [content, numbers.hexdigest()]}
+        )
+
+    @cached_property
+    def grid(self) -> Grid:
+        splits = self.examples["split"].map(SPLITS.index).to_numpy(np.int8)
+        return Grid.of(self.values, self.static, self.labels.to_numpy(np.int8), splits)
+
+
+def kept_examples(
+    examples: pd.DataFrame, rules: dict[str, pd.Series], task: HourlyKeys, flow: Flow, origin: str
+) -> pd.DataFrame:
+    """Those that break no rule, in the order of their `doc_id`, each with a `split`. Labels are among the columns."""
+    kept = pd.Series(True, examples.index)
+    for rule, breaks in ({"No label": examples[task.labels].isna().any(axis=1)} | rules).items():
+        flow.remove(rule, (kept & breaks).sum())
+        kept &= ~breaks
+    if not kept.any():
+        counts = "; ".join(f"{step.rule}: {step.removed:,}" for step in flow.steps if step.removed)
+        raise UnsupportedTask(f"{origin}: no example is left. {counts or 'It has only a header'}.")
+    examples = examples[kept].sort_values("doc_id", ignore_index=True)
+    patients, labels = examples["group_id"], examples[task.labels].to_numpy(int)
+    if "split" not in examples:
+        examples["split"] = "test" if task.models else split_by_patient(patients, labels, task.split_seed)
+    elif not (examples["split"].eq("validation").any() or task.models):
+        rows = examples["split"] == "train"
+        examples.loc[rows, "split"] = split_by_patient(patients[rows], labels[rows], task.split_seed, ("validation",))
+    return examples
+
+
+def from_series(series: Series, task: HourlyKeys, outcomes: pd.DataFrame) -> SeriesCohort:
+    """`outcomes` is indexed by patient. It has the labels, whether the outcome came `early`, and perhaps a `split`."""
+    stays, flow = series.stays, Flow("Patients", len(series.patients), "patients")
+    values = np.full((len(stays), task.max_hours, len(series.variables)), np.nan, np.float32)
+    values[np.arange(len(stays)).repeat(stays.lengths), stays.hour_of_stay] = stays.values
+    examples = outcomes.loc[series.patients].reset_index(drop=True)
+    examples = examples.assign(doc_id=series.patients, group_id=series.patients, row=range(len(stays)))
+    rules = {EARLIER_OUTCOME: examples["early"], NOTHING_MEASURED: pd.Series(np.isnan(values).all(axis=(1, 2)))}
+    examples = kept_examples(examples, rules, task, flow, series.origin)
+    values, is_static = values[examples["row"]], np.isin(series.variables, task.descriptors)
+    latest = [
+        pd.DataFrame(values[:, :, series.variables.index(name)]).ffill(axis=1).iloc[:, -1] for name in task.descriptors
+    ]
+    return SeriesCohort(
+        task=series.task,
+        origin=series.origin,
+        synthetic=series.synthetic,
+        examples=examples[["doc_id", "group_id", "split"]],
+        labels=examples[task.labels].astype(np.int8),
+        variables=[name for name in series.variables if name not in task.descriptors],
+        descriptors=task.descriptors,
+        values=values[:, :, ~is_static],
+        static=np.array(latest, np.float32).reshape(-1, len(values)).T,
+        flow=series.flow + flow.steps,
+        warnings=series.warnings,
+    )
+
+
+def store_grid(store: Store, task: TaskEntry, cohort: SeriesCohort) -> None:
+    if not store.has("cohort", task.cohort_id):
+        store_examples(store, task.cohort_id, cohort)
+    store.put("annotations", task.annotations_id, {"tables": []})
+    if not store.has("grid", task.tokens_id):
+        grid, test = cohort.grid, cohort.rows("test")
+        arrays = {
+            name: np.ascontiguousarray(getattr(grid, name)) for name in ("values", "descriptors", "labels", "splits")
+        }
+        store.put("grid", task.tokens_id, {}, grid=arrays, test={"values": cohort.values[test]})
+    for by, count in {"hours": task.hours, "variables": len(task.variables)}.items():
+        store.put(by, task.tokens_id, {}, lengths=pa.table({"tokens": [count] * task.test_documents}))
+
+
+def load_grid(store: Store, grid_id: str) -> Grid:
+    return Grid.of(**store.arrays("grid", grid_id, "grid"))

@@ -1,0 +1,90 @@
+"""From events and their examples to what a task trains on: a labelled cohort, or paper B's series."""
+
+import numpy as np
+import pandas as pd
+
+from raysweep.data.flow import Flow
+from raysweep.data.hourly.labelled import EARLIER_OUTCOME, NOTHING_MEASURED, SeriesCohort, kept_examples
+from raysweep.data.hourly.series import Series
+from raysweep.data.sources.events.log import EventLog
+from raysweep.data.splits import shuffled_patients
+from raysweep.errors import counted
+from raysweep.space.tasks import EventKeys
+from raysweep.units.stays import Stays
+
+HOUR = 3600
+
+
+def through_windows(
+    name: str,
+    task: EventKeys,
+    log: EventLog,
+    examples: pd.DataFrame | None,
+    warnings: list[str],
+    *,
+    clock: bool,
+    synthetic: bool = False,
+) -> Series | SeriesCohort:
+    """`examples` has `group_id` and the labels, and may have `split`, and in seconds `stop` and `outcome_time`.
+
+    With no `stop`, the time of prediction is `max_hours` after 0 or, on a `clock`, after a patient's first event.
+    """
+    first = log.first_times()
+    examples = pd.DataFrame({"group_id": first.index}) if examples is None else examples.reset_index(drop=True)
+    patients = examples["group_id"]
+    if "stop" not in examples:
+        examples["stop"] = (patients.map(first) if clock else 0.0) + HOUR * task.max_hours
+    examples["start"] = examples["stop"] - HOUR * task.max_hours
+    visit = examples["stop"].groupby(patients).rank(method="first", na_option="bottom").astype(int)
+    examples["doc_id"] = patients.mask(patients.duplicated(keep=False), patients + "#" + visit.astype("str"))
+    flow = Flow("Patients with events", len(first), "patients")
+    flow.remove("No label", (~first.index.isin(patients)).sum())
+    flow.restart("Examples", len(examples))
+    log.look_through(examples.drop(columns="split", errors="ignore"), task)
+    counts = log.hourly_counts(len(examples))
+    rules = {
+        "A label for a patient with no events": ~patients.isin(first.index),
+        "No time of prediction": examples["stop"].isna(),
+        EARLIER_OUTCOME: examples.get("outcome_time", examples["stop"] + np.inf) <= examples["stop"],
+        NOTHING_MEASURED: pd.Series(counts == 0),
+    }
+    if "split" in examples:
+        rules["In no split"] = examples["split"].isna()
+    if not task.labels:
+        rules["Not the patient's first"] = visit > 1
+    examples = kept_examples(examples, rules, task, flow, log.origin)
+    if "cutoff" not in task.model_fields_set and task.source == "events" and counts.sum() < log.rows / 20:
+        warnings.append(
+            f"Only {counted(counts.sum(), 'value')} are in the first {task.max_hours} hours. Check `time_unit`."
+        )
+    log.look_through(examples if task.labels else examples.drop(columns="split"), task)
+    variables, descriptors, values, static = log.grid(len(examples), task, warnings)
+    shared = {"task": name, "origin": log.origin, "synthetic": synthetic, "variables": variables}
+    if not task.labels:
+        return _series(examples, values, task.split_seed, clock=clock, **shared, flow=flow.steps, warnings=warnings)
+    return SeriesCohort(
+        **shared,  # type: ignore[arg-type]
+        examples=examples[["doc_id", "group_id", "split"]],
+        labels=examples[task.labels].astype(np.int8),
+        descriptors=descriptors,
+        values=values,
+        static=static,
+        flow=flow.steps,
+        warnings=warnings,
+    )
+
+
+def _series(examples: pd.DataFrame, values: np.ndarray, seed: int, *, clock: bool, **rest: object) -> Series:
+    """Each patient's hours end with the last that has a value."""
+    patients = shuffled_patients(examples["group_id"], seed)
+    rows = pd.Index(examples["group_id"]).get_indexer(patients)
+    values, start, hours = values[rows], examples["start"].to_numpy()[rows], np.arange(values.shape[1])
+    lengths = (~np.isnan(values).all(axis=2) * hours).max(axis=1) + 1
+    kept = values[hours < lengths[:, None]].astype(float)
+    when = (
+        {"first_hour": 0, "first_time": pd.to_datetime(start, unit="s")}
+        if clock
+        else {"first_hour": start // HOUR, "first_time": pd.NaT}
+    )
+    stays = Stays(kept, np.cumsum([0, *lengths]), np.full(len(kept), np.nan))
+    return Series(patients=patients, starts=pd.DataFrame(when), stays=stays, outcome=None, **rest)  # type: ignore[arg-type]

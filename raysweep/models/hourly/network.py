@@ -1,0 +1,149 @@
+"""An encoder of hours, attention over them, and a linear head that also takes the descriptors."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pkgutil import resolve_name
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from raysweep._util.arrays import as_distribution, as_float64
+from raysweep.models.batch import Batch
+from raysweep.models.capabilities import Capability, Gradients, Model, Reading
+from raysweep.models.hourly import SERIES_ENCODERS, series_capabilities
+from raysweep.models.hourly.unmeasured import OnGrid
+from raysweep.models.pooled import ATTENTION
+from raysweep.models.pooled import attention as attention_types
+from raysweep.models.pooled.architecture import Architecture
+from raysweep.models.pooled.encoders.base import States
+from raysweep.units.corpus import Corpus
+from raysweep.units.grid import Grid, Preparation
+
+
+@dataclass(frozen=True)
+class _Hours(States):
+    """Each row is an hour's state, and then the descriptors."""
+
+    keys: Any = None
+
+
+class SeriesNetwork(OnGrid):
+    pretrained = None
+
+    def __init__(self, architecture: Architecture, grid: Grid, preparation: Preparation) -> None:
+        super().__init__()
+        self.architecture, self.labels, self.grid, self.preparation = (
+            architecture,
+            architecture.labels,
+            grid,
+            preparation,
+        )
+        (_, hours, variables), size = grid.values.shape, architecture.hidden_size
+        kind = resolve_name(f"{__package__}.encoders.{SERIES_ENCODERS[architecture.encoder].class_path}")
+        self.encoder, self.head = (
+            kind(2 * variables, size, hours),
+            nn.Linear(size + 2 * grid.descriptors.shape[1], self.labels),
+        )
+        name = ATTENTION[architecture.attention].class_name
+        self.attention = getattr(attention_types, name)(architecture) if name else None
+
+    @property
+    def capabilities(self) -> Capability:
+        return series_capabilities(self.architecture.encoder, self.architecture.attention, self.grid.by)
+
+    @property
+    def embedding_size(self) -> int:
+        return 2 * self.grid.values[0].size // self.grid.places
+
+    def trained_weights(self) -> dict[str, Tensor]:
+        return self.state_dict()
+
+    def load_trained(self, weights: Mapping[str, np.ndarray]) -> "SeriesNetwork":
+        self.load_state_dict({name: torch.tensor(values) for name, values in weights.items()})
+        return self.requires_grad_(False)
+
+    def inputs(self, batch: Batch, scale: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """(examples, hours, 2 × variables): the values and whether each was measured; and the descriptors.
+
+        A unit's `scale` goes with its values wherever they are carried.
+        """
+        prepared = self.preparation(*self.grid.filled(batch.ids.cpu().numpy()))
+        values, measured, descriptors = (
+            torch.from_numpy(part).to(self.device, self.dtype)
+            for part in (prepared.values, prepared.measured, prepared.descriptors)
+        )
+        if scale is not None:
+            by_unit = torch.atleast_3d(scale).expand(-1, -1, self.embedding_size).unflatten(2, (2, -1))
+            of_values, of_measured = (by_unit if self.grid.by == "hours" else by_unit.transpose(1, 3)).unbind(2)
+            sources = torch.from_numpy(prepared.source_hours).to(self.device, torch.long)
+            values = values * of_values.gather(1, sources.clamp(min=0)).masked_fill(sources < 0, 1)
+            measured = measured * of_measured
+        return torch.cat([values, measured], dim=2), descriptors
+
+    def encode(self, batch: Batch, scale: Tensor | None = None) -> _Hours:
+        inputs, descriptors = self.inputs(batch, scale)
+        states, keys = self.encoder(inputs)
+        return _Hours(torch.cat([states, descriptors[:, None].expand(-1, states.shape[1], -1)], dim=2), keys=keys)
+
+    def attention_scores(self, states: _Hours, batch: Batch) -> Tensor:  # type: ignore[override]
+        if self.attention is None:
+            raise ValueError("This classifier has no attention.")
+        return self.attention.scores(States(states.keys), batch)
+
+    def attend(self, states: _Hours, batch: Batch) -> Tensor:  # type: ignore[override]
+        return self.attention_scores(states, batch).softmax(dim=-1)
+
+    def pool(self, states: States, batch: Batch) -> Tensor:
+        return self.head(states.rows[:, -1]) if self.attention is None else super().pool(states, batch)
+
+    def token_logits(self, states: States, attention: Tensor) -> Tensor:
+        return self.head(states.rows)
+
+    def logits_under(self, attention: Tensor, states: States) -> Tensor:
+        return (attention[:, None] @ self.head(states.rows))[:, 0]
+
+    def document_logits(self, states: Tensor, attentions: Tensor) -> Tensor:
+        return self.head((attentions @ states.to(attentions.dtype)).to(states.dtype))
+
+    def for_label(self, label: int) -> "SeriesNetwork":
+        raise ValueError("Its labels share one attention.")
+
+    @torch.no_grad()
+    def contributions(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
+        """RETAIN's coefficients and contributions, each (examples, hours, labels, 2, variables), and the rest.
+
+        The rest is of the descriptors and the bias. With it, the contributions sum to the logit.
+        """
+        (inputs, descriptors), size = self.inputs(batch), self.architecture.hidden_size
+        alpha = self.attend(self.encode(batch), batch)[..., None, None]
+        coefficients = alpha * self.encoder.coefficients(inputs, self.head.weight[:, :size])
+        rest = nn.functional.linear(descriptors, self.head.weight[:, size:], self.head.bias)
+        return coefficients.unflatten(3, (2, -1)), (coefficients * inputs[:, :, None]).unflatten(3, (2, -1)), rest
+
+    def read(
+        self, corpus: Corpus, rows: np.ndarray, token_cap: int, *, keep_graph: bool = False
+    ) -> Iterator[tuple[Model, list[Reading], Gradients | None]]:
+        if Capability.SUBSTITUTE_ATTENTION in self.capabilities:
+            yield from super().read(corpus, rows, token_cap, keep_graph=keep_graph)
+        elif Capability.CONTRIBUTE not in self.capabilities:
+            yield from Model.read(self, corpus, rows, token_cap)
+        else:
+            coefficients, parts, rest = map(
+                as_float64, self.contributions(Batch.from_corpus(corpus, rows, self.device))
+            )
+            attention, parts = (
+                as_distribution(np.abs(coefficients).sum(axis=(1, 2, 3)), "attention"),
+                parts.sum(axis=(1, 3)),
+            )
+            readings = [
+                Reading(
+                    units=corpus.document(row),
+                    logits=parts[n].sum(axis=1) + rest[n],
+                    attention=attention[n],
+                    contributions=parts[n].T,
+                )
+                for n, row in enumerate(rows)
+            ]
+            yield self, readings, None

@@ -1,0 +1,93 @@
+"""The baseline for series: a logistic regression on each variable's summaries, and on the descriptors."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+
+from raysweep._util.scores import predictive_scores
+from raysweep.models.capabilities import Capability, Gradients, Model, Reading
+from raysweep.units.corpus import Corpus
+from raysweep.units.grid import By, Grid, Preparation
+
+_AT_ONCE = 256
+
+
+def summary_capabilities(by: By) -> Capability:
+    return Capability.SCORE | (Capability.CONTRIBUTE if by == "variables" else Capability(0))
+
+
+def summaries(preparation: Preparation, values: np.ndarray, descriptors: np.ndarray) -> np.ndarray:
+    """(examples, 6 × variables + 2 × descriptors): the mean, least, largest, first and last, and how often measured."""
+    inputs = preparation(values, descriptors)
+    measured, standard, last = inputs.measured, inputs.values, inputs.values[:, -1]
+    count, first = measured.sum(axis=1), np.take_along_axis(standard, measured.argmax(axis=1)[:, None], axis=1)[:, 0]
+    mean = np.where(count > 0, (standard * measured).sum(axis=1) / count.clip(min=1), last)
+    known = np.where(measured, standard, last[:, None])
+    return np.hstack([mean, known.min(axis=1), known.max(axis=1), first, last, np.log1p(count), inputs.descriptors])
+
+
+class SummaryModel(Model):
+    def __init__(
+        self, grid: Grid, preparation: Preparation, *, beta: np.ndarray, intercept: np.ndarray, centre: np.ndarray
+    ) -> None:
+        """`beta` is (labels, summaries), and multiplies their distance from `centre`."""
+        self.grid, self.preparation, self.labels = grid, preparation, len(intercept)
+        self.weights = {"beta": beta, "intercept": intercept, "centre": centre}
+
+    @property
+    def capabilities(self) -> Capability:
+        return summary_capabilities(self.grid.by)
+
+    def donated(self, units: np.ndarray, donor: np.ndarray) -> np.ndarray:
+        return self.grid.donated(units, donor)
+
+    def logits_of(self, documents: Sequence[np.ndarray], token_cap: int) -> np.ndarray:
+        return self._centred(documents) @ self.weights["beta"].T + self.weights["intercept"]
+
+    def read(
+        self, corpus: Corpus, rows: np.ndarray, token_cap: int, *, keep_graph: bool = False
+    ) -> Iterator[tuple[Model, list[Reading], Gradients | None]]:
+        documents, variables = [corpus.document(row) for row in rows], self.grid.values.shape[2]
+        terms = self._centred(documents)[..., None] * self.weights["beta"].T
+        by_variable = terms[:, : 6 * variables].reshape(len(rows), 6, variables, -1).sum(axis=1)
+        found = zip(documents, terms.sum(axis=1) + self.weights["intercept"], by_variable, strict=True)
+        yield (
+            self,
+            [
+                Reading(units=units, logits=logits, contributions=parts if self.grid.by == "variables" else None)
+                for units, logits, parts in found
+            ],
+            None,
+        )
+
+    def _centred(self, documents: Sequence[np.ndarray]) -> np.ndarray:
+        return _summaries_of(self.grid, self.preparation, documents) - self.weights["centre"]
+
+
+def _summaries_of(grid: Grid, preparation: Preparation, documents: Sequence[np.ndarray]) -> np.ndarray:
+    groups = (documents[first : first + _AT_ONCE] for first in range(0, len(documents), _AT_ONCE))
+    return np.concatenate([summaries(preparation, *grid.filled([*map(grid.completed, some)])) for some in groups])
+
+
+def fit_summary(grid: Grid, c: Sequence[float]) -> tuple[SummaryModel, list[dict[str, float]]]:
+    """The model whose inverse L2 penalty in `c` has the best validation ROC AUC, and each one's validation scores."""
+    preparation, training, validation = Preparation.fit(grid), grid.rows("train"), grid.rows("validation")
+    features, held_out = (
+        _summaries_of(grid, preparation, [*map(grid.document, rows)]) for rows in (training, validation)
+    )
+    centre, spread, models, history = features.mean(axis=0), features.std(axis=0).clip(min=0.1), [], []
+    for strength in sorted(c):
+        regression = {"C": strength, "class_weight": "balanced", "max_iter": 1000}
+        fits = [
+            LogisticRegression(**regression).fit((features - centre) / spread, truth)
+            for truth in grid.labels[training].T
+        ]
+        beta, intercept = (
+            np.vstack([fit.coef_ for fit in fits]) / spread,
+            np.concatenate([fit.intercept_ for fit in fits]),
+        )
+        models.append(SummaryModel(grid, preparation, beta=beta, intercept=intercept, centre=centre))
+        scores = predictive_scores(grid.labels[validation], models[-1].link((held_out - centre) @ beta.T + intercept))
+        history.append({"c": strength} | {f"validation_{name}": scores[name] for name in scores})
+    return models[int(np.argmax([scores["validation_roc_auc"] for scores in history]))], history

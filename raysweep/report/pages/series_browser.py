@@ -1,0 +1,94 @@
+"""The data of the browser that shows a patient as variables by hours. It holds no id, time of day or descriptor."""
+
+from typing import Any
+
+import numpy as np
+
+from raysweep.report.cases import sampled_cases
+from raysweep.report.sentences import advice
+from raysweep.results.models import Model
+from raysweep.results.names import in_the_terms_of
+from raysweep.results.recommendations import holds
+from raysweep.results.stored import SweepResults
+from raysweep.results.units import has_unit_values, method_scores, predicted_positive, unit_values
+from raysweep.store.entries import TaskEntry
+
+BANDS = ("very low", "low", "usual", "high", "very high")
+_EDGES = (5, 25, 75, 95)  # percentiles
+_LEAST_PATIENTS = 11
+
+
+def series_content(results: SweepResults, task: TaskEntry, *, show_values: bool) -> dict[str, Any] | None:
+    models = [model for model in results.models_and_views if model.task.name == task.name]
+    if not (
+        models := [
+            model for model in models if model.first.is_judged or model.first.is_regression or model.first.is_view
+        ]
+    ):
+        return None
+    best, values = results.best(task.name), results.store.arrays("grid", task.tokens_id, "test")["values"]
+    places, measured = sampled_cases(models[0].test).tolist(), ~np.isnan(values)
+    # A band says little only if many patients share the variable.
+    common = np.array(
+        [len(np.unique(models[0].test.patients[has])) >= _LEAST_PATIENTS for has in measured.any(axis=1).T]
+    )
+    edges = [
+        np.percentile(values[..., n][measured[..., n]], _EDGES) if is_common else None
+        for n, is_common in enumerate(common)
+    ]
+
+    def row(series: np.ndarray, own_edges: np.ndarray | None) -> list[str]:
+        if show_values:
+            return ["" if np.isnan(value) else f"{value:.3g}" for value in series]
+        if own_edges is None:
+            return [""] * len(series)
+        return [
+            "" if np.isnan(value) else BANDS[(value >= own_edges[:2]).sum() + (value > own_edges[2:]).sum()]
+            for value in series
+        ]
+
+    return {
+        "name": task.name + " (synthetic)" * task.synthetic,
+        "labels": task.labels,
+        "variables": task.variables,
+        "patients": [
+            {"truth": models[0].test.labels[place].tolist(), "cells": [*map(row, values[place].T, edges)]}
+            for place in places
+        ],
+        "models": [
+            _explanations(results, model, places) for model in sorted(models, key=lambda model: model is not best)
+        ],
+    }
+
+
+def _explanations(results: SweepResults, model: Model, places: list[int]) -> dict[str, Any]:
+    store, trial, task = results.store, model.first, model.task
+    advised = (advised := results.advised(model))[advised["trial_id"] == trial.trial_id]
+    methods = {task.labels.index(row.label): row for row in advised.itertuples()}
+    found = method_scores(
+        store, task, trial, {(place, label, row.recommendation) for place in places for label, row in methods.items()}
+    )
+    maps, shown = len(task.labels) if trial.per_label else 1, {place: list[dict[str, Any]]() for place in places}
+    positive = predicted_positive(store, trial) if found else np.empty(0)
+    for (place, label, method), (scores, _) in found.items():
+        name = f"{method}, advised for {task.labels[label]}"
+        unsupported = not holds(methods[label].holds_for, positive[place, label])
+        shown[place].append(_scaled(name + ", but not in this predicted class" * unsupported, scores))
+    if trial.is_judged and has_unit_values(store, trial, "attention"):
+        for key, row in unit_values(
+            store, trial, "attention", [p * maps + n for p in places for n in range(maps)], maps
+        ).items():
+            shown[key // maps].append(
+                _scaled("attention" + f" for {task.labels[key % maps]}" * (maps > 1), row["attention_profile"])
+            )
+    return {
+        "name": model.name + f", seed {trial.seed}" * (task.trains and not trial.is_regression),
+        "by": trial.units(task)[0],
+        "advice": in_the_terms_of(task, " ".join(advice("this checkpoint", advised, task.labels))),
+        "risks": model.column("predictions")[0][places].round(2).tolist(),
+        "explanations": [shown[place] for place in places],
+    }
+
+
+def _scaled(name: str, weights: np.ndarray) -> dict[str, Any]:
+    return {"name": name, "weights": (weights / (np.abs(weights).max() or 1)).round(1).tolist()}

@@ -1,0 +1,1 @@
+"""The trials of a time-series task that has labels."""
