@@ -65,7 +65,7 @@ def test_a_model_that_attends_to_the_deciding_hour_passes_and_one_that_attends_e
     assert (by_hour.weights.idxmax(), by_variable.weights.idxmax()) == (int(spike["hour"].iloc[0]), "lactate")
     assert by_hour.method != "attention"
     assert by_hour._repr_html_().count("<td") == 3 * HOURS
-    with pytest.raises(InputError, match=r"wards:Broken.*sum to 1"):
+    with pytest.raises(InputError, match=r"wards:Broken.*must impute"):
         raysweep.run(own_space(tmp_path, "Broken"), tmp_path / "out")
 
 

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from raysweep._util.arrays import as_float64
 from raysweep.models.capabilities import Model
 from raysweep.models.custom.adapter import CustomModel
-from raysweep.models.custom.protocol import call
+from raysweep.models.custom.protocol import ModelError, call
 from raysweep.models.hourly.unmeasured import OnGrid
 from raysweep.units.grid import Grid
 
@@ -42,7 +42,10 @@ class FromUnits(nn.Module):
 
     def embed(self, ids: Tensor) -> Tensor:
         like = next(self.parameters())
-        return self.module.embed(*(torch.tensor(part).to(like) for part in self.grid.filled(ids.cpu().numpy())))
+        found = self.module.embed(*(torch.tensor(part).to(like) for part in self.grid.filled(ids.cpu().numpy())))
+        if isinstance(found, Tensor) and found.isnan().any():
+            raise ModelError("it gave NaN; it must impute what was not measured")
+        return found
 
     def encode(self, embeddings: Tensor) -> Tensor:
         return self.module.encode(embeddings)
