@@ -73,7 +73,7 @@ def _of_chance(store: Store, manifest: Manifest, task: TaskEntry) -> Iterator[st
     if names := [trial.model_name for trial, auc in scores if auc <= chance]:
         yield (
             f"No better than chance on the test set, with a ROC AUC of at most {min(chance, 1):.2f}: "
-            f"{_some(names)}. Do not interpret such a model's attention."
+            f"{_some(names)}. Do not interpret such a model's attention or other explanations."
         )
 
 

@@ -16,9 +16,8 @@ def open_models(task: Task, paths: Paths) -> tuple[Task, dict[str, Opened]]:
     if not (isinstance(task, NotesTable) and task.models):
         return task, {}
     opened = {choice.name: _BY_CHOICE[type(choice)].open(choice, paths) for choice in task.models}
-    names = task.class_names or _shared_names(
-        [list(one.class_names) for one in opened.values() if one.class_names], paths
-    )
+    naming = [one for one in opened.values() if not (one.may_be_labels and len(task.labels) > 1)]
+    names = task.class_names or _shared_names([list(one.class_names) for one in naming if one.class_names], paths)
     if names and len(task.labels) > 1:
         raise InputError(
             f"{paths.about('labels')}: the classes are exclusive ({', '.join(names[:12])}), so name the one column "

@@ -1,5 +1,6 @@
 """A function from texts to probabilities, about which nothing else is known."""
 
+import hashlib
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -18,13 +19,13 @@ from raysweep.space.models import FunctionChoice
 from raysweep.store.entries import ImportedEntry
 from raysweep.store.ids import chained_id
 from raysweep.trials.on_text import TextTrial, measured
-from raysweep.trials.outputs import assumed_order, class_outputs
+from raysweep.trials.outputs import assumed_order, class_outputs, label_outputs
 from raysweep.trials.own import Opened
 from raysweep.trials.spelt import some_test_texts
 from raysweep.units import sentences
 
 _REVISION = 1
-_MADE_UP, _PROBES = ("The patient was seen today.",), 8
+_MADE_UP, _PROBES = "The patient was seen today.", 8
 
 
 class BlackBoxTrial(TextTrial):
@@ -35,7 +36,7 @@ class BlackBoxTrial(TextTrial):
     @classmethod
     def open(cls, choice: FunctionChoice, paths: Paths) -> Opened:
         from raysweep.models.custom.loading import load_function
-        from raysweep.models.on_text import black_box
+        from raysweep.models.on_text import black_box, fingerprint
 
         origin = paths.about(f"function {choice.name if paths.function else choice.function}")
         with _refusing(origin):
@@ -44,9 +45,8 @@ class BlackBoxTrial(TextTrial):
             )
             if not black_box.is_black_box(function):
                 raise InputError(f"{origin}: expected a function or an object with predict_proba.")
-            columns = black_box.probabilities(function, _MADE_UP).shape[1]
-        own = [str(name) for name in getattr(function, "classes_", ())]
-        own = own if len(own) == columns > 1 else []
+            before = fingerprint.reached(function)
+            columns, own = black_box.output_names(function, _MADE_UP)
 
         def for_cohort(cohort: Cohort, names: Sequence[str]) -> Imported:
             # No variant ends so, and none is scored twice for the sake of this test.
@@ -62,7 +62,13 @@ class BlackBoxTrial(TextTrial):
                     black_box.require_sums_of_one(found)
             seconds = (time.monotonic() - started) / (2 * len(probes))
             outputs = _outputs(columns, own, names, cohort, origin, warnings, is_softmax=is_softmax)
-            behaviour = {"code": black_box.code_digest(function), "scores": found.round(4).tolist()}
+            behaviour: dict[str, Any] = {
+                "code": fingerprint.settled(function, before, _MADE_UP),
+                "scores": found.round(4).tolist(),
+            }
+            behaviour["files"] = [
+                hashlib.sha256(one.code).hexdigest() for one in (ship.sources.values() if ship else ())
+            ]
             revision = chained_id("function", _REVISION, None, behaviour)
             divide = by_characters(choice.units)
             entry = ImportedEntry(
@@ -80,14 +86,15 @@ class BlackBoxTrial(TextTrial):
                 family=cls.family,
                 capabilities=[str(one.name) for one in ON_TEXT],
                 facts={"architecture": "black box", "units": choice.units}
-                | measured(cohort, divide, len(_MADE_UP) + 2 * len(probes), seconds),
+                | {"positive": names[1] if is_softmax and names and not cohort.exclusive else None}
+                | measured(cohort, divide, 1 + 2 * len(probes), seconds),
             )
             build = partial(black_box.BlackBox, outputs=outputs, exclusive=cohort.exclusive, is_softmax=is_softmax)
             units_id = chained_id("spelt", sentences.REVISION, None, {"units": choice.units})
             shipped = build, function if ship is None else ship
             return Imported(entry, shipped, None, units_id, partial(store_spelt_units, divide), warnings)
 
-        return Opened(for_cohort, own, has_many_classes=columns > 2)
+        return Opened(for_cohort, own, has_many_classes=columns > 2, may_be_labels=True)
 
     def unpacked(self, shipped: Any) -> Any:
         from raysweep.models.custom.shipped_code import Shipment
@@ -96,7 +103,11 @@ class BlackBoxTrial(TextTrial):
         return build(function.unpack() if isinstance(function, Shipment) else function)
 
     def method_sentence(self) -> str:
-        return f"{self.encoder} was a black box, and its units were {self.imported.facts['units']}."
+        units, positive = self.imported.facts["units"], self.imported.facts["positive"]
+        return (
+            f"{self.encoder} was a black box, and its units were {units}."
+            + f" Its positive class was {positive}." * bool(positive)
+        )
 
 
 @contextmanager
@@ -126,7 +137,7 @@ def _outputs(
                 f"{origin}: it must give {len(labels)} probabilities a text, one for each of the task's "
                 f"{'classes' if cohort.exclusive else 'labels'}, and gives {columns}."
             )
-        return np.eye(columns)
+        return label_outputs(own or [f"LABEL_{n}" for n in range(columns)], cohort, origin, warnings)
     if not wanted and cohort.exclusive:
         warnings.append(assumed_order(labels))
     wanted = wanted or (labels if cohort.exclusive else ["0", "1"])

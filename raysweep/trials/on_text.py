@@ -54,7 +54,10 @@ class TextTrial(SpeltTrial):
         corpus, task = self.corpus(context), context.tasks[self.task]
         each = np.array([self._calls(int(units), task) for units in corpus.lengths[corpus.rows("test")]])
         left, sizes = settings["max_calls"] - self.imported.facts["first_calls"], range(1, settings["sample"] + 1)
-        return bisect_right(sizes, left, key=lambda size: drawn(size) @ each)
+        if (size := bisect_right(sizes, left, key=lambda size: drawn(size) @ each)) < 2:
+            needed = self.imported.facts["first_calls"] + drawn(2) @ each
+            raise ValueError(f"the first two notes of the sample are long, and need an audit.max_calls of {needed:,}")
+        return size
 
     def load_model(self, context: Context, device: str) -> Any:
         model = self.unpacked(context.fetch(self.imported.model_id).value)
@@ -82,7 +85,7 @@ class TextTrial(SpeltTrial):
 
     def _check_budget(self, task: TaskEntry, space: Space) -> None:
         audit, first = self.audit(task, space), self.imported.facts["first_calls"]
-        if not audit.max_calls:
+        if not (audit.max_calls and "erasure" in self.analyses):
             return
         wanted = min(audit.sample, task.test_documents)
         each = self._mean_calls(task) * samples_per_document(task, audit) * task.test_documents / wanted

@@ -39,7 +39,7 @@ def label_outputs(names: Sequence[str], cohort: Cohort, origin: str, warnings: l
         return np.eye(len(own))
     stray = next(label for label in labels if plain_name(label) not in known)
     raise InputError(
-        f"{origin}: it has {counted(len(own), 'output')}, and the label '{stray}' is neither a name in its id2label "
+        f"{origin}: it has {counted(len(own), 'output')}, and the label '{stray}' is neither one of their names "
         f"({', '.join(names[:12])}{', …' * (len(own) > 12)}) nor an index. Name each column as its output is named."
     )
 

@@ -31,6 +31,8 @@ class Opened:
     """In the order of its outputs, if those are exclusive classes that it names."""
     has_many_classes: bool = False
     """Whether a single column of the table must hold over two classes, though the model names none."""
+    may_be_labels: bool = False
+    """Whether its outputs are labels, and no classes, if the task has several."""
 
 
 class OwnTrial(ImportedTrial):

@@ -117,9 +117,10 @@ class PromptedTrial(TextTrial):
         return "The question is never cut."
 
     def method_sentence(self) -> str:
+        """Without the prompt itself, whose examples may be patients' notes."""
         model, facts = self.imported, self.imported.facts
         return (
-            f"{self.encoder} was {model.origin} (revision {model.revision}), given the prompt {facts['prompt']!r}"
+            f"{self.encoder} was {model.origin} (revision {model.revision}), given a prompt"
             f"{' in its chat template' * facts['chat']}, within {model.window:,} tokens. Its score was from the log "
             f"probabilities of the answers {', '.join(facts['answers'])}, and its units were {facts['units']}."
         )

@@ -15,7 +15,7 @@ _MARKER = r"(?:[-*•#>–]+|\(?(?:\d{1,2}|[a-zA-Z]|[ivx]{1,4})[.)]|#\d+[.)]?)"
 _ITEM = re.compile(rf"{_MARKER}\s|[-*•][A-Za-z]")
 _HEADING = re.compile(r"[A-Z][\w/&'()-]*(?: [\w/&'()-]+){0,4}:(?:\s|$)")
 _WORD = re.compile(r"[(\[\"']*(\S*?)\.?$")
-_NEVER_LAST = re.compile(r"drs?|mrs?|prof|st|vs|e\.g|i\.e|cf|approx|fig|s/p|h/o|r/o", re.IGNORECASE)
+_NEVER_LAST = re.compile(r"[Dd]r[as]?|DR|[Mm]rs?|Ms|Sra?|St|[Vv]s|(?i:prof|e\.g|i\.e|cf|approx|fig|s/p|h/o|r/o)")
 _BEFORE_A_NUMBER = re.compile(r"nos?|jan|feb|mar|apr|jun|jul|aug|sept?|oct|nov|dec|ref|wt|ht|temp", re.IGNORECASE)
 _SOMETIMES_LAST = re.compile(
     r"(?:[a-z]\.)*[a-z]|\d*(?:mg|mcg|ml|cc|cm|mm|kg|hrs?|min|wks?|yrs?)|pts?|tabs?|caps?|inj|etc|spp?|al|hx|dx|sx|tx|rt|lt",
@@ -58,11 +58,7 @@ def _ends_sentence(word: str, so_far: str, following: str) -> bool:
         return False
     if not word.endswith(".") or not (stem := _WORD.fullmatch(word[-30:])):
         return True
-    if (
-        _NEVER_LAST.fullmatch(stem[1])
-        or stem[1] == "Ms"
-        or (_BEFORE_A_NUMBER.fullmatch(stem[1]) and following[0].isdigit())
-    ):
+    if _NEVER_LAST.fullmatch(stem[1]) or (_BEFORE_A_NUMBER.fullmatch(stem[1]) and following[0].isdigit()):
         return False
     # An initial after a title, or a list's number after its heading.
     if re.search(r"(?:\b(?:Drs?|Mrs?|Ms|Prof)\.? (?:[A-Z]\. ?)+|: 1\.)$", so_far):
@@ -87,4 +83,6 @@ def _shortened(text: str, begin: int, end: int) -> Iterator[int]:
                 yield (begin := gaps[-1].end())
                 break
         else:
-            return
+            if not (gap := re.compile(r"\s(?=\S)").search(text, begin + _LONGEST, end)):
+                return
+            yield (begin := gap.end())

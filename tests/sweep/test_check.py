@@ -154,7 +154,7 @@ def test_sigmoid_outputs_are_matched_to_columns_by_name(tmp_path):
     folder, rows = save_classifier(tmp_path / "model", "distilbert", **names), note_rows(12)
     results = check(folder, rows, tmp_path / "out", label=["sick", "old"])
     assert predictions(results) == pytest.approx(logits_of(folder, rows).sigmoid()[:, [2, 0]].numpy(), abs=1e-5)
-    with pytest.raises(InputError, match="'ill' is neither a name in its id2label"):
+    with pytest.raises(InputError, match="'ill' is neither one of their names"):
         check(folder, [row | {"ill": row["sick"]} for row in rows], tmp_path / "out", label="ill")
     single = save_classifier(tmp_path / "single", num_labels=1)
     found = predictions(check(single, rows, tmp_path / "out"))

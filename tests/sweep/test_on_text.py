@@ -2,6 +2,7 @@
 
 import re
 import sys
+from functools import partial
 from random import Random
 
 import numpy as np
@@ -10,6 +11,8 @@ import pytest
 import yaml
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.multioutput import MultiOutputClassifier
 from sklearn.pipeline import make_pipeline
 
 import raysweep
@@ -92,33 +95,62 @@ def test_a_pipeline_names_its_classes_and_a_function_has_the_tables(tmp_path):
 
 
 def test_no_variant_is_scored_twice_even_after_a_restart(tmp_path):
-    calls, stop = [], [700]
+    calls, seen, stop = [], set(), [730]
 
     def counting(texts):
         if len(calls) > stop[0]:
             raise KeyboardInterrupt
-        calls.extend(text for text in texts if not text.endswith(" \n") and text != "The patient was seen today.")
+        calls.extend(texts)
+        seen.update(texts)
         return rule(texts)
+
+    def variants():
+        return [text for text in calls if not text.endswith(" \n") and text != "The patient was seen today."]
 
     with pytest.raises(KeyboardInterrupt):
         check(counting, tmp_path, frame=notes(40))
-    stop[0] = np.inf
+    stop[0] = 10**9
     results = check(counting, tmp_path, frame=notes(40))
-    assert len(set(calls)) == len(calls) > 1400
+    assert len(set(variants())) == len(variants()) > 1400
     assert check(counting, tmp_path, "audit.seed=1", frame=notes(40)).finished
-    assert len(set(calls)) == len(calls)
+    assert len(set(variants())) == len(variants())
     whole = check(counting, tmp_path / "unbroken", frame=notes(40))
     assert results.leaderboard["share"].tolist() == whole.leaderboard["share"].tolist()
 
 
-def test_a_changed_function_is_not_given_the_old_ones_scores(tmp_path):
-    def seeking(word):
-        return lambda texts: [0.9 if word in text else 0.1 for text in texts]
+def seek(texts, words):
+    return [0.9 if any(word in text for word in words) else 0.1 for text in texts]
 
+
+class Seeker:
+    def __init__(self, words):
+        self.words = words
+
+    def __call__(self, texts):
+        return seek(texts, self.words)
+
+
+@pytest.mark.parametrize(
+    "made", [Seeker, lambda words: partial(seek, words=words), lambda words: lambda texts: seek(texts, words)]
+)
+def test_a_changed_function_is_not_given_the_old_ones_scores(tmp_path, made):
     frame = notes(40)
     frame.loc[1, "text"] += " Rare."
-    found = [check(seeking(word), tmp_path, "audit.analyses=[]", frame=frame).instances for word in ("Absent", "Rare")]
+    found = [
+        check(made(words), tmp_path, "audit.analyses=[]", frame=frame).instances for words in (["No"], ["No", "Rare"])
+    ]
     assert [one["predictions"][1][0] for one in found] == pytest.approx([0.1, 0.9])
+
+
+def test_several_labels_follow_a_frames_columns_or_scikit_learns_order(tmp_path):
+    frame, labels = notes(30).assign(dosed=lambda own: own["text"].str.contains("Gave")), ["sick", "dosed"]
+    wrappers = OneVsRestClassifier, MultiOutputClassifier
+    models = [
+        make_pipeline(TfidfVectorizer(), kind(LogisticRegression(C=99))).fit(frame["text"], frame[labels].to_numpy(int))
+        for kind in wrappers
+    ]
+    for model in (*models, lambda texts: pd.DataFrame({"Dosed": seek(texts, ["Gave"]), "sick": rule(texts)})):
+        assert check(model, tmp_path, "audit.analyses=[]", frame=frame, label=labels).trials["roc_auc"][0] > 0.95
 
 
 @pytest.mark.parametrize("units", ["sentences", "words"])
@@ -220,6 +252,7 @@ def test_one_command_compares_a_language_models_prompts(tmp_path):
     assert results.verdicts.query("question == 'stable'")["estimate"].notna().all()
     assert "audited 0 shards" in run("tune", "--space", tmp_path / "out/space.yaml", "--out", tmp_path / "out")
     run("report", "--out", tmp_path / "out", "--aggregate")
+    assert "Any fever" not in (tmp_path / "out/report/methods.txt").read_text()
 
 
 def test_wordings_agree_only_if_they_attend_to_the_same_units():

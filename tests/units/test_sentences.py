@@ -21,6 +21,7 @@ def parts(text, units="sentences"):
         "MEDICATIONS:\n|1. Aspirin 81 mg daily\n|2. metformin 500 mg\n|- warfarin\n|ALLERGIES: none\n|Plan: home",
         "The patient was admitted with a three-day history of cough and\n"
         "fever, and was seen in the clinic on that day by Dr.\nJones.\n\n|he left",
+        "Echo shows mild MR. |Stable VS. |Seen by Dra. García.",
         "Plan: 1. Stop fluids. |2. Go home.",
         'He said "it hurts." |(Pain 7/10.) |History of MS. |Ms. Lee agreed?',
         "  Leading space.\r\n|Windows lines\r\n\r\n|end  \n",
@@ -33,6 +34,7 @@ def test_clinical_text_is_divided_where_a_reader_would(marked):
 
 def test_text_with_no_stops_is_still_divided():
     found = parts("no stop here " * 500)
+    assert len(parts("x" * 700 + " no stop here" * 500)) > 10
     assert 150 < min(map(len, found[:-1])) <= max(map(len, found)) <= 600
 
 

@@ -1,9 +1,6 @@
 """A user's function from texts to probabilities, or an object with `predict_proba`."""
 
-import hashlib
-import re
 from collections.abc import Iterator, Sequence
-from types import CodeType
 from typing import Any
 
 import numpy as np
@@ -35,19 +32,37 @@ def is_black_box(model: Any) -> bool:
     return hasattr(model, "predict_proba") or callable(model)
 
 
-def probabilities(function: Any, texts: Sequence[str], columns: int | None = None) -> np.ndarray:
-    """(texts, columns), checked. The function has seen notes, so no message quotes it."""
+def output_names(function: Any, text: str) -> tuple[int, list[str]]:
+    """How many probabilities it gives a text, and their names if it has any."""
+    found = _as_numbers(given := _called(function, [text]), [text], None)
+    classes = getattr(getattr(function, "__self__", function), "classes_", ())
+    names = [str(name) for name in getattr(given, "columns", classes) if not np.ndim(name)]
+    return found.shape[1], names if len(names) == found.shape[1] > 1 else []
+
+
+def probabilities(function: Any, texts: Sequence[str], columns: int) -> np.ndarray:
+    """(texts, columns), checked."""
+    return _as_numbers(_called(function, texts), texts, columns)
+
+
+def _called(function: Any, texts: Sequence[str]) -> Any:
+    """The function has seen notes, so no message quotes it."""
     try:
-        given = getattr(function, "predict_proba", function)(list(texts))
+        return getattr(function, "predict_proba", function)(list(texts))
     except Exception as error:
         raise ModelError(f"given a list of texts, it raised {described(error, quote=False)}") from None
+
+
+def _as_numbers(given: Any, texts: Sequence[str], columns: int | None) -> np.ndarray:
     wanted = f"({len(texts)},) or ({len(texts)}, classes)" if columns is None else f"({len(texts)}, {columns})"
     try:
-        found = as_float64(given)
+        found = np.array([*map(as_float64, given)]) if isinstance(given, list) else as_float64(given)
     except (TypeError, ValueError):
         raise ModelError(
             f"it must give numbers shaped {wanted}, and gave a {type(given).__name__} of something else"
         ) from None
+    if isinstance(given, list) and found.shape[1:] == (len(texts), 2):  # scikit-learn's, for several labels
+        found = found[..., 1].T
     shaped = found[:, None] if found.ndim == 1 else found
     if shaped.ndim != 2 or len(shaped) != len(texts) or not shaped.size or columns not in (None, shaped.shape[1]):
         raise ModelError(f"for {len(texts)} texts it must give probabilities shaped {wanted}, and gave {found.shape}")
@@ -79,33 +94,3 @@ def steady_probabilities(function: Any, texts: Sequence[str], columns: int) -> n
             "of its texts, whatever is beside them: turn off dropout and sampling"
         )
     return found
-
-
-def code_digest(function: Any) -> str:
-    """Of its code and the constants that it reaches. What it may count or collect as it runs is left out."""
-    seen: set[int] = set()
-
-    def parts(value: Any, depth: int) -> Iterator[Any]:
-        if isinstance(value, str | float | re.Pattern):
-            yield getattr(value, "pattern", value)
-        elif isinstance(value, tuple | frozenset):
-            yield from sorted(repr([*parts(item, depth)]) for item in value)
-        elif isinstance(value, CodeType):
-            yield from (value.co_code, value.co_names, [one for one in value.co_consts if isinstance(one, int)])
-            yield from (part for one in value.co_consts for part in parts(one, depth))
-        elif isinstance(code := getattr(value, "__code__", None), CodeType) and depth and id(code) not in seen:
-            seen.add(id(code))
-            reached = [value.__globals__.get(name) for name in _names(code)]
-            reached += [cell.cell_contents for cell in value.__closure__ or ()]
-            yield from (part for one in (code, value.__defaults__, *reached) for part in parts(one, depth - 1))
-
-    method = getattr(function, "predict_proba", function)
-    method = method if hasattr(method, "__code__") else type(method).__call__
-    return hashlib.sha256(repr([type(function).__qualname__, *parts(method, 3)]).encode()).hexdigest()
-
-
-def _names(code: CodeType) -> list[str]:
-    return [
-        *code.co_names,
-        *(name for inner in code.co_consts if isinstance(inner, CodeType) for name in _names(inner)),
-    ]

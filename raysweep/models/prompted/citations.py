@@ -12,10 +12,12 @@ REQUEST = (
 )
 REPLY_TOKENS = 32
 
-_NUMBERS = r"\[?\d{1,4}\]?(?:(?:\.?\s|[,;&–-]|and|to)+\[?\d{1,4}\]?)*"
+_NUMBER = r"[\[(#]?\d{1,4}[\])]?"
+_LIST = rf"{_NUMBER}(?:(?:[ ,;&–-]|and|to)+{_NUMBER})*"
 # A number in prose, such as an age or a dose, is no citation.
-_CITATION = re.compile(rf"\[{_NUMBERS}\]|\b(?:sentences?|numbers?|lines?)(?: are| is|:)? {_NUMBERS}", re.IGNORECASE)
-_ONLY_NUMBERS = re.compile(rf"\W*(?:[\w ]{{1,30}}:\W*)?({_NUMBERS})[^\w\n]*(?:\n\s*[^\d\s].*|\s*)", re.DOTALL)
+_MARKED = re.compile(rf"\[{_LIST}\]|\b(?:sentences?|numbers?|lines?)(?: are| is|:)? {_LIST}", re.IGNORECASE)
+_BARE = re.compile(rf"(?:[\w ]{{1,30}}[:.] ?|I relied (?:most )?on )?({_LIST})\W*(?:\(\D*\)\W*)?", re.IGNORECASE)
+_ITEM_MARK = re.compile(r"^(?:[-•]|\d{1,2}[.)]) +(?=\S)")
 _LEAST_QUOTED = 5  # words, unless the sentence has fewer
 
 
@@ -25,17 +27,23 @@ def numbered(sentences: Sequence[str]) -> str:
 
 def cited_scores(reply: str, sentences: Sequence[str]) -> np.ndarray:
     """1 for the first sentence that is cited by number or quoted, ½ for the second, and so on; 0 for the rest."""
-    lists = [alone[1]] if (alone := _ONLY_NUMBERS.fullmatch(reply)) else _CITATION.findall(reply)
-    cited = [number - 1 for listed in lists for number in _numbers(listed) if 0 < number <= len(sentences)]
+    cited = [number - 1 for listed in _lists(reply) for number in _numbers(listed, len(sentences))]
     scores = np.zeros(len(sentences))
     for rank, number in enumerate(dict.fromkeys(cited or _quoted(reply, sentences)), start=1):
         scores[number] = 1 / rank
     return scores
 
 
-def _numbers(listed: str) -> Iterator[int]:
-    for first, last in re.findall(r"(\d+)(?:\]?\s*(?:[–-]|to)\s*\[?(\d+))?", listed):
-        yield from range(int(first), max(int(first), int(last or 0)) + 1)
+def _lists(reply: str) -> Iterator[str]:
+    """A line's own number in a ranked list is no citation."""
+    for line in (_ITEM_MARK.sub("", re.sub(r"[*_`]", "", line).strip()) for line in reply.splitlines()):
+        yield from [bare[1]] if (bare := _BARE.fullmatch(line)) else _MARKED.findall(line)
+
+
+def _numbers(listed: str, most: int) -> Iterator[int]:
+    for first, last in re.findall(r"(\d+)(?:\]? *(?:[–-]|to) *\[?(\d+))?", listed):
+        stop = int(last) if last and int(first) < int(last) <= most else int(first)
+        yield from (number for number in range(int(first), stop + 1) if 0 < number <= most)
 
 
 def _quoted(reply: str, sentences: Sequence[str]) -> list[int]:

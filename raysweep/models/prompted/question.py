@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property
 from itertools import pairwise, permutations
 from typing import Any, NamedTuple
@@ -11,6 +12,8 @@ import numpy as np
 
 PLACE = "{text}"
 _MARK = "\U0010ffff"  # a noncharacter, which no template holds
+
+_TODAY = datetime(2025, 1, 1)  # for a template that writes the date, or a score would change each day
 
 Spelt = tuple[int, ...]
 
@@ -37,7 +40,12 @@ class Question:
     def of(cls, tokeniser: Any, prompt: str, *, chat: bool, room: int) -> "Question":
         whole, ends = prompt.replace(PLACE, _MARK), ((), ())
         if chat:  # the template writes its own special tokens
-            options = {"tokenize": False, "add_generation_prompt": True, "enable_thinking": False}
+            options = {
+                "tokenize": False,
+                "add_generation_prompt": True,
+                "enable_thinking": False,
+                "strftime_now": _TODAY.strftime,
+            }
             whole = tokeniser.apply_chat_template([{"role": "user", "content": whole}], **options)
         else:
             probe = tokeniser("a")
