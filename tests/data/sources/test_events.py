@@ -202,6 +202,8 @@ def test_a_date_with_no_time_of_day_cannot_slip_in_before_the_cutoff(tmp_path):
         ),
         (lambda rows: rows.rename(columns={"hour": "minutes"}), {"time": "minutes"}, "Set `time_unit`"),
         (lambda rows: rows.assign(at=START), {"cutoff": "at"}, "some of the task's times are dates"),
+        (lambda rows: rows.assign(hour=43_900 + rows["hour"] / 24), {}, "Set `time_unit`"),
+        (lambda rows: rows.head(0), {}, "there are no rows"),
         (lambda rows: rows, {"variables": ["Died"]}, "both a label and an input"),
     ],
 )

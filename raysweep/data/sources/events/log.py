@@ -108,10 +108,11 @@ class EventLog:
         """A variable with no number in training marks an occurrence, or with words a category."""
         self._duck.execute(
             """CREATE OR REPLACE TABLE kinds AS
-               SELECT key, min(name) AS spelt, bool_or(numbers > 0) AS is_measure,
+               SELECT key, first(variable ORDER BY events DESC, variable) AS spelt,
+                      bool_or(numbers > 0) AS is_measure,
                       first(unit ORDER BY numbers DESC, unit) FILTER (unit IS NOT NULL) AS usual
-               FROM (SELECT key, unit, min(variable) AS name, count(value) AS numbers FROM seen WHERE training
-                     GROUP BY ALL)
+               FROM (SELECT key, unit, variable, count(*) AS events, count(value) AS numbers FROM seen
+                     WHERE training GROUP BY ALL)
                GROUP BY key;
                CREATE OR REPLACE VIEW readings AS
                SELECT *, lower(name) AS key FROM (

@@ -23,7 +23,8 @@ from raysweep.space.tasks import EventsTable
 
 _NUMBER = r"[-+−]?[.,]?\d[\d.,]*(?:[eE][-+]?\d+)?"
 _DURATION = r"(?:(-?\d+) days? \+?)?(\d+):(\d\d)(?::(\d\d(?:\.\d+)?))?"
-_LONGEST_WORD = 40
+_OTHER_UNITS = r"(?i)(?<![a-z])(min(ute)?|sec(ond)?|day|offset)s?(?![a-z])"
+_LONGEST_WORD, _MOST_HOURS = 40, 20_000
 
 
 def events_series(
@@ -47,6 +48,8 @@ def events_series(
             synthetic |= cells.SYNTHETIC_COLUMN in table.cells
             _add(log, table, task, times)
             labelled += [] if outcomes or not about else [_examples(table, task, times)]
+        if not log.rows:
+            raise InputError(f"{origin}: there are no rows.")
         if outcomes:
             table = read_table(outcomes, [task.group, *about], encoding=task.encoding, quotes=task.quotes)
             labelled = [_examples(table, task, times)]
@@ -93,13 +96,13 @@ class _Times:
         elif spans[1][known].notna().all():
             seconds = (spans.fillna(0) @ [86_400, 3600, 60, 1]).where(known)
         else:
-            if not task.time_unit and re.search(r"(?i)(?<![a-z])(min(ute)?|sec(ond)?|day|offset)s?(?![a-z])", column):
+            counts = read_numbers(table, [column], task.decimal)[column]
+            if not task.time_unit and (re.search(_OTHER_UNITS, column) or counts.median() > _MOST_HOURS):
                 raise InputError(
-                    f"{table.origin}, column '{column}': its name suggests that these are not hours. Set `time_unit`."
+                    f"{table.origin}, column '{column}': its name or its size suggests that these are not hours. "
+                    "Set `time_unit`; a spreadsheet's dates are days."
                 )
-            seconds = (read_numbers(table, [column], task.decimal)[column] * SECONDS[task.time_unit or "hours"]).round(
-                3
-            )
+            seconds = (counts * SECONDS[task.time_unit or "hours"]).round(3)
         return seconds.to_numpy(float)[numbers], midnight[numbers]
 
 
@@ -118,7 +121,7 @@ def _add(log: EventLog, table: Table, task: EventsTable, times: _Times) -> None:
         patient=_patients(table, task),
         seconds=seconds,
         at_midnight=at_midnight,
-        variable=table.text(task.variable).str.strip(),
+        variable=table.text(task.variable).str.strip().str.normalize("NFC"),
         **dict(_values(table, task)),
         **units,
     )

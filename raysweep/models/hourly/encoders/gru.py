@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from raysweep.models.hourly.encoders.recurrence import run_together
+from raysweep.models.hourly.encoders.recurrence import states_of
 
 
 class Gru(nn.Module):
@@ -11,5 +11,5 @@ class Gru(nn.Module):
         self.gru = nn.GRU(features, size)
 
     def forward(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
-        states = run_together([self.gru], inputs.transpose(0, 1))[0].transpose(0, 1)
+        states = states_of(self.gru, inputs.transpose(0, 1)).transpose(0, 1)
         return states, states

@@ -1,64 +1,64 @@
-"""Several GRUs over the same hours, stepped together.
+"""A GRU's steps, with their gradients written out.
 
-A small GRU's time on a CPU goes in starting operations, and most of that in autograd's. Here each step takes six
-forwards and three backwards, for all of the GRUs at once.
+A small GRU's time on a CPU goes less in arithmetic than in starting operations, most of them autograd's. Here a step
+takes six forwards and three backwards, and whatever does not need the last hour's state is done for all hours at once.
 """
 
-from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 
-def run_together(grus: Sequence[nn.GRU], inputs: Tensor) -> Sequence[Tensor]:
-    """What each one-layer GRU gives for (hours, examples, features)."""
+def states_of(gru: nn.GRU, inputs: Tensor) -> Tensor:
+    """What a one-layer GRU gives for (hours, examples, features)."""
     if inputs.is_cuda:  # cuDNN has its own fused steps
-        return [gru(inputs)[0] for gru in grus]
-    stacked = [
-        torch.stack([gru.get_parameter(f"{name}_l0") for gru in grus])
-        for name in ("weight_ih", "bias_ih", "weight_hh", "bias_hh")
-    ]
-    gates = nn.functional.linear(inputs, stacked[0].flatten(0, 1), stacked[1].flatten())
-    return _Steps.apply(gates.unflatten(2, (len(grus), -1)).transpose(1, 2), *stacked[2:]).unbind(1)
+        return gru(inputs)[0]
+    return _Steps.apply(inputs.contiguous(), *gru.parameters())
 
 
 class _Steps(torch.autograd.Function):
-    @staticmethod
-    def forward(context: Any, gates: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-        """`gates` is (hours, GRUs, examples, 3 × size): the inputs' part of the reset, update and new gates."""
-        size, transposed = weight.shape[2], weight.transpose(1, 2).contiguous()
-        states = gates.new_zeros(len(gates) + 1, *gates.shape[1:3], size)
-        # The new gate's two parts stay apart, as the reset gate scales the state's alone.
-        sums, new = gates.contiguous().clone(), gates[..., 2 * size :].contiguous().clone()
-        sums[..., 2 * size :] = 0
-        sums += bias[:, None]
-        reset, update, recalled = sums.split(size, dim=3)
-        steps = zip(sums, sums[..., : 2 * size], reset, update, recalled, new, states, states[1:], strict=False)
-        for its_sums, both, its_reset, its_update, its_recalled, its_new, before, after in steps:
-            its_sums.baddbmm_(before, transposed)
-            both.sigmoid_()
-            torch.lerp(its_new.addcmul_(its_reset, its_recalled).tanh_(), before, its_update, out=after)
-        context.save_for_backward(weight, states, sums, new)
-        return states[1:].clone()
+    """torch keeps the reset, update and new gates' weights one above another, in that order."""
 
     @staticmethod
-    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, Tensor | None, Tensor | None]:
-        weight, states, sums, new = context.saved_tensors
-        reset, update, recalled = sums.split(size := weight.shape[2], dim=3)
-        # Each gate's gradient is the state's, times a slope that can be worked out for all hours at once.
-        slopes, kept = sums.new_empty(*sums.shape[:3], 3, size), 1 - update
-        of_new = torch.ops.aten.tanh_backward(kept, new)
-        torch.mul(of_new, reset, out=slopes[..., 2, :])
-        torch.mul(slopes[..., 2, :] * recalled, 1 - reset, out=slopes[..., 0, :])
-        torch.mul((states[:-1] - new).mul_(update), kept, out=slopes[..., 1, :])
-        totals, flat = gradients[0].contiguous().clone(), slopes.flatten(3)
-        for hour in reversed(range(len(sums))):
-            slopes[hour].mul_(totals[hour, :, :, None])
-            if hour:
-                totals[hour - 1].addcmul_(totals[hour], update[hour]).baddbmm_(flat[hour], weight)
-        of_weight = of_bias = None
-        if context.needs_input_grad[1]:
-            of_weight, of_bias = torch.einsum("tgbo,tgbi->goi", flat, states[:-1]), flat.sum(dim=(0, 2))
-        torch.mul(of_new, totals, out=slopes[..., 2, :])
-        return flat, of_weight, of_bias
+    def forward(context: Any, inputs: Tensor, *parameters: Tensor) -> Tensor:
+        of_inputs, of_state, input_bias, state_bias = parameters
+        size = of_state.shape[1]
+        two, third = slice(2 * size), slice(2 * size, None)
+        gates = nn.functional.linear(inputs, of_inputs[two], input_bias[two] + state_bias[two])
+        new = nn.functional.linear(inputs, of_inputs[third], input_bias[third])
+        recalled, states = state_bias[third].expand_as(new).clone(), new.new_zeros(len(new) + 1, *new.shape[1:])
+        to_gates, to_new = of_state[two].T.contiguous(), of_state[third].T.contiguous()
+        steps = zip(gates, *gates.split(size, dim=2), recalled, new, states, states[1:], strict=False)
+        for both, reset, update, its_recalled, its_new, before, after in steps:
+            both.addmm_(before, to_gates).sigmoid_()
+            its_new.addcmul_(reset, its_recalled.addmm_(before, to_new)).tanh_()
+            torch.lerp(its_new, before, update, out=after)
+        context.save_for_backward(inputs, of_inputs, of_state, states, gates, recalled, new)
+        return states[1:]
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        inputs, of_inputs, of_state, states, gates, recalled, new = context.saved_tensors
+        reset, update = gates.split(size := new.shape[2], dim=2)
+        # Each sum's gradient is the state's times a slope. The inputs feed the first three, and the state the last.
+        slopes = new.new_empty(*new.shape[:2], 4, size)
+        of_new, of_reset, of_update, of_recalled = slopes.unbind(2)
+        torch.ops.aten.tanh_backward(1 - update, new, grad_input=of_new)
+        torch.ops.aten.sigmoid_backward(of_new * recalled, reset, grad_input=of_reset)
+        torch.ops.aten.sigmoid_backward(states[:-1] - new, update, grad_input=of_update)
+        torch.mul(of_new, reset, out=of_recalled)
+        totals = gradients[0].clone(memory_format=torch.contiguous_format)
+        from_inputs, from_state = slopes.flatten(2)[..., : 3 * size], slopes.flatten(2)[..., size:]
+        steps = zip(slopes, from_state, update, totals, totals[:, :, None], (None, *totals), strict=False)
+        for its_slopes, its_from_state, its_update, total, spread, earlier in reversed(list(steps)):
+            its_slopes.mul_(spread)
+            if earlier is not None:
+                earlier.addcmul_(total, its_update).addmm_(its_from_state, of_state)
+        from_inputs, from_state = from_inputs.flatten(0, 1), from_state.flatten(0, 1)
+        of_all = (from_inputs @ of_inputs.roll(size, 0)).view_as(inputs) if context.needs_input_grad[0] else None
+        if not context.needs_input_grad[1]:
+            return of_all, None, None, None, None
+        sums = slopes.flatten(0, 1).sum(dim=0).flatten()
+        weights = (from_inputs.T @ inputs.flatten(0, 1)).roll(-size, 0), from_state.T @ states[:-1].flatten(0, 1)
+        return of_all, *weights, sums[: 3 * size].roll(-size), sums[size:]

@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from raysweep.models.hourly.encoders.recurrence import run_together
+from raysweep.models.hourly.encoders.recurrence import states_of
 
 
 class Retain(nn.Module):
@@ -12,15 +12,18 @@ class Retain(nn.Module):
         self.for_alpha, self.for_beta, self.beta = nn.GRU(size, size), nn.GRU(size, size), nn.Linear(size, size)
 
     def forward(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
-        embedded, beta, keys = self._parts(inputs)
-        return beta * embedded, keys
+        embedded, beta, keys = self._backwards(inputs)
+        return _in_order(beta * embedded), _in_order(keys)
 
     def coefficients(self, inputs: Tensor, head: Tensor) -> Tensor:
         """(examples, hours, labels, features): what multiplies each input in its hour's logit, for a head's weights."""
-        return (self._parts(inputs)[1][:, :, None] * head) @ self.embedding.weight
+        return (_in_order(self._backwards(inputs)[1])[:, :, None] * head) @ self.embedding.weight
 
-    def _parts(self, inputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        backwards = self.embedding(inputs.transpose(0, 1).flip(0))
-        keys, for_beta = run_together([self.for_alpha, self.for_beta], backwards)
-        embedded, beta, keys = (part.flip(0).transpose(0, 1) for part in (backwards, self.beta(for_beta).tanh(), keys))
-        return embedded, beta, keys
+    def _backwards(self, inputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Each is (hours from the last, examples, size)."""
+        embedded = self.embedding(inputs.transpose(0, 1).flip(0).contiguous())
+        return embedded, self.beta(states_of(self.for_beta, embedded)).tanh(), states_of(self.for_alpha, embedded)
+
+
+def _in_order(backwards: Tensor) -> Tensor:
+    return backwards.flip(0).transpose(0, 1)
