@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from raysweep.data.hourly.labelled import SeriesCohort
+from raysweep.data.hourly.labelled import SeriesCohort, telling_ends
 from raysweep.data.hourly.priors import read_prior
 from raysweep.data.hourly.series import Series, idle_variables
 from raysweep.data.sources.reader import Sources
@@ -136,7 +136,7 @@ def _unused_sections(space: Space) -> list[str]:
 
 def _add_labelled_series(plan: Plan, cohort: SeriesCohort, task: HourlyKeys, paths: Paths) -> None:
     splits, seeds = (["test"], 1) if task.models else (SPLITS, len(plan.space.series.seeds))
-    warnings = cohort.warnings + check_classes(cohort, 1, splits) + few_positives(cohort, splits)
+    warnings = cohort.warnings + check_classes(cohort, 1, splits) + few_positives(cohort, splits) + telling_ends(cohort)
     own = {
         choice.name: import_series_model(choice, cohort, paths)
         for choice in task.models

@@ -7,13 +7,16 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from sklearn.metrics import roc_auc_score
 
 from raysweep._util.hashing import digest
+from raysweep._util.scores import has_both_classes
+from raysweep._util.spelling import suggestion
 from raysweep.data.examples import Examples, store_examples
 from raysweep.data.flow import Flow
 from raysweep.data.hourly.series import Series
 from raysweep.data.splits import split_by_patient
-from raysweep.errors import UnsupportedTask
+from raysweep.errors import InputError, UnsupportedTask
 from raysweep.space.tasks import HourlyKeys
 from raysweep.store.entries import TaskEntry
 from raysweep.store.ids import chained_id
@@ -21,7 +24,7 @@ from raysweep.store.parts import Store
 from raysweep.units.corpus import SPLITS
 from raysweep.units.grid import Grid
 
-_REVISION = 1
+_REVISION, _TELLING_AUC = 1, 0.7
 EARLIER_OUTCOME = "The outcome came before the time of prediction"
 NOTHING_MEASURED = "Nothing measured by the time of prediction"
 
@@ -78,12 +81,20 @@ def kept_examples(
 
 def from_series(series: Series, task: HourlyKeys, outcomes: pd.DataFrame) -> SeriesCohort:
     """`outcomes` is indexed by patient. It has the labels, whether the outcome came `early`, and perhaps a `split`."""
+    if unknown := [name for name in task.descriptors if name not in series.variables]:
+        raise InputError(
+            f"{series.origin}: the descriptor '{unknown[0]}' is no variable.{suggestion(unknown[0], series.variables)}"
+        )
+    if len(task.descriptors) == len(series.variables):
+        raise InputError(f"{series.origin}: every variable is among the `descriptors`, so none is left for the hours.")
     stays, flow = series.stays, Flow("Patients", len(series.patients), "patients")
     values = np.full((len(stays), task.max_hours, len(series.variables)), np.nan, np.float32)
     values[np.arange(len(stays)).repeat(stays.lengths), stays.hour_of_stay] = stays.values
     examples = outcomes.loc[series.patients].reset_index(drop=True)
     examples = examples.assign(doc_id=series.patients, group_id=series.patients, row=range(len(stays)))
     rules = {EARLIER_OUTCOME: examples["early"], NOTHING_MEASURED: pd.Series(np.isnan(values).all(axis=(1, 2)))}
+    if "ended" in examples:
+        rules["The record ended before the time of prediction"] = examples["ended"]
     examples = kept_examples(examples, rules, task, flow, series.origin)
     values, is_static = values[examples["row"]], np.isin(series.variables, task.descriptors)
     latest = [
@@ -102,6 +113,21 @@ def from_series(series: Series, task: HourlyKeys, outcomes: pd.DataFrame) -> Ser
         flow=series.flow + flow.steps,
         warnings=series.warnings,
     )
+
+
+def telling_ends(cohort: SeriesCohort) -> list[str]:
+    """A warning for each label that is given away by when the records stop."""
+    rows = cohort.rows("train") if len(cohort.rows("train")) else cohort.rows("test")
+    last = np.array([np.flatnonzero(~np.isnan(cohort.values[row]).all(axis=1)).max(initial=0) for row in rows])
+    labels = cohort.labels.iloc[rows]
+    scores = {name: roc_auc_score(labels[name], last) for name in labels.columns[has_both_classes(labels.to_numpy())]}
+    return [
+        f"The hour at which a record stops predicts {name} by itself, with a ROC AUC of {max(auc, 1 - auc):.2f}. "
+        "If the outcome stops them, say when it came (`outcome_time`, or a label that is 0 until then), or lower "
+        "`max_hours`."
+        for name, auc in scores.items()
+        if max(auc, 1 - auc) > _TELLING_AUC
+    ]
 
 
 def store_grid(store: Store, task: TaskEntry, cohort: SeriesCohort) -> None:

@@ -14,7 +14,7 @@ from raysweep.data.tables.numbers import read_numbers
 from raysweep.data.tables.reader import read_table
 from raysweep.data.tables.table import Table
 from raysweep.data.tables.times import SECONDS, is_midnight, read_times
-from raysweep.errors import InputError, counted
+from raysweep.errors import InputError
 from raysweep.space.tasks import HourlyTable
 
 _HOUR = pd.Timedelta(hours=1)
@@ -80,11 +80,11 @@ def series_from_cells(name: str, task: HourlyTable, table: Table, *, timeline: b
     )
     if not task.labels:
         return series
-    return from_series(series, task, _outcomes(table, task, patients, hours, warnings, timeline=timeline))
+    return from_series(series, task, _outcomes(table, task, patients, hours, timeline=timeline))
 
 
 def _outcomes(
-    table: Table, task: HourlyTable, patients: pd.Series, hours: pd.Series, warnings: list[str], *, timeline: bool
+    table: Table, task: HourlyTable, patients: pd.Series, hours: pd.Series, *, timeline: bool
 ) -> pd.DataFrame:
     """By patient. A label that changes within any patient is a timeline."""
     by_row = pd.DataFrame({name: cells.binary(table, name, task.unknown_labels) for name in task.labels})
@@ -96,11 +96,8 @@ def _outcomes(
             splits := cells.split_names(table, task.split), patients, task.split, "the same patient is in another split"
         )
         found["split"] = splits.groupby(patients).first()
-    if len(changing) < len(task.labels) and (short := (hours.groupby(patients).max() < task.max_hours - 1).sum()):
-        warnings.append(
-            f"The records of {counted(short, 'patient')} end before hour {task.max_hours}, the time of prediction. "
-            "If the outcome ended them, that gives it away: lower `max_hours`, or make the label 0 until its hour."
-        )
+    # A timeline that stops before the time of prediction has nothing left to predict.
+    found["ended"] = bool(changing) & (hours.groupby(patients).max() < task.max_hours)
     return found
 
 

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from raysweep.data.hospital.tables import write_hospital
+from raysweep.data.hourly.labelled import telling_ends
 from raysweep.data.sources.reader import Sources
 from raysweep.data.tables import reader
 from raysweep.errors import InputError
@@ -156,7 +157,6 @@ def test_each_fault_has_its_rule_and_its_count(tmp_path):
     extra += [
         (100, 3.25, "lactate", 20, ""),
         (112, 99, "pulse", 70, ""),
-        *((100 + n, np.nan, "sex", "FM"[n % 2], "") for n in range(12)),
     ]
     frame = pd.concat(
         [
@@ -174,22 +174,49 @@ def test_each_fault_has_its_rule_and_its_count(tmp_path):
         "Nothing measured by the time of prediction": 1,
     }
     for said in (
-        "lactate, 1 value: in another unit",
-        "pulse, 1 value: text",
-        "sodium, 1 value: bounds",
+        "1 value: in another unit",
+        "1 value: text",
+        "Of rare variables, 1 value: bounds",
         "repeated for 1 value",
     ):
         assert said in " ".join(cohort.warnings)
     lactate, sodium = cohort.values[0, :, 0], cohort.values[0, :, 3]
     assert (lactate[2] < 2, 10.5 <= lactate[3] <= 11, sodium[1]) == (True, True, 0.5)
-    assert cohort.descriptors == ["age", "sex=f", "sex=m"]
 
 
 def test_a_date_with_no_time_of_day_cannot_slip_in_before_the_cutoff(tmp_path):
     frame = events(12).dropna()
     frame = frame.assign(hour=START + pd.to_timedelta(frame["hour"], unit="h"), at=START + pd.Timedelta(hours=HOURS))
     dated = frame.assign(variable="discharge code", hour=START.normalize())
-    assert "discharge code" not in read(tmp_path, pd.concat([frame, dated]), cutoff="at", max_hours=24).variables
+    timed_later = dated.head(1).assign(hour=START + pd.Timedelta(days=300))
+    cohort = read(tmp_path, pd.concat([frame, dated, timed_later]), cutoff="at", max_hours=24)
+    assert "discharge code" not in cohort.variables
+    assert "Left out 12 values from the day of a prediction" in " ".join(cohort.warnings)
+    with pytest.raises(InputError, match="have a zone and others have none"):
+        read(tmp_path, frame.assign(hour=frame["hour"].dt.tz_localize("Asia/Tokyo")), cutoff="at")
+
+
+def test_words_are_categories_only_where_many_patients_have_them(tmp_path):
+    frame = events(80).astype({"value": object})
+    one_each = frame.drop_duplicates("patient")
+    kinds = {
+        "smoker": lambda n: ["No", "former", "current"][n % 3],
+        "insured": lambda n: ["no", "yes"][n % 2],
+        "nurse": lambda n: "Zyxwv" if n < 110 else "",
+        "Died at": lambda n: 5,
+        "lactate": lambda n: 9,
+    }
+    more = [one_each.assign(variable=name, value=one_each["patient"].map(value)) for name, value in kinds.items()]
+    cohort = read(tmp_path, pd.concat([frame, *more]).assign(died_at=np.nan), outcome_time="died_at")
+    assert cohort.descriptors == ["age", "insured", "nurse", "smoker=current", "smoker=former", "smoker=no"]
+    assert cohort.static[:2, 1].tolist() == [0, 1]
+    assert "lactate, 80 values: with no time" in " ".join(cohort.warnings)
+
+
+def test_records_that_the_outcome_stops_are_warned_of(tmp_path):
+    frame = events(40)
+    assert telling_ends(read(tmp_path, frame)) == []
+    assert "ROC AUC of 1.00" in telling_ends(read(tmp_path, frame[~((frame["died"] == 1) & (frame["hour"] > 5))]))[0]
 
 
 @pytest.mark.parametrize(
@@ -220,13 +247,14 @@ def test_an_hourly_tables_label_may_say_when_the_outcome_came(tmp_path):
         .pivot_table("value", ["patient", "hour"], "variable")
         .reset_index()
     )
+    wide = wide.query("patient != 110 or hour < 5")
     onset = wide["patient"].map({101: 2, 103: HOURS, 105: HOURS + 1, 107: HOURS})
     cohort = read(
         tmp_path, wide.assign(died=(wide["hour"] >= onset).astype(int)), source="hourly", descriptors=["marker"]
     )
     assert removed(cohort)["The outcome came before the time of prediction"] == 1
     assert cohort.examples["doc_id"][cohort.labels["died"] == 1].tolist() == ["103", "105", "107"]
-    assert (cohort.values.shape, cohort.variables) == ((11, HOURS, 3), ["lactate", "pulse", "sodium"])
+    assert (cohort.values.shape, cohort.variables) == ((10, HOURS, 3), ["lactate", "pulse", "sodium"])
 
 
 def test_mimic_gives_death_in_hospital_among_those_still_there(tmp_path):

@@ -1,5 +1,6 @@
 """Events in DuckDB, which holds more of them than memory does, and their grid of hours by variables."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -23,7 +24,16 @@ _COLUMNS = {
     "unit": pa.string(),
     "at_midnight": pa.bool_(),
 }
-_LEAST_PATIENTS, _MOST_NAMED = 11, 5
+_OUTCOME_KEYS = ("cutoff", "outcome_time", "split")
+_LEAST_PATIENTS, _MOST_NAMED, _LONGEST_WORD = 11, 5, 40
+
+
+def as_word(text: pd.Series) -> pd.Series:
+    return text.str.strip().str.lower().str[:_LONGEST_WORD]
+
+
+def as_unit(text: pd.Series) -> pd.Series:
+    return text.str.replace(r"\s", "", regex=True).str.lower().replace("", None)
 
 
 class EventLog:
@@ -51,28 +61,31 @@ class EventLog:
         """For every patient; NaN for one with descriptors alone."""
         return self._frame("SELECT patient, min(seconds) AS first FROM events GROUP BY 1").set_index("patient")["first"]
 
-    def move_dates_to_their_end(self) -> list[str]:
-        """A variable that is only ever at midnight has dates, and may be from any hour of them. Returns such ones."""
-        query = "SELECT variable FROM events GROUP BY 1 HAVING bool_and(at_midnight) AND count(seconds) > 1 ORDER BY 1"
-        names = self._frame(query)["variable"].tolist()
-        if names:
-            self._duck.execute("UPDATE events SET seconds = seconds + 86399 WHERE list_contains(?, variable)", [names])
-        return names
-
     def look_through(self, windows: pd.DataFrame, task: EventKeys) -> None:
         """Each example sees its patient's events from `start` to `stop`, and nothing later."""
         training = windows["split"].eq("train") if "split" in windows and not task.models else True
         columns = {"example": range(len(windows)), "patient": windows["group_id"], "training": training}
         self._duck.register("windows", windows[["start", "stop"]].assign(**columns))
-        for name, names in {"static_names": task.descriptors + self.timeless, "label_names": task.labels}.items():
-            self._duck.register(name, pa.table({"key": pa.array([one.lower() for one in names], pa.string())}))
+        about_outcomes = [*task.labels, *filter(None, (getattr(task, key, None) for key in _OUTCOME_KEYS))]
+        static, barred = (
+            [one.lower() for one in task.descriptors + self.timeless],
+            [re.sub(r"[\W_]", "", one.lower()) for one in about_outcomes],
+        )
+        for name, names in {"static_names": static, "barred_names": barred}.items():
+            self._duck.register(name, pa.table({"key": pa.array(names, pa.string())}))
+        # A patient's variable that has only ever been at midnight has dates, and may be from any hour of them.
         self._duck.execute(
-            f"""CREATE OR REPLACE VIEW seen AS
-                SELECT *, lower(variable) AS key, seconds IS NULL OR key IN (FROM static_names) AS static,
-                       least(floor((seconds - start) / 3600), {task.max_hours - 1})::INT AS hour
-                FROM events JOIN windows USING (patient)
-                WHERE coalesce(seconds <= stop, true) AND (static OR seconds >= start)
-                  AND key NOT IN (FROM label_names)"""
+            rf"""CREATE OR REPLACE TABLE barred AS SELECT variable FROM (SELECT DISTINCT variable FROM events)
+                 WHERE regexp_replace(lower(variable), '[^\pL\pN]', '', 'g') IN (FROM barred_names);
+                 CREATE OR REPLACE VIEW earlier AS
+                 SELECT *, lower(variable) AS key, seconds IS NULL OR key IN (FROM static_names) AS static,
+                        least(floor((seconds - start) / 3600), {task.max_hours - 1})::INT AS hour
+                 FROM events JOIN windows USING (patient) ANTI JOIN barred USING (variable)
+                 WHERE coalesce(seconds <= stop, true) AND (static OR seconds >= start);
+                 CREATE OR REPLACE TABLE dated AS SELECT example, key FROM earlier WHERE at_midnight IS NOT NULL
+                 GROUP BY ALL HAVING bool_and(at_midnight) AND max(seconds + 86399 - stop) > 0;
+                 CREATE OR REPLACE VIEW seen AS SELECT earlier.* FROM earlier ANTI JOIN dated
+                 ON earlier.example = dated.example AND earlier.key = dated.key AND seconds + 86399 > stop"""
         )
 
     def hourly_counts(self, examples: int) -> np.ndarray:
@@ -86,14 +99,16 @@ class EventLog:
         """The variables, the descriptors, and the values of each. What is chosen is chosen on training examples."""
         self._interpret(warnings)
         counts = self._frame(
-            """SELECT static, key, min(name) AS name, count(DISTINCT patient) AS patients FROM readings WHERE training
-               GROUP BY ALL ORDER BY patients DESC, key"""
+            f"""SELECT static, key, min(name) AS name, count(DISTINCT patient) AS patients FROM readings
+                WHERE training GROUP BY ALL HAVING patients >= {_LEAST_PATIENTS} OR NOT bool_or(is_category)
+                ORDER BY patients DESC, key"""
         )
         trained = self._duck.sql("SELECT count(DISTINCT patient) FROM windows WHERE training").fetchall()[0][0]
         common = counts["patients"] >= min(_LEAST_PATIENTS, trained / 10)
         timed, fixed = counts[~counts["static"]], counts[counts["static"]]
-        variables = self._listed(task.variables, timed) or self._commonest(timed, common, task.max_variables, warnings)
-        descriptors = self._listed(task.descriptors, fixed, categories=not task.models, common=common)
+        variables = self._listed(task.variables, timed, task, warnings)
+        variables = variables or self._commonest(timed, common, task.max_variables, warnings)
+        descriptors = self._listed(task.descriptors, fixed, task, warnings)
         if not (descriptors or task.models):
             descriptors = self._commonest(fixed, common, task.max_variables, warnings)
         if not variables:
@@ -108,33 +123,47 @@ class EventLog:
         """A variable with no number in training marks an occurrence, or with words a category."""
         self._duck.execute(
             """CREATE OR REPLACE TABLE kinds AS
-               SELECT key, first(variable ORDER BY events DESC, variable) AS spelt,
-                      bool_or(numbers > 0) AS is_measure,
+               SELECT key, first(variable ORDER BY events DESC, variable) AS spelt, bool_or(timed) AS is_timed,
+                      sum(numbers) > 0 OR (sum(truths) > 0 AND sum(truths) = sum(words)) AS is_measure,
                       first(unit ORDER BY numbers DESC, unit) FILTER (unit IS NOT NULL) AS usual
-               FROM (SELECT key, unit, variable, count(*) AS events, count(value) AS numbers FROM seen
-                     WHERE training GROUP BY ALL)
+               FROM (SELECT key, unit, variable, count(*) AS events, bool_or(NOT static) AS timed, count(word) AS words,
+                            count(*) FILTER (coalesce(regexp_matches(word, '^[0-9]+[^0-9]'), value IS NOT NULL))
+                            AS numbers, count(value) FILTER (word IS NOT NULL) AS truths
+                     FROM seen WHERE training GROUP BY ALL)
                GROUP BY key;
                CREATE OR REPLACE VIEW readings AS
                SELECT *, lower(name) AS key FROM (
                    SELECT example, patient, training, static, hour, seconds,
-                          CASE WHEN is_measure OR word IS NULL THEN spelt ELSE spelt || '=' || word END AS name,
+                          NOT is_measure AND word IS NOT NULL AS is_category,
+                          CASE WHEN is_category THEN spelt || '=' || word ELSE spelt END AS name,
                           CASE WHEN NOT is_measure THEN 1 WHEN coalesce(unit = usual, true) THEN value END AS value
-                   FROM seen JOIN kinds USING (key))
-               WHERE value IS NOT NULL"""
+                   FROM seen JOIN kinds USING (key) WHERE NOT (static AND is_timed))
+               WHERE isfinite(value)"""
         )
         faults = self._frame(
-            """SELECT spelt, count(*) FILTER (unit != usual AND value IS NOT NULL) AS units, count(word) AS words,
+            """SELECT spelt, count(DISTINCT patient) AS patients, count(*) FILTER (static AND is_timed) AS untimed,
+                      count(*) FILTER (is_measure AND unit != usual AND value IS NOT NULL) AS units,
+                      count(*) FILTER (is_measure AND coalesce(NOT isfinite(value), word IS NOT NULL)) AS words,
                       count(*) FILTER (is_bound) AS bounds
-               FROM seen JOIN kinds USING (key) WHERE is_measure GROUP BY 1 ORDER BY 1"""
+               FROM seen JOIN kinds USING (key) GROUP BY 1 ORDER BY 1"""
         ).set_index("spelt")
         for name, rule in {
             "units": "in another unit than the variable's commonest, and taken as unmeasured",
             "words": "text among a variable's numbers, and taken as unmeasured",
+            "untimed": "with no time, where the variable's others have one, and left out",
             "bounds": "bounds, such as <0.01, and taken as their number",
         }.items():
-            if len(found := faults.index[faults[name] > 0]):
-                named = ", ".join(found[:_MOST_NAMED]) + ", …" * (len(found) > _MOST_NAMED)
-                warnings.append(f"Of {named}, {counted(faults[name].sum(), 'value')}: {rule}.")
+            if len(found := faults[faults[name] > 0]):
+                # A name that few patients have is not printed.
+                names = found.index[found["patients"] >= _LEAST_PATIENTS][:_MOST_NAMED].tolist()
+                named = ", ".join(
+                    names + ["other variables" if names else "rare variables"] * (len(names) < len(found))
+                )
+                warnings.append(f"Of {named}, {counted(found[name].sum(), 'value')}: {rule}.")
+        if count := self._duck.sql("SELECT count(*) FROM dated").fetchall()[0][0]:
+            warnings.append(
+                f"Left out {counted(count, 'value')} from the day of a prediction: each may be only a date."
+            )
         repeats = """SELECT sum(n - 1) FROM (SELECT count(*) AS n FROM seen WHERE value IS NOT NULL AND NOT static
                                              GROUP BY example, key, seconds)"""
         if count := self._duck.sql(repeats).fetchall()[0][0]:
@@ -143,20 +172,20 @@ class EventLog:
             )
 
     def _listed(
-        self,
-        names: Sequence[str] | None,
-        counts: pd.DataFrame,
-        *,
-        categories: bool = False,
-        common: pd.Series | None = None,
+        self, names: Sequence[str] | None, counts: pd.DataFrame, task: EventKeys, warnings: list[str]
     ) -> list[str]:
+        """One with words stands for its categories, but for a user's model, which takes each name as one input."""
         found = []
         for name in names or ():
-            kinds = counts.loc[counts["key"].str.startswith(f"{name.lower()}=") & common, "name"] if categories else ()
-            if name.lower() not in set(counts["key"]) and not len(kinds):
+            kinds = sorted(counts.loc[counts["key"].str.startswith(f"{name.lower()}="), "name"]) * (not task.models)
+            if name.lower() not in set(counts["key"]) and not kinds:
                 hint = suggestion(name, counts.loc[counts["patients"] >= _LEAST_PATIENTS, "name"].tolist())
-                raise InputError(f"{self.origin}: no training patient has '{name}' by the time of prediction.{hint}")
-            found += sorted(kinds) or [name]
+                if task.labels and not task.models:
+                    raise InputError(
+                        f"{self.origin}: no training patient has '{name}' by the time of prediction.{hint}"
+                    )
+                warnings.append(f"No patient has '{name}' in time, so it counts as unmeasured.{hint}")
+            found += kinds or [name]
         return found
 
     def _commonest(self, counts: pd.DataFrame, common: pd.Series, most: int, warnings: list[str]) -> list[str]:

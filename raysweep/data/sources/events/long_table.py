@@ -11,7 +11,7 @@ import pandas as pd
 
 from raysweep.data.hourly.labelled import SeriesCohort
 from raysweep.data.hourly.series import Series
-from raysweep.data.sources.events.log import EventLog
+from raysweep.data.sources.events.log import EventLog, as_unit, as_word
 from raysweep.data.sources.events.windows import through_windows
 from raysweep.data.tables import cells
 from raysweep.data.tables.numbers import read_numbers
@@ -21,10 +21,11 @@ from raysweep.data.tables.times import SECONDS, instants, is_midnight, read_cloc
 from raysweep.errors import InputError
 from raysweep.space.tasks import EventsTable
 
-_NUMBER = r"[-+−]?[.,]?\d[\d.,]*(?:[eE][-+]?\d+)?"
+_WITH_POINT, _WITH_COMMA = (rf"(?:\d+|\d{{1,3}}(?:[{other}]\d{{3}})+)(?:[{mark}]\d*)?" for mark, other in (".,", ",."))
+_NUMBER = rf"[-+−]?(?:{_WITH_POINT}|{_WITH_COMMA}|[.,]\d+)(?:[eE][-+]?\d{{1,2}})?"
 _DURATION = r"(?:(-?\d+) days? \+?)?(\d+):(\d\d)(?::(\d\d(?:\.\d+)?))?"
 _OTHER_UNITS = r"(?i)(?<![a-z])(min(ute)?|sec(ond)?|day|offset)s?(?![a-z])"
-_LONGEST_WORD, _MOST_HOURS = 40, 20_000
+_MOST_HOURS = 20_000
 
 
 def events_series(
@@ -53,10 +54,6 @@ def events_series(
         if outcomes:
             table = read_table(outcomes, [task.group, *about], encoding=task.encoding, quotes=task.quotes)
             labelled = [_examples(table, task, times)]
-        if times.on_clock and (dated := log.move_dates_to_their_end()):
-            warnings.append(
-                f"Some variables have dates with no time of day, which count as 23:59:59: {len(dated):,} in all."
-            )
         examples = (
             _one_row_each(pd.concat(labelled), task, table, origin if outcomes is None else str(outcomes))
             if labelled
@@ -76,6 +73,7 @@ class _Times:
 
     def __init__(self, task: EventsTable) -> None:
         self._task, self.on_clock = task, None if task.time_unit is None else False
+        self._zoned: set[bool] = set()
 
     def read(self, whole: Table, column: str, *, latest: bool = False) -> tuple[np.ndarray, np.ndarray]:
         """The seconds, and whether each is at midnight."""
@@ -92,6 +90,11 @@ class _Times:
         if on_clock:
             clock = read_clocks(table, [column], task.date_order, task.time_zone)[column]
             seconds = (instants(clock, task.time_zone, latest=latest) - pd.Timestamp(0)) / pd.Timedelta(seconds=1)
+            self._zoned |= set(clock["offset"][known].notna())
+            if len(self._zoned) > 1 and not task.time_zone:
+                table.refuse(
+                    known, column, "some of the task's times have a zone and others have none; set `time_zone`"
+                )
             midnight = is_midnight(clock["wall"]).astype(object).where(known, None).to_numpy()
         elif spans[1][known].notna().all():
             seconds = (spans.fillna(0) @ [86_400, 3600, 60, 1]).where(known)
@@ -115,7 +118,7 @@ def _add(log: EventLog, table: Table, task: EventsTable, times: _Times) -> None:
     seconds, at_midnight = times.read(table, task.time, latest=True)
     units = {}
     if (column := task.unit or "unit") in table.cells:
-        units["unit"] = table.text(column).str.replace(r"\s", "", regex=True).str.lower().replace("", None)
+        units["unit"] = as_unit(table.text(column))
     log.add(
         len(table.cells),
         patient=_patients(table, task),
@@ -143,7 +146,7 @@ def _values(whole: Table, task: EventsTable) -> Iterator[tuple[str, np.ndarray]]
     figures = replace(table, cells=bare.where(is_number, "").to_frame(task.value))
     # One letter is more often a category, such as F, than a truth value.
     values = read_numbers(figures, [task.value], task.decimal)[task.value].fillna(flags.where(text.str.len() > 1))
-    words = text.str.lower().str[:_LONGEST_WORD].where(values.isna() & ~cells.is_unknown(text))
+    words = as_word(text).where(~is_number & ~cells.is_unknown(text))
     for name, column in {"value": values, "word": words, "is_bound": is_number & (bare != text)}.items():
         yield name, column.to_numpy()[numbers]
 
@@ -165,9 +168,10 @@ def _one_row_each(rows: pd.DataFrame, task: EventsTable, like: Table, origin: st
         rows["stop"] = rows["stop"].fillna(rows.groupby("group_id")["stop"].transform("first"))
     keys = ["group_id", *["stop"] * bool(task.cutoff)]
     table, examples = replace(like, origin=origin, cells=rows), rows.groupby(keys, dropna=False).ngroup()
-    for key, column in {**{name: name for name in task.labels}, "outcome_time": task.outcome_time}.items():
-        if column:
-            rows[key] = table.one_value_each(rows[key], examples, column)
+    for name in task.labels:
+        rows[name] = table.one_value_each(rows[name], examples, name)
+    if task.outcome_time:
+        rows["outcome_time"] = rows.groupby("group_id")["outcome_time"].transform("min")
     if task.split:
         table.require_agreement(rows["split"], rows["group_id"], task.split, "the same patient is in another split")
     return rows.drop_duplicates(keys)

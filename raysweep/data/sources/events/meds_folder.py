@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from raysweep.data.hourly.labelled import SeriesCohort
 from raysweep.data.hourly.series import Series
-from raysweep.data.sources.events.log import EventLog
+from raysweep.data.sources.events.log import EventLog, as_unit, as_word
 from raysweep.data.sources.events.windows import through_windows
 from raysweep.data.tables.cells import SYNTHETIC_COLUMN
 from raysweep.data.tables.opening import reading
@@ -26,7 +26,8 @@ _AGE = "Age at prediction"
 def meds_series(name: str, task: Meds, folder: Path, outcomes: Path | None, scratch: Path) -> Series | SeriesCohort:
     import meds
 
-    examples = _examples(outcomes, folder / meds.subject_splits_filepath, task) if outcomes else None
+    warnings: list[str] = []
+    examples = _examples(outcomes, folder / meds.subject_splits_filepath, task, warnings) if outcomes else None
     lives: dict[str, dict[str, float]] = {meds.birth_code: {}, meds.death_code: {}}
     with closing(EventLog(scratch, str(folder))) as log:
         synthetic = False
@@ -41,8 +42,20 @@ def meds_series(name: str, task: Meds, folder: Path, outcomes: Path | None, scra
             )
             if "numeric_value" in part.column_names:
                 events["value"] = part["numeric_value"].to_pandas()
+            if "text_value" in part.column_names:
+                events["word"] = as_word(part["text_value"].to_pandas()).mask(
+                    events.get("value", pd.Series(index=events.index)).notna()
+                )
+            if "unit" in part.column_names:
+                events["unit"] = as_unit(_text(part["unit"]))
+            events["at_midnight"] = (
+                (events["seconds"] % 86_400 == 0).astype(object).where(events["seconds"].notna(), None)
+            )
             for code, times in lives.items():
-                times.update(events.loc[events["variable"] == code, ["patient", "seconds"]].to_numpy())
+                for patient, seconds in (
+                    events.loc[events["variable"] == code, ["patient", "seconds"]].dropna().to_numpy()
+                ):
+                    times[patient] = min(seconds, times.get(patient, seconds))
             events = events[~events["variable"].isin(list(lives))]
             log.add(len(events), **dict(events.items()))
         if examples is not None:
@@ -54,12 +67,16 @@ def meds_series(name: str, task: Meds, folder: Path, outcomes: Path | None, scra
             born = examples.loc[ages.index]
             log.add(len(born), patient=born["group_id"], seconds=born["stop"], variable=[_AGE] * len(born), value=ages)
             log.timeless = [_AGE]
-        return through_windows(name, task, log, examples, [], clock=True, synthetic=synthetic)
+        return through_windows(name, task, log, examples, warnings, clock=True, synthetic=synthetic)
 
 
 def _parts(path: Path, schema: Any) -> Iterator[pa.Table]:
-    if not (files := sorted(path.rglob("*.parquet")) if path.is_dir() else [path] * path.is_file()):
-        raise InputError(f"{path}: there is no parquet file here. A MEDS folder keeps its events under data/.")
+    if not (
+        files := sorted(path.rglob("*.parquet")) if path.is_dir() else [path] * (path.suffix.lower() == ".parquet")
+    ):
+        raise InputError(
+            f"{path}: there is no parquet file here. MEDS keeps its events, under data/, and its labels so."
+        )
     for file in files:
         with reading(file):
             for batch in pq.ParquetFile(file).iter_batches(_ROWS_AT_ONCE):
@@ -84,7 +101,7 @@ def _seconds(times: Any) -> pd.Series:
     return pc.divide(times.cast(pa.int64()).cast(pa.float64(), safe=False), 1e6).to_pandas()
 
 
-def _examples(path: Path, splits_file: Path, task: Meds) -> pd.DataFrame:
+def _examples(path: Path, splits_file: Path, task: Meds, warnings: list[str]) -> pd.DataFrame:
     import meds
 
     labels = pa.concat_tables(
@@ -92,6 +109,8 @@ def _examples(path: Path, splits_file: Path, task: Meds) -> pd.DataFrame:
         promote_options="default",
     )
     found = pd.DataFrame({"group_id": _text(labels["subject_id"]), "stop": _seconds(labels["prediction_time"])})
+    if not len(found):
+        raise InputError(f"{path}: there are no rows.")
     for name in task.labels:
         if "boolean_value" not in labels.column_names:
             raise InputError(f"{path}: there is no column 'boolean_value', and only such labels can be used.")
@@ -105,5 +124,9 @@ def _examples(path: Path, splits_file: Path, task: Meds) -> pd.DataFrame:
         if (repeated := splits["subject_id"].duplicated()).any():
             raise InputError(f"{splits_file}, row {repeated.idxmax() + 1}: the same subject is in another split.")
         names = {meds.train_split: "train", meds.tuning_split: "validation", meds.held_out_split: "test"}
+        if not splits["split"].isin(names).all():
+            warnings.append(
+                f"{splits_file.name} has splits other than {', '.join(names)}, whose subjects are left out."
+            )
         found["split"] = found["group_id"].map(splits["split"].map(names).set_axis(splits["subject_id"].astype("str")))
     return found
