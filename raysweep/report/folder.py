@@ -14,7 +14,10 @@ _PAGES = {
 }
 _LINK = re.compile(r'<a href="((?:tables|figures)/\w+\.\w+)">(?:CSV|LaTeX|SVG)</a>')
 _NOTES = re.compile(r"notes/[\da-f]{20}\.js")
-_FIXED = {"index.html": ("style.css", "browser.js", "methods.txt"), "patients.html": ("notes/index.js",)}
+_FIXED = {
+    "index.html": ("style.css", "browser.js", "series.js", "methods.txt"),
+    "patients.html": ("notes/index.js", "notes/series.js"),
+}
 
 
 def write_report(files: ArrowFiles, content: Mapping[str, bytes]) -> None:

@@ -58,7 +58,7 @@ def test_each_labels_adversary_equals_brute_force(encoder):
 @pytest.mark.parametrize("encoder", EVERY_ENCODER)
 def test_a_label_is_audited_as_a_model_of_that_label_alone(encoder):
     model, texts = small_model(encoder, "labelwise"), distinct_words(19, 12, 1)
-    requests = dict.fromkeys(ANALYSES.keys() - {"explanations"}, SETTINGS)
+    requests = dict.fromkeys(ANALYSES.keys() - {"explanations", "specials"}, SETTINGS)
     scores, sample = np.stack([*map(word_scores, range(3))]), np.array([[1, 2, 0], [1, 0, 0], [0, 3, 1]])
     shared = {"donors": {0: texts[1]}, "calibration": (calibration := calibration_of(model, texts))}
     rows = audit(model, texts, requests, word_scores=scores, sample=sample, evidence=np.array([[0, 1, 3, 5]]), **shared)

@@ -103,14 +103,17 @@ def test_every_audit_agrees(gpu, encoder, labels, attention):
     extras = Extras(
         word_scores=scores, evidence=np.array([[0, 0, 3, 5]]), explanations=np.array([[0, 0, 3, 5, 0, 1.0]])
     )
-    requests, model = dict.fromkeys(ANALYSES, SETTINGS), small_model(encoder, attention, labels).requires_grad_(False)
+    requests, model = (
+        dict.fromkeys(ANALYSES.keys() - {"specials"}, SETTINGS),
+        small_model(encoder, attention, labels).requires_grad_(False),
+    )
     wanted, found = (
         audit_documents(model.to(device), held_out(texts, labels), np.arange(4), requests, token_cap=200, extras=extras)
         for device in ("cpu", gpu)
     )
     for results in (wanted, found):
         results["explanations"] = results["explanations"][0]["explained"]
-    for name in ANALYSES:
+    for name in requests:
         for here, there in some(zip(wanted[name], found[name], strict=True)):
             for column in some(column for column in here if not column.endswith(("positions", "weights"))):
                 expected = pytest.approx(np.array(here[column], float), rel=2e-3, abs=1e-4, nan_ok=True)

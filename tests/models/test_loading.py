@@ -17,7 +17,6 @@ from raysweep.data.text.parts import load_corpus, load_spans, store_cohort, stor
 from raysweep.data.text.pieces import load_pieces, store_pieces
 from raysweep.data.text.token_cache import TokenCache
 from raysweep.errors import InputError
-from raysweep.models.custom.shipped_code import shipments_undone
 from raysweep.models.pooled.encoders.base import Embedded
 from raysweep.space.load import Paths, load_space
 from raysweep.store.files import ArrowFiles
@@ -284,7 +283,9 @@ class Model(layers.Coder):
     (imported,) = plan_custom(model="held:Model", weights="held.pt").imported.values()
     if "hidden" in held:
         shutil.rmtree(bert)  # a worker may be on another machine
-    with shipments_undone():
-        module = pickle.loads(pickle.dumps(imported.for_workers)).unpack()
-        assert torch.equal(module.queries.weight, weights["queries.weight"])
-        assert len(module.bert(torch.tensor([[1]]), output_hidden_states=True).hidden_states) == 2
+    script = f"""import pickle, sys, torch
+module = pickle.load(sys.stdin.buffer).unpack()
+assert module.queries.weight.tolist() == {weights["queries.weight"].tolist()}
+assert len(module.bert(torch.tensor([[1]]), output_hidden_states=True).hidden_states) == 2
+"""
+    assert subprocess.run([sys.executable, "-c", script], input=pickle.dumps(imported.for_workers)).returncode == 0

@@ -2,13 +2,16 @@ from types import SimpleNamespace
 
 import pandas as pd
 
+from raysweep.models.capabilities import Capability
 from raysweep.report.sentences import summary
 from raysweep.verdict.terms import RULE
 
 
 def test_a_yes_holds_in_both_classes_and_a_no_in_at_least_one():
     model = SimpleNamespace(
-        name="CNN", first=SimpleNamespace(is_judged=True, trains=False), task=SimpleNamespace(labels=["a"])
+        name="CNN",
+        first=SimpleNamespace(is_judged=True, trains=False, capabilities=Capability.EXPOSE_ATTENTION),
+        task=SimpleNamespace(labels=["a"]),
     )
     answers = {
         "helps": "no",

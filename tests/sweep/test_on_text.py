@@ -210,7 +210,7 @@ def test_every_kind_of_deployed_model_reaches_rays_workers(tmp_path, ray_folder)
     (tmp_path / "scorer.py").write_text("risk = lambda texts: [0.9 if 'fever' in text else 0.1 for text in texts]\n")
     notes(6, most=3).to_csv(tmp_path / "notes.csv", index=False)
     models = [{"function": "scorer:risk"}, {"llm": str(save_language_model(tmp_path / "lm")), "prompt": "{text} Sick?"}]
-    models += [{"classifier": str(save_classifier(tmp_path / "bert"))}]
+    models += [{"classifier": str(save_classifier(tmp_path / "electra", "electra"))}]
     space = {"tasks": {"ward": {"path": "notes.csv", "text": "text", "labels": "sick", "models": models}}}
     (tmp_path / "space.yaml").write_text(yaml.safe_dump(space | {"audit": {"sample": 2}}))
     options = "--space", tmp_path / "space.yaml", "--out", tmp_path / "out"

@@ -37,5 +37,5 @@ def findings(seeds=3, size=200, noise=0.0, replaced=None, drops=None, **changes)
         drops={0: {method: of(method) for method in by_method}},
         uniform=np.zeros((seeds, size, 1)),
         seed_jsd={None: np.stack([0.1 * apart, 0.5 * apart])},
-        capabilities=~Capability(0),
+        capabilities=~Capability.REWORD,
     )

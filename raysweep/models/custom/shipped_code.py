@@ -13,6 +13,8 @@ from typing import Any
 
 import cloudpickle
 
+from raysweep.models.unpickled import registered
+
 
 @dataclass(frozen=True)
 class Source(SourceLoader):
@@ -46,7 +48,7 @@ class Shipment(MetaPathFinder):
         sys.meta_path[:] = [self, *(finder for finder in sys.meta_path if not isinstance(finder, Shipment))]
         for name in self.sources:
             sys.modules.pop(name, None)
-        return cloudpickle.loads(self.pickled)
+        return registered(cloudpickle.loads(self.pickled))
 
     def find_spec(self, fullname: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         if (source := self.sources.get(fullname)) is None:

@@ -13,6 +13,7 @@ from raysweep.models.pretrained.hub import quietly
 from raysweep.models.prompted.citations import REPLY_TOKENS, cited_scores, numbered
 from raysweep.models.prompted.question import Prompt, Question
 from raysweep.models.prompted.readers import Reader
+from raysweep.models.unpickled import registered
 from raysweep.units.corpus import Corpus
 from raysweep.units.sentences import joined, sentence_starts
 from raysweep.units.spelling import Spelling
@@ -40,7 +41,7 @@ class PromptedModel(TextModel):
         return self._capabilities
 
     def reading(self, spelling: Spelling, memory: Memory, device: str = "cpu") -> Self:
-        self.reader.model.to(device)
+        registered(self.reader.model).to(device)
         return super().reading(spelling, memory)
 
     def score(self, texts: Sequence[str], token_cap: int) -> Iterator[Answers]:

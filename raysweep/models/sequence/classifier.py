@@ -19,6 +19,7 @@ from raysweep.models.sequence.network import Keep, Network
 from raysweep.models.sequence.passes import by_sequence, in_passes, through_attention
 from raysweep.models.sequence.unrolled import Unrolled
 from raysweep.models.sequence.windows import SPECIAL, Framing, Window
+from raysweep.models.unpickled import registered
 from raysweep.units.corpus import Corpus
 from raysweep.units.spelling import Spelling
 
@@ -56,7 +57,7 @@ class SequenceClassifier(Differentiable):
         self._traces: dict[tuple[bytes, int], dict[str, np.ndarray]] = {}
 
     def reading(self, spelling: Spelling, device: str = "cpu") -> "SequenceClassifier":
-        self.network.model.to(device)
+        registered(self.network.model).to(device)
         reader = copy(self)
         reader.spelling, reader._scored, reader._traces = spelling, {}, {}
         return reader
