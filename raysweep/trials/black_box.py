@@ -2,8 +2,7 @@
 
 import hashlib
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, ClassVar
 
@@ -36,10 +35,11 @@ class BlackBoxTrial(TextTrial):
     @classmethod
     def open(cls, choice: FunctionChoice, paths: Paths) -> Opened:
         from raysweep.models.custom.loading import load_function
+        from raysweep.models.custom.protocol import refusing
         from raysweep.models.on_text import black_box, fingerprint
 
         origin = paths.about(f"function {choice.name if paths.function else choice.function}")
-        with _refusing(origin):
+        with refusing(origin):
             function, ship = (
                 (paths.function, None) if paths.function else load_function(choice.function, paths.space.parent)
             )
@@ -56,7 +56,7 @@ class BlackBoxTrial(TextTrial):
                 list[str](),
             )
             is_softmax = columns > 1 and (cohort.exclusive or cohort.labels.shape[1] == 1)
-            with _refusing(origin):
+            with refusing(origin):
                 found = black_box.steady_probabilities(function, probes, columns)
                 if is_softmax:
                     black_box.require_sums_of_one(found)
@@ -110,16 +110,6 @@ class BlackBoxTrial(TextTrial):
         )
 
 
-@contextmanager
-def _refusing(origin: str) -> Iterator[None]:
-    from raysweep.models.custom.protocol import ModelError
-
-    try:
-        yield
-    except ModelError as error:
-        raise InputError(f"{origin}: {error}.") from None
-
-
 def _outputs(
     columns: int,
     own: Sequence[str],
@@ -130,15 +120,15 @@ def _outputs(
     *,
     is_softmax: bool,
 ) -> np.ndarray:
-    labels = list(cohort.labels)
+    labels, names = list(cohort.labels), own or [f"LABEL_{n}" for n in range(columns)]
     if not is_softmax:
         if columns != len(labels) or cohort.exclusive:
             raise InputError(
                 f"{origin}: it must give {len(labels)} probabilities a text, one for each of the task's "
                 f"{'classes' if cohort.exclusive else 'labels'}, and gives {columns}."
             )
-        return label_outputs(own or [f"LABEL_{n}" for n in range(columns)], cohort, origin, warnings)
+        return label_outputs(names, cohort, origin, warnings)
     if not wanted and cohort.exclusive:
         warnings.append(assumed_order(labels))
     wanted = wanted or (labels if cohort.exclusive else ["0", "1"])
-    return class_outputs(own or [f"LABEL_{n}" for n in range(columns)], wanted, cohort, origin, warnings)
+    return class_outputs(names, wanted, cohort, origin, warnings)

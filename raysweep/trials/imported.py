@@ -1,6 +1,7 @@
 """What trials share whose model comes from elsewhere, with tokens of its own."""
 
 from functools import partial
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -25,6 +26,11 @@ LIGHT_SECONDS = ENCODERS["projection"].seconds_per_token[0]
 SECONDS_PER_PARAMETER = 4e-11  # a forward pass on a token
 # A transformer's backward pass holds far more memory a token than a BiLSTM's, so its token cap is divided by this.
 _MEMORY = 8
+
+
+def shown_name(given: str, folder: Path, revision: str) -> str:
+    """A model's name on the hub, or its folder's without the path."""
+    return folder.name if revision.startswith("sha256:") else given
 
 
 class ImportedTrial(ClassifierTrial):

@@ -18,7 +18,7 @@ from raysweep.store.entries import ImportedEntry, TaskEntry
 from raysweep.store.ids import chained_id
 from raysweep.trials.classifier import ClassifierTrial
 from raysweep.trials.context import Context
-from raysweep.trials.imported import SECONDS_PER_PARAMETER
+from raysweep.trials.imported import SECONDS_PER_PARAMETER, shown_name
 from raysweep.trials.on_text import TextTrial, measured
 from raysweep.trials.outputs import class_outputs
 from raysweep.trials.own import Opened
@@ -61,7 +61,7 @@ class PromptedTrial(TextTrial):
             divide = by_characters(choice.units, lambda text: question.about(text).kept)
             entry = ImportedEntry(
                 model_id=chained_id(cls.family, _REVISION, revision, settings | {"units": choice.units}),
-                origin=folder.name if revision.startswith("sha256:") else choice.llm,
+                origin=shown_name(choice.llm, folder, revision),
                 revision=revision,
                 parameters=model.num_parameters(),
                 window=opened.max_length,

@@ -20,7 +20,7 @@ from raysweep.store.ids import chained_id
 from raysweep.trials.base import PROCESS_BYTES, Cost
 from raysweep.trials.classifier import ERASURE_GRADIENTS, ERASURE_PASSES, samples_per_document
 from raysweep.trials.context import Plan
-from raysweep.trials.imported import SECONDS_PER_PARAMETER
+from raysweep.trials.imported import SECONDS_PER_PARAMETER, shown_name
 from raysweep.trials.outputs import class_outputs, label_outputs
 from raysweep.trials.own import Opened
 from raysweep.trials.spelt import SpeltTrial, located, some_test_texts
@@ -55,7 +55,7 @@ class SequenceTrial(SpeltTrial):
             lengths = np.array([len(one[framing.seen]) + 1 for one in opened.tokeniser.pieces(some_test_texts(cohort))])
             entry = ImportedEntry(
                 model_id=chained_id(cls.family, _REVISION, revision, reading | {"outputs": outputs.tolist()}),
-                origin=folder.name if revision.startswith("sha256:") else name,
+                origin=shown_name(name, folder, revision),
                 revision=revision,
                 parameters=model.num_parameters(exclude_embeddings=True),
                 window=framing.max_length,

@@ -16,7 +16,7 @@ from raysweep.store.ids import chained_id
 from raysweep.trials.base import Cost
 from raysweep.trials.context import Context, Plan
 from raysweep.trials.frozen_states import Pack, make_room, with_cached_states
-from raysweep.trials.imported import LIGHT_SECONDS, PIECES_PER_TOKEN, ImportedTrial
+from raysweep.trials.imported import LIGHT_SECONDS, PIECES_PER_TOKEN, ImportedTrial, shown_name
 from raysweep.trials.pooled import PooledTrial
 from raysweep.trials.search import SearchEntry
 from raysweep.units.corpus import Corpus
@@ -37,7 +37,7 @@ def import_transformer(choice: EncoderChoice, paths: Paths) -> Imported:
         model_id=chained_id(
             "transformer", _REVISION, None, settings | ({"recased": True} if opened.tokeniser.recased else {})
         ),
-        origin=folder.name if revision.startswith("sha256:") else name,
+        origin=shown_name(name, folder, revision),
         parameters=encoder.network.num_parameters() - encoder.network.get_input_embeddings().weight.numel(),
         hidden_size=encoder.hidden_size,
         **settings,

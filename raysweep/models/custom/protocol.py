@@ -2,7 +2,8 @@
 
 import operator
 import traceback
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -10,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from raysweep.errors import InputError
 from raysweep.units.pieces import MOST_IDS
 
 METHODS = ("tokens", "embed", "encode", "attend", "logits")
@@ -73,6 +75,15 @@ def checked_tokens(module: AttentionModel, text: str) -> np.ndarray:
     if (np.diff(ends) < 0).any():
         raise ModelError(f"tokens() must go in reading order, and token {np.argmax(np.diff(ends) < 0) + 2} goes back")
     return tokens
+
+
+@contextmanager
+def refusing(origin: str) -> Iterator[None]:
+    """A fault in a user's model becomes a message that says where it is."""
+    try:
+        yield
+    except ModelError as error:
+        raise InputError(f"{origin}: {error}.") from None
 
 
 def check_methods(module: Any, methods: Sequence[str] = METHODS) -> None:

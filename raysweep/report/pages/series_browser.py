@@ -6,6 +6,7 @@ import numpy as np
 
 from raysweep.report.cases import sampled_cases
 from raysweep.report.sentences import advice
+from raysweep.report.small_counts import LEAST
 from raysweep.results.models import Model
 from raysweep.results.names import in_the_terms_of
 from raysweep.results.recommendations import holds
@@ -15,7 +16,6 @@ from raysweep.store.entries import TaskEntry
 
 BANDS = ("very low", "low", "usual", "high", "very high")
 _EDGES = (5, 25, 75, 95)  # percentiles
-_LEAST_PATIENTS = 11
 
 
 def series_content(results: SweepResults, task: TaskEntry, *, show_values: bool) -> dict[str, Any] | None:
@@ -29,9 +29,7 @@ def series_content(results: SweepResults, task: TaskEntry, *, show_values: bool)
     best, values = results.best(task.name), results.store.arrays("grid", task.tokens_id, "test")["values"]
     places, measured = sampled_cases(models[0].test).tolist(), ~np.isnan(values)
     # A band says little only if many patients share the variable.
-    common = np.array(
-        [len(np.unique(models[0].test.patients[has])) >= _LEAST_PATIENTS for has in measured.any(axis=1).T]
-    )
+    common = np.array([len(np.unique(models[0].test.patients[has])) >= LEAST for has in measured.any(axis=1).T])
     edges = [
         np.percentile(values[..., n][measured[..., n]], _EDGES) if is_common else None
         for n, is_common in enumerate(common)

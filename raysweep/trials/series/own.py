@@ -6,7 +6,6 @@ from typing import Any, ClassVar, Self
 
 from raysweep.data.hourly.labelled import SeriesCohort
 from raysweep.data.text.pieces import Imported
-from raysweep.errors import InputError
 from raysweep.models.capabilities import Capability
 from raysweep.models.pooled import custom_capabilities
 from raysweep.space.load import Paths
@@ -24,12 +23,12 @@ _FAMILY, _EXAMPLES_TRIED = "series", 100
 
 def import_series_model(choice: ModelChoice, cohort: SeriesCohort, paths: Paths) -> Imported:
     from raysweep.models.custom.loading import load_module
-    from raysweep.models.custom.protocol import ModelError
+    from raysweep.models.custom.protocol import refusing
     from raysweep.models.hourly.own import METHODS, FromUnits, OwnByHours
 
     weights, grid = paths.locate_config(choice.weights), cohort.grid
     tried = [*map(grid.document, grid.rows("test")[:_EXAMPLES_TRIED])]
-    try:
+    with refusing(f"{paths.space}, model {choice.model}"):
         model, shipment = load_module(
             choice.model,
             paths.space.parent,
@@ -37,8 +36,6 @@ def import_series_model(choice: ModelChoice, cohort: SeriesCohort, paths: Paths)
             METHODS,
             lambda module: OwnByHours.probed(FromUnits(module, grid), tried, cohort.labels.shape[1]),
         )
-    except ModelError as error:
-        raise InputError(f"{paths.space}, model {choice.model}: {error}.") from None
     model.linear = model.linear and choice.linear is not False
     return Imported(
         entry_of(choice, weights, model, shipment).model_copy(update={"family": _FAMILY}), shipment, None, ""
