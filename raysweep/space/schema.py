@@ -30,7 +30,9 @@ from raysweep.models.pooled.encoders import ENCODERS
 from raysweep.space.base import Section, Seed, Several, Some, known_name, one_of, plain_keys
 from raysweep.space.models import not_built_in
 from raysweep.space.ranges import HalvingSearch, Search
+from raysweep.space.retraining import Retrain, Shortcuts
 from raysweep.space.tasks import HourlyKeys, Task
+from raysweep.store.entries import REGRESSION, SUMMARY
 from raysweep.temporal import CELLS
 from raysweep.verdict.terms import MARGINS
 
@@ -192,7 +194,7 @@ class Audit(_AnalysisSettings):
 
 class Challenge(Section):
     models: Literal["best", "all", "none"] = "best"
-    encoders: Some[Annotated[str, one_of(ENCODERS)]] | None = None
+    encoders: Some[str] | None = None
     lambda_adversary: Several[NonNegativeFloat] = [0, 2e-4, 5e-4, 1e-3, 2e-3, 5e-3]
 
 
@@ -243,12 +245,21 @@ class Hospital(Section):
     seed: Seed = 0
 
 
+def _known(encoders: list[str] | None, known: set[str], section: str) -> list[str]:
+    try:
+        return [known_name(name, sorted(known)) for name in encoders or ()]
+    except ValueError as error:
+        raise ValueError(f"{section}.encoders: {error}") from None
+
+
 class Space(Section):
     tasks: Annotated[dict[str, Task], Field(min_length=1)]
     notes: Notes = Notes()
     series: SeriesModels = SeriesModels()
     audit: Audit = Audit()
     challenge: Challenge = Challenge()
+    shortcuts: Shortcuts | None = None
+    retrain: Retrain | None = None
     margins: Margins = Margins()
     temporal: Temporal = Temporal()
     resources: Resources = Resources()
@@ -256,9 +267,12 @@ class Space(Section):
 
     @model_validator(mode="after")
     def _challenged_encoders_are_trained(self) -> "Space":
-        trained = {encoder.name for encoder in self.notes.encoders}
-        if self.challenge.models != "none" and self.challenge.encoders and trained.isdisjoint(self.challenge.encoders):
+        trained = {encoder.name.lower() for encoder in self.notes.encoders}
+        named = _known(self.challenge.encoders, {*ENCODERS, *trained}, "challenge")
+        if self.challenge.models != "none" and named and trained.isdisjoint(named):
             raise ValueError("challenge.encoders names none of notes.encoders")
+        for key, section in (("shortcuts", self.shortcuts), ("retrain", self.retrain)):
+            _known(section.encoders if section else None, {REGRESSION, *trained, SUMMARY, *self.series.encoders}, key)
         return self
 
     @model_validator(mode="after")
@@ -270,6 +284,10 @@ class Space(Section):
                 raise ValueError(f"task '{name}' has `classes`, and {per_label[0]} attention {NO_SOFTMAX_PER_LABEL}")
         return self
 
+    def _retrained(self, encoder: str, attention: str) -> int:
+        asked = filter(None, (self.shortcuts, self.retrain))
+        return sum(section.trials_a_model for section in asked if section.covers(encoder, attention))
+
     @model_validator(mode="after")
     def _within_the_limit_on_trials(self) -> "Space":
         notes, temporal = self.notes, self.temporal
@@ -277,9 +295,15 @@ class Space(Section):
         challenged = {"none": 0, "best": 1, "all": models}[self.challenge.models]
         of_notes = 1 + models * (len(notes.seeds) + (notes.search.trials if notes.search else 0))
         of_notes += challenged * (len(self.challenge.lambda_adversary) + 4)
+        of_notes += self._retrained(REGRESSION, "none") + len(notes.seeds) * sum(
+            self._retrained(one.name, kind) for one in notes.encoders for kind in one.attention or notes.attention
+        )
         grids = temporal.lambda_aware + temporal.lambda_agnostic + temporal.lambda_shuffled
         of_hours = temporal.folds * (len(grids) + 2) + 1 + (temporal.search.trials if temporal.search else 0)
         of_series = 2 + 2 * len(self.series.encoders) * len(self.series.attention) * len(self.series.seeds)
+        of_series += self._retrained(SUMMARY, "none") + len(self.series.seeds) * sum(
+            self._retrained(encoder, kind) for encoder in self.series.encoders for kind in self.series.attention
+        )
         total = sum(
             len(getattr(task, "models", ()))
             or ((of_series if task.labels else of_hours) if isinstance(task, HourlyKeys) else of_notes)

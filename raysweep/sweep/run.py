@@ -19,7 +19,7 @@ from raysweep.sweep.events import Progress
 from raysweep.sweep.plan import make_plan
 from raysweep.sweep.repair import repair
 from raysweep.sweep.verdicts import give_verdicts
-from raysweep.trials.base import Trial
+from raysweep.trials.base import Conclusion, Trial
 from raysweep.trials.context import Plan
 from raysweep.trials.kinds import TABLES, extend_plan
 from raysweep.trials.search import SearchEntry
@@ -57,6 +57,8 @@ class Sweep:
 
             with open_executor(address, plan.space.resources, self.scratch, progress) as executor:
                 Stages(plan, self.files, executor, progress).run()
+        for conclusion in manifest.of(Conclusion):
+            conclusion.publish(store, manifest)
         give_verdicts(store, manifest, plan.space)
         return Results(store, manifest)
 

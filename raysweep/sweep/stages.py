@@ -1,7 +1,7 @@
 """The stages of a sweep: tokens, regressions, shared work, searches, then training with audits alongside."""
 
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -21,15 +21,22 @@ from raysweep.trials.search import SearchEntry
 
 
 class _InOrder:
-    def __init__(self, trials: Iterable[Trial], ended: Callable[[Any, str | None], None]) -> None:
-        self._waiting, self.ended = deque(trials), ended
+    """A trial that follows another waits for it to end, and those behind go ahead meanwhile."""
 
-    @property
-    def left(self) -> int:
-        return len(self._waiting)
+    def __init__(self, trials: Sequence[Trial], ended: Callable[[Any, str | None], None]) -> None:
+        self._ended, self.left, ids = ended, len(trials), {trial.trial_id for trial in trials}
+        self._ready = deque(trial for trial in trials if trial.follows not in ids)
+        self._followers: dict[str | None, list[Trial]] = {}
+        for trial in (trial for trial in trials if trial.follows in ids):
+            self._followers.setdefault(trial.follows, []).append(trial)
 
     def start_next(self) -> Trial | None:
-        return self._waiting.popleft() if self._waiting else None
+        self.left -= bool(self._ready)
+        return self._ready.popleft() if self._ready else None
+
+    def ended(self, job: Any, error: str | None) -> None:
+        self._ended(job, error)
+        self._ready += self._followers.pop(job.trial_id, ())
 
     def goes_on(self, job: Any, result: dict[str, Any]) -> bool:
         return True

@@ -102,6 +102,16 @@ class Planned(Entry):
             store.publish(table, self.id, self.rows(table, store, manifest))
 
 
+class Conclusion(Planned):
+    """Rows that follow from several trials' parts, and cost no work of their own."""
+
+    def estimates(self, plan: Plan, store: Store | None) -> Iterator[Estimate]:
+        return iter(())
+
+    def inputs(self, plan: Plan, store: Store) -> Inputs:
+        return {}
+
+
 class Trial(Planned):
     trial_id: str
     preliminary: ClassVar[bool] = False
@@ -115,6 +125,11 @@ class Trial(Planned):
     @property
     @abstractmethod
     def title(self) -> str: ...
+
+    @property
+    def follows(self) -> str | None:
+        """The trial that must end before it starts."""
+        return None
 
     @abstractmethod
     def cost(self, plan: Plan) -> Cost: ...

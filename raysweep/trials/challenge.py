@@ -10,11 +10,11 @@ from statistics import mean
 from typing import Any, ClassVar
 
 import pyarrow as pa
+from pydantic import SerializeAsAny
 
 from raysweep._util.columns import FLOAT, TEXT, columns
 from raysweep.models.capabilities import Capability
 from raysweep.models.pooled.architecture import Architecture
-from raysweep.models.pooled.encoders import ENCODERS
 from raysweep.space.schema import Challenge
 from raysweep.store.ids import chained_id
 from raysweep.store.manifest import Manifest
@@ -24,6 +24,7 @@ from raysweep.trials.base import LATER, Cost, Estimate, Inputs, Planned, Scores,
 from raysweep.trials.classifier import by_config
 from raysweep.trials.context import Context, Plan
 from raysweep.trials.epochs import checkpointed_epochs, fields_of, fit_record
+from raysweep.trials.imported import LIGHT_SECONDS
 from raysweep.trials.pooled import PooledTrial, load_classifier
 from raysweep.trials.search import SearchEntry
 
@@ -44,7 +45,7 @@ _MIMICRY = 0.03
 
 
 class ChallengeTrial(Trial):
-    target: PooledTrial
+    target: SerializeAsAny[PooledTrial]
     test: str
     """`adversary` or `diagnostic`."""
     strength: float | None = None
@@ -116,9 +117,13 @@ class ChallengeTrial(Trial):
         return self.target.inputs(plan, store)
 
     def cost(self, plan: Plan) -> Cost:
+        target, tokens = self.target, plan.tokens[self.task]
+        cost, maps = target.cost(plan), len(plan.manifest.tasks[self.task].labels) if target.per_label else 1
+        cost = replace(cost, audit_seconds=0, memory=cost.memory + 4 * maps * sum(tokens.values()))
         if self.test == "adversary":
-            return self.target.cost(plan)
-        return replace(self.target.model_copy(update={"encoder": "projection"}).cost(plan), disk=0)
+            return cost
+        seconds = target.settings["epochs"] * LIGHT_SECONDS * (tokens["train"] + tokens["validation"] / 3)
+        return replace(cost, training_seconds=seconds, disk=0)
 
     def run(self, context: Context, device: str) -> Iterator[Scores]:
         fit: Any = self._fit(context, device)
@@ -138,27 +143,30 @@ class ChallengeTrial(Trial):
         from raysweep.models.memory import TokenCap
         from raysweep.models.pooled import classifier, guided, training
 
-        target, cap = self.target, context.token_cap
+        target, cap = self.target, self.target.training_cap(context)
         corpus: Any = target.corpus(context)
         if self.guide_id:
-            guide = load_classifier(context.store, self.guide_id).to(device)
+            guide = load_classifier(context.store, self.guide_id, target.pretrained(context)).to(device)
             corpus = TokenCap(cap).run(partial(guided.GuidedCorpus.of, corpus, guide))
+            del guide
         architecture, seed = (
             Architecture(**target.record(context.store)["architecture"]),
             (target.seed + _FRESH) % 2**32,
         )
         settings = training.TrainingSettings(**fields_of(training.TrainingSettings, target.settings))
-        with seeded(seed):
-            if self.test == "adversary":
-                model = classifier.Classifier(architecture)
-            else:
-                pooling = "additive" if self.weights == "learned" else "uniform"
-                plain = replace(architecture, encoder="projection", attention=pooling)
-                model = guided.diagnostic_mlp(plain, imposed=self.guide_id is not None)
-        model.to(device).start_from(vectors=target.vectors(context))
         if self.test == "adversary":
+            with seeded(seed):
+                model = classifier.Classifier(architecture, target.pretrained(context))
+            model.to(device).start_from(vectors=target.vectors(context))
             return guided.AdversaryFit(model, corpus, settings, strength=self.strength or 0, seed=seed, token_cap=cap)
-        return training.ClassifierFit(model, corpus, settings, seed=seed, token_cap=cap)
+        pooling = "additive" if self.weights == "learned" else "uniform"
+        pooling = target.attention if target.per_label and self.weights != "uniform" else pooling
+        with seeded(seed):
+            plain = replace(architecture, encoder="projection", attention=pooling)
+            model = guided.diagnostic_mlp(plain, imposed=self.guide_id is not None)
+        model.to(device).start_from(vectors=target.word_vectors(context))
+        corpus = replace(corpus, source=None) if self.guide_id else target.plain_corpus(context)
+        return training.ClassifierFit(model, corpus, settings, seed=seed, token_cap=context.token_cap)
 
     def rows(self, table: str, store: Store, manifest: Manifest) -> pa.Table:
         row = self.outcome(store) | self.target.who(manifest.tasks[self.task]) | self.model_dump()
@@ -166,9 +174,9 @@ class ChallengeTrial(Trial):
 
 
 def _open_to(challenge: Challenge, task: str, trials: Iterable[PooledTrial]) -> list[PooledTrial]:
-    encoders = () if challenge.models == "none" else challenge.encoders or ENCODERS
-    wanted = (trial for trial in trials if trial.task == task and trial.encoder in encoders)
-    return [trial for trial in wanted if Capability.LEARN_ATTENTION in trial.capabilities and not trial.per_label]
+    named = [name.lower() for name in challenge.encoders or ()]
+    wanted = (trial for trial in trials if trial.task == task and (not named or trial.encoder.lower() in named))
+    return [one for one in wanted if challenge.models != "none" and Capability.LEARN_ATTENTION in one.capabilities]
 
 
 def _farthest_mimic(store: Store, adversaries: list[ChallengeTrial]) -> ChallengeTrial:

@@ -18,6 +18,9 @@ from raysweep.trials.pooled import PooledTrial
 from raysweep.trials.prior_test import PriorTestTrial
 from raysweep.trials.prompted import PromptedTrial
 from raysweep.trials.regression import RegressionTrial
+from raysweep.trials.retrained.areas import RemovalAreas
+from raysweep.trials.retrained.removal import RemovalStep
+from raysweep.trials.retrained.shortcut import ShortcutTrial
 from raysweep.trials.search import SearchEntry
 from raysweep.trials.sequence import SequenceTrial
 from raysweep.trials.series.network import SeriesNetworkTrial
@@ -39,6 +42,9 @@ KINDS: list[type[Planned]] = [
     SummaryTrial,
     SeriesNetworkTrial,
     OwnSeriesTrial,
+    ShortcutTrial,
+    RemovalStep,
+    RemovalAreas,
     AutoencoderTrial,
     PcaTrial,
     UntrainedTrial,

@@ -11,6 +11,7 @@ from raysweep.models.capabilities import Capability
 from raysweep.models.pooled import ATTENTION, pooled_capabilities
 from raysweep.models.pooled.architecture import Architecture
 from raysweep.models.pooled.encoders import ENCODERS
+from raysweep.models.pooled.regression import log_odds
 from raysweep.space.schema import SEARCHED_NOTES, EncoderChoice, Notes, Space
 from raysweep.store.entries import REGRESSION, TaskEntry
 from raysweep.store.parts import Store
@@ -19,13 +20,15 @@ from raysweep.trials.classifier import (
     BATCH_TOKEN_BYTES,
     ERASURE_GRADIENTS,
     ERASURE_PASSES,
-    ClassifierTrial,
     samples_per_document,
     vocabulary_size,
 )
 from raysweep.trials.context import Context, Plan
 from raysweep.trials.epochs import checkpointed_epochs, fields_of, fit_record
+from raysweep.trials.regression import regression_on
+from raysweep.trials.retrainable import Refit, Retrainable
 from raysweep.trials.search import Searchable, SearchEntry
+from raysweep.units.corpus import NEW_WORDS, Corpus
 
 if TYPE_CHECKING:
     from raysweep.models.pooled.classifier import Classifier
@@ -35,7 +38,7 @@ _SECONDS_PER_SEARCH_STEP = 0.1e-6
 _SECONDS_PER_TIGHT_BOUND = 1.0
 
 
-class PooledTrial(ClassifierTrial, Searchable):
+class PooledTrial(Retrainable, Searchable):
     has_one_score: ClassVar = True
 
     @classmethod
@@ -140,12 +143,43 @@ class PooledTrial(ClassifierTrial, Searchable):
     def vectors(self, context: Context) -> np.ndarray | None:
         return context.fetch(part) if (part := context.tasks[self.task].vectors_id) and not self.imported else None
 
+    def word_vectors(self, context: Context) -> np.ndarray | None:
+        """What it knew of each token id before training, if anything."""
+        return self.vectors(context)
+
     def fit(self, context: Context, device: str) -> "ClassifierFit":
+        word_scores = self.word_scores(context) if ATTENTION[self.attention].needs_regression else None
+        return self._fit(
+            context, device, self.corpus(context), self.pretrained(context), self.vectors(context), word_scores
+        )
+
+    def refit(self, context: Context, device: str, corpus: Corpus, trial_id: str) -> Refit:
+        vectors, word_scores = self.vectors(context), None
+        if vectors is not None:
+            vectors = np.pad(vectors, ((0, len(NEW_WORDS)), (0, 0)), constant_values=np.nan)
+        if ATTENTION[self.attention].needs_regression:
+            word_scores = log_odds(regression_on(context, self.task, corpus).beta, corpus.in_regression).mean(axis=0)
+        fit = self._fit(context, device, *self.reading_new_words(context, corpus), vectors, word_scores)
+        yield from checkpointed_epochs(fit, fit.settings.epochs, trial_id, context.store)
+        return fit.model.requires_grad_(False)
+
+    def reading_new_words(self, context: Context, corpus: Corpus) -> tuple[Corpus, Any]:
+        """An altered corpus as training takes it, and any pretrained encoder."""
+        return corpus, None
+
+    def _fit(
+        self,
+        context: Context,
+        device: str,
+        corpus: Corpus,
+        pretrained: Any,
+        vectors: np.ndarray | None,
+        word_scores: np.ndarray | None,
+    ) -> "ClassifierFit":
         from raysweep.models.fitting import seeded
         from raysweep.models.pooled.classifier import Classifier
         from raysweep.models.pooled.training import ClassifierFit, TrainingSettings
 
-        corpus, pretrained, vectors = self.corpus(context), self.pretrained(context), self.vectors(context)
         sizes = fields_of(Architecture, self.settings) | (
             {} if vectors is None else {"embedding_size": vectors.shape[1]}
         )
@@ -157,11 +191,12 @@ class PooledTrial(ClassifierTrial, Searchable):
             model = Classifier(Architecture(encoder=self.encoder, attention=self.attention, **sizes), pretrained).to(
                 device
             )
-        word_scores = self.word_scores(context) if ATTENTION[self.attention].needs_regression else None
         model.start_from(vectors=vectors, word_scores=word_scores)
         settings = TrainingSettings(**fields_of(TrainingSettings, self.settings))
-        token_cap = self.token_cap(context) if self.costly_to_read else context.token_cap
-        return ClassifierFit(model, corpus, settings, seed=self.seed, token_cap=token_cap)
+        return ClassifierFit(model, corpus, settings, seed=self.seed, token_cap=self.training_cap(context))
+
+    def training_cap(self, context: Context) -> int:
+        return self.token_cap(context) if self.costly_to_read else context.token_cap
 
     def run(self, context: Context, device: str) -> Iterator[Scores]:
         fit = self.fit(context, device)

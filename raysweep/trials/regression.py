@@ -12,9 +12,11 @@ from raysweep.store.entries import REGRESSION
 from raysweep.store.ids import chained_id
 from raysweep.store.parts import Store
 from raysweep.trials.base import PROCESS_BYTES, Cost, Planned, Scores
-from raysweep.trials.classifier import ClassifierTrial, vocabulary_size
+from raysweep.trials.classifier import vocabulary_size
 from raysweep.trials.context import Context, Plan
 from raysweep.trials.epochs import placement
+from raysweep.trials.retrainable import Refit, Retrainable
+from raysweep.units.corpus import Corpus
 
 _REVISION = 1
 _SECONDS_PER_TOKEN = 0.1e-6
@@ -28,7 +30,16 @@ def _settings(notes: Notes) -> dict[str, Any]:
     return {"penalty": notes.regression.penalty, "c": sorted(notes.regression.c)}
 
 
-class RegressionTrial(ClassifierTrial):
+def regression_on(context: Context, task: str, corpus: Corpus) -> Regression:
+    """By the task's settings, on altered documents."""
+    entry = context.tasks[task]
+    if not context.store.has("trial", entry.regression_id):
+        raise ValueError("it needs the task's regression, which failed")
+    settings = context.store.record("trial", entry.regression_id)["settings"]
+    return fit_regression(corpus, **settings, exclusive=entry.exclusive)[0]
+
+
+class RegressionTrial(Retrainable):
     preliminary: ClassVar = True
     is_regression: ClassVar = True
     is_judged: ClassVar = False
@@ -61,6 +72,10 @@ class RegressionTrial(ClassifierTrial):
     def load_model(self, context: Context, device: str) -> RegressionModel:
         weights = context.store.arrays("trial", self.trial_id, "weights")
         return RegressionModel(Regression(**weights), self.corpus(context).in_regression, self.link(context))
+
+    def refit(self, context: Context, device: str, corpus: Corpus, trial_id: str) -> Refit:
+        yield from ()
+        return RegressionModel(regression_on(context, self.task, corpus), corpus.in_regression, self.link(context))
 
     def run(self, context: Context, device: str) -> Iterable[Scores]:
         started, corpus = time.monotonic(), self.corpus(context)

@@ -9,6 +9,7 @@ from raysweep._util.log import log
 from raysweep.data.text.pieces import Imported
 from raysweep.errors import StorageError, counted
 from raysweep.models.pooled import ATTENTION
+from raysweep.models.pretrained.frozen import FrozenCorpus
 from raysweep.space.load import Paths
 from raysweep.space.schema import EncoderChoice, Notes
 from raysweep.store.entries import ImportedEntry
@@ -75,6 +76,25 @@ class TransformerTrial(ImportedTrial, PooledTrial):
 
     def pretrained(self, context: Context) -> Any:
         return context.fetch(self.imported.model_id).reading(self.pieces(context).piece_ids)
+
+    def word_vectors(self, context: Context) -> Any:
+        encoder = self.pretrained(context)
+        return encoder.network.get_input_embeddings()(encoder.piece_ids).detach().numpy()
+
+    def reading_new_words(self, context: Context, corpus: Corpus) -> tuple[Corpus, Any]:
+        encoder = self.pretrained(context).with_new_words()
+        if self.imported.frozen:
+            corpus = FrozenCorpus.in_memory(corpus, partial(encoder.encode_pack, corpus, token_cap=context.token_cap))
+        return corpus, encoder
+
+    def plain_corpus(self, context: Context) -> Corpus:
+        return self.pieces(context).corpus
+
+    def refit_seconds(self, plan: Plan) -> float:
+        return super().refit_seconds(plan) if not self.imported.frozen else 1.1 * self.pass_seconds(plan)
+
+    def pass_seconds(self, plan: Plan) -> float:
+        return self.forward_seconds() * sum(plan.tokens[self.task].values())
 
     def corpus(self, context: Context) -> Corpus:
         pieces = self.pieces(context)

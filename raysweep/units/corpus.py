@@ -8,6 +8,8 @@ import numpy as np
 from scipy import sparse
 
 PADDING, UNKNOWN = 0, 1
+NEW_WORDS = MASK, FIRST, SECOND, DECOY = range(4)
+"""What tests by retraining add to a vocabulary, after its last word."""
 SPLITS = ("train", "validation", "test")
 
 # Documents are sorted by length within pools of this many batches: little padding, yet new neighbours each epoch.
@@ -40,6 +42,19 @@ class Corpus:
 
     def arrays(self) -> dict[str, np.ndarray]:
         return {field.name: getattr(self, field.name) for field in fields(Corpus)}
+
+    def with_new_words(self, rows: np.ndarray, places: np.ndarray, words: np.ndarray) -> "Corpus":
+        """With some of NEW_WORDS in the places of documents' own units."""
+        return self._altered(self.bounds[rows] + places, words)
+
+    def masked(self, hidden: np.ndarray) -> "Corpus":
+        """`hidden` has a flag for each of `ids`."""
+        return self._altered(hidden, MASK)
+
+    def _altered(self, where: np.ndarray, words: np.ndarray | int) -> "Corpus":
+        ids, counted = self.ids.astype(np.int32), np.append(self.in_regression, np.array(NEW_WORDS) != MASK)
+        ids[where] = self.vocabulary_size + words
+        return Corpus(ids, self.bounds, self.labels, self.splits, counted)
 
     def presence(self, rows: np.ndarray, counted: np.ndarray) -> sparse.csr_matrix:
         """(rows, words): 1 where a document has a word, among those in the mask `counted`."""

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from raysweep.units.corpus import Corpus
+from raysweep.units.corpus import NEW_WORDS, Corpus
 from raysweep.units.stays import CLIP, Scaling, Stays
 
 By = Literal["hours", "variables"]
@@ -49,6 +49,16 @@ class Grid(Corpus):
         whole = (first + np.arange(self.places)) * (nobody + 1) + nobody
         whole[self.place_of(units)] = units
         return whole
+
+    def with_new_words(self, rows: np.ndarray, places: np.ndarray, words: np.ndarray) -> "Grid":
+        """By hours. Each word is a new variable, which is measured only where it is planted."""
+        added = np.full((*self.values.shape[:2], len(NEW_WORDS)), np.nan, self.values.dtype)
+        added[rows, places, words] = 1
+        return replace(self, values=np.concatenate([self.values, added], axis=2))
+
+    def masked(self, hidden: np.ndarray) -> "Grid":
+        nobody = len(self.values)
+        return replace(self, ids=np.where(hidden, self.ids - self.ids % (nobody + 1) + nobody, self.ids))
 
     def filled(self, whole: np.ndarray | Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         """The values and the descriptors of (variants, places) units."""

@@ -15,30 +15,39 @@ from raysweep.models.pooled.classifier import Classifier
 from raysweep.models.pooled.encoders.base import Embedded, States
 from raysweep.models.pooled.encoders.projection import Projection
 from raysweep.models.pooled.training import ClassifierFit, TrainingSettings
-from raysweep.units.corpus import Corpus, under_cap
+from raysweep.units.corpus import Corpus
 
 
 @dataclass(frozen=True)
 class GuidedCorpus(Corpus):
     """A corpus with a guide's attention and probabilities for every document, worked out once."""
 
-    log_attention: np.ndarray  # (all tokens,)
+    log_attention: np.ndarray  # (all tokens, attentions): one, or one for each label
     outputs: np.ndarray  # (documents, labels)
+    source: Corpus | None = None
+    """Its batches bring what this one's do, such as a frozen transformer's states."""
 
     @classmethod
     @torch.no_grad()
     def of(cls, corpus: Corpus, guide: Classifier, token_cap: int) -> "GuidedCorpus":
-        log_attention, outputs = np.empty(len(corpus.ids), np.float32), np.empty(corpus.labels.shape, np.float32)
-        for rows in under_cap(corpus.lengths, token_cap):
+        log_attention = np.empty((len(corpus.ids), guide.labels if guide.per_label else 1), np.float32)
+        outputs = np.empty(corpus.labels.shape, np.float32)
+        for rows in corpus.groups(np.arange(len(outputs)), token_cap):
             batch = Batch.from_corpus(corpus, rows, guide.device)
             logs, probabilities = _log_attention_and_outputs(guide, batch)
             log_attention[_token_places(corpus, rows)] = logs[batch.mask].cpu().numpy()
             outputs[rows] = probabilities.cpu().numpy()
-        return cls(**corpus.arrays(), log_attention=log_attention, outputs=outputs)
+        return cls(**corpus.arrays(), log_attention=log_attention, outputs=outputs, source=corpus)
 
     def beside(self, rows: np.ndarray) -> dict[str, list[np.ndarray]]:
         logs = [self.log_attention[self.bounds[row] : self.bounds[row + 1]] for row in rows]
-        return {"log_attention": logs, "outputs": list(self.outputs[rows])}
+        return (self.source.beside(rows) if self.source else {}) | {
+            "log_attention": logs,
+            "outputs": list(self.outputs[rows]),
+        }
+
+    def stretches(self, rows: np.ndarray, rng: np.random.Generator | None = None) -> list[np.ndarray]:
+        return self.source.stretches(rows, rng) if self.source else super().stretches(rows, rng)
 
 
 def _token_places(corpus: Corpus, rows: np.ndarray) -> np.ndarray:
@@ -46,9 +55,11 @@ def _token_places(corpus: Corpus, rows: np.ndarray) -> np.ndarray:
 
 
 def _log_attention_and_outputs(model: Classifier, batch: Batch) -> tuple[Tensor, Tensor]:
+    """(documents, tokens, attentions), with zeros at padding; and (documents, labels)."""
     states = model.encode(batch)
-    logs = model.attention_scores(states, batch).log_softmax(dim=1)
-    return logs.masked_fill(~batch.mask, 0), model.link(model.logits_under(logs.exp(), states))
+    logs = model.attention_scores(states, batch).log_softmax(dim=-1)
+    by_token = logs.transpose(1, 2) if model.per_label else logs[..., None]
+    return by_token.masked_fill(~batch.mask[..., None], 0), model.link(model.logits_under(logs.exp(), states))
 
 
 class _TanhProjection(Projection):
@@ -59,8 +70,13 @@ class _TanhProjection(Projection):
 class _Imposed(Attention):
     reads_states = False
 
+    def __init__(self, sizes: Architecture, *, per_label: bool) -> None:
+        super().__init__(sizes)
+        self._per_label = per_label
+
     def scores(self, states: States, batch: Batch) -> Tensor:
-        return batch.beside["log_attention"].to(states.rows.dtype)
+        logs = batch.beside["log_attention"].to(states.rows.dtype)
+        return logs.transpose(1, 2) if self._per_label else logs[..., 0]
 
 
 def diagnostic_mlp(architecture: Architecture, *, imposed: bool) -> Classifier:
@@ -68,12 +84,12 @@ def diagnostic_mlp(architecture: Architecture, *, imposed: bool) -> Classifier:
     model = Classifier(architecture)
     model.encoder = _TanhProjection(architecture.embedding_size, architecture.hidden_size)
     if imposed:
-        model.attention = _Imposed(architecture)
+        model.attention = _Imposed(architecture, per_label=model.per_label)
     return model
 
 
 class AdversaryFit(ClassifierFit):
-    """Minimises Δŷ − λ · KL(own attention ‖ the guide's). It never learns from the labels."""
+    """Minimises Δŷ − λ · KL(own attention ‖ the guide's), each a mean over labels. It never learns from the labels."""
 
     corpus: GuidedCorpus
 
@@ -108,12 +124,12 @@ class AdversaryFit(ClassifierFit):
         @torch.no_grad()
         def measure(token_cap: int) -> tuple[np.ndarray, dict[str, np.ndarray]]:
             predictions, found = np.empty(self.corpus.labels[rows].shape), np.empty((3, len(rows)))
-            for group in under_cap(self.corpus.lengths[rows], token_cap):
+            for group in self.corpus.groups(rows, token_cap):
                 batch = Batch.from_corpus(self.corpus, rows[group], self.model.device)
                 moved, predictions[group], found[0, group], found[1, group] = map(as_float64, self._compare(batch))
-                guide = as_float64(batch.beside["log_attention"].exp() * batch.mask)
+                guide = as_float64(batch.beside["log_attention"].exp() * batch.mask[..., None])
                 middle = (moved + guide) / 2
-                found[2, group] = (rel_entr(moved, middle) + rel_entr(guide, middle)).sum(axis=1) / 2
+                found[2, group] = (rel_entr(moved, middle) + rel_entr(guide, middle)).sum(axis=1).mean(axis=1) / 2
             return predictions, dict(zip(("delta", "kl", "jsd"), found, strict=True))
 
         return self.token_cap.run(measure)
@@ -121,6 +137,6 @@ class AdversaryFit(ClassifierFit):
     def _compare(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """The attention, the outputs, and each document's Δŷ and KL."""
         logs, outputs = _log_attention_and_outputs(self.model, batch)
-        attention = logs.exp() * batch.mask
-        kl = (attention * (logs - batch.beside["log_attention"])).sum(dim=1)
+        attention = logs.exp() * batch.mask[..., None]
+        kl = (attention * (logs - batch.beside["log_attention"])).sum(dim=1).mean(dim=1)
         return attention, outputs, (outputs - batch.beside["outputs"]).abs().mean(dim=1), kl

@@ -11,7 +11,7 @@ from torch.utils.checkpoint import checkpoint
 
 from raysweep.models.batch import Batch
 from raysweep.models.pooled.encoders.base import Embedded, Encoder, States, look_up
-from raysweep.units.corpus import Corpus, under_cap
+from raysweep.units.corpus import MASK, NEW_WORDS, Corpus, under_cap
 
 _PIECES_AT_ONCE = 2048
 # Past this, as for one long note, a backward pass encodes each group of windows again rather than hold them all.
@@ -47,6 +47,18 @@ class Transformer(Encoder):
 
     def reading(self, piece_ids: np.ndarray) -> "Transformer":
         self.piece_ids = torch.tensor(piece_ids)
+        return self
+
+    @torch.no_grad()
+    def with_new_words(self) -> "Transformer":
+        """Each gets a new piece, drawn with the others' mean and spread. The mask is its own, if it has one."""
+        table = self.network.get_input_embeddings()
+        spread, mean = torch.std_mean(table.weight, dim=0)
+        drawn = torch.randn(len(NEW_WORDS), len(mean), generator=torch.Generator().manual_seed(0))
+        new_ids = len(table.weight) + torch.tensor(NEW_WORDS)
+        new_ids[MASK] = new_ids[MASK] if self.mask_id is None else self.mask_id
+        table.weight = torch.nn.Parameter(torch.cat([table.weight, mean + spread * drawn]), not self.frozen)
+        table.num_embeddings, self.piece_ids = len(table.weight), torch.cat([self.piece_ids, new_ids])
         return self
 
     @torch.no_grad()

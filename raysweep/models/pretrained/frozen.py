@@ -10,6 +10,7 @@ from raysweep.units.corpus import SPLITS, Corpus
 
 _PACK_TOKENS = 65_536
 _PACKS_SHUFFLED_TOGETHER, _PACKS_IN_MEMORY = 4, 8
+_BYTES_IN_MEMORY = 4e9
 
 
 def packs(corpus: Corpus) -> Iterator[np.ndarray]:
@@ -34,6 +35,18 @@ class FrozenCorpus(Corpus):
             pack_of[rows], first_state[rows] = pack, corpus.lengths[rows].cumsum() - corpus.lengths[rows]
         states_of = lru_cache(_PACKS_IN_MEMORY)(lambda pack: read(members[pack]))
         return cls(**corpus.arrays(), pack_of=pack_of, first_state=first_state, states_of=states_of)
+
+    @classmethod
+    def in_memory(cls, corpus: Corpus, encode: Callable[[np.ndarray], np.ndarray]) -> "FrozenCorpus":
+        """For documents that one trial alone sees. Packs are encoded when first needed, and kept while they fit."""
+        kept: dict[int, np.ndarray] = {}
+
+        def read(rows: np.ndarray) -> np.ndarray | None:
+            if rows[0] not in kept and sum(pack.nbytes for pack in kept.values()) < _BYTES_IN_MEMORY:
+                kept[rows[0]] = encode(rows)
+            return kept.get(rows[0])
+
+        return cls.of(corpus, read)
 
     def stretches(self, rows: np.ndarray, rng: np.random.Generator | None = None) -> list[np.ndarray]:
         present = np.unique(self.pack_of[rows])

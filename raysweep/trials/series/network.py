@@ -13,11 +13,12 @@ from raysweep.store.entries import TaskEntry
 from raysweep.trials.base import Scores
 from raysweep.trials.context import Context, Plan
 from raysweep.trials.epochs import checkpointed_epochs, fields_of, fit_record
+from raysweep.trials.retrainable import Refit, Retrainable
 from raysweep.trials.series.base import SeriesTrial, is_of
-from raysweep.units.grid import Preparation
+from raysweep.units.grid import Grid, Preparation
 
 
-class SeriesNetworkTrial(SeriesTrial):
+class SeriesNetworkTrial(SeriesTrial, Retrainable):
     seconds_per_hour: ClassVar = 4e-6
 
     @classmethod
@@ -59,24 +60,32 @@ class SeriesNetworkTrial(SeriesTrial):
         return f"{super().title}, seed {self.seed}"
 
     def load_model(self, context: Context, device: str) -> Any:
-        model = self._network(context, Preparation.from_arrays(self.stored(context, "preparation")))
+        model = self._network(self.corpus(context), Preparation.from_arrays(self.stored(context, "preparation")))
         return model.load_trained(self.stored(context, "weights")).to(device)
 
     def fitted(self, context: Context, device: str) -> Iterator[Scores]:
+        fit = self._fit(context, device, self.corpus(context))
+        yield from checkpointed_epochs(fit, fit.settings.epochs, self.trial_id, context.store)
+        parts = {"weights": fit.best_arrays(), "preparation": fit.model.preparation.arrays()}
+        self.put_logits(context, fit.model, self.measure_logits(context, fit.model), fit_record(fit, device), **parts)
+
+    def refit(self, context: Context, device: str, corpus: Any, trial_id: str) -> Refit:
+        fit = self._fit(context, device, corpus)
+        yield from checkpointed_epochs(fit, fit.settings.epochs, trial_id, context.store)
+        return fit.model.requires_grad_(False)
+
+    def _fit(self, context: Context, device: str, grid: Grid) -> Any:
         from raysweep.models.pooled.training import ClassifierFit, TrainingSettings
 
-        model = self._network(context, Preparation.fit(self.corpus(context))).to(device)
+        model = self._network(grid, Preparation.fit(grid)).to(device)
         settings = TrainingSettings(**fields_of(TrainingSettings, self.settings))
-        fit = ClassifierFit(model, model.grid, settings, seed=self.seed, token_cap=context.token_cap)
-        yield from checkpointed_epochs(fit, settings.epochs, self.trial_id, context.store)
-        parts = {"weights": fit.best_arrays(), "preparation": model.preparation.arrays()}
-        self.put_logits(context, model, self.measure_logits(context, model), fit_record(fit, device), **parts)
+        return ClassifierFit(model, grid, settings, seed=self.seed, token_cap=context.token_cap)
 
-    def _network(self, context: Context, preparation: Preparation) -> Any:
+    def _network(self, grid: Grid, preparation: Preparation) -> Any:
         from raysweep.models.fitting import seeded
         from raysweep.models.hourly.network import SeriesNetwork
 
-        grid, sizes = self.corpus(context), fields_of(Architecture, self.settings)
+        sizes = fields_of(Architecture, self.settings)
         architecture = Architecture(
             encoder=self.encoder, attention=self.pooling, vocabulary_size=0, labels=grid.labels.shape[1], **sizes
         )

@@ -10,11 +10,12 @@ from raysweep.store.entries import SUMMARY, TaskEntry
 from raysweep.trials.base import Scores
 from raysweep.trials.context import Context, Plan
 from raysweep.trials.epochs import placement
+from raysweep.trials.retrainable import Refit, Retrainable
 from raysweep.trials.series.base import SeriesTrial, is_of
 from raysweep.units.grid import Preparation
 
 
-class SummaryTrial(SeriesTrial):
+class SummaryTrial(SeriesTrial, Retrainable):
     preliminary: ClassVar = True
     is_regression: ClassVar = True
     is_judged: ClassVar = False
@@ -39,6 +40,10 @@ class SummaryTrial(SeriesTrial):
     def load_model(self, context: Context, device: str) -> SummaryModel:
         preparation = Preparation.from_arrays(self.stored(context, "preparation"))
         return SummaryModel(self.corpus(context), preparation, **self.stored(context, "weights"))
+
+    def refit(self, context: Context, device: str, corpus: Any, trial_id: str) -> Refit:
+        yield from ()
+        return fit_summary(corpus, self.settings["c"])[0]
 
     def fitted(self, context: Context, device: str) -> Iterable[Scores]:
         started, (model, history) = time.monotonic(), fit_summary(self.corpus(context), self.settings["c"])

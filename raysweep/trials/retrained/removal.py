@@ -1,0 +1,153 @@
+"""One step of remove and retrain: train afresh with a method's top units masked, and mask its next ones."""
+
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pyarrow as pa
+from sklearn.metrics import roc_auc_score
+
+from raysweep._util.columns import COUNT, FLOAT, TEXT, columns
+from raysweep.audit.methods import METHODS
+from raysweep.audit.removal.drops import CHANCE
+from raysweep.audit.removal.masks import at_random, widened
+from raysweep.audit.scoring import Scorer
+from raysweep.models.capabilities import Model
+from raysweep.space.retraining import Retrain
+from raysweep.store.ids import chained_id
+from raysweep.store.manifest import Manifest
+from raysweep.store.parts import Store
+from raysweep.store.schemas import IDENTITY
+from raysweep.trials.base import Cost, Scores
+from raysweep.trials.context import Context, Plan
+from raysweep.trials.epochs import placement
+from raysweep.trials.retrainable import Retrainable
+from raysweep.trials.retrained.base import RetrainedTrial, has_method, method_settings
+from raysweep.units.corpus import Corpus
+from raysweep.verdict.leaderboard import CONTROL
+
+RETRAIN_STEPS = pa.schema(
+    [
+        *IDENTITY,
+        *columns(TEXT, "step_id label method"),
+        ("step", COUNT),
+        *columns(FLOAT, "masked roc_auc control_roc_auc"),
+        *columns(TEXT, "status error"),
+        ("seconds", FLOAT),
+        *columns(TEXT, "device node"),
+    ]
+)
+
+_REVISION = 1
+# Streams of random numbers. `chance` is drawn apart from the method `random`, which can so act as a control.
+_TIES, _BY_CHANCE, _FOR_THE_CONTROL = range(3)
+
+
+class RemovalStep(RetrainedTrial):
+    method: str
+    step: int
+    """From 1. The last has every unit masked, so the chain `chance` has it for all."""
+    steps: int
+    previous_id: str
+
+    section: ClassVar = "retrain"
+    tables: ClassVar = {"retrain_steps": RETRAIN_STEPS}
+
+    @classmethod
+    def recognises(cls, stored: Mapping[str, Any]) -> bool:
+        return "original" in stored and "step" in stored
+
+    @classmethod
+    def section_of(cls, plan: Plan) -> Retrain | None:
+        return plan.space.retrain
+
+    @classmethod
+    def following(cls, plan: Plan, original: Retrainable) -> Iterator[Self]:
+        asked = plan.space.retrain or Retrain()
+        audit = plan.space.audit.model_dump() | {"slow_leave_one_out": True}
+        methods = [name for name in asked.methods if has_method(original, name)]
+        # A model that has none of the methods asked for has no use for their control.
+        if methods == [CONTROL] != asked.methods or not methods:
+            return
+        for method in (CHANCE, *methods):
+            ranked, previous = [method] * (method != CHANCE), original.trial_id
+            for step in range(1, asked.steps + (method == CHANCE)):
+                keys: dict[str, Any] = {"method": method, "step": step, "steps": asked.steps}
+                keys["audit"] = method_settings(ranked, audit)
+                revisions = {"revisions": [METHODS[name].revision for name in ranked]}
+                trial_id = chained_id("removal", _REVISION, previous, keys | revisions)
+                yield cls(trial_id=trial_id, original=original, previous_id=previous, **keys)
+                previous = trial_id
+
+    @property
+    def title(self) -> str:
+        return f"{self.original.title}, {self.step / self.steps:.0%} masked by {self.method}"
+
+    @property
+    def follows(self) -> str:
+        return self.previous_id
+
+    @property
+    def _is_blind(self) -> bool:
+        return self.method in (CHANCE, CONTROL)
+
+    def cost(self, plan: Plan) -> Cost:
+        explained = 0 if self._is_blind else (self.step == 1) + (self.step < self.steps - 1)
+        seconds = self.original.refit_seconds(plan) + (
+            explained and explained * self.explaining_seconds(plan, self.method)
+        )
+        return replace(self.original.cost(plan), training_seconds=seconds, audit_seconds=0, disk=1e5)
+
+    def run(self, context: Context, device: str) -> Iterator[Scores]:
+        from raysweep.models.memory import TokenCap
+
+        started, store, original = time.monotonic(), context.store, self.original
+        if not store.has("trial", self.previous_id):
+            raise ValueError("the trial before it in its chain has not finished")
+        plain, label = original.plain_corpus(context), int(self.labels(context)[0])
+        cap, nothing = TokenCap(original.token_cap(context)), np.zeros(len(plain.ids), bool)
+        if self.step == 1:
+            first = original.load_model(context, device)
+            hidden = cap.run(partial(self._widened, first, original.corpus(context), label, nothing, 1))
+            del first
+        else:
+            hidden = np.unpackbits(store.arrays("trial", self.previous_id, "next")["hidden"], count=len(nothing)) > 0
+        model = yield from original.refit(context, device, corpus := plain.masked(hidden), self.trial_id)
+
+        test, contents = plain.rows("test"), {}
+        # A model that has learnt from the mask's own pattern fails where a random mask takes its place.
+        blind = at_random(plain, nothing, test, self.step, self.steps, self.audit["seed"], _FOR_THE_CONTROL)
+        log_odds = {
+            name: model.link.log_odds(cap.run(partial(model.corpus_logits, seen, test)))[:, label]
+            for name, seen in (("roc_auc", corpus), ("control_roc_auc", plain.masked(blind)))
+        }
+        if self.step + 1 < self.steps + (self.method == CHANCE):
+            wider = cap.run(partial(self._widened, model, corpus, label, hidden, self.step + 1))
+            contents["next"] = {"hidden": np.packbits(wider)}
+        truth = plain.labels[test, label]
+        record = {name: roc_auc_score(truth, one) if np.ptp(truth) else None for name, one in log_odds.items()}
+        record |= {"label": label, "seconds": time.monotonic() - started} | placement(device)
+        store.put("trial", self.trial_id, self.model_dump() | record, log_odds=log_odds, **contents)
+
+    def _widened(
+        self, model: Model, corpus: Corpus, label: int, hidden: np.ndarray, step: int, token_cap: int
+    ) -> np.ndarray:
+        rows = np.arange(len(corpus.lengths))
+        seed = self.audit["seed"], self.original.seed, _BY_CHANCE if self.method == CHANCE else _TIES
+        if self._is_blind:
+            return at_random(corpus, hidden, rows, step, self.steps, *seed)
+        scorer = Scorer.calibrated(model, label, self.audit, corpus, corpus.rows("validation"), token_cap)
+        scored = scorer(corpus, rows, [self.method], token_cap, for_the_label=True)
+        return widened(corpus, hidden, ((one.row, one.scores[self.method]) for one in scored), step, self.steps, *seed)
+
+    def rows(self, table: str, store: Store, manifest: Manifest) -> pa.Table:
+        task, outcome = manifest.tasks[self.task], self.outcome(store)
+        row = outcome | self.original.who(task) | {"step_id": self.trial_id, "method": self.method, "step": self.step}
+        row |= {
+            "masked": self.step / self.steps,
+            "label": task.labels[outcome["label"]] if "label" in outcome else None,
+        }
+        return pa.Table.from_pylist([row], RETRAIN_STEPS)
