@@ -8,6 +8,9 @@ TRIALS = 50_000
 GRID_CELLS = 2_000_000_000
 CLASSES, CLASS_NAME_CHARACTERS = 500, 100
 
+LEAST_COUNT = 11
+"""Of patients, for a count or a name to be shown."""
+
 YAML_BYTES = 1_000_000
 YAML_DEPTH = 20
 YAML_VALUES = 500_000

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tomllib
 from pathlib import Path
+from typing import get_args
 
 import pandas as pd
 import pytest
@@ -48,14 +49,17 @@ def test_the_space_reference_has_every_key_and_no_other():
     keys = {key.split(".")[-1] for key in some(space_keys())}
     assert keys - in_backticks(text_of("space.md")) == set()
     assert first_cells(text_of("space.md"), "Key") - keys == set()
-    stated = {f"{value:,}" for name, value in vars(limits).items() if name.isupper()}
+    stated = {f"{value:,}" for name, value in vars(limits).items() if name.isupper() and name != "LEAST_COUNT"}
     assert stated
     assert stated - set(re.findall(r"[\d,]*\d", section("space.md", "Limits"))) == set()
 
 
-@pytest.mark.parametrize("name", ["notes", "series", "audit", "challenge", "temporal", "resources", "hospital"])
+@pytest.mark.parametrize(
+    "name", ["notes", "series", "audit", "challenge", "shortcuts", "retrain", "temporal", "resources", "hospital"]
+)
 def test_the_space_reference_has_the_codes_numbers_as_defaults(name):
-    defaults, checked = (schema.Space.model_fields[name].default or schema.Hospital()).model_dump(), 0
+    kind = schema.Space.model_fields[name].annotation
+    defaults, checked = (get_args(kind) or [kind])[0]().model_dump(), 0
     for keys, written, _ in table_rows(section("space.md", f"`{name}`"), "Key"):
         values = [defaults.get(key) for key in re.findall(r"`(\w+)`", keys)]
         values = [item for value in values for item in (value if isinstance(value, list) else [value])]

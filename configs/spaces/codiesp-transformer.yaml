@@ -15,6 +15,8 @@ notes:
   batch_size: 16
   learning_rate: 0.003
   min_documents: 5
+challenge:
+  models: none
 audit:
   sample: 60
   sample_labels: 3

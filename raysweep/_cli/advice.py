@@ -2,7 +2,9 @@
 
 import pandas as pd
 
-from raysweep._cli.terminal import show_table
+from raysweep._cli.terminal import say, show_table, warn
+from raysweep.errors import counted
+from raysweep.results.agreement import disagreements
 from raysweep.results.names import model_name
 from raysweep.results.recommendations import by_recommendation
 from raysweep.verdict.terms import LEAST_PATIENTS
@@ -25,6 +27,15 @@ def show_advice(advised: pd.DataFrame) -> None:
         ["Task", "Model", *["Labels"] * bool(several.any()), "Seeds", "Show", "Predicted", "Its share", "Attention's"],
         rows,
     )
+
+
+def show_agreement(agreed: pd.DataFrame) -> None:
+    """Of the tests by retraining, with the advice."""
+    for test, rows in agreed.groupby("test", sort=False):
+        counts = ", ".join(f"{answer} for {count}" for answer, count in rows["answer"].value_counts().items())
+        say(f"The test “{test}”, on {counted(len(rows), 'recommendation')}: {counts}.")
+    for task, sentence in disagreements(agreed):
+        warn(f"{task}: {sentence}")
 
 
 def _labels_together(advised: pd.DataFrame) -> pd.DataFrame:

@@ -9,11 +9,13 @@ from raysweep.report.exhibits.comparisons import comparisons
 from raysweep.report.exhibits.erasure import erasure_tables
 from raysweep.report.exhibits.explanations import explanation_tables
 from raysweep.report.exhibits.leaderboard import leaderboard_tables
+from raysweep.report.exhibits.leanings import leaning_tables
 from raysweep.report.exhibits.learning_curves import learning_curves
 from raysweep.report.exhibits.notes_figures import notes_figures
 from raysweep.report.exhibits.notes_tables import notes_tables
 from raysweep.report.exhibits.patient_figures import patient_figures
 from raysweep.report.exhibits.reading import reading_tables
+from raysweep.report.exhibits.retraining import retraining_exhibits
 from raysweep.report.exhibits.searches import search_exhibits
 from raysweep.report.exhibits.temporal import temporal_exhibits
 from raysweep.report.exhibits.verdicts import changed_margins, verdict_tables
@@ -37,7 +39,7 @@ def build_report(out: str, sweep_id: str | None, *, show_text: bool = False, agg
         results=results,
         cards=list(cards(results, small.test if small else ())),
         warnings=[*changed_margins(results), *map(in_a_warning if small else str, results.warnings)],
-        pages=_pages(results, browser, small),
+        pages=_pages(results, browser, small, show_text),
         browser=browser,
         methods=(in_a_message if aggregate else str)(methods_paragraph(results)),
         show_text=show_text,
@@ -47,12 +49,17 @@ def build_report(out: str, sweep_id: str | None, *, show_text: bool = False, agg
     return site
 
 
-def _pages(results: SweepResults, browser: Browser, small: SmallClasses | None) -> list[Page]:
+def _pages(results: SweepResults, browser: Browser, small: SmallClasses | None, show_text: bool) -> list[Page]:
     # A vector drawing holds every digit of what it plots, so tasks with a small class are left out of the figures.
     aggregate, drawn = small is not None, results.without(small.test if small else ())
     figures = sorted([*notes_figures(drawn, aggregate), *browser.figures], key=lambda figure: figure.name[:7])
     contents: dict[tuple[str, str], list[Table | Picture]] = {
-        ("leaderboard", "What to show"): [*leaderboard_tables(results), *reading_tables(results)],
+        ("leaderboard", "What to show"): [
+            *leaderboard_tables(results),
+            *retraining_exhibits(results, drawn),
+            *reading_tables(results),
+        ],
+        ("leanings", "What it leans on"): [] if aggregate else [*leaning_tables(results, show_text=show_text)],
         ("verdicts", "Verdicts"): [*verdict_tables(results)],
         ("attention", "Attention"): [*notes_tables(results), *figures],
         ("later", "Later tests"): [

@@ -1,4 +1,4 @@
-"""Which of a note's words the report holds. This is the only place where they are read."""
+"""Which of a note's words the report holds."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from raysweep.report.cases import Case, TaskTokens
+from raysweep.results.leanings import LEAST_PATIENTS
 
-LEAST_PATIENTS, MOST_WORDS, MOST_SHARE = 10, 8, 0.05
+MOST_WORDS, MOST_SHARE = 8, 0.05
 FILLER = "lorem ipsum dolor sit amet consectetur adipiscing elit sed eiusmod tempor".split()  # noqa: SIM905
-_STAND_INS = {"qqq": "[number]", "<deid>": "[removed]"}
+STAND_INS = {"qqq": "[number]", "<deid>": "[removed]"}
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ def redacted(tokens: TaskTokens) -> Callable[[Case], Wording]:
             if weights[token] > weights.min() and shared[case.ids[token]]
         }
         shown = {token: words[case.ids[token]] for token in sorted(relevant)}
-        return Wording({token: _STAND_INS.get(word, word) for token, word in shown.items()}, {})
+        return Wording({token: STAND_INS.get(word, word) for token, word in shown.items()}, {})
 
     return wording
 

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from raysweep.limits import LEAST_COUNT as LEAST
 from raysweep.report.exhibits.base import Cell, Table
 from raysweep.results.stored import SweepResults
 from raysweep.verdict.terms import CHANCE_REASON, FEW_REASON
 
-LEAST = 11
 HIDDEN = f"under {LEAST}"
 WITHHELD = f"Its figures are hidden, as the test set has {HIDDEN} patients of one class."
 # Not worked out from patients.

@@ -8,8 +8,10 @@ import pandas as pd
 import pyarrow as pa
 
 from raysweep.errors import InputError
+from raysweep.results.agreement import agreement
 from raysweep.results.grids import GridHighlights
 from raysweep.results.highlights import Highlighter, Highlights
+from raysweep.results.leanings import leanings
 from raysweep.results.notices import task_warnings
 from raysweep.results.recommendations import EARLIER_RULE_WARNING, by_earlier_rule, recommendations
 from raysweep.store.files import ArrowFiles
@@ -64,6 +66,7 @@ class Results:
     shortcuts = cached_property(lambda self: self.table("shortcuts"))
     retrain = cached_property(lambda self: self.table("retrain"))
     retrain_steps = cached_property(lambda self: self.table("retrain_steps"))
+    agreement = cached_property(lambda self: agreement(self.recommendations, self.shortcuts, self.retrain))
     searches = cached_property(lambda self: self.table("searches"))
     temporal = cached_property(lambda self: self.table("temporal"))
     controls = cached_property(lambda self: self.table("controls"))
@@ -77,13 +80,25 @@ class Results:
         By default that is the recommended one or, failing that, attention; the caption says which. With several labels,
         `label` is needed for anything but an attention that they share.
         """
-        trial = self.manifest.entries.get(str(trial_id))
-        if not isinstance(trial, ClassifierTrial):
-            raise InputError("This sweep has no classifier with that trial_id. Take one from `trials`.")
+        trial = self._classifier(trial_id)
         verdicts = self.verdicts[self.verdicts["config_id"] == trial.config_id]
         leaderboard = self.leaderboard[self.leaderboard["trial_id"] == trial.trial_id]
         highlighter = Highlighter(self.store, self.manifest.tasks[trial.task], trial, verdicts, leaderboard)
         return highlighter.show(str(doc_id), label, method)
+
+    def leanings(self, trial_id: str, most: int = 20, *, rare: bool = False) -> pd.DataFrame:
+        """The words and phrases with the most support by the recommended method, overall and in each subgroup.
+
+        There are none where nothing is recommended. Terms that few patients share are given only if `rare`.
+        """
+        trial = self._classifier(trial_id)
+        advised = self.recommendations[self.recommendations["trial_id"] == trial.trial_id]
+        return leanings(self.store, self.manifest.tasks[trial.task], trial, advised, most=most, rare=rare)
+
+    def _classifier(self, trial_id: str) -> ClassifierTrial:
+        if not isinstance(trial := self.manifest.entries.get(str(trial_id)), ClassifierTrial):
+            raise InputError("This sweep has no classifier with that trial_id. Take one from `trials`.")
+        return trial
 
     @cached_property
     def finished(self) -> bool:

@@ -27,9 +27,10 @@ from raysweep.report.exhibits.base import (
 from raysweep.report.small_counts import LEAST, joined_until_large
 from raysweep.results.models import Model, macro, with_interval
 from raysweep.results.stored import SweepResults
+from raysweep.results.subgroups import MOST_SUBGROUPS, subgroups
 from raysweep.verdict.bootstrap import difference
 
-_BINS, _LEAST_IN_BIN, _MOST_SUBGROUPS = 10, 25, 40
+_BINS, _LEAST_IN_BIN = 10, 25
 
 
 def comparisons(results: SweepResults, drawn: SweepResults, aggregate: bool) -> Iterator[Table | Picture]:
@@ -72,15 +73,15 @@ def comparisons(results: SweepResults, drawn: SweepResults, aggregate: bool) -> 
             synthetic=any(models[0].task.synthetic for models in leading),
             draw=partial(_reliability, leading, aggregate),
         )
-    if subgroups := [row for models in _leading(results) for row in _subgroups(results, models)]:
+    if by_subgroup := [row for models in _leading(results) for row in _subgroups(results, models)]:
         yield table(
             "subgroups",
             "Results by subgroup",
             f"For each task's best model and its regression. {INTERVALS} Positives have at least one label. Values "
-            f"with under {LEAST} test patients, or past the {_MOST_SUBGROUPS} commonest, are pooled. With few patients "
+            f"with under {LEAST} test patients, or past the {MOST_SUBGROUPS} commonest, are pooled. With few patients "
             "of a class, an interval is too narrow. The last column is the mean change in predicted probability when "
             "attention is shuffled.",
-            pd.DataFrame(subgroups),
+            pd.DataFrame(by_subgroup),
             MODEL_COLUMNS
             | {
                 "Subgroup": lambda row: f"{row.column}: {row.value}",
@@ -156,34 +157,20 @@ def _reliability(leading: list[list[Model]], aggregate: bool) -> Figure:
     return figure
 
 
-def _pooled(values: pd.Series, patients: np.ndarray) -> pd.Series:
-    """A rare value could be a name or an id. A pool of few is no safer, so it takes in the smallest of the others."""
-    sizes = pd.Series(patients).groupby(values).nunique().nlargest(_MOST_SUBGROUPS)
-    named = list(sizes.index[sizes >= LEAST])
-    if named and 0 < len(np.unique(patients[~values.isin(named)])) < LEAST:
-        return values.where(values.isin(named[:-1]), f"({named[-1]} and the rest, pooled)")
-    return values.where(values.isin(named), "(the rest, pooled)")
-
-
 def _subgroups(results: SweepResults, models: list[Model]) -> Iterator[dict[str, Any]]:
-    store, task, test = results.store, models[0].task, models[0].test
-    if "subgroups" not in store.record("annotations", task.annotations_id)["tables"]:
-        return
+    test = models[0].test
     positive = test.labels.sum(axis=1) > 0
-    for column, values in store.table("annotations", task.annotations_id, "subgroups").to_pandas().items():
-        pooled = _pooled(values.fillna("").astype(str).replace("", "(unknown)"), test.patients)
-        for value in sorted(pooled.unique(), key=lambda value: (value.startswith("("), value)):
-            members = (pooled == value).to_numpy()
-            counts = {
-                "patients": len(np.unique(test.patients[members])),
-                "positives": positive[members].sum(),
-                "negatives": (~positive[members]).sum(),
-            }
-            for model in models:
-                auc = macro(model.bootstrap.roc_auc, test.labels, model.column("predictions"), members)
-                means = {"brier": _squared_errors(model), "permutation_delta": model.audited("permutation_delta")}
-                yield (
-                    model.who
-                    | {"column": column, "value": value, **counts, **with_interval("roc_auc", auc)}
-                    | {name: pd.Series(found[:, members].ravel()).mean() for name, found in means.items()}
-                )
+    for column, value, members in subgroups(results.store, models[0].task, test.patients):
+        counts = {
+            "patients": len(np.unique(test.patients[members])),
+            "positives": positive[members].sum(),
+            "negatives": (~positive[members]).sum(),
+        }
+        for model in models:
+            auc = macro(model.bootstrap.roc_auc, test.labels, model.column("predictions"), members)
+            means = {"brier": _squared_errors(model), "permutation_delta": model.audited("permutation_delta")}
+            yield (
+                model.who
+                | {"column": column, "value": value, **counts, **with_interval("roc_auc", auc)}
+                | {name: pd.Series(found[:, members].ravel()).mean() for name, found in means.items()}
+            )

@@ -9,6 +9,7 @@ from raysweep.report.exhibits.base import bracketed, number
 from raysweep.report.exhibits.patient_figures import leading_folds
 from raysweep.report.sentences import advice, summary, tally
 from raysweep.report.small_counts import WITHHELD
+from raysweep.results.agreement import disagreements
 from raysweep.results.models import with_interval
 from raysweep.results.names import in_the_terms_of
 from raysweep.results.recommendations import marked_answers
@@ -61,6 +62,7 @@ def cards(results: SweepResults, withheld: Collection[str] = ()) -> Iterator[Car
             for name, model in named
             for sentence in advice(name, results.advised(model), task.labels)
         ]
+        advised += [sentence for name, sentence in disagreements(results.agreement) if name == task.name]
         if best is None:
             state = "Only the regression has finished." if scores else _NOTHING_YET
             yield Card(task.name, task.synthetic, state, scores, advice=advised)

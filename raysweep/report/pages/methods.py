@@ -89,6 +89,7 @@ def _of_notes(results: SweepResults) -> Iterator[str]:
         tests = listed([kinds[test] for test in done["test"].unique()])
         yield f"We tested {counted(done['target_id'].nunique(), 'model')} with {tests} (Wiegreffe and Pinter, 2019)."
     yield from _of_leaderboard(results)
+    yield from _of_retraining(results)
     yield (
         f"Intervals are at 95%, from {RESAMPLES:,} resamples of test patients; where a model had several seeds, a "
         "Student's t term for their variation was added in quadrature."
@@ -113,6 +114,27 @@ def _of_leaderboard(results: SweepResults) -> Iterator[str]:
         "top tokens, and on replacing them by another patient's, as a share of the way from a random ranking to the "
         "largest fall that any method or search found. The method to show was chosen on these test patients."
     )
+
+
+def _of_retraining(results: SweepResults) -> Iterator[str]:
+    if len(planted := results.shortcuts.query("status == 'done'")):
+        rules = listed(
+            [
+                {"single": "a single new word", "pair": "the order of two new words"}.get(kind, kind)
+                for kind in planted["kind"].unique()
+            ],
+            "or",
+        )
+        yield (
+            f"We also trained models in which {rules} decided the label of "
+            f"{results.manifest.space['shortcuts']['share']:.0%} of training examples, beside decoys, and scored each "
+            "method by how often it ranked those words first (Bastings et al., 2022)."
+        )
+    if len(areas := results.retrain):
+        yield (
+            f"Methods were scored by recursive remove and retrain in {areas['steps'].iloc[0]} steps, ranking units by "
+            "the size of their scores, against a random ranking (Madsen et al., 2022)."
+        )
 
 
 def _of_training(results: SweepResults, networks: list[Model]) -> Iterator[str]:

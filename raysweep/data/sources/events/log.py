@@ -25,7 +25,7 @@ _COLUMNS = {
     "at_midnight": pa.bool_(),
 }
 _OUTCOME_KEYS = ("cutoff", "outcome_time", "split")
-_LEAST_PATIENTS, _MOST_NAMED, _LONGEST_WORD = 11, 5, 40
+_LEAST_PATIENTS, _MOST_NAMED, _LONGEST_WORD = limits.LEAST_COUNT, 5, 40
 
 
 def as_word(text: pd.Series) -> pd.Series:

@@ -1,0 +1,138 @@
+"""What a model leans on across the test set: the words and phrases that its recommended method gives most support."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from raysweep.results.recommendations import holds
+from raysweep.results.subgroups import subgroups
+from raysweep.results.units import method_scores
+from raysweep.store.entries import TaskEntry
+from raysweep.store.parts import Store
+from raysweep.trials.classifier import ClassifierTrial
+from raysweep.units.corpus import UNKNOWN
+from raysweep.verdict.terms import NOTHING
+
+EVERYONE = "(all)"
+LEAST_PATIENTS = 10
+"""Who have a word in training, or a phrase in the test set, for it to count as common."""
+COLUMNS = "label method column value words term towards support patients explained".split()  # noqa: SIM905
+_LONGEST = 3
+# In a phrase, each word has at least this much of an equal part. Or every neighbour of a strong word would make one.
+_LEAST_PART = 0.5
+
+
+@dataclass(frozen=True)
+class _Terms:
+    """Every run of some number of words in the test documents."""
+
+    documents: np.ndarray
+    starts: np.ndarray
+    """In the documents laid end to end."""
+    numbers: np.ndarray
+    spellings: np.ndarray  # (terms, words)
+
+    @classmethod
+    def of(cls, ids: np.ndarray, owners: np.ndarray, words: int, wanted: np.ndarray) -> "_Terms":
+        """Only those that are in a `wanted` document, and have no unknown word."""
+        starts = np.flatnonzero(owners[: max(len(ids) - words + 1, 0)] == owners[words - 1 :])
+        runs = ids[starts[:, None] + np.arange(words)]
+        known = (runs > UNKNOWN).all(axis=1)
+        starts, runs, keys = starts[known], runs[known], np.zeros(known.sum(), np.int64)
+        for column in runs.T:
+            keys = pd.factorize(keys * (ids.max() + 1) + column)[0]
+        kept = np.isin(keys, keys[wanted[owners[starts]]])
+        _, firsts, numbers = np.unique(keys[kept], return_index=True, return_inverse=True)
+        return cls(owners[starts[kept]], starts[kept], numbers, runs[kept][firsts])
+
+    def total(self, values: np.ndarray) -> np.ndarray:
+        return np.bincount(self.numbers, values, len(self.spellings))
+
+    def patients(self, patients: np.ndarray, among: np.ndarray) -> np.ndarray:
+        counted, everyone = among[self.documents], patients.max() + 1
+        pairs = pd.unique(self.numbers[counted] * everyone + patients[self.documents[counted]])
+        return np.bincount(pairs // everyone, minlength=len(self.spellings))
+
+
+def leanings(
+    store: Store, task: TaskEntry, trial: ClassifierTrial, advised: pd.DataFrame, *, most: int, rare: bool
+) -> pd.DataFrame:
+    """The `most` strongest words, and as many phrases, towards each class for which the advice holds.
+
+    `advised` is the trial's rows of `recommendations`. Terms that few patients share are given only if `rare`.
+    """
+    advised = advised[advised["recommendation"] != NOTHING]
+    if task.hours or advised.empty:
+        return pd.DataFrame(columns=COLUMNS)
+    cohort, drops = _TestSet(store, task), trial.documents(store, task).dropped()
+    rows: list[dict[str, Any]] = []
+    for label, method, holds_for in advised[["label", "recommendation", "holds_for"]].to_numpy():
+        number = task.labels.index(label)
+        sample = drops.to_pandas().query("label == @number and method == @method and weight > 0")  # type: ignore[union-attr]
+        scores = method_scores(store, task, trial, {(place, number, method) for place in sample["document"]})
+        found = cohort.strongest(sample, {key[0]: value for key, value in scores.items()}, most, rare)
+        rows += [
+            row | {"label": label, "method": method} for row in found if holds(holds_for, row["towards"] == "positive")
+        ]
+    return pd.DataFrame(rows, columns=COLUMNS)
+
+
+class _TestSet:
+    def __init__(self, store: Store, task: TaskEntry) -> None:
+        self._vocabulary = store.table("tokens", task.tokens_id, "vocabulary").to_pandas()
+        documents = store.table("tokens", task.tokens_id, "test", ["token_ids"])["token_ids"].combine_chunks()
+        self._ids, self._bounds = documents.flatten().to_numpy().astype(np.int64), documents.offsets.to_numpy()
+        self._owners = np.arange(len(documents)).repeat(np.diff(self._bounds))
+        self._patients = pd.factorize(store.table("cohort", task.cohort_id, "test")["group_id"].to_pandas())[0]
+        self._groups = [("", EVERYONE, np.ones(len(documents), bool)), *subgroups(store, task, self._patients)]
+
+    def strongest(
+        self, sample: pd.DataFrame, scores: dict[int, tuple[np.ndarray, bool]], most: int, rare: bool
+    ) -> Iterator[dict[str, Any]]:
+        """A term's support is its share of a note's scores, for the predicted class, with the classes weighed alike.
+
+        So a word that pushes every note one way, as a bias does, has none.
+        """
+        weights, sides = np.zeros((2, len(self._patients)))
+        weights[sample["document"]] = sample["weight"] / sample.groupby("positive")["weight"].transform("sum")
+        sides[sample["document"]] = np.where(sample["positive"], 1, -1)
+        shares, signed = np.zeros(len(self._ids)), all(is_signed for _, is_signed in scores.values())
+        for place, (its, _) in scores.items():
+            its = its if signed else sides[place] * np.abs(its)
+            shares[self._bounds[place] : self._bounds[place + 1]] = its / (np.abs(its).sum() or 1)
+        found: dict[tuple[int, bool, bool], list[dict[str, Any]]] = {}
+        for words in range(1, _LONGEST + 1):
+            terms = _Terms.of(self._ids, self._owners, words, weights > 0)
+            by_word, allowed = shares[terms.starts[:, None] + np.arange(words)].T, rare | self._is_common(terms)
+            for group, (column, value, members) in enumerate(self._groups):
+                counted = (weights * members / ((weights * members).sum() or 1))[terms.documents]
+                leads = terms.total(counted * by_word.sum(axis=0))
+                # A score with no sign always speaks for the predicted class, so only its excess in one class tells.
+                towards = sides[terms.documents] if signed else np.sign(leads)[terms.numbers]
+                parts = np.array([terms.total(counted * towards * one) for one in by_word])
+                support = parts.sum(axis=0)
+                listed = allowed & (support > 0) & (parts.min(axis=0) >= _LEAST_PART * support / words)
+                counts = {
+                    "patients": terms.patients(self._patients, members),
+                    "explained": terms.patients(self._patients, members & (weights > 0)),
+                }
+                for positive in (True, False):
+                    places = np.flatnonzero(listed & ((leads > 0) == positive))
+                    found.setdefault((group, not positive, words > 1), []).extend(
+                        {"column": column, "value": value, "words": words, "support": support[n]}
+                        | {"term": " ".join(self._vocabulary["word"].iloc[terms.spellings[n]])}
+                        | {"towards": "positive" if positive else "negative"}
+                        | {name: count[n] for name, count in counts.items()}
+                        for n in places[np.argsort(-support[places], kind="stable")[:most]]
+                    )
+        for key in sorted(found):
+            yield from sorted(found[key], key=lambda row: -row["support"])[:most]
+
+    def _is_common(self, terms: _Terms) -> np.ndarray:
+        common = (self._vocabulary["patients"].to_numpy()[terms.spellings] >= LEAST_PATIENTS).all(axis=1)
+        if terms.spellings.shape[1] == 1:
+            return common
+        return common & (terms.patients(self._patients, self._groups[0][2]) >= LEAST_PATIENTS)
