@@ -5,6 +5,7 @@ import pandas as pd
 from raysweep._cli.terminal import say, show_table, warn
 from raysweep.errors import counted
 from raysweep.results.agreement import disagreements
+from raysweep.results.frames import Results
 from raysweep.results.names import model_name
 from raysweep.results.recommendations import by_recommendation
 from raysweep.verdict.terms import LEAST_PATIENTS
@@ -29,9 +30,14 @@ def show_advice(advised: pd.DataFrame) -> None:
     )
 
 
-def show_agreement(agreed: pd.DataFrame) -> None:
-    """Of the tests by retraining, with the advice."""
-    for test, rows in agreed.groupby("test", sort=False):
+def show_retraining(results: Results) -> None:
+    """What those tests found, and whether they bear out the advice."""
+    planted = results.shortcuts.query("status == 'done'").drop_duplicates("planted_id")
+    for (task, label, kind), rows in planted.groupby(["task", "label", "kind"], sort=False):
+        say(f"{task}: {rows['learnt'].sum()} of {counted(len(rows), 'model')} learnt the planted {kind}, on {label}.")
+    for (task, label), rows in results.retrain.groupby(["task", "label"], sort=False):
+        say(f"{task}: remove and retrain has areas for {counted(rows['config_id'].nunique(), 'model')}, on {label}.")
+    for test, rows in (agreed := results.agreement).groupby("test", sort=False):
         counts = ", ".join(f"{answer} for {count}" for answer, count in rows["answer"].value_counts().items())
         say(f"The test “{test}”, on {counted(len(rows), 'recommendation')}: {counts}.")
     for task, sentence in disagreements(agreed):

@@ -5,7 +5,7 @@ import shlex
 
 import pandas as pd
 
-from raysweep._cli.advice import show_advice, show_agreement
+from raysweep._cli.advice import show_advice, show_retraining
 from raysweep._cli.terminal import command_as_typed, say, show_table, warn
 from raysweep.errors import counted
 from raysweep.results.frames import Results
@@ -24,7 +24,7 @@ def show_summary(results: Results, out: str, progress: Progress) -> bool:
     if len(results.trials):
         _show_classifiers(results.trials, manifest)
         show_advice(results.recommendations)
-        show_agreement(results.agreement)
+        show_retraining(results)
     if manifest.series:
         _show_autoencoders(results.table("temporal", "controls"))
     searched = [_show_search(search, store) for search in manifest.of(SearchEntry)]

@@ -56,7 +56,7 @@ def _pages(results: SweepResults, browser: Browser, small: SmallClasses | None, 
     contents: dict[tuple[str, str], list[Table | Picture]] = {
         ("leaderboard", "What to show"): [
             *leaderboard_tables(results),
-            *retraining_exhibits(results, drawn),
+            *retraining_exhibits(results, small.labels if small else ()),
             *reading_tables(results),
         ],
         ("leanings", "What it leans on"): [] if aggregate else [*leaning_tables(results, show_text=show_text)],

@@ -38,7 +38,12 @@ def _judged(method: str, rows: pd.DataFrame, measure: str, least: float) -> tupl
         return f"{row[measure]:.2f} ({row['low']:.2f} to {row['high']:.2f})"
 
     if method not in (rows := rows.set_index("method")).index:
-        return NOT_ASKED, f"It was not run for {method}."
+        return (
+            NOT_ASKED,
+            f"It was not run for {method}: add that to retrain.methods."
+            if measure == "area"
+            else f"It cannot score {method}.",
+        )
     if pd.isna((own := rows.loc[method])["low"]):
         return NOT_ASKED, own["reason"] if pd.notna(own["reason"]) else "It gave no score."
     said = f"The {measure} of {method} is {in_words(own)}"

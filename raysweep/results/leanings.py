@@ -20,7 +20,7 @@ EVERYONE = "(all)"
 LEAST_PATIENTS = 10
 """Who have a word in training, or a phrase in the test set, for it to count as common."""
 COLUMNS = "label method column value words term towards support patients explained".split()  # noqa: SIM905
-_LONGEST = 3
+_LONGEST, _LEAST_OF_A_CLASS, _LEAST_OF_THE_STRONGEST = 3, 3, 0.05
 # In a phrase, each word has at least this much of an equal part. Or every neighbour of a strong word would make one.
 _LEAST_PART = 0.5
 
@@ -80,6 +80,15 @@ def leanings(
     return pd.DataFrame(rows, columns=COLUMNS)
 
 
+def _balanced(weights: np.ndarray, sides: np.ndarray, members: np.ndarray) -> np.ndarray:
+    """Half for each predicted class. A subgroup that has hardly any of one is set against everyone's."""
+    found = np.zeros(len(weights))
+    for side in (weights * (sides == 1), weights * (sides == -1)):
+        own = side * members if np.count_nonzero(side * members) >= _LEAST_OF_A_CLASS else side
+        found += own / (2 * own.sum() or 1)
+    return found
+
+
 class _TestSet:
     def __init__(self, store: Store, task: TaskEntry) -> None:
         self._vocabulary = store.table("tokens", task.tokens_id, "vocabulary").to_pandas()
@@ -97,28 +106,31 @@ class _TestSet:
         So a word that pushes every note one way, as a bias does, has none.
         """
         weights, sides = np.zeros((2, len(self._patients)))
-        weights[sample["document"]] = sample["weight"] / sample.groupby("positive")["weight"].transform("sum")
+        weights[sample["document"]] = sample["weight"]
         sides[sample["document"]] = np.where(sample["positive"], 1, -1)
         shares, signed = np.zeros(len(self._ids)), all(is_signed for _, is_signed in scores.values())
         for place, (its, _) in scores.items():
             its = its if signed else sides[place] * np.abs(its)
             shares[self._bounds[place] : self._bounds[place + 1]] = its / (np.abs(its).sum() or 1)
         found: dict[tuple[int, bool, bool], list[dict[str, Any]]] = {}
+        floors: dict[int, float] = {}
         for words in range(1, _LONGEST + 1):
             terms = _Terms.of(self._ids, self._owners, words, weights > 0)
             by_word, allowed = shares[terms.starts[:, None] + np.arange(words)].T, rare | self._is_common(terms)
             for group, (column, value, members) in enumerate(self._groups):
-                counted = (weights * members / ((weights * members).sum() or 1))[terms.documents]
+                counted = _balanced(weights, sides, members)[terms.documents]
                 leads = terms.total(counted * by_word.sum(axis=0))
                 # A score with no sign always speaks for the predicted class, so only its excess in one class tells.
                 towards = sides[terms.documents] if signed else np.sign(leads)[terms.numbers]
                 parts = np.array([terms.total(counted * towards * one) for one in by_word])
                 support = parts.sum(axis=0)
-                listed = allowed & (support > 0) & (parts.min(axis=0) >= _LEAST_PART * support / words)
                 counts = {
                     "patients": terms.patients(self._patients, members),
                     "explained": terms.patients(self._patients, members & (weights > 0)),
                 }
+                floor = floors.setdefault(group, _LEAST_OF_THE_STRONGEST * support.max(initial=0))
+                listed = allowed & (support > floor) & (counts["explained"] > 1)
+                listed &= parts.min(axis=0) >= _LEAST_PART * support / words
                 for positive in (True, False):
                     places = np.flatnonzero(listed & ((leads > 0) == positive))
                     found.setdefault((group, not positive, words > 1), []).extend(

@@ -17,6 +17,7 @@ _METHODS = [name for name, method in METHODS.items() if not method.needs & _OF_U
 
 
 class Retraining(Section):
+    label: str | None = None
     encoders: Some[str] | None = None
     attention: Some[Annotated[str, one_of(list(dict.fromkeys([*ATTENTION, *SERIES_ATTENTION])))]] | None = None
 

@@ -27,7 +27,7 @@ from raysweep.store.manifest import Manifest
 from raysweep.sweep.dead_ends import dead_ends
 from raysweep.sweep.own_models import open_models
 from raysweep.trials.context import Plan
-from raysweep.trials.kinds import extend_plan
+from raysweep.trials.kinds import KINDS, extend_plan
 from raysweep.trials.own import Opened
 from raysweep.trials.regression import regression_id
 from raysweep.trials.series.own import import_series_model
@@ -62,6 +62,7 @@ def make_plan(space: Space, paths: Paths, scratch: Path) -> Plan:
             manifest.skipped[name] = str(reason)
     manifest.warnings += _unused_sections(space)
     extend_plan(plan)
+    manifest.warnings += [warning for kind in KINDS for warning in kind.warnings(plan)]
     if not manifest.entries:
         raise InputError(f"The data supports none of the tasks. {' '.join(manifest.skipped.values())}")
     manifest.departures += (

@@ -79,6 +79,11 @@ class Planned(Entry):
         return ()
 
     @classmethod
+    def warnings(cls, plan: Plan) -> Iterable[str]:
+        """Of what the space asks of this kind, and will not get."""
+        return ()
+
+    @classmethod
     def prepare(cls, plan: Plan, context: Context, spread: Callable[..., None]) -> None:
         """Work that this kind's trials share. `spread(function, items)` divides the items among workers."""
 

@@ -1,7 +1,7 @@
 """A task's documents as token ids, and how they are grouped into batches."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 import numpy as np
@@ -50,6 +50,12 @@ class Corpus:
     def masked(self, hidden: np.ndarray) -> "Corpus":
         """`hidden` has a flag for each of `ids`."""
         return self._altered(hidden, MASK)
+
+    def restored(self, plain: "Corpus", where: np.ndarray) -> "Corpus":
+        """Without the new words at some places of `ids`. `plain` is what they were put into."""
+        ids = self.ids.copy()
+        ids[where] = plain.ids[where]
+        return replace(self, ids=ids)
 
     def _altered(self, where: np.ndarray, words: np.ndarray | int) -> "Corpus":
         ids, counted = self.ids.astype(np.int32), np.append(self.in_regression, np.array(NEW_WORDS) != MASK)

@@ -60,6 +60,10 @@ class Grid(Corpus):
         nobody = len(self.values)
         return replace(self, ids=np.where(hidden, self.ids - self.ids % (nobody + 1) + nobody, self.ids))
 
+    def restored(self, plain: Corpus, where: np.ndarray) -> "Grid":
+        """A model reads its own grid's values, so the most that can be done is to leave those hours unmeasured."""
+        return self.masked(np.isin(np.arange(len(self.ids)), where))
+
     def filled(self, whole: np.ndarray | Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         """The values and the descriptors of (variants, places) units."""
         owners, sources = np.divmod(np.asarray(whole), len(self.values) + 1)

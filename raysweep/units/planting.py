@@ -40,6 +40,8 @@ class Planted:
     corpus: Corpus
     reasons: dict[int, np.ndarray]
     """For each row whose label the rule decides, the places of the words that decide it."""
+    undone: Corpus
+    """Without those words."""
 
     def rows(self, split: str) -> np.ndarray:
         return np.intersect1d(self.corpus.rows(split), list(self.reasons)).astype(int)
@@ -64,4 +66,6 @@ def planted(corpus: Corpus, kind: str, labels: tuple[int, ...], *, share: float,
         if rng.random() < _WITH_A_DECOY:
             words[int(rng.choice(np.delete(np.arange(length), list(words))))] = DECOY
         plants += [(row, place, word) for place, word in words.items()]
-    return Planted(replace(corpus.with_new_words(*np.array(plants, int).reshape(-1, 3).T), labels=truth), reasons)
+    altered = replace(corpus.with_new_words(*np.array(plants, int).reshape(-1, 3).T), labels=truth)
+    deciding = np.array([corpus.bounds[row] + place for row in reasons for place in reasons[row]], int)
+    return Planted(altered, reasons, altered.restored(corpus, deciding))

@@ -22,19 +22,24 @@ class Curves:
     def _roc_aucs(self, scores: np.ndarray) -> np.ndarray:
         return np.array([self._bootstrap.roc_auc(self._truth, step) for step in scores])
 
-    def against_chance(self, masked: np.ndarray, control: np.ndarray) -> Row:
-        """`control` is from the same models, on test documents with as many units masked at random."""
+    def against_chance(self, masked: np.ndarray, controls: list[np.ndarray]) -> Row:
+        """`controls` are from the same models, on test documents whose masks, if any, can carry nothing.
+
+        The best of them counts: a random mask hides evidence that a poor method leaves, and no mask is unlike training.
+        """
         inner = self._roc_aucs(masked)
         curve = np.concatenate([self._chance[:1], inner, self._chance[-1:]])
         row: Row = {"curve": curve[:, 0].tolist(), "chance_curve": self._chance[:, 0].tolist()}
         if not (room := interval(over_patients(self._room))) or room[1] < _LEAST_ROOM:
-            return row | {"reason": "The model is hardly better than one with every unit masked, so there is no area."}
+            return row | {
+                "reason": "Under random masks the models are not clearly better than with all masked: no area."
+            }
         area = ratio(np.trapezoid(self._chance - curve, axis=0) / (len(curve) - 1), self._room)
         row |= zip(("area", "low", "high"), interval(area) or (), strict=False)
-        carried = (inner - self._roc_aucs(control)).mean(axis=0)
+        carried = (inner - np.max([*map(self._roc_aucs, controls)], axis=0)).mean(axis=0)
         row |= zip(("carried", "carried_low", "carried_high"), interval(over_patients(carried)) or (), strict=False)
         if leaks := row["carried_low"] > LEAST_CARRIED:
             row["reason"] = (
-                "Its masks carry the label: the retrained models do worse under random ones. The area is too low."
+                "Its masks carry the label: the retrained models do worse without them. The area is too low."
             )
         return row | {"leaks": leaks}

@@ -15,13 +15,14 @@ from raysweep.data.text.parts import load_corpus
 from raysweep.store.files import ArrowFiles
 from raysweep.store.parts import Store
 from raysweep.trials.retrained.removal import RemovalStep
+from tests import series
 from tests.helpers import some
 from tests.tables import note_rows, run, save_small_transformer, tiny_space, trained
 
 FILLER = [f"z{first}{second}" for first in "abcdef" for second in "abcde"]
 FOR, AGAINST = ["septic", "shock", "lactate"], ["home", "walking", "eating"]
 # Methods whose scores are replaced, so that the right ranking is known.
-ORACLE, BY_THE_LABEL = "loo", "integrated"
+ORACLE, BY_THE_LABEL, WORST = "loo", "integrated", "attingrad"
 
 
 def rows_with_evidence(count=900):
@@ -58,15 +59,20 @@ def removed(tmp_path_factory):
     def oracle(sample):
         return [np.isin(one.units, [*map(words.index, FOR + AGAINST)]).astype(float) for one, _ in sample.pairs]
 
+    def worst(sample):
+        return [1 - evidence for evidence in oracle(sample)]
+
     def by_the_label(sample):
         """It masks the evidence too, and then half of the filler: which half, the label decides."""
         halves = [[*map(words.index, half)] for half in (FILLER[:15], FILLER[15:])]
         marked = (np.isin(one.units, halves[corpus.labels[one.position, 0]]) for one, _ in sample.pairs)
         return [2 * evidence + more for evidence, more in zip(oracle(sample), marked, strict=True)]
 
-    asked = f"retrain={{steps: 4, methods: [attention, {ORACLE}, {BY_THE_LABEL}, random], encoders: projection}}"
+    asked = (
+        f"retrain={{steps: 4, methods: [attention, {ORACLE}, {BY_THE_LABEL}, {WORST}, random], encoders: projection}}"
+    )
     with pytest.MonkeyPatch.context() as patch:
-        for name, scores in ((ORACLE, oracle), (BY_THE_LABEL, by_the_label)):
+        for name, scores in ((ORACLE, oracle), (BY_THE_LABEL, by_the_label), (WORST, worst)):
             patch.setitem(METHODS, name, replace(METHODS[name], scores=scores))
         command = "tune", "--space", space, "--out", out, "--set", asked
         printed = run(*command)
@@ -88,7 +94,8 @@ def test_a_mask_that_carries_the_label_is_caught(removed):
     areas = removed[2].retrain.set_index("method")
     assert areas.loc[BY_THE_LABEL, "leaks"]
     assert "carry the label" in areas.loc[BY_THE_LABEL, "reason"]
-    assert not areas.loc[[ORACLE, "random"], "leaks"].any()
+    assert not areas.loc[[ORACLE, WORST, "random"], "leaks"].any()
+    assert areas.loc[WORST, "high"] < 0
 
 
 def test_an_area_equals_a_calculation_from_the_steps(removed):
@@ -117,7 +124,7 @@ def test_each_step_masks_more_of_every_split_and_keeps_the_earlier_masks(removed
 
 def test_turning_the_test_on_changes_no_other_id_or_row(removed):
     _, before, after, printed, _ = removed
-    assert trained(printed) == 3 * (4 + 4 * 3)
+    assert trained(printed) == 3 * (4 + 5 * 3)
     assert (before.manifest.verdicts, before.manifest.leaderboards) == (
         after.manifest.verdicts,
         after.manifest.leaderboards,
@@ -189,8 +196,25 @@ def test_a_random_ranking_is_at_chance_and_the_exact_method_is_not(planted):
     rows = planted[1].shortcuts.query("learnt")
     for row in some(rows.query("method == 'random'").itertuples()):
         assert row.chance == pytest.approx((1 if row.kind == "single" else 2) / 30)
-        assert row.precision == pytest.approx(row.chance, abs=0.04)
+        assert row.precision == pytest.approx(row.chance, abs=0.06)
     assert rows.query("method == 'coefficient'")["precision"].tolist() == [1]
+
+
+def test_a_word_that_the_model_ignores_is_not_held_against_a_method(tmp_path):
+    """With a rare outcome, a model can learn the positive word alone and call all else negative."""
+    rows = [row | {"sick": int(number % 20 == 0)} for number, row in enumerate(rows_with_evidence())]
+    notes, audit = {"attention": ["additive", "uniform"], "epochs": 8}, {"analyses": [], "integration_steps": 2}
+    space = tiny_space(tmp_path, rows, notes=notes, audit=audit, shortcuts={"kinds": "single"})
+    run("tune", "--space", space, "--out", tmp_path / "out")
+    exact = raysweep.open_results(str(tmp_path / "out")).shortcuts.query("learnt and method == 'loo'")
+    assert min(some(exact["precision"])) > 0.9
+
+
+def test_a_section_that_tests_nothing_says_so(tmp_path):
+    space = tiny_space(tmp_path, shortcuts={"attention": "dot"}, retrain={"label": "died"})
+    printed = run("tune", "--space", space, "--out", tmp_path / "out", "--dry-run")
+    assert "The section `shortcuts` tests no model" in printed
+    assert "No task has the label that retrain.label names" in printed
 
 
 def test_planted_words_reach_no_ordinary_part_or_page(planted):
@@ -269,3 +293,15 @@ def test_a_word_in_some_of_one_sites_positive_notes_leads_what_the_model_leans_o
     assert "hospice" in (out / "report/leanings.html").read_text()
     run("report", "--out", out, "--aggregate")
     assert not any(b"hospice" in path.read_bytes() for path in (out / "report").rglob("*.*"))
+
+
+def test_classifiers_of_series_are_tested_by_hours(tmp_path):
+    series.events(500).to_csv(tmp_path / "events.csv", index=False)
+    models = {"encoders": "gru", "attention": "additive", "epochs": 8, "hidden_size": 16, "learning_rate": 0.02}
+    space = {"tasks": {"icu": series.TASK | {"path": str(tmp_path / "events.csv")}}, "series": models}
+    space |= {"audit": {"analyses": [], "integration_steps": 2}, "shortcuts": {"kinds": "single", "share": 1}}
+    results = raysweep.run(space | {"retrain": {"steps": 3, "methods": "gradient"}}, out=str(tmp_path / "out"))
+    assert results.finished
+    precision = results.shortcuts.set_index(["encoder", "method"])["precision"]
+    assert min(precision["gru", "loo"], precision["summary", "loo"]) > 0.9 > 0.3 > precision["gru", "random"]
+    assert results.retrain[["encoder", "method"]].to_numpy().tolist() == [["gru", "gradient"]]

@@ -35,6 +35,7 @@ def leaning_tables(results: SweepResults, *, show_text: bool) -> Iterator[Table]
     }
     counts, overall = ("patients", "explained"), frame["value"].eq(EVERYONE) & frame["column"].eq("")
     hidden = f" Only words that {LEAST_PATIENTS} training patients have are listed, and phrases of as many in test."
+    remarks = f" At most {_MOST_LABELS} labels of a model are given." * several + hidden * (not show_text)
     yield table(
         "leanings",
         "What the model leans on",
@@ -42,8 +43,7 @@ def leaning_tables(results: SweepResults, *, show_text: bool) -> Iterator[Table]
         "is the share of a note's scores that the term has, for the predicted class, on average over the notes that "
         "were explained (audit.sample), with the two classes weighed alike. Patients are those of the test set who "
         "have the term. Look for what should not predict the outcome, such as a ward, a template or the outcome itself."
-        + hidden
-        * (not show_text),
+        + remarks,
         frame[overall],
         {**who, "By": attrgetter("method"), **figures},
         counts=counts,

@@ -1,7 +1,7 @@
 """The tests by retraining, beside the leaderboard that they check."""
 
 import textwrap
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from functools import partial
 from operator import attrgetter
 from typing import Any
@@ -20,7 +20,8 @@ _COLOURS = (base.BLUE, base.ORANGE, base.GREEN, base.PURPLE, base.AMBER)
 _MARKERS = "os^vD<>P"
 
 
-def retraining_exhibits(results: SweepResults, drawn: SweepResults) -> Iterator[Table | Picture]:
+def retraining_exhibits(results: SweepResults, undrawn: Collection[tuple[str, str]]) -> Iterator[Table | Picture]:
+    """`undrawn` has the tasks and labels that get no figure."""
     several = any(len(task.labels) > 1 for task in results.manifest.tasks.values())
     label: Mapping[str, Cell] = {"Label": attrgetter("label")} if several else {}
     checkpoint: dict[str, Cell] = {**MODEL_COLUMNS, "Seed": attrgetter("seed"), **label}
@@ -65,7 +66,7 @@ def retraining_exhibits(results: SweepResults, drawn: SweepResults) -> Iterator[
             "A method's top units were masked, a model was trained afresh and explained, and so on until all were "
             "masked. The area between its curve and a random ranking's is 0 at chance, and near 1 if the first masks "
             f"take all that a model can use. {base.INTERVALS} “Carried” is the ROC AUC that the retrained models lose "
-            "when random masks take the place of the method's own. Where that is clearly over 0.02, the masks "
+            "without the method's masks, at best. Where that is clearly over 0.02, the masks "
             "themselves tell the label, and the area is too low. “random” is a control, and should be near 0.",
             results.retrain.drop(columns=["curve", "chance_curve"]),
             {**MODEL_COLUMNS, **label}
@@ -77,13 +78,13 @@ def retraining_exhibits(results: SweepResults, drawn: SweepResults) -> Iterator[
                 "Remark": lambda row: row.reason if pd.notna(row.reason) else "",
             },
         )
-    if len(drawn.retrain):
+    if len(drawn := results.retrain[~results.retrain.set_index(["task", "label"]).index.isin(list(undrawn))]):
         yield Picture(
             name="retrain_curves",
             title="Remove and retrain: what is left to learn",
             caption="Test ROC AUC of models trained afresh, as a mean over seeds. A lower curve is a better method.",
-            synthetic=drawn.retrain["synthetic"].any(),
-            draw=partial(_curves, drawn.retrain),
+            synthetic=drawn["synthetic"].any(),
+            draw=partial(_curves, drawn),
         )
 
 

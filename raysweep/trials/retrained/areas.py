@@ -76,7 +76,7 @@ class RemovalAreas(Conclusion):
         shared = first.original.who(task) | {"label": task.labels[label], "seeds": len(by_chance), "steps": first.steps}
         found = {name: _log_odds(store, seeds) for name, seeds in done.items()}
         rows = [
-            shared | {"method": name} | curves.against_chance(one["roc_auc"], one["control_roc_auc"])
+            shared | {"method": name} | curves.against_chance(one.pop("roc_auc"), list(one.values()))
             for name, one in found.items()
         ]
         return pa.Table.from_pylist(rows, RETRAIN)

@@ -24,6 +24,8 @@ class RetrainedTrial(Trial):
     original: SerializeAsAny[Retrainable]
     audit: dict[str, Any]
     """The keys of `audit` that the methods read."""
+    label: int | None
+    """The one to test, if it is not the commonest."""
 
     @classmethod
     @abstractmethod
@@ -47,11 +49,26 @@ class RetrainedTrial(Trial):
         return (Estimate(LATER, trial.title, trial.cost(plan)) for trial in cls._for_each(plan, waiting))
 
     @classmethod
+    def warnings(cls, plan: Plan) -> Iterator[str]:
+        if (asked := cls.section_of(plan)) and not (plan.manifest.of(cls) or any(cls.foreseen(plan))):
+            yield (
+                f"The section `{cls.section}` tests no model. It needs one that is trained here, and that has what "
+                "its keys name; the `trials` table gives each one's encoder and attention."
+            )
+        elif asked and asked.label and not any(asked.label in task.labels for task in plan.manifest.tasks.values()):
+            yield f"No task has the label that {cls.section}.label names, so each one's commonest is tested."
+
+    @classmethod
     def _for_each(cls, plan: Plan, originals: Iterable[Retrainable]) -> Iterator[Self]:
         asked = cls.section_of(plan)
         for original in originals:
             if asked and not original.is_view and asked.covers(original.encoder, original.attention):
                 yield from cls.following(plan, original.model_copy(update={"analyses": {}}))
+
+    @classmethod
+    def asked_label(cls, plan: Plan, original: Retrainable) -> int | None:
+        asked, labels = cls.section_of(plan), plan.manifest.tasks[original.task].labels
+        return labels.index(asked.label) if asked and asked.label in labels else None
 
     @property
     def task(self) -> str:
@@ -61,9 +78,10 @@ class RetrainedTrial(Trial):
         return self.original.inputs(plan, store)
 
     def labels(self, context: Context) -> np.ndarray:
-        """From the commonest in training, as the leaderboard takes them. The first is tested."""
+        """The one to test, and then the others from the commonest in training."""
         corpus = self.original.plain_corpus(context)
-        return sampled_labels(corpus.labels, corpus.rows("train"), "all")
+        labels = sampled_labels(corpus.labels, corpus.rows("train"), "all")
+        return labels[np.argsort(labels != self.label, kind="stable")]
 
     def explaining_seconds(self, plan: Plan, method: str) -> float:
         """For every document of the task."""

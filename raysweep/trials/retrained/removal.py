@@ -29,12 +29,13 @@ from raysweep.trials.retrained.base import RetrainedTrial, has_method, method_se
 from raysweep.units.corpus import Corpus
 from raysweep.verdict.leaderboard import CONTROL
 
+_SCORED = "roc_auc", "random_mask_roc_auc", "unmasked_roc_auc"
 RETRAIN_STEPS = pa.schema(
     [
         *IDENTITY,
         *columns(TEXT, "step_id label method"),
         ("step", COUNT),
-        *columns(FLOAT, "masked roc_auc control_roc_auc"),
+        *columns(FLOAT, " ".join(["masked", *_SCORED])),
         *columns(TEXT, "status error"),
         ("seconds", FLOAT),
         *columns(TEXT, "device node"),
@@ -76,7 +77,7 @@ class RemovalStep(RetrainedTrial):
             ranked, previous = [method] * (method != CHANCE), original.trial_id
             for step in range(1, asked.steps + (method == CHANCE)):
                 keys: dict[str, Any] = {"method": method, "step": step, "steps": asked.steps}
-                keys["audit"] = method_settings(ranked, audit)
+                keys |= {"audit": method_settings(ranked, audit), "label": cls.asked_label(plan, original)}
                 revisions = {"revisions": [METHODS[name].revision for name in ranked]}
                 trial_id = chained_id("removal", _REVISION, previous, keys | revisions)
                 yield cls(trial_id=trial_id, original=original, previous_id=previous, **keys)
@@ -118,11 +119,11 @@ class RemovalStep(RetrainedTrial):
         model = yield from original.refit(context, device, corpus := plain.masked(hidden), self.trial_id)
 
         test, contents = plain.rows("test"), {}
-        # A model that has learnt from the mask's own pattern fails where a random mask takes its place.
+        # A model that has learnt from the mask's own pattern fails under a random mask, and under none.
         blind = at_random(plain, nothing, test, self.step, self.steps, self.audit["seed"], _FOR_THE_CONTROL)
         log_odds = {
             name: model.link.log_odds(cap.run(partial(model.corpus_logits, seen, test)))[:, label]
-            for name, seen in (("roc_auc", corpus), ("control_roc_auc", plain.masked(blind)))
+            for name, seen in zip(_SCORED, (corpus, plain.masked(blind), plain.masked(nothing)), strict=True)
         }
         if self.step + 1 < self.steps + (self.method == CHANCE):
             wider = cap.run(partial(self._widened, model, corpus, label, hidden, self.step + 1))

@@ -73,6 +73,7 @@ class ShortcutTrial(RetrainedTrial):
         settings = method_settings(methods, audit.model_dump()) | {"sample": audit.sample}
         for kind in asked.kinds:
             keys: dict[str, Any] = {"kind": kind, "share": asked.share, "gap": asked.gap, "audit": settings}
+            keys["label"] = cls.asked_label(plan, original)
             revisions = {"methods": {name: METHODS[name].revision for name in methods}}
             trial_id = chained_id("shortcut", _REVISION, original.trial_id, keys | revisions)
             yield cls(trial_id=trial_id, original=original, methods=methods, **keys)
@@ -106,9 +107,12 @@ class ShortcutTrial(RetrainedTrial):
         """The accuracy and, if the rule is learnt, each sampled document's precision by each method."""
         corpus, test, seed = data.corpus, data.rows("test"), self.audit["seed"]
         scorer = Scorer.calibrated(model, label, self.audit, corpus, data.rows("validation"), token_cap)
-        right = scorer.is_positive(model.corpus_logits(corpus, test, token_cap)) == corpus.labels[test, label]
-        # Where the model is wrong, the planted words are not its reason.
-        sample = np.random.default_rng(seed).permutation(test[right])[: self.audit["sample"]]
+        right, already = (
+            scorer.is_positive(model.corpus_logits(seen, test, token_cap)) == corpus.labels[test, label]
+            for seen in (corpus, data.undone)
+        )
+        # The planted words are the reason only where they turn the prediction. A model may ignore one class's word.
+        sample = np.random.default_rng(seed).permutation(test[right & ~already])[: self.audit["sample"]]
         rows = []
         for one in scorer(corpus, sample, self.methods, token_cap) if right.mean() >= LEARNT else ():
             reasons, rng = data.reasons[one.row], partial(np.random.default_rng, [seed, one.row, 1])
@@ -129,14 +133,15 @@ class ShortcutTrial(RetrainedTrial):
                 figures = self._precisions(store, task.cohort_id)
             else:
                 shared["reason"] = (
-                    f"The model has not learnt the rule: it is right on {outcome['accuracy']:.0%} of planted test "
+                    f"The model has not learnt the rule: it is right on {outcome['accuracy']:.1%} of planted test "
                     f"examples, and needs {LEARNT:.0%}. So no method has a score."
                 )
         rows = [shared | {"method": name} | figures.get(name, {}) for name in self.methods]
         return pa.Table.from_pylist(rows, SHORTCUTS)
 
     def _precisions(self, store: Store, cohort_id: str) -> dict[str, dict[str, Any]]:
-        found = store.table("trial", self.trial_id, "precision")
+        if not len(found := store.table("trial", self.trial_id, "precision")):
+            return {}
         patients = np.array(store.table("cohort", cohort_id, "test")["group_id"].take(found["document"]).to_pylist())
         bootstrap = Bootstrap(patients, 1, np.random.default_rng(self.audit["seed"]))
         shared = {"chance": found["chance"].to_numpy().mean(), "patients": len(set(patients))}
