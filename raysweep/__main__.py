@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Exit, Option, Typer
 
-from raysweep import cohort, embed, hospital, tune
+from raysweep import cohort, embed, gpu, hospital, tune
 from raysweep._cli.terminal import new_app, run_app, say
 from raysweep.check import main as check
 from raysweep.report import __main__ as report
@@ -41,6 +41,7 @@ def build_app() -> Typer:
         "cohort": cohort,
         "embed": embed,
         "hospital": hospital,
+        "gpu": gpu,
     }.items():
         app.command(name)(module.main)
     return app

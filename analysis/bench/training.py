@@ -28,7 +28,7 @@ def _fit(workload: Workload, encoder: str, tokens: int) -> ClassifierFit:
 
 def _step(fit: ClassifierFit) -> None:
     fit.accumulate_gradients(np.arange(_BATCH))
-    fit.optimiser.step()
+    fit.step()
 
 
 def classifier(workload: Workload, *, encoder: str, target: float, short: bool = False) -> Contest:
@@ -41,7 +41,7 @@ def classifier(workload: Workload, *, encoder: str, target: float, short: bool =
     def usual_step() -> None:
         optimiser.zero_grad()
         logits = usual(Batch.from_corpus(corpus, rows, workload.device))
-        nn.functional.binary_cross_entropy_with_logits(logits, fit.labels[rows]).backward()
+        nn.functional.binary_cross_entropy_with_logits(logits, fit.truth(rows)).backward()
         optimiser.step()
 
     usual_step()

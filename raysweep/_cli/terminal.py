@@ -38,13 +38,25 @@ class _Printer(logging.Handler):
         (say if record.levelno < logging.WARNING else warn)(record.getMessage())
 
 
+class _Stopped(KeyboardInterrupt):
+    """By a scheduler or a dropped connection. Libraries already let Ctrl-C through, and tidy up after it."""
+
+    status = INTERRUPTED
+
+
+def _stop(number: int, _: object) -> None:
+    signal.signal(number, signal.SIG_IGN)  # a scheduler may send it twice, and the second would cut the tidying short
+    _Stopped.status = 128 + number
+    raise _Stopped
+
+
 @contextmanager
 def resumable() -> Iterator[None]:
     try:
         yield
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as stop:
         say("Stopped. Finished work is kept: run the same command again to carry on.")
-        raise typer.Exit(INTERRUPTED) from None
+        raise typer.Exit(stop.status if isinstance(stop, _Stopped) else INTERRUPTED) from None
 
 
 def show_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -84,7 +96,7 @@ def run_app(app: typer.Typer, program: str) -> None:
     for name in ("SIGTERM", "SIGHUP"):
         # Exit in good order, or a dropped connection would leave a copy of the notes in the scratch folder.
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
-            signal.signal(getattr(signal, name), lambda number, _: sys.exit(128 + number))
+            signal.signal(getattr(signal, name), _stop)
     try:
         app(prog_name=program)
     except (InputError, StorageError) as error:

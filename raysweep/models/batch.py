@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from raysweep.models.devices import upload
 from raysweep.units.corpus import PADDING, Corpus
 
 
@@ -21,18 +22,39 @@ class Batch:
 
     @classmethod
     def of(cls, documents: Sequence[np.ndarray], device: torch.device | str = "cpu") -> "Batch":
-        lengths = [len(document) for document in documents]
-        ids = np.full((len(documents), max(lengths)), PADDING, dtype=np.int64)
+        lengths = np.array([len(document) for document in documents])
+        ids = np.full((len(documents), lengths.max()), PADDING, dtype=np.int64)
         for row, document in zip(ids, documents, strict=True):
             row[: len(document)] = document
-        return cls(torch.from_numpy(ids).to(device), torch.tensor(lengths, device=device))
+        batch = cls(upload(ids, device), upload(lengths, device))
+        vars(batch).update(host_ids=ids, host_lengths=lengths)
+        return batch
 
     @classmethod
     def from_corpus(cls, corpus: Corpus, rows: np.ndarray, device: torch.device | str = "cpu") -> "Batch":
         batch = cls.of([corpus.document(row) for row in rows], device)
         for name, arrays in corpus.beside(rows).items():
-            batch.beside[name] = pad_sequence([*map(torch.tensor, arrays)], batch_first=True).to(device)
+            batch.beside[name] = pad_sequence([*map(torch.tensor, arrays)], batch_first=True).to(
+                device, non_blocking=True
+            )
         return batch
+
+    # What is worked out from these costs no wait for the device.
+    @cached_property
+    def host_ids(self) -> np.ndarray:
+        return self.ids.cpu().numpy()
+
+    @cached_property
+    def host_lengths(self) -> np.ndarray:
+        return self.lengths.cpu().numpy()
+
+    def distinct(self) -> tuple[Tensor, Tensor]:
+        """The ids that occur, in rising order, and each token's place among them."""
+        places = np.zeros(self.host_ids.max() + 1, np.int64)
+        places[self.host_ids] = 1
+        words = np.flatnonzero(places)
+        places[words] = np.arange(len(words))
+        return upload(words, self.ids.device), upload(places[self.host_ids], self.ids.device)
 
     @cached_property
     def mask(self) -> Tensor:

@@ -7,12 +7,12 @@ import signal
 import sys
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
-from typing import Any
+from contextlib import ExitStack, contextmanager
 
 import numpy as np
 import torch
 
+from raysweep.models.devices import full_precision
 from raysweep.models.fitting import denormals_flushed
 
 
@@ -39,21 +39,8 @@ def state_kept() -> Iterator[None]:
         stack.enter_context(torch.autocast("cpu", enabled=False))
         stack.enter_context(torch.autocast("cuda", enabled=False))
         stack.enter_context(torch.autograd.set_detect_anomaly(False))
-        _use_full_precision(stack)
+        stack.enter_context(full_precision())
         yield
-
-
-def _use_full_precision(stack: ExitStack) -> None:
-    """torch has two sets of these flags, and the older cannot be read once a caller has used the newer."""
-    backends: Any = torch.backends
-    for part in (backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn, backends.mkldnn.matmul):
-        stack.callback(setattr, part, "fp32_precision", part.fp32_precision)
-    with suppress(RuntimeError):
-        stack.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
-    with suppress(RuntimeError):
-        stack.callback(setattr, backends.cudnn, "allow_tf32", backends.cudnn.allow_tf32)
-    torch.set_float32_matmul_precision("highest")
-    backends.cudnn.allow_tf32 = False
 
 
 def _set_environment(values: Mapping[str, str]) -> None:

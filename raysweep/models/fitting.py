@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 
 import numpy as np
 import safetensors.torch
@@ -15,6 +16,10 @@ import torch
 from torch import Tensor, nn
 
 from raysweep.errors import Diverged
+from raysweep.models.memory import patiently
+
+_TYPES = {torch.float64: "F64", torch.float32: "F32", torch.int64: "I64", torch.int32: "I32"}
+_TYPES |= {torch.float16: "F16", torch.bfloat16: "BF16", torch.uint8: "U8", torch.bool: "BOOL"}
 
 
 @contextmanager
@@ -61,6 +66,17 @@ class Fit(ABC):
         """Those that are kept, of each epoch."""
         return self._trained.state_dict()
 
+    def step(self) -> None:
+        patiently(self._allocate_moments)
+        self.optimiser.step()
+
+    def _allocate_moments(self) -> None:
+        """Adam would do so midway through its first step, which could then be neither finished nor repeated."""
+        for weights in chain.from_iterable(group["params"] for group in self.optimiser.param_groups):
+            if weights.grad is not None and weights not in self.optimiser.state:
+                moments = {name: torch.zeros_like(weights) for name in ("exp_avg", "exp_avg_sq")}
+                self.optimiser.state[weights] = {"step": weights.new_zeros((), dtype=torch.float32)} | moments
+
     @property
     def best_epoch(self) -> dict[str, float]:
         return max(self.history, key=self.merit)
@@ -73,7 +89,7 @@ class Fit(ABC):
             raise Diverged(f"the loss was not a finite number in epoch {epoch}; try a lower learning_rate")
         self.history.append(scores)
         if self.best_epoch is scores:
-            self.best_weights = {name: value.cpu().clone() for name, value in self.weights().items()}
+            self.best_weights = {name: value.to("cpu", copy=True) for name, value in self.weights().items()}
         return scores
 
     def keep_best(self) -> None:
@@ -82,17 +98,16 @@ class Fit(ABC):
     def best_arrays(self) -> dict[str, np.ndarray]:
         return {name: value.numpy() for name, value in self.best_weights.items()}
 
-    def checkpoint(self) -> bytes:
+    def checkpoint(self) -> bytearray:
         groups = {"model": self.weights(), "best": self.best_weights}
         groups |= {f"adam{number}": state for number, state in self.optimiser.state_dict()["state"].items()}
-        # Cloned because cuDNN keeps an LSTM's weights in one shared buffer, which safetensors refuses.
-        tensors = {f"{group}/{name}": value.cpu().clone() for group in groups for name, value in groups[group].items()}
+        tensors = {f"{group}/{name}": value for group in groups for name, value in groups[group].items()}
         tensors["history/json"] = torch.tensor(list(json.dumps(self.history).encode()), dtype=torch.uint8)
-        return safetensors.torch.save(tensors)
+        return _as_safetensors(tensors)
 
-    def resume(self, checkpoint: bytes) -> None:
+    def resume(self, checkpoint: bytes | bytearray) -> None:
         groups: dict[str, dict[str, Tensor]] = defaultdict(dict)
-        for key, value in safetensors.torch.load(checkpoint).items():
+        for key, value in safetensors.torch.load(bytes(checkpoint)).items():
             group, name = key.split("/")
             groups[group][name] = value
         self.history = json.loads(bytes(groups.pop("history")["json"].tolist()))
@@ -106,3 +121,21 @@ class Fit(ABC):
         kept = self.weights().keys()
         others = {name: value for name, value in self._trained.state_dict().items() if name not in kept}
         self._trained.load_state_dict(others | weights)
+
+
+def _as_safetensors(tensors: dict[str, Tensor]) -> bytearray:
+    """Each is copied once, from its device to its place. The library's own writer holds two more copies of all."""
+    names = sorted(tensors, key=lambda name: -tensors[name].itemsize)  # so that each is aligned
+    ends = np.cumsum([tensors[name].nbytes for name in names]).tolist()
+    places = {name: [end - tensors[name].nbytes, end] for name, end in zip(names, ends, strict=True)}
+    described = {
+        name: {"dtype": _TYPES[tensors[name].dtype], "shape": tensors[name].shape, "data_offsets": places[name]}
+        for name in names
+    }
+    header = (text := json.dumps(described).encode()) + b" " * (-len(text) % 8)
+    content = bytearray(8 + len(header) + ends[-1])
+    content[: 8 + len(header)] = len(header).to_bytes(8, "little") + header
+    data = torch.frombuffer(content, dtype=torch.uint8)[8 + len(header) :]
+    for name, tensor in tensors.items():
+        data[slice(*places[name])].view(tensor.dtype).view(tensor.shape).copy_(tensor)
+    return content

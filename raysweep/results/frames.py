@@ -18,6 +18,7 @@ from raysweep.store.files import ArrowFiles
 from raysweep.store.manifest import Manifest
 from raysweep.store.parts import Store, is_store
 from raysweep.store.schemas import LEADERBOARD, VERDICTS
+from raysweep.store.snapshot import as_it_is_now
 from raysweep.trials.base import Planned, Trial
 from raysweep.trials.classifier import ClassifierTrial
 from raysweep.trials.kinds import TABLES, load_manifest
@@ -37,7 +38,7 @@ class Results:
 
     @classmethod
     def open(cls, out: str, sweep: str | None = None) -> Self:
-        is_store(files := ArrowFiles(out))
+        is_store(files := as_it_is_now(ArrowFiles(out)))
         return cls(Store(files), load_manifest(Store(files), files.location, sweep))
 
     def table(self, *names: str) -> pd.DataFrame:

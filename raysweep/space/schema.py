@@ -34,6 +34,7 @@ from raysweep.space.retraining import Retrain, Shortcuts
 from raysweep.space.tasks import HourlyKeys, Task
 from raysweep.store.entries import REGRESSION, SUMMARY
 from raysweep.temporal import CELLS
+from raysweep.units.corpus import CPU_TOKEN_CAP
 from raysweep.verdict.terms import MARGINS
 
 AttentionName = Annotated[str, one_of(ATTENTION)]
@@ -233,9 +234,11 @@ class Temporal(Section):
 class Resources(Section):
     cpus_per_trial: PositiveInt = 1
     gpus_per_trial: Annotated[float, Field(ge=0, le=1)] | None = None
-    token_cap: PositiveInt = 32_768
+    token_cap: PositiveInt = CPU_TOKEN_CAP
     state_cache_gb: NonNegativeFloat = 20
     wait_for_nodes: bool = False
+    bfloat16: bool = True
+    small_trial_seconds: NonNegativeFloat = 120
 
 
 class Hospital(Section):

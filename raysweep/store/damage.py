@@ -2,16 +2,14 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from raysweep.store.files import ArrowFiles
+from raysweep.store.files import ArrowFiles, side_by_side
 from raysweep.store.parts import FILES, RECORD
 
 ID = re.compile(r"\b[\da-f]{20}\b")
 _OWN = ("parts/trial/", "parts/failure/", "parts/proposal/", "parts/candidate/")  # these outlast a model that they name
-_READERS = 16  # on S3 the time is all waiting
 
 
 def cut_short(files: ArrowFiles, folders: Iterable[str]) -> list[str]:
@@ -24,7 +22,7 @@ class Damage:
     def __init__(self, files: ArrowFiles) -> None:
         self._files, sizes = files, files.sizes("parts")
         paths = [path for path in sizes if path.endswith(f"/{RECORD}")]
-        records = dict(zip(map(_folder, paths), _each(lambda path: _record(files, path), paths), strict=True))
+        records = dict(zip(map(_folder, paths), side_by_side(lambda path: _record(files, path), paths), strict=True))
         self.faults = _not_whole(files, {path: size for path, size in sizes.items() if _folder(path) in records})
         for folder, record in records.items():
             listed = [f"{folder}/{name}" for name in record.get(FILES, ())] if record is not None else None
@@ -62,11 +60,6 @@ def _folder(path: str) -> str:
     return path.rpartition("/")[0]
 
 
-def _each(work: Callable[[str], Any], paths: Iterable[str]) -> list[Any]:
-    with ThreadPoolExecutor(_READERS) as pool:
-        return list(pool.map(work, paths))
-
-
 def _record(files: ArrowFiles, path: str) -> dict[str, Any] | None:
     try:
         return json.loads(files.read(path))
@@ -77,7 +70,7 @@ def _record(files: ArrowFiles, path: str) -> dict[str, Any] | None:
 
 
 def _not_whole(files: ArrowFiles, sizes: Mapping[str, int]) -> list[str]:
-    whole = _each(lambda path: _is_whole(files, path, sizes[path]), sizes)
+    whole = side_by_side(lambda path: _is_whole(files, path, sizes[path]), sizes)
     return [path for path, is_whole in zip(sizes, whole, strict=True) if not is_whole]
 
 

@@ -1,7 +1,7 @@
 """The store: each unit of work writes `parts/<kind>/<id>/` once, with its completion record last."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -48,6 +48,11 @@ class Store:
 
     def has(self, kind: str, part: str) -> bool:
         return self.files.exists(f"parts/{kind}/{part}/{RECORD}")
+
+    def present(self, parts: Iterable[tuple[str, str]]) -> set[tuple[str, str]]:
+        """Those of some kinds and ids that it has."""
+        records = {f"parts/{kind}/{part}/{RECORD}": (kind, part) for kind, part in parts}
+        return {records[path] for path in self.files.existing(records)}
 
     def holds(self, kind: str, part: str, table: str) -> bool:
         return self.files.exists(f"parts/{kind}/{part}/{table}.parquet")
@@ -101,7 +106,7 @@ class Store:
         except FileNotFoundError:
             return None
 
-    def save_checkpoint(self, trial_id: str, content: bytes) -> None:
+    def save_checkpoint(self, trial_id: str, content: bytes | bytearray) -> None:
         self.files.write(f"checkpoints/{trial_id}.safetensors", content)
 
     def drop_checkpoint(self, trial_id: str) -> None:

@@ -17,6 +17,7 @@ class Progress:
         self.trials = self.ended = self.trained = self.shards = self.shards_ended = self.audited = 0
         self._last_line = time.monotonic()
         self._audits_began: tuple[float, int] | None = None
+        self._warned: set[str] = set()
 
     @property
     def time_left(self) -> str:
@@ -54,6 +55,11 @@ class Progress:
         if error:
             log.warning(f"An audit of {title} failed ({error}).")
         self._keep_log_alive(f"Audited {self.audited} of {self.shards} shards. {self.time_left}".strip())
+
+    def warn_once(self, warning: str) -> None:
+        if warning not in self._warned:
+            self._warned.add(warning)
+            log.warning(warning)
 
     def _keep_log_alive(self, line: str) -> None:
         if not self.is_drawn and time.monotonic() - self._last_line > _QUIET_SECONDS:

@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+from raysweep._util.hashing import digest
 from raysweep._util.scratch import scratch_folder
 from raysweep.data.hourly.labelled import store_grid
 from raysweep.data.hourly.series import store_series
@@ -12,8 +14,10 @@ from raysweep.data.text.parts import store_cohort
 from raysweep.results.frames import Results
 from raysweep.space.load import Paths
 from raysweep.space.schema import Space
-from raysweep.store.files import ArrowFiles
+from raysweep.store.files import ArrowFiles, side_by_side
+from raysweep.store.manifest import Manifest
 from raysweep.store.parts import Store, create_store, is_store
+from raysweep.store.snapshot import Snapshot, as_it_is_now
 from raysweep.sweep.description import log_tasks
 from raysweep.sweep.events import Progress
 from raysweep.sweep.plan import make_plan
@@ -23,21 +27,54 @@ from raysweep.trials.base import Conclusion, Trial
 from raysweep.trials.context import Plan
 from raysweep.trials.kinds import TABLES, extend_plan
 from raysweep.trials.search import SearchEntry
+from raysweep.verdict.terms import RULE
 
 
 @dataclass(frozen=True)
 class Sweep:
     plan: Plan
     files: ArrowFiles
+    at_first: ArrowFiles
+    """The same folder, for as long as no worker writes to it."""
     scratch: Path
+    asked: str
+    """A hash of all that decides its rows."""
 
     @property
     def existing(self) -> Store | None:
-        return Store(self.files) if is_store(self.files) else None
+        return Store(self.at_first) if is_store(self.at_first) else None
+
+    @property
+    def sealed(self) -> dict[str, Any] | None:
+        """What this very sweep left when it finished, if nothing has changed since."""
+        found = self.at_first.sealed if isinstance(self.at_first, Snapshot) else None
+        return found if found and found["asked"] == self.asked else None
 
     def run(self, address: str | None, progress: Progress) -> Results:
         """Do what is missing from the results folder."""
-        store, plan, manifest = create_store(self.files, TABLES), self.plan, self.plan.manifest
+        manifest = self.plan.manifest
+        if sealed := self.sealed:
+            manifest.verdicts, manifest.leaderboards = sealed["verdicts"], sealed["leaderboards"]
+            manifest.save(store := Store(self.at_first))
+            return Results(store, manifest)
+        if not _has_nothing_to_do(store := self._opened(), manifest):
+            # These bring in torch.
+            from raysweep.sweep.executors import open_executor
+            from raysweep.sweep.stages import Stages
+
+            with open_executor(address, self.plan.space.resources, self.scratch, progress) as executor:
+                Stages(self.plan, self.files, executor, progress).run()
+            store = Store(as_it_is_now(self.files))
+        for conclusion in manifest.of(Conclusion):
+            conclusion.publish(store, manifest)
+        give_verdicts(store, manifest, self.plan.space)
+        if isinstance(store.files, Snapshot) and _has_nothing_to_do(store, manifest):
+            store.files.seal({"asked": self.asked} | manifest.model_dump(include={"verdicts", "leaderboards"}))
+        return Results(store, manifest)
+
+    def _opened(self) -> Store:
+        """With the data, the manifest, and the rows of all that is already done."""
+        store, plan, manifest = create_store(self.at_first, TABLES), self.plan, self.plan.manifest
         for name, cohort in plan.cohorts.items():
             store_cohort(store, manifest.tasks[name], cohort)
         for name, examples in plan.examples.items():
@@ -45,22 +82,22 @@ class Sweep:
         for series in plan.series.values():
             store_series(store, series)
         manifest.save(store)
-        trials, searches = manifest.of(Trial), manifest.of(SearchEntry)
-        for entry in (*(trial for trial in trials if trial.is_done(store)), *searches):
-            # An earlier run may have stopped between a part and its rows, or have used other audit settings.
-            entry.publish(store, manifest)
-        searched = all(search.is_finished(search.candidates(store)) for search in searches)
-        if not (searched and all(trial.is_complete(store) for trial in trials)):
-            # These bring in torch.
-            from raysweep.sweep.executors import open_executor
-            from raysweep.sweep.stages import Stages
+        # An earlier run may have stopped between a part and its rows, or have used other audit settings.
+        done = *(trial for trial in manifest.of(Trial) if trial.is_done(store)), *manifest.of(SearchEntry)
+        list((map if self.files.is_local else side_by_side)(lambda entry: entry.publish(store, manifest), done))
+        return store
 
-            with open_executor(address, plan.space.resources, self.scratch, progress) as executor:
-                Stages(plan, self.files, executor, progress).run()
-        for conclusion in manifest.of(Conclusion):
-            conclusion.publish(store, manifest)
-        give_verdicts(store, manifest, plan.space)
-        return Results(store, manifest)
+
+def _has_nothing_to_do(store: Store, manifest: Manifest) -> bool:
+    searched = all(search.is_finished(search.candidates(store)) for search in manifest.of(SearchEntry))
+    return searched and all(trial.is_complete(store) for trial in manifest.of(Trial))
+
+
+def _digest_of(manifest: Manifest) -> str:
+    entries = [entry.model_dump_json() for entry in manifest.entries.values()]
+    return digest(
+        [manifest.model_dump_json(exclude={"sweep_id"})], ["".join(entries)], [RULE], [*map(str, TABLES.values())]
+    )
 
 
 @contextmanager
@@ -69,10 +106,11 @@ def planned_sweep(space: Space, paths: Paths, out: str, *, dry_run: bool = False
     files = ArrowFiles(out)
     is_store(files)
     with scratch_folder() as scratch:
-        sweep = Sweep(make_plan(space, paths, scratch), files, scratch)
+        plan = make_plan(space, paths, scratch)
+        sweep = Sweep(plan, files, as_it_is_now(files), scratch, _digest_of(plan.manifest))
         log_tasks(sweep.plan)
-        if (store := sweep.existing) and not dry_run:
-            repair(files, sweep.plan)  # which extends the plan itself
+        if (store := sweep.existing) and not dry_run and not sweep.sealed:
+            repair(sweep.at_first, sweep.plan)  # which extends the plan itself
         else:
             extend_plan(sweep.plan, store)
         yield sweep

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from raysweep.errors import counted
-from raysweep.store.manifest import Manifest
 from raysweep.store.parts import Store
 from raysweep.sweep.events import Progress
 from raysweep.sweep.proposals import next_values, should_stop
+from raysweep.trials.context import Plan
 from raysweep.trials.search import CandidateTrial, SearchEntry
 
 
@@ -35,8 +35,10 @@ class _Search:
 
 
 class Searches:
-    def __init__(self, store: Store, manifest: Manifest, entries: Sequence[SearchEntry], progress: Progress) -> None:
-        self._store, self._manifest, self._progress = store, manifest, progress
+    def __init__(self, store: Store, plan: Plan, entries: Sequence[SearchEntry], progress: Progress) -> None:
+        self._store, self._manifest, self._progress = store, plan.manifest, progress
+        self._seconds = {entry.search_id: entry.default.cost(plan).training_seconds for entry in entries}
+        entries = sorted(entries, key=lambda entry: -self._seconds[entry.search_id])
         self._searches = {entry.search_id: _Search(store, entry) for entry in entries}
 
     @property
@@ -46,6 +48,9 @@ class Searches:
     def start_next(self) -> CandidateTrial | None:
         ready = (search for search in self._searches.values() if search.left and search.running < search.entry.parallel)
         return next((search.start() for search in ready), None)
+
+    def cpu_seconds(self, entry: CandidateTrial) -> float:
+        return self._seconds[entry.search_id]
 
     def goes_on(self, entry: CandidateTrial, result: dict[str, Any]) -> bool:
         """Take in an epoch's result, and store the candidate if that is its last."""

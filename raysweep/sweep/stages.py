@@ -23,7 +23,10 @@ from raysweep.trials.search import SearchEntry
 class _InOrder:
     """A trial that follows another waits for it to end, and those behind go ahead meanwhile."""
 
-    def __init__(self, trials: Sequence[Trial], ended: Callable[[Any, str | None], None]) -> None:
+    def __init__(
+        self, trials: Sequence[Trial], cpu_seconds: Callable[[Any], float], ended: Callable[[Any, str | None], None]
+    ) -> None:
+        self.cpu_seconds = cpu_seconds
         self._ended, self.left, ids = ended, len(trials), {trial.trial_id for trial in trials}
         self._ready = deque(trial for trial in trials if trial.follows not in ids)
         self._followers: dict[str | None, list[Trial]] = {}
@@ -51,12 +54,19 @@ class Stages:
             name: load for one in plan.manifest.of(Planned) for name, load in one.inputs(plan, self._store).items()
         }
         worker_files, fetch = executor.share(files, inputs)
-        token_cap = plan.space.resources.token_cap
-        self._context = Context(Store(worker_files), plan.manifest.tasks, plan.manifest.series, fetch, token_cap)
+        resources = plan.space.resources
+        self._context = Context(
+            Store(worker_files),
+            plan.manifest.tasks,
+            plan.manifest.series,
+            fetch,
+            resources.token_cap,
+            sizes_token_cap="token_cap" not in resources.model_fields_set,
+            bfloat16=resources.bfloat16,
+        )
         self._open_shards: Counter[str] = Counter()
         self._expected: set[str] = set()
         self._begun: set[str] = set()
-        self._nodes_without_cuda: set[str] = set()
 
     def run(self) -> None:
         self._train([trial for trial in self._next_stage() if trial.preliminary], gpu=False)
@@ -65,8 +75,7 @@ class Stages:
         if searches := self._manifest.of(SearchEntry):
             from raysweep.sweep.searching import Searches  # Optuna is slow to import
 
-            searches.sort(key=lambda search: -search.default.cost(self._plan).training_seconds)
-            queue = Searches(self._store, self._manifest, searches, self._progress)
+            queue = Searches(self._store, self._plan, searches, self._progress)
             self._progress.expect(trials=queue.left)
             self._executor.train(self._context, queue, gpu=True)
         while trials := self._next_stage():
@@ -78,21 +87,28 @@ class Stages:
         if added := [trial for trial in self._manifest.of(Trial) if trial.trial_id not in self._expected]:
             self._expected.update(trial.trial_id for trial in added)
             self._manifest.save(self._store)
-            self._progress.expect(trials=sum(not trial.is_done(self._store) for trial in added))
+            self._progress.expect(trials=len(added) - len(self._having("trial", added)))
         return [trial for trial in self._manifest.of(Trial) if trial.trial_id not in self._begun]
 
     def _train(self, trials: Sequence[Trial], *, gpu: bool) -> None:
-        waiting = []
-        for trial in sorted(trials, key=lambda trial: -trial.cost(self._plan).training_seconds):
+        waiting, done, failed = [], self._having("trial", trials), self._having("failure", trials)
+        for trial in sorted(trials, key=self._cpu_seconds, reverse=True):
             self._begun.add(trial.trial_id)
-            if trial.is_done(self._store):
+            if trial.trial_id in done:
                 self._audit(trial)
-            else:
+                continue
+            waiting.append(trial)
+            if trial.trial_id in failed:
                 self._store.clear_failure(trial.trial_id)
-                waiting.append(trial)
-        self._executor.train(self._context, _InOrder(waiting, partial(self._trial_ended, gpu)), gpu=gpu)
+        self._executor.train(self._context, _InOrder(waiting, self._cpu_seconds, self._trial_ended), gpu=gpu)
 
-    def _trial_ended(self, gpu: bool, trial: Trial, error: str | None) -> None:
+    def _having(self, kind: str, trials: Sequence[Trial]) -> set[str]:
+        return {part for _, part in self._store.present((kind, trial.trial_id) for trial in trials)}
+
+    def _cpu_seconds(self, trial: Trial) -> float:
+        return trial.cost(self._plan).training_seconds
+
+    def _trial_ended(self, trial: Trial, error: str | None) -> None:
         if error:
             self._store.record_failure(trial.trial_id, error)
         outcome = trial.outcome(self._store)
@@ -104,10 +120,6 @@ class Stages:
             None if outcome["status"] == "done" else outcome["error"],
             trained=trial.trains and not getattr(trial, "is_view", False),
         )
-        on_cpu = gpu and self._executor.gpus and outcome.get("device") == "cpu"
-        if on_cpu and (node := outcome["node"]) not in self._nodes_without_cuda:
-            self._nodes_without_cuda.add(node)
-            log.warning(f"PyTorch cannot use the GPU of {node}, so trials there run on its CPU. Check its driver.")
         if outcome["status"] == "done":
             for remark in trial.remarks(outcome) if isinstance(trial, OwnTrial) else ():
                 log.warning(f"{trial.task}: {remark}")

@@ -4,6 +4,7 @@ import time
 import traceback
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from raysweep.audit.run import audit_documents
 from raysweep.errors import Diverged, StorageError
 from raysweep.models.capabilities import Model
+from raysweep.models.memory import Patience, patiently
 from raysweep.store.shards import put_shard
 from raysweep.sweep.extras import extras_for
 from raysweep.trials.base import Trial
@@ -28,8 +30,12 @@ def run_job(job: Job, context: Context, device: str) -> Iterator[dict[str, Any]]
     store = context.store
     try:
         # Another sweep may have finished it, or this one just before its worker was lost.
-        if not store.has("trial", job.trial_id):
-            yield from job.run(context, device)
+        patience = Patience()
+        while not store.has("trial", job.trial_id):
+            with patience:
+                yield from job.run(context, device)
+                break
+            patience.wait()  # and then go on from its checkpoint
     except StorageError:
         raise
     except Exception as error:
@@ -59,7 +65,8 @@ class Auditor:
         """Returns why the shard failed, if it did."""
         try:
             if (key := (shard.trial.trial_id, device)) not in self._loaded:
-                self._loaded = {key: shard.trial.load_model(context, device)}
+                self._loaded.clear()
+                self._loaded[key] = patiently(partial(shard.trial.load_model, context, device))
             _audit(shard, self._loaded[key], context, device)
         except StorageError:
             raise

@@ -43,8 +43,10 @@ class Autoencoder(nn.Module):
     def terms(self, inputs: Tensor, mask: Tensor, log_prior: Tensor | None) -> Terms:
         """`inputs` is (patients, hours, variables), padded after each stay; `mask` is False at padding."""
         embeddings = self.encoder(inputs)
-        rebuilt = self.decoder(embeddings)[mask]
-        inputs, embeddings = inputs[mask], embeddings[mask]
+        real = mask.flatten().nonzero()[:, 0]  # once, as a GPU must be waited for
+        rebuilt, inputs, embeddings = (
+            values.flatten(0, 1).index_select(0, real) for values in (self.decoder(embeddings), inputs, embeddings)
+        )
         estimate, attention = self.observer(inputs)
         squared = (rebuilt - inputs).square() * self.observer.active
         complexity = self.observer.complexity(attention, log_prior)

@@ -96,6 +96,7 @@ def _as_rows(inputs: np.ndarray, outputs: np.ndarray, patients: Any) -> tuple[np
         )
     if not (np.isfinite(inputs).all() and np.isfinite(outputs).all()):
         raise ValueError("inputs and outputs must be finite: impute missing values first.")
+    patients = patients.cpu() if isinstance(patients, torch.Tensor) else patients
     patients = np.arange(len(inputs)) if patients is None else np.asarray(patients)
     if patients.shape != rows[:1]:
         raise ValueError(f"Expected patients of shape {rows[:1]}, but got {patients.shape}.")

@@ -2,11 +2,14 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
 
+from raysweep.models.devices import upload
 from raysweep.models.fitting import Fit
+from raysweep.models.memory import patiently
 from raysweep.temporal.autoencoder import Autoencoder, padded
 from raysweep.temporal.observer import log_prior
 from raysweep.temporal.warm_start import warm_start
@@ -59,7 +62,7 @@ class AutoencoderFit(Fit):
         return -scores["validation_loss"]
 
     def train_and_validate(self, epoch: int) -> dict[str, float]:
-        inputs, mask = self.training
+        inputs = self.training[0]
         order = np.random.default_rng([self.seed, epoch]).permutation(len(inputs))
         # Batches of even size: a last one of a few hours would give the fit a wild estimate of the variance.
         batches = np.array_split(order, max(1, round(len(order) / self.settings.batch_size)))
@@ -67,20 +70,29 @@ class AutoencoderFit(Fit):
         for number, batch in enumerate(batches):
             if self.settings.recipe == "tuned":
                 self._set_rates(progress=(epoch - 1 + number / len(batches)) / self.settings.epochs)
-            hours = self.lengths[batch].max()
-            terms = self.model.terms(inputs[batch, :hours], mask[batch, :hours], self.log_prior)
-            loss = self.model.loss(terms, self.strength)
-            self.optimiser.zero_grad()
-            loss.backward()
-            self.optimiser.step()
-            total += loss.detach()
+            total += self.accumulate_gradients(batch)
+            self.step()
         with torch.no_grad():
-            terms = self.model.terms(*self.validation, self.log_prior)
+            terms = patiently(partial(self.model.terms, *self.validation, self.log_prior))
         return {
             "train_loss": total.item() / len(batches),
             "validation_loss": self.model.loss(terms, self.strength).item(),
             **{f"validation_{name}": term.item() for name, term in terms._asdict().items()},
         }
+
+    def accumulate_gradients(self, batch: np.ndarray) -> torch.Tensor:
+        """Returns the loss. A batch cannot be split to save memory, since the fit is a share of its variance."""
+        return patiently(partial(self._set_gradients, batch))
+
+    def _set_gradients(self, batch: np.ndarray) -> torch.Tensor:
+        self.optimiser.zero_grad()
+        (inputs, mask), hours = self.training, self.lengths[batch].max()
+        rows = upload(batch, inputs.device)
+        loss = self.model.loss(
+            self.model.terms(inputs[rows, :hours], mask[rows, :hours], self.log_prior), self.strength
+        )
+        loss.backward()
+        return loss.detach()
 
     def _set_rates(self, progress: float) -> None:
         for group, multiple in zip(self.optimiser.param_groups, _RATES, strict=True):

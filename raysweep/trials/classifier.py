@@ -42,7 +42,6 @@ TRIALS = pa.schema(
 )
 
 _REVISION = 1
-BATCH_TOKEN_BYTES = 40_000
 # For a sampled document, in its own lengths: every ranking deleted, kept and replaced, and the search for the limit.
 ERASURE_PASSES, ERASURE_GRADIENTS = 100, 12
 
@@ -229,19 +228,18 @@ class ClassifierTrial(Trial):
 
     def missing_shards(self, store: Store) -> dict[range, dict[str, str]]:
         missing: dict[range, dict[str, str]] = {}
-        for name, analysis in self.analyses.items():
-            for part, span in analysis.shards().items():
-                if not store.has(name, part):
-                    missing.setdefault(span, {})[name] = part
+        shards = {(name, part): span for name, one in self.analyses.items() for part, span in one.shards().items()}
+        present = store.present(shards)
+        for name, part in (shard for shard in shards if shard not in present):
+            missing.setdefault(shards[name, part], {})[name] = part
         return missing
 
     def who(self, task: TaskEntry) -> dict[str, Any]:
         return self.model_dump(include=set(pa.schema(IDENTITY).names)) | {"synthetic": task.synthetic}
 
     def documents(self, store: Store, task: TaskEntry) -> DocumentTables:
-        finished = {
-            name: one for name, one in self.analyses.items() if all(store.has(name, part) for part in one.shards())
-        }
+        unfinished = {name for parts in self.missing_shards(store).values() for name in parts}
+        finished = {name: one for name, one in self.analyses.items() if name not in unfinished}
         return DocumentTables(store, task, self.who(task), finished, self.units(task))
 
     def rows(self, table: str, store: Store, manifest: Manifest) -> pa.Table | None:

@@ -38,3 +38,6 @@ class Context:
     fetch: Callable[[str], Any]
     """Gives one of the trials' `inputs`. Its arrays are shared and read-only, and the rest is a fresh copy."""
     token_cap: int
+    sizes_token_cap: bool = False
+    """Whether a GPU's memory sets the cap there."""
+    bfloat16: bool = True

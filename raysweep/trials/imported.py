@@ -11,21 +11,14 @@ from raysweep.models.pooled.encoders import ENCODERS
 from raysweep.store.entries import ImportedEntry, TaskEntry
 from raysweep.store.parts import Store
 from raysweep.trials.base import PROCESS_BYTES, Cost, Inputs
-from raysweep.trials.classifier import (
-    BATCH_TOKEN_BYTES,
-    ERASURE_GRADIENTS,
-    ERASURE_PASSES,
-    ClassifierTrial,
-    samples_per_document,
-)
+from raysweep.trials.classifier import ERASURE_GRADIENTS, ERASURE_PASSES, ClassifierTrial, samples_per_document
 from raysweep.trials.context import Context, Plan
+from raysweep.units.corpus import BATCH_TOKEN_BYTES, TRANSFORMER_MEMORY
 from raysweep.units.pieces import Pieces
 
 PIECES_PER_TOKEN = 1.2
 LIGHT_SECONDS = ENCODERS["projection"].seconds_per_token[0]
 SECONDS_PER_PARAMETER = 4e-11  # a forward pass on a token
-# A transformer's backward pass holds far more memory a token than a BiLSTM's, so its token cap is divided by this.
-_MEMORY = 8
 
 
 def shown_name(given: str, folder: Path, revision: str) -> str:
@@ -62,7 +55,7 @@ class ImportedTrial(ClassifierTrial):
         return context.fetch(self.imported.pieces_id)
 
     def token_cap(self, context: Context) -> int:
-        return max(1, context.token_cap // _MEMORY)
+        return max(1, context.token_cap // TRANSFORMER_MEMORY)
 
     def word_scores(self, context: Context) -> np.ndarray:
         return self.pieces(context).scores(super().word_scores(context))

@@ -16,19 +16,13 @@ from raysweep.space.schema import SEARCHED_NOTES, EncoderChoice, Notes, Space
 from raysweep.store.entries import REGRESSION, TaskEntry
 from raysweep.store.parts import Store
 from raysweep.trials.base import PROCESS_BYTES, Cost, Inputs, Planned, Scores
-from raysweep.trials.classifier import (
-    BATCH_TOKEN_BYTES,
-    ERASURE_GRADIENTS,
-    ERASURE_PASSES,
-    samples_per_document,
-    vocabulary_size,
-)
+from raysweep.trials.classifier import ERASURE_GRADIENTS, ERASURE_PASSES, samples_per_document, vocabulary_size
 from raysweep.trials.context import Context, Plan
 from raysweep.trials.epochs import checkpointed_epochs, fields_of, fit_record
 from raysweep.trials.regression import regression_on
 from raysweep.trials.retrainable import Refit, Retrainable
 from raysweep.trials.search import Searchable, SearchEntry
-from raysweep.units.corpus import NEW_WORDS, Corpus
+from raysweep.units.corpus import BATCH_TOKEN_BYTES, NEW_WORDS, Corpus
 
 if TYPE_CHECKING:
     from raysweep.models.pooled.classifier import Classifier

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
+from itertools import groupby
 from typing import Any, ClassVar
 
 from raysweep._util.log import log
@@ -75,7 +76,9 @@ class TransformerTrial(ImportedTrial, PooledTrial):
         )
 
     def pretrained(self, context: Context) -> Any:
-        return context.fetch(self.imported.model_id).reading(self.pieces(context).piece_ids)
+        encoder = context.fetch(self.imported.model_id).reading(self.pieces(context).piece_ids)
+        encoder.trains_in_bfloat16 = context.bfloat16
+        return encoder
 
     def word_vectors(self, context: Context) -> Any:
         encoder = self.pretrained(context)
@@ -129,10 +132,11 @@ class TransformerTrial(ImportedTrial, PooledTrial):
 
 
 def _encode(packs: list[Pack], context: Context, device: str) -> None:
-    from raysweep.models.memory import TokenCap
+    from raysweep.models.memory import TokenCap, patiently
 
     cap = TokenCap(context.token_cap)
-    for pack in packs:
-        pieces = context.fetch(pack.model.pieces_id)
-        encoder = context.fetch(pack.model.model_id).reading(pieces.piece_ids).to(device)
-        pack.write(context.store.files, cap.run(partial(encoder.encode_pack, pieces.corpus, pack.rows)))
+    for (model_id, pieces_id), its in groupby(packs, lambda pack: (pack.model.model_id, pack.model.pieces_id)):
+        pieces = context.fetch(pieces_id)
+        encoder = patiently(partial(context.fetch(model_id).reading(pieces.piece_ids).to, device))
+        for pack in its:
+            pack.write(context.store.files, cap.run(partial(encoder.encode_pack, pieces.corpus, pack.rows)))

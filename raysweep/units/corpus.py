@@ -12,6 +12,12 @@ NEW_WORDS = MASK, FIRST, SECOND, DECOY = range(4)
 """What tests by retraining add to a vocabulary, after its last word."""
 SPLITS = ("train", "validation", "test")
 
+CPU_TOKEN_CAP = 32_768
+TRANSFORMER_MEMORY = 8
+"""A token cap is divided by this for a transformer, whose backward pass holds far more than a BiLSTM's."""
+BATCH_TOKEN_BYTES = 40_000
+"""About what a padded token takes in a BiLSTM's backward pass."""
+
 # Documents are sorted by length within pools of this many batches: little padding, yet new neighbours each epoch.
 _BATCHES_PER_POOL = 20
 

@@ -1,6 +1,7 @@
-"""A GPU gives what the CPU gives. These need torch, NumPy, SciPy, scikit-learn and safetensors, and no Ray or spaCy."""
+"""A GPU gives what the CPU gives, for every model and analysis. These need no Ray or spaCy."""
 
 from copy import deepcopy
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,17 +11,30 @@ from raysweep.audit.analyses import ANALYSES
 from raysweep.audit.documents import Extras
 from raysweep.audit.run import audit_documents
 from raysweep.models.fitting import seeded
+from raysweep.models.hourly import SERIES_ENCODERS
+from raysweep.models.hourly.network import SeriesNetwork
 from raysweep.models.pooled import ATTENTION
+from raysweep.models.pooled.architecture import Architecture
 from raysweep.models.pooled.guided import AdversaryFit, GuidedCorpus, diagnostic_mlp
 from raysweep.models.pooled.training import ClassifierFit, TrainingSettings
+from raysweep.models.prompted.loading import open_prompted
+from raysweep.models.sequence.classifier import SequenceClassifier
+from raysweep.models.sequence.probing import probed
+from raysweep.models.sequence.windows import Framing
 from raysweep.temporal import CELLS
 from raysweep.temporal.autoencoder import Autoencoder, Design
 from raysweep.temporal.evaluation import embed
 from raysweep.temporal.training import AutoencoderFit, AutoencoderSettings
+from raysweep.units.grid import Grid, Preparation
+from raysweep.units.spelling import Spelling
 from raysweep.units.stays import Stays
+from tests.classifiers import save_language_model, small_classifier
 from tests.helpers import (
     EVERY_ENCODER,
     SETTINGS,
+    WORDS,
+    assert_same_rows,
+    calibration_of,
     distinct_words,
     documents,
     held_out,
@@ -31,14 +45,6 @@ from tests.helpers import (
 )
 
 CORPUS = keyword_corpus(200)
-
-
-@pytest.fixture
-def gpu(monkeypatch):
-    if not torch.cuda.is_available():
-        pytest.skip("needs a GPU")
-    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)  # as a sweep's workers have it
-    return torch.device("cuda")
 
 
 def after_an_epoch(make_fit, model, device):
@@ -56,6 +62,7 @@ def test_classifiers_train_alike(gpu, encoder, attention):
         return ClassifierFit(model, CORPUS, TrainingSettings(), seed=0, token_cap=400)
 
     model = small_model(encoder, attention, labels=1, dtype=torch.float32)
+    model.encoder.trains_in_bfloat16 = False
     (here, wanted), (there, found) = (after_an_epoch(make_fit, model, device) for device in ("cpu", gpu))
     assert found["train_loss"] == pytest.approx(wanted["train_loss"], rel=1e-3)
     assert there.predictions(CORPUS.rows("test")) == pytest.approx(here.predictions(CORPUS.rows("test")), abs=2e-3)
@@ -107,17 +114,75 @@ def test_every_audit_agrees(gpu, encoder, labels, attention):
         dict.fromkeys(ANALYSES.keys() - {"specials"}, SETTINGS),
         small_model(encoder, attention, labels).requires_grad_(False),
     )
+    extras = replace(extras, calibration=calibration_of(model, texts), donors={0: texts[1], 1: texts[0]})
     wanted, found = (
         audit_documents(model.to(device), held_out(texts, labels), np.arange(4), requests, token_cap=200, extras=extras)
         for device in ("cpu", gpu)
     )
     for results in (wanted, found):
         results["explanations"] = results["explanations"][0]["explained"]
-    for name in requests:
-        for here, there in some(zip(wanted[name], found[name], strict=True)):
-            for column in some(column for column in here if not column.endswith(("positions", "weights"))):
-                expected = pytest.approx(np.array(here[column], float), rel=2e-3, abs=1e-4, nan_ok=True)
-                assert np.array(there[column], float) == expected, column
+    assert_alike(found, wanted)
+
+
+def assert_alike(found, wanted):
+    for name in some(wanted):
+        columns = [key for key in wanted[name][0] if not key.endswith(("positions", "weights"))]
+        assert_same_rows(found[name], wanted[name], columns, tolerance=2e-3)
+
+
+def all_that_it_can(model, corpus):
+    """Every analysis that needs nothing from the task."""
+    texts = [corpus.document(row) for row in corpus.rows("test")]
+    names = [
+        name for name, one in ANALYSES.items() if one.needs in model.capabilities and one.reads in (None, "calibration")
+    ]
+    donors = {n: model.donated(texts[n], texts[n - 1]) for n in range(len(texts))}
+    extras = Extras(calibration=calibration_of(model, texts), donors=donors)
+    requests = dict.fromkeys(names, SETTINGS | {"integration_steps": 2})
+    return audit_documents(model, corpus, np.arange(len(texts)), requests, token_cap=500, extras=extras)
+
+
+@pytest.mark.parametrize("by", ["hours", "variables"])
+@pytest.mark.parametrize("encoder", SERIES_ENCODERS)
+def test_classifiers_of_series_are_audited_alike(gpu, encoder, by):
+    values = np.random.default_rng(0).normal(size=(6, 7, 5)).astype(np.float32)
+    grid = Grid.of(values, values[:, 0, :1], np.arange(6)[:, None] % 2, np.array([0, 0, 0, 0, 2, 2])).divided(by)
+    with seeded(0):
+        shape = Architecture(encoder=encoder, attention="dot", vocabulary_size=0, labels=1, hidden_size=8)
+        model = SeriesNetwork(shape, grid, Preparation.fit(grid)).requires_grad_(False)
+    wanted = all_that_it_can(model, grid)
+    assert_alike(all_that_it_can(model.to(gpu), grid), wanted)
+
+
+@pytest.mark.parametrize("kind", ["bert", "gpt2", "llama"])
+def test_fine_tuned_classifiers_are_audited_alike(gpu, kind):
+    model, ids = small_classifier(kind)[0].requires_grad_(False), np.array([2, 9, 8, 7, 3])
+    network, capabilities = probed(model, ids, (), model(torch.tensor(ids[None])).logits)
+    framing, outputs = Framing(opening=(2,), closing=(3,), max_length=48), np.array([[-1.0], [1.0]])
+    classifier = SequenceClassifier(network, framing, outputs, exclusive=False, mask_id=4, capabilities=capabilities)
+    spelling, corpus = (
+        Spelling.of(np.array([5 + n % 20, 6][: 1 + n // 20]) for n in range(WORDS)),
+        held_out(distinct_words(5, 4)),
+    )
+    wanted = all_that_it_can(classifier.reading(spelling), corpus)
+    assert_alike(all_that_it_can(classifier.reading(spelling, str(gpu)), corpus), wanted)
+
+
+@pytest.mark.parametrize("kind", ["llama", "bart"])
+def test_prompted_models_are_audited_alike(gpu, kind, tmp_path):
+    opened = open_prompted(
+        save_language_model(tmp_path, kind), "model", "Note: {text} Septic?", ["stable", "septic today"]
+    )
+    model = opened.model(np.array([[-1.0], [1.0]]), exclusive=False)
+    spelling = Spelling.of(
+        np.array([*map(ord, one)]) for one in ("Chest clear. ", "Oral fluids. ", "Rest. ", "Alert. ")
+    )
+    memory, corpus = (
+        type("Memory", (dict,), {"sync": lambda self, if_due=False: None}),
+        held_out([np.arange(2), np.arange(2, 4)]),
+    )
+    wanted = all_that_it_can(model.reading(spelling, memory()), corpus)
+    assert_alike(all_that_it_can(model.reading(spelling, memory(), str(gpu)), corpus), wanted)
 
 
 def test_a_stored_bilstm_has_gradients_in_float32(gpu):

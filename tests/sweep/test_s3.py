@@ -1,31 +1,26 @@
 """Both commands against an S3 server on loopback."""
 
 import io
+import pickle
 
-import boto3
 import pandas as pd
 import pytest
-from moto.server import ThreadedMotoServer
 
+from raysweep.store.files import ArrowFiles
+from tests.slow_s3 import KEYS, imitation, tables_in
 from tests.tables import run, run_alone, tiny_space, trained
-
-KEYS = {"AWS_ACCESS_KEY_ID": "testing", "AWS_SECRET_ACCESS_KEY": "testing"}
 
 
 @pytest.fixture
-def endpoint(monkeypatch, caplog):
-    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-    caplog.set_level("ERROR", "werkzeug")
-    server = ThreadedMotoServer("127.0.0.1", port=0, verbose=False)
-    server.start()
-    yield f"127.0.0.1:{server.get_host_and_port()[1]}"
-    server.stop()
+def s3(monkeypatch):
+    for name, value in (KEYS | {"AWS_EC2_METADATA_DISABLED": "true"}).items():
+        monkeypatch.setenv(name, value)
+    with imitation() as server:
+        yield server
 
 
-def test_sweep_resume_and_report(endpoint, tmp_path):
-    keys = {name.lower(): value for name, value in KEYS.items()}
-    s3 = boto3.resource("s3", endpoint_url=f"http://{endpoint}", region_name="us-east-1", **keys)
-    bucket, options = s3.create_bucket(Bucket="study"), f"?endpoint_override={endpoint}&scheme=http&region=us-east-1"
+def test_sweep_resume_and_report(s3, tmp_path):
+    bucket, options = s3.bucket, s3.options
     space, out = tiny_space(tmp_path), f"s3://study/results{options}"
     assert trained(run("tune", "--space", space, "--out", out, **KEYS)) == 2
     bucket.objects.filter(Prefix="results/parts/adversary/").delete()
@@ -45,3 +40,39 @@ def test_sweep_resume_and_report(endpoint, tmp_path):
     assert "Error: s3://missing/results: could not" in output
     assert "Traceback" not in output
     assert "hunter2" not in run("report", "--out", f"s3://me:hunter2@study/results{options}", expect=2)
+
+
+def test_a_flaky_store_gives_the_local_tables_and_a_finished_sweep_resumes_in_few_requests(s3, tmp_path):
+    space, out = tiny_space(tmp_path, challenge={"lambda_adversary": [0]}), f"s3://study/results{s3.options}"
+    run("tune", "--space", space, "--out", tmp_path / "out")
+    s3.refused_share = 0.1
+    first = run("tune", "--space", space, "--out", out, **KEYS)
+    assert s3.refused > 10
+    assert not [request for request in s3.requests if "copy" in request or "uploads" in request]
+    s3.refused_share, s3.requests = 0, []
+    again = run("tune", "--space", space, "--out", out, **KEYS)
+    assert len(s3.requests) < 10, s3.requests
+    assert again[again.index("Each encoder") : again.index("Sweep 2")] in first
+    for name, rows in tables_in(str(tmp_path / "out")).items():
+        pd.testing.assert_frame_equal(tables_in(out)[name], rows)
+
+    # The seal holds only while nothing has changed.
+    (table, *_), (part, *_) = (
+        list(s3.bucket.objects.filter(Prefix=f"results/{one}")) for one in ("drops/p", "parts/erasure")
+    )
+    for lost in (table, part):
+        lost.delete()
+        run("tune", "--space", space, "--out", out, **KEYS)
+        assert lost.key in {item.key for item in s3.bucket.objects.all()}
+    run("tune", "--space", space, "--out", out, "--set", "margins.faithful=0.9", **KEYS)
+    assert set(tables_in(out)["verdicts"].query("question == 'faithful'")["margin"]) == {0.9}
+
+
+def test_a_worker_retries_as_the_head_does_and_asks_about_many_files_at_once(s3):
+    files = pickle.loads(pickle.dumps(ArrowFiles(f"s3://study/results{s3.options}")))
+    s3.refuse_next = 5
+    files.write("a/0", b"kept")
+    assert (files.read("a/0"), s3.refused) == (b"kept", 5)
+    s3.seconds = 0.05
+    assert files.existing(f"a/{number}" for number in range(8)) == {"a/0"}
+    assert s3.most_at_once > 1

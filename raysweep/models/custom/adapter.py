@@ -14,11 +14,13 @@ from raysweep.errors import counted
 from raysweep.models.batch import Batch
 from raysweep.models.capabilities import Capability
 from raysweep.models.custom.protocol import ModelError, call, require_attention, require_shape
+from raysweep.models.devices import MOST_RNN_STEPS, cudnn_only_if
 from raysweep.models.pooled import custom_capabilities
 from raysweep.models.pooled.base import PooledModel
 from raysweep.models.pooled.encoders.base import States
 
 _LINEAR_TOLERANCE = 1e-4
+_PLAIN_RNNS = nn.RNN, nn.LSTM, nn.GRU
 _DOCUMENTS_TRIED, _UNITS_TRIED = 8, 256
 
 
@@ -37,6 +39,9 @@ class CustomModel(PooledModel):
         self.module, self.labels, self.linear = module, labels, linear
         self._all_labels, self._per_label = labels, per_label
         self._only: int | None = None
+        # A subclass may drop weights in training mode, so it stays in the other.
+        self._suits_cudnn = all(type(one) in _PLAIN_RNNS for one in self.modules() if isinstance(one, nn.RNNBase))
+        self.train()
 
     @classmethod
     def probed(cls, module: Any, documents: Sequence[np.ndarray], labels: int | None = None) -> "CustomModel":
@@ -44,7 +49,7 @@ class CustomModel(PooledModel):
         module.eval().requires_grad_(False)
         # Half precision cannot hold an output to within ε.
         module = module if next(module.parameters()).dtype == torch.float64 else module.float()
-        with torch.no_grad():
+        with torch.no_grad(), cudnn_only_if(len(documents[0]) <= MOST_RNN_STEPS):
             ids = torch.tensor(documents[0][None], device=next(module.parameters()).device)
             states = call(module, "encode", call(module, "embed", ids))
             require_shape("encode", states, documents=1, tokens=ids.shape[1], hidden=None)
@@ -75,7 +80,12 @@ class CustomModel(PooledModel):
         return call(self.module, "embed", torch.zeros(1, 1, dtype=torch.long, device=self.device)).shape[-1]
 
     def train(self, mode: bool = True) -> "CustomModel":
-        return super().train(False)
+        """Always for evaluation. But cuDNN refuses a recurrent layer's backward pass in that mode."""
+        super().train(False)
+        for layer in (layer for layer in self.modules() if type(layer) in _PLAIN_RNNS):
+            layer.train().dropout = 0.0  # type: ignore[assignment]
+            layer.flatten_parameters()  # type: ignore[operator]
+        return self
 
     def for_label(self, label: int) -> "CustomModel":
         alone = copy(self)
@@ -86,14 +96,13 @@ class CustomModel(PooledModel):
         def encode(rows: list[int], length: int) -> Tensor:
             embeddings = call(self.module, "embed", batch.ids[rows, :length])
             require_shape("embed", embeddings, documents=len(rows), tokens=length, size=None)
-            # cuDNN refuses a recurrent layer's backward pass in evaluation mode.
-            with torch.backends.cudnn.flags(enabled=scale is None, allow_tf32=False):
+            with cudnn_only_if(length <= MOST_RNN_STEPS and (scale is None or self._suits_cudnn)):
                 scaled = embeddings if scale is None else embeddings * torch.atleast_3d(scale[rows, :length])
                 states = call(self.module, "encode", scaled)
             require_shape("encode", states, documents=len(rows), tokens=length, hidden=None)
             return pad(states, (0, 0, 0, batch.ids.shape[1] - length))
 
-        lengths = batch.lengths.tolist()
+        lengths = batch.host_lengths.tolist()
         return _Padded(_by_length(encode, lengths), lengths=lengths)
 
     def attend(self, states: _Padded, batch: Batch) -> Tensor:  # type: ignore[override]

@@ -119,7 +119,7 @@ def require_attention(attention: Tensor, documents: int, labels: int | None, tok
     except ModelError as error:
         other = "(documents, tokens)" if per_label else "(documents, labels, tokens)"
         raise ModelError(f"{error}; {other} would do too") from None
-    sums = attention.detach().double().sum(dim=-1).flatten()
+    sums = attention.detach().cpu().double().sum(dim=-1).flatten()
     if not (sums - 1).abs().max() <= _SUM_TOLERANCE:
         worst = sums[(sums - 1).abs().argmax()]
         raise ModelError(f"attend() must give weights that sum to 1 over tokens, and gave a sum of {worst:.4g}")

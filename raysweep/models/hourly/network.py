@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from raysweep._util.arrays import as_distribution, as_float64
 from raysweep.models.batch import Batch
 from raysweep.models.capabilities import Capability, Gradients, Model, Reading
+from raysweep.models.devices import upload
 from raysweep.models.hourly import SERIES_ENCODERS, series_capabilities
 from raysweep.models.hourly.unmeasured import OnGrid
 from raysweep.models.pooled import ATTENTION
@@ -69,15 +70,14 @@ class SeriesNetwork(OnGrid):
 
         A unit's `scale` goes with its values wherever they are carried.
         """
-        prepared = self.preparation(*self.grid.filled(batch.ids.cpu().numpy()))
+        prepared = self.preparation(*self.grid.filled(batch.host_ids))
         values, measured, descriptors = (
-            torch.from_numpy(part).to(self.device, self.dtype)
-            for part in (prepared.values, prepared.measured, prepared.descriptors)
+            upload(part, self.device, self.dtype) for part in (prepared.values, prepared.measured, prepared.descriptors)
         )
         if scale is not None:
             by_unit = torch.atleast_3d(scale).expand(-1, -1, self.embedding_size).unflatten(2, (2, -1))
             of_values, of_measured = (by_unit if self.grid.by == "hours" else by_unit.transpose(1, 3)).unbind(2)
-            sources = torch.from_numpy(prepared.source_hours).to(self.device, torch.long)
+            sources = upload(prepared.source_hours, self.device, torch.long)
             values = values * of_values.gather(1, sources.clamp(min=0)).masked_fill(sources < 0, 1)
             measured = measured * of_measured
         return torch.cat([values, measured], dim=2), descriptors

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from raysweep._util.arrays import as_distribution, as_float64
 from raysweep.models.batch import Batch
 from raysweep.models.capabilities import Differentiable, Gradients, Model, Reading
+from raysweep.models.devices import widest
 from raysweep.models.fitting import denormals_flushed
 from raysweep.models.pooled.encoders.base import States
 from raysweep.models.pooled.gradients import PooledGradients
@@ -123,7 +124,7 @@ class PooledModel(nn.Module, Differentiable):
             states = graph.states if graph else self.encode(batch)
             attention = self.attend(states, batch)
             terms, dense = self.token_logits(states, attention), states.dense().detach()
-        ids, lengths = batch.ids.cpu().numpy(), batch.lengths.tolist()
+        ids, lengths = batch.host_ids, batch.host_lengths.tolist()
 
         def readings(model: PooledModel, attention: Tensor, terms: Tensor | None) -> Iterator[Reading]:
             weights, linear = as_float64(attention), None if terms is None else as_float64(terms)
@@ -173,7 +174,7 @@ class PooledModel(nn.Module, Differentiable):
             batch = Batch.of([documents[number] for number in group], self.device)
             scale = torch.ones(*batch.ids.shape, self.embedding_size, dtype=self.dtype, device=self.device)
             gradients = self._gradient_at(scale, batch, np.take(labels, group))
-            norms = torch.linalg.vector_norm(gradients, dim=-1, dtype=torch.float64)
+            norms = torch.linalg.vector_norm(gradients, dim=-1, dtype=widest(self.device))
             found |= dict(zip(group, as_float64(norms), strict=True))
         return [found[number][: len(document)] for number, document in enumerate(documents)]
 
@@ -193,7 +194,7 @@ class PooledHead:
 
     @torch.no_grad()
     def logits_under(self, attention: np.ndarray) -> np.ndarray:
-        rows = torch.tensor(attention, device=self.states.device).view(-1, len(self.states))
+        rows = torch.tensor(attention).to(self.states.device, widest(self.states.device)).view(-1, len(self.states))
         logits = torch.cat([*map(self, rows.split(max(2, _TOKENS_AT_ONCE // len(self.states))))])
         return as_float64(logits).reshape(*attention.shape[:-1], -1)
 

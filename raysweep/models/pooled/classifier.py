@@ -88,8 +88,8 @@ class Classifier(PooledModel):
             return States(batch.beside["states"].to(self.dtype))
         if scale is not None and scale.ndim == 3:
             return self._encode_each(self.embed(batch.ids) * scale, batch)
-        words, index = batch.ids.unique(return_inverse=True)
-        return self.encoder(Embedded(self.embed(words), index, batch.mask, scale))
+        words, index = batch.distinct()
+        return self.encoder(Embedded(self.embed(words), index, batch.mask, scale, batch.host_lengths))
 
     def encode_from_mask(self, batch: Batch, scale: Tensor) -> States:
         if self.pretrained is None:
@@ -98,7 +98,7 @@ class Classifier(PooledModel):
 
     def _encode_each(self, embeddings: Tensor, batch: Batch) -> States:
         index = torch.arange(batch.ids.numel(), device=self.device).view_as(batch.ids)
-        return self.encoder(Embedded(embeddings.flatten(0, 1), index, batch.mask))
+        return self.encoder(Embedded(embeddings.flatten(0, 1), index, batch.mask, lengths=batch.host_lengths))
 
     def attention_scores(self, states: States, batch: Batch) -> Tensor:
         """−∞ at padding."""

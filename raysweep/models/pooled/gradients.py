@@ -36,9 +36,9 @@ class PooledGradients:
         logits = self._model.logits_under(attention if flowing else attention.detach(), self.states)
         # A float32 sigmoid's slope is exactly 0 from log odds of 17, so differentiate those and weight in float64.
         log_odds = self._model.link.log_odds(logits)
-        slopes = log_odds.detach().double().sigmoid() * (-log_odds.detach().double()).sigmoid()
-        total = torch.zeros(attention.shape, dtype=torch.float64, device=attention.device)
+        exact = log_odds.detach().cpu().double()
+        slopes, total = exact.sigmoid() * (-exact).sigmoid(), torch.zeros(attention.shape, dtype=torch.float64)
         for label in range(logits.shape[1]):
             (gradient,) = torch.autograd.grad(log_odds[:, label].sum(), self._scale, retain_graph=True)
-            total += gradient.abs().double() * slopes[:, label, None]
-        return total.cpu().numpy()
+            total += gradient.abs().cpu().double() * slopes[:, label, None]
+        return total.numpy()

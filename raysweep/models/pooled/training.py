@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from raysweep._util.scores import predictive_scores
 from raysweep.errors import Diverged
 from raysweep.models.batch import Batch
+from raysweep.models.devices import upload
 from raysweep.models.fitting import Fit
 from raysweep.models.memory import TokenCap
 from raysweep.models.pooled.classifier import Classifier
@@ -38,10 +39,12 @@ class ClassifierFit(Fit):
             self.optimiser.param_groups[0].update(lr=settings.transformer_learning_rate, weight_decay=0)
         self.model, self.corpus, self.settings = model, corpus, settings
         self.seed, self.token_cap = seed, TokenCap(token_cap)
-        self.labels = torch.tensor(corpus.labels, dtype=model.dtype, device=model.device)
-        training = self.labels[corpus.rows("train")]
+        training = self.truth(corpus.rows("train"))
         self.positive_weight = (1 - training).sum(0) / training.sum(0)
         self.class_weight = training.mean() / training.mean(0)
+
+    def truth(self, rows: np.ndarray) -> Tensor:
+        return upload(self.corpus.labels[rows], self.model.device, self.model.dtype)
 
     def weights(self) -> dict[str, Tensor]:
         return self.model.trained_weights()
@@ -55,8 +58,8 @@ class ClassifierFit(Fit):
         total = torch.zeros((), device=self.model.device)
         for rows in (training[stretch] for stretch in self.corpus.stretches(training, rng)):
             for batch in shuffled_batches(self.corpus.lengths[rows], self.settings.batch_size, rng):
-                total += self.accumulate_gradients(rows[batch]) * len(batch)
-                self.optimiser.step()
+                total.add_(self.accumulate_gradients(rows[batch]), alpha=len(batch))
+                self.step()
         scores = self.scores(self.corpus.rows("validation"))
         return {"train_loss": total.item() / len(training)} | {f"validation_{name}": scores[name] for name in scores}
 
@@ -74,10 +77,8 @@ class ClassifierFit(Fit):
     def mean_loss(self, rows: np.ndarray) -> Tensor:
         logits = self.model(Batch.from_corpus(self.corpus, rows, self.model.device))
         if self.model.architecture.exclusive:
-            return nn.functional.cross_entropy(logits, self.labels[rows], self.class_weight)
-        return nn.functional.binary_cross_entropy_with_logits(
-            logits, self.labels[rows], pos_weight=self.positive_weight
-        )
+            return nn.functional.cross_entropy(logits, self.truth(rows), self.class_weight)
+        return nn.functional.binary_cross_entropy_with_logits(logits, self.truth(rows), pos_weight=self.positive_weight)
 
     def accumulate_gradients(self, rows: np.ndarray) -> Tensor:
         """Set the gradients to those of the batch's mean loss, and return that loss."""

@@ -1,16 +1,19 @@
 """A pretrained transformer, which reads a long note in windows that do not overlap (Huang et al., 2022)."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext, suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 from torch.utils.checkpoint import checkpoint
 
 from raysweep.models.batch import Batch
+from raysweep.models.devices import has_bfloat16, upload
 from raysweep.models.pooled.encoders.base import Embedded, Encoder, States, look_up
+from raysweep.models.pretrained.windows import Framed, windows_of
 from raysweep.units.corpus import MASK, NEW_WORDS, Corpus, under_cap
 
 _PIECES_AT_ONCE = 2048
@@ -21,6 +24,9 @@ _MOST_PIECES_HELD = 4096
 class Transformer(Encoder):
     piece_ids: Tensor
     """The network's id for each of a corpus's token ids."""
+    specials: Tensor
+    trains_in_bfloat16 = True
+    """On a GPU that has it. Scores and audits never use it."""
 
     def __init__(
         self,
@@ -36,9 +42,9 @@ class Transformer(Encoder):
         self.embedding_size, self.hidden_size = network.get_input_embeddings().embedding_dim, network.config.hidden_size
         super().__init__(self.embedding_size, self.hidden_size)
         self.network, self.frozen = network.eval().requires_grad_(not frozen), frozen
-        self._specials, self._opening = [*opening, *closing], len(opening)
-        self.mask_id = mask_id
-        self._room = window - len(self._specials)
+        self._opening, self._room, self.mask_id = len(opening), window - len(opening) - len(closing), mask_id
+        self._takes_broadcast_masks: bool | None = None
+        self.register_buffer("specials", torch.tensor([*opening, *closing], dtype=torch.long), persistent=False)
         self.register_buffer("piece_ids", torch.arange(network.get_input_embeddings().num_embeddings), persistent=False)
 
     def train(self, mode: bool = True) -> "Transformer":
@@ -67,8 +73,9 @@ class Transformer(Encoder):
         states: dict[int, np.ndarray] = {}
         for group in under_cap(corpus.lengths[rows], token_cap):
             batch = Batch.from_corpus(corpus, rows[group], self.piece_ids.device)
-            words, index = batch.ids.unique(return_inverse=True)
-            encoded = self(Embedded(self.embed(words), index, batch.mask)).dense().half().cpu().numpy()
+            words, index = batch.distinct()
+            embedded = Embedded(self.embed(words), index, batch.mask, lengths=batch.host_lengths)
+            encoded = self(embedded).dense().half().cpu().numpy()
             states |= {row: padded[: corpus.lengths[row]] for row, padded in zip(rows[group], encoded, strict=True)}
         return np.concatenate([states[row] for row in rows])
 
@@ -82,29 +89,50 @@ class Transformer(Encoder):
         mask, inputs = embedded.mask, look_up(embedded.vectors, embedded.index)
         if embedded.scale is not None:
             inputs = inputs * embedded.scale[..., None]
-        documents = inputs[mask].split(mask.sum(dim=1).tolist())
-        windows = [window for document in documents for window in document.split(self._room)]
-        lengths = np.array([len(window) for window in windows])
-        encoded: dict[int, Tensor] = {}
-        for group in under_cap(lengths, _PIECES_AT_ONCE):
-            members = [windows[number] for number in group]
-            if inputs.requires_grad and lengths.sum() > _MOST_PIECES_HELD:
-                states = checkpoint(self._encode, *members, use_reentrant=False)
-            else:
-                states = self._encode(*members)
-            encoded |= dict(zip(group.tolist(), states, strict=True))
-        rows = torch.cat([encoded[number] for number in range(len(windows))])
+        lengths = mask.sum(dim=1).cpu().numpy() if embedded.lengths is None else embedded.lengths
+        starts, sizes = windows_of(lengths, mask.shape[1], self._room)
+        is_long = lengths.sum() > _MOST_PIECES_HELD and (len(lengths) == 1 or not mask.is_cuda)
+        # A GPU's time goes in starting operators, and the token cap already bounds its memory.
+        groups = list(under_cap(sizes, _PIECES_AT_ONCE)) if is_long or not mask.is_cuda else [np.arange(len(sizes))]
+        framed = Framed.of(starts, sizes, groups, mask.numel(), self._opening, len(self.specials))
+        blank = inputs.new_zeros(1, inputs.shape[2])
+        table = torch.cat([inputs.flatten(0, 1), self.network.get_input_embeddings()(self.specials), blank])
+        windows = look_up(table, upload(framed.sources, mask.device)).split([real.size for real in framed.real])
+        encode: Any = partial(checkpoint, self._encode, use_reentrant=False)
+        encode = encode if is_long and inputs.requires_grad else self._encode
+        states = [
+            encode(flat.view(*real.shape, -1), upload(real, mask.device)).flatten(0, 1)
+            for flat, real in zip(windows, framed.real, strict=True)
+        ]
+        rows = torch.cat([*states, inputs.new_zeros(1, self.hidden_size)])
         if self.frozen:
             # Rounded as the cached states are, so that no result depends on what the cache had room for.
             rows = rows.detach().half().to(rows) + (rows - rows.detach())
-        return States(rows.new_zeros(*mask.shape, rows.shape[1]).masked_scatter(mask[..., None], rows))
+        return States(look_up(rows, upload(framed.places, mask.device).view_as(mask)))
 
-    def _encode(self, *windows: Tensor) -> list[Tensor]:
-        specials = self.network.get_input_embeddings()(self.piece_ids.new_tensor(self._specials))
-        wrapped = [torch.cat([specials[: self._opening], window, specials[self._opening :]]) for window in windows]
-        mask = pad_sequence([self.piece_ids.new_ones(len(window)) for window in wrapped], batch_first=True)
-        states = self.network(inputs_embeds=pad_sequence(wrapped, batch_first=True), attention_mask=mask)[0]
-        return [row[self._opening :][: len(window)] for row, window in zip(states, windows, strict=True)]
+    def _encode(self, windows: Tensor, real: Tensor) -> Tensor:
+        if windows.is_cuda and self._takes_broadcast_masks is None:
+            self._takes_broadcast_masks = self._use_fused_attention(windows)
+        mask = real[:, None, None] if self._takes_broadcast_masks else real.long()
+        is_training = torch.is_grad_enabled() and self.network.get_input_embeddings().weight.requires_grad
+        halved = self.trains_in_bfloat16 and is_training and has_bfloat16(windows)
+        with torch.autocast(windows.device.type, torch.bfloat16) if halved else nullcontext():
+            return self.network(inputs_embeds=windows, attention_mask=mask)[0].to(windows.dtype)
+
+    @torch.no_grad()
+    def _use_fused_attention(self, like: Tensor) -> bool:
+        """Returns whether a ready-made mask gives the same states. transformers waits for the GPU to read any other."""
+        if not self.network._supports_sdpa:
+            return False
+        places = torch.arange(window := self._room + len(self.specials), device=like.device)
+        table, real = self.network.get_input_embeddings(), torch.stack([places >= 0, places <= window // 2])
+        windows = table(places % table.num_embeddings).expand(2, -1, -1)
+        expected = self.network(inputs_embeds=windows, attention_mask=real.long())[0]
+        self.network.set_attn_implementation("sdpa")
+        with suppress(ValueError, RuntimeError, IndexError):
+            found = self.network(inputs_embeds=windows, attention_mask=real[:, None, None])[0]
+            return torch.allclose(found[real], expected[real], rtol=1e-3, atol=1e-3)
+        return False
 
     def pool(self, states: States, mask: Tensor) -> Tensor:
         return (states.dense() * mask[..., None]).sum(dim=1) / mask.sum(dim=1, keepdim=True)

@@ -125,4 +125,4 @@ class PromptedModel(TextModel):
 
     def _by_unit(self, units: np.ndarray, prompt: Prompt, values: torch.Tensor) -> np.ndarray:
         owners = np.searchsorted(self._starts(units), prompt.places, "right")
-        return np.bincount(owners, values.double().cpu().numpy(), len(units) + 1)[1:]
+        return np.bincount(owners, values.cpu().double().numpy(), len(units) + 1)[1:]

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from raysweep.models.devices import widest
 from raysweep.models.prompted.question import Spelt
 from raysweep.units.corpus import under_cap
 
@@ -52,7 +53,7 @@ class Reader(ABC):
 
     def _answered(self, logits: Mapping[Spelt, Tensor]) -> Tensor:
         """From each stem's logits: at the prompt's end, and after each of its own tokens."""
-        logs = {stem: rows.double().log_softmax(dim=-1) for stem, rows in logits.items()}
+        logs = {stem: rows.to(widest(rows.device)).log_softmax(dim=-1) for stem, rows in logits.items()}
 
         def of(ids: Spelt) -> Tensor:
             rows = next(rows for stem, rows in logs.items() if stem[: len(ids) - 1] == ids[:-1])

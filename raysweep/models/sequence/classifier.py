@@ -157,7 +157,7 @@ class SequenceClassifier(Differentiable):
             done = self.network.run([windows[n].ids for n in group], keep=Keep.LAST)
             for place, (n, (heads,)) in enumerate(zip(group, by_sequence(done), strict=True)):
                 read = heads.new_tensor(self.network.read_from(windows[n].ids))
-                attention = (heads[:, 0] if heads.shape[1] == 1 else read @ heads).double().cpu().numpy()
+                attention = (heads[:, 0] if heads.shape[1] == 1 else read @ heads).cpu().double().numpy()
                 resumed = partial(self._resume, done.resumed[place]) if done.resumed else None
                 found[n] = _LastLayer(windows[n], self._labelled(done.logits[place]), attention, resumed)
         return [found[n] for n in range(len(windows))]

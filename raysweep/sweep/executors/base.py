@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Protocol
 
+from raysweep.errors import InputError
 from raysweep.space.load import validated
 from raysweep.space.schema import Resources
 from raysweep.store.files import ArrowFiles, Files
@@ -23,6 +24,9 @@ class Queue(Protocol):
     def start_next(self) -> Job | None:
         """None if nothing can start until another has ended."""
 
+    def cpu_seconds(self, job: Any) -> float:
+        """A rough estimate."""
+
     def goes_on(self, job: Any, result: dict[str, Any]) -> bool:
         """Take in an epoch's result."""
 
@@ -31,8 +35,9 @@ class Queue(Protocol):
 
 
 class Executor(Protocol):
-    gpus: float
-    """What work that wants a GPU is given of one."""
+    @property
+    def gpus(self) -> float:
+        """What work that wants a GPU is given of one, for now."""
 
     def map(self, function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
         """In any order."""
@@ -50,6 +55,10 @@ class Executor(Protocol):
         """Now, or by the end of `finish_audits`. `on_end` is told why the shard failed, if it did."""
 
     def finish_audits(self) -> None: ...
+
+
+def refuse_gpu(fault: str, where: str = "here") -> InputError:
+    return InputError(f"The GPU {where} cannot be used. {fault} Or set resources.gpus_per_trial=0, to do without it.")
 
 
 def gpus_asked(resources: Resources) -> float | None:

@@ -7,12 +7,12 @@ from typing import Any
 
 import torch
 
-from raysweep.errors import InputError
+from raysweep.models.devices import gpu_fault
 from raysweep.space.schema import Resources
 from raysweep.store.files import ArrowFiles, Files
 from raysweep.sweep.events import Progress
-from raysweep.sweep.executors.base import Queue, gpus_asked
-from raysweep.sweep.process import working
+from raysweep.sweep.executors.base import Queue, gpus_asked, refuse_gpu
+from raysweep.sweep.process import on_device, working
 from raysweep.sweep.work import Auditor, Shard, run_job
 from raysweep.trials.base import Inputs, Shared
 from raysweep.trials.context import Context
@@ -21,9 +21,9 @@ from raysweep.trials.context import Context
 class LocalExecutor:
     def __init__(self, resources: Resources, progress: Progress) -> None:
         self._threads, self._progress, self._auditor = resources.cpus_per_trial, progress, Auditor()
-        if (asked := gpus_asked(resources)) and not torch.cuda.is_available():
-            raise InputError("A trial asks for a GPU, and PyTorch finds none here. Set resources.gpus_per_trial=0.")
-        self.gpus = float(asked != 0 and torch.cuda.is_available())
+        self.gpus = float(torch.cuda.is_available() if (asked := gpus_asked(resources)) is None else asked > 0)
+        if self.gpus and (fault := gpu_fault()):
+            raise refuse_gpu(fault)
 
     def map(self, function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
         return map(function, items)
@@ -42,12 +42,12 @@ class LocalExecutor:
 
     def spread(self, context: Context, function: Callable[[list[Any], Context, str], None], items: list[Any]) -> None:
         with working(1, self.gpus > 0) as device:
-            function(items, context, device)
+            function(items, on_device(context, device, 1), device)
 
     def train(self, context: Context, queue: Queue, *, gpu: bool) -> None:
         while job := queue.start_next():
             with working(self._threads, gpu and self.gpus > 0) as device:
-                for result in run_job(job, context, device):
+                for result in run_job(job, on_device(context, device, 1), device):
                     self._progress.epoch_ended(job.title, result)
                     if not queue.goes_on(job, result):
                         break
@@ -55,7 +55,7 @@ class LocalExecutor:
 
     def audit(self, context: Context, shard: Shard, on_end: Callable[[Shard, str | None], None], *, gpu: bool) -> None:
         with working(self._threads if shard.trial.costly_to_read else 1, gpu and self.gpus > 0) as device:
-            error = self._auditor.audit(shard, context, device)
+            error = self._auditor.audit(shard, on_device(context, device, 1), device)
         on_end(shard, error)
 
     def finish_audits(self) -> None:

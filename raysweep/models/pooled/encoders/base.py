@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
 from torch import Tensor, nn
 
 
@@ -40,6 +41,7 @@ class Embedded:
     index: Tensor  # (documents, tokens)
     mask: Tensor  # (documents, tokens): False at padding, which must not reach a real token's state
     scale: Tensor | None = None  # (documents, tokens); None is all ones
+    lengths: np.ndarray | None = None  # (documents,): the mask's, if the host has them
 
 
 class Encoder(nn.Module, ABC):

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from raysweep.models.devices import MOST_RNN_STEPS
 from raysweep.models.pooled.encoders.base import Embedded, Encoder, States, look_up
 from raysweep.models.pooled.encoders.recurrence import Recurrence, sigmoids_first
 
@@ -40,7 +41,7 @@ class BiLSTM(Encoder):
 
     def _fused(self, vectors: Tensor, index: Tensor, scale: Tensor | None) -> tuple[Tensor, ...]:
         inputs = look_up(vectors, index) if scale is None else look_up(vectors, index) * scale[..., None]
-        return self.rightward(inputs[:, 0])[0], self.leftward(inputs[:, 1])[0]
+        return _in_stretches(self.rightward, inputs[:, 0]), _in_stretches(self.leftward, inputs[:, 1])
 
     def _per_word(self, vectors: Tensor, index: Tensor, scale: Tensor | None) -> tuple[Tensor, ...]:
         def both(name: str) -> Tensor:
@@ -55,3 +56,12 @@ class BiLSTM(Encoder):
         rightward, leftward = states.dense().chunk(2, dim=-1)
         last = rightward[torch.arange(len(mask), device=mask.device), mask.sum(1) - 1]
         return torch.cat([last, leftward[:, 0]], dim=-1)
+
+
+def _in_stretches(lstm: nn.LSTM, inputs: Tensor) -> Tensor:
+    """Each goes on from the last one's state."""
+    found, state = [], None
+    for stretch in inputs.split(MOST_RNN_STEPS) if len(inputs) > MOST_RNN_STEPS else [inputs]:
+        outputs, state = lstm(stretch, state)
+        found.append(outputs)
+    return torch.cat(found) if len(found) > 1 else found[0]

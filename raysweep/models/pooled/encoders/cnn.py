@@ -2,9 +2,11 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from raysweep.models.devices import upload
 from raysweep.models.pooled.encoders.base import Embedded, Encoder, States
 
 WIDTHS = (1, 3, 5, 7)
@@ -27,7 +29,7 @@ class CNN(Encoder):
         taps = nn.functional.linear(nn.functional.pad(embedded.vectors, (0, 0, 0, 1)), weight).view(-1, self.filters)
         index = embedded.index.masked_fill(~mask, blank)
         members = _windows(index, blank) * sum(WIDTHS) + torch.arange(sum(WIDTHS), device=device)
-        first_taps = torch.tensor([0, *WIDTHS[:-1]], device=device).cumsum(0)
+        first_taps = upload(np.cumsum([0, *WIDTHS[:-1]]), device)
         starts = (torch.arange(mask.numel(), device=device)[:, None] * sum(WIDTHS) + first_taps).flatten()
         scale = None if embedded.scale is None else _windows(embedded.scale, 0).flatten()
         sums = nn.functional.embedding_bag(members.flatten(), taps, starts, mode="sum", per_sample_weights=scale)

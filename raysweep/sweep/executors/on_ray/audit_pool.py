@@ -8,7 +8,7 @@ from typing import Any
 import ray
 
 from raysweep.errors import StorageError
-from raysweep.sweep.process import prepare_process
+from raysweep.sweep.process import on_device, prepare_process
 from raysweep.sweep.work import Auditor, Shard
 from raysweep.trials.context import Context
 
@@ -20,8 +20,9 @@ _MOST_STARTING = 16
 
 @ray.remote
 class AuditActor:
-    def __init__(self, context: Context, use_gpu: bool) -> None:
-        self._context, self._device, self._auditor = context, prepare_process(1, use_gpu), Auditor()
+    def __init__(self, context: Context, gpus: float) -> None:
+        self._device, self._auditor = prepare_process(1, gpus > 0), Auditor()
+        self._context = on_device(context, self._device, gpus)
 
     def ready(self) -> None:
         pass
@@ -67,7 +68,7 @@ class AuditPool:
             ray.kill(self._calls.pop(call)[0])
         for _ in range(min(len(self._queue), _MOST_STARTING) - len(starting)):
             options = AuditActor.options(num_cpus=1, num_gpus=self._gpus)  # type: ignore[attr-defined]
-            actor = options.remote(self._context, self._gpus > 0)
+            actor = options.remote(self._context, self._gpus)
             self._calls[actor.ready.remote()] = actor, None
 
     def close(self) -> None:

@@ -15,10 +15,11 @@ from raysweep.sweep.events import Progress
 from raysweep.sweep.executors.base import Queue
 from raysweep.sweep.executors.on_ray.audit_pool import AuditPool
 from raysweep.sweep.executors.on_ray.gateway import files_for_workers
-from raysweep.sweep.executors.on_ray.resources import gpus_per_trial, head_is_temporary, launch_config
+from raysweep.sweep.executors.on_ray.placement import Placement
+from raysweep.sweep.executors.on_ray.resources import ClusterView, head_is_temporary, launch_config
 from raysweep.sweep.executors.on_ray.session import Session
 from raysweep.sweep.executors.on_ray.tuning import run_trials
-from raysweep.sweep.process import prepare_process
+from raysweep.sweep.process import on_device, prepare_process
 from raysweep.sweep.work import Shard
 from raysweep.trials.base import Inputs
 from raysweep.trials.context import Context
@@ -29,11 +30,15 @@ _QUIET_SECONDS = 60
 
 class RayExecutor:
     def __init__(self, resources: Resources, session: Session, progress: Progress) -> None:
-        self._cpus, self._session, self._progress = resources.cpus_per_trial, session, progress
+        self._resources, self._session, self._progress = resources, session, progress
         self._config = launch_config(session)
-        self.gpus = gpus_per_trial(resources, self._config)
+        self._cluster = ClusterView(resources, self._config, private=session.private)
         self._pools: dict[float, AuditPool] = {}
         self._last_work = time.monotonic()
+
+    @property
+    def gpus(self) -> float:
+        return self._cluster.gpu_share()
 
     def map(self, function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
         return cluster_map(function, items)
@@ -48,8 +53,8 @@ class RayExecutor:
 
     def spread(self, context: Context, function: Callable[[list[Any], Context, str], None], items: list[Any]) -> None:
         calls = min(len(items), max(int(ray.cluster_resources().get("CPU", 1)), len(items) // _ITEMS_PER_CALL))
-        remote = ray.remote(num_cpus=1, num_gpus=self.gpus, max_calls=1)(_call)
-        pending = [remote.remote(function, items[first::calls], context, self.gpus > 0) for first in range(calls)]
+        remote = ray.remote(num_cpus=1, num_gpus=(gpus := self.gpus), max_calls=1)(_call)
+        pending = [remote.remote(function, items[first::calls], context, gpus) for first in range(calls)]
         try:
             while pending:
                 done, pending = ray.wait(pending, timeout=0.1)
@@ -61,11 +66,23 @@ class RayExecutor:
     def train(self, context: Context, queue: Queue, *, gpu: bool) -> None:
         self._last_work = time.monotonic()
         if queue.left:
-            needs = {"CPU": self._cpus, "GPU": self.gpus * gpu}
-            run_trials(queue, context, needs, self._session.scratch, self._progress, self._while_training)
+            resources, cluster = self._resources, self._cluster
+            placement = Placement(
+                resources.cpus_per_trial, lambda: self.gpus * gpu, cluster.totals, gpu and cluster.gpus_may_join
+            )
+            run_trials(
+                queue,
+                context,
+                placement,
+                resources.small_trial_seconds,
+                self._session.scratch,
+                self._progress,
+                self._while_training,
+            )
 
     def audit(self, context: Context, shard: Shard, on_end: Callable[[Shard, str | None], None], *, gpu: bool) -> None:
-        self._pools.setdefault(self.gpus * gpu, AuditPool(context, self.gpus * gpu, on_end)).submit(shard)
+        gpus = self.gpus * gpu
+        self._pools.setdefault(gpus, AuditPool(context, gpus, on_end)).submit(shard)
 
     def finish_audits(self) -> None:
         while any(pool.busy for pool in self._pools.values()):
@@ -112,5 +129,6 @@ def _fetch(shared: dict[str, ray.ObjectRef], name: str) -> Any:
     return ray.get(shared[name])
 
 
-def _call(function: Callable[..., None], items: list[Any], context: Context, use_gpu: bool) -> None:
-    function(items, context, prepare_process(1, use_gpu))
+def _call(function: Callable[..., None], items: list[Any], context: Context, gpus: float) -> None:
+    device = prepare_process(1, gpus > 0)
+    function(items, on_device(context, device, gpus), device)

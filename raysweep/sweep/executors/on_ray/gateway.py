@@ -1,5 +1,6 @@
 """Workers share no disk with the head, so they reach a local results folder through an actor there."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import ray
@@ -32,11 +33,14 @@ class _HeadFiles:
     def read(self, path: str) -> bytes:
         return self._call("read", path)
 
-    def write(self, path: str, content: bytes) -> None:
+    def write(self, path: str, content: bytes | bytearray) -> None:
         self._call("write", path, content)
 
     def exists(self, path: str) -> bool:
         return self._call("exists", path)
+
+    def existing(self, paths: Iterable[str]) -> set[str]:
+        return self._call("existing", list(paths))
 
     def names(self, folder: str) -> list[str]:
         return self._call("names", folder)

@@ -1,21 +1,26 @@
 """What a trial asks for, and whether any node can ever give it."""
 
+import math
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import ray
+import torch
 import yaml
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from raysweep._util.log import log
 from raysweep.errors import InputError
+from raysweep.models.devices import gpu_fault
 from raysweep.space.schema import Resources
-from raysweep.sweep.executors.base import gpus_asked
+from raysweep.sweep.executors.base import gpus_asked, refuse_gpu
 from raysweep.sweep.executors.on_ray.session import Session
 
 _DEFAULT_SHARE = 0.25
-_JOINING_SECONDS = 180
+_JOINING_SECONDS, _FRESH_SECONDS = 180, 1
 
 Shape = Mapping[str, float]
 
@@ -30,19 +35,57 @@ def head_is_temporary(config: Mapping[str, Any]) -> bool:
     return config.get("provider", {}).get("type", "local") != "local"
 
 
-def gpus_per_trial(resources: Resources, config: Mapping[str, Any]) -> float:
-    """What was asked for, else a share of a GPU if a node has one or can be started with one."""
-    everyone_is_up = _await_listed_machines(config)
-    shapes = possible_nodes([node["Resources"] for node in ray.nodes() if node["Alive"]], config)
-    if (gpus := gpus_asked(resources)) is None:
-        gpus = _DEFAULT_SHARE if any(shape.get("GPU") for shape in shapes) else 0
-        if not (gpus or everyone_is_up):
-            log.warning(
-                "No GPU is up, so none will be used. To wait for one, set resources.gpus_per_trial and wait_for_nodes."
-            )
-    if not resources.wait_for_nodes:
-        check_request(resources.cpus_per_trial, gpus, shapes)
-    return gpus
+class ClusterView:
+    """The nodes that are up, looked at again as they come and go."""
+
+    def __init__(self, resources: Resources, config: Mapping[str, Any], *, private: bool) -> None:
+        _await_listed_machines(config)
+        self._asked, self._config, self._seen = gpus_asked(resources), config, -math.inf
+        self._nodes: list[dict[str, Any]] = []
+        # What `ray up` may start is known beforehand, and what Slurm or KubeRay may is not.
+        self.gpus_may_join = self._asked is None and not private and not head_is_temporary(config)
+        if not resources.wait_for_nodes:
+            check_request(resources.cpus_per_trial, self.gpu_share(), self._shapes())
+        if self.gpu_share():
+            self._check_cards()
+        elif self.gpus_may_join:
+            log.info("No GPU is up, so work starts on CPUs. A GPU that joins will be used.")
+
+    def gpu_share(self) -> float:
+        """What was asked for, else a share of a GPU if a node has one or can be started with one."""
+        if self._asked is not None:
+            return self._asked
+        return _DEFAULT_SHARE if any(shape.get("GPU") for shape in self._shapes()) else 0
+
+    def totals(self) -> dict[str, float]:
+        return {kind: sum(node["Resources"].get(kind, 0) for node in self._alive()) for kind in ("CPU", "GPU")}
+
+    def _shapes(self) -> list[Shape]:
+        return possible_nodes([node["Resources"] for node in self._alive()], self._config)
+
+    def _alive(self) -> list[dict[str, Any]]:
+        if time.monotonic() - self._seen > _FRESH_SECONDS:
+            self._nodes, self._seen = [node for node in ray.nodes() if node["Alive"]], time.monotonic()
+        return self._nodes
+
+    def _check_cards(self) -> None:
+        """A node that joins later, or that has no driver, is found by its first trial."""
+        probe = ray.remote(num_cpus=0, max_calls=1)(_missing_kernels)
+        calls = {
+            node["NodeManagerHostname"]: probe.options(
+                scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
+            ).remote()
+            for node in self._alive()
+            if node["Resources"].get("GPU")
+        }
+        for name, call in calls.items():
+            with suppress(ray.exceptions.RayError):
+                if fault := ray.get(call):
+                    raise refuse_gpu(fault, f"of {name}")
+
+
+def _missing_kernels() -> str | None:
+    return gpu_fault() if torch.cuda.is_available() else None
 
 
 def possible_nodes(alive: list[Shape], config: Mapping[str, Any]) -> list[Shape]:
@@ -67,7 +110,7 @@ def check_request(cpus: int, gpus: float, shapes: list[Shape]) -> None:
         )
 
 
-def _await_listed_machines(config: Mapping[str, Any]) -> bool:
+def _await_listed_machines(config: Mapping[str, Any]) -> None:
     """`ray up` returns before a lab's own machines have joined, and until then nothing says which have GPUs."""
     listed = len(config.get("provider", {}).get("worker_ips", ()))
     expected, deadline = 1 + min(listed, config.get("max_workers", listed)), time.monotonic() + _JOINING_SECONDS
@@ -81,4 +124,3 @@ def _await_listed_machines(config: Mapping[str, Any]) -> bool:
         time.sleep(1)
     if missing() > 0:
         log.warning(f"Starting without {missing()} of the {expected - 1} workers. `ray status` says where they stand.")
-    return missing() <= 0

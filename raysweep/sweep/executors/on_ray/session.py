@@ -10,6 +10,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+from unittest.mock import patch
 
 import psutil
 
@@ -21,6 +23,7 @@ _QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
     # Ray can send one report even when they are off, so that goes to a closed loopback port.
     "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
+    "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1",  # it answers SIGTERM with a native trace and an abort
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
     "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
     "RAY_AIR_NEW_OUTPUT": "0",
@@ -58,13 +61,21 @@ def ray_session(address: str | None, scratch: Path) -> Iterator[Session]:
         yield Session(address is None, scratch)
 
 
+def _connect(address: str, **options: Any) -> None:
+    """SIGTERM stays the caller's to answer. Ray's own answer ends its services in the midst of whatever is running."""
+    import ray
+
+    with patch.object(ray._private.utils, "set_sigterm_handler"):
+        ray.init(address, **options)
+
+
 @contextmanager
 def _joined_ray(address: str) -> Iterator[None]:
     import ray
 
     log.info(f"Joining the Ray cluster at {address}.")
     try:
-        ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+        _connect(address, logging_level=logging.ERROR, log_to_driver=False)
     except (ConnectionError, ray.exceptions.AuthenticationError) as error:
         raise InputError(f"The Ray cluster at {address} could not be joined: {error}") from None
     try:
@@ -93,7 +104,7 @@ def _private_ray(scratch: Path) -> Iterator[None]:
 
         try:
             with _environment(private_home):
-                ray.init(
+                _connect(
                     "local",
                     num_cpus=_allotted_cores(),
                     include_dashboard=False,
@@ -105,14 +116,30 @@ def _private_ray(scratch: Path) -> Iterator[None]:
             yield
         finally:
             started = set(psutil.Process().children()) - earlier if services is None else services
-            for service in list(started):
-                with suppress(psutil.NoSuchProcess):
-                    started.update(service.children(recursive=True))
-            ray.shutdown()
-            for process in started:
-                with suppress(psutil.NoSuchProcess):
-                    process.kill()
-            psutil.wait_procs(list(started), timeout=2)
+            family = _descendants(started)
+            try:
+                ray.shutdown()
+            finally:
+                _end(family | started)
+
+
+def _descendants(processes: set[psutil.Process]) -> set[psutil.Process]:
+    found = set()
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            found.update(process.children(recursive=True))
+    return found
+
+
+def _end(processes: set[psutil.Process]) -> None:
+    """They are halted first: one that is starting may have a child by the time that it is killed."""
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            process.suspend()
+    for process in (processes := processes | _descendants(processes)):
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+    psutil.wait_procs(list(processes), timeout=2)
 
 
 def _allotted_cores() -> int | None:
@@ -126,6 +153,12 @@ def _cluster_address(asked: str | None) -> str | None:
     asked = asked or os.environ.get("RAY_ADDRESS")
     if asked == "local":
         return None
+    if asked and "://" in asked:
+        raise InputError(
+            f"--address {asked}: raysweep cannot work through Ray Client or the dashboard, since it reads the data and "
+            "keeps the results where it runs. Run it on the cluster's head with --address auto: through `ray attach`, "
+            "`kubectl exec` or `ray job submit -- raysweep tune …`."
+        )
     if asked and asked != "auto":
         if not _answers(asked):
             raise InputError(f"--address {asked}: no Ray head answers there. Give its HOST:PORT, on one of its nodes.")

@@ -13,18 +13,29 @@ from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
 from raysweep.errors import StorageError
+from raysweep.models.devices import gpu_fault
 from raysweep.sweep.events import Progress
 from raysweep.sweep.executors.base import Queue
-from raysweep.sweep.process import prepare_process
-from raysweep.sweep.work import run_job
+from raysweep.sweep.executors.on_ray.placement import Needs, Placement
+from raysweep.sweep.process import on_device, prepare_process
+from raysweep.sweep.work import Job, run_job
 from raysweep.trials.context import Context
 
 _RESTARTS = 10
 
 
 class _Trainable(tune.Trainable):
-    def setup(self, config: dict[str, Any], context: Context, needs: dict[str, float]) -> None:  # type: ignore[override]
-        self._context, self._device = context, prepare_process(int(needs["CPU"]), needs["GPU"] > 0)
+    """A worker is reused only for trials with the same needs."""
+
+    @classmethod
+    def default_resource_request(cls, config: dict[str, Any]) -> tune.PlacementGroupFactory:
+        return tune.PlacementGroupFactory([config["needs"]])
+
+    def setup(self, config: dict[str, Any], context: Context) -> None:  # type: ignore[override]
+        needs = config["needs"]
+        self._device = prepare_process(int(needs["CPU"]), needs["GPU"] > 0)
+        self._context = on_device(context, self._device, needs["GPU"])
+        self._fault = gpu_fault() if needs["GPU"] else None
         self.reset_config(config)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
@@ -34,18 +45,22 @@ class _Trainable(tune.Trainable):
 
     def step(self) -> dict[str, Any]:
         try:
-            return next(self._epochs, {"done": True})
+            return next(self._epochs, {"done": True}) | {"gpu_fault": self._fault}
         except StorageError as error:
             return {"done": True, "storage_error": str(error)}
 
 
 class _Proposer(Searcher):
-    def __init__(self, queue: Queue) -> None:
+    def __init__(self, queue: Queue, place: Callable[[Job], Needs | None]) -> None:
         super().__init__()
-        self._queue = queue
+        self._queue, self._place = queue, place
+        self._held: Job | None = None
 
     def suggest(self, trial_id: str) -> dict[str, Any] | None:
-        return {"job": job} if (job := self._queue.start_next()) else None
+        job = self._held or self._queue.start_next()
+        needs = self._place(job) if job else None
+        self._held = None if needs else job
+        return {"job": job, "needs": needs} if needs else None
 
     def on_trial_complete(self, trial_id: str, result: dict | None = None, error: bool = False) -> None:
         """The listener passes this on."""
@@ -67,8 +82,8 @@ class _Stopper(FIFOScheduler):
 
 
 class _Listener(tune.Callback):
-    def __init__(self, queue: Queue, progress: Progress, on_tick: Callable[[bool], None]) -> None:
-        self._queue, self._progress, self._on_tick = queue, progress, on_tick
+    def __init__(self, queue: Queue, placement: Placement, progress: Progress, on_tick: Callable[[bool], None]) -> None:
+        self._queue, self._placement, self._progress, self._on_tick = queue, placement, progress, on_tick
 
     def on_step_end(self, iteration: int, trials: list[Trial], **info: Any) -> None:
         self._on_tick(any(trial.status == Trial.RUNNING for trial in trials))
@@ -79,38 +94,45 @@ class _Listener(tune.Callback):
     def on_trial_complete(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
         if error := trial.last_result.get("storage_error"):
             raise StorageError(error)
+        if fault := trial.last_result.get("gpu_fault"):
+            node = trial.last_result["hostname"]
+            self._progress.warn_once(f"The GPU of {node} cannot be used, so trials there run on its CPU. {fault}")
+        self._placement.release(trial.config["needs"])
         self._queue.ended(trial.config["job"], None)
 
     def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
         cause = str(trial.get_pickled_error() or trial.get_error()).strip().splitlines()[-1]
+        self._placement.release(trial.config["needs"])
         self._queue.ended(trial.config["job"], f"Its worker was lost {_RESTARTS + 1} times. Ray's last word: {cause}")
 
 
 def run_trials(
     queue: Queue,
     context: Context,
-    needs: dict[str, float],
+    placement: Placement,
+    small_seconds: float,
     scratch: Path,
     progress: Progress,
     on_tick: Callable[[bool], None],
 ) -> None:
-    """Each has the resources in `needs`. `on_tick` is called often, and told whether any is running."""
+    """`on_tick` is called often, and told whether any is running."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:
             # Tuner would pickle the listener, which holds the live display and the audit pool.
             tune.run(
-                tune.with_parameters(_Trainable, context=context, needs=needs),
-                resources_per_trial=tune.PlacementGroupFactory([needs]),
+                tune.with_parameters(_Trainable, context=context),
                 reuse_actors=True,
                 max_failures=_RESTARTS,
                 raise_on_failed_trial=False,
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
                 storage_path=str(scratch / "tune"),
                 trial_dirname_creator=lambda trial: trial.trial_id,
-                callbacks=[_Listener(queue, progress, on_tick)],
+                callbacks=[_Listener(queue, placement, progress, on_tick)],
                 verbose=0,
-                search_alg=_Proposer(queue),
+                search_alg=_Proposer(
+                    queue, lambda job: placement.take(is_small=queue.cpu_seconds(job) < small_seconds)
+                ),
                 scheduler=_Stopper(queue),
                 num_samples=queue.left,
             )

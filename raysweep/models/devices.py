@@ -1,0 +1,103 @@
+"""What differs between a CPU and a GPU, and between one GPU and another."""
+
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from raysweep.units.corpus import BATCH_TOKEN_BYTES
+
+GPU = "cuda"
+MOST_RNN_STEPS = 65_535
+"""That cuDNN takes at once."""
+_MEMORY_FOR_BATCHES = 0.8
+_LEAST_TOKENS, _MOST_TOKENS = 2**12, 2**19  # the host holds an audit's results for them all
+_LAST_IN_CUDA_12 = 7, 0  # Volta. CUDA 13 has no kernels for it, or for any card before it
+_CUDA_12_BUILDS = "https://download.pytorch.org/whl/cu126"
+
+
+def upload(values: np.ndarray, device: torch.device | str, dtype: torch.dtype | None = None) -> Tensor:
+    """Without waiting for the device's earlier work. On a CPU it may share `values`' memory."""
+    return torch.as_tensor(values, dtype=dtype).to(device, non_blocking=True)
+
+
+def widest(device: torch.device) -> torch.dtype:
+    """Apple's GPUs have no float64."""
+    try:
+        torch.empty(0, dtype=torch.float64, device=device)
+    except TypeError:
+        return torch.float32
+    return torch.float64
+
+
+def has_bfloat16(tensor: Tensor) -> bool:
+    return tensor.is_cuda and torch.cuda.is_bf16_supported(including_emulation=False)
+
+
+def gpu_token_cap(share: float) -> int:
+    """For work that has this share of the GPU."""
+    memory = _MEMORY_FOR_BATCHES * share * torch.cuda.get_device_properties().total_memory
+    return int(np.clip(memory / BATCH_TOKEN_BYTES, _LEAST_TOKENS, _MOST_TOKENS))
+
+
+def gpu_fault() -> str | None:
+    """Why torch cannot compute on this machine's GPU, and what to do about it."""
+    if not torch.cuda.is_available():
+        if torch.version.cuda is None:
+            return "This build of PyTorch is for CPUs alone. Install one with CUDA."
+        return "PyTorch finds no GPU. Check the driver with nvidia-smi."
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # torch says the same at length
+        card = torch.cuda.get_device_properties()
+    own, targets = (card.major, card.minor), re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(torch.cuda.get_arch_list()))
+    # Machine code runs on later cards of its own generation, and PTX on all later ones. AMD's builds list neither.
+    runs = (
+        (int(major), int(minor)) <= own and (kind == "compute" or int(major) == own[0])
+        for kind, major, minor in targets
+    )
+    if not targets or any(runs):
+        return None
+    version, way = torch.__version__.partition("+")[0], "Install a later PyTorch."
+    if own <= _LAST_IN_CUDA_12:
+        way = f"Install its build for CUDA 12.6: pip install torch=={version}+cu126 --index-url {_CUDA_12_BUILDS}"
+    return f"PyTorch {version} has no kernels for the {card.name} (compute capability {own[0]}.{own[1]}). {way}"
+
+
+@contextmanager
+def full_precision() -> Iterator[None]:
+    """TensorFloat-32 keeps three digits, too few to check an adversary against ε.
+
+    torch has two sets of these flags. The older cannot be read once a caller has used the newer, and setting it leaves
+    cuDNN to inherit from `torch.backends.fp32_precision`.
+    """
+    backends: Any = torch.backends
+    parts = [backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn]
+    parts += [backends.mkldnn.matmul, backends.mkldnn.conv, backends.mkldnn.rnn]
+    with ExitStack() as stack:
+        for part in parts:
+            stack.callback(setattr, part, "fp32_precision", part.fp32_precision)
+        with suppress(RuntimeError):
+            stack.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
+        with suppress(RuntimeError):
+            stack.callback(setattr, backends.cudnn, "allow_tf32", backends.cudnn.allow_tf32)
+        torch.set_float32_matmul_precision("highest")
+        backends.cudnn.allow_tf32 = False
+        for part in parts:
+            part.fp32_precision = "ieee"
+        yield
+
+
+@contextmanager
+def cudnn_only_if(allowed: bool) -> Iterator[None]:
+    """`torch.backends.cudnn.flags` would reset the other flags, and fails once `fp32_precision` has been set."""
+    before = torch.backends.cudnn.enabled
+    torch.backends.cudnn.enabled = before and allowed
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.enabled = before
