@@ -18,7 +18,7 @@ test-lowest:
 
 # Needs root, and Debian or Ubuntu.
 test-cluster: install
-	tests/cluster/hosts.sh $(BIN)/pytest -p no:cacheprovider tests/cluster/test_ray_up.py
+	tests/cluster/hosts.sh $(BIN)/pytest -p no:cacheprovider tests/cluster/test_ray_up.py tests/cluster/test_slurm.py
 
 # For example: make bench OPTIONS='--device cuda --notes notes.csv'
 bench: install

@@ -5,7 +5,7 @@ provider:
   # Fill in these six.
   region: us-east-1
   yours:
-    - &subnet subnet-FILL-IN
+    - &subnets [subnet-FILL-IN, subnet-FILL-IN] # in different zones: a launch that finds no room tries the next
     - &security_group sg-FILL-IN
     - &instance_profile FILL-IN
     - &key_pair FILL-IN
@@ -30,14 +30,16 @@ available_node_types:
       # AWS keeps this name on its latest Ubuntu 24.04 image with the NVIDIA driver.
       ImageId: resolve:ssm:/aws/service/deeplearning/ami/x86_64/base-oss-nvidia-driver-gpu-ubuntu-24.04/latest/ami-id
       KeyName: *key_pair
-      SubnetIds: [*subnet]
+      SubnetIds: *subnets
       SecurityGroupIds: [*security_group]
       IamInstanceProfile: {Name: *instance_profile}
       MetadataOptions: {HttpTokens: required}
       BlockDeviceMappings:
         - DeviceName: /dev/sda1
           Ebs: {VolumeSize: 400, VolumeType: gp3, Encrypted: true, DeleteOnTermination: true}
+  # The autoscaler takes the highest priority that has not lately been sold out.
   gpu_worker:
+    priority: 3
     min_workers: 0
     max_workers: 8
     resources: {CPU: 8, GPU: 1}
@@ -45,9 +47,26 @@ available_node_types:
       <<: *node
       InstanceType: g5.2xlarge
       InstanceMarketOptions: {MarketType: spot}
-      BlockDeviceMappings:
+      BlockDeviceMappings: &worker_disk
         - DeviceName: /dev/sda1
           Ebs: {VolumeSize: 150, VolumeType: gp3, Encrypted: true, DeleteOnTermination: true}
+  gpu_worker_l4:
+    priority: 2
+    min_workers: 0
+    max_workers: 8
+    resources: {CPU: 8, GPU: 1}
+    node_config:
+      <<: *worker
+      InstanceType: g6.2xlarge
+  gpu_worker_on_demand:
+    priority: 1
+    min_workers: 0
+    max_workers: 2 # these cost several times as much
+    resources: {CPU: 8, GPU: 1}
+    node_config:
+      <<: *node
+      InstanceType: g5.2xlarge
+      BlockDeviceMappings: *worker_disk
   cpu_worker:
     min_workers: 0
     max_workers: 4
@@ -68,7 +87,7 @@ rsync_exclude: ["**/__pycache__"]
 setup_commands:
   - timeout 600 sh -c 'until sudo apt-get update -qq && sudo apt-get install -qq -y python3-venv; do sleep 5; done'
   - test -d ~/raysweep-venv || /usr/bin/python3 -m venv ~/raysweep-venv
-  - cd ~/raysweep-checkout && ~/raysweep-venv/bin/pip install --quiet --constraint constraints.txt --editable '.[aws]'
+  - cd ~/raysweep-checkout && ~/raysweep-venv/bin/pip install --quiet --constraint constraints.txt --editable '.[aws,transformers]'
   - >-
     echo 'export PATH=$HOME/raysweep-venv/bin:$PATH RAYSWEEP_GPUS_PER_TRIAL=0.25 RAY_AUTH_MODE=token
     RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=http://127.0.0.1:9/' > ~/.raysweep-env

@@ -24,7 +24,7 @@ rsync_exclude: ["**/__pycache__"]
 
 setup_commands:
   - test -d ~/raysweep-venv || python3 -m venv ~/raysweep-venv
-  - cd ~/raysweep-checkout && ~/raysweep-venv/bin/python -m pip install --quiet --constraint constraints.txt --editable .
+  - cd ~/raysweep-checkout && ~/raysweep-venv/bin/python -m pip install --quiet --constraint constraints.txt --editable '.[transformers]'
   - >-
     echo 'export PATH=$HOME/raysweep-venv/bin:$PATH RAY_AUTH_MODE=token
     RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=http://127.0.0.1:9/' > ~/.raysweep-env

@@ -1,14 +1,15 @@
 #!/usr/bin/env bash
-# Runs a command beside three SSH hosts that share no writable disk and have no route out. Needs root, and Debian or
+# Runs a command beside three SSH hosts that share no writable disk but $WORK, and have no route out. Needs root, and Debian or
 # Ubuntu. Everything lives in namespaces that end with the command, since `ray stop` kills by process name.
 set -euo pipefail
 here=$(realpath "$0")
 
 unpack_programs() {
-  # Unpacked rather than installed, so that no sshd starts on this machine.
+  # Unpacked rather than installed, so that no daemon starts on this machine.
   cd "$WORK"
-  apt-get download -qq openssh-server rsync tini libwrap0 libpopt0 libxxhash0 2>/dev/null ||
-    { echo "Could not download sshd, rsync and tini. Run apt-get update." >&2; exit 1; }
+  apt-get download -qq openssh-server rsync tini libwrap0 libpopt0 libxxhash0 \
+    slurmctld slurmd slurm-client slurm-wlm-basic-plugins libhwloc15 2>/dev/null ||
+    { echo "Could not download sshd, rsync, tini and Slurm. Run apt-get update." >&2; exit 1; }
   for package in *.deb; do dpkg -x "$package" programs; done
   ssh-keygen -q -t ed25519 -N '' -f key
   ssh-keygen -q -t ed25519 -N '' -f host_key
@@ -69,6 +70,7 @@ EOF
   (unpack_programs)
   export CHECKOUT WORK VENV=$CHECKOUT/.venv PATH=$WORK/programs/usr/bin:/usr/sbin:/usr/bin:/sbin:/bin
   LD_LIBRARY_PATH=$(dirname "$WORK"/programs/usr/lib/*/libwrap.so.0)
+  LD_LIBRARY_PATH+=:$LD_LIBRARY_PATH/slurm-wlm
   export LD_LIBRARY_PATH
   unshare --net --pid --fork --kill-child --mount-proc tini -- "$here" --network "$@"
   ;;

@@ -43,23 +43,35 @@ def title(process):
         return ""
 
 
-def main(space, out):
+def with_faults(cluster, sweep, out):
+    seen = {"asked_before_any_gpu": wait_for(lambda: groups("PENDING"), sweep)[0]["bundles"][0]["GPU"]}
+    nodes = [cluster.add_node(num_cpus=3, num_gpus=1, **SMALL) for _ in range(2)]
+
+    wait_for(lambda: len(groups("CREATED")) >= 4 and list(Path(out).glob("checkpoints/*.safetensors")), sweep)
+    seen["trials_by_node"] = list(Counter(group["bundles_to_node_id"][0] for group in groups("CREATED")).values())
+    wait_for(lambda: len(list(Path(out).glob("checkpoints/*.safetensors"))) >= 3, sweep)
+    cluster.remove_node(nodes[0], allow_graceful=False)
+    seen["trained_at_removal"] = len(list(Path(out).glob("parts/trial/*/done.json")))
+
+    wait_for(auditing, sweep)[0].send_signal(signal.SIGKILL)
+    return seen
+
+
+def with_a_late_gpu(cluster, sweep, out):
+    """It joins once training has begun on the head's one core, and has room for one trial."""
+    wait_for(lambda: list(Path(out).glob("checkpoints/*.safetensors")), sweep)
+    cluster.add_node(num_cpus=1, num_gpus=1, **SMALL)
+    return {"given": wait_for(lambda: groups("CREATED"), sweep)[0]["bundles"][0]["GPU"]}
+
+
+def main(story, space, out):
     assert os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] == "0"
     cluster = Cluster(initialize_head=True, head_node_args={"num_cpus": 1, "include_dashboard": False, **SMALL})
     try:
         ray.init(cluster.address, log_to_driver=False)
         command = [sys.executable, "-m", "raysweep.tune", "--space", space, "--out", out, "--address", cluster.address]
         sweep = subprocess.Popen(command, stdout=sys.stderr)
-        seen = {"asked_before_any_gpu": wait_for(lambda: groups("PENDING"), sweep)[0]["bundles"][0]["GPU"]}
-        nodes = [cluster.add_node(num_cpus=3, num_gpus=1, **SMALL) for _ in range(2)]
-
-        wait_for(lambda: len(groups("CREATED")) >= 4 and list(Path(out).glob("checkpoints/*.safetensors")), sweep)
-        seen["trials_by_node"] = list(Counter(group["bundles_to_node_id"][0] for group in groups("CREATED")).values())
-        wait_for(lambda: len(list(Path(out).glob("checkpoints/*.safetensors"))) >= 3, sweep)
-        cluster.remove_node(nodes[0], allow_graceful=False)
-        seen["trained_at_removal"] = len(list(Path(out).glob("parts/trial/*/done.json")))
-
-        wait_for(auditing, sweep)[0].send_signal(signal.SIGKILL)
+        seen = globals()[story](cluster, sweep, out)
         seen["exit"] = sweep.wait()
         print(json.dumps(seen))
     finally:

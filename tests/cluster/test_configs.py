@@ -32,6 +32,7 @@ def test_ray_accepts_the_file_and_adds_none_of_its_unsafe_defaults(path):
     )
     assert done.returncode == 0, done.stderr
     assert "'auth_mode': 'token'" in done.stdout
+    assert "transformers]" in done.stdout
     assert "--include-dashboard=false" in done.stdout
     assert not [default for default in ("0.0.0.0", "ray-wheels", "ray.head.default") if default in done.stdout]
     mounts = yaml.safe_load((CHECKOUT / path).read_text())["file_mounts"]
@@ -50,10 +51,17 @@ def test_each_node_type_is_a_valid_and_private_request(name, ec2):
         return botocore.validate.ParamValidator().validate(request, shape).generate_report()
 
     request = AWS["available_node_types"][name]["node_config"] | {"MinCount": 1, "MaxCount": 1}
-    (request["SubnetId"],) = request.pop("SubnetIds")  # as Ray does
+    request["SubnetId"], _ = request.pop("SubnetIds")  # Ray tries each in turn
     assert faults(request) == ""
     assert "Unknown parameter" in faults(request | {"MetadataOptions": {"HttpToken": "required"}})
     assert request["InstanceType"] in ec2.shape_for("InstanceType").enum
     assert {"SecurityGroupIds", "IamInstanceProfile", "KeyName"} <= request.keys()
     assert all(disk["Ebs"]["Encrypted"] for disk in some(request["BlockDeviceMappings"]))
-    assert ("InstanceMarketOptions" in request) == (name != AWS["head_node_type"])
+    assert ("InstanceMarketOptions" in request) == (name != AWS["head_node_type"] and "on_demand" not in name)
+
+
+def test_one_shortage_does_not_stall_the_gpus():
+    kinds = [kind for kind in AWS["available_node_types"].values() if kind["resources"].get("GPU")]
+    kinds = [kind["node_config"] for kind in sorted(kinds, key=lambda kind: -kind["priority"])]
+    assert len({kind["InstanceType"] for kind in kinds}) > 1
+    assert ["InstanceMarketOptions" in kind for kind in kinds] == [True, True, False]

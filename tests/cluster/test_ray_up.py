@@ -1,35 +1,17 @@
 """The real `ray up`, with `configs/clusters/ssh.yaml`, on the hosts that `hosts.sh` makes."""
 
 import json
-import os
 import shlex
-import subprocess
 import sys
 from pathlib import Path
 
 import psutil
-import pytest
 import yaml
 
-from tests.tables import clean_environment, tiny_space
+from tests.cluster.on_hosts import CHECKOUT, HEAD, KEY, WORKERS, call, needs_hosts, on
+from tests.tables import tiny_space
 
-HEAD, WORKERS = "10.77.0.10", ["10.77.0.11", "10.77.0.12"]
-CHECKOUT = Path(__file__).parents[2]
-KEY = os.environ.get("RAYSWEEP_TEST_KEY")
-
-pytestmark = pytest.mark.skipif(KEY is None, reason="runs under `make test-cluster`")
-
-
-def call(*command, expect=0):
-    environment = clean_environment(RAY_USAGE_STATS_ENABLED="0")
-    done = subprocess.run(command, cwd=CHECKOUT, env=environment, text=True, capture_output=True, timeout=900)
-    assert done.returncode == expect, done.stdout + done.stderr
-    return done.stdout + done.stderr
-
-
-def on(host, command):
-    options = ["-i", KEY, "-o", "StrictHostKeyChecking=no", "-o", "LogLevel=error", "-o", "ConnectionAttempts=30"]
-    return call("ssh", *options, f"root@{host}", command)
+pytestmark = needs_hosts
 
 
 def test_a_sweep_runs_on_a_head_and_two_workers_that_share_no_disk(tmp_path):

@@ -14,35 +14,42 @@ from tests.tables import clean_environment, note_rows, tiny_space
 AWS = yaml.safe_load((Path(__file__).parents[2] / "cluster.yaml").read_text())
 
 
-def test_trials_pack_by_gpu_share_and_outlive_a_node_and_an_actor(tmp_path, ray_folder):
+def on_several_nodes(story, space, launched_by, ray_folder, **variables):
+    """What the story saw, and what the sweep printed."""
     # What `ray up` would leave on the head. It also keeps Ray from asking cloud metadata addresses where it runs.
-    (tmp_path / "ray_bootstrap_config.yaml").write_text(yaml.safe_dump(AWS))
+    space.with_name("ray_bootstrap_config.yaml").write_text(yaml.safe_dump(launched_by))
     environment = clean_environment(
-        HOME=str(tmp_path),
+        HOME=str(space.parent),
         RAY_TMPDIR=ray_folder,
         RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
         RAY_USAGE_STATS_ENABLED="0",
         RAY_USAGE_STATS_REPORT_URL="http://127.0.0.1:9/",
         RAY_AUTH_MODE="token",
         RAY_AUTH_TOKEN=secrets.token_hex(32),
-        RAYSWEEP_GPUS_PER_TRIAL="0.5",
         CUDA_VISIBLE_DEVICES="0",
+        **variables,
     )
-    space = tiny_space(
-        tmp_path,
-        note_rows(400),
-        notes={"encoders": ["bilstm"], "seeds": list(range(5)), "epochs": 15},
-        audit={"sample": 20, "integration_steps": 4},
-    )
-    script, out = Path(__file__).with_name("several_nodes.py"), tmp_path / "out"
-    done = subprocess.run(
-        [sys.executable, script, space, out], env=environment, capture_output=True, text=True, timeout=600
-    )
+    command = [sys.executable, Path(__file__).with_name("several_nodes.py"), story, space, space.with_name("out")]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stderr
-    seen = json.loads(done.stdout.splitlines()[-1])
+    return json.loads(done.stdout.splitlines()[-1]), done.stderr
+
+
+def test_a_gpu_that_joins_late_is_given_work(tmp_path, ray_folder):
+    notes = {"encoders": ["bilstm"], "seeds": list(range(5)), "epochs": 12, "attention": ["none"]}
+    space = tiny_space(tmp_path, note_rows(400), notes=notes, audit={"analyses": []})
+    seen, printed = on_several_nodes("with_a_late_gpu", space, {}, ray_folder)
+    assert seen == {"given": 0.25, "exit": 0}, printed
+    assert printed.count("cannot be used, so trials there run on its CPU") == 1  # its GPU is only a logical one
+
+
+def test_trials_pack_by_gpu_share_and_outlive_a_node_and_an_actor(tmp_path, ray_folder):
+    notes, out = {"encoders": ["bilstm"], "seeds": list(range(5)), "epochs": 15}, tmp_path / "out"
+    space = tiny_space(tmp_path, note_rows(400), notes=notes, audit={"sample": 20, "integration_steps": 4})
+    seen, printed = on_several_nodes("with_faults", space, AWS, ray_folder, RAYSWEEP_GPUS_PER_TRIAL="0.5")
     assert seen.pop("trained_at_removal") < 4
-    assert seen == {"asked_before_any_gpu": 0.5, "trials_by_node": [2, 2], "exit": 0}, done.stderr
-    assert "which `ray down` deletes" in done.stderr
+    assert seen == {"asked_before_any_gpu": 0.5, "trials_by_node": [2, 2], "exit": 0}, printed
+    assert "which `ray down` deletes" in printed
     instances = pd.read_parquet(out / "instances").query("encoder == 'bilstm'")
     assert instances[["gradient_tau", "adversary_jsd"]].notna().all(axis=None)
     assert instances.groupby("trial_id")["doc_id"].agg(["size", "nunique"]).to_numpy().tolist() == [[60, 60]] * 5

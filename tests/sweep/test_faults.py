@@ -1,11 +1,13 @@
 """Sweeps that are killed, interrupted, doubled or left without disk."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import pandas as pd
 import psutil
@@ -66,19 +68,25 @@ def test_two_sweeps_at_once_on_one_folder_give_the_same_tables(undisturbed, tmp_
     assert_same_tables(tmp_path / "out", expected)
 
 
-def test_ctrl_c_keeps_what_is_done_leaves_nothing_running_and_either_executor_carries_on(
+def test_a_signal_keeps_what_is_done_leaves_nothing_behind_and_either_executor_carries_on(
     undisturbed, tmp_path, ray_folder
 ):
     space, expected = undisturbed
     out = tmp_path / "out"
+    (tmp_path / "scratch").symlink_to(ray_folder)
     # Ray takes up a trial from its checkpoint, and is stopped with others still to do.
-    for address, moment, count in (("none", "checkpoints/*", 1), ("local", "parts/trial/*/done.json", 3)):
+    for address, moment, count, number in (
+        ("none", "checkpoints/*", 1, signal.SIGINT),
+        ("local", "../scratch/*/session_2*/logs/raylet.out", 1, signal.SIGTERM),  # while Ray is starting
+        ("local", "parts/trial/*/done.json", 3, signal.SIGTERM),
+    ):
         sweep = start(space, out, address, RAY_TMPDIR=ray_folder)
-        family, left = signal_once_there_is(moment, sweep, out, signal.SIGINT, count)
-        assert (bool(family), left, sweep.exitcode) == (address == "local", [], 130)
+        family, left = signal_once_there_is(moment, sweep, out, number, count)
+        assert (bool(family), left, sweep.exitcode) == (address == "local", [], 128 + number)
         output = (tmp_path / "log").read_text()
         assert "Finished work is kept" in output
-        assert "Traceback" not in output
+        assert not re.search("Traceback|SIGTERM received", output)
+        assert not list(Path(ray_folder).iterdir())
         assert "done" in set(pd.read_parquet(out / "trials")["status"])
     assert "and audited 0" not in run("tune", "--space", space, "--out", out)
     assert_same_tables(out, expected)

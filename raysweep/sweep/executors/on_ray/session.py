@@ -144,8 +144,10 @@ def _end(processes: set[psutil.Process]) -> None:
 
 def _allotted_cores() -> int | None:
     """Ray counts the machine's cores or its container's, and overlooks a share given by Slurm or `taskset`."""
-    allowed = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
-    return len(allowed) if allowed and len(allowed) != os.cpu_count() else None
+    limits = [len(os.sched_getaffinity(0))] if hasattr(os, "sched_getaffinity") else []
+    # Where Slurm binds no job to its cores, only this says how many it has.
+    limits += [int(granted)] if (granted := os.environ.get("SLURM_CPUS_ON_NODE")) else []
+    return min((limit for limit in limits if limit != os.cpu_count()), default=None)
 
 
 def _cluster_address(asked: str | None) -> str | None:
