@@ -23,7 +23,7 @@ enter_node() {
   # Ray's sockets need a short path, the same on every node, so the job's scratch folder is reached through a link.
   scratch=$(mktemp -d "${SLURM_TMPDIR:-${TMPDIR:-/tmp}}/raysweep.XXXXXX")
   mkdir "$SHORT" || exit # or someone else has made it
-  trap 'kill -TERM ${ray:-} 2>/dev/null; wait; rm -rf "$scratch" "$SHORT"' EXIT
+  trap leave_node EXIT
   ln -s "$scratch" "$SHORT/s"
   # With no GPU of its own, the job must not find another job's.
   export RAY_TMPDIR=$SHORT/s CUDA_VISIBLE_DEVICES=${CUDA_VISIBLE_DEVICES:-}
@@ -38,6 +38,13 @@ enter_node() {
   ray=$!
 }
 
+leave_node() {
+  trap '' TERM USR1 EXIT
+  kill -TERM ${ray:-} 2>/dev/null || true
+  wait
+  rm -rf "$scratch" "$SHORT"
+}
+
 work() {
   trap exit TERM
   enter_node --address="$RAY_ADDRESS"
@@ -50,7 +57,7 @@ RAY_AUTH_TOKEN=$(od -An -N32 -tx1 /dev/urandom | tr -d ' \n')
 SHORT=$(mktemp -u /tmp/rsXXXXXX)
 export RAY_ADDRESS RAY_AUTH_TOKEN SHORT RAY_AUTH_MODE=token RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S=0
 export RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=http://127.0.0.1:9/
-export -f address_of enter_node work
+export -f address_of enter_node leave_node work
 
 trap 'exit 143' TERM
 enter_node --head --port=$port --include-dashboard=false --temp-dir="$SHORT/s/ray"
@@ -71,6 +78,7 @@ trap 'kill -TERM $sweep' TERM # on pre-emption, Slurm itself requeues the job
 until wait $sweep; status=$?; ! kill -0 $sweep 2>/dev/null; do :; done # a signal ends a wait early
 
 scancel --signal=TERM "$SLURM_JOB_ID" # reaches the other nodes' step, and not this script
+leave_node
 if [[ $out_of_time && $status != 0 && ${SLURM_RESTART_COUNT:-0} -lt $most_restarts ]]; then
   scontrol requeue "$SLURM_JOB_ID"
 fi
