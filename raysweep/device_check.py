@@ -28,8 +28,8 @@ from raysweep.units.corpus import CPU_TOKEN_CAP, TRANSFORMER_MEMORY, Corpus
 from raysweep.units.grid import Grid, Preparation
 from raysweep.units.stays import Stays
 
-FINE_TUNED = "notes: fine-tuned"
-MODELS = [f"notes: {name}" for name in ENCODERS] + [FINE_TUNED] * bool(find_spec("transformers"))
+FINE_TUNED, FROZEN = "notes: fine-tuned", "notes: frozen"
+MODELS = [f"notes: {name}" for name in ENCODERS] + [FINE_TUNED, FROZEN] * bool(find_spec("transformers"))
 MODELS += [f"series: {name}" for name in SERIES_ENCODERS] + [f"embedding: {name}" for name in CELLS]
 
 TOLERANCES = {"outputs": 1e-4, "gradients": 2e-3, "explanations": 2e-3}
@@ -86,6 +86,7 @@ def _measured(fit: Any) -> tuple[dict[str, np.ndarray], dict[str, float]]:
     else:
         corpus, cap, test = fit.corpus, fit.token_cap.tokens, fit.corpus.rows("test")
         methods = [name for name in _EXPLAINED_BY if METHODS[name].needs in model.capabilities]
+        trained = [weights for weights in model.parameters() if weights.requires_grad]
         scorer = Scorer(model.requires_grad_(False), 0, (1, 0), {"integration_steps": 8, "seed": 0})
 
         def explain() -> np.ndarray:
@@ -94,7 +95,8 @@ def _measured(fit: Any) -> tuple[dict[str, np.ndarray], dict[str, float]]:
 
         values = {"outputs": model.corpus_logits(corpus, rows, cap), "explanations": explain()}
         seconds = {"explaining": _seconds(explain)}
-        model.requires_grad_(True)
+        for weights in trained:
+            weights.requires_grad_(True)
     fit.accumulate_gradients(rows)
     values["gradients"] = (
         torch.cat([one.grad.flatten() for one in model.parameters() if one.grad is not None]).cpu().numpy()
@@ -133,13 +135,15 @@ def fit_of(name: str, device: str, sizes: Sizes) -> Any:
         model = SeriesNetwork(
             Architecture(**shape, vocabulary_size=0, hidden_size=sizes.hidden // 4), corpus, Preparation.fit(corpus)
         )
-    elif name == FINE_TUNED:
+    elif name in (FINE_TUNED, FROZEN):
         corpus, size, cap = (
             _notes(sizes.transformer_tokens, labels, splits),
             sizes.transformer_hidden,
             cap // TRANSFORMER_MEMORY,
         )
-        model = Classifier(Architecture(**shape, vocabulary_size=_WORDS, hidden_size=size), _transformer(sizes))
+        model = Classifier(
+            Architecture(**shape, vocabulary_size=_WORDS, hidden_size=size), _transformer(sizes, name == FROZEN)
+        )
     else:
         corpus = _notes(sizes.tokens, labels, splits)
         model = Classifier(Architecture(**shape, vocabulary_size=_WORDS, hidden_size=sizes.hidden))
@@ -158,7 +162,7 @@ def _stays(count: int) -> Stays:
     return Stays(values, np.arange(count + 1) * _HOURS, np.zeros(len(values)))
 
 
-def _transformer(sizes: Sizes) -> Transformer:
+def _transformer(sizes: Sizes, frozen: bool) -> Transformer:
     import transformers
 
     config = transformers.BertConfig(
@@ -169,4 +173,4 @@ def _transformer(sizes: Sizes) -> Transformer:
         num_hidden_layers=sizes.transformer_layers,
         attn_implementation="eager",
     )
-    return Transformer(transformers.BertModel(config), opening=[2], closing=[3], window=128, frozen=False)
+    return Transformer(transformers.BertModel(config), opening=[2], closing=[3], window=128, frozen=frozen)

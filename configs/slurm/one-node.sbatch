@@ -13,6 +13,9 @@
 set -euo pipefail
 umask 077
 most_restarts=50
+if ((${SLURM_MEM_PER_NODE:-0})); then # Ray would size its store by the whole node's memory
+  export RAY_DEFAULT_OBJECT_STORE_MAX_MEMORY_BYTES=$((SLURM_MEM_PER_NODE * 300000))
+fi
 
 # With no GPU of its own, the job must not find another job's.
 export CUDA_VISIBLE_DEVICES=${CUDA_VISIBLE_DEVICES:-} RAY_ADDRESS=local

@@ -14,9 +14,13 @@
 set -euo pipefail
 umask 077
 most_restarts=50
+if ((${SLURM_MEM_PER_NODE:-0})); then # Ray would size its store by the whole node's memory
+  export RAY_DEFAULT_OBJECT_STORE_MAX_MEMORY_BYTES=$((SLURM_MEM_PER_NODE * 300000))
+fi
 
-address_of() { # as Slurm reaches it. Ray would find its own by routing to a public one
-  getent ahostsv4 "$(scontrol show node "$1" | grep -oP 'NodeAddr=\K\S+')" | awk 'NR == 1 { print $1 }'
+address_of() { # as Slurm reaches it, unless /etc/hosts makes that loopback. Ray would route to a public address
+  { getent ahostsv4 "$(scontrol show node "$1" | grep -oP 'NodeAddr=\K\S+')" || true; hostname -I; } |
+    awk '$1 !~ /^127\./ && !found++ { print $1 }'
 }
 
 enter_node() {
@@ -41,14 +45,14 @@ enter_node() {
 leave_node() {
   trap '' TERM USR1 EXIT
   kill -TERM ${ray:-} 2>/dev/null || true
-  wait
+  timeout 5 tail --pid="${ray:-0}" -f /dev/null || true # Slurm kills what is left, and allows only so long
   rm -rf "$scratch" "$SHORT"
 }
 
 work() {
   trap exit TERM
   enter_node --address="$RAY_ADDRESS"
-  wait $ray || tail "$scratch/ray.log"
+  wait $ray || { echo "Ray has ended on $SLURMD_NODENAME:"; tail "$scratch/ray.log"; }
 }
 
 port=$((20000 + SLURM_JOB_ID % 10000))
@@ -60,7 +64,7 @@ export RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=http://127.0.0.1:9/
 export -f address_of enter_node leave_node work
 
 trap 'exit 143' TERM
-enter_node --head --port=$port --include-dashboard=false --temp-dir="$SHORT/s/ray"
+enter_node --head --port=$port --ray-client-server-port=$((port + 10000)) --include-dashboard=false --temp-dir="$SHORT/s/ray"
 set +e
 until grep -qs 'Ray runtime started' "$scratch/ray.log"; do
   kill -0 $ray 2>/dev/null || { cat "$scratch/ray.log"; exit 1; }
@@ -69,12 +73,14 @@ done
 
 # The sweep starts at once, and takes up each node as it joins.
 if ((others = SLURM_JOB_NUM_NODES - 1)); then
-  srun --nodes=$others --ntasks=$others --cpus-per-task="$SLURM_CPUS_PER_TASK" --exclude="$SLURMD_NODENAME" bash -c work &
+  srun --export=ALL --nodes=$others --ntasks=$others --cpus-per-task="$SLURM_CPUS_PER_TASK" \
+    --exclude="$SLURMD_NODENAME" bash -c work &
 fi
 raysweep tune --address "$RAY_ADDRESS" "$@" &
 sweep=$! out_of_time=
 trap 'out_of_time=yes; kill -TERM $sweep' USR1
-trap 'kill -TERM $sweep' TERM # on pre-emption, Slurm itself requeues the job
+# On pre-emption Slurm itself requeues the job. It also ends Ray, which the sweep would wait for until it was killed.
+trap 'echo "Stopped by Slurm. Finished work is kept: the same job carries on."; kill -KILL $sweep' TERM
 until wait $sweep; status=$?; ! kill -0 $sweep 2>/dev/null; do :; done # a signal ends a wait early
 
 scancel --signal=TERM "$SLURM_JOB_ID" # reaches the other nodes' step, and not this script

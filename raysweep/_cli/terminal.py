@@ -54,9 +54,9 @@ def _stop(number: int, _: object) -> None:
 def resumable() -> Iterator[None]:
     try:
         yield
-    except KeyboardInterrupt as stop:
+    except KeyboardInterrupt:
         say("Stopped. Finished work is kept: run the same command again to carry on.")
-        raise typer.Exit(stop.status if isinstance(stop, _Stopped) else INTERRUPTED) from None
+        raise typer.Exit(INTERRUPTED) from None
 
 
 def show_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -99,6 +99,8 @@ def run_app(app: typer.Typer, program: str) -> None:
             signal.signal(getattr(signal, name), _stop)
     try:
         app(prog_name=program)
+    except SystemExit as ended:  # Typer gives every interruption Ctrl-C's status
+        sys.exit(_Stopped.status if ended.code == INTERRUPTED else ended.code)
     except (InputError, StorageError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(BAD_INPUT if isinstance(error, InputError) else FAILED)

@@ -34,9 +34,7 @@ class Batch:
     def from_corpus(cls, corpus: Corpus, rows: np.ndarray, device: torch.device | str = "cpu") -> "Batch":
         batch = cls.of([corpus.document(row) for row in rows], device)
         for name, arrays in corpus.beside(rows).items():
-            batch.beside[name] = pad_sequence([*map(torch.tensor, arrays)], batch_first=True).to(
-                device, non_blocking=True
-            )
+            batch.beside[name] = upload(pad_sequence([*map(torch.tensor, arrays)], batch_first=True), device)
         return batch
 
     # What is worked out from these costs no wait for the device.

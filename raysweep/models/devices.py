@@ -15,15 +15,17 @@ from raysweep.units.corpus import BATCH_TOKEN_BYTES
 GPU = "cuda"
 MOST_RNN_STEPS = 65_535
 """That cuDNN takes at once."""
-_MEMORY_FOR_BATCHES = 0.8
+_MEMORY_FOR_BATCHES, _OF_A_PROCESS = 0.8, 1e9
 _LEAST_TOKENS, _MOST_TOKENS = 2**12, 2**19  # the host holds an audit's results for them all
 _LAST_IN_CUDA_12 = 7, 0  # Volta. CUDA 13 has no kernels for it, or for any card before it
 _CUDA_12_BUILDS = "https://download.pytorch.org/whl/cu126"
 
 
-def upload(values: np.ndarray, device: torch.device | str, dtype: torch.dtype | None = None) -> Tensor:
+def upload(values: np.ndarray | Tensor, device: torch.device | str, dtype: torch.dtype | None = None) -> Tensor:
     """Without waiting for the device's earlier work. On a CPU it may share `values`' memory."""
-    return torch.as_tensor(values, dtype=dtype).to(device, non_blocking=True)
+    tensor = torch.as_tensor(values, dtype=dtype)
+    # CUDA may wait before it copies from memory that is not pinned.
+    return (tensor.pin_memory() if torch.device(device).type == "cuda" else tensor).to(device, non_blocking=True)
 
 
 def widest(device: torch.device) -> torch.dtype:
@@ -41,7 +43,7 @@ def has_bfloat16(tensor: Tensor) -> bool:
 
 def gpu_token_cap(share: float) -> int:
     """For work that has this share of the GPU."""
-    memory = _MEMORY_FOR_BATCHES * share * torch.cuda.get_device_properties().total_memory
+    memory = _MEMORY_FOR_BATCHES * (share * torch.cuda.get_device_properties().total_memory - _OF_A_PROCESS)
     return int(np.clip(memory / BATCH_TOKEN_BYTES, _LEAST_TOKENS, _MOST_TOKENS))
 
 
@@ -50,7 +52,7 @@ def gpu_fault() -> str | None:
     if not torch.cuda.is_available():
         if torch.version.cuda is None:
             return "This build of PyTorch is for CPUs alone. Install one with CUDA."
-        return "PyTorch finds no GPU. Check the driver with nvidia-smi."
+        return f"PyTorch finds no GPU. nvidia-smi must show a driver for CUDA {torch.version.cuda} or later."
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # torch says the same at length
         card = torch.cuda.get_device_properties()

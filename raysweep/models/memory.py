@@ -12,9 +12,10 @@ T = TypeVar("T")
 _LEAST = 16
 _PAUSES = (1, 2, 4, 8, 15, *[30] * 9)  # in seconds: five minutes in all
 _STEPS_BEFORE_GROWING = 8
-# cuBLAS, cuDNN and the driver each say it in their own way, and the first two often by failing to start.
+# cuBLAS, cuDNN and the driver each say it in their own way. The last is of a card that takes one process at a time.
 _SIGNS = re.compile(
-    "out of memory|ALLOC|STATUS_NOT_INITIALIZED|unable to find (an engine|a valid cuDNN algorithm)", re.IGNORECASE
+    r"out of memory|_STATUS_(\w*ALLOC|NOT_INITIALIZED|INTERNAL_ERROR)|nable to find (an engine|a valid cuDNN algorithm)"
+    "|busy or unavailable"
 )
 
 
@@ -27,7 +28,7 @@ def lacks_memory(error: BaseException | None) -> bool:
     if error is None or isinstance(error, NoRoom):
         return False
     if isinstance(error, RuntimeError) and _SIGNS.search(str(error)):
-        return "DefaultCPUAllocator" not in str(error)
+        return True
     return lacks_memory(error.__context__)
 
 

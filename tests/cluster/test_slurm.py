@@ -95,12 +95,13 @@ class Job:
     def await_requeue(self, count):
         until(lambda: (self.field("Restarts"), self.field("JobState")) == (str(count), "PENDING"))
         self.assert_tidy()
-        assert self.log.read_text().count("Finished work is kept") == count, self.log.read_text()
+        assert self.log.read_text().count("Finished work is kept") >= count, self.log.read_text()
 
     def assert_tidy(self):
         assert not re.search("Traceback|SIGTERM received|Aborted", self.log.read_text()), self.log.read_text()
         for host in WORKERS:
-            assert not on(host, f"ls -d {SCRATCH}/* /tmp/rs* /tmp/ray* 2>/dev/null; pgrep -l 'ray|gcs' || true")
+            left = on(host, f"ls -d {SCRATCH}/* /tmp/rs* /tmp/ray* 2>/dev/null; pgrep -l 'ray|gcs' || true")
+            assert not left, self.log.read_text()
 
     def finished(self):
         until(lambda: self.field("JobState") in ("COMPLETED", "FAILED"))

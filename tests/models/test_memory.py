@@ -86,6 +86,7 @@ def test_the_cap_grows_back_and_tries_ever_more_rarely_what_never_fits():
         ("cuDNN error: CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED", True),
         ("FIND was unable to find an engine to execute this computation", True),
         ("CUDA error: an illegal memory access was encountered", False),
+        ("Placeholder storage has not been allocated on MPS device!", False),
         ("DefaultCPUAllocator: can't allocate memory", False),
     ],
 )

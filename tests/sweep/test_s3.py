@@ -4,9 +4,16 @@ import io
 import pickle
 
 import pandas as pd
+import pyarrow as pa
 import pytest
 
+from raysweep.space.load import Paths, load_space
+from raysweep.store.damage import cut_short
 from raysweep.store.files import ArrowFiles
+from raysweep.store.parts import parquet_bytes
+from raysweep.store.snapshot import Snapshot
+from raysweep.sweep.events import Progress
+from raysweep.sweep.run import planned_sweep
 from tests.slow_s3 import KEYS, imitation, tables_in
 from tests.tables import run, run_alone, tiny_space, trained
 
@@ -76,3 +83,20 @@ def test_a_worker_retries_as_the_head_does_and_asks_about_many_files_at_once(s3)
     s3.seconds = 0.05
     assert files.existing(f"a/{number}" for number in range(8)) == {"a/0"}
     assert s3.most_at_once > 1
+
+
+def test_a_sweep_that_listed_the_folder_before_another_finished_loses_nothing(s3, tmp_path):
+    space, out = tiny_space(tmp_path, audit={"analyses": []}), f"s3://study/results{s3.options}"
+    run("tune", "--space", space, "--out", out, **KEYS)
+    loaded, path = load_space(str(space), ["audit.analyses=[adversary]"])
+    with planned_sweep(loaded, Paths(path, None), out) as late:
+        run("tune", "--space", space, "--out", out, "--set", "audit.analyses=[adversary]", **KEYS)
+        late.run("none", Progress())
+    assert tables_in(out)["instances"]["adversary_jsd"].count() == 16
+
+    files = ArrowFiles(out)
+    for before, after in ((1, 999), (999, 1)):
+        files.write("cache/one.parquet", parquet_bytes(pa.table({"n": range(before)})))
+        listed = Snapshot(files)
+        files.write("cache/one.parquet", parquet_bytes(pa.table({"n": range(after)})))
+        assert cut_short(listed, ["cache"]) == []

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from raysweep._util.log import log
 from raysweep.models.devices import gpu_fault
 from raysweep.space.schema import Resources
 from raysweep.store.files import ArrowFiles, Files
@@ -24,6 +25,8 @@ class LocalExecutor:
         self.gpus = float(torch.cuda.is_available() if (asked := gpus_asked(resources)) is None else asked > 0)
         if self.gpus and (fault := gpu_fault()):
             raise refuse_gpu(fault)
+        if asked is None and not self.gpus and torch.cuda.device_count():
+            log.warning(f"This machine's GPU is not used. {gpu_fault()}")
 
     def map(self, function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
         return map(function, items)
