@@ -5,9 +5,10 @@ from typing import Annotated
 
 from typer import Exit, Option, Typer
 
-from raysweep import cohort, embed, gpu, hospital, tune
+from raysweep import cohort, embed, gpu, hospital, status, tune
 from raysweep._cli.terminal import new_app, run_app, say
 from raysweep.check import main as check
+from raysweep.predict import main as predict
 from raysweep.report import __main__ as report
 
 
@@ -35,8 +36,10 @@ def build_app() -> Typer:
     app = new_app()
     app.callback(no_args_is_help=True)(_options)
     app.command("check")(check)
+    app.command("predict")(predict)
     for name, module in {
         "tune": tune,
+        "status": status,
         "report": report,
         "cohort": cohort,
         "embed": embed,

@@ -84,6 +84,46 @@ def check(
     return _with_warnings_logged(results)
 
 
+def predict(
+    trial: str,
+    data: str | PathLike[str] | pd.DataFrame,
+    to: str | PathLike[str] | None = None,
+    *,
+    explain: bool = False,
+    method: str | None = None,
+    label: str | None = None,
+    model: Any = None,
+    out: str | PathLike[str] = "results",
+    overrides: Sequence[str] | None = (),
+) -> pd.DataFrame | None:
+    """Score new patients with a stored classifier, as `raysweep predict` does.
+
+    `trial` is its id, or enough of the start. The rows are returned or, with `to`, streamed to that parquet file.
+    `explain` adds the recommended method's scores, and `method` those of another; `label` picks one of several.
+    `model` says where a model that is not in `out` is now, and may be a black box itself. `overrides` are keys of the
+    task, such as ["text=note"]. Errors and warnings are as for `run`.
+    """
+    import pyarrow as pa
+
+    from raysweep.data.export import check_parquet_path, write_parquet
+    from raysweep.inference.predictor import Predictor
+    from raysweep.models.caller import state_kept
+
+    source = data if isinstance(data, pd.DataFrame) else Path(_path("data", data)).expanduser()
+    if target := None if to is None else Path(_path("to", to)).expanduser():
+        check_parquet_path(target, source if isinstance(source, Path) else None)
+    with state_kept():
+        predictor = Predictor(_path("out", out), str(trial), explain=explain, method=method, label=label, model=model)
+        tables, rows = predictor.tables(source, _listed(overrides)), None
+        if target:
+            write_parquet(tables, target)
+        else:
+            rows = pa.concat_tables(tables).to_pandas()
+    for warning in predictor.warnings:
+        log.warning(warning)
+    return rows
+
+
 def open_results(out: str | PathLike[str] = "results", sweep: str | None = None) -> Results:
     """The latest sweep in a results folder or URI, or the one with that id. Raises InputError if there is none."""
     return Results.open(_path("out", out), sweep)

@@ -33,7 +33,7 @@ def main(
     from raysweep.space.tasks import AnyTask
     from raysweep.store.entries import dropped
 
-    check_parquet_path(to)
+    check_parquet_path(to, source=data)
     embedder = Embedder(out, trial)
     keys: dict[str, Any] = overridden(
         {"source": "hourly", "path": str(data.absolute()), "max_hours": embedder.max_hours}, overrides or ()

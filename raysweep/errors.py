@@ -1,8 +1,23 @@
 """Errors that a user can put right, and a helper for wording them."""
 
+from typing import Self
+
 
 class InputError(Exception):
     """Bad input. The message names the file, the place and the cause, and never quotes a patient's data."""
+
+    others: tuple[str, ...] = ()
+    """Further faults that were found with it, which a dry run lists."""
+
+    @classmethod
+    def of(cls, faults: list[str]) -> Self:
+        error = cls(faults[0])
+        error.others = tuple(faults[1:])
+        return error
+
+    @property
+    def faults(self) -> tuple[str, ...]:
+        return str(self), *self.others
 
 
 class UnsupportedTask(InputError):

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from os import PathLike, fspath
 from pathlib import Path
@@ -23,13 +23,14 @@ from raysweep.space.tasks import NotesTable
 from raysweep.store.files import ArrowFiles
 from raysweep.store.parts import create_store
 from raysweep.sweep.events import Progress
+from raysweep.sweep.faults import all_at_once
 from raysweep.sweep.run import Sweep, planned_sweep
 from raysweep.trials.kinds import TABLES
 
 TASK = "check"
 _HEADER = "# Written by `raysweep check`, which replaces it. `raysweep tune --space` runs it, on a cluster too.\n"
 _IN_MEMORY = "# The black box was given in memory: make `function` a MODULE:NAME that can be imported.\n"
-_KEPT_MODEL = "checked-model"
+KEPT_MODEL = "checked-model"
 
 
 @dataclass(frozen=True)
@@ -45,9 +46,9 @@ class Check:
         """The results, and where the space is."""
         files = create_store(self.sweep.files, TABLES).files
         if self.unsaved:
-            files.remove(_KEPT_MODEL)
+            files.remove(KEPT_MODEL)
             for file in self.unsaved.iterdir():
-                files.write(f"{_KEPT_MODEL}/{file.name}", file.read_bytes())
+                files.write(f"{KEPT_MODEL}/{file.name}", file.read_bytes())
         is_users = files.exists("space.yaml") and not files.read("space.yaml").startswith(_HEADER.encode())
         name = "space-of-check.yaml" if is_users else "space.yaml"
         header = _HEADER + _IN_MEMORY * self.has_unsaved_function
@@ -70,24 +71,32 @@ def planned_check(
     import torch
 
     frame = data if isinstance(data, pd.DataFrame) else None
-    with scratch_folder() as scratch:
+    with scratch_folder() as scratch, ExitStack() as stack:
         choice, unsaved, function = _choice(model, keys, scratch)
         task = {} if frame is not None else {"path": _located(data)}
         content = _with_overrides(task | {key: value for key, value in columns.items() if value}, choice, overrides)
+        paths = Paths(NO_SPACE, None, frame, function)
+        stack.enter_context(all_at_once(dry_run, lambda: (content, paths)))
         space, _ = load_space(content, with_frame=frame is not None, origin=NO_SPACE)
         saved = space.model_dump(mode="json", exclude_unset=True)
         if frame is not None:
             del saved["tasks"][TASK]["path"]
         for entry in saved["tasks"][TASK]["models"]:
             entry |= {
-                key: f"{ArrowFiles(out).location}/{_KEPT_MODEL}"
+                key: f"{ArrowFiles(out).location}/{KEPT_MODEL}"
                 for key in entry
                 if unsaved and entry[key] == str(unsaved)
             }
         if "cpus_per_trial" not in space.resources.model_fields_set:
             resources = space.resources.model_copy(update={"cpus_per_trial": torch.get_num_threads()})
             space = space.model_copy(update={"resources": resources})
-        with planned_sweep(space, Paths(NO_SPACE, None, frame, function), out, dry_run=dry_run) as sweep:
+        with planned_sweep(space, paths, out, dry_run=dry_run) as sweep:
+            sweep.plan.manifest.space["tasks"][TASK]["models"] = [
+                whole | own
+                for whole, own in zip(
+                    space.model_dump(mode="json")["tasks"][TASK]["models"], saved["tasks"][TASK]["models"], strict=True
+                )
+            ]
             yield Check(sweep, saved, unsaved, function is not None)
 
 

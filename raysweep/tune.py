@@ -1,7 +1,7 @@
 """`python -m raysweep.tune`"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Exit, Option
 
@@ -40,10 +40,15 @@ def main(
     from raysweep._cli.dry_run import show_dry_run
     from raysweep._cli.progress import DrawnProgress
     from raysweep._cli.summary import show_summary
-    from raysweep.space.load import Paths, load_space
+    from raysweep.space.load import Paths, load_space, space_content
+    from raysweep.sweep.faults import all_at_once
     from raysweep.sweep.run import planned_sweep
 
-    with resumable():
+    def unchecked() -> tuple[dict[str, Any], Paths]:
+        content, path = space_content(space, overrides or ())
+        return content, Paths(path, data)
+
+    with resumable(), all_at_once(dry_run, unchecked):
         loaded, path = load_space(space, overrides or ())
         with planned_sweep(loaded, Paths(path, data), out, dry_run=dry_run) as sweep:
             if dry_run:

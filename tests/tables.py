@@ -11,10 +11,12 @@ from contextlib import ExitStack, redirect_stderr, redirect_stdout
 from random import Random
 from unittest.mock import patch
 
+import numpy as np
 import pandas as pd
 import pytest
 import yaml
 
+import raysweep
 from raysweep.__main__ import main
 from raysweep._util.log import log
 
@@ -78,6 +80,7 @@ def run(name, *arguments, expect=0, **environment):
         stack.callback(os.umask, os.umask(0o022))
         for number in (signal.SIGTERM, signal.SIGHUP):
             stack.callback(signal.signal, number, signal.getsignal(number))
+        stack.callback(setattr, sys, "unraisablehook", sys.unraisablehook)
         stack.callback(log.setLevel, log.level)
         stack.enter_context(patch.multiple(log, handlers=[], propagate=True))
         stack.enter_context(patch.dict(os.environ, variables, clear=True))
@@ -165,3 +168,12 @@ def assert_same_tables(out, expected):
         assert len(found)
         assert not found.duplicated(keys).any()
         pd.testing.assert_frame_equal(found, wanted, check_exact=True)
+
+
+def assert_as_stored(results, trial_id, data, out, tolerance=1e-6, **options):
+    """What `predict` gives, once its predictions are shown to be the trial's own."""
+    found = raysweep.predict(trial_id[:10], data, out=out, **options).set_index("doc_id")
+    stored = results.instances[results.instances["trial_id"] == trial_id]
+    own = found.loc[stored["doc_id"]]
+    assert np.stack(own["predictions"]) == pytest.approx(np.stack(stored["predictions"]), abs=tolerance)
+    return found

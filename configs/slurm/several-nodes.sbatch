@@ -64,7 +64,7 @@ export RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=http://127.0.0.1:9/
 export -f address_of enter_node leave_node work
 
 trap 'exit 143' TERM
-enter_node --head --port=$port --ray-client-server-port=$((port + 10000)) --include-dashboard=false --temp-dir="$SHORT/s/ray"
+enter_node --head --port=$port --include-dashboard=false --temp-dir="$SHORT/s/ray"
 set +e
 until grep -qs 'Ray runtime started' "$scratch/ray.log"; do
   kill -0 $ray 2>/dev/null || { cat "$scratch/ray.log"; exit 1; }

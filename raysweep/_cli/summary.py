@@ -2,6 +2,7 @@
 
 import os
 import shlex
+from typing import Any
 
 import pandas as pd
 
@@ -11,7 +12,6 @@ from raysweep.errors import counted
 from raysweep.results.frames import Results
 from raysweep.results.notices import task_warnings
 from raysweep.store.entries import BY_VARIABLE
-from raysweep.store.manifest import Manifest
 from raysweep.store.parts import Store
 from raysweep.sweep.events import Progress
 from raysweep.trials.base import Trial
@@ -22,7 +22,8 @@ def show_summary(results: Results, out: str, progress: Progress) -> bool:
     """Returns whether everything finished."""
     store, manifest = results.store, results.manifest
     if len(results.trials):
-        _show_classifiers(results.trials, manifest)
+        _show_classifiers(results)
+        _show_external(results)
         show_advice(results.recommendations)
         show_retraining(results)
     if manifest.series:
@@ -35,6 +36,9 @@ def show_summary(results: Results, out: str, progress: Progress) -> bool:
     for trial in unfinished:
         warn(f"{trial.title}: {store.failure(trial.trial_id) or 'its audit is incomplete.'}")
     option = "" if out == os.environ.get("RAYSWEEP_OUT", "results") else f" --out {shlex.quote(out)}"
+    for task, trial_id in _best_trials(results).items():
+        command = f"{command_as_typed('predict')} --trial {trial_id}{option} --data FILE --to scores.parquet"
+        say(f"To score new patients with the best model of {task}: {command}")
     say(
         f"Sweep {manifest.sweep_id}: {len(trials) - len(unfinished)} of {counted(len(trials), 'trial')} finished. "
         f"This run trained {progress.trained} and audited {counted(progress.audited, 'shard')}.\n"
@@ -59,17 +63,50 @@ def _show_search(search: SearchEntry, store: Store) -> bool:
     return True
 
 
-def _show_classifiers(trials: pd.DataFrame, manifest: Manifest) -> None:
-    best = trials[(trials["status"] == "done") & ~trials["attention"].str.endswith(BY_VARIABLE)].sort_values(
-        "validation_roc_auc", ascending=False, kind="stable"
-    )
+def _ranked(results: Results) -> pd.DataFrame:
+    """The finished classifiers, the best on validation first. One row stands for all of a model's folds."""
+    trials = pd.concat([results.trials[results.trials["fold"].isna()], results.cross_validation], ignore_index=True)
+    trials = trials[trials["roc_auc"].notna() & ~trials["attention"].str.endswith(BY_VARIABLE)]
+    return trials.sort_values("validation_roc_auc", ascending=False, kind="stable")
+
+
+def _best_trials(results: Results) -> dict[str, str]:
+    """By task. With folds, the first fold's model."""
+    best = _ranked(results).drop_duplicates("task").sort_values("task")
+    folds = best["fold_trial_ids"].map(lambda ids: ids[0], na_action="ignore")
+    return dict(zip(best["task"], folds.where(folds.notna(), best["trial_id"]), strict=True))
+
+
+def _show_classifiers(results: Results) -> None:
+    best = _ranked(results).drop_duplicates(["task", "encoder"]).sort_values(["task", "encoder"])
     rows = [
-        [row.task + " (SYNTHETIC)" * row.synthetic, row.encoder, row.attention, row.seed, f"{row.roc_auc:.3f}"]
-        for row in best.drop_duplicates(["task", "encoder"]).sort_values(["task", "encoder"]).itertuples()
+        [row.task + " (SYNTHETIC)" * row.synthetic, row.encoder, row.attention, row.seed, _score(row)]
+        for row in best.itertuples()
     ]
     header = ["Task", "Encoder", "Attention", "Seed", "Test ROC AUC"]
-    chose = any(task.trains for task in manifest.tasks.values())
+    chose = any(task.trains for task in results.manifest.tasks.values())
     show_table("Each encoder's best trial, chosen on validation" if chose else "The models", header, rows)
+
+
+def _score(row: Any) -> str:
+    over_folds = "" if pd.isna(row.folds) else f" ({row.low:.3f} to {row.high:.3f}), over {row.folds:.0f} folds"
+    return f"{row.roc_auc:.3f}{over_folds}"
+
+
+def _show_external(results: Results) -> None:
+    best = _ranked(results).drop_duplicates(["task", "encoder"])[["config_id", "seed"]]
+    if len(tested := results.external.query("status == 'done'").merge(best).sort_values(["task", "table", "encoder"])):
+        rows = [
+            [
+                row.task + " (SYNTHETIC)" * row.synthetic,
+                row.table,
+                row.encoder,
+                f"{row.roc_auc:.3f}",
+                f"{row.brier:.3f}",
+            ]
+            for row in tested.itertuples()
+        ]
+        show_table("The same on external tables", ["Task", "Table", "Encoder", "ROC AUC", "Brier"], rows)
 
 
 def _show_autoencoders(trials: pd.DataFrame) -> None:

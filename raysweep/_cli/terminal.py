@@ -4,10 +4,11 @@ import logging
 import os
 import signal
 import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from rich import box
@@ -48,6 +49,15 @@ def _stop(number: int, _: object) -> None:
     signal.signal(number, signal.SIG_IGN)  # a scheduler may send it twice, and the second would cut the tidying short
     _Stopped.status = 128 + number
     raise _Stopped
+
+
+def _unraisable(event: Any) -> None:
+    """A signal that lands in a destructor is swallowed there, so it is sent again."""
+    if not isinstance(event.exc_value, _Stopped):
+        sys.__unraisablehook__(event)
+        return
+    signal.signal(number := _Stopped.status - 128, _stop)
+    threading.Timer(0.01, os.kill, (os.getpid(), number)).start()
 
 
 @contextmanager
@@ -97,6 +107,7 @@ def run_app(app: typer.Typer, program: str) -> None:
         # Exit in good order, or a dropped connection would leave a copy of the notes in the scratch folder.
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
             signal.signal(getattr(signal, name), _stop)
+    sys.unraisablehook = _unraisable
     try:
         app(prog_name=program)
     except SystemExit as ended:  # Typer gives every interruption Ctrl-C's status

@@ -1,6 +1,8 @@
 """Predictive scores, for training and the report alike."""
 
 import numpy as np
+from scipy.special import logit
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 LEAST_AUC = 0.55
@@ -20,3 +22,12 @@ def predictive_scores(labels: np.ndarray, probabilities: np.ndarray) -> dict[str
         "pr_auc": float(np.mean([average_precision_score(labels[:, j], probabilities[:, j]) for j in scored])),
         "brier": float(np.mean((probabilities - labels) ** 2)),
     }
+
+
+def calibration_slope(truth: np.ndarray, probabilities: np.ndarray) -> float:
+    """Of the outcome's log odds on the model's: under 1 if its risks are too extreme. NaN if there is no such slope."""
+    log_odds = logit(np.clip(probabilities, 1e-12, 1 - 1e-12))
+    one, other = log_odds[truth == 1], log_odds[truth == 0]
+    if not (len(one) and len(other)) or one.min() >= other.max() or other.min() >= one.max():
+        return np.nan
+    return float(LogisticRegression(C=1e12, tol=1e-8, max_iter=1000).fit(log_odds[:, None], truth).coef_[0, 0])

@@ -1,6 +1,7 @@
 """A task's labelled examples, whether they are notes or series."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -28,6 +29,25 @@ class Examples:
 
     def rows(self, split: str) -> np.ndarray:
         return np.flatnonzero(self.examples["split"] == split)
+
+    def with_splits(self, splits: Any) -> Self:
+        return replace(self, examples=self.examples.assign(split=splits))
+
+    def taken(self, rows: np.ndarray) -> Self:
+        """Those examples, in that order."""
+        return replace(self, examples=at(self.examples, rows), labels=at(self.labels, rows))
+
+    def followed_by(self, other: Self) -> Self:
+        pairs = {name: [getattr(self, name), getattr(other, name)] for name in ("examples", "labels")}
+        return replace(self, **{name: pd.concat(pair, ignore_index=True) for name, pair in pairs.items()})
+
+    def shared_with(self, other: Self) -> dict[str, int]:
+        """How much of the other is in this too."""
+        return {"patients": len(set(self.examples["group_id"]) & set(other.examples["group_id"]))}
+
+
+def at(frame: pd.DataFrame, rows: np.ndarray) -> pd.DataFrame:
+    return frame.iloc[rows].reset_index(drop=True)
 
 
 def store_examples(store: Store, cohort_id: str, cohort: Examples, **more: pa.Table) -> None:

@@ -15,7 +15,9 @@ from raysweep.data.text.cohort import Cohort
 from raysweep.errors import InputError, StorageError
 
 
-def check_parquet_path(path: Path) -> None:
+def check_parquet_path(path: Path, source: Path | None = None) -> None:
+    if source and path.resolve() == source.resolve():
+        raise InputError(f"--to {path}: that is the file to be read, which would be lost.")
     if path.suffix != ".parquet" or not path.parent.is_dir():
         raise InputError(f"--to {path}: expected a .parquet file in a folder that exists.")
 

@@ -8,6 +8,7 @@ from raysweep.report.exhibits.cohorts import cohort_tables
 from raysweep.report.exhibits.comparisons import comparisons
 from raysweep.report.exhibits.erasure import erasure_tables
 from raysweep.report.exhibits.explanations import explanation_tables
+from raysweep.report.exhibits.external import external_tables
 from raysweep.report.exhibits.leaderboard import leaderboard_tables
 from raysweep.report.exhibits.leanings import leaning_tables
 from raysweep.report.exhibits.learning_curves import learning_curves
@@ -60,6 +61,7 @@ def _pages(results: SweepResults, browser: Browser, small: SmallClasses | None, 
             *reading_tables(results),
         ],
         ("leanings", "What it leans on"): [] if aggregate else [*leaning_tables(results, show_text=show_text)],
+        ("external", "Other hospitals"): [*external_tables(results)],
         ("verdicts", "Verdicts"): [*verdict_tables(results)],
         ("attention", "Attention"): [*notes_tables(results), *figures],
         ("later", "Later tests"): [

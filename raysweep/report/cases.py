@@ -102,7 +102,7 @@ def cases_of(model: Model, tokens: TaskTokens, advised: pd.DataFrame) -> list[Ca
             weights["adversary"] = np.bincount(
                 words_of(position)[row[f"{adversary}_positions"].astype(int)], row[f"{adversary}_weights"], len(ids)
             )
-        if has_log_odds[place]:
+        if has_log_odds[place] and not model.task.folds:  # each fold has a regression of its own
             weights["logodds"] = tokens.log_odds(ids, label)
         found.append(Case(position, label, reasons[place], ids, weights, recommended[place]))
     return found

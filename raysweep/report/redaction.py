@@ -1,5 +1,6 @@
 """Which of a note's words the report holds."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -10,7 +11,7 @@ from raysweep.results.leanings import LEAST_PATIENTS
 
 MOST_WORDS, MOST_SHARE = 8, 0.05
 FILLER = "lorem ipsum dolor sit amet consectetur adipiscing elit sed eiusmod tempor".split()  # noqa: SIM905
-STAND_INS = {"qqq": "[number]", "<deid>": "[removed]"}
+_STAND_INS = {"qqq": "[number]", "<deid>": "[removed]"}
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,15 @@ class Wording:
     """By token. Filler stands for the rest."""
     gaps: dict[int, str]
     """What comes before a token, where that is not one space."""
+
+
+def without_digits(word: str) -> str:
+    """A word of the vocabulary, as the report gives it. A clinical term keeps its letters alone."""
+    return spelt_out(re.sub(r"\d", "#", word))
+
+
+def spelt_out(word: str) -> str:
+    return _STAND_INS.get(word, word)
 
 
 def redacted(tokens: TaskTokens) -> Callable[[Case], Wording]:
@@ -34,7 +44,7 @@ def redacted(tokens: TaskTokens) -> Callable[[Case], Wording]:
             if weights[token] > weights.min() and shared[case.ids[token]]
         }
         shown = {token: words[case.ids[token]] for token in sorted(relevant)}
-        return Wording({token: STAND_INS.get(word, word) for token, word in shown.items()}, {})
+        return Wording({token: without_digits(word) for token, word in shown.items()}, {})
 
     return wording
 

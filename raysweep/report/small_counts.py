@@ -39,11 +39,12 @@ class SmallClasses:
     @classmethod
     def of(cls, results: SweepResults) -> "SmallClasses":
         found, store = cls(), results.store
-        for task in (task for task in results.manifest.tasks.values() if store.has("cohort", task.cohort_id)):
+        tasks = *results.manifest.tasks.values(), *results.manifest.derived.values()
+        for task in (task for task in tasks if store.has("cohort", task.cohort_id)):
             sizes = store.record("cohort", task.cohort_id)["splits"]
-            for size, tasks in ((sizes["train"], found.train), (sizes["validation"], found.validation)):
+            for size, names in ((sizes["train"], found.train), (sizes["validation"], found.validation)):
                 if size["examples"] and all(min(n, size["examples"] - n) < LEAST for n in size["positives"]):
-                    tasks.add(task.name)
+                    names.add(task.parent or task.name)
             test = store.table("cohort", task.cohort_id, "test", ["group_id", "labels"]).to_pandas()
             by_patient = pd.DataFrame(np.stack(test["labels"]), columns=task.labels).groupby(test["group_id"])
             small = np.minimum(by_patient.max().sum(), (1 - by_patient.min()).sum()) < LEAST
@@ -100,7 +101,8 @@ def _hide_small_classes(frame: pd.DataFrame, figures: list[str], classes: SmallC
     """Blanks what rests on a small class in training or validation, and returns the rows that do in test."""
     frame.loc[frame["task"].isin(classes.train), [name for name in figures if name == "brier_without_model"]] = np.nan
     frame.loc[frame["task"].isin(classes.validation), [name for name in figures if "validation" in name]] = np.nan
-    pairs = zip(frame["task"], frame.get("label", frame["task"]), strict=True)
+    tested = frame["tested"] if "tested" in frame else frame["task"]  # an external table has classes of its own
+    pairs = zip(tested, frame.get("label", tested), strict=True)
     rows = np.array(
         [task in classes.test or ("label" in frame and (task, own) in classes.labels) for task, own in pairs], bool
     )

@@ -13,6 +13,7 @@ from raysweep.verdict.terms import NOT_ASKED, NOTHING, UNDECIDED
 AGREES, DISAGREES = "agrees", "disagrees"
 RETRAIN = "remove and retrain"
 _COLUMNS = [*CHECKPOINT, "label", "recommendation", "test", "answer", "reason"]
+_CHECKPOINT = ["config_id", "seed", "label"]  # not the trial_id, as one fold is tested for all
 _NEGLIGIBLE = 0.05
 _LEAST_PRECISION = 0.5
 
@@ -21,7 +22,7 @@ def agreement(advised: pd.DataFrame, shortcuts: pd.DataFrame, retrain: pd.DataFr
     """One row for each checkpoint that is advised to show something, and each test that was run on its label."""
     rows = []
     for one in advised[advised["recommendation"] != NOTHING].to_dict("records"):
-        planted = shortcuts[(shortcuts["trial_id"] == one["trial_id"]) & (shortcuts["label"] == one["label"])]
+        planted = shortcuts[shortcuts[_CHECKPOINT].eq([one[key] for key in _CHECKPOINT]).all(axis=1)]
         areas = retrain[(retrain["config_id"] == one["config_id"]) & (retrain["label"] == one["label"])]
         tests = [
             (f"planted {kind}", its, "precision", _LEAST_PRECISION) for kind, its in planted.groupby("kind", sort=False)

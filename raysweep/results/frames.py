@@ -14,10 +14,11 @@ from raysweep.results.highlights import Highlighter, Highlights
 from raysweep.results.leanings import leanings
 from raysweep.results.notices import task_warnings
 from raysweep.results.recommendations import EARLIER_RULE_WARNING, by_earlier_rule, recommendations
+from raysweep.store import heartbeat
 from raysweep.store.files import ArrowFiles
+from raysweep.store.judgements import JUDGEMENTS
 from raysweep.store.manifest import Manifest
 from raysweep.store.parts import Store, is_store
-from raysweep.store.schemas import LEADERBOARD, VERDICTS
 from raysweep.store.snapshot import as_it_is_now
 from raysweep.trials.base import Planned, Trial
 from raysweep.trials.classifier import ClassifierTrial
@@ -45,13 +46,16 @@ class Results:
         """The rows of one or more of the tables, with the columns of them all."""
         if unknown := set(names) - TABLES.keys():
             raise InputError(f"There is no table '{min(unknown)}'. The tables are {', '.join(TABLES)}.")
-        owners = [(entry, name) for entry in self.manifest.of(Planned) for name in names if name in entry.tables]
+        owners = [
+            (entry, name)
+            for entry in self.manifest.of(Planned)
+            for name in names
+            if name in entry.table_names(self.manifest)
+        ]
         with ThreadPoolExecutor(READERS) as pool:
             parts = list(pool.map(lambda owner: owner[0].rows(owner[1], self.store, self.manifest), owners))
-            if "verdicts" in names:
-                parts += pool.map(partial(verdict_rows, self.store), self.manifest.verdicts.values())
-            if "leaderboard" in names:
-                parts += pool.map(partial(leaderboard_rows, self.store), self.manifest.leaderboards.values())
+            for judgement in (JUDGEMENTS[name] for name in names if name in JUDGEMENTS):
+                parts += pool.map(partial(judgement.rows, self.store), judgement.parts(self.manifest).values())
         empty = (TABLES[name].empty_table() for name in names)
         return pa.concat_tables([*empty, *filter(None, parts)], promote_options="default").to_pandas()
 
@@ -68,6 +72,11 @@ class Results:
     retrain = cached_property(lambda self: self.table("retrain"))
     retrain_steps = cached_property(lambda self: self.table("retrain_steps"))
     agreement = cached_property(lambda self: agreement(self.recommendations, self.shortcuts, self.retrain))
+    cross_validation = cached_property(lambda self: self.table("cross_validation"))
+    external = cached_property(lambda self: self.table("external"))
+    external_instances = cached_property(lambda self: self.table("external_instances"))
+    external_verdicts = cached_property(lambda self: self.table("external_verdicts"))
+    external_leaderboard = cached_property(lambda self: self.table("external_leaderboard"))
     searches = cached_property(lambda self: self.table("searches"))
     temporal = cached_property(lambda self: self.table("temporal"))
     controls = cached_property(lambda self: self.table("controls"))
@@ -84,7 +93,7 @@ class Results:
         trial = self._classifier(trial_id)
         verdicts = self.verdicts[self.verdicts["config_id"] == trial.config_id]
         leaderboard = self.leaderboard[self.leaderboard["trial_id"] == trial.trial_id]
-        highlighter = Highlighter(self.store, self.manifest.tasks[trial.task], trial, verdicts, leaderboard)
+        highlighter = Highlighter(self.store, self.manifest.task(trial.task), trial, verdicts, leaderboard)
         return highlighter.show(str(doc_id), label, method)
 
     def leanings(self, trial_id: str, most: int = 20, *, rare: bool = False) -> pd.DataFrame:
@@ -94,12 +103,27 @@ class Results:
         """
         trial = self._classifier(trial_id)
         advised = self.recommendations[self.recommendations["trial_id"] == trial.trial_id]
-        return leanings(self.store, self.manifest.tasks[trial.task], trial, advised, most=most, rare=rare)
+        return leanings(self.store, self.manifest.task(trial.task), trial, advised, most=most, rare=rare)
+
+    @cached_property
+    def telltales(self) -> pd.DataFrame:
+        """Each word that alone nearly gives a label away. It could be a name, so no log or report holds it."""
+        rows = [
+            (task.name, task.labels[label], words[word].as_py(), auc)
+            for task in self.manifest.tasks.values()
+            if self.store.has("tokens", task.tokens_id)
+            if (leaks := self.store.record("tokens", task.tokens_id).get("telltales"))
+            for words in [self.store.table("tokens", task.tokens_id, "vocabulary", ["word"])["word"]]
+            for label, word, auc in leaks
+        ]
+        return pd.DataFrame(rows, columns=["task", "label", "word", "roc_auc"])
 
     def _classifier(self, trial_id: str) -> ClassifierTrial:
-        if not isinstance(trial := self.manifest.entries.get(str(trial_id)), ClassifierTrial):
+        """For a fold's, the one that stands for all the folds."""
+        trials = (trial for trial in self.manifest.of(ClassifierTrial) if trial.task in self.manifest.tasks)
+        if not (found := [trial for trial in trials if str(trial_id) in (trial.trial_id, *trial.members)]):
             raise InputError("This sweep has no classifier with that trial_id. Take one from `trials`.")
-        return trial
+        return found[0]
 
     @cached_property
     def finished(self) -> bool:
@@ -123,14 +147,19 @@ class Results:
                     found.append(f"{trial.title} failed ({error}).")
                 else:
                     unfinished += not complete
-        if unfinished:
+        if is_running := heartbeat.is_running(self.store.files, self.manifest.sweep_id):
+            found.append(
+                f"The sweep is still running: {len(trials) - unfinished} of its {len(trials)} trials have ended, "
+                "and its verdicts come last. `raysweep status` shows the time left."
+            )
+        elif unfinished:
             found.append(
                 f"Training or audits are unfinished for {unfinished} of the {len(trials)} trials. "
                 "Run the same raysweep.tune or check command again to finish them."
             )
         elif not self.manifest.verdicts and any(trial.is_judged for trial in self.manifest.of(ClassifierTrial)):
             found.append("The sweep has given no verdicts. If it was stopped, run its command again.")
-        for search in self.manifest.of(SearchEntry):
+        for search in () if is_running else self.manifest.of(SearchEntry):
             if not search.chosen(search.candidates(self.store)):
                 found.append(f"{search.title} has chosen no model: it is unfinished, or every candidate diverged.")
         return found
@@ -140,13 +169,3 @@ def later_warnings(results: Results) -> list[str]:
     """Those that were not known, and logged, before the work began."""
     said = {f"{task.name}: {warning}" for task in results.manifest.all_tasks for warning in task.warnings}
     return [warning for warning in results.warnings if warning not in said and warning not in results.manifest.warnings]
-
-
-def verdict_rows(store: Store, verdict_id: str) -> pa.Table:
-    """With any columns that have been added since they were stored."""
-    rows = store.table("verdict", verdict_id, "rows").to_pylist()
-    return pa.Table.from_pylist([{"rule": 1} | row for row in rows], VERDICTS)
-
-
-def leaderboard_rows(store: Store, leaderboard_id: str) -> pa.Table:
-    return pa.Table.from_pylist(store.table("leaderboard", leaderboard_id, "rows").to_pylist(), LEADERBOARD)

@@ -1,6 +1,5 @@
 """A configuration's finished seeds, with their results on the test documents as arrays."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -9,11 +8,10 @@ import numpy as np
 import pyarrow as pa
 
 from raysweep._util.columns import label_column
-from raysweep._util.scores import has_both_classes
 from raysweep.results.names import model_name
 from raysweep.store.entries import TaskEntry
 from raysweep.trials.classifier import ClassifierTrial
-from raysweep.verdict.bootstrap import Bootstrap, interval, ratio
+from raysweep.verdict.bootstrap import Bootstrap, interval, macro, ratio
 
 OVERALL = "Overall"
 
@@ -25,11 +23,12 @@ class HeldOut:
     labels: np.ndarray  # (documents, labels)
     patients: np.ndarray  # (documents,), numbered
     seed: int
+    folds: int = 0
     _bootstraps: dict[int, Bootstrap] = field(default_factory=dict)
 
     def bootstrap(self, seeds: int) -> Bootstrap:
         if seeds not in self._bootstraps:
-            self._bootstraps[seeds] = Bootstrap(self.patients, seeds, np.random.default_rng(self.seed))
+            self._bootstraps[seeds] = Bootstrap(self.patients, seeds, np.random.default_rng(self.seed), self.folds)
         return self._bootstraps[seeds]
 
 
@@ -126,20 +125,6 @@ def as_array(column: pa.ChunkedArray, labels: int) -> np.ndarray:
     values, lists = np.full((len(column), labels), np.nan), column.combine_chunks()
     values[np.asarray(lists.is_valid())] = lists.flatten().to_numpy(zero_copy_only=False).reshape(-1, labels)
     return values
-
-
-def macro(
-    of_label: Callable[[np.ndarray, np.ndarray], np.ndarray],
-    labels: np.ndarray,
-    predictions: np.ndarray,
-    members: Any = slice(None),
-) -> np.ndarray:
-    """A resampled score on the documents in `members`, averaged over the labels that have both classes there."""
-    counted = np.full(labels.shape, -1)
-    counted[members] = labels[members]
-    scored = np.flatnonzero(has_both_classes(labels[members]))
-    scores = np.array([of_label(counted[:, label], predictions[..., label]) for label in scored])
-    return np.atleast_1d(ratio(np.nansum(scores, axis=0), np.isfinite(scores).sum(axis=0)))
 
 
 def with_interval(name: str, statistic: np.ndarray, least: float = 0) -> dict[str, float]:

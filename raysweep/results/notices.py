@@ -23,7 +23,7 @@ def task_warnings(store: Store, manifest: Manifest) -> list[str]:
     for task in manifest.tasks.values():
         found[task.name] += [*_of_words(store, task), *_of_vectors(store, task), *_of_chance(store, manifest, task)]
         found[task.name] += _of_threshold(store, manifest, task)
-    for trial in (trial for trial in manifest.of(OwnTrial) if trial.is_done(store)):
+    for trial in (trial for trial in manifest.of(OwnTrial) if trial.task in found and trial.is_done(store)):
         found[trial.task] += _of_own_model(store, manifest, trial)
     return [f"{name}: {warning}" for name, warnings in found.items() for warning in warnings]
 
@@ -36,13 +36,12 @@ def _of_words(store: Store, task: TaskEntry) -> Iterator[str]:
         cut = counted(tokens["cut_documents"], "document")
         yield f"{cut} kept only the last {tokens['max_tokens']:,} tokens (notes.max_tokens)."
     if leaks := tokens.get("telltales"):
-        label, word, auc = max(leaks, key=lambda leak: leak[2])
+        label, _, auc = max(leaks, key=lambda leak: leak[2])
         others = f", and others do for {counted(len(leaks) - 1, 'more label')}" * (len(leaks) > 1)
         # The word could be a name, so it is pointed to and not printed.
         yield (
             f"One word alone predicts {task.labels[label]} with a ROC AUC of {auc:.2f}{others}. Check that the notes "
-            f"do not give the outcome away: the word is in row {word} of parts/tokens/{task.tokens_id}/"
-            "vocabulary.parquet, counting from 0."
+            "do not give the outcome away. To see the word, in Python: raysweep.open_results(OUT).telltales"
         )
 
 

@@ -38,7 +38,16 @@ class SweepResults(Results):
 
     @cached_property
     def models_and_views(self) -> list[Model]:
-        return [model for task in self.manifest.tasks.values() for model in _models(self.store, self.manifest, task)]
+        return [model for task in self.manifest.tasks.values() for model in models_of(self.store, self.manifest, task)]
+
+    @cached_property
+    def elsewhere(self) -> list[tuple[Model, list[Model]]]:
+        """Each model that has been scored on an external table, and itself on each of those."""
+        tested: dict[str, list[Model]] = {}
+        for task in (task for task in self.manifest.derived.values() if task.table):
+            for model in models_of(self.store, self.manifest, task):
+                tested.setdefault(model.first.who(task)["config_id"], []).append(model)
+        return [(model, tested[key]) for model in self.models_and_views if (key := model.first.config_id) in tested]
 
     @cached_property
     def folds(self) -> pd.DataFrame:
@@ -80,14 +89,14 @@ class SweepResults(Results):
         return max((model for model in self.of_task(task) if not model.first.is_regression), key=merit, default=None)
 
 
-def _models(store: Store, manifest: Manifest, task: TaskEntry) -> list[Model]:
+def models_of(store: Store, manifest: Manifest, task: TaskEntry) -> list[Model]:
     done = [trial for trial in manifest.of(ClassifierTrial) if trial.task == task.name and trial.is_done(store)]
     if not done:
         return []
     test = store.table("cohort", task.cohort_id, "test")
     labels = as_array(test["labels"], len(task.labels)).astype(np.int8)
     patients = np.unique(test["group_id"].to_pylist(), return_inverse=True)[1]
-    held_out = HeldOut(labels, patients, manifest.space["audit"]["seed"])
+    held_out = HeldOut(labels, patients, manifest.space["audit"]["seed"], task.folds)
 
     def load(seeds: list[ClassifierTrial]) -> Model:
         records = [trial.record(store) for trial in seeds]

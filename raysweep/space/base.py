@@ -16,6 +16,7 @@ from pydantic import (
     field_validator,
     model_validator,
 )
+from pydantic_core import PydanticCustomError
 
 from raysweep import limits
 from raysweep._util.spelling import plain_name, suggestion
@@ -65,11 +66,28 @@ class Section(BaseModel):
             raise ValueError(f"expected a mapping of keys to values, such as {{{next(iter(cls.model_fields))}: …}}")
         if not isinstance(given, dict):
             return {} if given is None else given
-        for key in given:
-            if plain_key(key) not in cls.model_fields:
-                hint = suggestion(str(key), cls.model_fields) or f" The keys here are {', '.join(cls.model_fields)}."
-                raise ValueError(f"unknown key '{key}'.{hint}")
+        if unknown := [key for key in given if plain_key(key) not in cls.model_fields]:
+            raise cls._with_other_faults(given, unknown)
         return plain_keys(given)
+
+    @classmethod
+    def _with_other_faults(cls, given: dict[Any, Any], unknown: list[Any]) -> ValidationError:
+        """A key that is missing only because it is misspelt is no second fault."""
+        faults: list[Any] = []
+        meant: set[str] = set()
+        for key in unknown:
+            hint = suggestion(str(key), cls.model_fields)
+            meant.update(close := re.findall("'(.*)'", hint))
+            cause = f"unknown key '{key}'." + (hint or f" The keys here are {', '.join(cls.model_fields)}.")
+            error = PydanticCustomError("unknown_key", "{cause}", {"keys": [plain_key(key), *close], "cause": cause})
+            faults.append({"type": error, "loc": (), "input": None})
+        try:
+            cls.model_validate({key: value for key, value in given.items() if key not in unknown})
+        except ValidationError as others:
+            for fault in (fault for fault in others.errors() if fault["loc"] and fault["loc"][0] not in meant):
+                error = PydanticCustomError(fault["type"], "{cause}", {"cause": fault["msg"]})
+                faults.append({"type": error, "loc": fault["loc"], "input": None})
+        return ValidationError.from_exception_data(cls.__name__, faults)
 
     @field_validator("*", mode="wrap")
     @classmethod

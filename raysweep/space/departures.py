@@ -11,6 +11,8 @@ def departures_from_paper_a(space: Space) -> list[str]:
         "Log-odds attention is the softmax of abs(β), as paper A's text says; its formula omits the absolute value.",
         f"Documents keep their last {notes.max_tokens:,} tokens, and runs of punctuation are cut to three characters.",
     ]
+    if notes.tokens == "clinical":
+        found.append("Short terms with digits, such as pT3, are kept, where paper A masks every word that has one.")
     if any(encoder.transformer for encoder in notes.encoders):
         found.append("Paper A has no transformer. What is audited is the attention that pools one's states.")
     if any("labelwise" in (encoder.attention or notes.attention) for encoder in notes.encoders):

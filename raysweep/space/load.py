@@ -11,9 +11,12 @@ from raysweep import limits
 from raysweep.errors import InputError
 from raysweep.space.base import plain_key
 from raysweep.space.schema import Space
+from raysweep.space.tasks import AnyTask
 from raysweep.space.yaml_file import find_config, parse_yaml, read_yaml
 
-_FRAME = "<data frame>"
+FRAME = "<data frame>"
+_OF_THE_MODELS = {"models", "labels", "max_hours", "descriptors", "threshold", "folds", "external", "split"}
+_OF_ONE_TABLE = {"folds", "external", "split", "subgroups", "evidence", "explanations", "sheet"}
 NO_SPACE = Path("raysweep check")
 """Stands for the space of a user who wrote none."""
 Model = TypeVar("Model", bound=BaseModel)
@@ -28,10 +31,15 @@ class Paths:
     frame: Any = field(default=None, repr=False)
     function: Any = field(default=None, repr=False)
     """A black box that was given in memory."""
+    working: Path = field(default_factory=Path)
 
     def __post_init__(self) -> None:
         if self.data is not None and not self.data.is_dir():
             raise InputError(f"{self.data}: --data must be a folder, and there is none of this name.")
+
+    def absolute(self) -> dict[str, str | None]:
+        folders = {"space": self.space, "data": self.data, "working": self.working}
+        return {name: None if path is None else str(path.absolute()) for name, path in folders.items()}
 
     def about(self, part: str) -> str:
         """Where a fault lies, for a message."""
@@ -46,11 +54,11 @@ class Paths:
         return found
 
     def table(self, path: str) -> Any:
-        return self.frame if path == _FRAME and self.frame is not None else self.locate(path)
+        return self.frame if path == FRAME and self.frame is not None else self.locate(path)
 
     def config_places(self, path: str) -> list[Path]:
         """Settings and models may lie beside the space or in the working folder, since --data is often read-only."""
-        return [start / Path(path).expanduser() for start in (self.space.parent, Path(), self.data) if start]
+        return [start / Path(path).expanduser() for start in (self.space.parent, self.working, self.data) if start]
 
     def locate_config(self, path: str) -> Path:
         return next((place for place in self.config_places(path) if place.is_file()), None) or self.locate(path)
@@ -64,6 +72,18 @@ def load_space(
     origin: Path = Path("the space"),
 ) -> tuple[Space, Path]:
     """`with_frame`, a table with no `path` is the caller's data frame. Messages call a mapping `origin`."""
+    content, path = space_content(given, overrides, with_frame=with_frame, origin=origin)
+    return validated(Space, content, f"{path}{' with --set' if overrides else ''}"), path
+
+
+def space_content(
+    given: str | Mapping[str, Any],
+    overrides: Sequence[str],
+    *,
+    with_frame: bool = False,
+    origin: Path = Path("the space"),
+) -> tuple[dict[str, Any], Path]:
+    """Before its keys are checked."""
     path = find_config(given, "spaces", "space") if isinstance(given, str) else origin
     content = read_yaml(path) if isinstance(given, str) else _as_yaml_holds(given)
     if not isinstance(content, dict):
@@ -72,11 +92,11 @@ def load_space(
     if isinstance(content.get(tasks := _as_spelt("tasks", content)), dict):
         content[tasks] = {name: task for name, task in content[tasks].items() if task is not None}
         if with_frame:
-            framed = {name: task | {"path": _FRAME} for name, task in content[tasks].items() if _lacks_table(task)}
+            framed = {name: task | {"path": FRAME} for name, task in content[tasks].items() if _lacks_table(task)}
             if not framed:
                 raise InputError(f"{path}: no task reads the data frame. Leave out the `path` of each that should.")
             content[tasks] |= framed
-    return validated(Space, content, f"{path}{' with --set' if overrides else ''}"), path
+    return content, path
 
 
 def _as_yaml_holds(given: Any) -> Any:
@@ -110,7 +130,11 @@ def validated(model: type[Model], content: Any, origin: str) -> Model:
     try:
         return model.model_validate(content)
     except ValidationError as error:
-        fault = error.errors()[0]
+        faults = error.errors()
+    raise InputError.of([_in_words(fault, origin) for fault in faults])
+
+
+def _in_words(fault: Any, origin: str) -> str:
     place = ".".join(map(str, fault["loc"]))
     cause = {
         "missing": "this key is required",
@@ -118,7 +142,21 @@ def validated(model: type[Model], content: Any, origin: str) -> Model:
         "dict_type": "expected a mapping of names to settings",
         "too_short": "at least one entry is required",
     }.get(fault["type"], fault["msg"].removeprefix("Value error, ").replace("Input should be", "expected"))
-    raise InputError(f"{origin}{f', at {place}' if place else ''}: {cause}{'' if cause[-1] in '.?' else '.'}")
+    return f"{origin}{f', at {place}' if place else ''}: {cause}{'' if cause[-1] in '.?' else '.'}"
+
+
+def elsewhere(task: Any, changes: str | Mapping[str, Any], origin: str) -> Any:
+    """A task's keys as they apply to another table, whose rows all count as its test set."""
+    changes = {"path": changes} if isinstance(changes, str) else {plain_key(key): changes[key] for key in changes}
+    if fixed := sorted(changes.keys() & _OF_THE_MODELS):
+        raise InputError(f"{origin}: `{fixed[0]}` cannot differ from the task's.")
+    if "path" not in changes:
+        raise InputError(f"{origin}: it needs a `path`.")
+    if getattr(task, "outcomes", None) and "outcomes" not in changes:
+        raise InputError(f"{origin}: it needs `outcomes` of its own, as in {{path: …, outcomes: …}}.")
+    own = {key: getattr(task, key) for key in task.model_fields_set - _OF_ONE_TABLE - {"models"}}
+    found = validated(AnyTask, own | {"source": task.source} | changes, origin).root
+    return found.model_copy(update={"models": task.models} if getattr(task, "models", ()) else {})
 
 
 def _with_value(content: Any, keys: list[str], value: Any, override: str) -> Any:

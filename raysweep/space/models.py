@@ -2,7 +2,7 @@
 
 import re
 from pathlib import PurePath
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, model_validator
 
@@ -31,6 +31,8 @@ def _name(given: dict[str, Any], key: str) -> Any:
 
 class OwnModel(Section):
     name: Annotated[str, AfterValidator(not_built_in)]
+    located_by: ClassVar[str]
+    """The key that says where it is."""
 
     @model_validator(mode="before")
     @classmethod
@@ -50,6 +52,7 @@ class ModelChoice(OwnModel):
     model: Annotated[str, AfterValidator(_import_path)]
     weights: str
     linear: bool | None = None
+    located_by: ClassVar = "weights"
 
 
 class ClassifierChoice(OwnModel):
@@ -61,6 +64,7 @@ class ClassifierChoice(OwnModel):
     max_length: PositiveInt | None = None
     long_notes: Literal["cut", "mean", "max"] = "cut"
     lowercase: bool | None = None
+    located_by: ClassVar = "classifier"
 
 
 class PromptedChoice(OwnModel):
@@ -75,6 +79,7 @@ class PromptedChoice(OwnModel):
     revision: str | None = None
     tokenizer: str | None = None
     max_length: PositiveInt | None = None
+    located_by: ClassVar = "llm"
 
     @model_validator(mode="after")
     def _the_note_has_one_place(self) -> "PromptedChoice":
@@ -90,6 +95,7 @@ class FunctionChoice(OwnModel):
 
     function: Annotated[str, AfterValidator(_import_path)]
     units: Literal["sentences", "words"] = "sentences"
+    located_by: ClassVar = "function"
 
 
 MODEL_KINDS: dict[str, type[OwnModel]] = {

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import PurePath
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from pydantic import (
     AfterValidator,
@@ -102,6 +102,7 @@ class EncoderChoice(Section):
     window: Annotated[int, Field(ge=8, le=32_768)] = 128
     lowercase: bool | None = None
     transformer_learning_rate: PositiveFloat = 2e-5
+    located_by: ClassVar = "transformer"
 
     @model_validator(mode="before")
     @classmethod
@@ -146,6 +147,7 @@ class Notes(Section):
     attention_size: PositiveInt = 128
     min_documents: PositiveInt = 10
     max_tokens: PositiveInt = 20_000
+    tokens: Literal["paper", "clinical"] = "paper"
     vectors: str | None = None
     expect_vectors: bool = False
     regression: RegressionSettings = RegressionSettings()
@@ -308,8 +310,11 @@ class Space(Section):
             self._retrained(encoder, kind) for encoder in self.series.encoders for kind in self.series.attention
         )
         total = sum(
-            len(getattr(task, "models", ()))
-            or ((of_series if task.labels else of_hours) if isinstance(task, HourlyKeys) else of_notes)
+            (
+                len(getattr(task, "models", ()))
+                or ((of_series if task.labels else of_hours) if isinstance(task, HourlyKeys) else of_notes)
+            )
+            * (1 + (task.folds or 0) + len(task.external))
             for task in self.tasks.values()
         )
         if total > limits.TRIALS:

@@ -1,7 +1,7 @@
 """The keys of a task, by its source."""
 
 import io
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 from zoneinfo import available_timezones
 
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, RootModel, model_validator
@@ -46,7 +46,23 @@ class TableFile(Section):
 Threshold = Annotated[float, Field(gt=0, lt=1)]
 
 
-class NotesTable(TableFile):
+class Classified(Section):
+    """What every task that can have labels has."""
+
+    folds: Annotated[int, Field(ge=2, le=100)] | None = None
+    external: dict[str, str | dict[str, Any]] = {}
+    """Each table's path, or the keys in which it differs from the task."""
+
+    @model_validator(mode="after")
+    def _folds_replace_a_split(self) -> "Classified":
+        if self.folds and getattr(self, "split", None):
+            raise ValueError("`folds` takes the place of `split`, so give one of them")
+        if self.folds and getattr(self, "models", None):
+            raise ValueError("`folds` trains a model for each fold, and `models` are not trained here")
+        return self
+
+
+class NotesTable(TableFile, Classified):
     source: Literal["table"] = "table"
     text: str
     labels: Several[str] = []
@@ -93,7 +109,7 @@ class NotesTable(TableFile):
         return self
 
 
-class MimicNotes(Section):
+class MimicNotes(Classified):
     source: Literal["mimic"] = "mimic"
     cohort: Annotated[str, one_of(COHORT_SIZES)]
     path: str | None = None
@@ -113,7 +129,7 @@ class MimicNotes(Section):
         return self
 
 
-class HourlyKeys(Section):
+class HourlyKeys(Classified):
     """What every time-series task has."""
 
     source: str
@@ -124,10 +140,26 @@ class HourlyKeys(Section):
     descriptors: Several[str] = []
     threshold: Threshold | None = None
     models: Models = []
+    _known_inputs: tuple[list[str], list[str]] | None = None
+
+    @property
+    def known_inputs(self) -> tuple[list[str], list[str]] | None:
+        """The variables and the descriptors of a model that these patients are read for."""
+        return self._known_inputs
+
+    @property
+    def is_classified(self) -> bool:
+        return bool(self.labels or self.known_inputs)
+
+    def knowing(self, inputs: tuple[list[str], list[str]] | None) -> Self:
+        task = self.model_copy(update={"descriptors": inputs[1]} if inputs else {})
+        task._known_inputs = inputs
+        return task
 
     @model_validator(mode="after")
     def _keys_have_a_use(self) -> "HourlyKeys":
-        if not self.labels and (keys := self.model_fields_set & {"models", "threshold", "split", "outcome_time"}):
+        of_classifiers = {"models", "threshold", "split", "outcome_time", "folds", "external"}
+        if not self.labels and (keys := self.model_fields_set & of_classifiers):
             raise ValueError(f"`{min(keys)}` needs `labels`; without them a time-series task trains embeddings")
         if not all(isinstance(model, ModelChoice) for model in self.models):
             raise ValueError("a time-series task's `models` each need the keys `model` and `weights`")

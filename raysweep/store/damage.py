@@ -3,8 +3,10 @@
 import json
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
+from raysweep.errors import StorageError
 from raysweep.store.files import ArrowFiles, side_by_side
 from raysweep.store.parts import FILES, RECORD
 
@@ -70,8 +72,14 @@ def _record(files: ArrowFiles, path: str) -> dict[str, Any] | None:
 
 
 def _not_whole(files: ArrowFiles, sizes: Mapping[str, int]) -> list[str]:
-    whole = side_by_side(lambda path: _is_whole(files, path, sizes[path]), sizes)
-    return [path for path, is_whole in zip(sizes, whole, strict=True) if not is_whole]
+    def is_whole(path: str) -> bool:
+        with suppress(StorageError):
+            if _is_whole(files, path, sizes[path]):
+                return True
+        # Another sweep may have replaced it since it was listed.
+        return (size := files.size_now(path)) is None or _is_whole(files, path, size)
+
+    return [path for path, whole in zip(sizes, side_by_side(is_whole, sizes), strict=True) if not whole]
 
 
 def _is_whole(files: ArrowFiles, path: str, size: int) -> bool:

@@ -14,7 +14,7 @@ from raysweep.audit.methods import METHODS
 from raysweep.audit.removal.drops import CHANCE, LIMIT
 from raysweep.store.entries import AnalysisEntry, TaskEntry
 from raysweep.store.parts import UNREADABLE, Store, read_parquet, table_path
-from raysweep.store.schemas import DROPS, EXPLANATIONS, INSTANCES, LABEL_INSTANCES
+from raysweep.store.schemas import DROPS, EXPLANATIONS, EXTERNAL_INSTANCES, INSTANCES, LABEL_INSTANCES
 from raysweep.store.shards import read_analysis, read_records
 
 _SOURCES = b"raysweep.analyses"
@@ -24,6 +24,7 @@ _SOURCES = b"raysweep.analyses"
 class DocumentTables:
     store: Store
     task: TaskEntry
+    trial_id: str
     identity: Mapping[str, Any]
     analyses: Mapping[str, AnalysisEntry]
     """Those that have finished."""
@@ -32,14 +33,15 @@ class DocumentTables:
 
     def instances(self) -> pa.Table:
         """The table's own file serves if it was made from the same analyses."""
+        table, schema = ("external_instances", EXTERNAL_INSTANCES) if self.task.table else ("instances", INSTANCES)
         sources = json.dumps(sorted(analysis.analysis_id for analysis in self.analyses.values())).encode()
         with suppress(*UNREADABLE):
-            stored = read_parquet(self.store.files.read(table_path("instances", self.identity["trial_id"])))
-            same = stored.schema.names == INSTANCES.names and stored.schema.metadata[_SOURCES] == sources
-            if same and stored["encoder"][0].as_py() == self.identity["encoder"]:
+            stored = read_parquet(self.store.files.read(table_path(table, self.trial_id)))
+            same = stored.schema.names == schema.names and stored.schema.metadata[_SOURCES] == sources
+            if same and all(stored[key][0].as_py() == self.identity[key] for key in ("encoder", "config_id")):
                 return stored
         audited = (read_analysis(self.store, *analysis) for analysis in self.analyses.items())
-        return self._filled(INSTANCES.with_metadata({_SOURCES: sources}), self._documents() | _columns(audited))
+        return self._filled(schema.with_metadata({_SOURCES: sources}), self._documents() | _columns(audited))
 
     def label_instances(self) -> pa.Table:
         """For a trial with attention per label: each document's labels in turn."""
@@ -88,7 +90,7 @@ class DocumentTables:
         parts = (
             ("cohort", self.task.cohort_id, "test"),
             (*self.units, "lengths"),
-            ("trial", self.identity["trial_id"], "predictions"),
+            ("trial", self.trial_id, "predictions"),
         )
         return _columns(self.store.table(*part) for part in parts)
 

@@ -1,5 +1,6 @@
 """The tasks, models and analyses that a manifest describes."""
 
+from itertools import accumulate
 from typing import Any
 
 from pydantic import BaseModel
@@ -79,6 +80,29 @@ class TaskEntry(BaseModel):
     """Of each example of a time-series task, whose `tokens_id` is its grid's."""
     variables: list[str] = []
     descriptors: list[str] = []
+    parent: str | None = None
+    """Of a fold or an external table: the task in the space."""
+    folds: int = 0
+    fold: int | None = None
+    """None where the test set is all the folds' end to end."""
+    folds_id: str | None = None
+    """What a task's folds share."""
+    table: str | None = None
+    """An external table's name."""
+    models_of: str | None = None
+    """The task or fold whose models are tested on it."""
+    shared: dict[str, int] = {}
+    """How many of its patients and texts the task's own table has too."""
+
+    @property
+    def has_models(self) -> bool:
+        """Of its own, as an external table and the folds together have not."""
+        return self.table is None and (self.fold is not None or not self.folds)
+
+    @property
+    def is_tested_further(self) -> bool:
+        """By challenges and by retraining, for which one fold stands for all."""
+        return self.has_models and not self.fold
 
     @property
     def trains(self) -> bool:
@@ -95,9 +119,17 @@ class AnalysisEntry(BaseModel):
     settings: dict[str, Any]
     shard_size: int
     documents: int
+    folds: list["AnalysisEntry"] = []
+    """Those whose shards it has, end to end."""
 
     def shards(self) -> dict[str, range]:
         """Each shard's part id, and the test documents that it covers."""
+        if self.folds:
+            firsts = accumulate((fold.documents for fold in self.folds), initial=0)
+            each = ((first, fold.shards()) for first, fold in zip(firsts, self.folds, strict=False))
+            return {
+                part: range(first + span.start, first + span.stop) for first, its in each for part, span in its.items()
+            }
         spans = (range(i, min(i + self.shard_size, self.documents)) for i in range(0, self.documents, self.shard_size))
         return {f"{self.analysis_id}-{span.start}-{span.stop}": span for span in spans}
 

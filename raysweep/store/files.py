@@ -121,6 +121,10 @@ class ArrowFiles:
         finished = (item for item in items if item.is_file and item.base_name[0] != ".")
         return {item.path[len(self.root) + 1 :]: (item.size, item.mtime_ns) for item in finished}
 
+    def size_now(self, path: str) -> int | None:
+        with self._trying("look for", path):
+            return self._system.get_file_info(self._full(path)).size
+
     def read_at(self, path: str, offset: int, size: int) -> bytes:
         with self._trying("read", path), self._system.open_input_file(self._full(path)) as file:
             return _read(file, offset, size)

@@ -48,6 +48,8 @@ class Manifest(BaseModel):
     warnings: list[str] = []
     """Those that are about no one task."""
     tasks: dict[str, TaskEntry] = {}
+    derived: dict[str, TaskEntry] = {}
+    """Their folds and external tables."""
     skipped: dict[str, str] = {}
     """Tasks that the data could not support, with the reason."""
     series: dict[str, SeriesEntry] = {}
@@ -55,6 +57,10 @@ class Manifest(BaseModel):
     """Each judged configuration's verdict id."""
     leaderboards: dict[str, str] = {}
     """Each trial's leaderboard id."""
+    external_verdicts: dict[str, str] = {}
+    external_leaderboards: dict[str, str] = {}
+    places: dict[str, str | None] = {}
+    """The space's file, `--data` and the working folder, from which models that are kept elsewhere were found."""
     entries: dict[str, Entry] = Field(default={}, exclude=True)
 
     def add(self, entries: Iterable[Entry]) -> None:
@@ -64,24 +70,37 @@ class Manifest(BaseModel):
         """The entries of a class, which may be abstract."""
         return [entry for entry in self.entries.values() if isinstance(entry, kind)]  # type: ignore
 
+    def task(self, name: str) -> TaskEntry:
+        return self.tasks.get(name) or self.derived[name]
+
+    @property
+    def modelled(self) -> list[TaskEntry]:
+        """The tasks and folds for which models are planned."""
+        return [task for task in (*self.tasks.values(), *self.derived.values()) if task.has_models]
+
     @property
     def all_tasks(self) -> list[TaskEntry | SeriesEntry]:
         return [*self.tasks.values(), *self.series.values()]
 
     def is_synthetic(self, task: str) -> bool:
-        return (self.tasks.get(task) or self.series[task]).synthetic
+        return (self.series.get(task) or self.task(task)).synthetic
 
     def save(self, store: Store) -> None:
         content: dict[str, Any] = self.model_dump(mode="json") | {section: [] for section in _ALWAYS_LISTED}
         for entry in self.entries.values():
             content.setdefault(entry.section, []).append(entry.model_dump(mode="json"))
+        content["titles"] = {key: entry.title for key, entry in self.entries.items() if hasattr(entry, "title")}
         store.files.write(f"sweeps/{self.sweep_id}.json", json_bytes(content))
+
+
+def sweep_ids(store: Store) -> list[str]:
+    """The earliest first."""
+    return [name.removesuffix(".json") for name in store.files.names("sweeps") if name.endswith(".json")]
 
 
 def read_manifest(store: Store, location: str, sweep_id: str | None = None) -> dict[str, Any]:
     """The named sweep's manifest, or the latest."""
-    sweeps = [name.removesuffix(".json") for name in store.files.names("sweeps") if name.endswith(".json")]
-    if not sweeps:
+    if not (sweeps := sweep_ids(store)):
         raise InputError(
             f"{location}: there is no sweep here. Run `python -m raysweep.tune --space demo` first, "
             "or name another folder with --out."

@@ -18,7 +18,7 @@ RECORD, FILES = "done.json", "files"
 """A part's record, and the key under which it lists the part's other files."""
 UNREADABLE = (OSError, ValueError, pa.ArrowException, safetensors.SafetensorError)
 _FORMAT_FILE = "format.json"
-_FOLDERS = {"cache", "checkpoints", "embeddings", "parts", "report", "sweeps"}
+_FOLDERS = {"cache", "checkpoints", "embeddings", "parts", "report", "status", "sweeps"}
 
 Arrays = Mapping[str, np.ndarray]
 

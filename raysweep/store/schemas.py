@@ -15,7 +15,7 @@ IDENTITY = [
     ("seed", COUNT),
     ("synthetic", FLAG),
 ]
-
+FOLD, TABLE = pa.field("fold", COUNT), pa.field("table", TEXT)
 
 # Version 1.0's columns keep their places, for programs that take columns by number. Later ones follow.
 _FIRST = """
@@ -42,6 +42,7 @@ INSTANCES = pa.schema(
         ("labels", pa.list_(pa.int8())),
         ("predictions", BY_LABEL),
         *_measured(ANALYSES.values()),
+        FOLD,
     ]
 )
 
@@ -92,6 +93,12 @@ LEADERBOARD = pa.schema(
         *columns(TEXT, "answer reason recommendation advice"),
         ("unexplained", COUNT),
     ]
+)
+
+_ADVICE = "recommended", "recommendation", "advice"  # nothing is chosen by an external table
+EXTERNAL_INSTANCES, EXTERNAL_VERDICTS, EXTERNAL_LEADERBOARD = (
+    pa.schema([*(field for field in schema if field.name not in _ADVICE), TABLE])
+    for schema in (INSTANCES, VERDICTS, LEADERBOARD)
 )
 
 EMBEDDING_KEYS = ("patient_id", "hour", "time", "synthetic")

@@ -13,7 +13,7 @@ from raysweep.store.files import ArrowFiles, side_by_side
 from raysweep.store.parts import RECORD, UNREADABLE, parquet_bytes, read_parquet
 
 _SEAL = "cache/finished.parquet"
-_UNSEALED = ("sweeps/", "report/", _SEAL)
+_UNSEALED = ("sweeps/", "report/", "status/", _SEAL)
 
 
 class Snapshot(ArrowFiles):

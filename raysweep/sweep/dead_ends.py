@@ -1,5 +1,7 @@
 """Settings and sizes that would leave a question open whatever the model, said before anything is trained."""
 
+import numpy as np
+
 from raysweep.audit.sampling import sampled_labels
 from raysweep.data.examples import Examples
 from raysweep.errors import counted
@@ -7,7 +9,7 @@ from raysweep.space.schema import Audit
 from raysweep.verdict.terms import LEAST_PATIENTS
 
 
-def dead_ends(cohort: Examples, audit: Audit, seeds: int = 1, section: str = "notes") -> list[str]:
+def dead_ends(cohort: Examples, audit: Audit, seeds: int, section: str, training: np.ndarray) -> list[str]:
     if "erasure" not in audit.analyses:
         return []
     found, enough, test = [], 2 * LEAST_PATIENTS, cohort.rows("test")
@@ -24,7 +26,7 @@ def dead_ends(cohort: Examples, audit: Audit, seeds: int = 1, section: str = "no
             "With two seeds, `stable` cannot be decided and the other verdicts seldom are. "
             f"Use three ({section}.seeds). What to show is decided for each seed alone."
         )
-    chosen = sampled_labels(cohort.labels.to_numpy(), cohort.rows("train"), audit.sample_labels)
+    chosen = sampled_labels(cohort.labels.to_numpy(), training, audit.sample_labels)
     if others := cohort.labels.shape[1] - len(chosen):
         names = ", ".join(cohort.labels.columns[chosen])
         found.append(

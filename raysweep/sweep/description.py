@@ -9,24 +9,29 @@ from raysweep.units.corpus import SPLITS
 
 
 def log_tasks(plan: Plan) -> None:
-    for name, cohort in {**plan.cohorts, **plan.examples}.items():
+    for name, task in plan.manifest.tasks.items():
+        cohort = plan.cohorts.get(name) or plan.examples[name]
         train, validation, test = (len(cohort.rows(split)) for split in SPLITS)
         in_test = cohort.labels.iloc[cohort.rows("test")].sum()
         positives = f", with {counted(in_test.iloc[0], 'test positive')}" if len(in_test) == 1 else ""
-        trained = f"{train:,} training, {validation:,} validation and " if plan.manifest.tasks[name].trains else ""
+        trained = f"{train:,} training, {validation:,} validation and " if task.trains else ""
+        trained = f"{task.folds} folds, with " if task.folds else trained
         log.info(
             f"{name}{' (SYNTHETIC)' if cohort.synthetic else ''}: {trained}{test:,} test examples{positives}."
-            + ("" if plan.manifest.tasks[name].source == "mimic" else dropped(cohort.flow))
+            + ("" if plan.manifest.task(name).source == "mimic" else dropped(cohort.flow))
         )
-        for encoder, model in plan.manifest.tasks[name].imported.items():
+        for encoder, model in plan.manifest.task(name).imported.items():
             log.info(f"{name}: {encoder} {_about(model)}.")
-    for name, examples in plan.examples.items():
+    for task in (task for task in plan.manifest.derived.values() if task.table):
+        lost = "" if task.source == "mimic" else dropped(task.flow)
+        log.info(f"{task.parent}: the external table {task.table} has {counted(task.test_documents, 'example')}.{lost}")
+    for name, examples in (pair for pair in plan.examples.items() if pair[0] in plan.manifest.tasks):
         descriptors = ", ".join(examples.descriptors) or "none"
         log.info(f"{name}: {len(examples.variables)} variables by hour. Descriptors: {descriptors}.")
-    for name, cohort in plan.cohorts.items():
+    for name, cohort in (pair for pair in plan.cohorts.items() if pair[0] in plan.manifest.tasks):
         for number, spans in () if cohort.explanations is None else cohort.explanations.groupby("explanation"):
             covered = counted(spans["document"].nunique(), "test example")
-            log.info(f"{name}: {plan.manifest.tasks[name].explanations[number]} covers {covered}.")
+            log.info(f"{name}: {plan.manifest.task(name).explanations[number]} covers {covered}.")
     for trial in plan.manifest.of(OwnTrial):
         if calls := trial.cost(plan).calls:
             log.info(f"{trial.title}: up to about {calls:,} model calls in all, which audit.max_calls can bound.")
@@ -36,9 +41,9 @@ def log_tasks(plan: Plan) -> None:
             f"{series.hours:,} hours and {len(series.variables)} variables."
             + ("" if series.source == "mimic" else dropped(series.flow))
         )
-    for task in plan.manifest.all_tasks:
-        for warning in task.warnings:
-            log.warning(f"{task.name}: {warning}")
+    for entry in plan.manifest.all_tasks:
+        for warning in entry.warnings:
+            log.warning(f"{entry.name}: {warning}")
     for warning in plan.manifest.warnings:
         log.warning(warning)
     for name, reason in plan.manifest.skipped.items():

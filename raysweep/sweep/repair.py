@@ -4,9 +4,9 @@ from contextlib import suppress
 
 from raysweep._util.log import log
 from raysweep.errors import StorageError, counted
-from raysweep.results.frames import leaderboard_rows, verdict_rows
 from raysweep.store.damage import ID, Damage, cut_short
 from raysweep.store.files import ArrowFiles
+from raysweep.store.judgements import JUDGEMENTS
 from raysweep.store.parts import Store
 from raysweep.trials.base import Planned, Trial
 from raysweep.trials.context import Plan
@@ -48,10 +48,6 @@ def _publish(files: ArrowFiles, paths: str) -> None:
             for entry in manifest.of(Planned):
                 if entry.id in paths or f"embeddings/{getattr(entry, 'config_id', None)}" in paths:
                     entry.publish(store, manifest)
-            tables = (
-                ("verdicts", manifest.verdicts, verdict_rows),
-                ("leaderboard", manifest.leaderboards, leaderboard_rows),
-            )
-            for table, parts, rows in tables:
-                for owner in filter(paths.__contains__, parts):
-                    store.publish(table, owner, rows(store, parts[owner]))
+            for table, judgement in JUDGEMENTS.items():
+                for owner in filter(paths.__contains__, parts := judgement.parts(manifest)):
+                    store.publish(table, owner, judgement.rows(store, parts[owner]))

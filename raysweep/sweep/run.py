@@ -15,6 +15,8 @@ from raysweep.results.frames import Results
 from raysweep.space.load import Paths
 from raysweep.space.schema import Space
 from raysweep.store.files import ArrowFiles, side_by_side
+from raysweep.store.heartbeat import beating
+from raysweep.store.judgements import JUDGEMENTS
 from raysweep.store.manifest import Manifest
 from raysweep.store.parts import Store, create_store, is_store
 from raysweep.store.snapshot import Snapshot, as_it_is_now
@@ -54,38 +56,48 @@ class Sweep:
         """Do what is missing from the results folder."""
         manifest = self.plan.manifest
         if sealed := self.sealed:
-            manifest.verdicts, manifest.leaderboards = sealed["verdicts"], sealed["leaderboards"]
+            for table, judgement in JUDGEMENTS.items():
+                judgement.parts(manifest).update(sealed[table])
             manifest.save(store := Store(self.at_first))
             return Results(store, manifest)
-        if not _has_nothing_to_do(store := self._opened(), manifest):
+        store = create_store(self.at_first, TABLES)
+        with beating(self.files, manifest.sweep_id, progress.beat):
+            return self._finished(store, address, progress)
+
+    def _finished(self, store: Store, address: str | None, progress: Progress) -> Results:
+        self._open(store)
+        if not _has_nothing_to_do(store, manifest := self.plan.manifest):
             # These bring in torch.
             from raysweep.sweep.executors import open_executor
-            from raysweep.sweep.stages import Stages
+            from raysweep.sweep.stages import Stages, foresee
 
+            unaudited = [one for one in manifest.of(Trial) if one.is_done(store) and not one.is_complete(store)]
+            foresee(self.plan, store, progress)
             with open_executor(address, self.plan.space.resources, self.scratch, progress) as executor:
                 Stages(self.plan, self.files, executor, progress).run()
             store = Store(as_it_is_now(self.files))
+            for trial in unaudited:  # another sweep may have done its audits, and this one overwritten its rows
+                trial.publish(store, manifest)
         for conclusion in manifest.of(Conclusion):
             conclusion.publish(store, manifest)
         give_verdicts(store, manifest, self.plan.space)
         if isinstance(store.files, Snapshot) and _has_nothing_to_do(store, manifest):
-            store.files.seal({"asked": self.asked} | manifest.model_dump(include={"verdicts", "leaderboards"}))
+            store.files.seal({"asked": self.asked} | {table: one.parts(manifest) for table, one in JUDGEMENTS.items()})
         return Results(store, manifest)
 
-    def _opened(self) -> Store:
-        """With the data, the manifest, and the rows of all that is already done."""
-        store, plan, manifest = create_store(self.at_first, TABLES), self.plan, self.plan.manifest
+    def _open(self, store: Store) -> None:
+        """Store the data, the manifest, and the rows of all that is already done."""
+        plan, manifest = self.plan, self.plan.manifest
         for name, cohort in plan.cohorts.items():
-            store_cohort(store, manifest.tasks[name], cohort)
+            store_cohort(store, manifest.task(name), cohort)
         for name, examples in plan.examples.items():
-            store_grid(store, manifest.tasks[name], examples)
+            store_grid(store, manifest.task(name), examples)
         for series in plan.series.values():
             store_series(store, series)
         manifest.save(store)
         # An earlier run may have stopped between a part and its rows, or have used other audit settings.
         done = *(trial for trial in manifest.of(Trial) if trial.is_done(store)), *manifest.of(SearchEntry)
         list((map if self.files.is_local else side_by_side)(lambda entry: entry.publish(store, manifest), done))
-        return store
 
 
 def _has_nothing_to_do(store: Store, manifest: Manifest) -> bool:
@@ -96,7 +108,10 @@ def _has_nothing_to_do(store: Store, manifest: Manifest) -> bool:
 def _digest_of(manifest: Manifest) -> str:
     entries = [entry.model_dump_json() for entry in manifest.entries.values()]
     return digest(
-        [manifest.model_dump_json(exclude={"sweep_id"})], ["".join(entries)], [RULE], [*map(str, TABLES.values())]
+        [manifest.model_dump_json(exclude={"sweep_id", "places"})],
+        ["".join(entries)],
+        [RULE],
+        [*map(str, TABLES.values())],
     )
 
 

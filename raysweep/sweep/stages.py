@@ -9,13 +9,14 @@ from raysweep._util.log import log
 from raysweep.audit.analyses import ANALYSES
 from raysweep.store.files import ArrowFiles
 from raysweep.store.parts import Store
+from raysweep.store.snapshot import as_it_is_now
 from raysweep.sweep.events import Progress
-from raysweep.sweep.executors.base import Executor
+from raysweep.sweep.executors.base import Executor, Queue
 from raysweep.sweep.inputs import prepare_inputs
-from raysweep.sweep.work import IN_AUDIT, Shard
-from raysweep.trials.base import Planned, Trial
+from raysweep.sweep.work import IN_AUDIT, Job, Shard
+from raysweep.trials.base import LATER, Planned, Trial
 from raysweep.trials.context import Context, Plan
-from raysweep.trials.kinds import KINDS, extend_plan
+from raysweep.trials.kinds import KINDS, estimates, extend_plan
 from raysweep.trials.own import OwnTrial
 from raysweep.trials.search import SearchEntry
 
@@ -45,19 +46,47 @@ class _InOrder:
         return True
 
 
+class _Watched:
+    """Tells the progress what a queue starts and ends."""
+
+    def __init__(self, queue: Queue, progress: Progress) -> None:
+        self._queue, self._progress = queue, progress
+        self.cpu_seconds, self.goes_on = queue.cpu_seconds, queue.goes_on
+
+    @property
+    def left(self) -> int:
+        return self._queue.left
+
+    def start_next(self) -> Job | None:
+        if job := self._queue.start_next():
+            self._progress.is_training(job.trial_id, getattr(job, "search_id", job.trial_id), job.title)
+        return job
+
+    def ended(self, job: Any, error: str | None) -> None:
+        self._progress.is_training(job.trial_id, None)
+        self._progress.spend(self.cpu_seconds(job))
+        self._queue.ended(job, error)
+
+
+def foresee(plan: Plan, store: Store, progress: Progress) -> None:
+    lines = estimates(plan, store)
+    progress.foresee(sum(line.seconds for line in lines), sum(line.trial_id == LATER for line in lines))
+
+
 class Stages:
     def __init__(self, plan: Plan, files: ArrowFiles, executor: Executor, progress: Progress) -> None:
         self._plan, self._executor, self._progress = plan, executor, progress
-        self._store, self._manifest = Store(files), plan.manifest
+        self._files, self._store, self._manifest = files, Store(files), plan.manifest
         prepare_inputs(plan, self._store, executor.map)
         inputs = {
             name: load for one in plan.manifest.of(Planned) for name, load in one.inputs(plan, self._store).items()
         }
+        inputs |= {name: load for kind in KINDS for name, load in kind.later_inputs(plan, self._store).items()}
         worker_files, fetch = executor.share(files, inputs)
         resources = plan.space.resources
         self._context = Context(
             Store(worker_files),
-            plan.manifest.tasks,
+            plan.manifest.tasks | plan.manifest.derived,
             plan.manifest.series,
             fetch,
             resources.token_cap,
@@ -65,6 +94,7 @@ class Stages:
             bfloat16=resources.bfloat16,
         )
         self._open_shards: Counter[str] = Counter()
+        self._shard_cost: dict[str, float] = {}
         self._expected: set[str] = set()
         self._begun: set[str] = set()
 
@@ -77,9 +107,10 @@ class Stages:
 
             queue = Searches(self._store, self._plan, searches, self._progress)
             self._progress.expect(trials=queue.left)
-            self._executor.train(self._context, queue, gpu=True)
+            self._executor.train(self._context, _Watched(queue, self._progress), gpu=True)
         while trials := self._next_stage():
             self._train(trials, gpu=True)
+        self._progress.later = 0
         self._executor.finish_audits()
 
     def _next_stage(self) -> list[Trial]:
@@ -87,6 +118,7 @@ class Stages:
         if added := [trial for trial in self._manifest.of(Trial) if trial.trial_id not in self._expected]:
             self._expected.update(trial.trial_id for trial in added)
             self._manifest.save(self._store)
+            foresee(self._plan, Store(as_it_is_now(self._files)), self._progress)
             self._progress.expect(trials=len(added) - len(self._having("trial", added)))
         return [trial for trial in self._manifest.of(Trial) if trial.trial_id not in self._begun]
 
@@ -100,7 +132,8 @@ class Stages:
             waiting.append(trial)
             if trial.trial_id in failed:
                 self._store.clear_failure(trial.trial_id)
-        self._executor.train(self._context, _InOrder(waiting, self._cpu_seconds, self._trial_ended), gpu=gpu)
+        queue = _Watched(_InOrder(waiting, self._cpu_seconds, self._trial_ended), self._progress)
+        self._executor.train(self._context, queue, gpu=gpu)
 
     def _having(self, kind: str, trials: Sequence[Trial]) -> set[str]:
         return {part for _, part in self._store.present((kind, trial.trial_id) for trial in trials)}
@@ -118,7 +151,7 @@ class Stages:
             trial.title,
             result,
             None if outcome["status"] == "done" else outcome["error"],
-            trained=trial.trains and not getattr(trial, "is_view", False),
+            trained=trial.is_trained_here,
         )
         if outcome["status"] == "done":
             for remark in trial.remarks(outcome) if isinstance(trial, OwnTrial) else ():
@@ -126,10 +159,10 @@ class Stages:
             self._audit(trial)
 
     def _audit(self, trial: Any) -> None:
-        if not (missing := trial.missing_shards(self._store)):
+        if getattr(trial, "members", None) or not (missing := trial.missing_shards(self._store)):
             return
         self._store.clear_failure(trial.trial_id)
-        has_regression = self._store.has("trial", self._manifest.tasks[trial.task].regression_id)
+        has_regression = self._store.has("trial", self._manifest.task(trial.task).regression_id)
         shards: dict[tuple[range, bool], Shard] = {}
         for span, parts in missing.items():
             for name in (name for name in parts if has_regression or ANALYSES[name].reads != "word_scores"):
@@ -137,7 +170,9 @@ class Stages:
                 gpu = self._executor.gpus > 0 and prefers_gpu
                 shards.setdefault((span, gpu), Shard(trial, span, {})).parts[name] = parts[name]
         self._open_shards[trial.trial_id] += len(shards)
+        self._shard_cost[trial.trial_id] = trial.cost(self._plan).audit_seconds / max(len(shards), 1)
         self._progress.expect(shards=len(shards))
+        self._progress.is_audited(trial.trial_id, trial.title if shards else None)
         for (_, gpu), shard in shards.items():
             self._executor.audit(self._context, shard, self._shard_ended, gpu=gpu)
 
@@ -147,5 +182,7 @@ class Stages:
             self._store.record_failure(trial.trial_id, IN_AUDIT + error)
         self._progress.shard_ended(trial.title, error)
         self._open_shards[trial.trial_id] -= 1
+        self._progress.spend(self._shard_cost[trial.trial_id])
         if not self._open_shards[trial.trial_id]:
+            self._progress.is_audited(trial.trial_id, None)
             trial.publish(self._store, self._manifest)

@@ -1,20 +1,20 @@
 """The last stage: leaderboards and verdicts, from the stored audits. It needs no executor, so a new margin is quick."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
 from raysweep.audit.analyses import ANALYSES
 from raysweep.models.capabilities import Capability
-from raysweep.results.frames import leaderboard_rows, verdict_rows
 from raysweep.space.schema import Space
 from raysweep.store.entries import TaskEntry
 from raysweep.store.ids import chained_id
+from raysweep.store.judgements import JUDGEMENTS
 from raysweep.store.manifest import Manifest
 from raysweep.store.parts import Store
-from raysweep.store.schemas import LEADERBOARD, VERDICTS
 from raysweep.trials.classifier import ClassifierTrial, by_config
 from raysweep.verdict.bootstrap import Bootstrap
 from raysweep.verdict.findings import COLUMNS, Findings, between_seeds, between_wordings, by_label, by_method
@@ -32,34 +32,40 @@ _READ = {
 
 def give_verdicts(store: Store, manifest: Manifest, space: Space) -> None:
     """For the trials whose training and audits have finished."""
-    trials = [trial for trial in map(_as_judged, manifest.of(ClassifierTrial)) if trial.is_complete(store)]
+
+    def give(table: str, task: TaskEntry, owner: str, put: Callable[[pa.Schema], str]) -> None:
+        judgement = JUDGEMENTS[table := f"external_{table}" if task.table else table]
+        judgement.parts(manifest)[owner] = part = put(judgement.schema)
+        store.publish(table, owner, judgement.rows(store, part))
+
+    # A cross-validation is judged on all its folds together.
+    trials = [_as_judged(trial) for trial in manifest.of(ClassifierTrial) if manifest.task(trial.task).fold is None]
+    trials = [trial for trial in trials if trial.is_complete(store)]
     for trial in (trial for trial in trials if "erasure" in trial.analyses):
-        manifest.leaderboards[trial.trial_id] = part = _put_leaderboard(store, manifest.tasks[trial.task], trial, space)
-        store.publish("leaderboard", trial.trial_id, leaderboard_rows(store, part))
+        task = manifest.task(trial.task)
+        give("leaderboard", task, trial.trial_id, partial(_put_leaderboard, store, task, trial, space))
     uniform = {(trial.task, trial.encoder, trial.seed): trial for trial in trials if trial.attention == "uniform"}
     for seeds in by_config(trial for trial in trials if trial.is_judged):
-        model = seeds[0]
+        model, task = seeds[0], manifest.task(seeds[0].task)
         baselines = [uniform[key] for trial in seeds if (key := (trial.task, trial.encoder, trial.seed)) in uniform]
-        baselines = baselines if len(baselines) == len(seeds) else []
-        part = _put_verdict(store, manifest.tasks[model.task], seeds, baselines, model.other_wordings(trials), space)
-        manifest.verdicts[model.config_id] = part
-        store.publish("verdicts", model.config_id, verdict_rows(store, part))
+        baselines, wordings = baselines if len(baselines) == len(seeds) else [], model.other_wordings(trials)
+        give("verdicts", task, model.config_id, partial(_put_verdict, store, task, seeds, baselines, wordings, space))
     manifest.save(store)
 
 
-def _put_leaderboard(store: Store, task: TaskEntry, trial: ClassifierTrial, space: Space) -> str:
+def _put_leaderboard(store: Store, task: TaskEntry, trial: ClassifierTrial, space: Space, schema: pa.Schema) -> str:
     margin, seed = space.margins.faithful, space.audit.seed
     sources = {"erasure": trial.analyses["erasure"].analysis_id, "margin": margin, "seed": seed}
     part = chained_id("leaderboard", RULE, trial.trial_id, sources | {"names": [trial.encoder, *task.explanations]})
     if not store.has("leaderboard", part):
         findings = _findings(store, task, [trial])
-        bootstrap = Bootstrap(findings.patients, 1, np.random.default_rng(seed))
+        bootstrap = Bootstrap(findings.patients, 1, np.random.default_rng(seed), task.folds)
         rows = [
             trial.who(task) | {"label": task.labels[label]} | row
             for label in sorted(findings.drops)
             for row in leaderboard(Shares(findings, label, bootstrap), margin, trial.methods_not_asked())
         ]
-        store.put("leaderboard", part, sources, rows=pa.Table.from_pylist(rows, LEADERBOARD))
+        store.put("leaderboard", part, sources, rows=pa.Table.from_pylist(rows, schema))
     return part
 
 
@@ -70,6 +76,7 @@ def _put_verdict(
     baselines: list[ClassifierTrial],
     wordings: list[ClassifierTrial],
     space: Space,
+    schema: pa.Schema,
 ) -> str:
     model, margins, seed = seeds[0], space.margins.model_dump(), space.audit.seed
     sources = {
@@ -101,7 +108,7 @@ def _put_verdict(
         for label, answers in zip(task.labels, ask(findings, margins, seed), strict=True)
         for question, answer in answers.items()
     ]
-    store.put("verdict", part, sources | _seed_variance(findings.seed_jsd), rows=pa.Table.from_pylist(rows, VERDICTS))
+    store.put("verdict", part, sources | _seed_variance(findings.seed_jsd), rows=pa.Table.from_pylist(rows, schema))
     return part
 
 
@@ -123,6 +130,7 @@ def _findings(store: Store, task: TaskEntry, seeds: list[ClassifierTrial]) -> Fi
         patients=np.array(test["group_id"].to_pylist()),
         columns=_columns(store, task, seeds),
         drops=by_method(drops, len(test)),
+        folds=task.folds,
         capabilities=seeds[0].capabilities,
     )
 

@@ -79,6 +79,11 @@ class Planned(Entry):
         return ()
 
     @classmethod
+    def later_inputs(cls, plan: Plan, store: Store) -> Inputs:
+        """Of those that wait on a result, where no earlier trial has the same."""
+        return {}
+
+    @classmethod
     def warnings(cls, plan: Plan) -> Iterable[str]:
         """Of what the space asks of this kind, and will not get."""
         return ()
@@ -101,9 +106,13 @@ class Planned(Entry):
     @abstractmethod
     def rows(self, table: str, store: Store, manifest: Manifest) -> pa.Table | None: ...
 
+    def table_names(self, manifest: Manifest) -> Collection[str]:
+        """Those of its kind's `tables` that it has rows in."""
+        return self.tables
+
     def publish(self, store: Store, manifest: Manifest) -> None:
         """Bring its rows in the tables up to date with its parts."""
-        for table in self.tables:
+        for table in self.table_names(manifest):
             store.publish(table, self.id, self.rows(table, store, manifest))
 
 
@@ -130,6 +139,10 @@ class Trial(Planned):
     @property
     @abstractmethod
     def title(self) -> str: ...
+
+    @property
+    def is_trained_here(self) -> bool:
+        return self.trains
 
     @property
     def follows(self) -> str | None:

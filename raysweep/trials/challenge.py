@@ -69,7 +69,7 @@ class ChallengeTrial(Trial):
 
         challenge, searches = plan.space.challenge, plan.manifest.of(SearchEntry)
         searching = {search.task for search in searches if not search.is_finished(search.candidates(store))}
-        for task in (task for task in plan.manifest.tasks if task not in searching):
+        for task in (task for task in _challenged(plan) if task not in searching):
             if store is None or not all(
                 map(settled, rivals := _open_to(challenge, task, plan.manifest.of(PooledTrial)))
             ):
@@ -89,7 +89,7 @@ class ChallengeTrial(Trial):
         names, kinds = {trial.title for trial in known}, {(trial.target.trial_id, trial.kind) for trial in listed}
         defaults = (search.default for search in plan.manifest.of(SearchEntry))
         known += [default for default in defaults if isinstance(default, PooledTrial) and default.title not in names]
-        for task in plan.manifest.tasks:
+        for task in _challenged(plan):
             targets = [seeds[0] for seeds in by_config(_open_to(challenge, task, known))]
             if challenge.models == "best":
                 chosen = [trial.target for trial in listed if trial.task == task]
@@ -118,7 +118,7 @@ class ChallengeTrial(Trial):
 
     def cost(self, plan: Plan) -> Cost:
         target, tokens = self.target, plan.tokens[self.task]
-        cost, maps = target.cost(plan), len(plan.manifest.tasks[self.task].labels) if target.per_label else 1
+        cost, maps = target.cost(plan), len(plan.manifest.task(self.task).labels) if target.per_label else 1
         cost = replace(cost, audit_seconds=0, memory=cost.memory + 4 * maps * sum(tokens.values()))
         if self.test == "adversary":
             return cost
@@ -169,8 +169,12 @@ class ChallengeTrial(Trial):
         return training.ClassifierFit(model, corpus, settings, seed=seed, token_cap=context.token_cap)
 
     def rows(self, table: str, store: Store, manifest: Manifest) -> pa.Table:
-        row = self.outcome(store) | self.target.who(manifest.tasks[self.task]) | self.model_dump()
+        row = self.outcome(store) | self.target.who(manifest.task(self.task)) | self.model_dump()
         return pa.Table.from_pylist([row | {"target_id": self.target.trial_id, "lambda": self.strength}], CHALLENGES)
+
+
+def _challenged(plan: Plan) -> list[str]:
+    return [task.name for task in plan.manifest.modelled if task.is_tested_further]
 
 
 def _open_to(challenge: Challenge, task: str, trials: Iterable[PooledTrial]) -> list[PooledTrial]:

@@ -1,16 +1,15 @@
 """What the trials of a text task share: their rows, and the analyses that audit them."""
 
-import json
 from abc import abstractmethod
 from collections import ChainMap
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
-from raysweep._util.columns import COUNT, FLOAT, TEXT, columns
 from raysweep._util.scores import predictive_scores
 from raysweep.audit import calibration
 from raysweep.audit.analyses import ANALYSES
@@ -25,21 +24,21 @@ from raysweep.store.entries import AnalysisEntry, ImportedEntry, TaskEntry
 from raysweep.store.ids import chained_id
 from raysweep.store.manifest import Manifest
 from raysweep.store.parts import Arrays, Store
-from raysweep.store.schemas import DROPS, EXPLANATIONS, IDENTITY, INSTANCES, LABEL_INSTANCES
-from raysweep.trials.base import Inputs, Trial
+from raysweep.store.schemas import DROPS, EXPLANATIONS, EXTERNAL_INSTANCES, IDENTITY, INSTANCES, LABEL_INSTANCES
+from raysweep.trials.base import Estimate, Inputs, Scores, Trial
+from raysweep.trials.classifier_tables import EXTERNAL, FOLDS, TRIALS, one_row
 from raysweep.trials.context import Context, Plan
+from raysweep.trials.epochs import placement
 from raysweep.units.corpus import Corpus
 
-TRIALS = pa.schema(
-    [
-        *IDENTITY,
-        *columns(TEXT, "cohort_id status error"),
-        *columns(FLOAT, "roc_auc pr_auc brier validation_roc_auc"),
-        ("best_epoch", COUNT),
-        ("seconds", FLOAT),
-        *columns(TEXT, "device node settings"),
-    ]
-)
+_ORDINARY = {
+    "instances": INSTANCES,
+    "label_instances": LABEL_INSTANCES,
+    "explanations": EXPLANATIONS,
+    "drops": DROPS,
+    "trials": TRIALS,
+}
+_OF_EXTERNAL, _OF_FOLDS = {"external": EXTERNAL, "external_instances": EXTERNAL_INSTANCES}, {"cross_validation": FOLDS}
 
 _REVISION = 1
 # For a sampled document, in its own lengths: every ranking deleted, kept and replaced, and the search for the limit.
@@ -55,15 +54,15 @@ class ClassifierTrial(Trial):
     settings: dict[str, Any]
     analyses: dict[str, AnalysisEntry] = {}
     imported: ImportedEntry | None = None
+    source_id: str | None = None
+    """The trial whose model it audits, in other units or on an external table."""
+    internal: tuple[str, str] | None = None
+    """On an external table, the `trial_id` and `config_id` that its rows have."""
+    members: list[str] = []
+    """Each fold's trial, if it stands for a cross-validation."""
 
     section: ClassVar = "classifiers"
-    tables: ClassVar = {
-        "instances": INSTANCES,
-        "label_instances": LABEL_INSTANCES,
-        "explanations": EXPLANATIONS,
-        "drops": DROPS,
-        "trials": TRIALS,
-    }
+    tables: ClassVar = _ORDINARY | _OF_EXTERNAL | _OF_FOLDS
     is_regression: ClassVar[bool] = False
     shard_size: ClassVar[int] = 256
     costly_gradients: ClassVar[bool] = False
@@ -86,7 +85,11 @@ class ClassifierTrial(Trial):
         return self.model_copy(update={"analyses": dict(self._analyses(task, self.audit(task, space).model_dump()))})
 
     def audit(self, task: TaskEntry, space: Space) -> Audit:
-        return space.audit.for_task(exclusive=task.exclusive)
+        audit = space.audit.for_task(exclusive=task.exclusive)
+        # The folds share one sample.
+        return (
+            audit if task.fold is None else audit.model_copy(update={"sample": max(2, -(-audit.sample // task.folds))})
+        )
 
     @classmethod
     def identity(cls, task: TaskEntry, encoder: str, attention: str) -> dict[str, Any]:
@@ -111,6 +114,21 @@ class ClassifierTrial(Trial):
     def is_view(self) -> bool:
         """Whether it audits another trial's model, in other units."""
         return False
+
+    @property
+    def weights_id(self) -> str:
+        return self.source_id or self.trial_id
+
+    @property
+    def follows(self) -> str | None:
+        return self.source_id
+
+    @property
+    def is_trained_here(self) -> bool:
+        return self.trains and not (self.source_id or self.members)
+
+    def is_of_a_fold(self, task: TaskEntry, parent: str) -> bool:
+        return task.fold is not None and task.parent == parent
 
     @property
     def model_name(self) -> str:
@@ -154,7 +172,7 @@ class ClassifierTrial(Trial):
         return "tokens", task.tokens_id
 
     def inputs(self, plan: Plan, store: Store) -> Inputs:
-        task = plan.manifest.tasks[self.task]
+        task = plan.manifest.task(self.task)
         return {
             task.tokens_id: partial(load_corpus, store, task.tokens_id),
             self.spans_key(task): partial(load_spans, store, task, self.imported),
@@ -175,6 +193,37 @@ class ClassifierTrial(Trial):
 
     @abstractmethod
     def load_model(self, context: Context, device: str) -> Model: ...
+
+    @abstractmethod
+    def fitted(self, context: Context, device: str) -> Iterable[Scores]:
+        """As `run`, where the model is no other trial's."""
+
+    def run(self, context: Context, device: str) -> Iterable[Scores]:
+        if self.members:
+            self._join_folds(context)
+        elif self.source_id and self.trains:
+            if not context.store.has("trial", self.source_id):
+                raise ValueError("its model has not been trained")
+            model, source = self.load_model(context, device), context.store.record("trial", self.source_id)
+            record = {name: source[name] for name in source.keys() & {"validation_roc_auc", "best_epoch"}}
+            self.put_logits(
+                context, model, self.measure_logits(context, model), record | {"seconds": 0} | placement(device)
+            )
+        else:
+            return self.fitted(context, device)
+        return ()
+
+    def _join_folds(self, context: Context) -> None:
+        """Its audits are the folds' own."""
+        records = [context.store.record("trial", member) for member in self.members]
+        tables = (context.store.table("trial", member, "predictions") for member in self.members)
+        record = {"validation_roc_auc": np.mean([one["validation_roc_auc"] for one in records]), "seconds": 0}
+        predictions = np.array(pa.concat_tables(tables)["predictions"].to_pylist())
+        self.put(context, predictions, record | {"history": records[0].get("history", [])})
+
+    def estimates(self, plan: Plan, store: Store | None) -> Iterator[Estimate]:
+        for line in () if self.members else super().estimates(plan, store):
+            yield replace(line, state="to audit") if self.source_id and line.state == "to train" else line
 
     def measure_logits(self, context: Context, model: Model) -> dict[str, np.ndarray]:
         """On the validation and test rows."""
@@ -216,12 +265,9 @@ class ClassifierTrial(Trial):
         return scores if self.per_label else scores.mean(axis=0)
 
     def put(self, context: Context, predictions: np.ndarray, record: dict[str, Any], **contents: Arrays) -> None:
-        corpus = context.fetch(context.tasks[self.task].tokens_id)
-        record = (
-            self.model_dump(exclude={"analyses"})
-            | record
-            | predictive_scores(corpus.labels[corpus.rows("test")], predictions)
-        )
+        labels = context.store.table("cohort", context.tasks[self.task].cohort_id, "test", ["labels"])["labels"]
+        scores = predictive_scores(np.array(labels.to_pylist()), predictions)
+        record = self.model_dump(exclude={"analyses"}) | record | scores
         context.store.put(
             "trial", self.trial_id, record, predictions=pa.table({"predictions": predictions.tolist()}), **contents
         )
@@ -235,22 +281,28 @@ class ClassifierTrial(Trial):
         return missing
 
     def who(self, task: TaskEntry) -> dict[str, Any]:
-        return self.model_dump(include=set(pa.schema(IDENTITY).names)) | {"synthetic": task.synthetic}
+        """Its identity columns, which name the space's own task and a configuration that its folds share."""
+        found = self.model_dump(include=set(pa.schema(IDENTITY).names))
+        found |= {"task": task.parent or task.name, "synthetic": task.synthetic, "fold": task.fold, "table": task.table}
+        if self.internal:
+            found["trial_id"], found["config_id"] = self.internal
+        elif task.folds_id:
+            model = {"encoder": self.imported.model_id if self.imported else self.encoder, "attention": self.attention}
+            found["config_id"] = chained_id("folds", 1, task.folds_id, self.settings | model)
+        return found
 
     def documents(self, store: Store, task: TaskEntry) -> DocumentTables:
         unfinished = {name for parts in self.missing_shards(store).values() for name in parts}
         finished = {name: one for name, one in self.analyses.items() if name not in unfinished}
-        return DocumentTables(store, task, self.who(task), finished, self.units(task))
+        return DocumentTables(store, task, self.trial_id, self.who(task), finished, self.units(task))
+
+    def table_names(self, manifest: Manifest) -> Collection[str]:
+        return _OF_FOLDS if self.members else _OF_EXTERNAL if self.internal else _ORDINARY
 
     def rows(self, table: str, store: Store, manifest: Manifest) -> pa.Table | None:
-        task = manifest.tasks[self.task]
-        if table == "trials":
-            row = (
-                self.outcome(store)
-                | self.who(task)
-                | {"cohort_id": task.cohort_id, "settings": json.dumps(self.settings)}
-            )
-            return pa.Table.from_pylist([row], TRIALS)
+        if table in ("trials", "external", "cross_validation"):
+            return one_row(table, self, store, manifest)
+        task, table = manifest.task(self.task), table.removeprefix("external_")
         has_rows = {
             "instances": True,
             "label_instances": self.per_label,

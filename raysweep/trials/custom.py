@@ -26,7 +26,7 @@ _REVISION = 1
 
 def _imported(choice: ModelChoice, paths: Paths, cohort: Cohort, names: Sequence[str]) -> Imported:
     from raysweep.models.custom.loading import load_custom_model
-    from raysweep.models.custom.protocol import ModelError
+    from raysweep.models.custom.protocol import ModelError, checked_tokens, refusing
 
     weights, texts = paths.locate_config(choice.weights), cohort.texts(cohort.rows("test"))
     try:
@@ -49,7 +49,12 @@ def _imported(choice: ModelChoice, paths: Paths, cohort: Cohort, names: Sequence
     entry = entry_of(choice, weights, model, shipment)
     tokeniser_id = _hash(found.tobytes() + b";" for found in tokens.values())
     warnings = [assumed_order(list(cohort.labels))] * (cohort.exclusive and not names)
-    return Imported(entry, shipment, lambda texts: [tokens[text] for text in texts], tokeniser_id, warnings=warnings)
+
+    def tokenise(texts: Sequence[str]) -> list[Any]:
+        with refusing(f"{paths.space}, model {choice.model}"):
+            return [tokens[text] if text in tokens else checked_tokens(model.module, text) for text in texts]
+
+    return Imported(entry, shipment, tokenise, tokeniser_id, warnings=warnings)
 
 
 def entry_of(choice: ModelChoice, weights: Path, model: Any, shipment: Any) -> ImportedEntry:

@@ -66,7 +66,7 @@ class ImportedTrial(ClassifierTrial):
 
     def cost(self, plan: Plan) -> Cost:
         """Of scoring and auditing."""
-        task = plan.manifest.tasks[self.task]
+        task = plan.manifest.task(self.task)
         audit = self.audit(task, plan.space)
         labels, sampled, passes = len(task.labels), samples_per_document(task, audit), float(self.costly_to_read)
         if gradient := self.analyses.get("gradient"):

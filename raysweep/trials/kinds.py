@@ -4,9 +4,9 @@ from collections.abc import Collection
 from itertools import groupby
 from typing import Any
 
+from raysweep.store.judgements import JUDGEMENTS
 from raysweep.store.manifest import Manifest, read_manifest
 from raysweep.store.parts import Store
-from raysweep.store.schemas import LEADERBOARD, VERDICTS
 from raysweep.trials.autoencoder import AutoencoderTrial
 from raysweep.trials.base import Estimate, Planned, Trial
 from raysweep.trials.black_box import BlackBoxTrial
@@ -28,6 +28,7 @@ from raysweep.trials.series.own import OwnSeriesTrial
 from raysweep.trials.series.summary import SummaryTrial
 from raysweep.trials.transformer import TransformerTrial
 from raysweep.trials.untrained import UntrainedTrial
+from raysweep.trials.views import Views
 
 KINDS: list[type[Planned]] = [
     RegressionTrial,
@@ -42,6 +43,7 @@ KINDS: list[type[Planned]] = [
     SummaryTrial,
     SeriesNetworkTrial,
     OwnSeriesTrial,
+    Views,  # type: ignore[type-abstract]
     ShortcutTrial,
     RemovalStep,
     RemovalAreas,
@@ -52,12 +54,12 @@ KINDS: list[type[Planned]] = [
 ]
 """A kind may be planned from the results of the sections before its own."""
 TABLES = {name: schema for kind in KINDS for name, schema in kind.tables.items()}
-TABLES |= {"verdicts": VERDICTS, "leaderboard": LEADERBOARD}
+TABLES |= {name: judgement.schema for name, judgement in JUDGEMENTS.items()}
 
 
 def extend_plan(plan: Plan, store: Store | None = None, attempted: Collection[str] = ()) -> None:
     """Add whatever the space and the stored results now settle. No trial in `attempted` is waited for."""
-    tasks = list(plan.space.tasks)
+    tasks = [*plan.space.tasks, *plan.manifest.derived]
     for _, kinds in groupby(KINDS, key=lambda kind: kind.section):
         found = (entry for kind in kinds for entry in kind.planned(plan, store, attempted))
         plan.manifest.add(sorted(found, key=lambda entry: (tasks.index(entry.task), entry.order(plan.space))))

@@ -39,7 +39,7 @@ class TextTrial(SpeltTrial):
     def planned(cls, plan: Plan, store: Store | None, attempted: Collection[str]) -> Iterator[Planned]:
         for trial in super().planned(plan, store, attempted):
             assert isinstance(trial, TextTrial)
-            trial._check_budget(plan.manifest.tasks[trial.task], plan.space)
+            trial._check_budget(plan.manifest.task(trial.task), plan.space)
             yield trial
 
     def audit(self, task: TaskEntry, space: Space) -> Audit:
@@ -68,7 +68,7 @@ class TextTrial(SpeltTrial):
         return shipped
 
     def cost(self, plan: Plan) -> Cost:
-        task, facts = plan.manifest.tasks[self.task], self.imported.facts
+        task, facts = plan.manifest.task(self.task), self.imported.facts
         audit, first = self.audit(task, plan.space), facts["first_calls"]
         later = self._mean_calls(task) * samples_per_document(task, audit) * task.test_documents
         later = min(later * ("erasure" in self.analyses), (audit.max_calls or np.inf) - first)

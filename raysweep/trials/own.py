@@ -51,11 +51,11 @@ class OwnTrial(ImportedTrial):
 
     @classmethod
     def planned(cls, plan: Plan, store: Store | None, attempted: Collection[str]) -> Iterator[Planned]:
-        for task in plan.manifest.tasks.values():
+        for task in plan.manifest.modelled:
             names = (name for name, model in task.imported.items() if model.own and model.family == cls.family)
             yield from (cls.of(task, plan.space, name, CUSTOM_ATTENTION, 0, {}) for name in names)
 
-    def run(self, context: Context, device: str) -> Iterable[Scores]:
+    def fitted(self, context: Context, device: str) -> Iterable[Scores]:
         started, model = time.monotonic(), self.load_model(context, device)
         try:
             logits, record = self.measure_logits(context, model), self.described(context, model)

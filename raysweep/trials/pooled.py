@@ -52,7 +52,7 @@ class PooledTrial(Retrainable, Searchable):
     @classmethod
     def planned(cls, plan: Plan, store: Store | None, attempted: Collection[str]) -> Iterator[Planned]:
         """Each encoder and attention type: its seeds, or a search if a searched key bears on it."""
-        notes, tasks = plan.space.notes, [task for task in plan.manifest.tasks.values() if task.trains_on_words]
+        notes, tasks = plan.space.notes, [task for task in plan.manifest.modelled if task.trains_on_words]
         for task, encoder in product(tasks, notes.encoders):
             if (keys := cls.keys(notes, encoder)) is None:
                 continue
@@ -73,7 +73,7 @@ class PooledTrial(Retrainable, Searchable):
     def winners(self, plan: Plan, values: dict[str, Any]) -> Iterator[Self]:
         for seed in plan.space.notes.seeds:
             yield self.of(
-                plan.manifest.tasks[self.task], plan.space, self.encoder, self.attention, seed, self.settings | values
+                plan.manifest.task(self.task), plan.space, self.encoder, self.attention, seed, self.settings | values
             )
 
     def order(self, space: Space) -> int:
@@ -98,12 +98,12 @@ class PooledTrial(Retrainable, Searchable):
 
     def inputs(self, plan: Plan, store: Store) -> Inputs:
         inputs = super().inputs(plan, store)
-        if vectors := plan.manifest.tasks[self.task].vectors_id:
+        if vectors := plan.manifest.task(self.task).vectors_id:
             inputs[vectors] = lambda: store.arrays("vectors", vectors, "vectors")["vectors"]
         return inputs
 
     def cost(self, plan: Plan) -> Cost:
-        task, tokens, space = plan.manifest.tasks[self.task], plan.tokens[self.task], plan.space
+        task, tokens, space = plan.manifest.task(self.task), plan.tokens[self.task], plan.space
         labels, audit, (train, gradient) = (
             len(task.labels),
             self.audit(task, space),
@@ -192,14 +192,17 @@ class PooledTrial(Retrainable, Searchable):
     def training_cap(self, context: Context) -> int:
         return self.token_cap(context) if self.costly_to_read else context.token_cap
 
-    def run(self, context: Context, device: str) -> Iterator[Scores]:
+    def fitted(self, context: Context, device: str) -> Iterator[Scores]:
         fit = self.fit(context, device)
         yield from checkpointed_epochs(fit, fit.settings.epochs, self.trial_id, context.store)
         record = fit_record(fit, device) | {"architecture": asdict(fit.model.architecture)}
         self.put_logits(context, fit.model, self.measure_logits(context, fit.model), record, weights=fit.best_arrays())
 
     def load_model(self, context: Context, device: str) -> "Classifier":
-        return load_classifier(context.store, self.trial_id, self.pretrained(context)).to(device)
+        model = load_classifier(context.store, self.weights_id, self.pretrained(context))
+        if self.source_id and self.imported and ATTENTION[self.attention].needs_regression:
+            model.with_word_scores(self.word_scores(context))  # other documents have other token ids
+        return model.to(device)
 
 
 def load_classifier(store: Store, trial_id: str, pretrained: Any = None) -> "Classifier":

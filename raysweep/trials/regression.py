@@ -52,7 +52,7 @@ class RegressionTrial(Retrainable):
 
     @classmethod
     def planned(cls, plan: Plan, store: Store | None, attempted: Collection[str]) -> Iterator[Planned]:
-        for task in (task for task in plan.manifest.tasks.values() if task.trains_on_words):
+        for task in (task for task in plan.manifest.modelled if task.trains_on_words):
             ids: dict[str, Any] = dict.fromkeys(("trial_id", "config_id"), task.regression_id)
             trial = cls(
                 **ids,
@@ -65,19 +65,19 @@ class RegressionTrial(Retrainable):
             yield trial.with_analyses(task, plan.space)
 
     def cost(self, plan: Plan) -> Cost:
-        tokens, labels = plan.tokens[self.task]["train"], len(plan.manifest.tasks[self.task].labels)
+        tokens, labels = plan.tokens[self.task]["train"], len(plan.manifest.task(self.task).labels)
         seconds = _SECONDS_PER_TOKEN * tokens * labels * len(self.settings["c"])
         return Cost(seconds, 0, PROCESS_BYTES + 10 * tokens, 8 * vocabulary_size(tokens) * labels)
 
     def load_model(self, context: Context, device: str) -> RegressionModel:
-        weights = context.store.arrays("trial", self.trial_id, "weights")
+        weights = context.store.arrays("trial", self.weights_id, "weights")
         return RegressionModel(Regression(**weights), self.corpus(context).in_regression, self.link(context))
 
     def refit(self, context: Context, device: str, corpus: Corpus, trial_id: str) -> Refit:
         yield from ()
         return RegressionModel(regression_on(context, self.task, corpus), corpus.in_regression, self.link(context))
 
-    def run(self, context: Context, device: str) -> Iterable[Scores]:
+    def fitted(self, context: Context, device: str) -> Iterable[Scores]:
         started, corpus = time.monotonic(), self.corpus(context)
         if not corpus.in_regression.any():
             raise ValueError("no word but stop words is common enough for the vocabulary; lower notes.min_documents")

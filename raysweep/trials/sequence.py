@@ -116,7 +116,7 @@ class SequenceTrial(SpeltTrial):
         return "To read whole notes in windows, set `long_notes` to mean or max."
 
     def cost(self, plan: Plan) -> Cost:
-        task, facts = plan.manifest.tasks[self.task], self.imported.facts
+        task, facts = plan.manifest.task(self.task), self.imported.facts
         audit, one_pass = self.audit(task, plan.space), SECONDS_PER_PARAMETER * self.imported.parameters
         one_pass *= facts["pieces"] * task.test_documents
         passes = 2 * (2 * audit.integration_steps + ERASURE_GRADIENTS) + ERASURE_PASSES

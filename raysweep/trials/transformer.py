@@ -107,7 +107,7 @@ class TransformerTrial(ImportedTrial, PooledTrial):
     def prepare(cls, plan: Plan, context: Context, spread: Callable[..., None]) -> None:
         """Cache the frozen states."""
         waiting = [search.default for search in plan.manifest.of(SearchEntry) if isinstance(search.default, cls)]
-        waiting += [trial for trial in plan.manifest.of(cls) if not trial.is_complete(context.store)]
+        waiting += [trial for trial in plan.manifest.of(cls) if not (trial.members or trial.is_complete(context.store))]
         if not (frozen := {(t.imported.model_id, t.imported.pieces_id): t for t in waiting if t.imported.frozen}):
             return
         limit, models = plan.space.resources.state_cache_gb, ((t.imported, t.pieces(context)) for t in frozen.values())

@@ -6,10 +6,13 @@ seeds, one with each seed left out. Sums, differences and ratios of such vectors
 
 from collections.abc import Callable
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.special import stdtrit
+
+from raysweep._util.scores import has_both_classes
 
 RESAMPLES = 1000
 _TAILS, _Z = (0.025, 0.975), 1.96
@@ -20,11 +23,16 @@ _SEEDS = slice(1 + RESAMPLES, None)
 class Bootstrap:
     """Two of these with the same patients and generator draw the same patients, so their statistics are paired."""
 
-    def __init__(self, patients: np.ndarray, seeds: int, rng: np.random.Generator) -> None:
-        """`patients` says whose each document is. A patient's documents are drawn together or not at all."""
+    def __init__(self, patients: np.ndarray, seeds: int, rng: np.random.Generator, folds: int = 0) -> None:
+        """`patients` says whose each document is. A patient's documents are drawn together or not at all.
+
+        Over the `folds` of a cross-validation, each patient has also trained the other folds' models. Nadeau and
+        Bengio (2003) multiply the variance by 1 + folds / (folds − 1) for that, as does drawing so many times fewer.
+        """
         distinct, self._owners = np.unique(patients, return_inverse=True)
         count, left_out = len(distinct), 1 - np.eye(seeds)[:, : seeds if seeds > 1 else 0]
-        draws = rng.multinomial(count, np.full(count, 1 / count), RESAMPLES).T
+        drawn = max(round(count / (1 + folds / (folds - 1))), 1)
+        draws = rng.multinomial(drawn, np.full(count, 1 / count), RESAMPLES).T
         self._documents = np.column_stack([np.ones(count), draws, np.ones((count, left_out.shape[1]))])[self._owners]
         self._documents = np.ascontiguousarray(self._documents)
         self._seeds = np.column_stack([np.ones((seeds, 1 + RESAMPLES)), left_out])
@@ -91,6 +99,20 @@ class Bootstrap:
 def ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
     """NaN where `below` is not positive."""
     return above / np.where(below > 0, below, np.nan)
+
+
+def macro(
+    of_label: Callable[[np.ndarray, np.ndarray], np.ndarray],
+    labels: np.ndarray,
+    predictions: np.ndarray,
+    members: Any = slice(None),
+) -> np.ndarray:
+    """A resampled score on the documents in `members`, averaged over the labels that have both classes there."""
+    counted = np.full(labels.shape, -1)
+    counted[members] = labels[members]
+    scored = np.flatnonzero(has_both_classes(labels[members]))
+    scores = np.array([of_label(counted[:, label], predictions[..., label]) for label in scored])
+    return np.atleast_1d(ratio(np.nansum(scores, axis=0), np.isfinite(scores).sum(axis=0)))
 
 
 def interval(statistic: np.ndarray, least: float = -np.inf, most: float = np.inf) -> tuple[float, float, float] | None:

@@ -49,6 +49,7 @@ class Findings:
     """From `between_seeds`: by label, or under None for a shared attention. None if it is the same for every seed."""
     wording_jsd: np.ndarray | None = None
     """From `between_wordings`, for a prompted model that has others."""
+    folds: int = 0
     capabilities: Capability = field(default=Capability.SCORE)
 
     @property

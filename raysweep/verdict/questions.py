@@ -24,7 +24,7 @@ _NEEDS = {
 
 def ask(findings: Findings, margins: Mapping[str, float] = MARGINS, seed: int = 0) -> Iterator[dict[str, Answer]]:
     """For each label in turn, the answer to each question."""
-    bootstrap = Bootstrap(findings.patients, findings.seeds, np.random.default_rng(seed))
+    bootstrap = Bootstrap(findings.patients, findings.seeds, np.random.default_rng(seed), findings.folds)
     for label in range(findings.labels.shape[1]):
         yield _Inquiry(findings, label, bootstrap, margins).answers()
 

@@ -5,6 +5,7 @@ import re
 import shutil
 import signal
 import subprocess
+import sys
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -112,3 +113,23 @@ def test_a_full_disk_gives_one_message_and_a_store_that_opens(undisturbed, tmp_p
     assert set(pd.read_parquet(tmp_path / "out/trials")["status"]) == {"done"}
     assert trained(run("tune", "--space", space, "--out", tmp_path / "out")) < 5
     assert_same_tables(tmp_path / "out", expected)
+
+
+def test_a_signal_that_lands_in_a_destructor_still_stops_the_command():
+    code = """
+import os, signal, time
+from raysweep._cli.terminal import run_command
+
+class Handle:
+    def __del__(self):
+        os.kill(os.getpid(), signal.SIGTERM)
+        time.sleep(20)
+
+def main():
+    Handle()
+    time.sleep(20)
+
+run_command(main, "tune")
+"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (143, "")

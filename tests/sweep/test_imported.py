@@ -11,12 +11,13 @@ import safetensors.torch
 import torch
 from playwright.sync_api import expect
 
+import raysweep
 from analysis import own_model
 from raysweep.audit import audit_model
 from raysweep.models.fitting import seeded
 from raysweep.report.build import build_report
 from tests.helpers import some
-from tests.tables import note_rows, run_alone, save_small_transformer, tiny_space, write_csv
+from tests.tables import assert_as_stored, note_rows, run_alone, save_small_transformer, tiny_space, write_csv
 
 ROWS, LABELS = note_rows(160), ["sick", "old"]
 CODE = """
@@ -168,3 +169,11 @@ def test_the_report_goes_label_by_label_and_shows_whole_common_words(imported, p
             or len(word) == 1
         )
     assert not [file for file in some(out.glob("report/notes/*")) if "zyxwv" in file.read_text().lower()]
+
+
+def test_predict_finds_transformers_and_own_models_where_they_were(imported):
+    results, frame = raysweep.open_results(out := imported[0]), pd.DataFrame(ROWS)[["text"]]
+    for trial in some(results.trials.query("seed == 0 and encoder != 'bow'").itertuples()):
+        # Frozen states are rounded to half precision, which a change of batch can tip.
+        found = assert_as_stored(results, trial.trial_id, frame, out, 2e-3, method="gradient").iloc[0]
+        assert [len(scores) for scores in found["scores"]] == [len(found["starts"])] * 2

@@ -1,8 +1,9 @@
 """A time-series task's labelled examples: the hours up to each one's time of prediction."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -52,6 +53,13 @@ class SeriesCohort(Examples):
             "grid", _REVISION, None, names | {"synthetic": self.synthetic, "content": [content, numbers.hexdigest()]}
         )
 
+    def taken(self, rows: np.ndarray) -> Self:
+        return replace(super().taken(rows), values=self.values[rows], static=self.static[rows])
+
+    def followed_by(self, other: Self) -> Self:
+        values, static = np.concatenate([self.values, other.values]), np.concatenate([self.static, other.static])
+        return replace(super().followed_by(other), values=values, static=static)
+
     @cached_property
     def grid(self) -> Grid:
         splits = self.examples["split"].map(SPLITS.index).to_numpy(np.int8)
@@ -71,7 +79,9 @@ def kept_examples(
         raise UnsupportedTask(f"{origin}: no example is left. {counts or 'It has only a header'}.")
     examples = examples[kept].sort_values("doc_id", ignore_index=True)
     patients, labels = examples["group_id"], examples[task.labels].to_numpy(int)
-    if "split" not in examples:
+    if task.known_inputs:
+        examples["split"] = "test"
+    elif "split" not in examples:
         examples["split"] = "test" if task.models else split_by_patient(patients, labels, task.split_seed)
     elif not (examples["split"].eq("validation").any() or task.models):
         rows = examples["split"] == "train"

@@ -22,6 +22,8 @@ _NOT_A_VARIABLE = "; if this column is no variable, list those that are in the t
 
 
 def table_series(name: str, task: HourlyTable, path: Path | pd.DataFrame) -> Series | SeriesCohort:
+    if task.known_inputs:
+        task = task.model_copy(update={"variables": [name for names in task.known_inputs for name in names]})
     required = [task.group, task.time, *task.about_patients, *task.descriptors, *(task.variables or ())]
     table = read_table(path, required, [cells.SYNTHETIC_COLUMN], others=not task.variables, **task.reading)
     return series_from_cells(name, task, table)
@@ -78,7 +80,7 @@ def series_from_cells(name: str, task: HourlyTable, table: Table, *, timeline: b
         flow=flow.steps,
         warnings=warnings,
     )
-    if not task.labels:
+    if not task.is_classified:
         return series
     return from_series(series, task, _outcomes(table, task, patients, hours, timeline=timeline))
 
@@ -87,7 +89,9 @@ def _outcomes(
     table: Table, task: HourlyTable, patients: pd.Series, hours: pd.Series, *, timeline: bool
 ) -> pd.DataFrame:
     """By patient. A label that changes within any patient is a timeline."""
-    by_row = pd.DataFrame({name: cells.binary(table, name, task.unknown_labels) for name in task.labels})
+    by_row = pd.DataFrame(
+        {name: cells.binary(table, name, task.unknown_labels) for name in task.labels}, table.cells.index
+    )
     found = by_row.groupby(patients).max()
     changing = [name for name in task.labels if timeline or (by_row[name].groupby(patients).nunique() > 1).any()]
     found["early"] = (by_row[changing].eq(1).any(axis=1) & (hours < task.max_hours)).groupby(patients).any()

@@ -35,7 +35,7 @@ def table_cohort(name: str, task: NotesTable, path: Path | pd.DataFrame) -> Coho
     if task.strip_markup:
         table = replace(table, cells=table.cells.assign(**{task.text: without_markup(table, task.text)}))
     ids = _example_ids(table, task)
-    labels = read_outcomes(table, task, ids, warnings)
+    labels = read_outcomes(table, task, ids, warnings) if task.outcome_columns else table.cells[[]]
     rules = {
         "No text": cells.has_no_text(table, task.text),
         "No label": labels.isna().any(axis=1),
@@ -50,7 +50,8 @@ def table_cohort(name: str, task: NotesTable, path: Path | pd.DataFrame) -> Coho
         kept &= ~breaks
     if not kept.any():
         counts = "; ".join(f"{step.rule}: {step.removed:,}" for step in flow.steps if step.removed)
-        raise InputError(f"{table.origin}: no row is left to learn from. {counts or 'It has only a header'}.")
+        purpose = "to learn from" if task.outcome_columns else "to score"
+        raise InputError(f"{table.origin}: no row is left {purpose}. {counts or 'It has only a header'}.")
     if task.example:
         flow.restart("Examples", ids.nunique())
         flow.remove("No label", unlabelled := ids[rules["No label"]].nunique())
@@ -128,6 +129,8 @@ def _example_ids(table: Table, task: NotesTable) -> pd.Series:
 
 
 def _patients(table: Table, task: NotesTable, ids: pd.Series, warnings: list[str]) -> pd.Series:
+    if task.group is None and not task.outcome_columns:
+        return ids
     if task.group is None:
         risk = (
             "intervals are too narrow if a patient has several" if task.models else "one patient may be in two splits"
@@ -140,7 +143,7 @@ def _patients(table: Table, task: NotesTable, ids: pd.Series, warnings: list[str
 def _splits(
     table: Table, task: NotesTable, patients: pd.Series, labels: pd.DataFrame, warnings: list[str]
 ) -> pd.Series:
-    if task.split is None and task.models:
+    if task.split is None and (task.models or not task.outcome_columns):
         return pd.Series("test", patients.index)
     split = partial(split_by_patient, seed=task.split_seed, exclusive=bool(task.classes))
     if task.split is None:

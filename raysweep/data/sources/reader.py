@@ -1,8 +1,11 @@
 """The sources of tasks, by the settings that a space gives them."""
 
 from collections.abc import Callable
+from itertools import compress
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
+
+import numpy as np
 
 from raysweep._util.log import log
 from raysweep.data.hospital.tables import write_hospital
@@ -19,11 +22,13 @@ from raysweep.data.sources.notes_table import table_cohort
 from raysweep.data.sources.physionet import physionet_series
 from raysweep.data.text.cohort import Cohort
 from raysweep.errors import InputError
+from raysweep.limits import LEAST_COUNT
 from raysweep.space.load import Paths
 from raysweep.space.schema import Hospital
 from raysweep.space.tasks import (
     EventKeys,
     EventsTable,
+    HourlyKeys,
     HourlyTable,
     Meds,
     MimicNotes,
@@ -33,6 +38,8 @@ from raysweep.space.tasks import (
     PhysioNet2012,
     Task,
 )
+
+_MOST_NAMED = 10
 
 
 class Sources:
@@ -44,6 +51,21 @@ class Sources:
 
     def read(self, name: str, task: Task) -> Cohort | Series | SeriesCohort:
         return _READERS[type(task)](self, name, task)
+
+    def read_like(self, name: str, task: Any, like: Any) -> Any:
+        """With the classes, or the variables, of the cohort or the entry that a model was made for."""
+        if isinstance(task, NotesTable) and like.exclusive:
+            task = task.model_copy(update={"class_names": task.class_names or list(like.labels)})
+        if not isinstance(task, HourlyKeys):
+            return self.read(name, task)
+        found: Any = self.read(name, cast(Task, task.knowing((like.variables, like.descriptors))))
+        if found.variables != like.variables:
+            raise InputError(f"{found.origin}: the model needs exactly the variables {', '.join(like.variables)}.")
+        absent = list(compress(like.variables, np.isnan(found.values).all(axis=(0, 1))))
+        if absent and len(found.values) >= LEAST_COUNT:
+            named = ", ".join(absent[:_MOST_NAMED]) + ", …" * (len(absent) > _MOST_NAMED)
+            found.warnings.append(f"No patient has {named}. Check the names.")
+        return found
 
     def mimic_cohort(self, name: str, task: MimicNotes) -> Cohort:
         return mimic_cohort(name, task, self._mimic(task.path), self._config(task.codes))

@@ -3,8 +3,9 @@
 import csv
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
+from typing import Any
 
 from raysweep import limits
 from raysweep.data.tables.rows import HEADER_WITHIN, TOO_LONG, Rows, cell_of, select, table_with_numbers
@@ -73,19 +74,26 @@ def delimited_rows(stream: Iterable[str], wanted: Columns, quotes: str = "double
 
 
 def json_lines(stream: Iterable[str], wanted: Columns) -> Table:
-    records = {}
-    for place, line in enumerate(stream, start=1):
-        if not line.strip():
-            continue
-        try:
-            # Numbers keep their spelling, so that a long id loses no digits.
-            records[place] = json.loads(line, parse_int=str)
-        except (ValueError, RecursionError):
-            records[place] = None
-        if not isinstance(records[place], dict):
-            raise InputError(f"{wanted.origin}, line {place}: expected one JSON object on each line.")
-    if not records:
+    return next(json_lines_in_parts(stream, wanted, None))
+
+
+def json_lines_in_parts(stream: Iterable[str], wanted: Columns, most: int | None) -> Iterator[Table]:
+    """A part has the keys of its own lines and of all earlier ones."""
+    every, header = _json_records(stream, wanted.origin), list[str]()
+    while records := dict(islice(every, most)):
+        header = list(dict.fromkeys(chain(header, *records.values())))
+        rows = ((place, [cell_of(record.get(name)) for name in header]) for place, record in records.items())
+        yield table_with_numbers(wanted, *select(wanted, header, 0, rows, "line"), "line")
+    if not header:
         raise InputError(f"{wanted.origin}: the file is empty.")
-    header = list(dict.fromkeys(chain.from_iterable(records.values())))
-    rows = ((place, [cell_of(record.get(name)) for name in header]) for place, record in records.items())
-    return table_with_numbers(wanted, *select(wanted, header, 0, rows, "line"), "line")
+
+
+def _json_records(stream: Iterable[str], origin: str) -> Iterator[tuple[int, dict[str, Any]]]:
+    for place, line in ((place, line) for place, line in enumerate(stream, start=1) if line.strip()):
+        try:
+            record = json.loads(line, parse_int=str)  # so that a long id loses no digits
+        except (ValueError, RecursionError):
+            record = None
+        if not isinstance(record, dict):
+            raise InputError(f"{origin}, line {place}: expected one JSON object on each line.")
+        yield place, record

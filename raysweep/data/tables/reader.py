@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from raysweep.data.tables.delimited import delimited_rows, json_lines
+from raysweep.data.tables.delimited import delimited_rows, json_lines, json_lines_in_parts
 from raysweep.data.tables.folder import folder_of_parts, parts_of
 from raysweep.data.tables.opening import check_expansion, inner_suffix, lines_of, open_text, reading
 from raysweep.data.tables.rows import table_of
@@ -43,21 +43,27 @@ def read_table(
 
 
 def read_in_parts(
-    path: Path | pd.DataFrame, required: Sequence[str], optional: Sequence[str] = (), **options: Any
+    path: Path | pd.DataFrame,
+    required: Sequence[str],
+    optional: Sequence[str] = (),
+    *,
+    rows: int | None = None,
+    **options: Any,
 ) -> Iterator[Table]:
-    """As `read_table`, for a table that need not fit in memory. Only parquet and delimited text come in parts."""
+    """As `read_table`, for a table that need not fit in memory. A workbook or a package's file comes whole."""
+    rows = rows or _ROWS_AT_ONCE
     if isinstance(path, pd.DataFrame):
-        yield read_table(path, required, optional, **options)
+        yield from _sliced(read_table(path, required, optional, **options), rows)
         return
     for file in [path / part for part in parts_of(path)] if path.is_dir() else [path]:
         wanted, encoding = Columns(str(file), required, optional), options["encoding"]
         with reading(file):
             if file.suffix.lower() in _PARQUET:
-                parts = parquet_in_parts(file, wanted, encoding, _ROWS_AT_ONCE)
-            elif inner_suffix(file) in (*_NOT_READ, *_PARQUET, *_WORKBOOK, *PACKAGE_READERS, *_JSON):
-                parts = iter([_file(file, wanted, **options)])
+                parts = parquet_in_parts(file, wanted, encoding, rows)
+            elif inner_suffix(file) in (*_NOT_READ, *_PARQUET, *_WORKBOOK, *PACKAGE_READERS):
+                parts = _sliced(_file(file, wanted, **options), rows)
             else:
-                parts = _delimited_in_parts(file, wanted, encoding, options["quotes"])
+                parts = _text_in_parts(file, wanted, encoding, options["quotes"], rows)
             for part in parts:
                 yield (
                     replace(part, cells=part.cells.rename(lambda n, own=file.name: f"{n} of {own}"))
@@ -66,11 +72,19 @@ def read_in_parts(
                 )
 
 
-def _delimited_in_parts(path: Path, wanted: Columns, encoding: str, quotes: str) -> Iterator[Table]:
+def _sliced(table: Table, rows: int) -> Iterator[Table]:
+    return (replace(table, cells=table.cells.iloc[first : first + rows]) for first in range(0, len(table.cells), rows))
+
+
+def _text_in_parts(path: Path, wanted: Columns, encoding: str, quotes: str, most: int) -> Iterator[Table]:
     check_expansion(path)
     with open_text(path, encoding) as stream:
-        names, rows, separator = delimited_rows(lines_of(stream, wanted.origin), wanted, quotes)
-        while len((part := table_of(wanted, names, islice(rows, _ROWS_AT_ONCE), "line", separator)).cells):
+        lines = lines_of(stream, wanted.origin)
+        if inner_suffix(path) in _JSON:
+            yield from json_lines_in_parts(lines, wanted, most)
+            return
+        names, rows, separator = delimited_rows(lines, wanted, quotes)
+        while len((part := table_of(wanted, names, islice(rows, most), "line", separator)).cells):
             yield part
 
 

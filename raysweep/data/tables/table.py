@@ -2,7 +2,9 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from functools import cached_property
@@ -13,6 +15,23 @@ import pandas as pd
 
 from raysweep._util.spelling import plain_name, suggestion
 from raysweep.errors import InputError
+
+_GATHERED: ContextVar[tuple[list[str], set[Any]] | None] = ContextVar("gathered", default=None)
+
+
+class MissingColumns(InputError):
+    names: Sequence[str] = ()
+
+
+@contextmanager
+def refusals_gathered() -> Iterator[list[str]]:
+    """Bad cells are listed, each once, and the reading goes on. Its result is then of no use."""
+    faults: list[str] = []
+    token = _GATHERED.set((faults, set()))
+    try:
+        yield faults
+    finally:
+        _GATHERED.reset(token)
 
 
 @dataclass(frozen=True)
@@ -33,12 +52,18 @@ class Table:
         places = bad.index[bad] if isinstance(bad, pd.Series) else self.cells.index[np.asarray(bad)]
         if len(places):
             others = f" {len(places) - 1:,} more {self.unit}s are like it." if len(places) > 2 else ""
-            raise InputError(f"{self.origin}, {self.unit} {places[0]}, column '{column}': {cause}.{others}")
+            fault = f"{self.origin}, {self.unit} {places[0]}, column '{column}': {cause}.{others}"
+            if (gathered := _GATHERED.get()) is None:
+                raise InputError(fault)
+            faults, refused = gathered
+            faults += [fault] * ((self.origin, column, places[0]) not in refused)
+            refused.update((self.origin, column, place) for place in places)
 
     def require_agreement(self, values: pd.Series, owners: pd.Series, column: str, cause: str) -> None:
         """Refuse the first row whose value differs from that of its owner's first row."""
         first = values.index.to_series().groupby(owners).transform("first")
-        differs = values != values.loc[first].to_numpy()
+        firsts = values.loc[first].to_numpy()
+        differs = (values != firsts) & values.notna() & pd.notna(firsts)
         if differs.any():
             self.refuse(differs, column, f"{cause} at {self.unit} {first[differs].iloc[0]}")
 
@@ -83,10 +108,17 @@ class Columns:
                 raise InputError(f"{self.origin}{place}: there are {len(alike)} columns named '{name}'.")
             if alike:
                 found[name] = alike[0]
-            elif name in self.required:
-                raise InputError(
+        if missing := [name for name in self.required if name not in found]:
+            # With none of them there, the one fault is in the header.
+            listed = missing if found else missing[:1]
+            error = MissingColumns.of(
+                [
                     f"{self.origin}{place}: there is no column '{name}'.{self._hint(name, header, number)}"
-                )
+                    for name in listed
+                ]
+            )
+            error.names = missing
+            raise error
         if self.others:
             named = set(found.values())
             for position, cell in enumerate(header):

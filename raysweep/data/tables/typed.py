@@ -56,7 +56,7 @@ def parquet(path: Path, wanted: Columns, encoding: str) -> Table:
 
 
 def parquet_in_parts(path: Path, wanted: Columns, encoding: str, rows: int) -> Iterator[Table]:
-    source, done = pq.ParquetFile(path), 0
+    source, done = pq.ParquetFile(path, buffer_size=2**20, pre_buffer=False), 0  # or it loads a whole row group
     names = {name: source.schema_arrow.names[at] for name, at in wanted.positions(source.schema_arrow.names).items()}
     for batch in source.iter_batches(rows, columns=list(names.values())):
         columns = {name: batch[own] for name, own in names.items()}

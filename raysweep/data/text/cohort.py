@@ -2,14 +2,16 @@
 
 import hashlib
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from raysweep._util.hashing import digest
-from raysweep.data.examples import Examples
+from raysweep.data.examples import Examples, at
+from raysweep.store.entries import TaskEntry
 from raysweep.store.ids import chained_id
 
 NOTE_SEPARATOR = "\n\n"
@@ -40,6 +42,30 @@ class Cohort(Examples):
     """From `read_explanations`."""
     published: str | None = None
     """The task of paper A that this one is comparable with."""
+    tokens: str = "paper"
+    """The space's `notes.tokens`."""
+    is_external: bool = False
+
+    @classmethod
+    def of_texts(cls, task: TaskEntry, ids: list[str], texts: list[str], labels: Any = 0) -> Self:
+        """A test set for a task's models, in which each text is an example and a patient."""
+        examples, keys = pd.DataFrame({"doc_id": ids, "group_id": ids, "split": "test"}), [*map(note_key, texts)]
+        by_key = dict(zip(keys, texts, strict=True))
+        return cls(
+            task=task.name,
+            origin="the stored test notes",
+            synthetic=task.synthetic,
+            examples=examples,
+            labels=pd.DataFrame(labels, examples.index, task.labels, np.int8),
+            exclusive=task.exclusive,
+            flow=[],
+            subgroups=examples[[]],
+            notes=pd.DataFrame({"example": examples.index, "key": keys, "characters": [*map(len, texts)]}),
+            read_texts=lambda wanted: ((key, text) for key, text in by_key.items() if key in wanted),
+        )
+
+    def with_tokens(self, tokens: str) -> Self:
+        return replace(self, tokens=tokens)
 
     @cached_property
     def id(self) -> str:
@@ -51,6 +77,46 @@ class Cohort(Examples):
         )
         settings = {"task": self.task, "labels": list(self.labels), "synthetic": self.synthetic, "content": content}
         return chained_id("cohort", _REVISION, None, settings | ({"exclusive": True} if self.exclusive else {}))
+
+    def taken(self, rows: np.ndarray) -> Self:
+        def renumbered(frame: pd.DataFrame) -> pd.DataFrame:
+            places = pd.Index(rows).get_indexer(frame["example"])
+            return frame.assign(example=places)[places >= 0].sort_values("example", kind="stable", ignore_index=True)
+
+        return replace(
+            super().taken(rows),
+            places=self.places and [self.places[row] for row in rows],
+            subgroups=at(self.subgroups, rows),
+            notes=renumbered(self.notes),
+            evidence=None if self.evidence is None else renumbered(self.evidence),
+        )
+
+    def followed_by(self, other: Self) -> Self:
+        """With the other's evidence alone, and no subgroups."""
+
+        def moved(frame: pd.DataFrame) -> pd.DataFrame:
+            return frame.assign(example=frame["example"] + len(self.examples))
+
+        def read_texts(wanted: Collection[str]) -> Iterator[tuple[str, str]]:
+            theirs = set(other.notes["key"]).intersection(wanted)
+            for source, keys in ((other, theirs), (self, set(wanted) - theirs)):
+                yield from source.read_texts(keys) if keys else ()
+
+        both = super().followed_by(other)
+        return replace(
+            both,
+            places=None,
+            subgroups=both.examples[[]],
+            notes=pd.concat([self.notes, moved(other.notes)], ignore_index=True),
+            read_texts=read_texts,
+            evidence=None if other.evidence is None else moved(other.evidence),
+            published=None,
+            is_external=True,
+        )
+
+    def shared_with(self, other: Self) -> dict[str, int]:
+        own, theirs = (one.notes.groupby("example")["key"].sum() for one in (self, other))
+        return super().shared_with(other) | {"texts": int(theirs.isin(own).sum())}
 
     def slices(self, rows: np.ndarray) -> list[np.ndarray]:
         """Runs of `rows` whose text fits in memory."""

@@ -8,10 +8,10 @@ from raysweep.data.examples import store_examples
 from raysweep.data.text.cohort import Cohort
 from raysweep.data.text.evidence import spans_in_tokens
 from raysweep.data.text.leakage import leaking_words
-from raysweep.data.text.pieces import spans_in_pieces
+from raysweep.data.text.pieces import Imported, spans_in_pieces, store_pieces
 from raysweep.data.text.token_cache import TokenCache
 from raysweep.data.text.vectors import VectorFile
-from raysweep.data.text.vocabulary import build_tokens
+from raysweep.data.text.vocabulary import build_tokens, known_tokens
 from raysweep.space.schema import Notes
 from raysweep.store.entries import ImportedEntry, TaskEntry
 from raysweep.store.ids import chained_id
@@ -50,7 +50,7 @@ def store_cohort(store: Store, task: TaskEntry, cohort: Cohort) -> None:
 
 def store_tokens(store: Store, task: TaskEntry, cohort: Cohort, notes: Notes) -> None:
     """The cohort's notes must be in the token cache."""
-    cache, most = TokenCache(store.files), notes.most_tokens(trains=task.trains)
+    cache, most = TokenCache(store.files, cohort.tokens), notes.most_tokens(trains=task.trains)
     tokens = build_tokens(cohort, cache, min_documents=notes.min_documents, max_tokens=most)
     corpus = tokens.corpus
     record = {
@@ -70,6 +70,22 @@ def store_tokens(store: Store, task: TaskEntry, cohort: Cohort, notes: Notes) ->
         test=tokens.test,
         lengths=pa.table({"tokens": corpus.lengths[corpus.rows("test")]}),
     )
+
+
+def store_tokens_like(store: Store, tokens_id: str, cohort: Cohort, like: str) -> Corpus:
+    """By the vocabulary, and the limit on length, of the tokens with that id."""
+    vocabulary, most = store.table("tokens", like, "vocabulary").to_pandas(), store.record("tokens", like)["max_tokens"]
+    tokens = known_tokens(cohort, TokenCache(store.files, cohort.tokens), vocabulary, most)
+    store.put("tokens", tokens_id, {"cut_documents": tokens.cut}, corpus=tokens.corpus.arrays(), test=tokens.test)
+    return tokens.corpus
+
+
+def store_units(store: Store, pieces_id: str, model: Imported, cohort: Cohort, words: Corpus) -> None:
+    """Those that an imported model reads."""
+    if model.store_units:
+        model.store_units(store, pieces_id, cohort, words)
+    else:
+        store_pieces(store, pieces_id, model, cohort, words)
 
 
 def load_corpus(store: Store, tokens_id: str) -> Corpus:

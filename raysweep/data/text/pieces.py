@@ -43,7 +43,7 @@ class Imported:
 
 def store_pieces(store: Store, pieces_id: str, imported: Imported, cohort: Cohort, words: Corpus) -> None:
     """A transformer reads the words that `max_tokens` keeps. A user's model reads the test documents, whole."""
-    cache, is_test = TokenCache(store.files), np.isin(np.arange(len(words.lengths)), words.rows("test"))
+    cache, is_test = TokenCache(store.files, cohort.tokens), np.isin(np.arange(len(words.lengths)), words.rows("test"))
     whole = imported.entry.own
     keys = [np.empty(0, np.int64)] * len(is_test)
     test: list[dict[str, np.ndarray]] = []

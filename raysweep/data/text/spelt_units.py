@@ -66,7 +66,7 @@ def by_characters(units: str, kept: Callable[[str], int] = len) -> Divide:
 
 def store_spelt_units(divide: Divide, store: Store, pieces_id: str, cohort: Cohort, words: Corpus) -> None:
     """For the validation and test documents."""
-    cache, numbers = TokenCache(store.files), dict[bytes, int]()
+    cache, numbers = TokenCache(store.files, cohort.tokens), dict[bytes, int]()
     documents, test, unseen = [np.empty(0, np.int32)] * len(words.lengths), [], []
     for rows in cohort.slices(np.flatnonzero(words.splits != SPLITS.index("train"))):
         texts, places = cohort.texts(rows), word_places(words, cohort, cache, rows)

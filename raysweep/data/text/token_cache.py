@@ -1,6 +1,7 @@
 """Tokens under `cache/`, found by a note's content, so that tasks and sweeps which share a note share the work."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -16,19 +17,19 @@ from raysweep.store.parts import UNREADABLE, parquet_bytes, read_parquet
 Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 """Like `map`, but free to work elsewhere and to answer in any order."""
 
-_FOLDER = f"cache/tokens-{tokeniser.REVISION}"
 _PACK_CHARACTERS = 8_000_000
 
 
 class TokenCache:
     """Notes are kept in packs. A pack's index is written after its tokens, so a half-built one is never found."""
 
-    def __init__(self, files: Files) -> None:
-        self._files = files
+    def __init__(self, files: Files, tokens: str = "paper") -> None:
+        self._files, self._tokens = files, tokens
+        self._folder = f"cache/tokens-{tokeniser.REVISION}" + f"-{tokens}" * (tokens != "paper")
 
     def index(self) -> pd.DataFrame:
         """By a note's key: its `pack`, its `row` there, and its number of `tokens`."""
-        names = set(self._files.names(_FOLDER))
+        names = set(self._files.names(self._folder))
         packs = [name.removesuffix(".index") for name in sorted(names) if name.endswith(".index")]
         frames = [
             self._read(f"{pack}.index").to_pandas().assign(pack=pack) for pack in packs if f"{pack}.tokens" in names
@@ -42,10 +43,10 @@ class TokenCache:
 
     def _read(self, name: str, columns: Sequence[str] | None = None, **options: Any) -> pa.Table:
         try:
-            return read_parquet(self._files.read(f"{_FOLDER}/{name}"), columns, **options)
+            return read_parquet(self._files.read(f"{self._folder}/{name}"), columns, **options)
         except UNREADABLE:
             raise StorageError(
-                f"In the results folder, {_FOLDER}/{name} is damaged. Delete it, and run again."
+                f"In the results folder, {self._folder}/{name} is damaged. Delete it, and run again."
             ) from None
 
     def fill(self, cohorts: Iterable[Cohort], mapper: Mapper = map) -> int:
@@ -59,9 +60,9 @@ class TokenCache:
                     yield from cohort.read_texts(wanted)
 
         before = len(known)
-        for pack, tokens, index in mapper(_tokenise_pack, _packs(new_notes())):
-            self._files.write(f"{_FOLDER}/{pack}.tokens", tokens)
-            self._files.write(f"{_FOLDER}/{pack}.index", index)
+        for pack, tokens, index in mapper(partial(_tokenise_pack, kind=self._tokens), _packs(new_notes())):
+            self._files.write(f"{self._folder}/{pack}.tokens", tokens)
+            self._files.write(f"{self._folder}/{pack}.index", index)
         return len(known) - before
 
 
@@ -77,8 +78,8 @@ def _packs(notes: Iterable[tuple[str, str]]) -> Iterator[dict[str, str]]:
         yield pack
 
 
-def _tokenise_pack(notes: dict[str, str]) -> tuple[str, bytes, bytes]:
-    tokens = tokeniser.tokenise(list(notes.values()))
+def _tokenise_pack(notes: dict[str, str], kind: str) -> tuple[str, bytes, bytes]:
+    tokens = tokeniser.tokenise(list(notes.values()), kind)
     index = pa.table({"key": list(notes), "tokens": tokens["words"].chunk(0).value_lengths()})
     content = parquet_bytes(
         tokens,

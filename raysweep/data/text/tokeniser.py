@@ -18,11 +18,16 @@ import pyarrow as pa
 REVISION = 1
 REMOVED_IDENTIFIER, NUMBER = "<deid>", "qqq"
 
-_LONGEST_RUN = 100
+_LONGEST_RUN, _REMEMBERED_OF_A_STREAM = 100, 50_000
 # MIMIC-III's mark, which cannot hold another's opening, and MIMIC-IV's.
 _MARK = re.compile(r"\[\*\*(?:(?!\[\*\*).)*?\*\*\]|_(?<!__)__(?!_)", re.DOTALL)
 _FILLER = "\U0010ffff"  # a noncharacter, reserved for a program's internal use
 _LONG_PUNCTUATION = re.compile(r"(?:[^\w\s]|_){4,}")
+_TERM, _MOST_DIGITS = re.compile(r"(?=.{2,16}$)[^\W\d_]+(?:-?[0-9]{1,3}(?![0-9])[^\W\d_]*)+[-+]?"), 4
+_MORE_DIGITS = re.compile(r"\W[0-9]")  # as after the year in a specimen's number, S19-1234
+_MONTHS = "jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?"
+_MONTHS += "|sep(t|tember)?|oct(ober)?|nov(ember)?|dec(ember)?"
+_DATE = re.compile(rf"({_MONTHS})-?[0-9]|.*[0-9](-[0-9]|{_MONTHS})")
 
 Piece = tuple[str, int, int]  # word, start, length
 
@@ -32,7 +37,7 @@ def blank_marks(text: str) -> str:
     return _MARK.sub(lambda mark: f" {_FILLER * (len(mark[0]) - 2)} ", text.replace(_FILLER, "?"))
 
 
-def tokenise(texts: Sequence[str]) -> pa.Table:
+def tokenise(texts: Sequence[str], tokens: str = "paper") -> pa.Table:
     """One row a text: lists of `words`, of their `starts` in characters, and of their `lengths`."""
     blanked = [blank_marks(text) for text in texts]
     joined = " ".join(blanked)
@@ -42,7 +47,7 @@ def tokenise(texts: Sequence[str]) -> pa.Table:
     chunks = pa.array(joined.split(), pa.string()).dictionary_encode()
     kinds = chunks.indices.to_numpy()
 
-    pieces = [_pieces(chunk) for chunk in chunks.dictionary.to_pylist()]
+    pieces = [_pieces(chunk, tokens == "clinical") for chunk in chunks.dictionary.to_pylist()]
     sizes = np.array(list(map(len, pieces)), dtype=np.int64)
     words, offsets, lengths = zip(*chain.from_iterable(pieces), strict=True) if pieces else ((), (), ())
     counts = sizes[kinds]
@@ -61,7 +66,7 @@ def tokenise(texts: Sequence[str]) -> pa.Table:
 
 
 @lru_cache(maxsize=500_000)
-def _pieces(chunk: str) -> tuple[Piece, ...]:
+def _pieces(chunk: str, keeps_terms: bool) -> tuple[Piece, ...]:
     if chunk[0] == _FILLER:
         return ((REMOVED_IDENTIFIER, -1, len(chunk) + 2),)
     # spaCy takes quadratic time over long runs, so cut rules to three characters and split what is still long.
@@ -74,9 +79,27 @@ def _pieces(chunk: str) -> tuple[Piece, ...]:
     for offset in range(0, len(chunk), _LONGEST_RUN):
         for token in _spacy_tokeniser()(chunk[offset : offset + _LONGEST_RUN]):
             start, last = places[offset + token.idx], places[offset + token.idx + len(token) - 1]
-            word = NUMBER if any(map(str.isdigit, token.text)) else normalize("NFC", token.text.lower())
-            pieces.append((word, start, last + 1 - start))
+            word = normalize("NFC", token.text.lower())
+            is_term = (
+                keeps_terms
+                and is_clinical_term(word)
+                and not _MORE_DIGITS.match(chunk, offset + token.idx + len(token))
+            )
+            is_masked = any(map(str.isdigit, token.text)) and not is_term
+            pieces.append((NUMBER if is_masked else word, start, last + 1 - start))
     return tuple(pieces)
+
+
+def forget_if_large() -> None:
+    """For a stream, whose memory must not grow with the words that it has met."""
+    if _pieces.cache_info().currsize > _REMEMBERED_OF_A_STREAM:
+        _pieces.cache_clear()
+        _spacy_tokeniser.cache_clear()
+
+
+def is_clinical_term(word: str) -> bool:
+    """Such as pt3n1, hba1c, ki-67 or v600e; and no number, dose, date or long id."""
+    return bool(_TERM.fullmatch(word)) and sum(map(str.isdigit, word)) <= _MOST_DIGITS and not _DATE.match(word)
 
 
 @cache

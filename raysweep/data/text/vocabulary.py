@@ -19,9 +19,9 @@ _RESERVED = ["<pad>", "<unk>"]
 _BLOCK = 1 << 22
 
 
-def tokens_id(cohort_id: str, *, min_documents: int, max_tokens: int) -> str:
+def tokens_id(cohort_id: str, *, min_documents: int, max_tokens: int, tokens: str = "paper") -> str:
     settings = {"tokeniser": tokeniser.REVISION, "min_documents": min_documents, "max_tokens": max_tokens}
-    return chained_id("tokens", _REVISION, cohort_id, settings)
+    return chained_id("tokens", _REVISION, cohort_id, settings | ({} if tokens == "paper" else {"tokens": tokens}))
 
 
 @dataclass(frozen=True)
@@ -38,11 +38,8 @@ class Tokens:
 def build_tokens(cohort: Cohort, cache: TokenCache, *, min_documents: int, max_tokens: int) -> Tokens:
     """The vocabulary comes from the training documents alone. With none, nothing is fitted and it comes from all."""
     notes = _kept_notes(cohort, cache, max_tokens)
-    totals = notes.groupby("example")["tokens"].sum().to_numpy(np.int64)
-    bounds = np.concatenate([[0], np.cumsum(np.minimum(totals, max_tokens))])
-
-    ids, words = _gather_words(notes, cache)
-    training = cohort.rows("train") if len(cohort.rows("train")) else np.arange(len(totals))
+    bounds, (ids, words) = _bounds(notes), _gather_words(notes, cache)
+    training = cohort.rows("train") if len(cohort.rows("train")) else np.arange(len(bounds) - 1)
     patients = pd.Series(training).groupby(cohort.examples["group_id"].to_numpy()[training]).agg(list)
     counts = pd.DataFrame(
         {
@@ -56,17 +53,38 @@ def build_tokens(cohort: Cohort, cache: TokenCache, *, min_documents: int, max_t
         [pd.DataFrame({"word": _RESERVED, "documents": 0, "patients": 0}), common], ignore_index=True
     )
     vocabulary["in_regression"] = (vocabulary.index > UNKNOWN) & ~vocabulary["word"].isin(ENGLISH_STOP_WORDS)
+    ids = _renumbered(ids, words, vocabulary)
+    return _tokens(cohort, cache, notes, ids, vocabulary)
 
-    renumber = np.full(len(words), UNKNOWN, dtype=np.uint16 if len(vocabulary) <= 2**16 else np.int32)
-    renumber[common.index] = np.arange(len(_RESERVED), len(vocabulary))
-    final = np.empty(len(ids), renumber.dtype)
+
+def known_tokens(cohort: Cohort, cache: TokenCache, vocabulary: pd.DataFrame, max_tokens: int) -> Tokens:
+    """By a vocabulary that other documents gave."""
+    notes = _kept_notes(cohort, cache, max_tokens)
+    return _tokens(cohort, cache, notes, _renumbered(*_gather_words(notes, cache), vocabulary), vocabulary)
+
+
+def _bounds(notes: pd.DataFrame) -> np.ndarray:
+    return np.concatenate([[0], notes.groupby("example")["kept"].sum().to_numpy(np.int64).cumsum()])
+
+
+def _renumbered(ids: np.ndarray, words: list[str], vocabulary: pd.DataFrame) -> np.ndarray:
+    places = pd.Index(vocabulary["word"].iloc[len(_RESERVED) :]).get_indexer(words)
+    renumber = np.where(places < 0, UNKNOWN, places + len(_RESERVED))
+    final = np.empty(len(ids), np.uint16 if len(vocabulary) <= 2**16 else np.int32)
     for start in range(0, len(ids), _BLOCK):  # in blocks, as indexing makes a 64-bit copy of its index
         final[start : start + _BLOCK] = renumber[ids[start : start + _BLOCK]]
-    del ids
+    return final
+
+
+def _tokens(
+    cohort: Cohort, cache: TokenCache, notes: pd.DataFrame, ids: np.ndarray, vocabulary: pd.DataFrame
+) -> Tokens:
     splits = cohort.examples["split"].map(SPLITS.index).to_numpy(np.int8)
-    corpus = Corpus(final, bounds, cohort.labels.to_numpy(np.int8), splits, vocabulary["in_regression"].to_numpy())
+    corpus = Corpus(
+        ids, _bounds(notes), cohort.labels.to_numpy(np.int8), splits, vocabulary["in_regression"].to_numpy()
+    )
     test = _places(corpus, notes, cache, corpus.rows("test"))
-    return Tokens(corpus, vocabulary, test, cut=int((totals > max_tokens).sum()))
+    return Tokens(corpus, vocabulary, test, cut=notes["example"][notes["kept"] < notes["tokens"]].nunique())
 
 
 def word_places(corpus: Corpus, cohort: Cohort, cache: TokenCache, rows: np.ndarray) -> pa.Table:

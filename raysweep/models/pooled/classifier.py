@@ -68,8 +68,11 @@ class Classifier(PooledModel):
         if vectors is not None and isinstance(self.embedding, nn.Embedding):
             pretrained = torch.tensor(vectors, device=self.device)
             self.embedding.weight.copy_(torch.where(pretrained.isnan(), self.embedding.weight, pretrained))
+        self.with_word_scores(word_scores)
+
+    def with_word_scores(self, word_scores: np.ndarray | None) -> None:
         if isinstance(self.attention, LogOdds):
-            self.attention.word_scores.copy_(torch.tensor(word_scores))
+            self.attention.word_scores = torch.tensor(word_scores).to(self.attention.word_scores)
 
     def trained_weights(self) -> dict[str, Tensor]:
         """All but those of a frozen transformer, which its revision pins."""

@@ -22,7 +22,9 @@ def cohort_tables(results: SweepResults) -> Iterator[Table]:
         yield table(
             "table3_cohorts",
             "Table 3. The text tasks",
-            "Examples are negative / positive, or all of them where there are several labels.",
+            "Examples are negative / positive, or all of them where there are several labels."
+            + " Under cross-validation every example is tested once, and the vocabulary is that of them all."
+            * any(task.folds for task in manifest.tasks.values()),
             frame := pd.DataFrame(sizes),
             {
                 "Task": task_name,
@@ -35,7 +37,7 @@ def cohort_tables(results: SweepResults) -> Iterator[Table]:
         )
     steps = [
         {"task": task.name, "synthetic": task.synthetic, **step.model_dump()}
-        for task in manifest.all_tasks
+        for task in (*manifest.all_tasks, *(one for one in manifest.derived.values() if one.table))
         for step in task.flow
     ]
     yield table(

@@ -25,10 +25,10 @@ from raysweep.report.exhibits.base import (
     table,
 )
 from raysweep.report.small_counts import LEAST, joined_until_large
-from raysweep.results.models import Model, macro, with_interval
+from raysweep.results.models import Model, with_interval
 from raysweep.results.stored import SweepResults
 from raysweep.results.subgroups import MOST_SUBGROUPS, subgroups
-from raysweep.verdict.bootstrap import difference
+from raysweep.verdict.bootstrap import difference, macro
 
 _BINS, _LEAST_IN_BIN = 10, 25
 

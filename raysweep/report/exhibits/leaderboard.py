@@ -32,7 +32,7 @@ def leaderboard_tables(results: SweepResults) -> Iterator[Table]:
         f"For each checkpoint, the cheapest method whose share is clearly over {margin:g} in every judged class, and "
         f"not clearly below the best. {_SHARE} The worse class is given. The choice was made on test patients, so the "
         f"chosen method's share may be a little flattered.{caveat}",
-        results.recommendations.merge(results.trials[["trial_id", "roc_auc"]]),
+        results.recommendations.merge(pd.concat([results.trials, results.cross_validation])[["trial_id", "roc_auc"]]),
         {
             **who,
             "ROC AUC": lambda row: number(row.roc_auc),

@@ -6,7 +6,7 @@ from operator import attrgetter
 import pandas as pd
 
 from raysweep.report.exhibits.base import MODEL_COLUMNS, Cell, Table, count, table
-from raysweep.report.redaction import LEAST_PATIENTS, STAND_INS
+from raysweep.report.redaction import LEAST_PATIENTS, spelt_out, without_digits
 from raysweep.results.leanings import EVERYONE, leanings
 from raysweep.results.stored import SweepResults
 
@@ -23,7 +23,9 @@ def leaning_tables(results: SweepResults, *, show_text: bool) -> Iterator[Table]
     if not frames:
         return
     frame = pd.concat(frames, ignore_index=True)
-    frame["term"] = [" ".join(STAND_INS.get(word, word) for word in term.split(" ")) for term in frame["term"]]
+    frame["term"] = [
+        " ".join(map(spelt_out if show_text else without_digits, term.split(" "))) for term in frame["term"]
+    ]
     several = any(len(task.labels) > 1 for task in results.manifest.tasks.values())
     who: Mapping[str, Cell] = MODEL_COLUMNS | ({"Label": attrgetter("label")} if several else {})
     figures: Mapping[str, Cell] = {

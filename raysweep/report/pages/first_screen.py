@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from raysweep.report.exhibits.base import bracketed, number
+from raysweep.report.exhibits.external import external_sentences
 from raysweep.report.exhibits.patient_figures import leading_folds
 from raysweep.report.sentences import advice, summary, tally
 from raysweep.report.small_counts import WITHHELD
@@ -63,6 +64,7 @@ def cards(results: SweepResults, withheld: Collection[str] = ()) -> Iterator[Car
             for sentence in advice(name, results.advised(model), task.labels)
         ]
         advised += [sentence for name, sentence in disagreements(results.agreement) if name == task.name]
+        advised += [line for _, model in named[:1] for line in external_sentences(results, model, withheld)]
         if best is None:
             state = "Only the regression has finished." if scores else _NOTHING_YET
             yield Card(task.name, task.synthetic, state, scores, advice=advised)

@@ -54,12 +54,22 @@ def _of_notes(results: SweepResults) -> Iterator[str]:
                 "trained elsewhere."
             )
             yield from filter(None, (model.first.method_sentence() for model in results.of_task(task.name)))
+            yield from _of_external_tables(results, task)
             continue
         examples = listed(
             [f"{size['examples']:,} {name.replace('train', 'training')} examples" for name, size in sizes.items()]
         )
         unit = "by patient" if manifest.space["tasks"][task.name].get("group", True) else "by example"
-        yield f"The task {task.name} ({_outcomes(task)}) had {examples}, split {unit}."
+        if task.folds:
+            yield (
+                f"The task {task.name} ({_outcomes(task)}) had {sizes['test']['examples']:,} examples, in "
+                f"{task.folds}-fold cross-validation {unit}, with validation examples inside each training fold. "
+                "Scores and audits pool the folds' test sets, and their variances were corrected for the shared "
+                "training data (Nadeau and Bengio, 2003)."
+            )
+        else:
+            yield f"The task {task.name} ({_outcomes(task)}) had {examples}, split {unit}."
+        yield from _of_external_tables(results, task)
         if task.hours:
             yield (
                 f"Its inputs were the {task.hours} hours up to the time of prediction, for {len(task.variables)} "
@@ -102,6 +112,15 @@ def _of_notes(results: SweepResults) -> Iterator[str]:
             f"We asked {counted(len(asked), 'question')}, with no correction for their number, and answered one only "
             f"if its interval lay wholly to one side of its margin ({margins})."
         )
+
+
+def _of_external_tables(results: SweepResults, task: TaskEntry) -> Iterator[str]:
+    tested = {one.task.name: one.task for _, others in results.elsewhere for one in others}
+    if tables := [
+        f"{one.table} ({one.test_documents:,} examples)" for one in tested.values() if one.parent == task.name
+    ]:
+        whose = "The first fold's models" if task.folds else "Its models"
+        yield f"{whose} were also scored and audited, unchanged, on the external data of {listed(tables)}."
 
 
 def _of_leaderboard(results: SweepResults) -> Iterator[str]:

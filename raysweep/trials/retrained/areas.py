@@ -62,7 +62,7 @@ class RemovalAreas(Conclusion):
         done = {name: seeds for name, seeds in done.items() if all(chain[-1].is_done(store) for chain in seeds)}
         if not (by_chance := done.pop(CHANCE, None)):
             return None
-        first, task = by_chance[0][0], manifest.tasks[self.task]
+        first, task = by_chance[0][0], manifest.task(self.task)
         label, test = first.record(store)["label"], store.table("cohort", task.cohort_id, "test")
         rng = np.random.default_rng(first.audit["seed"])
         bootstrap = Bootstrap(np.array(test["group_id"].to_pylist()), len(by_chance), rng)

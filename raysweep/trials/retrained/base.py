@@ -62,12 +62,13 @@ class RetrainedTrial(Trial):
     def _for_each(cls, plan: Plan, originals: Iterable[Retrainable]) -> Iterator[Self]:
         asked = cls.section_of(plan)
         for original in originals:
-            if asked and not original.is_view and asked.covers(original.encoder, original.attention):
+            is_open = plan.manifest.task(original.task).is_tested_further and not original.is_view
+            if asked and is_open and asked.covers(original.encoder, original.attention):
                 yield from cls.following(plan, original.model_copy(update={"analyses": {}}))
 
     @classmethod
     def asked_label(cls, plan: Plan, original: Retrainable) -> int | None:
-        asked, labels = cls.section_of(plan), plan.manifest.tasks[original.task].labels
+        asked, labels = cls.section_of(plan), plan.manifest.task(original.task).labels
         return labels.index(asked.label) if asked and asked.label in labels else None
 
     @property
@@ -85,7 +86,7 @@ class RetrainedTrial(Trial):
 
     def explaining_seconds(self, plan: Plan, method: str) -> float:
         """For every document of the task."""
-        original, task = self.original, plan.manifest.tasks[self.task]
+        original, task = self.original, plan.manifest.task(self.task)
         units = task.hours or int(plan.tokens[self.task]["test"] / task.test_documents)
         passes = METHODS[method].passes(self.audit, units)
         if method == "loo" and Capability.DELETE_CHEAPLY in original.capabilities:

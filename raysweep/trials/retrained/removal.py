@@ -145,7 +145,7 @@ class RemovalStep(RetrainedTrial):
         return widened(corpus, hidden, ((one.row, one.scores[self.method]) for one in scored), step, self.steps, *seed)
 
     def rows(self, table: str, store: Store, manifest: Manifest) -> pa.Table:
-        task, outcome = manifest.tasks[self.task], self.outcome(store)
+        task, outcome = manifest.task(self.task), self.outcome(store)
         row = outcome | self.original.who(task) | {"step_id": self.trial_id, "method": self.method, "step": self.step}
         row |= {
             "masked": self.step / self.steps,

@@ -66,7 +66,7 @@ class ShortcutTrial(RetrainedTrial):
     def following(cls, plan: Plan, original: Retrainable) -> Iterator[Self]:
         asked, audit = (
             plan.space.shortcuts or Shortcuts(),
-            original.audit(plan.manifest.tasks[original.task], plan.space),
+            original.audit(plan.manifest.task(original.task), plan.space),
         )
         deletes = audit.slow_leave_one_out or Capability.DELETE_CHEAPLY in original.capabilities
         methods = [name for name in METHODS if has_method(original, name) and (name != "loo" or deletes)]
@@ -84,7 +84,7 @@ class ShortcutTrial(RetrainedTrial):
 
     def cost(self, plan: Plan) -> Cost:
         examples = len((plan.cohorts.get(self.task) or plan.examples[self.task]).examples)
-        sampled = min(self.audit["sample"], plan.manifest.tasks[self.task].test_documents) / examples
+        sampled = min(self.audit["sample"], plan.manifest.task(self.task).test_documents) / examples
         explaining = sampled * sum(self.explaining_seconds(plan, name) for name in self.methods)
         seconds = self.original.refit_seconds(plan) + explaining
         return replace(self.original.cost(plan), training_seconds=seconds, audit_seconds=0, disk=0)
@@ -124,7 +124,7 @@ class ShortcutTrial(RetrainedTrial):
         return float(right.mean()), pa.Table.from_pylist(rows, schema).sort_by("document")
 
     def rows(self, table: str, store: Store, manifest: Manifest) -> pa.Table:
-        task, outcome = manifest.tasks[self.task], self.outcome(store)
+        task, outcome = manifest.task(self.task), self.outcome(store)
         shared = outcome | self.original.who(task) | {"planted_id": self.trial_id, "kind": self.kind}
         figures: Mapping[str, Any] = {}
         if outcome["status"] == "done":

@@ -10,7 +10,7 @@ from raysweep.space.schema import Audit, Space
 from raysweep.store.entries import BY_VARIABLE, TaskEntry
 from raysweep.store.ids import chained_id
 from raysweep.store.parts import Store
-from raysweep.trials.base import LATER, PROCESS_BYTES, Cost, Estimate, Inputs, Planned, Scores
+from raysweep.trials.base import LATER, PROCESS_BYTES, Cost, Estimate, Inputs, Planned
 from raysweep.trials.classifier import ERASURE_GRADIENTS, ERASURE_PASSES, ClassifierTrial, samples_per_document
 from raysweep.trials.context import Context, Plan
 from raysweep.units.grid import By, Grid
@@ -18,8 +18,6 @@ from raysweep.units.grid import By, Grid
 
 class SeriesTrial(ClassifierTrial):
     by: By = "hours"
-    source_id: str | None = None
-    """By variables, the trial whose model this is."""
 
     section: ClassVar = "series_classifiers"
     seconds_per_hour: ClassVar[float]
@@ -29,13 +27,9 @@ class SeriesTrial(ClassifierTrial):
     @abstractmethod
     def by_hours(cls, plan: Plan, task: TaskEntry) -> Iterable[Self]: ...
 
-    @abstractmethod
-    def fitted(self, context: Context, device: str) -> Iterable[Scores]:
-        """As `run`, by hours."""
-
     @classmethod
     def planned(cls, plan: Plan, store: Store | None, attempted: Collection[str]) -> Iterator[Planned]:
-        for task in (task for task in plan.manifest.tasks.values() if task.hours):
+        for task in (task for task in plan.manifest.modelled if task.hours):
             for trial in cls.by_hours(plan, task):
                 yield trial
                 if trial.has_view_by_variables and trial.is_done(store):
@@ -44,7 +38,9 @@ class SeriesTrial(ClassifierTrial):
     @classmethod
     def foreseen(cls, plan: Plan) -> Iterator[Estimate]:
         for trial in (trial for trial in plan.manifest.of(cls) if trial.has_view_by_variables):
-            view = trial.by_variables(plan.manifest.tasks[trial.task], plan.space)
+            if not plan.manifest.task(trial.task).has_models:
+                continue
+            view = trial.by_variables(plan.manifest.task(trial.task), plan.space)
             if view.trial_id not in plan.manifest.entries:
                 yield Estimate(LATER, view.title, view.cost(plan))
 
@@ -72,25 +68,17 @@ class SeriesTrial(ClassifierTrial):
         return self.by, task.tokens_id
 
     def inputs(self, plan: Plan, store: Store) -> Inputs:
-        task = plan.manifest.tasks[self.task]
+        task = plan.manifest.task(self.task)
         return {task.tokens_id: partial(load_grid, store, task.tokens_id), self.spans_key(task): dict}
 
     def corpus(self, context: Context) -> Grid:
         return context.fetch(context.tasks[self.task].tokens_id).divided(self.by)
 
     def stored(self, context: Context, name: str) -> dict[str, Any]:
-        return context.store.arrays("trial", self.source_id or self.trial_id, name)
-
-    def run(self, context: Context, device: str) -> Iterable[Scores]:
-        if self.source_id is None:
-            return self.fitted(context, device)
-        model, source = self.load_model(context, device), context.store.record("trial", self.source_id)
-        record = {name: source[name] for name in source.keys() & {"validation_roc_auc", "best_epoch", "device", "node"}}
-        self.put_logits(context, model, self.measure_logits(context, model), record | {"seconds": 0})
-        return ()
+        return context.store.arrays("trial", self.weights_id, name)
 
     def cost(self, plan: Plan) -> Cost:
-        task, cohort = plan.manifest.tasks[self.task], plan.examples[self.task]
+        task, cohort = plan.manifest.task(self.task), plan.examples[self.task]
         audit, one_pass = self.audit(task, plan.space), self.seconds_per_hour * task.hours
         passes = 3 * (audit.integration_steps + ERASURE_GRADIENTS) + ERASURE_PASSES + task.hours
         training = 3 * self.settings.get("epochs", 1) * len(cohort.rows("train")) * (not self.is_view)

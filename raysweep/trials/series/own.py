@@ -76,7 +76,7 @@ class OwnSeriesTrial(SeriesTrial):
         return self.encoder + ", by variable" * self.is_view
 
     def inputs(self, plan: Plan, store: Store) -> Inputs:
-        model = plan.manifest.tasks[self.task].imported[self.encoder].model_id
+        model = plan.manifest.task(self.task).imported[self.encoder].model_id
         return super().inputs(plan, store) | {model: lambda: plan.imported[self.task, model].for_workers}
 
     def load_model(self, context: Context, device: str) -> Any:

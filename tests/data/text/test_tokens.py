@@ -117,3 +117,24 @@ def test_a_shared_note_is_tokenised_once_and_a_half_built_pack_is_not_used(cohor
     index.with_suffix(".tokens").write_bytes(b"cut off")
     assert 0 < cache.fill([cohort]) == lost < 180
     assert len(build_tokens(cohort, cache, min_documents=1, max_tokens=9).corpus.ids) == 60 * 9
+
+
+def test_clinical_tokens_keep_terms_and_mask_numbers_dates_and_ids():
+    def words(text, kind="clinical"):
+        return tokenise([text], kind)["words"].to_pylist()[0]
+
+    assert words("pT3 HbA1c FiO2 pT2N0M0 V600E") == ["pt3", "hba1c", "fio2", "pt2n0m0", "v600e"]
+    assert set(words("pT3 HbA1c FiO2", "paper")) == {"qqq"}
+    for masked in (
+        "42",
+        "3.5",
+        "03/04/2019",
+        "Jan2019",
+        "May5",
+        "5May19",
+        "MRN1234567",
+        "S19-1234",
+        "A12B34C56",
+        "92yo",
+    ):
+        assert not any(map(str.isdigit, "".join(words(masked)))), masked

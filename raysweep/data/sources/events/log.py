@@ -63,7 +63,9 @@ class EventLog:
 
     def look_through(self, windows: pd.DataFrame, task: EventKeys) -> None:
         """Each example sees its patient's events from `start` to `stop`, and nothing later."""
-        training = windows["split"].eq("train") if "split" in windows and not task.models else True
+        training = (
+            windows["split"].eq("train") if "split" in windows and not (task.models or task.known_inputs) else True
+        )
         columns = {"example": range(len(windows)), "patient": windows["group_id"], "training": training}
         self._duck.register("windows", windows[["start", "stop"]].assign(**columns))
         about_outcomes = [*task.labels, *filter(None, (getattr(task, key, None) for key in _OUTCOME_KEYS))]
@@ -106,10 +108,12 @@ class EventLog:
         trained = self._duck.sql("SELECT count(DISTINCT patient) FROM windows WHERE training").fetchall()[0][0]
         common = counts["patients"] >= min(_LEAST_PATIENTS, trained / 10)
         timed, fixed = counts[~counts["static"]], counts[counts["static"]]
-        variables = self._listed(task.variables, timed, task, warnings)
-        variables = variables or self._commonest(timed, common, task.max_variables, warnings)
-        descriptors = self._listed(task.descriptors, fixed, task, warnings)
-        if not (descriptors or task.models):
+        variables, descriptors = task.known_inputs or (
+            self._listed(task.variables, timed, task, warnings)
+            or self._commonest(timed, common, task.max_variables, warnings),
+            self._listed(task.descriptors, fixed, task, warnings),
+        )
+        if not (descriptors or task.models or task.known_inputs):
             descriptors = self._commonest(fixed, common, task.max_variables, warnings)
         if not variables:
             raise InputError(f"{self.origin}: no variable is measured in enough training patients.")

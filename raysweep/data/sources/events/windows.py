@@ -50,17 +50,17 @@ def through_windows(
     }
     if "split" in examples:
         rules["In no split"] = examples["split"].isna()
-    if not task.labels:
+    if not task.is_classified:
         rules["Not the patient's first"] = visit > 1
     examples = kept_examples(examples, rules, task, flow, log.origin)
     if "cutoff" not in task.model_fields_set and task.source == "events" and counts.sum() < log.rows / 20:
         warnings.append(
             f"Only {counted(counts.sum(), 'value')} are in the first {task.max_hours} hours. Check `time_unit`."
         )
-    log.look_through(examples if task.labels else examples.drop(columns="split"), task)
+    log.look_through(examples if task.is_classified else examples.drop(columns="split"), task)
     variables, descriptors, values, static = log.grid(len(examples), task, warnings)
     shared = {"task": name, "origin": log.origin, "synthetic": synthetic, "variables": variables}
-    if not task.labels:
+    if not task.is_classified:
         return _series(examples, values, task.split_seed, clock=clock, **shared, flow=flow.steps, warnings=warnings)
     return SeriesCohort(
         **shared,  # type: ignore[arg-type]

@@ -1,0 +1,97 @@
+"""New patients' notes or series, read as a stored classifier's own were, a part at a time and with no labels."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from raysweep._util.scratch import scratch_folder
+from raysweep.data.hourly.labelled import SeriesCohort
+from raysweep.data.sources.notes_table import table_cohort
+from raysweep.data.sources.reader import Sources
+from raysweep.data.tables import cells
+from raysweep.data.tables.reader import read_in_parts
+from raysweep.data.text.cohort import Cohort
+from raysweep.data.text.markup import without_markup
+from raysweep.errors import InputError, counted
+from raysweep.inference.stored import StoredClassifier
+from raysweep.space.load import FRAME, Paths, elsewhere, overridden
+from raysweep.space.tasks import MimicNotes, NotesTable
+from raysweep.store.entries import TaskEntry, dropped
+
+_AT_ONCE = 512
+_ORIGIN = "--set"
+_OF_OUTCOMES: dict[str, Any] = {"labels": [], "classes": None, "class_names": [], "outcome": None, "outcome_time": None}
+
+
+@dataclass
+class NewExamples:
+    entry: TaskEntry
+    task: Any
+    paths: Paths
+    warnings: list[str] = field(default_factory=list)
+    """Complete once all are read."""
+
+    @classmethod
+    def like(cls, stored: StoredClassifier, data: Path | pd.DataFrame, overrides: Sequence[str]) -> "NewExamples":
+        (task,) = stored.space.tasks.values()
+        if isinstance(task, MimicNotes):  # as `raysweep cohort` exports it
+            task = NotesTable(path="", text="text", labels=stored.task.labels)
+        frame = data if isinstance(data, pd.DataFrame) else None
+        if isinstance(data, Path) and not data.exists():
+            raise InputError(f"{data}: there is no such file.")
+        if frame is not None and task.source not in ("table", "hourly", "events"):
+            raise InputError(f"A task whose source is {task.source} reads files, and no data frame.")
+        changes = overridden({"path": str(data) if frame is None else FRAME}, overrides)
+        listed = changes.get("outcomes")
+        if getattr(task, "outcomes", None) and not listed:
+            if task.source == "meds" or getattr(task, "cutoff", None):
+                raise InputError("The times of prediction are in a file of their own: add --set outcomes=FILE.")
+            changes["outcomes"] = "none"
+        task = elsewhere(task, changes, _ORIGIN)
+        # MIMIC's labels define its cohort.
+        unlabelled = {} if task.source == "mimic" else _OF_OUTCOMES | {"outcomes": listed}
+        task = task.model_copy(update={key: unlabelled[key] for key in unlabelled.keys() & type(task).model_fields})
+        return cls(stored.task, task, Paths(Path("the command"), None, frame))
+
+    @property
+    def alters_texts(self) -> bool:
+        """Whether an example's text differs from any one cell."""
+        return isinstance(self.task, NotesTable) and bool(self.task.example or self.task.strip_markup)
+
+    def __iter__(self) -> Iterator[Cohort | SeriesCohort]:
+        if isinstance(self.task, NotesTable) and not (self.task.example or self.task.time):
+            yield from self._rows_as_notes()
+            return
+        if isinstance(self.task, NotesTable):  # an example's notes may lie anywhere in the table
+            task = self.task.model_copy(update={"group": self.task.example or self.task.id})
+            whole: Any = table_cohort(self.entry.name, task, self.paths.table(task.path))
+        else:
+            with scratch_folder() as scratch:
+                whole = Sources(self.paths, scratch).read_like(self.entry.name, self.task, self.entry)
+        self.warnings += [*whole.warnings, *filter(None, [dropped(whole.flow).strip()])]
+        labels = pd.DataFrame(0, whole.examples.index, self.entry.labels, np.int8)
+        whole = replace(whole.with_splits("test"), labels=labels, exclusive=self.entry.exclusive)
+        for first in range(0, len(labels), _AT_ONCE):
+            yield whole.taken(np.arange(first, min(first + _AT_ONCE, len(labels))))
+
+    def _rows_as_notes(self) -> Iterator[Cohort]:
+        task, rows, empty, origin = self.task, 0, 0, self.task.path
+        optional = [cells.SYNTHETIC_COLUMN, *filter(None, [task.id])]
+        for table in read_in_parts(self.paths.table(task.path), [task.text], optional, rows=_AT_ONCE, **task.reading):
+            if task.strip_markup:
+                table = replace(table, cells=table.cells.assign(**{task.text: without_markup(table, task.text)}))
+            if task.id and task.id not in table.cells and not rows:
+                self.warnings.append(f"There is no column '{task.id}', so doc_id counts the rows from 1.")
+            numbers, kept = np.arange(rows + 1, rows + 1 + len(table.cells)), ~cells.has_no_text(table, task.text)
+            rows, empty, origin, table = rows + len(kept), empty + (~kept).sum(), table.origin, table.only(kept)
+            if kept.any():
+                ids = cells.identifiers(table, task.id) if task.id in table.cells else numbers[kept].astype(str)
+                notes = Cohort.of_texts(self.entry, list(ids), table.text(task.text).tolist())
+                yield replace(notes, origin=origin, synthetic=cells.SYNTHETIC_COLUMN in table.cells)
+        if rows == empty:
+            raise InputError(f"{origin}: no row has any text in '{task.text}'.")
+        self.warnings += [f"Left out {counted(empty, 'row')} with no text."] * bool(empty)

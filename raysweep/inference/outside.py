@@ -1,0 +1,79 @@
+"""Loading again a model that the results folder does not hold, and checking that it is the same."""
+
+from dataclasses import replace
+from os import PathLike, fspath
+from pathlib import Path
+from typing import Any
+
+from raysweep.data.hourly.labelled import SeriesCohort
+from raysweep.data.text.cohort import Cohort
+from raysweep.data.text.pieces import Imported
+from raysweep.errors import InputError
+from raysweep.inference.stored import StoredClassifier
+from raysweep.one_model import KEPT_MODEL
+from raysweep.space.load import Paths
+from raysweep.space.models import FunctionChoice
+from raysweep.sweep.own_models import open_models
+from raysweep.trials.series.own import import_series_model
+from raysweep.trials.transformer import import_transformer
+
+
+def reopened(stored: StoredClassifier, out: str, given: Any, patients: SeriesCohort | None) -> Imported | None:
+    """`given` is where the model is now, or a black box itself. A model of series is tried on some `patients`."""
+    if (entry := stored.trial.imported) is None:
+        if given is not None:
+            raise InputError(f"--model: {stored.trial.model_name} is in the results folder, and needs no other file.")
+        return None
+    (task,) = stored.space.tasks.values()
+    choices: Any = getattr(task, "models", ()) if entry.own else stored.space.notes.encoders
+    choice, paths = _moved(next(one for one in choices if one.name == stored.trial.encoder), stored, out, given)
+    try:
+        if patients is not None:
+            found = import_series_model(choice, patients, paths)
+        elif not entry.own:
+            found = import_transformer(choice, paths)
+        else:
+            named, opened = open_models(task.model_copy(update={"models": [choice]}), paths)
+            found = opened[choice.name].for_cohort(_test_notes(stored), getattr(named, "class_names", ()))
+    except InputError as error:
+        raise InputError(f"{error}{' If the model has moved, name it with --model.' * (given is None)}") from None
+    if found.entry.model_id != entry.model_id:
+        raise InputError(
+            f"{getattr(choice, choice.located_by)}: this is not the model that was audited as {stored.trial.encoder} "
+            f"({entry.origin}, at {entry.revision[:19]}): its files or its answers differ. Name that one with --model."
+        )
+    return found
+
+
+def _moved(choice: Any, stored: StoredClassifier, out: str, given: Any) -> tuple[Any, Paths]:
+    """The model's keys and their folders as they were, but for what has moved."""
+    places = {name: Path(place) for name, place in stored.manifest.places.items() if place}
+    data = places["data"] if "data" in places and places["data"].is_dir() else None
+    paths = Paths(places.get("space", Path("the space")), data, working=places.get("working", Path()))
+    # What `check` was given in memory is in the results folder, which may be a copy.
+    kept = [
+        name for name in (choice.located_by, "tokenizer") if Path(getattr(choice, name, "") or "").name == KEPT_MODEL
+    ]
+    changes: dict[str, Any] = dict.fromkeys(kept, str(Path(out).expanduser().absolute() / KEPT_MODEL))
+    if given is None:
+        revision = stored.trial.imported.revision  # type: ignore[union-attr]
+        changes |= {"revision": revision} if hasattr(choice, "revision") and ":" not in revision else {}
+    elif not isinstance(given, str | PathLike):
+        if not isinstance(choice, FunctionChoice):
+            raise InputError("`model` must be a folder, a file or a name on the hub, unless it is a black box.")
+        paths = replace(paths, function=given)
+    elif (place := Path(given).expanduser()).is_dir() and choice.located_by in ("weights", "function"):
+        paths = replace(paths, space=place.absolute() / paths.space.name)  # where its code is
+    else:
+        key, paths = str(place.absolute()) if place.exists() else fspath(given), replace(paths, working=Path())
+        changes |= {choice.located_by: key} | (
+            {"revision": None} if place.exists() and hasattr(choice, "revision") else {}
+        )
+    return choice.model_copy(update=changes), paths
+
+
+def _test_notes(stored: StoredClassifier) -> Cohort:
+    """On which a user's model was first tried."""
+    store, task = stored.store, stored.task
+    test, texts = (store.table("cohort", task.cohort_id, name).to_pydict() for name in ("test", "texts"))
+    return Cohort.of_texts(task, test["doc_id"], texts["text"], test["labels"])

@@ -1,0 +1,133 @@
+"""Scoring new patients with a stored classifier. Each part of them is a task's test set, in a store in memory."""
+
+from collections.abc import Iterator, Sequence
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import torch
+
+from raysweep.data.hourly.labelled import SeriesCohort, store_grid
+from raysweep.data.text import tokeniser
+from raysweep.data.text.cohort import Cohort
+from raysweep.data.text.parts import store_tokens_like, store_units
+from raysweep.data.text.pieces import Imported
+from raysweep.data.text.token_cache import TokenCache
+from raysweep.errors import InputError, counted
+from raysweep.inference.explaining import Explainer
+from raysweep.inference.new_examples import NewExamples
+from raysweep.inference.outside import reopened
+from raysweep.inference.stored import StoredClassifier
+from raysweep.models.custom.protocol import ModelError
+from raysweep.models.memory import TokenCap
+from raysweep.store.entries import TaskEntry
+from raysweep.store.manifest import Manifest
+from raysweep.store.overlay import Overlay
+from raysweep.store.parts import Store
+from raysweep.sweep.process import on_device, working
+from raysweep.trials.classifier import ClassifierTrial
+from raysweep.trials.context import Context, Plan
+from raysweep.trials.views import viewed_on
+from raysweep.units.corpus import UNKNOWN
+
+_NEW, _OFFSETS = "new", pa.list_(pa.int32())
+_MOSTLY_UNKNOWN = 0.3
+
+
+class Predictor:
+    def __init__(
+        self, out: str, trial: str, *, explain: bool, method: str | None, label: str | None, model: Any
+    ) -> None:
+        self.stored, self._out, self._model = StoredClassifier.find(out, trial), out, model
+        if label is not None and not (explain or method):
+            raise InputError("--label says which label to explain, so it needs --explain.")
+        self.explainer = Explainer.of(self.stored, method, label) if explain or method else None
+        self.examples = self._words = self._unknown = self._not_advised = 0
+        self.warnings: list[str] = []
+        self._imported: Imported | None = None
+
+    def tables(self, data: Path | pd.DataFrame, overrides: Sequence[str]) -> Iterator[pa.Table]:
+        parts = NewExamples.like(self.stored, data, overrides)
+        for part in parts:
+            if not self.examples:
+                patients = part if isinstance(part, SeriesCohort) else None
+                self._imported = reopened(self.stored, self._out, self._model, patients)
+            with working(torch.get_num_threads(), use_gpu=True) as device:
+                try:
+                    columns = self._scored(part, device)
+                except ModelError as error:
+                    raise InputError(f"{self.stored.trial.encoder}, on {part.origin}: {error}.") from None
+            if self.explainer and isinstance(part, Cohort) and parts.alters_texts:
+                columns["text"] = pa.array(part.texts(part.rows("test")), pa.large_string())
+            self.examples += len(part.examples)
+            columns["synthetic"] = pa.repeat(self.stored.task.synthetic or part.synthetic, len(part.examples))
+            yield pa.table({"doc_id": pa.array(part.examples["doc_id"], pa.string())} | columns)
+        self.warnings = parts.warnings + list(self._remarks())
+
+    def _scored(self, part: Cohort | SeriesCohort, device: str) -> dict[str, pa.Array]:
+        trial, context = self._as_test_set(part)
+        context = on_device(context, device, 1)
+        model, corpus, cap = trial.load_model(context, device), trial.corpus(context), trial.token_cap(context)
+        logits = TokenCap(cap).run(partial(model.corpus_logits, corpus, corpus.rows("test")))
+        calibration = self.stored.calibration(model.link.log_odds(logits))
+        columns = {
+            "predictions": pa.array(model.link(logits).tolist(), pa.list_(pa.float64())),
+            "predicted_positive": pa.array(calibration.positive.tolist(), pa.list_(pa.bool_())),
+        }
+        if self.explainer:
+            columns |= self.explainer.columns(model, corpus, calibration, cap, self.examples)
+            columns |= _places(context.store, context.tasks[_NEW], trial)
+            self._not_advised += sum(not np.all(row) for row in columns["recommended"].to_pylist())
+        return columns
+
+    def _as_test_set(self, part: Cohort | SeriesCohort) -> tuple[ClassifierTrial, Context]:
+        stored, store, imported = self.stored, Store(Overlay(self.stored.store.files)), self._imported
+        entry = stored.trial.imported and stored.trial.imported.model_copy(update={"pieces_id": f"{_NEW} pieces"})
+        task = stored.task.model_copy(
+            update=dict.fromkeys(("name", "cohort_id", "tokens_id", "annotations_id"), _NEW)
+            | {"imported": {stored.trial.encoder: entry} if entry else {}, "test_documents": len(part.examples)}
+        )
+        if isinstance(part, SeriesCohort):
+            store_grid(store, task, part)
+        else:
+            self._store_words(store, task, part.with_tokens(stored.space.notes.tokens))
+        models = {(_NEW, imported.entry.model_id): imported} if imported else {}
+        plan = Plan(stored.space, Manifest(space={}, versions={}, tasks={_NEW: task}), None, imported=models)
+        inputs = (trial := viewed_on(stored.trial, task)).inputs(plan, store)
+        fetch, cap = cache(lambda name: inputs[name]()), stored.space.resources.token_cap
+        return trial, Context(store, {_NEW: task}, {}, fetch, cap, sizes_token_cap=True)
+
+    def _store_words(self, store: Store, task: TaskEntry, notes: Cohort) -> None:
+        tokeniser.forget_if_large()
+        TokenCache(store.files, notes.tokens).fill([notes])
+        words = store_tokens_like(store, task.tokens_id, notes, self.stored.task.tokens_id)
+        self._words, self._unknown = self._words + len(words.ids), self._unknown + (words.ids == UNKNOWN).sum()
+        if self._imported:
+            store_units(store, f"{_NEW} pieces", self._imported, notes, words)
+
+    def _remarks(self) -> Iterator[str]:
+        if not self._imported and self._unknown > _MOSTLY_UNKNOWN * self._words:
+            yield (
+                f"The model does not know {self._unknown / self._words:.0%} of these notes' words. Check that they are "
+                "of the kind, and in the language, that it was trained on."
+            )
+        if self._not_advised:
+            yield (
+                f"The audit does not recommend these scores for {counted(self._not_advised, 'example')}: see the "
+                "column `recommended`. Do not show them as a prediction's reason."
+            )
+
+
+def _places(store: Store, task: TaskEntry, trial: ClassifierTrial) -> dict[str, pa.Array]:
+    """Of each unit: characters of a note, hours of a series, or places among its `variables`."""
+    kind, part = trial.units(task)
+    if not task.hours:
+        table = store.table(kind, part, "test", ["starts", "ends"])
+        return {name: table[name].combine_chunks().cast(_OFFSETS) for name in table.column_names}
+    starts = np.arange(len(task.variables) if trial.is_view else task.hours)
+    found = {"starts": pa.scalar(starts.tolist(), _OFFSETS), "ends": pa.scalar((starts + 1).tolist(), _OFFSETS)}
+    found |= {"variables": pa.scalar(task.variables)} if trial.is_view else {}
+    return {name: pa.repeat(value, task.test_documents) for name, value in found.items()}

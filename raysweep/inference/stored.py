@@ -1,0 +1,90 @@
+"""A stored classifier, found by the start of its id, with what its audit learnt of it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from scipy.special import logit
+
+from raysweep.audit.calibration import Calibration
+from raysweep.errors import InputError
+from raysweep.results.frames import Results
+from raysweep.results.models import as_array
+from raysweep.results.recommendations import recommendations
+from raysweep.space.load import validated
+from raysweep.space.schema import EncoderChoice, Space
+from raysweep.store.entries import TaskEntry
+from raysweep.store.manifest import Manifest, sweep_ids
+from raysweep.store.parts import Store
+from raysweep.trials.classifier import ClassifierTrial
+from raysweep.trials.kinds import load_manifest
+
+_MOST_NAMED = 5
+
+
+@dataclass(frozen=True)
+class StoredClassifier:
+    store: Store
+    manifest: Manifest
+    trial: ClassifierTrial
+
+    @classmethod
+    def find(cls, out: str, prefix: str) -> Self:
+        """As the latest sweep that has it describes it."""
+        store, found, prefix = Results.open(out).store, dict[str, Self](), prefix.strip().lower()
+        unseen = {name for name in store.files.names("parts/trial") if prefix and name.startswith(prefix)}
+        for sweep in reversed(sweep_ids(store)):
+            if not unseen:
+                break
+            manifest = load_manifest(store, out, sweep)
+            trials = (one for one in manifest.of(ClassifierTrial) if one.trial_id in unseen and not one.internal)
+            found |= {trial.trial_id: cls(store, manifest, trial) for trial in trials if trial.is_done(store)}
+            unseen -= manifest.entries.keys()
+        if not found:
+            raise InputError(
+                f"{out}: no trained classifier's id starts with '{prefix}'. Take a trial_id from the table `trials`. "
+                "An autoencoder's is for `raysweep embed`."
+            )
+        if len(found) > 1:
+            named = ", ".join(sorted(found)[:_MOST_NAMED]) + ", …" * (len(found) > _MOST_NAMED)
+            raise InputError(f"{out}: {len(found)} classifiers' ids start with '{prefix}': {named}. Give more of it.")
+        (only,) = found.values()
+        if folds := only.trial.members:
+            raise InputError(f"{out}: that id stands for all the folds. Name one fold's model: {', '.join(folds)}.")
+        return only
+
+    @property
+    def task(self) -> TaskEntry:
+        return self.manifest.task(self.trial.task)
+
+    @cached_property
+    def space(self) -> Space:
+        """As far as it says how its task was read."""
+        name, whole = self.task.parent or self.task.name, self.manifest.space
+        defaults = {key: field.default for key, field in EncoderChoice.model_fields.items()}  # some may not be set
+        encoders = [{key: one[key] for key in one if one[key] != defaults[key]} for one in whole["notes"]["encoders"]]
+        notes = {"encoders": encoders, "tokens": whole["notes"].get("tokens", "paper")}
+        return validated(Space, {"tasks": {name: whole["tasks"][name]}, "notes": notes}, "The stored space")
+
+    @cached_property
+    def advice(self) -> pd.DataFrame:
+        """Its `recommendations` by label. A fold's are those of all the folds together."""
+        ids = [one.trial_id for one in self.manifest.of(ClassifierTrial) if self.trial.trial_id in one.members]
+        found = recommendations(Results(self.store, self.manifest).leaderboard)
+        return found[found["trial_id"].isin([self.trial.trial_id, *ids])].set_index("label")
+
+    def calibration(self, log_odds: np.ndarray) -> Calibration:
+        """For new examples' (examples, labels) log odds."""
+        slope, offset = (np.broadcast_to(values, log_odds.shape) for values in self._line)
+        threshold = self.task.threshold
+        positive = slope * log_odds + offset >= 0 if threshold is None else log_odds >= logit(threshold)
+        return Calibration(slope, offset, positive, np.zeros_like(positive))
+
+    @cached_property
+    def _line(self) -> tuple[np.ndarray, np.ndarray]:
+        """The mean of those that were cross-fitted, and no change where the audit has fitted none."""
+        rows, labels = self.trial.documents(self.store, self.task).instances(), len(self.task.labels)
+        slope, offset = (as_array(rows[f"calibration_{name}"], labels).mean(axis=0) for name in ("slope", "offset"))
+        return np.nan_to_num(slope, nan=1), np.nan_to_num(offset)

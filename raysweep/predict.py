@@ -1,0 +1,48 @@
+"""`python -m raysweep.predict`"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from raysweep._cli.terminal import OutOption, run_command, say, warn
+from raysweep.errors import counted
+
+
+def main(
+    trial: Annotated[str, Option(metavar="ID", help="A classifier's trial_id, or enough of its start.")],
+    data: Annotated[Path, Option(metavar="FILE", help="New patients, laid out as the task's were. No labels needed.")],
+    to: Annotated[Path, Option(metavar="FILE.parquet", help="The file to write.")],
+    explain: Annotated[bool, Option("--explain", help="Add the recommended method's scores, with offsets.")] = False,
+    method: Annotated[str | None, Option(metavar="NAME", help="Explain by this method, recommended or not.")] = None,
+    label: Annotated[str | None, Option(metavar="NAME", help="Explain this label alone.")] = None,
+    model: Annotated[
+        str | None, Option(metavar="PATH|HUB", help="Where your own model, or a pretrained encoder, is now.")
+    ] = None,
+    out: OutOption = "results",
+    overrides: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="A key of the task, as in text=note.")
+    ] = None,
+) -> None:
+    """Score new patients with a stored classifier, and export its explanations.
+
+    \b
+    Examples:
+      raysweep predict --trial 3fa9 --data new.csv --to scores.parquet
+      raysweep predict --trial 3fa9 --data new.csv --to scores.parquet --explain --set text=note
+    """
+    from raysweep.data.export import check_parquet_path, write_parquet
+    from raysweep.inference.predictor import Predictor
+
+    check_parquet_path(to, source=data)
+    predictor = Predictor(out, trial, explain=explain, method=method, label=label, model=model)
+    write_parquet(predictor.tables(data, overrides or ()), to)
+    for warning in predictor.warnings:
+        warn(warning)
+    stored = predictor.stored
+    marked = " The model was made from SYNTHETIC data." * stored.task.synthetic
+    say(f"Wrote {counted(predictor.examples, 'example')} to {to}, scored by {stored.trial.title}.{marked}")
+
+
+if __name__ == "__main__":
+    run_command(main, "predict")

@@ -1,0 +1,156 @@
+"""External tables beside the internal test set: do the model and its explanation survive another hospital?"""
+
+from collections.abc import Collection, Iterator
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from raysweep._util.scores import calibration_slope
+from raysweep.report.exhibits import base
+from raysweep.report.exhibits.base import MISSING, MODEL_COLUMNS, Table, bracketed, count, interval_of, number, table
+from raysweep.report.sentences import tally
+from raysweep.results.models import Model, with_interval
+from raysweep.results.stored import SweepResults
+from raysweep.trials.classifier import ClassifierTrial
+from raysweep.trials.classifier_tables import unknown_share
+from raysweep.verdict.terms import NO, NOTHING, UNDECIDED
+
+INTERNAL = "internal"
+_ON = {"Tested on": attrgetter("table")}
+
+
+def external_tables(results: SweepResults) -> Iterator[Table]:
+    if not results.elsewhere:
+        return
+    tested = [one for model, others in results.elsewhere for one in (model, *others) if not one.first.is_view]
+    folds = " With folds, an external table is scored by the first fold's model." * any(
+        one.task.folds for one in tested
+    )
+    yield table(
+        "external",
+        "Internal and external scores",
+        f"No model was trained or chosen on an external table.{folds} {base.INTERVALS} Risks are the models' own, not "
+        "recalibrated: the mean risk should equal the observed rate, and the calibration slope should be 1. Several "
+        "labels are averaged. “Unknown” is the share of words outside the vocabulary, or of variables never measured.",
+        pd.DataFrame([_scores(results, model) for model in tested]),
+        MODEL_COLUMNS
+        | _ON
+        | {
+            "Patients": lambda row: count(row.patients),
+            "ROC AUC": interval_of("roc_auc"),
+            "PR AUC": interval_of("pr_auc"),
+            "Brier": lambda row: number(row.brier, 3),
+            "Mean risk": lambda row: number(row.mean_risk),
+            "Observed": lambda row: number(row.observed_rate),
+            "Slope": lambda row: number(row.slope),
+            "Unknown": lambda row: MISSING if pd.isna(row.unknown_share) else f"{row.unknown_share:.1%}",
+        },
+        counts=("patients",),
+    )
+    if len(explained := survival(results)):
+        several = explained.groupby("task")["label"].nunique().max() > 1
+        yield table(
+            "external_explanations",
+            "Does the explanation survive?",
+            "Each model's lowest seed. The method is the one recommended on the internal test set, and is judged again "
+            "on each external table, with the internal calibration. Its share is that of the worse predicted class, "
+            "where 0 is chance and 1 the limit. The verdicts on attention cover all seeds.",
+            explained,
+            MODEL_COLUMNS
+            | ({"Label": attrgetter("label")} if several else {})
+            | _ON
+            | {
+                "Attention faithful?": lambda row: row.faithful or MISSING,
+                "Other verdicts": lambda row: row.verdicts or MISSING,
+                "Method": attrgetter("method"),
+                "Its share": lambda row: bracketed(row.share, row.low, row.high, 2),
+                "It passes?": lambda row: row.answer or MISSING,
+                "Patients": lambda row: count(row.patients),
+            },
+            counts=("patients",),
+        )
+
+
+def _who(model: Model) -> dict[str, Any]:
+    identity = model.first.who(model.task)
+    return (
+        model.who
+        | {key: identity[key] for key in ("task", "config_id")}
+        | {"table": model.task.table or INTERNAL, "tested": model.task.name}
+    )
+
+
+def _scores(results: SweepResults, model: Model) -> dict[str, Any]:
+    risks, labels = model.column("predictions"), model.test.labels
+    slopes = [calibration_slope(truth, own) for seed in risks for truth, own in zip(labels.T, seed.T, strict=True)]
+    return {
+        **_who(model),
+        "patients": len(np.unique(model.test.patients)),
+        **with_interval("roc_auc", model.score()),
+        **with_interval("pr_auc", model.score("pr_auc")),
+        "brier": np.square(risks - labels).mean(),
+        "mean_risk": risks.mean(),
+        "observed_rate": labels.mean(),
+        "slope": pd.Series(slopes, dtype=float).mean(),
+        "unknown_share": _unknown(results, model),
+    }
+
+
+def _unknown(results: SweepResults, model: Model) -> float:
+    """The folds' own, since the vocabulary of them all together has seen the test set."""
+    folds = [one for one in results.manifest.of(ClassifierTrial) if one.trial_id in model.first.members]
+    shares = [unknown_share(results.store, results.manifest.task(one.task), one) for one in folds or [model.first]]
+    return pd.Series(shares, dtype=float).mean()
+
+
+def survival(results: SweepResults) -> pd.DataFrame:
+    """One row a model, label and table."""
+    tables = {
+        False: (results.verdicts.assign(table=INTERNAL), results.leaderboard.assign(table=INTERNAL)),
+        True: (results.external_verdicts, results.external_leaderboard),
+    }
+    rows = []
+    for model, others in results.elsewhere:
+        for advice in results.advised(model).query(f"seed == {model.first.seed}").to_dict("records"):
+            for one in (model, *others):
+                who = _who(one) | {"label": advice["label"]}
+                verdicts, board = (_matching(frame, who) for frame in tables[one is not model])
+                rows.append(who | _verdicts(verdicts) | _of_method(board[board["seed"] == model.first.seed], advice))
+    return pd.DataFrame(rows)
+
+
+def _matching(frame: pd.DataFrame, who: dict[str, Any]) -> pd.DataFrame:
+    return frame[np.logical_and.reduce([frame[key] == who[key] for key in ("config_id", "table", "label")])]
+
+
+def _verdicts(rows: pd.DataFrame) -> dict[str, str]:
+    answers = rows[rows["answer"] != "not asked"].set_index("question")["answer"].to_dict()
+    faithful = answers.pop("faithful", "")
+    return {"faithful": faithful, "verdicts": "; ".join(f"{name}: {answer}" for name, answer in answers.items())}
+
+
+def _of_method(board: pd.DataFrame, advice: dict[Any, Any]) -> dict[str, Any]:
+    """In the classes for which it was recommended."""
+    own = board[(board["method"] == advice["recommendation"]) & board["judged"].astype(bool)]
+    own = own if advice["holds_for"] == "both" else own[own["predicted"] == advice["holds_for"]]
+    found = {"method": advice["recommendation"], "answer": "", "patients": board["patients"].max() if len(board) else 0}
+    if own.empty:
+        return found | dict.fromkeys(("share", "low", "high"), np.nan)
+    answer = next(answer for answer in (NO, UNDECIDED, *own["answer"]) if answer in set(own["answer"]))
+    worse = own.sort_values("share").iloc[0][["share", "low", "high"]].astype(float).to_dict()
+    return found | worse | {"answer": answer, "patients": own["patients"].min()}
+
+
+def external_sentences(results: SweepResults, model: Model, withheld: Collection[str]) -> Iterator[str]:
+    """For the first page."""
+    for other in (one for own, others in results.elsewhere if own is model for one in others):
+        if other.task.name in withheld:
+            continue
+        (estimate, low, high), rows = with_interval("", other.score()).values(), survival(results)
+        yield f"On the external table {other.task.table}, the ROC AUC is {bracketed(estimate, low, high, 2)}."
+        if len(rows):
+            rows = rows[(rows["config_id"] == model.first.config_id) & (rows["table"] == other.task.table)]
+            if len(answers := rows.loc[(rows["method"] != NOTHING) & (rows["answer"] != ""), "answer"]):
+                yield f"Whether the recommended method passes there too: {tally(answers)}."

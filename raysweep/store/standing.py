@@ -1,0 +1,106 @@
+"""How far a sweep has come. It reads the manifest as plain data, so that it needs none of the models' slow imports."""
+
+import time
+from collections import Counter
+from collections.abc import Collection, Iterator
+from statistics import mean
+from typing import Any
+
+from raysweep.store.entries import BY_VARIABLE, AnalysisEntry
+from raysweep.store.files import ArrowFiles, side_by_side
+from raysweep.store.heartbeat import last_beat
+from raysweep.store.manifest import read_manifest
+from raysweep.store.parts import RECORD, Store, is_store, read_parquet, table_path
+
+STATES = ("done", "running", "failed", "waiting")
+
+
+def standing(out: str, sweep_id: str | None = None) -> dict[str, Any]:
+    """As `raysweep status --json` prints it."""
+    is_store(files := ArrowFiles(out))
+    store = Store(files)
+    manifest = read_manifest(store, files.location, sweep_id)
+    beat = last_beat(files, manifest["sweep_id"]) or {}
+    running: dict[str, str] = beat["running"] if beat.get("is_alive") else {}
+    entries = [
+        one for section in manifest.values() if isinstance(section, list) for one in section if isinstance(one, dict)
+    ]
+    trials = {one["trial_id"]: one for one in entries if "trial_id" in one}
+    shards = {trial_id: list(_shards(trial)) for trial_id, trial in trials.items()}
+    present = _present(files, [(kind, trial_id) for kind in ("trial", "failure") for trial_id in trials], shards)
+
+    def state_of(trial_id: str) -> str:
+        if ("trial", trial_id) in present and present.issuperset(shards[trial_id]):
+            return "done"
+        return "running" if trial_id in running else "failed" if ("failure", trial_id) in present else "waiting"
+
+    states = {trial_id: state_of(trial_id) for trial_id in trials}
+    for search in (one["search_id"] for one in entries if "search_id" in one):
+        states[search] = "running" if search in running else "done" if _has_chosen(files, search) else "waiting"
+    counts, later, titles = Counter(states.values()), beat.get("later", 0), manifest.get("titles", {})
+    counts["waiting"] += later
+    every_shard = {shard for own in shards.values() for shard in own}
+    failed = [trial_id for trial_id, state in states.items() if state == "failed"]
+    has_ended = not beat and not counts["waiting"]
+    state = "running" if beat.get("is_alive") else "stopped" if not has_ended else "failed" if failed else "finished"
+    return {
+        "sweep_id": manifest["sweep_id"],
+        "state": state,
+        **{name: counts[name] for name in STATES},
+        "shards": len(every_shard),
+        "shards_done": len(every_shard & present),
+        "seconds_left": 0 if has_ended else beat.get("seconds_left"),
+        "host": beat.get("host"),
+        "seconds_silent": round(max(0, time.time() - beat["time"])) if beat else None,
+        "working_on": [title for key, title in running.items() if states.get(key) == "running"],
+        "failures": [
+            {"trial_id": key, "title": titles.get(key, key), "error": error}
+            for key, error in zip(failed, side_by_side(store.failure, failed), strict=True)
+        ],
+        "best": _best(store, manifest, [trial for key, trial in trials.items() if ("trial", key) in present]),
+    }
+
+
+def _shards(trial: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    for name, analysis in trial.get("analyses", {}).items():
+        yield from ((name, part) for part in AnalysisEntry.model_validate(analysis).shards())
+
+
+def _present(files: ArrowFiles, parts: list[tuple[str, str]], shards: dict[str, Any]) -> set[tuple[str, str]]:
+    """On S3, a listing of a thousand names costs what one question does."""
+    wanted = {*parts, *(shard for own in shards.values() for shard in own)}
+    if files.is_local:
+        return Store(files).present(wanted)
+    listed = set[str]().union(*side_by_side(files.listing, {f"parts/{kind}" for kind, _ in wanted}))
+    return {(kind, part) for kind, part in wanted if f"parts/{kind}/{part}/{RECORD}" in listed}
+
+
+def _has_chosen(files: ArrowFiles, search: str) -> bool:
+    path = table_path("searches", search)
+    return files.exists(path) and any(read_parquet(files.read(path), ["chosen"])["chosen"].to_pylist())
+
+
+def _best(store: Store, manifest: dict[str, Any], trained: Collection[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Each task's classifier with the best validation ROC AUC, as a mean over its finished seeds and folds."""
+    tasks = manifest["tasks"] | manifest.get("derived", {})
+    chosen = [
+        trial
+        for trial in trained
+        if "encoder" in trial and not (trial.get("members") or trial.get("internal"))
+        if not trial["attention"].endswith(BY_VARIABLE)
+    ]
+    configs: dict[tuple[str, str, str], list[dict[str, Any]]] = {}
+    for trial, record in zip(
+        chosen, side_by_side(lambda one: store.record("trial", one["trial_id"]), chosen), strict=True
+    ):
+        if "validation_roc_auc" in record:
+            task = tasks[trial["task"]].get("parent") or trial["task"]
+            configs.setdefault((task, trial["encoder"], trial["attention"]), []).append(record)
+    best: dict[str, dict[str, Any]] = {}
+    for (task, encoder, attention), records in configs.items():
+        score = mean(record["validation_roc_auc"] for record in records)
+        if task not in best or score > best[task]["validation_roc_auc"]:
+            leading = max(records, key=lambda record: record["validation_roc_auc"])["trial_id"]
+            who = {"task": task, "encoder": encoder, "attention": attention, "synthetic": tasks[task]["synthetic"]}
+            best[task] = who | {"trial_id": leading, "trials": len(records), "validation_roc_auc": score}
+    return list(best.values())
