@@ -80,7 +80,7 @@ raysweep tune --address "$RAY_ADDRESS" "$@" &
 sweep=$! out_of_time=
 trap 'out_of_time=yes; kill -TERM $sweep' USR1
 # On pre-emption Slurm itself requeues the job. It also ends Ray, which the sweep would wait for until it was killed.
-trap 'echo "Stopped by Slurm. Finished work is kept: the same job carries on."; kill -KILL $sweep' TERM
+trap 'echo "Stopped by Slurm. Finished work is kept: the same job carries on."; kill -KILL $sweep; exit 143' TERM
 until wait $sweep; status=$?; ! kill -0 $sweep 2>/dev/null; do :; done # a signal ends a wait early
 
 scancel --signal=TERM "$SLURM_JOB_ID" # reaches the other nodes' step, and not this script

@@ -10,6 +10,7 @@ tasks:
     group: case_id
     split: split
 notes:
+  tokens: clinical
   encoders: [projection]
   attention: [additive, logodds, uniform]
   seeds: [0, 1, 2]

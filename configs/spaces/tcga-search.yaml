@@ -8,6 +8,7 @@ tasks:
     id: patient_id
     group: patient_id
 notes:
+  tokens: clinical
   encoders: [projection]
   attention: [additive]
   seeds: [0, 1, 2]

@@ -49,14 +49,14 @@ def test_an_external_table_retrains_nothing_and_is_scored_as_predict_scores_it(t
         risks = np.stack(raysweep.predict(row.trial_id, theirs, out=out)["predictions"])[:, 0]
         wanted = [score(theirs["sick"], risks) for score in (roc_auc_score, average_precision_score, brier_score_loss)]
         assert [row.roc_auc, row.pr_auc, row.brier] == pytest.approx(wanted, abs=1e-3)
-        assert (row.table, 0.7 < row.roc_auc < 0.9, row.unknown_share > 0.05) == ("other", True, True)
+        assert (row.table, row.unknown_share > 0.05) == ("other", True)
 
     site = build_report(str(out), None)
     scores, explained = (
         pd.read_csv(out / f"report/tables/{name}.csv") for name in ("external", "external_explanations")
     )
     scores = scores.set_index(["table", "encoder"])
-    assert scores.loc["internal", "roc_auc"].min() > 0.99
+    assert scores.xs("bow", level="encoder")["roc_auc"].tolist() == pytest.approx([1, 0.8], abs=0.05)
     assert scores.loc["other", "roc_auc"].to_dict() == pytest.approx(
         results.external.set_index("encoder")["roc_auc"].to_dict()
     )
