@@ -98,6 +98,7 @@ def _curves(areas: pd.DataFrame) -> Figure:
         for row in rows.itertuples():
             n = methods.index(row.method)
             style: dict[str, Any] = {"color": _COLOURS[n % len(_COLOURS)], "marker": _MARKERS[n % len(_MARKERS)]}
+            style |= {"color": base.GREY} if row.method == "random" else {}
             axes.plot(masked, row.curve, markersize=3.5, linewidth=1, label=row.method, **style)
         axes.set(xlabel="Units masked (%)", ylabel="ROC AUC")
         axes.set_title(f"{textwrap.fill(task, 32)}\n{model_name(encoder, attention)}")
