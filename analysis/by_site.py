@@ -30,9 +30,7 @@ def main(source: str, target: str) -> None:
     reports[~is_external].to_parquet(folder / "internal.parquet")
     reports[is_external].to_parquet(folder / "external.parquet")
     (folder / "space.yaml").write_text(SPACE)
-    print(
-        f"{is_external.sum():,} of {len(reports):,} reports, from {len(sites) // 4} of {len(sites)} sites, are external."
-    )
+    print(f"{is_external.sum():,} of {len(reports):,} reports, from {len(sites) // 4} sites, are external.")
 
 
 if __name__ == "__main__":

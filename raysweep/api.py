@@ -147,5 +147,7 @@ def _with_warnings_logged(results: Results) -> Results:
 
 def _path(name: str, given: Any) -> str:
     if not isinstance(given, str | PathLike):
-        raise InputError(f"`{name}` cannot be a {type(given).__name__}. See help(raysweep.run).")
+        raise InputError(
+            f"`{name}` cannot be a {type(given).__name__}. It is a path or, where a table is meant, a data frame."
+        )
     return fspath(given)

@@ -72,7 +72,7 @@ def test_the_space_reference_has_the_codes_numbers_as_defaults(name):
 def test_the_table_reference_has_every_column_and_no_other():
     columns = {name for table in TABLES.values() for name in table.names}
     assert (columns | set(TABLES)) - in_backticks(text_of("store.md")) == set()
-    for name in some(TABLES.keys() - {"controls", "label_instances", *(name for name in TABLES if "external_" in name)}):
+    for name in some(name for name in TABLES if not re.match("controls|label_instances|external_", name)):
         assert first_cells(section("store.md", f"`{name}`"), "Columns") <= set(TABLES[name].names)
     in_prose = in_backticks(section("store.md", "`label_instances`")) - set(TABLES)
     assert set(some(in_prose)) <= set(TABLES["label_instances"].names)

@@ -37,17 +37,19 @@ def calibrate(
     test: tuple[np.ndarray, np.ndarray],
     patients: np.ndarray,
     threshold: float | None = None,
+    internal: tuple[np.ndarray, np.ndarray] | None = None,
 ) -> Calibration:
     """Each split is its (rows, labels) log odds and its true labels. `threshold` is on the model's own probability.
 
-    A label that lacks a class among the validation rows is fitted on the test rows, of other `patients` for each.
+    A label that lacks a class among the validation rows is fitted on the test rows, of other `patients` for each; or,
+    where those are an external table's, on the `internal` test rows.
     """
     (log_odds, truth), fitted = test, np.empty((2, *test[0].shape))
     cross_fitted = np.array([len(np.unique(labels)) < 2 for labels in validation[1].T])
     owners = np.unique(patients, return_inverse=True)[1]
     for label, is_crossed in enumerate(cross_fitted):
-        if not is_crossed:
-            fitted[:, :, label] = np.array(fit_line(*(values[:, label] for values in validation)))[:, None]
+        if rows := internal if is_crossed else validation:
+            fitted[:, :, label] = np.array(fit_line(*(values[:, label] for values in rows)))[:, None]
             continue
         folds = _folds(owners, truth[:, label])
         for held_out in (folds == fold for fold in range(_FOLDS)):
@@ -55,7 +57,9 @@ def calibrate(
                 :, None
             ]
     positive = fitted[0] * log_odds + fitted[1] >= 0 if threshold is None else log_odds >= logit(threshold)
-    return Calibration(fitted[0], fitted[1], positive, np.broadcast_to(cross_fitted, log_odds.shape))
+    return Calibration(
+        fitted[0], fitted[1], positive, np.broadcast_to(cross_fitted & (internal is None), log_odds.shape)
+    )
 
 
 def fit_line(log_odds: np.ndarray, truth: np.ndarray) -> tuple[float, float]:

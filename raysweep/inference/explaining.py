@@ -44,6 +44,7 @@ class Explainer:
         if not (method or advised):
             reasons = advice.loc[advice.index.intersection([*asked.values()]), "advice"]
             why = reasons.iloc[0] if len(reasons) else "Its audit has made no leaderboard."
+            why = f"For {reasons.index[0]}, as an example: {why}" if len(reasons) > 1 else why
             raise InputError(
                 f"{trial.title}: no method is recommended. {why} To export one all the same, add --method with one "
                 f"of {', '.join(able)}."

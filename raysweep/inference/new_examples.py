@@ -23,7 +23,7 @@ from raysweep.space.tasks import MimicNotes, NotesTable
 from raysweep.store.entries import TaskEntry, dropped
 
 _AT_ONCE = 512
-_ORIGIN = "--set"
+_ORIGIN, _REPEATED = "--set", "Some rows share an id. Each was scored on its own, in the order of the file."
 _OF_OUTCOMES: dict[str, Any] = {"labels": [], "classes": None, "class_names": [], "outcome": None, "outcome_time": None}
 
 
@@ -71,7 +71,7 @@ class NewExamples:
             whole: Any = table_cohort(self.entry.name, task, self.paths.table(task.path))
         else:
             with scratch_folder() as scratch:
-                whole = Sources(self.paths, scratch).read_like(self.entry.name, self.task, self.entry)
+                whole = Sources(self.paths, scratch).read_like(self.entry.name, self.task, self.entry, least=1)
         self.warnings += [*whole.warnings, *filter(None, [dropped(whole.flow).strip()])]
         labels = pd.DataFrame(0, whole.examples.index, self.entry.labels, np.int8)
         whole = replace(whole.with_splits("test"), labels=labels, exclusive=self.entry.exclusive)
@@ -90,6 +90,8 @@ class NewExamples:
             rows, empty, origin, table = rows + len(kept), empty + (~kept).sum(), table.origin, table.only(kept)
             if kept.any():
                 ids = cells.identifiers(table, task.id) if task.id in table.cells else numbers[kept].astype(str)
+                if len(set(ids)) < len(ids) and _REPEATED not in self.warnings:
+                    self.warnings.append(_REPEATED)
                 notes = Cohort.of_texts(self.entry, list(ids), table.text(task.text).tolist())
                 yield replace(notes, origin=origin, synthetic=cells.SYNTHETIC_COLUMN in table.cells)
         if rows == empty:

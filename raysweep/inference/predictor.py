@@ -62,6 +62,8 @@ class Predictor:
                     raise InputError(f"{self.stored.trial.encoder}, on {part.origin}: {error}.") from None
             if self.explainer and isinstance(part, Cohort) and parts.alters_texts:
                 columns["text"] = pa.array(part.texts(part.rows("test")), pa.large_string())
+            if len(labels := self.stored.task.labels) > 1:
+                columns["label_names"] = pa.repeat(pa.scalar(labels), len(part.examples))
             self.examples += len(part.examples)
             columns["synthetic"] = pa.repeat(self.stored.task.synthetic or part.synthetic, len(part.examples))
             yield pa.table({"doc_id": pa.array(part.examples["doc_id"], pa.string())} | columns)
@@ -113,6 +115,11 @@ class Predictor:
             yield (
                 f"The model does not know {self._unknown / self._words:.0%} of these notes' words. Check that they are "
                 "of the kind, and in the language, that it was trained on."
+            )
+        if unskilled := self.stored.labels_without_skill:
+            yield (
+                f"This model was no better than chance for {', '.join(unskilled[:12])} where it was calibrated, so do "
+                "not use those risks. Unless the task has a `threshold`, a risk of 0.5 or more counts as positive."
             )
         if self._not_advised:
             yield (

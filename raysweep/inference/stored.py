@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import Self
 
 import numpy as np
 import pandas as pd
 from scipy.special import logit
 
-from raysweep.audit.calibration import Calibration
+from raysweep.audit.calibration import Calibration, fit_line
 from raysweep.errors import InputError
 from raysweep.results.frames import Results
 from raysweep.results.models import as_array
@@ -44,8 +45,8 @@ class StoredClassifier:
             unseen -= manifest.entries.keys()
         if not found:
             raise InputError(
-                f"{out}: no trained classifier's id starts with '{prefix}'. Take a trial_id from the table `trials`. "
-                "An autoencoder's is for `raysweep embed`."
+                f"{out}: no trained classifier's id starts with '{prefix}'. Take the trial_id of a row of `trials` "
+                "that is done. An autoencoder's is for `raysweep embed`."
             )
         if len(found) > 1:
             named = ", ".join(sorted(found)[:_MOST_NAMED]) + ", …" * (len(found) > _MOST_NAMED)
@@ -77,14 +78,21 @@ class StoredClassifier:
 
     def calibration(self, log_odds: np.ndarray) -> Calibration:
         """For new examples' (examples, labels) log odds."""
-        slope, offset = (np.broadcast_to(values, log_odds.shape) for values in self._line)
+        slope, offset = (np.broadcast_to(values, log_odds.shape) for values in self._lines.T)
         threshold = self.task.threshold
         positive = slope * log_odds + offset >= 0 if threshold is None else log_odds >= logit(threshold)
+        positive = np.where((slope == 0) & (threshold is None), log_odds >= 0, positive)
         return Calibration(slope, offset, positive, np.zeros_like(positive))
 
+    @property
+    def labels_without_skill(self) -> list[str]:
+        return list(compress(self.task.labels, self._lines[:, 0] == 0))
+
     @cached_property
-    def _line(self) -> tuple[np.ndarray, np.ndarray]:
-        """The mean of those that were cross-fitted, and no change where the audit has fitted none."""
+    def _lines(self) -> np.ndarray:
+        """(labels, 2): a slope and an offset, as for an external table. They change nothing if no audit has run."""
         rows, labels = self.trial.documents(self.store, self.task).instances(), len(self.task.labels)
-        slope, offset = (as_array(rows[f"calibration_{name}"], labels).mean(axis=0) for name in ("slope", "offset"))
-        return np.nan_to_num(slope, nan=1), np.nan_to_num(offset)
+        lines = np.column_stack([as_array(rows[f"calibration_{name}"], labels)[0] for name in ("slope", "offset")])
+        for label in np.flatnonzero(rows["cross_fitted"][0].as_py() or ()):
+            lines[label] = fit_line(*(values[:, label] for values in self.trial.tested(self.store, self.task)))
+        return np.where(np.isnan(lines), [1, 0], lines)

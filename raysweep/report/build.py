@@ -1,7 +1,7 @@
 """Writing a report's folder."""
 
 from raysweep.errors import InputError
-from raysweep.report.exhibits.base import Picture, Table
+from raysweep.report.exhibits.base import Picture, Table, of_one_fold
 from raysweep.report.exhibits.challenges import challenge_exhibits
 from raysweep.report.exhibits.classes import class_tables
 from raysweep.report.exhibits.cohorts import cohort_tables
@@ -36,6 +36,9 @@ def build_report(out: str, sweep_id: str | None, *, show_text: bool = False, agg
     results = SweepResults.open(out, sweep_id)
     browser = Browser() if aggregate else build_browser(results, show_text=show_text)
     small = SmallClasses.of(results) if aggregate else None
+    if small:  # these tests rest on one fold's patients, and their rows do not say so
+        folds = {task.name for task in results.manifest.derived.values() if task.fold is not None}
+        results = results.without_further_tests(folds.intersection(task for task, _ in small.labels))
     site = Site(
         results=results,
         cards=list(cards(results, small.test if small else ())),
@@ -57,7 +60,7 @@ def _pages(results: SweepResults, browser: Browser, small: SmallClasses | None, 
     contents: dict[tuple[str, str], list[Table | Picture]] = {
         ("leaderboard", "What to show"): [
             *leaderboard_tables(results),
-            *retraining_exhibits(results, small.labels if small else ()),
+            *of_one_fold(retraining_exhibits(results, small.labels if small else ()), results.manifest.tasks.values()),
             *reading_tables(results),
         ],
         ("leanings", "What it leans on"): [] if aggregate else [*leaning_tables(results, show_text=show_text)],

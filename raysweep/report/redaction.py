@@ -1,6 +1,5 @@
 """Which of a note's words the report holds."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -23,8 +22,8 @@ class Wording:
 
 
 def without_digits(word: str) -> str:
-    """A word of the vocabulary, as the report gives it. A clinical term keeps its letters alone."""
-    return spelt_out(re.sub(r"\d", "#", word))
+    """A word of the vocabulary, as the report gives it. A clinical term could as well be a login or a bed."""
+    return "[term]" if any(map(str.isdigit, word)) else spelt_out(word)
 
 
 def spelt_out(word: str) -> str:

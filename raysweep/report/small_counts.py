@@ -21,7 +21,9 @@ WITHHELD = f"Its figures are hidden, as the test set has {HIDDEN} patients of on
 _SETTINGS = re.compile(r"seeds?|margin|lambda|published\w*")
 # Whole numbers over a count, which three digits would give away.
 _DIGITS = {"observed_rate": 2, "brier_without_model": 2, "significant_share": 2, "passes": 0, "mean_tokens": 0}
-_THINGS = r"(?:(?:positive|negative|test|training|validation) )*(?:document|note|example|patient|row|stay|hour|value)"
+_THINGS = (
+    r"(?:(?:positive|negative|test|training|validation) )*(?:document|note|text|example|patient|row|stay|hour|value)"
+)
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from raysweep.store.manifest import Manifest
 from raysweep.store.parts import Store
 from raysweep.store.schemas import INSTANCES, LABEL_INSTANCES
 from raysweep.trials.classifier import ClassifierTrial, by_config
+from raysweep.trials.search import SearchEntry
 
 MODEL = ["task", "encoder", "attention", "config_id"]
 """What rows must share to be averaged."""
@@ -66,6 +67,15 @@ class SweepResults(Results):
             "leaderboards": {key: part for key, part in self.manifest.leaderboards.items() if key in entries},
         }
         return SweepResults(self.store, self.manifest.model_copy(update=kept))
+
+    def without_further_tests(self, tasks: Collection[str]) -> "SweepResults":
+        """As if these tasks or folds had had their classifiers and audits alone."""
+        entries = {
+            key: one
+            for key, one in self.manifest.entries.items()
+            if isinstance(one, ClassifierTrial | SearchEntry) or getattr(one, "task", None) not in tasks
+        }
+        return SweepResults(self.store, self.manifest.model_copy(update={"entries": entries})) if tasks else self
 
     def of_task(self, task: str) -> list[Model]:
         return [model for model in self.models if model.task.name == task]

@@ -55,6 +55,8 @@ class Classified(Section):
 
     @model_validator(mode="after")
     def _folds_replace_a_split(self) -> "Classified":
+        if "internal" in map(plain_name, self.external):
+            raise ValueError("'internal' is what the report calls the task's own table, so rename the external one")
         if self.folds and getattr(self, "split", None):
             raise ValueError("`folds` takes the place of `split`, so give one of them")
         if self.folds and getattr(self, "models", None):

@@ -11,7 +11,7 @@ from raysweep.data.sources.reader import Sources
 from raysweep.data.tables.table import MissingColumns, refusals_gathered
 from raysweep.errors import InputError
 from raysweep.space.base import plain_key
-from raysweep.space.load import Paths
+from raysweep.space.load import Paths, elsewhere
 from raysweep.space.schema import Space
 from raysweep.space.tasks import AnyTask, NotesTable, TableFile
 from raysweep.sweep.own_models import open_models
@@ -51,8 +51,15 @@ def _of_tasks(content: dict[Any, Any], paths: Paths) -> Iterator[str]:
             task, _ = open_models(task, paths)
         except InputError as error:
             found += error.faults
-            task = task.model_copy(update={"class_names": [], "labels": [], "classes": None})
+            task = task.model_copy(update={"class_names": [], "labels": [], "classes": None, "external": {}})
         found += _of_table(str(name), task, paths)
+        for table, changes in task.external.items():
+            try:
+                other = elsewhere(task, changes, f"{paths.space}, external table {table}")
+                if isinstance(other, NotesTable) and not other.classes:  # the rest are read as the first table decides
+                    found += _of_table(table, other, paths)
+            except InputError as error:
+                found += error.faults
         # What is left needs the whole task, and the other sections as far as they are sound.
         if not found and (space := _mended(Space, sections | {"tasks": {name: given}})):
             try:

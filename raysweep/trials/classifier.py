@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
+from scipy.special import logit
 
 from raysweep._util.scores import predictive_scores
 from raysweep.audit import calibration
@@ -40,7 +41,7 @@ _ORDINARY = {
 }
 _OF_EXTERNAL, _OF_FOLDS = {"external": EXTERNAL, "external_instances": EXTERNAL_INSTANCES}, {"cross_validation": FOLDS}
 
-_REVISION = 1
+_REVISION, _LEAST_RISK = 1, 1e-15
 # For a sampled document, in its own lengths: every ranking deleted, kept and replaced, and the search for the limit.
 ERASURE_PASSES, ERASURE_GRADIENTS = 100, 12
 
@@ -253,7 +254,14 @@ class ClassifierTrial(Trial):
             (model.link.log_odds(logits[split]), words.labels[words.rows(split)[: len(logits[split])]])
             for split in ("validation", "test")
         )
-        return calibrate(validation, test, patients, task.threshold)
+        internal = self.tested(context.store, context.tasks[task.models_of]) if task.models_of else None
+        return calibrate(validation, test, patients, task.threshold, internal)
+
+    def tested(self, store: Store, task: TaskEntry) -> tuple[np.ndarray, np.ndarray]:
+        """Its model's log odds on the test set of the `task` that it was made for, and the true labels."""
+        risks = np.array(store.table("trial", self.weights_id, "predictions")["predictions"].to_pylist())
+        labels = store.table("cohort", task.cohort_id, "test", ["labels"])["labels"]
+        return logit(risks.clip(_LEAST_RISK, 1 - _LEAST_RISK)), np.array(labels.to_pylist())
 
     def word_scores(self, context: Context) -> np.ndarray:
         """The log odds of each of its token ids: each label's own, or their mean where labels share attention."""

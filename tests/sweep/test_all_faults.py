@@ -42,9 +42,13 @@ def test_faults_in_the_space_and_the_table_come_together(tmp_path, faulty_rows):
 
 def test_each_task_and_file_is_looked_at(tmp_path, faulty_rows):
     table = {"path": "notes.csv", "text": "text", "labels": ["sick"]}
-    tasks = {"a": table | {"text": "txet"}, "b": table | {"path": "absent.csv"}, "c": table}
+    tasks = {
+        "a": table | {"text": "txet"},
+        "b": table | {"path": "absent.csv"},
+        "c": table | {"external": {"far": "far.csv"}},
+    }
     faults = listed(tiny_space(tmp_path, faulty_rows, tasks=tasks, notes={"vectors": "vectors.txt"}))
-    assert_one_each(faults, "vectors.txt", "no column 'txet'", "'sick'", "absent.csv")
+    assert_one_each(faults, "vectors.txt", "no column 'txet'", "'sick'", "absent.csv", "far.csv")
 
 
 def test_what_follows_from_a_fault_is_not_listed(tmp_path):

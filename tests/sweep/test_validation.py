@@ -147,3 +147,41 @@ def test_the_calibration_slope_finds_risks_that_are_too_extreme():
     truth = rng.random(20_000) < expit(log_odds)
     assert calibration_slope(truth, expit(2 * log_odds + 1)) == pytest.approx(0.5, abs=0.03)
     assert np.isnan(calibration_slope(log_odds > 0, expit(log_odds)))
+
+
+def test_an_external_tables_labels_do_not_calibrate_a_model_that_has_no_validation_rows(tmp_path):
+    (tmp_path / "box.py").write_text(
+        "def risks(texts):\n    return [0.2 + 0.5 * ('septic' in one) + len(one) / 999 for one in texts]\n"
+    )
+    theirs = pd.DataFrame(other_hospital(60))
+    theirs.to_csv(tmp_path / "true.csv")
+    theirs.assign(sick=1 - theirs["sick"]).to_csv(tmp_path / "flipped.csv")
+    task = {"models": [{"function": "box:risks"}], "external": {name: f"{name}.csv" for name in ("true", "flipped")}}
+    results = raysweep.run(tiny_space(tmp_path, task=task, audit={"analyses": []}), tmp_path / "out")
+    rows = results.external_instances
+    assert (len(slopes := set(np.stack(rows["calibration_slope"])[:, 0])), min(slopes) > 1) == (1, True)
+    scored = raysweep.predict(results.trials["trial_id"][0], theirs, out=tmp_path / "out")
+    assert (
+        np.stack(scored["predicted_positive"]) == np.stack(rows.query("table == 'true'")["predicted_positive"])
+    ).all()
+
+
+def test_an_aggregate_report_leaves_out_what_rests_on_one_small_fold(tmp_path):
+    further = {"challenge": {"lambda_adversary": [0.01]}, "retrain": {"steps": 2, "methods": ["attention"]}}
+    space = tiny_space(tmp_path, note_rows(100), {"folds": 5}, audit={"analyses": ["erasure"]} | QUICK, **further)
+    raysweep.run(space, out := str(tmp_path / "out"))
+    captions = [
+        {one.name: one.caption for page in build_report(out, None, aggregate=asked).pages for one in page.exhibits}
+        for asked in (False, True)
+    ]
+    for name in ("trained_adversary", "diagnostic_mlp", "retrain", "retrain_curves"):
+        assert ("first fold" in captions[0][name], name in captions[1]) == (True, False)
+
+
+def test_a_default_report_holds_no_clinical_term(tmp_path):
+    rows = [row | {"text": row["text"].replace("septic", "jsmith7")} for row in note_rows(700)]
+    results = raysweep.run(tiny_space(tmp_path, rows, notes={"tokens": "clinical"}, audit=QUICK), tmp_path / "out")
+    assert (results.telltales["word"].tolist(), "jsmith" in str(results.warnings)) == (["jsmith7"], False)
+    for show_text in (False, True):
+        content = b"".join(build_report(str(tmp_path / "out"), None, show_text=show_text).files().values())
+        assert (b"jsmith" in content, b"[term]" in content) == (show_text, not show_text)

@@ -52,8 +52,11 @@ class Sources:
     def read(self, name: str, task: Task) -> Cohort | Series | SeriesCohort:
         return _READERS[type(task)](self, name, task)
 
-    def read_like(self, name: str, task: Any, like: Any) -> Any:
-        """With the classes, or the variables, of the cohort or the entry that a model was made for."""
+    def read_like(self, name: str, task: Any, like: Any, least: int = LEAST_COUNT) -> Any:
+        """With the classes, or the variables, of the cohort or the entry that a model was made for.
+
+        Of fewer patients than `least`, no warning says what they lack, since it would reach a report.
+        """
         if isinstance(task, NotesTable) and like.exclusive:
             task = task.model_copy(update={"class_names": task.class_names or list(like.labels)})
         if not isinstance(task, HourlyKeys):
@@ -62,7 +65,7 @@ class Sources:
         if found.variables != like.variables:
             raise InputError(f"{found.origin}: the model needs exactly the variables {', '.join(like.variables)}.")
         absent = list(compress(like.variables, np.isnan(found.values).all(axis=(0, 1))))
-        if absent and len(found.values) >= LEAST_COUNT:
+        if absent and len(found.values) >= least:
             named = ", ".join(absent[:_MOST_NAMED]) + ", …" * (len(absent) > _MOST_NAMED)
             found.warnings.append(f"No patient has {named}. Check the names.")
         return found

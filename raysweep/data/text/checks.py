@@ -28,7 +28,7 @@ def check_classes(cohort: Examples, least_positives: int = 1, splits: Collection
         if len(one_class) == labels.shape[1] and len(splits) == 1:
             raise UnsupportedTask(
                 f"{cohort.origin}: all {counted(len(labels), 'test example')} of task '{cohort.task}' are of one "
-                "class. Calibrating and judging a model needs both: add examples of another class."
+                "class. Judging a model needs both: add examples of another class."
             )
         if len(one_class) and (split == "train" or len(one_class) == labels.shape[1]):
             name = one_class[0]

@@ -2,8 +2,8 @@
 
 import io
 import warnings
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from raysweep.results.names import model_name
+from raysweep.store.entries import TaskEntry
 
 SYNTHETIC = "SYNTHETIC DATA"
 MISSING = "–"
@@ -84,6 +85,13 @@ def table(name: str, title: str, caption: str, frame: pd.DataFrame, shown: Mappi
     """A table whose `frame` has a `synthetic` column."""
     synthetic = frame["synthetic"].any()
     return Table(name=name, title=title, caption=caption, synthetic=synthetic, frame=frame, shown=shown, **more)
+
+
+def of_one_fold(exhibits: Iterable[Table | Picture], tasks: Iterable[TaskEntry]) -> Iterator[Table | Picture]:
+    """For tests in which one fold stands for all."""
+    remark = " Under cross-validation this is the first fold's model and test set, so compare it with no pooled score."
+    remark *= any(task.folds for task in tasks)
+    return (replace(exhibit, caption=exhibit.caption + remark) for exhibit in exhibits)
 
 
 def panels(count: int, across: int, size: tuple[float, float], least_width: float = 5.6) -> tuple[Figure, list[Axes]]:

@@ -17,6 +17,7 @@ from raysweep.report.exhibits.base import (
     Table,
     legend_below,
     number,
+    of_one_fold,
     panels,
     table,
 )
@@ -31,7 +32,12 @@ def challenge_exhibits(results: SweepResults) -> Iterator[Table | Picture]:
     floors = _seed_floors(results)
     if len(floors):
         yield _seed_table(floors)
+    yield from of_one_fold(_of_retrained_models(results, floors), results.manifest.tasks.values())
+
+
+def _of_retrained_models(results: SweepResults, floors: pd.DataFrame) -> Iterator[Table | Picture]:
     done = results.challenges[results.challenges["status"] == "done"]
+    done = done.assign(audited_roc_auc=done["target_id"].map(results.trials.set_index("trial_id")["roc_auc"]))
     if len(adversaries := done[done["test"] == "adversary"]):
         yield _adversary_table(adversaries)
         yield Picture(
@@ -74,7 +80,7 @@ def _seed_table(floors: pd.DataFrame) -> Table:
 
 
 def _adversary_table(adversaries: pd.DataFrame) -> Table:
-    frame = adversaries[[*_WHO, "seed", "lambda", "jsd", "delta", "roc_auc"]]
+    frame = adversaries[[*_WHO, "seed", "lambda", "jsd", "delta", "roc_auc", "audited_roc_auc"]]
     return table(
         "trained_adversary",
         "Trained adversaries",
@@ -87,6 +93,7 @@ def _adversary_table(adversaries: pd.DataFrame) -> Table:
             "JSD": partial(_three_digits, "jsd"),
             "Δŷ": partial(_three_digits, "delta"),
             "ROC AUC": partial(_three_digits, "roc_auc"),
+            "The audited model's": partial(_three_digits, "audited_roc_auc"),
         },
     )
 

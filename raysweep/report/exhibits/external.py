@@ -18,7 +18,6 @@ from raysweep.trials.classifier_tables import unknown_share
 from raysweep.verdict.terms import NO, NOTHING, UNDECIDED
 
 INTERNAL = "internal"
-_ON = {"Tested on": attrgetter("table")}
 
 
 def external_tables(results: SweepResults) -> Iterator[Table]:
@@ -28,15 +27,17 @@ def external_tables(results: SweepResults) -> Iterator[Table]:
     folds = " With folds, an external table is scored by the first fold's model." * any(
         one.task.folds for one in tested
     )
+    scores = pd.DataFrame([row for model in tested for row in _scores(results, model)])
+    several = any(len(model.task.labels) > 1 for model in tested)
+    who = MODEL_COLUMNS | ({"Label": attrgetter("label")} if several else {}) | {"Tested on": attrgetter("table")}
     yield table(
         "external",
         "Internal and external scores",
         f"No model was trained or chosen on an external table.{folds} {base.INTERVALS} Risks are the models' own, not "
-        "recalibrated: the mean risk should equal the observed rate, and the calibration slope should be 1. Several "
-        "labels are averaged. “Unknown” is the share of words outside the vocabulary, or of variables never measured.",
-        pd.DataFrame([_scores(results, model) for model in tested]),
-        MODEL_COLUMNS
-        | _ON
+        "recalibrated: the mean risk should equal the observed rate, and the calibration slope should be 1. "
+        "“Unknown” is the share of words outside the vocabulary, or of variables never measured.",
+        scores.iloc[np.argsort(scores.groupby(["config_id", "label"], sort=False).ngroup(), kind="stable")],
+        who
         | {
             "Patients": lambda row: count(row.patients),
             "ROC AUC": interval_of("roc_auc"),
@@ -50,7 +51,6 @@ def external_tables(results: SweepResults) -> Iterator[Table]:
         counts=("patients",),
     )
     if len(explained := survival(results)):
-        several = explained.groupby("task")["label"].nunique().max() > 1
         yield table(
             "external_explanations",
             "Does the explanation survive?",
@@ -58,9 +58,7 @@ def external_tables(results: SweepResults) -> Iterator[Table]:
             "on each external table, with the internal calibration. Its share is that of the worse predicted class, "
             "where 0 is chance and 1 the limit. The verdicts on attention cover all seeds.",
             explained,
-            MODEL_COLUMNS
-            | ({"Label": attrgetter("label")} if several else {})
-            | _ON
+            who
             | {
                 "Attention faithful?": lambda row: row.faithful or MISSING,
                 "Other verdicts": lambda row: row.verdicts or MISSING,
@@ -82,20 +80,22 @@ def _who(model: Model) -> dict[str, Any]:
     )
 
 
-def _scores(results: SweepResults, model: Model) -> dict[str, Any]:
-    risks, labels = model.column("predictions"), model.test.labels
-    slopes = [calibration_slope(truth, own) for seed in risks for truth, own in zip(labels.T, seed.T, strict=True)]
-    return {
-        **_who(model),
-        "patients": len(np.unique(model.test.patients)),
-        **with_interval("roc_auc", model.score()),
-        **with_interval("pr_auc", model.score("pr_auc")),
-        "brier": np.square(risks - labels).mean(),
-        "mean_risk": risks.mean(),
-        "observed_rate": labels.mean(),
-        "slope": pd.Series(slopes, dtype=float).mean(),
-        "unknown_share": _unknown(results, model),
-    }
+def _scores(results: SweepResults, model: Model) -> Iterator[dict[str, Any]]:
+    """By label, since another table may lack one, and a mean over classes says nothing of calibration."""
+    shared = {"patients": len(np.unique(model.test.patients)), "unknown_share": _unknown(results, model)}
+    predictions, bootstrap = model.column("predictions"), model.bootstrap
+    for column, label in enumerate(model.task.labels):
+        truth, risks = model.test.labels[:, column], predictions[..., column]
+        scored = {"roc_auc": bootstrap.roc_auc, "pr_auc": bootstrap.average_precision}
+        row = _who(model) | {"label": label} | shared
+        for name, score in scored.items():
+            row |= with_interval(name, score(truth, risks) if 0 < truth.mean() < 1 else np.full(2, np.nan))
+        yield row | {
+            "brier": np.square(risks - truth).mean(),
+            "mean_risk": risks.mean(),
+            "observed_rate": truth.mean(),
+            "slope": np.mean([calibration_slope(truth, own) for own in risks]),
+        }
 
 
 def _unknown(results: SweepResults, model: Model) -> float:

@@ -37,6 +37,7 @@ def leaning_tables(results: SweepResults, *, show_text: bool) -> Iterator[Table]
     }
     counts, overall = ("patients", "explained"), frame["value"].eq(EVERYONE) & frame["column"].eq("")
     hidden = f" Only words that {LEAST_PATIENTS} training patients have are listed, and phrases of as many in test."
+    hidden += " Each “[term]” has a digit: --show-text gives it." * ("[term]" in " ".join(frame["term"]))
     remarks = f" At most {_MOST_LABELS} labels of a model are given." * several + hidden * (not show_text)
     yield table(
         "leanings",

@@ -100,6 +100,10 @@ def _of_notes(results: SweepResults) -> Iterator[str]:
         yield f"We tested {counted(done['target_id'].nunique(), 'model')} with {tests} (Wiegreffe and Pinter, 2019)."
     yield from _of_leaderboard(results)
     yield from _of_retraining(results)
+    if any(task.folds for task in manifest.tasks.values()) and len(done) + len(results.shortcuts) + len(
+        results.retrain
+    ):
+        yield "Under cross-validation, the tests that train further models used the first fold alone."
     yield (
         f"Intervals are at 95%, from {RESAMPLES:,} resamples of test patients; where a model had several seeds, a "
         "Student's t term for their variation was added in quadrature."
