@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from statistics import mean
 from typing import Any
 
@@ -26,11 +26,11 @@ def standing(out: str, sweep_id: str | None = None) -> dict[str, Any]:
         one for section in manifest.values() if isinstance(section, list) for one in section if isinstance(one, dict)
     ]
     trials = {one["trial_id"]: one for one in entries if "trial_id" in one}
-    shards = {trial_id: list(_shards(trial)) for trial_id, trial in trials.items()}
+    shards = {trial_id: _shards(trial) for trial_id, trial in trials.items()}
     present = _present(files, [(kind, trial_id) for kind in ("trial", "failure") for trial_id in trials], shards)
 
     def state_of(trial_id: str) -> str:
-        if ("trial", trial_id) in present and present.issuperset(shards[trial_id]):
+        if ("trial", trial_id) in present and all(map(present.issuperset, shards[trial_id])):
             return "done"
         return "running" if trial_id in running else "failed" if ("failure", trial_id) in present else "waiting"
 
@@ -39,7 +39,7 @@ def standing(out: str, sweep_id: str | None = None) -> dict[str, Any]:
         states[search] = "running" if search in running else "done" if _has_chosen(files, search) else "waiting"
     counts, later, titles = Counter(states.values()), beat.get("later", 0), manifest.get("titles", {})
     counts["waiting"] += later
-    every_shard = {shard for own in shards.values() for shard in own}
+    every_shard = [shard for key, own in shards.items() if not trials[key].get("members") for shard in own]
     failed = [trial_id for trial_id, state in states.items() if state == "failed"]
     has_ended = not beat and not counts["waiting"]
     state = "running" if beat.get("is_alive") else "stopped" if not has_ended else "failed" if failed else "finished"
@@ -48,7 +48,7 @@ def standing(out: str, sweep_id: str | None = None) -> dict[str, Any]:
         "state": state,
         **{name: counts[name] for name in STATES},
         "shards": len(every_shard),
-        "shards_done": len(every_shard & present),
+        "shards_done": sum(map(present.issuperset, every_shard)),
         "seconds_left": 0 if has_ended else beat.get("seconds_left"),
         "host": beat.get("host"),
         "seconds_silent": round(max(0, time.time() - beat["time"])) if beat else None,
@@ -61,14 +61,18 @@ def standing(out: str, sweep_id: str | None = None) -> dict[str, Any]:
     }
 
 
-def _shards(trial: dict[str, Any]) -> Iterator[tuple[str, str]]:
+def _shards(trial: dict[str, Any]) -> list[list[tuple[str, str]]]:
+    """For each run of test documents, its analyses' parts."""
+    found: dict[range, list[tuple[str, str]]] = {}
     for name, analysis in trial.get("analyses", {}).items():
-        yield from ((name, part) for part in AnalysisEntry.model_validate(analysis).shards())
+        for part, span in AnalysisEntry.model_validate(analysis).shards().items():
+            found.setdefault(span, []).append((name, part))
+    return list(found.values())
 
 
 def _present(files: ArrowFiles, parts: list[tuple[str, str]], shards: dict[str, Any]) -> set[tuple[str, str]]:
     """On S3, a listing of a thousand names costs what one question does."""
-    wanted = {*parts, *(shard for own in shards.values() for shard in own)}
+    wanted = {*parts, *(part for own in shards.values() for shard in own for part in shard)}
     if files.is_local:
         return Store(files).present(wanted)
     listed = set[str]().union(*side_by_side(files.listing, {f"parts/{kind}" for kind, _ in wanted}))

@@ -94,10 +94,10 @@ def test_each_librarys_words_for_it_are_known_even_from_a_users_model(words, is_
     def encode(tokens):
         if tokens > 50:
             raise RuntimeError(words)
-        return torch.tensor(tokens)
+        return tokens
 
     try:
-        found = TokenCap(100).run(lambda tokens: call(SimpleNamespace(encode=encode), "encode", tokens))
+        found = TokenCap(100).run(lambda tokens: call(SimpleNamespace(encode=encode), "encode", torch.tensor(tokens)))
     except (RuntimeError, ValueError):
         found = None
     assert found == (50 if is_retried else None)

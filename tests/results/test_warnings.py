@@ -3,10 +3,10 @@
 import re
 
 import numpy as np
-import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
+import raysweep
 from raysweep.data.text.leakage import leaking_words
 from raysweep.data.text.parts import store_cohort, store_tokens, store_vectors
 from raysweep.data.text.token_cache import TokenCache
@@ -80,8 +80,8 @@ def test_vectors_that_lack_most_words_are_called_out(tmp_path):
 
 def test_a_word_that_gives_the_label_away_is_pointed_to_and_not_printed(tmp_path):
     (warning,) = warnings_for(tmp_path, TELLING)
-    row, path = re.search(r"predicts sick with a ROC AUC of 1.00.* row (\d+) of (\S+),", warning).groups()
-    assert pd.read_parquet(tmp_path / "out" / path)["word"][int(row)] == "septic"
+    assert re.search(r"predicts sick with a ROC AUC of 1.00.*\.telltales", warning)
+    assert raysweep.open_results(tmp_path / "out").telltales.to_numpy().tolist() == [["ward", "sick", "septic", 1]]
     assert "septic" not in warning
 
 

@@ -124,7 +124,7 @@ def test_a_sweep_in_one_process_never_imports_ray(tmp_path):
 def test_a_gpu_that_is_not_there_is_refused_in_one_process(tmp_path, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     arguments = ["tune", "--space", tiny_space(tmp_path), "--out", tmp_path / "out"]
-    assert "PyTorch finds none here" in run(*arguments, expect=2, RAYSWEEP_GPUS_PER_TRIAL="0.5")
+    assert "The GPU here cannot be used" in run(*arguments, expect=2, RAYSWEEP_GPUS_PER_TRIAL="0.5")
 
 
 def test_a_wrong_data_folder_never_falls_back_to_synthetic_data(tmp_path):

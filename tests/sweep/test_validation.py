@@ -64,7 +64,7 @@ def test_an_external_table_retrains_nothing_and_is_scored_as_predict_scores_it(t
         "internal": "yes",
         "other": "yes",
     }
-    assert "On the external table other" in " ".join(site.cards[0].advice)
+    assert "On the external table “other”" in " ".join(site.cards[0].advice)
     assert "external data of other (201 examples)" in site.methods
 
 
