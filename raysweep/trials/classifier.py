@@ -1,7 +1,6 @@
 """What the trials of a text task share: their rows, and the analyses that audit them."""
 
 from abc import abstractmethod
-from collections import ChainMap
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
@@ -12,8 +11,6 @@ import pyarrow as pa
 from scipy.special import logit
 
 from raysweep._util.scores import predictive_scores
-from raysweep.audit import calibration
-from raysweep.audit.analyses import ANALYSES
 from raysweep.audit.calibration import Calibration, calibrate
 from raysweep.data.text.parts import load_corpus, load_spans
 from raysweep.models.capabilities import Capability, Model
@@ -26,6 +23,7 @@ from raysweep.store.ids import chained_id
 from raysweep.store.manifest import Manifest
 from raysweep.store.parts import Arrays, Store
 from raysweep.store.schemas import DROPS, EXPLANATIONS, EXTERNAL_INSTANCES, IDENTITY, INSTANCES, LABEL_INSTANCES
+from raysweep.trials.audit_plan import analyses_of
 from raysweep.trials.base import Estimate, Inputs, Scores, Trial
 from raysweep.trials.classifier_tables import EXTERNAL, FOLDS, TRIALS, one_row
 from raysweep.trials.context import Context, Plan
@@ -83,7 +81,7 @@ class ClassifierTrial(Trial):
         return trial.with_analyses(task, space)
 
     def with_analyses(self, task: TaskEntry, space: Space) -> Self:
-        return self.model_copy(update={"analyses": dict(self._analyses(task, self.audit(task, space).model_dump()))})
+        return self.model_copy(update={"analyses": dict(analyses_of(self, task, self.audit(task, space).model_dump()))})
 
     def audit(self, task: TaskEntry, space: Space) -> Audit:
         audit = space.audit.for_task(exclusive=task.exclusive)
@@ -318,26 +316,6 @@ class ClassifierTrial(Trial):
             "drops": True,
         }
         return getattr(self.documents(store, task), table)() if has_rows[table] and self.is_done(store) else None
-
-    def _analyses(self, task: TaskEntry, audit: Mapping[str, Any]) -> Iterator[tuple[str, AnalysisEntry]]:
-        able, labels = self.capabilities, len(task.labels)
-        present = {"evidence": task.has_evidence, "explanations": task.explanations}
-        offered: dict[str, Any] = {name: {"annotations": task.annotations_id} for name in present if present[name]}
-        offered["calibration"] = {"calibration": calibration.REVISION, "threshold": task.threshold}
-        if task.trains_on_words and self.attention != "logodds":
-            offered["word_scores"] = {"regression": task.regression_id}
-        for name, analysis in ANALYSES.items():
-            asked = analysis.asked(audit, able, labels) if analysis.asked else name in audit["analyses"]
-            fits = analysis.needs in able and (analysis.per_label or not self.per_label)
-            chosen = analysis.chosen(audit, costly=self.costly_gradients)
-            chosen |= self.budget(audit) if "sample" in chosen else {}
-            worthwhile = self.is_judged or (analysis.on_baselines and "sampled" not in chosen)
-            if asked and fits and worthwhile and analysis.reads in (None, *offered):
-                inputs = analysis.reads or "", *analysis.uses, *["calibration"] * ("sample_labels" in chosen)
-                identity = chosen | analysis.identity(able) | dict(ChainMap(*(offered.get(one, {}) for one in inputs)))
-                analysis_id = chained_id(name, analysis.revision, self.trial_id, identity)
-                sizes = {"shard_size": self.documents_per_shard, "documents": task.test_documents}
-                yield name, AnalysisEntry(analysis_id=analysis_id, settings=chosen, **sizes)
 
 
 Seeded = TypeVar("Seeded", bound=ClassifierTrial)

@@ -81,7 +81,8 @@ def test_vectors_that_lack_most_words_are_called_out(tmp_path):
 def test_a_word_that_gives_the_label_away_is_pointed_to_and_not_printed(tmp_path):
     (warning,) = warnings_for(tmp_path, TELLING)
     assert re.search(r"predicts sick with a ROC AUC of 1.00.*\.telltales", warning)
-    assert raysweep.open_results(tmp_path / "out").telltales.to_numpy().tolist() == [["ward", "sick", "septic", 1]]
+    results = raysweep.run(tmp_path / "space.yaml", tmp_path / "swept", overrides=["audit.analyses=[]"])
+    assert results.telltales.to_numpy().tolist() == [["ward", "sick", "septic", 1]]
     assert "septic" not in warning
 
 

@@ -149,7 +149,8 @@ def external_sentences(results: SweepResults, model: Model, withheld: Collection
         if other.task.name in withheld:
             continue
         (estimate, low, high), rows = with_interval("", other.score()).values(), survival(results)
-        yield f"On the external table “{other.task.table}”, this model's ROC AUC is {bracketed(estimate, low, high, 2)}."
+        score = bracketed(estimate, low, high, 2)
+        yield f"On the external table “{other.task.table}”, this model's ROC AUC is {score}."
         if len(rows):
             rows = rows[(rows["config_id"] == model.first.config_id) & (rows["table"] == other.task.table)]
             if len(answers := rows.loc[(rows["method"] != NOTHING) & (rows["answer"] != ""), "answer"]):
