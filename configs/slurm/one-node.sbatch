@@ -23,7 +23,11 @@ export CUDA_VISIBLE_DEVICES=${CUDA_VISIBLE_DEVICES:-} RAY_ADDRESS=local
 # Ray's sockets need a short path, so the job's scratch folder is reached through a link.
 scratch=$(mktemp -d "${SLURM_TMPDIR:-${TMPDIR:-/tmp}}/raysweep.XXXXXX")
 short=$(mktemp -d /tmp/rsXXXXXX)
-trap 'rm -rf "$scratch" "$short"' EXIT
+tidy() {
+  trap '' TERM USR1 EXIT # a requeue signals all of the job's processes
+  rm -rf "$scratch" "$short"
+}
+trap tidy EXIT
 ln -s "$scratch" "$short/s"
 export RAY_TMPDIR=$short/s
 
@@ -34,6 +38,7 @@ trap 'kill -TERM $sweep' TERM # on pre-emption, Slurm itself requeues the job
 set +e
 until wait $sweep; status=$?; ! kill -0 $sweep 2>/dev/null; do :; done # a signal ends a wait early
 
+tidy
 if [[ $out_of_time && $status != 0 && ${SLURM_RESTART_COUNT:-0} -lt $most_restarts ]]; then
   scontrol requeue "$SLURM_JOB_ID"
 fi

@@ -65,7 +65,7 @@ def slurm():
         controller = subprocess.Popen([programs / "sbin/slurmctld-wlm", "-D"], stderr=subprocess.DEVNULL)
         for host in WORKERS:
             daemon = f"{programs}/sbin/slurmd-wlm -f {settings} -d {programs}/sbin/slurmstepd-wlm"
-            on(host, f"mkdir /mnt/spool {SCRATCH}; {daemon}")
+            on(host, f"rm -rf /tmp/ray; mkdir /mnt/spool {SCRATCH}; {daemon}")  # `ray up` may have run there
         until(lambda: call("sinfo", "--noheader", "--format=%D %t").strip() == "2 idle", 60)
         yield folder
         controller.terminate()
