@@ -39,7 +39,7 @@ class NewExamples:
     def like(cls, stored: StoredClassifier, data: Path | pd.DataFrame, overrides: Sequence[str]) -> "NewExamples":
         (task,) = stored.space.tasks.values()
         if isinstance(task, MimicNotes):  # as `raysweep cohort` exports it
-            task = NotesTable(path="", text="text", labels=stored.task.labels)
+            task = NotesTable(path=FRAME, text="text", labels=stored.task.labels)
         frame = data if isinstance(data, pd.DataFrame) else None
         if isinstance(data, Path) and not data.exists():
             raise InputError(f"{data}: there is no such file.")

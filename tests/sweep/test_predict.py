@@ -187,3 +187,23 @@ def test_a_checked_model_is_checked_to_be_the_same(tmp_path, kind):
     (moved / "config.json").write_text(json.dumps(config | {"note": 1}))
     with pytest.raises(InputError, match="not the model that was audited"):
         raysweep.predict(trial_id, frame, out=out, model=(lambda texts: [0.3] * len(texts)) if given is rule else moved)
+
+
+def test_models_of_mimic_take_an_exported_cohort_and_another_folder(tmp_path):
+    run("hospital", "--to", hospital := tmp_path / "hospital", "--set", "patients=500")
+    run("cohort", "mortality", "--data", hospital, "--to", exported := tmp_path / "notes.parquet")
+    space = {
+        "tasks": {
+            "notes": {"source": "mimic", "cohort": "mortality", "min_positives": 1},
+            "hours": {"source": "mimic", "labels": ["died"], "max_hours": 12},
+        },
+        "notes": {"encoders": ["projection"], "attention": ["uniform"], "epochs": 1, "embedding_size": 8},
+        "series": {"encoders": ["gru"], "attention": ["uniform"], "epochs": 1},
+        "audit": {"analyses": []},
+        "challenge": {"models": "none"},
+    }
+    results = raysweep.run(space, out := tmp_path / "out", hospital)
+    ids = f"id={pd.read_parquet(exported).columns[1]}"
+    found = assert_as_stored(results, trial_of(results, encoder="bow"), exported, out, overrides=[ids])
+    assert found["synthetic"].all()
+    assert_as_stored(results, trial_of(results, encoder="summary"), hospital, out, 1e-5)
