@@ -21,7 +21,7 @@ from raysweep.inference.explaining import Explainer
 from raysweep.inference.new_examples import NewExamples
 from raysweep.inference.outside import reopened
 from raysweep.inference.stored import StoredClassifier
-from raysweep.models.custom.protocol import ModelError
+from raysweep.models.custom.protocol import refusing
 from raysweep.models.memory import TokenCap
 from raysweep.store.entries import TaskEntry
 from raysweep.store.manifest import Manifest
@@ -55,11 +55,9 @@ class Predictor:
             if not self.examples:
                 patients = part if isinstance(part, SeriesCohort) else None
                 self._imported = reopened(self.stored, self._out, self._model, patients)
-            with working(torch.get_num_threads(), use_gpu=True) as device:
-                try:
-                    columns = self._scored(part, device)
-                except ModelError as error:
-                    raise InputError(f"{self.stored.trial.encoder}, on {part.origin}: {error}.") from None
+            origin = f"{self.stored.trial.encoder}, on {part.origin}"
+            with working(torch.get_num_threads(), use_gpu=True) as device, refusing(origin):
+                columns = self._scored(part, device)
             if self.explainer and isinstance(part, Cohort) and parts.alters_texts:
                 columns["text"] = pa.array(part.texts(part.rows("test")), pa.large_string())
             if len(labels := self.stored.task.labels) > 1:

@@ -258,8 +258,7 @@ class ClassifierTrial(Trial):
     def tested(self, store: Store, task: TaskEntry) -> tuple[np.ndarray, np.ndarray]:
         """Its model's log odds on the test set of the `task` that it was made for, and the true labels."""
         risks = np.array(store.table("trial", self.weights_id, "predictions")["predictions"].to_pylist())
-        labels = store.table("cohort", task.cohort_id, "test", ["labels"])["labels"]
-        return logit(risks.clip(_LEAST_RISK, 1 - _LEAST_RISK)), np.array(labels.to_pylist())
+        return logit(risks.clip(_LEAST_RISK, 1 - _LEAST_RISK)), _test_labels(store, task)
 
     def word_scores(self, context: Context) -> np.ndarray:
         """The log odds of each of its token ids: each label's own, or their mean where labels share attention."""
@@ -271,8 +270,7 @@ class ClassifierTrial(Trial):
         return scores if self.per_label else scores.mean(axis=0)
 
     def put(self, context: Context, predictions: np.ndarray, record: dict[str, Any], **contents: Arrays) -> None:
-        labels = context.store.table("cohort", context.tasks[self.task].cohort_id, "test", ["labels"])["labels"]
-        scores = predictive_scores(np.array(labels.to_pylist()), predictions)
+        scores = predictive_scores(_test_labels(context.store, context.tasks[self.task]), predictions)
         record = self.model_dump(exclude={"analyses"}) | record | scores
         context.store.put(
             "trial", self.trial_id, record, predictions=pa.table({"predictions": predictions.tolist()}), **contents
@@ -316,6 +314,10 @@ class ClassifierTrial(Trial):
             "drops": True,
         }
         return getattr(self.documents(store, task), table)() if has_rows[table] and self.is_done(store) else None
+
+
+def _test_labels(store: Store, task: TaskEntry) -> np.ndarray:
+    return np.array(store.table("cohort", task.cohort_id, "test", ["labels"])["labels"].to_pylist())
 
 
 Seeded = TypeVar("Seeded", bound=ClassifierTrial)

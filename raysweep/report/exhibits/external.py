@@ -15,7 +15,7 @@ from raysweep.results.models import Model, with_interval
 from raysweep.results.stored import SweepResults
 from raysweep.trials.classifier import ClassifierTrial
 from raysweep.trials.classifier_tables import unknown_share
-from raysweep.verdict.terms import NO, NOTHING, UNDECIDED
+from raysweep.verdict.terms import NO, NOT_ASKED, NOTHING, UNDECIDED
 
 INTERNAL = "internal"
 
@@ -126,7 +126,7 @@ def _matching(frame: pd.DataFrame, who: dict[str, Any]) -> pd.DataFrame:
 
 
 def _verdicts(rows: pd.DataFrame) -> dict[str, str]:
-    answers = rows[rows["answer"] != "not asked"].set_index("question")["answer"].to_dict()
+    answers = rows[rows["answer"] != NOT_ASKED].set_index("question")["answer"].to_dict()
     faithful = answers.pop("faithful", "")
     return {"faithful": faithful, "verdicts": "; ".join(f"{name}: {answer}" for name, answer in answers.items())}
 
