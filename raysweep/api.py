@@ -134,7 +134,7 @@ def _listed(overrides: Sequence[str] | None) -> Sequence[str]:
 
 
 def _log_dropped(manifest: Manifest) -> None:
-    for task in manifest.all_tasks:
+    for task in (*manifest.all_tasks, *(one for one in manifest.derived.values() if one.table)):
         if task.source != "mimic" and (lost := dropped(task.flow)):  # a command always shows this
             log.warning(f"{task.name}:{lost}")
 

@@ -16,7 +16,7 @@ def main(
     data: Annotated[str, Option(metavar="FILE", help="A table of notes that the model was not trained on.")],
     text: Annotated[str, Option(metavar="COLUMN", help="The notes.")],
     label: Annotated[list[str], Option(metavar="COLUMN", help="The truth. Repeat it for a multi-label model.")],
-    group: Annotated[str | None, Option(metavar="COLUMN", help="The patient, if one can have several notes.")] = None,
+    group: Annotated[str | None, Option(metavar="COLUMN", help="The patient; or none, if no column says.")] = None,
     tokenizer: Annotated[str | None, Option(metavar="FOLDER|HUB", help="If it is not beside the model.")] = None,
     prompt: Annotated[
         list[str] | None,

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from raysweep.audit.calibration import Lines
 from raysweep.audit.methods import METHODS
 from raysweep.audit.scoring import Scorer
 from raysweep.models.devices import gpu_token_cap, has_bfloat16
@@ -87,7 +88,12 @@ def _measured(fit: Any) -> tuple[dict[str, np.ndarray], dict[str, float]]:
         corpus, cap, test = fit.corpus, fit.token_cap.tokens, fit.corpus.rows("test")
         methods = [name for name in _EXPLAINED_BY if METHODS[name].needs in model.capabilities]
         trained = [weights for weights in model.parameters() if weights.requires_grad]
-        scorer = Scorer(model.requires_grad_(False), 0, (1, 0), {"integration_steps": 8, "seed": 0})
+        scorer = Scorer(
+            model.requires_grad_(False),
+            0,
+            Lines.fit(np.array([-1.0, 1.0]), np.array([0, 1])),
+            {"integration_steps": 8, "seed": 0},
+        )
 
         def explain() -> np.ndarray:
             scored = sorted(scorer(corpus, test, methods, cap), key=lambda one: one.row)

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from raysweep._cli.terminal import OutOption, run_command, say
+from raysweep._cli.terminal import OutOption, run_command, say, warn
 from raysweep._util.scratch import scratch_folder
 from raysweep.errors import InputError
 
@@ -26,33 +26,34 @@ def main(
       raysweep embed --trial ID --data new.csv --to new.parquet --set group=stay
     """
     from raysweep.data.export import check_parquet_path, write_parquet
-    from raysweep.data.hourly.series import Series
     from raysweep.data.sources.reader import Sources
     from raysweep.inference.embedder import Embedder
     from raysweep.space.load import Paths, overridden, validated
-    from raysweep.space.tasks import AnyTask
+    from raysweep.space.tasks import AnyTask, HourlyKeys
     from raysweep.store.entries import dropped
 
     check_parquet_path(to, source=data)
     embedder = Embedder(out, trial)
     keys: dict[str, Any] = overridden(
-        {"source": "hourly", "path": str(data.absolute()), "max_hours": embedder.max_hours}, overrides or ()
+        {"source": "hourly", "path": str(data.absolute()), "max_hours": embedder.task.max_hours}, overrides or ()
     )
     defaults: dict[str, dict[str, Any]] = {
-        "hourly": {"group": "patient_id", "time": "hour", "variables": embedder.variables},
+        "hourly": {"group": "patient_id", "time": "hour"},
         "physionet2019": {"patients": "all"},
         "mimic": {"cohort": "sepsis"},
-        "events": {"group": "patient_id", "time": "time", "variables": embedder.variables},
-        "physionet2012": {"variables": embedder.variables},
-        "meds": {"variables": embedder.variables},
+        "events": {"group": "patient_id", "time": "time"},
     }
     task = validated(AnyTask, defaults.get(str(keys["source"]), {}) | keys, "The command line").root
+    if not isinstance(task, HourlyKeys) or task.labels:
+        raise InputError("The command line: only hourly data, with no `labels`, can be embedded.")
     with scratch_folder() as scratch:
-        series = Sources(Paths(Path("the command"), None), scratch).read("new patients", task)
-    if not isinstance(series, Series):
-        raise InputError("The command line: only hourly data can be embedded.")
+        series = Sources(Paths(Path("the command"), None), scratch).read_like(
+            "new patients", task, embedder.task, least=1
+        )
     table = embedder.embed(series)
     write_parquet([table], to)
+    for warning in series.warnings:
+        warn(warning)
     say(f"Wrote {len(table):,} hours of {len(series.patients):,} patients to {to}.{dropped(series.flow)}")
 
 

@@ -9,7 +9,6 @@ tasks:
     group: case_id
     split: split
 notes:
-  tokens: clinical
   encoders: [{transformer: sentence-transformers/all-MiniLM-L6-v2, frozen: true}]
   attention: [labelwise, uniform]
   epochs: 15

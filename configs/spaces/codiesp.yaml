@@ -10,7 +10,6 @@ tasks:
     group: case_id
     split: split
 notes:
-  tokens: clinical
   encoders: [projection]
   attention: [additive, logodds, uniform]
   seeds: [0, 1, 2]

@@ -1,12 +1,13 @@
 # Both papers' experiments with their published methods. docs/methods.md lists what cannot be followed to the letter.
 tasks:
-  readmission: {source: mimic, cohort: readmission}
-  mortality: {source: mimic, cohort: mortality}
-  phenotyping: {source: mimic, cohort: phenotyping}
-  hip: {source: mimic, cohort: hip}
-  knee: {source: mimic, cohort: knee}
+  readmission: {source: mimic, cohort: readmission, note_time: charted}
+  mortality: {source: mimic, cohort: mortality, note_time: charted}
+  phenotyping: {source: mimic, cohort: phenotyping, note_time: charted}
+  hip: {source: mimic, cohort: hip, note_time: charted}
+  knee: {source: mimic, cohort: knee, note_time: charted}
   sepsis: {source: mimic, cohort: sepsis}
 notes:
+  tokens: paper
   encoders:
     - {name: bilstm, attention: [additive, logodds, none]}
     - {name: cnn, attention: [additive]}

@@ -8,7 +8,6 @@ tasks:
     group: patient_id
     subgroups: [cancer_type]
 notes:
-  tokens: clinical
   encoders: [projection]
   attention: [additive]
   seeds: [0, 1, 2]

@@ -8,7 +8,6 @@ tasks:
     id: patient_id
     group: patient_id
 notes:
-  tokens: clinical
   encoders: [projection]
   attention: [additive]
   seeds: [0, 1, 2]

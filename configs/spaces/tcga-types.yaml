@@ -6,7 +6,6 @@ tasks:
     classes: cancer_type
     group: patient_id
 notes:
-  tokens: clinical
   encoders: [projection]
   attention: [additive]
   min_documents: 5

@@ -9,7 +9,6 @@ tasks:
     group: patient_id
     subgroups: [cancer_type]
 notes:
-  tokens: clinical
   encoders:
     - {name: bilstm, epochs: 4, attention: [additive, uniform]}
     - {name: cnn, epochs: 4, attention: [additive, uniform]}

@@ -30,7 +30,7 @@ def show_report(site: Site, out: str) -> None:
             _show_by_task(tables[name], unprinted)
     _show_cards(site.cards)
     verbatim = ["This report holds patients' notes word for word. Treat it as you treat the data."] * site.show_text
-    _end([*site.warnings, *verbatim], out)
+    _end([*site.warnings, *verbatim], out, site)
 
 
 def show_check(site: Site, out: str, space: str) -> None:
@@ -40,7 +40,7 @@ def show_check(site: Site, out: str, space: str) -> None:
         _show_by_task(printed, ("Margin", "Worse class"))
     _show_cards(site.cards)
     say(f"Space: {space}")
-    _end(later_warnings(site.results), out)
+    _end(later_warnings(site.results), out, site)
 
 
 def _tables(site: Site) -> dict[str, Table]:
@@ -73,7 +73,9 @@ def _show_cards(cards: Iterable[Card]) -> None:
     say("")
 
 
-def _end(warnings: Iterable[str], out: str) -> None:
+def _end(warnings: Iterable[str], out: str, site: Site) -> None:
     for warning in warnings:
         warn_wrapped(warning)
-    say(f"Report: {ArrowFiles(out).location}/report/index.html")
+    if site.aggregate:
+        say_wrapped(f"Share only the folder {site.folder}, which holds nothing else.")
+    say(f"Report: {ArrowFiles(out).location}/{site.folder}/index.html")

@@ -1,13 +1,18 @@
-"""A slope and an offset for each label's log odds, so that no verdict depends on a model's scale or its base rate."""
+"""From a model's log odds to a patient's flag and risk, and to the scale on which verdicts are given."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import expit, logit
 
 REVISION = 1
 _FOLDS, _MOST_STEPS = 5, 100
+_NO_SKILL = 1e-7
+"""The risk's slope where a model is no better than chance. Any slope over 0 keeps a threshold on the risk exact."""
+
+Scores = tuple[np.ndarray, np.ndarray]
+"""Some rows' (rows, labels) log odds, and their true labels."""
 
 
 @dataclass(frozen=True)
@@ -32,38 +37,91 @@ class Calibration:
         return expit(self.log_odds(log_odds))
 
 
-def calibrate(
-    validation: tuple[np.ndarray, np.ndarray],
-    test: tuple[np.ndarray, np.ndarray],
+@dataclass(frozen=True)
+class Lines:
+    """Each field's last axis is the labels."""
+
+    slope: np.ndarray
+    offset: np.ndarray
+    """These two weigh the classes alike, so that no verdict depends on a model's scale or its base rate."""
+    risk_slope: np.ndarray
+    risk_offset: np.ndarray
+    cut: np.ndarray
+    """The log odds from which a patient is flagged."""
+    cross_fitted: np.ndarray
+
+    @classmethod
+    def fit(cls, log_odds: np.ndarray, truth: np.ndarray, threshold: float | None = None) -> Self:
+        """For one label. `threshold` is on the model's own probability."""
+        slope, offset = fit_line(log_odds, truth)
+        risk_line = fit_line(log_odds, truth, balanced=False) if slope else (_NO_SKILL, _log_odds_of_rate(truth))
+        cut = logit(threshold) if threshold is not None else -offset / slope if slope else 0.0
+        return cls(*map(np.asarray, (slope, offset, *risk_line, cut, False)))
+
+    def __getitem__(self, index: Any) -> "Lines":
+        return Lines(*(values[index] for values in vars(self).values()))
+
+    def flags(self, log_odds: np.ndarray) -> np.ndarray:
+        return log_odds >= self.cut
+
+    def risk(self, log_odds: np.ndarray) -> np.ndarray:
+        return expit(self.risk_slope * log_odds + self.risk_offset)
+
+    def calibration(self, log_odds: np.ndarray) -> Calibration:
+        return Calibration(*np.broadcast_arrays(self.slope, self.offset, self.flags(log_odds), self.cross_fitted))
+
+    def columns(self, log_odds: np.ndarray) -> dict[str, list[Any]]:
+        """As `instances` and `predict` give them."""
+        return {
+            "predicted_positive": self.flags(log_odds).tolist(),
+            "risk": self.risk(log_odds).tolist(),
+            "risk_threshold": np.broadcast_to(self.risk(self.cut), log_odds.shape).tolist(),
+        }
+
+
+def fitted_lines(
+    validation: Scores,
+    test: Scores,
     patients: np.ndarray,
     threshold: float | None = None,
-    internal: tuple[np.ndarray, np.ndarray] | None = None,
-) -> Calibration:
-    """Each split is its (rows, labels) log odds and its true labels. `threshold` is on the model's own probability.
+    internal: Scores | None = None,
+) -> Lines:
+    """For each test row, from the validation rows.
 
-    A label that lacks a class among the validation rows is fitted on the test rows, of other `patients` for each; or,
-    where those are an external table's, on the `internal` test rows.
+    A label that lacks a class among those is fitted on the test rows, of other `patients` for each; or, where the test
+    rows are from elsewhere, on the `internal` ones.
     """
-    (log_odds, truth), fitted = test, np.empty((2, *test[0].shape))
-    cross_fitted = np.array([len(np.unique(labels)) < 2 for labels in validation[1].T])
-    owners = np.unique(patients, return_inverse=True)[1]
-    for label, is_crossed in enumerate(cross_fitted):
-        if rows := internal if is_crossed else validation:
-            fitted[:, :, label] = np.array(fit_line(*(values[:, label] for values in rows)))[:, None]
+    (log_odds, truth), owners = test, np.unique(patients, return_inverse=True)[1]
+    fields = np.empty((5, *log_odds.shape))
+    lacks_a_class = np.array([len(np.unique(labels)) < 2 for labels in validation[1].T])
+
+    def fit(rows: Any, label: int, scores: Scores, fitted_on: Any = slice(None)) -> None:
+        lines = Lines.fit(scores[0][fitted_on, label], scores[1][fitted_on, label], threshold)
+        fields[:, rows, label] = np.array([*vars(lines).values()][:5])[:, None]
+
+    for label, is_lacking in enumerate(lacks_a_class):
+        if scores := internal if is_lacking else validation:
+            fit(slice(None), label, scores)
             continue
         folds = _folds(owners, truth[:, label])
         for held_out in (folds == fold for fold in range(_FOLDS)):
-            fitted[:, held_out, label] = np.array(fit_line(log_odds[~held_out, label], truth[~held_out, label]))[
-                :, None
-            ]
-    positive = fitted[0] * log_odds + fitted[1] >= 0 if threshold is None else log_odds >= logit(threshold)
-    return Calibration(
-        fitted[0], fitted[1], positive, np.broadcast_to(cross_fitted & (internal is None), log_odds.shape)
+            fit(held_out, label, test, ~held_out)
+    slope, offset, risk_slope, risk_offset, cut = fields
+    return Lines(
+        slope, offset, risk_slope, risk_offset, cut, np.broadcast_to(lacks_a_class & (internal is None), log_odds.shape)
     )
 
 
-def fit_line(log_odds: np.ndarray, truth: np.ndarray) -> tuple[float, float]:
-    """Logistic regression in which the two classes weigh alike.
+def calibrate(validation: Scores, test: Scores, patients: np.ndarray, threshold: float | None = None) -> Calibration:
+    return fitted_lines(validation, test, patients, threshold).calibration(test[0])
+
+
+def _log_odds_of_rate(truth: np.ndarray) -> float:
+    return float(logit((truth.sum() + 0.5) / (len(truth) + 1)))
+
+
+def fit_line(log_odds: np.ndarray, truth: np.ndarray, *, balanced: bool = True) -> tuple[float, float]:
+    """Logistic regression in which the two classes weigh alike or, unless it is `balanced`, the rows do.
 
     Platt's targets, just inside 0 and 1, keep the slope finite where the classes are separable. Unlike a penalty, they
     leave the fit indifferent to the scale of `log_odds`.
@@ -72,7 +130,8 @@ def fit_line(log_odds: np.ndarray, truth: np.ndarray) -> tuple[float, float]:
     if positive.all() or not positive.any() or log_odds[positive].mean() <= log_odds[~positive].mean():
         return 0.0, 0.0
     sizes = np.where(positive, positive.sum(), (~positive).sum())
-    weights, targets = 0.5 / sizes, np.where(positive, sizes + 1, 1) / (sizes + 2)
+    weights = 0.5 / sizes if balanced else np.full(len(truth), 1 / len(truth))
+    targets = np.where(positive, sizes + 1, 1) / (sizes + 2)
     centre = weights @ log_odds
     spread = np.sqrt(weights @ np.square(log_odds - centre))
     inputs, line = np.column_stack([(log_odds - centre) / spread, np.ones(len(truth))]), np.zeros(2)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from raysweep.audit.calibration import Calibration, fit_line
+from raysweep.audit.calibration import Lines
 from raysweep.audit.documents import Document, Extras
 from raysweep.audit.methods import METHODS
 from raysweep.audit.methods.base import Sample
@@ -31,8 +31,8 @@ class Scored:
 class Scorer:
     model: Model
     label: int
-    line: tuple[float, float]
-    """The slope and the offset that calibrate the label's log odds."""
+    lines: Lines
+    """That label's."""
     settings: Mapping[str, Any]
 
     @classmethod
@@ -40,10 +40,10 @@ class Scorer:
         cls, model: Model, label: int, settings: Mapping[str, Any], corpus: Corpus, rows: np.ndarray, token_cap: int
     ) -> "Scorer":
         log_odds = model.link.log_odds(model.corpus_logits(corpus, rows, token_cap))[:, label]
-        return cls(model, label, fit_line(log_odds, corpus.labels[rows, label]), settings)
+        return cls(model, label, Lines.fit(log_odds, corpus.labels[rows, label]), settings)
 
     def is_positive(self, logits: np.ndarray) -> np.ndarray:
-        return self.line[0] * self.model.link.log_odds(logits)[..., self.label] + self.line[1] >= 0
+        return self.lines.flags(self.model.link.log_odds(logits)[..., self.label])
 
     def __call__(
         self, corpus: Corpus, rows: np.ndarray, methods: Sequence[str], token_cap: int, *, for_the_label: bool = False
@@ -62,9 +62,6 @@ class Scorer:
                 yield Scored(document.position, positive, {name: scores[n] for name, scores in found.items()})
 
     def _document(self, model: Model, reading: Reading, row: int, for_the_label: bool) -> Document:
-        log_odds = model.link.log_odds(reading.logits)
-        slope, offset = (np.full(len(log_odds), value) for value in self.line)
-        positive = (slope * log_odds + offset >= 0) | for_the_label
-        return replace(
-            Extras().document(reading, row), calibration=Calibration(slope, offset, positive, np.zeros_like(positive))
-        )
+        calibration = self.lines.calibration(model.link.log_odds(reading.logits))
+        calibration = replace(calibration, positive=calibration.positive | for_the_label)
+        return replace(Extras().document(reading, row), calibration=calibration)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from raysweep.data.splits import copies_across
 from raysweep.store.entries import FlowStep
 from raysweep.store.parts import Store
 from raysweep.units.corpus import SPLITS
@@ -27,6 +28,11 @@ class Examples:
     flow: list[FlowStep]
     warnings: list[str] = field(default_factory=list)
 
+    @property
+    def contents(self) -> pd.Series | None:
+        """Equal for examples whose texts are the same."""
+        return self.examples.get("content")
+
     def rows(self, split: str) -> np.ndarray:
         return np.flatnonzero(self.examples["split"] == split)
 
@@ -37,13 +43,23 @@ class Examples:
         """Those examples, in that order."""
         return replace(self, examples=at(self.examples, rows), labels=at(self.labels, rows))
 
+    def without(self, dropped: np.ndarray, rule: str) -> Self:
+        """The examples that are not in a mask, with the rule in the flow if it removed any."""
+        if not dropped.any():
+            return self
+        step = FlowStep(rule=rule, removed=int(dropped.sum()), remaining=int((~dropped).sum()))
+        return replace(self.taken(np.flatnonzero(~dropped)), flow=[*self.flow, step])
+
+    def without_copies(self, ranks: np.ndarray | None = None) -> Self:
+        """A text that is in two splits, or in two of the parts that `ranks` numbers, stays in the first alone."""
+        ranks = self.examples["split"].map(SPLITS.index).to_numpy() if ranks is None else ranks
+        return self.without(
+            copies_across(self.examples["group_id"], self.contents, ranks), "Its text is in another split"
+        )
+
     def followed_by(self, other: Self) -> Self:
         pairs = {name: [getattr(self, name), getattr(other, name)] for name in ("examples", "labels")}
         return replace(self, **{name: pd.concat(pair, ignore_index=True) for name, pair in pairs.items()})
-
-    def shared_with(self, other: Self) -> dict[str, int]:
-        """How much of the other is in this too."""
-        return {"patients": len(set(self.examples["group_id"]) & set(other.examples["group_id"]))}
 
 
 def at(frame: pd.DataFrame, rows: np.ndarray) -> pd.DataFrame:

@@ -1,12 +1,14 @@
-"""Splits by patient."""
+"""Splits by patient, in which patients who share a text stay together."""
 
 import hashlib
 from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
+from scipy.cluster.hierarchy import DisjointSet
 
 HELD_OUT = 0.15
+_FEW_PATIENTS, _MANY_PATIENTS = 10, 100
 
 
 def shuffled_patients(patients: Iterable[str], seed: int) -> list[str]:
@@ -21,24 +23,73 @@ def split_by_patient(
     held_out: tuple[str, ...] = ("test", "validation"),
     *,
     exclusive: bool = False,
+    contents: pd.Series | None = None,
 ) -> pd.Series:
     """Give each of `held_out` 15% of the patients, and `train` the rest.
 
     Patients with and without a positive label are divided separately, so that a rare outcome reaches every split.
     With `exclusive` classes, those of each class are, and a patient of several goes with the rarest.
+    `contents` tells which examples have the same text.
     """
-    assigned = {}
-    for stratum in _strata(patients, outcomes, exclusive):
-        size = max(round(HELD_OUT * len(stratum)), 1) if len(stratum) > len(held_out) else 0
-        for rank, patient in enumerate(shuffled_patients(stratum, seed)):
-            assigned[patient] = held_out[rank // size] if rank < size * len(held_out) else "train"
-    return patients.map(assigned)
+    circles, assigned = _circles(patients, contents), {}
+    sizes = patients.groupby(circles).nunique().to_dict()
+    for stratum in _strata(circles, outcomes, exclusive):
+        wanted = max(round(HELD_OUT * sum(map(sizes.get, stratum))), 1) if len(stratum) > len(held_out) else 0
+        room = dict.fromkeys(held_out, wanted)
+        for circle in shuffled_patients(stratum, seed):
+            split = next((name for name in held_out if room[name] >= sizes[circle] / 2), "train")
+            assigned[circle], room[split] = split, room.get(split, 0) - sizes[circle]
+    return circles.map(assigned)
 
 
-def folds_by_patient(patients: pd.Series, outcomes: np.ndarray, seed: int, folds: int, *, exclusive: bool) -> pd.Series:
-    """Patients are dealt out in turn, stratum by stratum as above."""
-    order = [one for stratum in _strata(patients, outcomes, exclusive) for one in shuffled_patients(stratum, seed)]
-    return patients.map({patient: rank % folds for rank, patient in enumerate(order)})
+def folds_by_patient(
+    patients: pd.Series, outcomes: np.ndarray, seed: int, folds: int, *, exclusive: bool, contents: pd.Series | None
+) -> pd.Series:
+    """Each goes to the smallest fold, stratum by stratum as above."""
+    circles, assigned, filled = _circles(patients, contents), {}, [0] * folds
+    sizes = patients.groupby(circles).nunique().to_dict()
+    for stratum in _strata(circles, outcomes, exclusive):
+        for circle in shuffled_patients(stratum, seed):
+            assigned[circle] = fold = filled.index(min(filled))
+            filled[fold] += sizes[circle]
+    return circles.map(assigned)
+
+
+def copies_across(patients: pd.Series, contents: pd.Series | None, ranks: np.ndarray) -> np.ndarray:
+    """The examples whose text is also in a part of a lower rank."""
+    if contents is None:
+        return np.zeros(len(patients), bool)
+    lowest = pd.Series(ranks, contents.index).groupby(contents).transform("min")
+    return ((ranks > lowest) & ~_is_boilerplate(patients, contents)).to_numpy()
+
+
+def _most_together(patients: pd.Series) -> float:
+    return np.clip(HELD_OUT * patients.nunique(), _FEW_PATIENTS, _MANY_PATIENTS)
+
+
+def _is_boilerplate(patients: pd.Series, contents: pd.Series) -> pd.Series:
+    """New patients will have such a text too, so it belongs in every split."""
+    return patients.groupby(contents).transform("nunique") > _most_together(patients)
+
+
+def _circles(patients: pd.Series, contents: pd.Series | None) -> pd.Series:
+    """For each example, the first of the patients who are linked to its own by shared texts.
+
+    Rarer texts link first. One that would make a circle too large links nobody, and `copies_across` finds it.
+    """
+    if (
+        contents is None
+        or not (is_shared := contents.duplicated(keep=False) & ~_is_boilerplate(patients, contents)).any()
+    ):
+        return patients
+    circles, most = DisjointSet(patients[is_shared].unique()), _most_together(patients)
+    owners = patients[is_shared].groupby(contents[is_shared]).unique()
+    for own in sorted(owners, key=len):
+        if sum(map(circles.subset_size, {circles[patient] for patient in own})) <= most:
+            for patient in own[1:]:
+                circles.merge(own[0], patient)
+    first = {patient: min(circle) for circle in circles.subsets() for patient in circle}
+    return patients.map(first).fillna(patients)
 
 
 def _strata(patients: pd.Series, outcomes: np.ndarray, exclusive: bool) -> Iterable[pd.Index]:

@@ -8,11 +8,15 @@ import torch
 
 from raysweep.data.hourly.series import Series
 from raysweep.errors import InputError
+from raysweep.store import migrate
 from raysweep.store.embeddings import embeddings_table
+from raysweep.store.entries import SeriesEntry
 from raysweep.store.files import ArrowFiles
+from raysweep.store.manifest import sweep_ids
 from raysweep.store.parts import Store, is_store
 from raysweep.temporal.autoencoder import Autoencoder, Design
 from raysweep.temporal.evaluation import embed
+from raysweep.trials.kinds import load_manifest
 from raysweep.units.stays import Scaling
 
 
@@ -26,8 +30,7 @@ class Embedder:
             raise InputError(
                 f"{files.location}: '{trial_id}' is no finished autoencoder. Take a trial_id from the `temporal` table."
             )
-        self.variables: list[str] = self._record["variables"]
-        self.max_hours: int = self._record["max_hours"]
+        self.task = migrate.with_what_was_learnt(store, _latest_entry(store, out, trial_id, self._record["task"]))
         self._scaling = Scaling(**store.arrays("trial", trial_id, "scaling"))
         self._model = Autoencoder(Design(**self._record["design"]))
         weights = store.arrays("trial", trial_id, "weights")
@@ -35,10 +38,15 @@ class Embedder:
 
     def embed(self, series: Series) -> pa.Table:
         """Imputes and scales as the model's own training patients were."""
-        if series.variables != self.variables:
-            raise InputError(f"{series.origin}: this model needs exactly the variables {', '.join(self.variables)}.")
         order = np.argsort(series.patients)
         stays = self._scaling.apply(series.stays.only(order))
         synthetic = series.synthetic or self._record["synthetic"]
         patients = series.patient_table().take(order)
         return embeddings_table(patients, stays.lengths, embed(self._model, stays), self._record["names"], synthetic)
+
+
+def _latest_entry(store: Store, out: str, trial_id: str, task: str) -> SeriesEntry:
+    for sweep in reversed(sweep_ids(store)):
+        if trial_id in (manifest := load_manifest(store, out, sweep)).entries:
+            return manifest.series[task]
+    raise InputError(f"{out}: no sweep here lists this autoencoder. Run its raysweep.tune command again.")

@@ -23,7 +23,7 @@ from raysweep.space.tasks import MimicNotes, NotesTable
 from raysweep.store.entries import TaskEntry, dropped
 
 _AT_ONCE = 512
-_ORIGIN, _REPEATED = "--set", "Some rows share an id. Each was scored on its own, in the order of the file."
+_ORIGIN = "--set"
 _OF_OUTCOMES: dict[str, Any] = {"labels": [], "classes": None, "class_names": [], "outcome": None, "outcome_time": None}
 
 
@@ -34,12 +34,14 @@ class NewExamples:
     paths: Paths
     warnings: list[str] = field(default_factory=list)
     """Complete once all are read."""
+    _stripped: set[str] = field(default_factory=set)
+    """The latest part's texts that had markup."""
 
     @classmethod
     def like(cls, stored: StoredClassifier, data: Path | pd.DataFrame, overrides: Sequence[str]) -> "NewExamples":
         (task,) = stored.space.tasks.values()
         if isinstance(task, MimicNotes):  # as `raysweep cohort` exports it
-            task = NotesTable(path=FRAME, text="text", labels=stored.task.labels)
+            task = NotesTable(path=FRAME, text="text", labels=stored.task.labels, strip_markup=False)
         frame = data if isinstance(data, pd.DataFrame) else None
         if isinstance(data, Path) and not data.exists():
             raise InputError(f"{data}: there is no such file.")
@@ -57,10 +59,12 @@ class NewExamples:
         task = task.model_copy(update={key: unlabelled[key] for key in unlabelled.keys() & type(task).model_fields})
         return cls(stored.task, task, Paths(Path("the command"), None, frame))
 
-    @property
-    def alters_texts(self) -> bool:
-        """Whether an example's text differs from any one cell."""
-        return isinstance(self.task, NotesTable) and bool(self.task.example or self.task.strip_markup)
+    def counted_in(self, notes: Cohort) -> list[str | None] | None:
+        """The texts that offsets count in, if they may differ from the table's cells. None for one that does not."""
+        texts = notes.texts(notes.rows("test"))
+        if self.task.example or self.task.strip_markup or (self.task.time and self.task.strips_markup):
+            return [*texts]
+        return [text if text in self._stripped else None for text in texts] if self.task.strips_markup else None
 
     def __iter__(self) -> Iterator[Cohort | SeriesCohort]:
         if isinstance(self.task, NotesTable) and not (self.task.example or self.task.time):
@@ -68,6 +72,7 @@ class NewExamples:
             return
         if isinstance(self.task, NotesTable):  # an example's notes may lie anywhere in the table
             task = self.task.model_copy(update={"group": self.task.example or self.task.id})
+            task = task.knowing(whole_times=self.entry.whole_times)
             whole: Any = table_cohort(self.entry.name, task, self.paths.table(task.path))
         else:
             with scratch_folder() as scratch:
@@ -80,20 +85,27 @@ class NewExamples:
 
     def _rows_as_notes(self) -> Iterator[Cohort]:
         task, rows, empty, origin = self.task, 0, 0, self.task.path
+        hashes = []  # of the ids, which take far more room
         optional = [cells.SYNTHETIC_COLUMN, *filter(None, [task.id])]
         for table in read_in_parts(self.paths.table(task.path), [task.text], optional, rows=_AT_ONCE, **task.reading):
-            if task.strip_markup:
-                table = replace(table, cells=table.cells.assign(**{task.text: without_markup(table, task.text)}))
+            if task.strips_markup:
+                plain = without_markup(table, task.text)
+                self._stripped = set(plain[plain != table.text(task.text)])
+                table = replace(table, cells=table.cells.assign(**{task.text: plain}))
             if task.id and task.id not in table.cells and not rows:
                 self.warnings.append(f"There is no column '{task.id}', so doc_id counts the rows from 1.")
             numbers, kept = np.arange(rows + 1, rows + 1 + len(table.cells)), ~cells.has_no_text(table, task.text)
             rows, empty, origin, table = rows + len(kept), empty + (~kept).sum(), table.origin, table.only(kept)
             if kept.any():
                 ids = cells.identifiers(table, task.id) if task.id in table.cells else numbers[kept].astype(str)
-                if len(set(ids)) < len(ids) and _REPEATED not in self.warnings:
-                    self.warnings.append(_REPEATED)
+                hashes.append(pd.util.hash_array(np.asarray(ids, object)))
                 notes = Cohort.of_texts(self.entry, list(ids), table.text(task.text).tolist())
                 yield replace(notes, origin=origin, synthetic=cells.SYNTHETIC_COLUMN in table.cells)
         if rows == empty:
             raise InputError(f"{origin}: no row has any text in '{task.text}'.")
+        if repeated := rows - empty - len(np.unique(np.concatenate(hashes))):
+            self.warnings.append(
+                f"Some rows share an id: {repeated:,} repeat an earlier one. Each was scored on its own, in the "
+                "order of the file."
+            )
         self.warnings += [f"Left out {counted(empty, 'row')} with no text."] * bool(empty)

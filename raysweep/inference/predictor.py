@@ -1,5 +1,6 @@
 """Scoring new patients with a stored classifier. Each part of them is a task's test set, in a store in memory."""
 
+import re
 from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from pathlib import Path
@@ -35,6 +36,8 @@ from raysweep.units.corpus import UNKNOWN
 
 _NEW, _OFFSETS = "new", pa.list_(pa.int32())
 _MOSTLY_UNKNOWN = 0.3
+_WORD = re.compile(r"[^\W_]\S*")
+_LATER = "risk", "risk_threshold", "words_read"  # the earlier columns keep their places
 
 
 class Predictor:
@@ -47,6 +50,7 @@ class Predictor:
         self.explainer = Explainer.of(self.stored, method, label) if explain or method else None
         self.examples = self._words = self._unknown = self._not_advised = 0
         self.warnings: list[str] = []
+        self._cut: list[float] = []
         self._imported: Imported | None = None
 
     def tables(self, data: Path | pd.DataFrame, overrides: Sequence[str]) -> Iterator[pa.Table]:
@@ -58,12 +62,13 @@ class Predictor:
             origin = f"{self.stored.trial.encoder}, on {part.origin}"
             with working(torch.get_num_threads(), use_gpu=True) as device, refusing(origin):
                 columns = self._scored(part, device)
-            if self.explainer and isinstance(part, Cohort) and parts.alters_texts:
-                columns["text"] = pa.array(part.texts(part.rows("test")), pa.large_string())
+            if self.explainer and isinstance(part, Cohort) and (texts := parts.counted_in(part)):
+                columns["text"] = pa.array(texts, pa.large_string())
             if len(labels := self.stored.task.labels) > 1:
                 columns["label_names"] = pa.repeat(pa.scalar(labels), len(part.examples))
             self.examples += len(part.examples)
             columns["synthetic"] = pa.repeat(self.stored.task.synthetic or part.synthetic, len(part.examples))
+            columns |= {name: columns.pop(name) for name in _LATER if name in columns}
             yield pa.table({"doc_id": pa.array(part.examples["doc_id"], pa.string())} | columns)
         self.warnings = parts.warnings + list(self._remarks())
 
@@ -72,14 +77,16 @@ class Predictor:
         context = on_device(context, device, 1)
         model, corpus, cap = trial.load_model(context, device), trial.corpus(context), trial.token_cap(context)
         logits = TokenCap(cap).run(partial(model.corpus_logits, corpus, corpus.rows("test")))
-        calibration = self.stored.calibration(model.link.log_odds(logits))
-        columns = {
-            "predictions": pa.array(model.link(logits).tolist(), pa.list_(pa.float64())),
-            "predicted_positive": pa.array(calibration.positive.tolist(), pa.list_(pa.bool_())),
-        }
+        lines, log_odds = self.stored.lines, model.link.log_odds(logits)
+        columns = {"predictions": pa.array(model.link(logits).tolist(), pa.list_(pa.float64()))}
+        columns |= {name: pa.array(values) for name, values in lines.columns(log_odds).items()}
+        places = _places(context.store, context.tasks[_NEW], trial)
+        if isinstance(part, Cohort):
+            shares = [*map(_share_read, part.texts(part.rows("test")), places["starts"], places["ends"])]
+            self._cut += [share for share in shares if share < 1]
+            columns["words_read"] = pa.array(shares, pa.float64())
         if self.explainer:
-            columns |= self.explainer.columns(model, corpus, calibration, cap, self.examples)
-            columns |= _places(context.store, context.tasks[_NEW], trial)
+            columns |= self.explainer.columns(model, corpus, lines.calibration(log_odds), cap, self.examples) | places
             self._not_advised += sum(not np.all(row) for row in columns["recommended"].to_pylist())
         return columns
 
@@ -116,14 +123,26 @@ class Predictor:
             )
         if unskilled := self.stored.labels_without_skill:
             yield (
-                f"This model was no better than chance for {', '.join(unskilled[:12])} where it was calibrated, so do "
-                "not use those risks. Unless the task has a `threshold`, a risk of 0.5 or more counts as positive."
+                f"This model was no better than chance for {', '.join(unskilled[:12])} where it was calibrated, so "
+                "every patient's risk is the rate there. Do not use its predictions or its flags."
+            )
+        if self._cut:
+            yield (
+                f"The model read only part of {len(self._cut):,} of the {counted(self.examples, 'note')}, and as "
+                f"little as {min(self._cut):.0%} of the words: see the column `words_read`."
             )
         if self._not_advised:
             yield (
                 f"The audit does not recommend these scores for {counted(self._not_advised, 'example')}: see the "
                 "column `recommended`. Do not show them as a prediction's reason."
             )
+
+
+def _share_read(text: str, starts: pa.ListScalar, ends: pa.ListScalar) -> float:
+    """Of a note's words, those that lie between the first and the last of a model's units."""
+    first, last = starts.values.to_numpy().min(), ends.values.to_numpy().max()
+    unread = len(_WORD.findall(text, 0, first)) + len(_WORD.findall(text, last))
+    return 1 - unread / (unread + len(_WORD.findall(text, first, last))) if unread else 1.0
 
 
 def _places(store: Store, task: TaskEntry, trial: ClassifierTrial) -> dict[str, pa.Array]:

@@ -5,22 +5,21 @@ from functools import cached_property
 from itertools import compress
 from typing import Self
 
-import numpy as np
 import pandas as pd
-from scipy.special import logit
 
-from raysweep.audit.calibration import Calibration, fit_line
+from raysweep.audit.calibration import Lines
 from raysweep.errors import InputError
 from raysweep.results.frames import Results
-from raysweep.results.models import as_array
 from raysweep.results.recommendations import recommendations
 from raysweep.space.load import validated
 from raysweep.space.schema import EncoderChoice, Space
+from raysweep.store import migrate
 from raysweep.store.entries import TaskEntry
 from raysweep.store.manifest import Manifest, sweep_ids
 from raysweep.store.parts import Store
 from raysweep.trials.classifier import ClassifierTrial
 from raysweep.trials.kinds import load_manifest
+from raysweep.trials.risks import for_new_patients
 
 _MOST_NAMED = 5
 
@@ -56,9 +55,9 @@ class StoredClassifier:
             raise InputError(f"{out}: that id stands for all the folds. Name one fold's model: {', '.join(folds)}.")
         return only
 
-    @property
+    @cached_property
     def task(self) -> TaskEntry:
-        return self.manifest.task(self.trial.task)
+        return migrate.with_what_was_learnt(self.store, self.manifest.task(self.trial.task))
 
     @cached_property
     def space(self) -> Space:
@@ -67,7 +66,9 @@ class StoredClassifier:
         defaults = {key: field.default for key, field in EncoderChoice.model_fields.items()}  # some may not be set
         encoders = [{key: one[key] for key in one if one[key] != defaults[key]} for one in whole["notes"]["encoders"]]
         notes = {"encoders": encoders, "tokens": whole["notes"].get("tokens", "paper")}
-        return validated(Space, {"tasks": {name: whole["tasks"][name]}, "notes": notes}, "The stored space")
+        return validated(
+            Space, {"tasks": {name: migrate.task_keys(whole["tasks"][name])}, "notes": notes}, "The stored space"
+        )
 
     @cached_property
     def advice(self) -> pd.DataFrame:
@@ -76,23 +77,10 @@ class StoredClassifier:
         found = recommendations(Results(self.store, self.manifest).leaderboard)
         return found[found["trial_id"].isin([self.trial.trial_id, *ids])].set_index("label")
 
-    def calibration(self, log_odds: np.ndarray) -> Calibration:
-        """For new examples' (examples, labels) log odds."""
-        slope, offset = (np.broadcast_to(values, log_odds.shape) for values in self._lines.T)
-        threshold = self.task.threshold
-        positive = slope * log_odds + offset >= 0 if threshold is None else log_odds >= logit(threshold)
-        positive = np.where((slope == 0) & (threshold is None), log_odds >= 0, positive)
-        return Calibration(slope, offset, positive, np.zeros_like(positive))
+    @cached_property
+    def lines(self) -> Lines:
+        return for_new_patients(self.trial, self.store, self.task)
 
     @property
     def labels_without_skill(self) -> list[str]:
-        return list(compress(self.task.labels, self._lines[:, 0] == 0))
-
-    @cached_property
-    def _lines(self) -> np.ndarray:
-        """(labels, 2): a slope and an offset, as for an external table. They change nothing if no audit has run."""
-        rows, labels = self.trial.documents(self.store, self.task).instances(), len(self.task.labels)
-        lines = np.column_stack([as_array(rows[f"calibration_{name}"], labels)[0] for name in ("slope", "offset")])
-        for label in np.flatnonzero(rows["cross_fitted"][0].as_py() or ()):
-            lines[label] = fit_line(*(values[:, label] for values in self.trial.tested(self.store, self.task)))
-        return np.where(np.isnan(lines), [1, 0], lines)
+        return list(compress(self.task.labels, self.lines.slope == 0))

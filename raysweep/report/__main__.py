@@ -12,7 +12,7 @@ def main(
     sweep: Annotated[str | None, Option(metavar="ID", help="The sweep to report. Default: the latest.")] = None,
     show_text: Annotated[bool, Option("--show-text", help="Show the sampled notes word for word.")] = False,
     aggregate: Annotated[
-        bool, Option("--aggregate", help="Leave out everything per patient, and hide counts under 11.")
+        bool, Option("--aggregate", help="To share: a new folder with nothing per patient, and no count under 11.")
     ] = False,
 ) -> None:
     """Print what to show for each task, and replace the folder OUT/report with its full report.

@@ -1,5 +1,6 @@
 """Writing a report's folder."""
 
+import re
 from dataclasses import replace
 
 from raysweep.errors import InputError
@@ -22,7 +23,7 @@ from raysweep.report.exhibits.retraining import retraining_exhibits
 from raysweep.report.exhibits.searches import search_exhibits
 from raysweep.report.exhibits.temporal import temporal_exhibits
 from raysweep.report.exhibits.verdicts import changed_margins, verdict_tables
-from raysweep.report.folder import write_report
+from raysweep.report.folder import REPORT, unused_folder, write_report
 from raysweep.report.pages.browser import Browser, build_browser
 from raysweep.report.pages.first_screen import Card, cards
 from raysweep.report.paper.methods import methods_of
@@ -32,6 +33,9 @@ from raysweep.report.small_counts import SmallClasses, in_a_message, in_a_warnin
 from raysweep.results.names import without_code_marks
 from raysweep.results.stored import SweepResults
 from raysweep.store.files import ArrowFiles
+
+_A_ROW = re.compile(r", first at (?:line|row) \d+(?: of \S+?(?=[.,]?(?: |$)))?")
+"""It leads to a patient, so it is for the terminal of whoever has the table."""
 
 
 def build_report(out: str, sweep_id: str | None, *, show_text: bool = False, aggregate: bool = False) -> Site:
@@ -48,17 +52,19 @@ def build_report(out: str, sweep_id: str | None, *, show_text: bool = False, agg
     methods = methods_of(results, in_a_message if aggregate else str)
     checklist = tripod_table(results, methods, [exhibit for page in pages for exhibit in page.exhibits])
     warnings = [*changed_margins(results), *map(in_a_warning if small else str, results.warnings)]
+    files = ArrowFiles(out)
     site = Site(
         results=results,
         cards=first_screen,
-        warnings=[*map(without_code_marks, warnings)],
+        warnings=[without_code_marks(_A_ROW.sub("", warning)) for warning in warnings],
         pages=[*pages, Page("methods", "What goes in a paper?", [checklist])],
         browser=browser,
         methods=methods,
         show_text=show_text,
         aggregate=aggregate,
+        folder=unused_folder(files) if aggregate else REPORT,
     )
-    write_report(ArrowFiles(out), site.files())
+    write_report(files, site.folder, site.files())
     return site
 
 

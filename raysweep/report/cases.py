@@ -14,7 +14,7 @@ from raysweep.models.pooled.regression import log_odds
 from raysweep.results.models import HeldOut, Model
 from raysweep.results.recommendations import holds
 from raysweep.results.stored import SweepResults
-from raysweep.results.units import has_unit_values, method_scores, on_words, predicted_positive, unit_values, unit_words
+from raysweep.results.units import has_unit_values, method_scores, on_words, unit_values, unit_words
 from raysweep.store.entries import TaskEntry
 from raysweep.store.parts import Store
 
@@ -125,12 +125,11 @@ def _recommended(
         for label, method in methods.items()
         if maps == 1 or label == place % maps
     }
-    risks, found = model.column("predictions")[0], method_scores(store, model.task, model.first, wanted)
+    risks, found = model.column("risk")[0], method_scores(store, model.task, model.first, wanted)
     classes = dict(zip(methods, its["holds_for"], strict=True))
-    positive = predicted_positive(store, model.first) if found else np.empty(0)
     by_place: dict[int, list[Recommended]] = {place: [] for place in places}
     for key in sorted(found, key=lambda key: -risks[key[:2]]):
-        passed = holds(classes[key[1]], positive[key[:2]])
+        passed = holds(classes[key[1]], model.flagged[0][key[:2]])
         by_place[wanted[key]].append(Recommended(*key[1:], *found[key], passed))
     return {place: some[:_MOST_SHOWINGS] for place, some in by_place.items()}
 
@@ -159,7 +158,7 @@ def _sample_by_label(test: HeldOut) -> list[int]:
 
 def _second_labels(model: Model, places: Collection[int]) -> Iterator[int]:
     """For each note that is shown under one label alone, the likeliest of the others."""
-    maps, risks = len(model.task.labels), model.column("predictions")[0]
+    maps, risks = len(model.task.labels), model.column("risk")[0]
     showings = Counter(place // maps for place in places)
     for position, label in (divmod(place, maps) for place in places if showings[place // maps] == 1):
         yield position * maps + int(np.where(np.arange(maps) == label, -1, risks[position]).argmax())
@@ -178,7 +177,7 @@ def _extremes(model: Model) -> Iterator[tuple[str, int]]:
     def column(name: str) -> np.ndarray:
         return model.audited(name)[0]
 
-    errors = (model.column("predictions")[0] - model.test.labels).reshape(*column("max_attention").shape, -1)
+    errors = (model.column("risk")[0] - model.test.labels).reshape(*column("max_attention").shape, -1)
     moved, adversary = column("logodds_delta"), column(f"{adversary_of(model)}_jsd")
     alike = moved <= max(_LIKE_OUTPUT, np.nan_to_num(moved, nan=1).min())
     scores = {

@@ -6,7 +6,10 @@ from collections.abc import Mapping
 from raysweep.errors import InputError
 from raysweep.store.files import ArrowFiles
 
+REPORT = "report"
 _LIST = "report/raysweep-files.txt"
+_VERBATIM = b"holds patients' notes word for word"
+_COMPILED = {f"paper.{kind}" for kind in ("pdf", "dvi", "xdv", "ps", "log", "aux", "synctex.gz")}
 _OWN_PAGE = " · raysweep</title>"
 _PAGES = {
     f"{name}.html"
@@ -20,9 +23,25 @@ _FIXED = {
 }
 
 
-def write_report(files: ArrowFiles, content: Mapping[str, bytes]) -> None:
+def unused_folder(files: ArrowFiles) -> str:
+    """For a report that will be shared. An earlier folder may hold whatever was made or put there since."""
+    numbers = (int(name.partition("-")[2]) for name in files.names("") if re.fullmatch(r"aggregate-\d+", name))
+    return f"aggregate-{max(numbers, default=0) + 1}"
+
+
+def write_report(files: ArrowFiles, folder: str, content: Mapping[str, bytes]) -> None:
+    if folder != REPORT:
+        for name, written in content.items():
+            files.write(f"{folder}/{name}", written)
+        return
     present = {path.removeprefix("report/") for path in files.sizes("report")}
     earlier = present & _written_earlier(files, present)
+    if (
+        "index.html" in earlier
+        and _VERBATIM in files.read("report/index.html")
+        and _VERBATIM not in content["index.html"]
+    ):
+        earlier |= present & _COMPILED  # they hold the same notes, in a folder that now says it has none
     if taken := sorted(present.intersection(content) - earlier):
         raise InputError(
             f"{files.location}: report/{taken[0]} is not raysweep's, and would be replaced. Move it first."

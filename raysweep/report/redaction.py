@@ -7,9 +7,9 @@ import numpy as np
 
 from raysweep.report.cases import Case, TaskTokens
 from raysweep.results.leanings import LEAST_PATIENTS
+from raysweep.results.names import spelt_out
 
 MOST_WORDS, MOST_SHARE = 8, 0.05
-_STAND_INS = {"qqq": "[number]", "<deid>": "[removed]"}
 
 
 @dataclass(frozen=True)
@@ -25,8 +25,8 @@ def without_digits(word: str) -> str:
     return "[term]" if any(map(str.isdigit, word)) else spelt_out(word)
 
 
-def spelt_out(word: str) -> str:
-    return _STAND_INS.get(word, word)
+def wordless(_: TaskTokens) -> Callable[[Case], Wording]:
+    return lambda _: Wording({}, {})
 
 
 def redacted(tokens: TaskTokens) -> Callable[[Case], Wording]:

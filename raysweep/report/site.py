@@ -45,6 +45,8 @@ class Site:
     methods: Methods
     show_text: bool
     aggregate: bool
+    folder: str
+    """Where it is written, within the results folder."""
 
     def files(self) -> dict[str, bytes]:
         static = {file.name: file.read_bytes() for file in (files("raysweep.report") / "static").iterdir()}

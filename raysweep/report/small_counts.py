@@ -109,7 +109,7 @@ def _hide_small_classes(frame: pd.DataFrame, figures: list[str], classes: SmallC
     rows = np.array(
         [task in classes.test or ("label" in frame and (task, own) in classes.labels) for task, own in pairs], bool
     )
-    if {"label", "roc_auc_low"} <= set(frame):
+    if {"label", "roc_auc"} <= set(frame):
         # One hidden score would follow from the others and their mean, so a second goes with it.
         alone = {task for task, count in Counter(task for task, _ in classes.labels).items() if count == 1}
         spare = frame["label"].mask(rows).groupby(tested).transform("first")

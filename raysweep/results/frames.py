@@ -12,6 +12,7 @@ from raysweep.results.agreement import agreement
 from raysweep.results.grids import GridHighlights
 from raysweep.results.highlights import Highlighter, Highlights
 from raysweep.results.leanings import leanings
+from raysweep.results.names import spelt_out
 from raysweep.results.notices import task_warnings
 from raysweep.results.recommendations import EARLIER_RULE_WARNING, by_earlier_rule, recommendations
 from raysweep.store import heartbeat
@@ -93,23 +94,27 @@ class Results:
         trial = self._classifier(trial_id)
         verdicts = self.verdicts[self.verdicts["config_id"] == trial.config_id]
         leaderboard = self.leaderboard[self.leaderboard["trial_id"] == trial.trial_id]
-        highlighter = Highlighter(self.store, self.manifest.task(trial.task), trial, verdicts, leaderboard)
+        if not trial.is_done(self.store):
+            raise InputError(f"{trial.title} has no attention to show and no leaderboard, as it is not trained.")
+        instances = trial.documents_with_risks(self.store, self.manifest).instances()
+        highlighter = Highlighter(self.store, self.manifest.task(trial.task), trial, verdicts, leaderboard, instances)
         return highlighter.show(str(doc_id), label, method)
 
     def leanings(self, trial_id: str, most: int = 20, *, rare: bool = False) -> pd.DataFrame:
         """The words and phrases with the most support by the recommended method, overall and in each subgroup.
 
-        There are none where nothing is recommended. Terms that few patients share are given only if `rare`.
+        There are none where nothing is recommended, or where the units are sentences. Terms that are not known to be
+        shared by many patients are given only if `rare`.
         """
         trial = self._classifier(trial_id)
         advised = self.recommendations[self.recommendations["trial_id"] == trial.trial_id]
-        return leanings(self.store, self.manifest.task(trial.task), trial, advised, most=most, rare=rare)
+        return leanings(self.store, self.manifest, trial, advised, most=most, rare=rare)
 
     @cached_property
     def telltales(self) -> pd.DataFrame:
         """Each word that alone nearly gives a label away. It could be a name, so no log or report holds it."""
         rows = [
-            (task.name, task.labels[label], words[word].as_py(), auc)
+            (task.name, task.labels[label], spelt_out(words[word].as_py()), auc)
             for task in self.manifest.tasks.values()
             if self.store.has("tokens", task.tokens_id)
             if (leaks := self.store.record("tokens", task.tokens_id).get("telltales"))

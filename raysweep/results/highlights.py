@@ -7,6 +7,7 @@ from html import escape
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from raysweep.errors import InputError
@@ -14,7 +15,7 @@ from raysweep.results.grids import GridHighlights
 from raysweep.results.names import Terms, label_name
 from raysweep.results.recommendations import as_advice, holds, marked_answers, recommendations
 from raysweep.results.shading import shade
-from raysweep.results.units import has_unit_values, method_scores, on_words, predicted_positive, unit_values
+from raysweep.results.units import has_unit_values, method_scores, on_words, unit_values
 from raysweep.store.entries import TaskEntry
 from raysweep.store.parts import Store
 from raysweep.trials.classifier import ClassifierTrial
@@ -47,21 +48,18 @@ class Highlights:
 
 @dataclass(frozen=True)
 class Highlighter:
-    """For one trial, with its rows of `verdicts` and of `leaderboard`."""
+    """For one trial, with its rows of `verdicts`, `leaderboard` and `instances`."""
 
     store: Store
     task: TaskEntry
     trial: ClassifierTrial
     verdicts: pd.DataFrame
     leaderboard: pd.DataFrame
+    instances: pa.Table
 
     @cached_property
     def _advised(self) -> pd.DataFrame:
         return recommendations(self.leaderboard).set_index("label")
-
-    @cached_property
-    def _positive(self) -> np.ndarray:
-        return predicted_positive(self.store, self.trial)
 
     @property
     def _case(self) -> str:
@@ -129,7 +127,7 @@ class Highlighter:
         )
 
     def _of_labels(self, position: int, label: str | None) -> Iterator[str]:
-        risks = self.store.table("trial", self.trial.trial_id, "predictions")["predictions"][position].as_py()
+        risks = self.instances["risk"][position].as_py()
         asked = self.verdicts[self.verdicts["question"] == "faithful"]
         answers = dict(zip(asked["label"], zip(marked_answers(asked), asked["judged"], strict=True), strict=True))
         shown = [(risk, name) for risk, name in zip(risks, self.task.labels, strict=True) if label in (None, name)]
@@ -137,7 +135,7 @@ class Highlighter:
             answer, judged = answers.get(name, ("no verdict", None))
             among = f" among {self._case}s predicted {judged}" * (judged in ("negative", "positive"))
             faithful = [f"attention is faithful: {answer}{among}"] * self.trial.is_judged
-            yield "; ".join([f"{label_name(name)}: predicted {risk:.2f}", *faithful, *self._advice(position, name)])
+            yield "; ".join([f"{label_name(name)}: risk {risk:.2f}", *faithful, *self._advice(position, name)])
 
     def _advice(self, position: int, label: str) -> Iterator[str]:
         if label not in self._advised.index:
@@ -145,6 +143,8 @@ class Highlighter:
         method, holds_for = self._advised.loc[label, ["recommendation", "holds_for"]]
         yield f"advice: {as_advice(method, holds_for, self._case)}"
         if holds_for in ("negative", "positive"):
-            is_one = holds(holds_for, self._positive[position, self.task.labels.index(label)])
+            is_one = holds(
+                holds_for, self.instances["predicted_positive"][position][self.task.labels.index(label)].as_py()
+            )
             this = f"this {self._case}"
             yield f"{this} is one" if is_one else f"{this.upper()} IS NOT ONE, so its shading has no support"

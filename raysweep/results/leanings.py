@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from raysweep.results.names import Terms, spelt_out
 from raysweep.results.recommendations import holds
 from raysweep.results.subgroups import subgroups
 from raysweep.results.units import method_scores
 from raysweep.store.entries import TaskEntry
+from raysweep.store.manifest import Manifest
 from raysweep.store.parts import Store
 from raysweep.trials.classifier import ClassifierTrial
 from raysweep.units.corpus import UNKNOWN
@@ -58,16 +60,21 @@ class _Terms:
 
 
 def leanings(
-    store: Store, task: TaskEntry, trial: ClassifierTrial, advised: pd.DataFrame, *, most: int, rare: bool
+    store: Store, manifest: Manifest, trial: ClassifierTrial, advised: pd.DataFrame, *, most: int, rare: bool
 ) -> pd.DataFrame:
     """The `most` strongest words, and as many phrases, towards each class for which the advice holds.
 
     `advised` is the trial's rows of `recommendations`. Terms that few patients share are given only if `rare`.
     """
     advised = advised[advised["recommendation"] != NOTHING]
-    if task.hours or advised.empty:
+    task = manifest.task(trial.task)
+    # Every word of a sentence has the sentence's score, so the commonest would lead.
+    if Terms.of(task, trial).unit != "word" or advised.empty or not (rare or manifest.knows_patients(task)):
         return pd.DataFrame(columns=COLUMNS)
-    cohort, drops = _TestSet(store, task), trial.documents(store, task).dropped()
+    cohort, drops = (
+        _TestSet(store, task, has_marks="units" not in (trial.imported.facts if trial.imported else {})),
+        trial.documents(store, task).dropped(),
+    )
     rows: list[dict[str, Any]] = []
     for label, method, holds_for in advised[["label", "recommendation", "holds_for"]].to_numpy():
         number = task.labels.index(label)
@@ -90,10 +97,16 @@ def _balanced(weights: np.ndarray, sides: np.ndarray, members: np.ndarray) -> np
 
 
 class _TestSet:
-    def __init__(self, store: Store, task: TaskEntry) -> None:
+    def __init__(self, store: Store, task: TaskEntry, *, has_marks: bool) -> None:
+        """Unless it `has_marks`, a model scores a mark of punctuation only with the word beside it."""
         self._vocabulary = store.table("tokens", task.tokens_id, "vocabulary").to_pandas()
+        self._vocabulary["word"] = self._vocabulary["word"].map(spelt_out)
         documents = store.table("tokens", task.tokens_id, "test", ["token_ids"])["token_ids"].combine_chunks()
         self._ids, self._bounds = documents.flatten().to_numpy().astype(np.int64), documents.offsets.to_numpy()
+        if not has_marks:
+            self._ids[
+                ~self._vocabulary["word"].map(lambda word: any(map(str.isalnum, word))).to_numpy(bool)[self._ids]
+            ] = UNKNOWN
         self._owners = np.arange(len(documents)).repeat(np.diff(self._bounds))
         self._patients = pd.factorize(store.table("cohort", task.cohort_id, "test")["group_id"].to_pandas())[0]
         self._groups = [("", EVERYONE, np.ones(len(documents), bool)), *subgroups(store, task, self._patients)]

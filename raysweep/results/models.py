@@ -68,9 +68,14 @@ class Model:
         return self.test.bootstrap(len(self.seeds))
 
     @cached_property
+    def flagged(self) -> np.ndarray:
+        """(seeds, documents, labels)"""
+        return self.column("predicted_positive") == 1
+
+    @cached_property
     def classes(self) -> dict[str, np.ndarray]:
         """A mask like `audited` for each predicted class, or one for all where several labels share an attention."""
-        positive = self.column("predictions") >= 0.5
+        positive = self.flagged
         if len(self.task.labels) > 1 and not self.first.per_label:
             return {OVERALL: np.ones_like(positive[..., :1])}
         return {name: mask for name, mask in (("Negative", ~positive), ("Positive", positive)) if mask.any()}

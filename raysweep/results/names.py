@@ -13,6 +13,7 @@ BEST = "★"
 
 _ENCODERS = {REGRESSION: "Regression", SUMMARY: "Regression"}
 _ENCODERS |= {name: kind.title for kinds in (ENCODERS, SERIES_ENCODERS) for name, kind in kinds.items()}
+_STAND_INS = {"qqq": "[number]", "<deid>": "[removed]"}
 _SAYING_NOTHING = ("label", "labels", "target", "y")
 _ATTENTION = {"logodds": "log-odds", "labelwise": "label-wise", CUSTOM_ATTENTION: "its own", "none": "no"}
 
@@ -38,6 +39,11 @@ def method_name(method: str) -> str:
         return method
     title = METHODS[method].title
     return title.lower() if title[1:].islower() and "'" not in title else title
+
+
+def spelt_out(word: str) -> str:
+    """A word of a vocabulary, which may stand for others."""
+    return _STAND_INS.get(word, word)
 
 
 def label_name(label: str) -> str:

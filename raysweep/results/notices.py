@@ -100,8 +100,8 @@ def _of_threshold(store: Store, manifest: Manifest, task: TaskEntry) -> Iterator
     trials = [trial for trial in manifest.of(ClassifierTrial) if trial.task == task.name and task.threshold]
     one_sided = []
     for trial in (trial for trial in trials if trial.is_done(store)):
-        risks = np.array(store.table("trial", trial.trial_id, "predictions")["predictions"].to_pylist())
-        if np.isin((risks >= task.threshold).mean(axis=0), (0, 1)).any():
+        predictions = np.array(store.table("trial", trial.trial_id, "predictions")["predictions"].to_pylist())
+        if np.isin((predictions >= task.threshold).mean(axis=0), (0, 1)).any():
             one_sided.append(model_name(trial.encoder, trial.attention))
     if names := list(dict.fromkeys(one_sided)):
         some_label = ", for some label" * (len(task.labels) > 1)

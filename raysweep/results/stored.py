@@ -22,7 +22,7 @@ from raysweep.trials.search import SearchEntry
 MODEL = ["task", "encoder", "attention", "config_id"]
 """What rows must share to be averaged."""
 
-_UNREAD = {"labels", "unique", "permutation_by_label", "evidence_precision", "predicted_positive", "cross_fitted"}
+_UNREAD = {"labels", "unique", "permutation_by_label", "evidence_precision", "cross_fitted"}
 _UNREAD |= {name for name in INSTANCES.names if name.startswith("calibrat")} | {"log_odds"}
 # No id of a patient or a document is ever loaded with these.
 _KEPT = [field.name for field in INSTANCES if field.type != pa.string() and field.name not in _UNREAD]
@@ -127,10 +127,9 @@ def models_of(store: Store, manifest: Manifest, task: TaskEntry) -> list[Model]:
 
     def load(seeds: list[ClassifierTrial]) -> Model:
         records = [trial.record(store) for trial in seeds]
-        tables = [trial.documents(store, task).instances().select(_KEPT) for trial in seeds]
-        by_label = [
-            trial.documents(store, task).label_instances().select(_KEPT_BY_LABEL) for trial in seeds if trial.per_label
-        ]
+        documents = [trial.documents_with_risks(store, manifest) for trial in seeds]
+        tables = [one.instances().select(_KEPT) for one in documents]
+        by_label = [one.label_instances().select(_KEPT_BY_LABEL) for one in documents if seeds[0].per_label]
         return Model(task, held_out, seeds, records, tables, by_label)
 
     with ThreadPoolExecutor(READERS) as pool:

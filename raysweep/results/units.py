@@ -7,7 +7,6 @@ import numpy as np
 from raysweep.store.document_tables import supplied_names
 from raysweep.store.entries import TaskEntry
 from raysweep.store.parts import Store
-from raysweep.store.shards import read_analysis
 from raysweep.trials.classifier import ClassifierTrial
 
 
@@ -28,11 +27,6 @@ def unit_values(
                 row = {column: shard[column][place - span.start * maps] for column in shard.column_names}
                 found[place] = {key: cell.values.to_numpy().astype(float) for key, cell in row.items() if cell.is_valid}
     return found
-
-
-def predicted_positive(store: Store, trial: ClassifierTrial) -> np.ndarray:
-    """(documents, labels): the classes by which the leaderboard is divided."""
-    return np.array(read_analysis(store, "calibrated", trial.analyses["calibrated"])["predicted_positive"].to_pylist())
 
 
 def unit_words(store: Store, task: TaskEntry, trial: ClassifierTrial) -> Callable[[int], np.ndarray]:

@@ -11,7 +11,7 @@ from raysweep import limits
 from raysweep.errors import InputError
 from raysweep.space.base import plain_key
 from raysweep.space.schema import Space
-from raysweep.space.tasks import AnyTask
+from raysweep.space.tasks import NONE, AnyTask
 from raysweep.space.yaml_file import find_config, parse_yaml, read_yaml
 
 FRAME = "<data frame>"
@@ -156,7 +156,9 @@ def elsewhere(task: Any, changes: str | Mapping[str, Any], origin: str) -> Any:
         raise InputError(f"{origin}: it needs `outcomes` of its own, as in {{path: …, outcomes: …}}.")
     own = {key: getattr(task, key) for key in task.model_fields_set - _OF_ONE_TABLE - {"models"}}
     found = validated(AnyTask, own | {"source": task.source} | changes, origin).root
-    return found.model_copy(update={"models": task.models} if getattr(task, "models", ()) else {})
+    if not getattr(task, "models", ()):
+        return found
+    return found.model_copy(update={"models": task.models} | ({"split": NONE} if hasattr(task, "split") else {}))
 
 
 def _with_value(content: Any, keys: list[str], value: Any, override: str) -> Any:

@@ -147,7 +147,7 @@ class Notes(Section):
     attention_size: PositiveInt = 128
     min_documents: PositiveInt = 10
     max_tokens: PositiveInt = 20_000
-    tokens: Literal["paper", "clinical"] = "paper"
+    tokens: Literal["paper", "clinical"] = "clinical"
     vectors: str | None = None
     expect_vectors: bool = False
     regression: RegressionSettings = RegressionSettings()

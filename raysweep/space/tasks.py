@@ -1,15 +1,21 @@
 """The keys of a task, by its source."""
 
 import io
+from collections.abc import Collection
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import available_timezones
 
-from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, RootModel, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, PositiveInt, RootModel, model_validator
 
 from raysweep._util.spelling import plain_name, suggestion
 from raysweep.published import COHORT_SIZES
 from raysweep.space.base import Section, Seed, Several, Some, one_of, plain_keys
 from raysweep.space.models import ModelChoice, Models
+from raysweep.store.codebook import Codebook, LetterCase, names_of
+
+NONE = "none"
+"""In place of a column's name, this says that none is meant."""
+Column = Annotated[str, AfterValidator(lambda name: NONE if plain_name(name) == NONE else name)]
 
 
 def _known_encoding(name: str) -> str:
@@ -27,6 +33,9 @@ def _known_zone(name: str) -> str:
     return zones[name.lower()]
 
 
+TimeZone = Annotated[str, AfterValidator(_known_zone)]
+
+
 class TableFile(Section):
     path: str
     encoding: Annotated[str, AfterValidator(_known_encoding)] = "utf-8"
@@ -36,7 +45,7 @@ class TableFile(Section):
     decimal: Literal["point", "comma"] | None = None
     quotes: Literal["doubled", "backslash"] = "doubled"
     time_unit: Literal["milliseconds", "seconds", "minutes", "hours", "days"] | None = None
-    time_zone: Annotated[str, AfterValidator(_known_zone)] | None = None
+    time_zone: TimeZone | None = None
 
     @property
     def reading(self) -> dict[str, Any]:
@@ -52,12 +61,26 @@ class Classified(Section):
     folds: Annotated[int, Field(ge=2, le=100)] | None = None
     external: dict[str, str | dict[str, Any]] = {}
     """Each table's path, or the keys in which it differs from the task."""
+    same_ids: bool = True
+    """Of an external table: whether a patient id means there what it means in the task's own."""
+
+    @property
+    def split_column(self) -> str | None:
+        return None if (name := getattr(self, "split", None)) == NONE else name
+
+    @property
+    def implied_split(self) -> list[str]:
+        """A user's model must not be tested on the rows that a table marks as its training set."""
+        return ["split"] if getattr(self, "models", ()) and getattr(self, "split", NONE) is None else []
+
+    def split_among(self, columns: Collection[str]) -> str | None:
+        return self.split_column or next((name for name in self.implied_split if name in columns), None)
 
     @model_validator(mode="after")
     def _folds_replace_a_split(self) -> "Classified":
         if "internal" in map(plain_name, self.external):
             raise ValueError("'internal' is what the report calls the task's own table, so rename the external one")
-        if self.folds and getattr(self, "split", None):
+        if self.folds and self.split_column:
             raise ValueError("`folds` takes the place of `split`, so give one of them")
         if self.folds and getattr(self, "models", None):
             raise ValueError("`folds` trains a model for each fold, and `models` are not trained here")
@@ -70,9 +93,9 @@ class NotesTable(TableFile, Classified):
     labels: Several[str] = []
     classes: str | None = None
     class_names: Several[str] = []
-    group: str | None = None
+    group: Column | None = None
     id: str | None = None
-    split: str | None = None
+    split: Column | None = None
     split_seed: Seed = 0
     subgroups: Several[str] = []
     evidence: str | None = None
@@ -81,8 +104,28 @@ class NotesTable(TableFile, Classified):
     cutoff: str | None = None
     models: Models = []
     explanations: dict[str, str] = {}
-    strip_markup: bool = False
+    strip_markup: bool | None = None
     threshold: Threshold | None = None
+    _has_whole_times: bool | None = None
+
+    @property
+    def group_column(self) -> str | None:
+        return None if self.group == NONE else self.group
+
+    @property
+    def strips_markup(self) -> bool:
+        """A user's own model is given what it would be given in use."""
+        return not self.models if self.strip_markup is None else self.strip_markup
+
+    @property
+    def has_whole_times(self) -> bool | None:
+        """Whether the training table counted its times in whole hours or days, if these notes are read for a model."""
+        return self._has_whole_times
+
+    def knowing(self, *, whole_times: bool | None) -> Self:
+        task = self.model_copy()
+        task._has_whole_times = whole_times
+        return task
 
     @property
     def outcome_columns(self) -> list[str]:
@@ -116,7 +159,7 @@ class MimicNotes(Classified):
     cohort: Annotated[str, one_of(COHORT_SIZES)]
     path: str | None = None
     codes: str | None = None
-    note_time: Literal["charted", "stored"] = "charted"
+    note_time: Literal["charted", "stored"] = "stored"
     untimed_notes: bool = False
     carevue_only: bool = False
     min_positives: PositiveInt = 20
@@ -142,25 +185,30 @@ class HourlyKeys(Classified):
     descriptors: Several[str] = []
     threshold: Threshold | None = None
     models: Models = []
-    _known_inputs: tuple[list[str], list[str]] | None = None
+    _codebook: Codebook | None = None
+    _scored: bool = False
 
     @property
-    def known_inputs(self) -> tuple[list[str], list[str]] | None:
-        """The variables and the descriptors of a model that these patients are read for."""
-        return self._known_inputs
+    def codebook(self) -> Codebook | None:
+        """That of a model which these patients are read for."""
+        return self._codebook
 
     @property
     def is_classified(self) -> bool:
-        return bool(self.labels or self.known_inputs)
+        return bool(self.labels) or self._scored
 
-    def knowing(self, inputs: tuple[list[str], list[str]] | None) -> Self:
-        task = self.model_copy(update={"descriptors": inputs[1]} if inputs else {})
-        task._known_inputs = inputs
+    def knowing(self, codebook: Codebook | None, *, scored: bool) -> Self:
+        """`scored` is for a classifier, and not for an embedding."""
+        changes: dict[str, Any] = {"descriptors": names_of(codebook.descriptors)} if codebook else {}
+        if codebook and getattr(self, "letter_case", "") is None:
+            changes["letter_case"] = codebook.letter_case
+        task = self.model_copy(update=changes)
+        task._codebook, task._scored = codebook, scored
         return task
 
     @model_validator(mode="after")
     def _keys_have_a_use(self) -> "HourlyKeys":
-        of_classifiers = {"models", "threshold", "split", "outcome_time", "folds", "external"}
+        of_classifiers = {"models", "threshold", "split", "outcome_time", "folds", "external", "same_ids"}
         if not self.labels and (keys := self.model_fields_set & of_classifiers):
             raise ValueError(f"`{min(keys)}` needs `labels`; without them a time-series task trains embeddings")
         if not all(isinstance(model, ModelChoice) for model in self.models):
@@ -178,6 +226,8 @@ class EventKeys(HourlyKeys):
     outcomes: str | None = None
     variables: Some[str] | None = None
     max_variables: PositiveInt = 100
+    letter_case: LetterCase | None = None
+    unit_factors: dict[str, dict[str, PositiveFloat]] = {}
 
     @model_validator(mode="after")
     def _labels_and_inputs_are_known(self) -> "EventKeys":
@@ -194,10 +244,14 @@ class EventsTable(TableFile, EventKeys):
     time: str
     variable: str = "variable"
     value: str = "value"
-    unit: str | None = None
+    unit: Column | None = None
     cutoff: str | None = None
     outcome_time: str | None = None
-    split: str | None = None
+    split: Column | None = None
+
+    @property
+    def unit_column(self) -> str | None:
+        return None if self.unit == NONE else self.unit or "unit"
 
 
 class PhysioNet2012(EventKeys):
@@ -206,6 +260,8 @@ class PhysioNet2012(EventKeys):
 
 class Meds(EventKeys):
     source: Literal["meds"] = "meds"
+    unit: Column | None = None
+    time_zone: TimeZone | None = None
     labels: Annotated[Several[str], Field(max_length=1)] = []
 
 
@@ -216,12 +272,12 @@ class HourlyTable(TableFile, HourlyKeys):
     variables: Some[str] | None = None
     outcome: str | None = None
     repeats: Literal["refuse", "mean"] = "refuse"
-    split: str | None = None
+    split: Column | None = None
 
     @property
     def about_patients(self) -> list[str]:
         """The columns that are never inputs."""
-        return list(dict.fromkeys(filter(None, [self.outcome, *self.labels, self.split])))
+        return list(dict.fromkeys(filter(None, [self.outcome, *self.labels, self.split_column])))
 
     @model_validator(mode="after")
     def _outcome_is_no_input(self) -> "HourlyTable":

@@ -1,7 +1,7 @@
 """A finished trial's rows in the tables that go document by document, under one sweep's analyses."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -14,7 +14,7 @@ from raysweep.audit.methods import METHODS
 from raysweep.audit.removal.drops import CHANCE, LIMIT
 from raysweep.store.entries import AnalysisEntry, TaskEntry
 from raysweep.store.parts import UNREADABLE, Store, read_parquet, table_path
-from raysweep.store.schemas import DROPS, EXPLANATIONS, EXTERNAL_INSTANCES, INSTANCES, LABEL_INSTANCES
+from raysweep.store.schemas import DROPS, EXPLANATIONS, EXTERNAL_INSTANCES, INSTANCES, LABEL_INSTANCES, RISKS
 from raysweep.store.shards import read_analysis, read_records
 
 _SOURCES = b"raysweep.analyses"
@@ -30,6 +30,8 @@ class DocumentTables:
     """Those that have finished."""
     units: tuple[str, str]
     """The kind and id of the part that holds the model's tokens."""
+    risks: Callable[[], pa.Table] | None = None
+    """Gives the columns of risks. Without it they may be null."""
 
     def instances(self) -> pa.Table:
         """The table's own file serves if it was made from the same analyses."""
@@ -49,7 +51,8 @@ class DocumentTables:
         repeated = np.arange(len(documents)).repeat(len(labels))
         found = _columns([documents.select(["doc_id", "group_id", "tokens"]).take(repeated)])
         found["label"] = labels * len(documents)
-        found["truth"], found["prediction"] = (pc.list_flatten(documents[name]) for name in ("labels", "predictions"))
+        lists = {"truth": "labels", "prediction": "predictions"} | {name: name for name in RISKS.names}
+        found |= {name: pc.list_flatten(documents[own]) for name, own in lists.items() if own in documents.column_names}
         named = (analysis for analysis in self.analyses.items() if analysis[0] != "explanations")
         return self._filled(
             LABEL_INSTANCES, found | _columns(read_analysis(self.store, *one, "labels") for one in named)
@@ -92,7 +95,7 @@ class DocumentTables:
             (*self.units, "lengths"),
             ("trial", self.trial_id, "predictions"),
         )
-        return _columns(self.store.table(*part) for part in parts)
+        return _columns([*(self.store.table(*part) for part in parts), *([self.risks()] if self.risks else [])])
 
     def _filled(self, schema: pa.Schema, found: dict[str, Any]) -> pa.Table:
         size = len(found["doc_id"])

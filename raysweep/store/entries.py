@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from raysweep.errors import counted
+from raysweep.store.codebook import Codebook
 
 REGRESSION, SUMMARY = "bow", "summary"
 BY_VARIABLE = " by variable"
@@ -80,6 +81,9 @@ class TaskEntry(BaseModel):
     """Of each example of a time-series task, whose `tokens_id` is its grid's."""
     variables: list[str] = []
     descriptors: list[str] = []
+    codebook: Codebook | None = None
+    whole_times: bool | None = None
+    """Whether its notes' times were counted in whole hours or days."""
     parent: str | None = None
     """Of a fold or an external table: the task in the space."""
     folds: int = 0
@@ -92,7 +96,7 @@ class TaskEntry(BaseModel):
     models_of: str | None = None
     """The task or fold whose models are tested on it."""
     shared: dict[str, int] = {}
-    """How many of its patients and texts the task's own table has too."""
+    """How many of its patients and texts were left out, as the task's own table has them too."""
 
     @property
     def has_models(self) -> bool:
@@ -140,6 +144,7 @@ class SeriesEntry(BaseModel):
     synthetic: bool
     series_id: str
     variables: list[str]
+    codebook: Codebook | None = None
     groups: dict[str, list[str]]
     """The prior; empty if there is none."""
     outcome: str | None

@@ -82,6 +82,10 @@ class Manifest(BaseModel):
     def all_tasks(self) -> list[TaskEntry | SeriesEntry]:
         return [*self.tasks.values(), *self.series.values()]
 
+    def knows_patients(self, task: TaskEntry) -> bool:
+        """Whether it is known which examples are one patient's, and so whether many patients have a word."""
+        return self.space["tasks"][task.parent or task.name].get("group", "its source's") not in (None, "none")
+
     def is_synthetic(self, task: str) -> bool:
         return (self.series.get(task) or self.task(task)).synthetic
 

@@ -34,6 +34,7 @@ def _measured(analyses: Iterable[Analysis]) -> list[pa.Field]:
     return sorted(fields, key=lambda field: _FIRST.index(field.name) if field.name in _FIRST else len(_FIRST))
 
 
+RISKS = pa.schema(columns(BY_LABEL, "risk risk_threshold"))
 INSTANCES = pa.schema(
     [
         *IDENTITY,
@@ -43,6 +44,7 @@ INSTANCES = pa.schema(
         ("predictions", BY_LABEL),
         *_measured(ANALYSES.values()),
         FOLD,
+        *RISKS,
     ]
 )
 
@@ -59,6 +61,7 @@ LABEL_INSTANCES = pa.schema(
         ("truth", pa.int8()),
         ("prediction", FLOAT),
         *_OF_A_LABEL.items(),
+        *((name, FLOAT) for name in RISKS.names),
     ]
 )
 
@@ -97,8 +100,8 @@ LEADERBOARD = pa.schema(
 
 _ADVICE = "recommended", "recommendation", "advice"  # nothing is chosen by an external table
 EXTERNAL_INSTANCES, EXTERNAL_VERDICTS, EXTERNAL_LEADERBOARD = (
-    pa.schema([*(field for field in schema if field.name not in _ADVICE), TABLE])
-    for schema in (INSTANCES, VERDICTS, LEADERBOARD)
+    pa.schema([*(field for field in schema if field.name not in (*_ADVICE, *RISKS.names)), TABLE, *later])
+    for schema, later in ((INSTANCES, RISKS), (VERDICTS, ()), (LEADERBOARD, ()))
 )
 
 EMBEDDING_KEYS = ("patient_id", "hour", "time", "synthetic")

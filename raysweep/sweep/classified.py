@@ -6,16 +6,16 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from raysweep.data.hourly.labelled import SeriesCohort, telling_ends
-from raysweep.data.resplit import cross_validated, tested_on
+from raysweep.data.resplit import cross_validated, tested_on, without_internal
 from raysweep.data.sources.reader import Sources
-from raysweep.data.text.checks import check_classes, few_positives, repeated_texts
+from raysweep.data.text.checks import check_classes, few_positives
 from raysweep.data.text.cohort import Cohort
 from raysweep.data.text.explanations import read_explanations
 from raysweep.data.text.legibility import check_legible
 from raysweep.data.text.parts import annotations_id
 from raysweep.data.text.pieces import Imported
 from raysweep.data.text.vocabulary import tokens_id
-from raysweep.errors import InputError, UnsupportedTask, counted
+from raysweep.errors import InputError, UnsupportedTask
 from raysweep.space.load import elsewhere
 from raysweep.space.models import ModelChoice
 from raysweep.space.tasks import NotesTable
@@ -44,9 +44,6 @@ class ClassifiedTask(ABC):
         """Warnings about a table, whatever its splits."""
 
     @abstractmethod
-    def across_splits(self, cohort: Any) -> list[str]: ...
-
-    @abstractmethod
     def models(self, cohort: Any) -> dict[str, Imported]: ...
 
     @abstractmethod
@@ -61,7 +58,6 @@ class ClassifiedTask(ABC):
         for one in trained:
             warnings += check_classes(one, getattr(task, "min_positives", 1), splits)
         warnings += self.checked(whole) + few_positives(whole, ["test"] if folds else splits)
-        warnings += next(filter(None, map(self.across_splits, trained)), [])
         section, audit = "series" if isinstance(whole, SeriesCohort) else "notes", self.plan.space.audit
         seeds = 1 if own else len(getattr(self.plan.space, section).seeds)
         warnings += dead_ends(
@@ -92,24 +88,19 @@ class ClassifiedTask(ABC):
         return self.entered(cohort, models, warnings).model_copy(update=more)
 
     def _external(self, name: str, internal: Any, trained: Any) -> tuple[Any, dict[str, int]]:
-        """The cohort that has it as its test set, and how many of its patients and texts are internal ones too."""
+        """The cohort that has it as its test set, and how many of its patients and texts were internal ones."""
         task = elsewhere(self.task, self.task.external[name], f"{self.sources.paths.space}, external table {name}")
         try:
             external = self.sources.read_like(f"{internal.task}, on {name}", task, internal)
+            # With no column of patients, the examples' ids are not theirs.
+            has_ids = not isinstance(task, NotesTable) or bool(task.group_column and self.task.group_column)
+            external, shared = without_internal(external, internal, same_ids=has_ids and task.same_ids)
             tested = tested_on(trained, external)
             warnings = (
                 external.warnings + check_classes(tested, splits=["test"]) + self.checked(external.with_splits("test"))
             )
         except UnsupportedTask as error:  # or the whole task would be skipped
             raise InputError(str(error)) from None
-        # With no column of ids, the examples' numbers are no patients'.
-        has_ids = not isinstance(task, NotesTable) or bool(task.group or task.id or task.example)
-        shared = internal.shared_with(external) | ({} if has_ids else {"patients": 0})
-        if counts := " and ".join(counted(count, kind[:-1]) for kind, count in shared.items() if count):
-            warnings.append(
-                f"The task's own table also has {counts}. That can flatter the external scores, so remove them from "
-                "one table; unless the two only happen to number their patients alike."
-            )
         return replace(tested, warnings=warnings), shared
 
 
@@ -124,9 +115,6 @@ class TextTask(ClassifiedTask):
     def checked(self, cohort: Cohort) -> list[str]:
         reads_words = not self.own and not all(choice.transformer for choice in self.plan.space.notes.encoders)
         return check_legible(cohort, reads_words=reads_words) if isinstance(self.task, NotesTable) else []
-
-    def across_splits(self, cohort: Cohort) -> list[str]:
-        return repeated_texts(cohort)
 
     def models(self, cohort: Cohort) -> dict[str, Imported]:
         names = getattr(self.task, "class_names", ())
@@ -153,6 +141,7 @@ class TextTask(ClassifiedTask):
             annotations_id=annotations_id(cohort),
             has_evidence=cohort.evidence is not None,
             published=cohort.published,
+            whole_times=cohort.whole_times,
             vectors_id=plan.vectors.id_for(tokens) if plan.vectors and not self.own else None,
             regression_id=regression_id(tokens, notes),
             imported={name: model.entry_for(tokens) for name, model in models.items()},
@@ -163,9 +152,6 @@ class TextTask(ClassifiedTask):
 class SeriesTask(ClassifiedTask):
     def checked(self, cohort: SeriesCohort) -> list[str]:
         return telling_ends(cohort)
-
-    def across_splits(self, cohort: SeriesCohort) -> list[str]:
-        return []
 
     def models(self, cohort: SeriesCohort) -> dict[str, Imported]:
         choices = (choice for choice in self.task.models if isinstance(choice, ModelChoice))
@@ -180,6 +166,7 @@ class SeriesTask(ClassifiedTask):
             hours=self.task.max_hours,
             variables=cohort.variables,
             descriptors=cohort.descriptors,
+            codebook=cohort.codebook,
         )
 
 

@@ -24,7 +24,7 @@ def extras_for(
         context.store.table("cohort", task.cohort_id, "test")["group_id"].to_pylist(), return_inverse=True
     )[1]
     found = dict(context.fetch(trial.spans_key(task)))
-    found["calibration"] = calibration = trial.calibration(context, model, patients)
+    found["calibration"] = calibration = trial.calibration(context, model)
     spans, positive = found.pop("explanations", None), calibration.positive
     words = context.fetch(task.tokens_id)
     requests = _within_budget(trial, context, requests, words, positive, spans)

@@ -13,7 +13,7 @@ from raysweep.errors import InputError
 from raysweep.space.base import plain_key
 from raysweep.space.load import Paths, elsewhere
 from raysweep.space.schema import Space
-from raysweep.space.tasks import AnyTask, NotesTable, TableFile
+from raysweep.space.tasks import NONE, AnyTask, NotesTable, TableFile
 from raysweep.sweep.own_models import open_models
 from raysweep.sweep.plan import make_plan
 
@@ -108,7 +108,8 @@ def _without(task: Any, columns: Sequence[str]) -> Any:
     changes: dict[str, Any] = {
         key: [name for name in getattr(task, key) if name not in columns] for key in ("labels", "subgroups")
     }
-    changes |= {key: None for key in ("classes", "group", "id", "split", "evidence") if getattr(task, key) in columns}
+    changes |= {key: None for key in ("classes", "id", "evidence") if getattr(task, key) in columns}
+    changes |= {key: NONE for key in ("group", "split") if getattr(task, key) in columns}
     task = task.model_copy(update=changes)
     if task.text not in columns:
         return task

@@ -95,6 +95,7 @@ def _add_series(plan: Plan, series: Series, task: HourlyKeys, paths: Paths) -> N
         synthetic=series.synthetic,
         series_id=series.id,
         variables=series.variables,
+        codebook=series.codebook,
         groups=groups,
         outcome=series.outcome,
         patients=len(series.patients),

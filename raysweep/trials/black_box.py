@@ -90,7 +90,7 @@ class BlackBoxTrial(TextTrial):
                 | measured(cohort, divide, 1 + 2 * len(probes), seconds),
             )
             build = partial(black_box.BlackBox, outputs=outputs, exclusive=cohort.exclusive, is_softmax=is_softmax)
-            units_id = chained_id("spelt", sentences.REVISION, None, {"units": choice.units})
+            units_id = chained_id("spelt", sentences.REVISIONS[choice.units], None, {"units": choice.units})
             shipped = build, function if ship is None else ship
             return Imported(entry, shipped, None, units_id, partial(store_spelt_units, divide), warnings)
 

@@ -3,15 +3,14 @@
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
-from scipy.special import logit
 
 from raysweep._util.scores import predictive_scores
-from raysweep.audit.calibration import Calibration, calibrate
+from raysweep.audit.calibration import Calibration
 from raysweep.data.text.parts import load_corpus, load_spans
 from raysweep.models.capabilities import Capability, Model
 from raysweep.models.link import Link, link_for
@@ -23,6 +22,7 @@ from raysweep.store.ids import chained_id
 from raysweep.store.manifest import Manifest
 from raysweep.store.parts import Arrays, Store
 from raysweep.store.schemas import DROPS, EXPLANATIONS, EXTERNAL_INSTANCES, IDENTITY, INSTANCES, LABEL_INSTANCES
+from raysweep.trials import risks
 from raysweep.trials.audit_plan import analyses_of
 from raysweep.trials.base import Estimate, Inputs, Scores, Trial
 from raysweep.trials.classifier_tables import EXTERNAL, FOLDS, TRIALS, one_row
@@ -39,7 +39,7 @@ _ORDINARY = {
 }
 _OF_EXTERNAL, _OF_FOLDS = {"external": EXTERNAL, "external_instances": EXTERNAL_INSTANCES}, {"cross_validation": FOLDS}
 
-_REVISION, _LEAST_RISK = 1, 1e-15
+_REVISION = 1
 # For a sampled document, in its own lengths: every ranking deleted, kept and replaced, and the search for the limit.
 ERASURE_PASSES, ERASURE_GRADIENTS = 100, 12
 
@@ -240,25 +240,18 @@ class ClassifierTrial(Trial):
     ) -> None:
         """Store the trial, and after it the logits that its audits will calibrate."""
         self.put(context, model.link(logits["test"]), record, **contents)
-        context.store.put("logits", self.trial_id, {}, logits=logits)
+        self._keep_logits(context, logits)
 
-    def calibration(self, context: Context, model: Model, patients: np.ndarray) -> Calibration:
-        """`patients` says whose each test document is."""
-        if not context.store.has("logits", self.trial_id):  # as for a trial that version 1.0 stored
-            context.store.put("logits", self.trial_id, {}, logits=self.measure_logits(context, model))
-        task, logits = context.tasks[self.task], context.store.arrays("logits", self.trial_id, "logits")
-        words = context.fetch(task.tokens_id)
-        validation, test = (
-            (model.link.log_odds(logits[split]), words.labels[words.rows(split)[: len(logits[split])]])
-            for split in ("validation", "test")
-        )
-        internal = self.tested(context.store, context.tasks[task.models_of]) if task.models_of else None
-        return calibrate(validation, test, patients, task.threshold, internal)
+    def _keep_logits(self, context: Context, logits: Arrays) -> None:
+        examples = context.fetch(context.tasks[self.task].tokens_id)
+        labels = {"validation_labels": examples.labels[examples.rows("validation")]}
+        context.store.put("logits", self.trial_id, {}, logits={**logits, **labels})
 
-    def tested(self, store: Store, task: TaskEntry) -> tuple[np.ndarray, np.ndarray]:
-        """Its model's log odds on the test set of the `task` that it was made for, and the true labels."""
-        risks = np.array(store.table("trial", self.weights_id, "predictions")["predictions"].to_pylist())
-        return logit(risks.clip(_LEAST_RISK, 1 - _LEAST_RISK)), _test_labels(store, task)
+    def calibration(self, context: Context, model: Model) -> Calibration:
+        if not context.store.has("logits", self.trial_id):  # as for a regression, or a trial that version 1.0 stored
+            self._keep_logits(context, self.measure_logits(context, model))
+        lines, log_odds = risks.on_test_set(self, context.store, context.tasks)
+        return lines.calibration(log_odds)
 
     def word_scores(self, context: Context) -> np.ndarray:
         """The log odds of each of its token ids: each label's own, or their mean where labels share attention."""
@@ -270,7 +263,7 @@ class ClassifierTrial(Trial):
         return scores if self.per_label else scores.mean(axis=0)
 
     def put(self, context: Context, predictions: np.ndarray, record: dict[str, Any], **contents: Arrays) -> None:
-        scores = predictive_scores(_test_labels(context.store, context.tasks[self.task]), predictions)
+        scores = predictive_scores(risks.test_labels(context.store, context.tasks[self.task]), predictions)
         record = self.model_dump(exclude={"analyses"}) | record | scores
         context.store.put(
             "trial", self.trial_id, record, predictions=pa.table({"predictions": predictions.tolist()}), **contents
@@ -300,24 +293,28 @@ class ClassifierTrial(Trial):
         finished = {name: one for name, one in self.analyses.items() if name not in unfinished}
         return DocumentTables(store, task, self.trial_id, self.who(task), finished, self.units(task))
 
+    def documents_with_risks(self, store: Store, manifest: Manifest) -> DocumentTables:
+        documents = self.documents(store, manifest.task(self.task))
+        return replace(documents, risks=cache(partial(risks.risk_columns, self, store, manifest)))
+
     def table_names(self, manifest: Manifest) -> Collection[str]:
         return _OF_FOLDS if self.members else _OF_EXTERNAL if self.internal else _ORDINARY
 
     def rows(self, table: str, store: Store, manifest: Manifest) -> pa.Table | None:
         if table in ("trials", "external", "cross_validation"):
             return one_row(table, self, store, manifest)
-        task, table = manifest.task(self.task), table.removeprefix("external_")
+        table = table.removeprefix("external_")
         has_rows = {
             "instances": True,
             "label_instances": self.per_label,
             "explanations": "explanations" in self.analyses,
             "drops": True,
         }
-        return getattr(self.documents(store, task), table)() if has_rows[table] and self.is_done(store) else None
-
-
-def _test_labels(store: Store, task: TaskEntry) -> np.ndarray:
-    return np.array(store.table("cohort", task.cohort_id, "test", ["labels"])["labels"].to_pylist())
+        return (
+            getattr(self.documents_with_risks(store, manifest), table)()
+            if has_rows[table] and self.is_done(store)
+            else None
+        )
 
 
 Seeded = TypeVar("Seeded", bound=ClassifierTrial)

@@ -75,7 +75,7 @@ class PromptedTrial(TextTrial):
             )
             reading = {"units": choice.units, "tokeniser": tokeniser[1], "asked": asked[0]}
             units_id, shipped = (
-                chained_id("spelt", sentences.REVISION, None, reading),
+                chained_id("spelt", sentences.REVISIONS[choice.units], None, reading),
                 opened.model(outputs, exclusive=cohort.exclusive),
             )
             return Imported(entry, shipped, None, units_id, partial(store_spelt_units, divide), warnings)

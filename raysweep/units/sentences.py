@@ -4,15 +4,16 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
 
-REVISION = 1
+REVISIONS = {"sentences": 2, "words": 1}
 _LONGEST = 600
 """A longer sentence is divided at its line ends, or else wherever it can be."""
 _SHORT_LINE = 45  # a line that ends before this was not wrapped
 _UNSPACED_ENDS = "。！？"  # noqa: RUF001
 _GAP = re.compile(rf"\s+|(?<=[{_UNSPACED_ENDS}])(?=\w)")
 _STOP = re.compile(rf"[.!?…{_UNSPACED_ENDS}][\"'”’)\]]*$")  # noqa: RUF001
-_MARKER = r"(?:[-*•#>–]+|\(?(?:\d{1,2}|[a-zA-Z]|[ivx]{1,4})[.)]|#\d+[.)]?)"
-_ITEM = re.compile(rf"{_MARKER}\s|[-*•][A-Za-z]")
+_BULLETS = r"\-*•#>–—·▪◦●"
+_MARKER = r"(?:[" + _BULLETS + r"]+|\(?(?:\d{1,2}|[a-zA-Z]|[ivx]{1,4})[.)]|#\d+[.)]?)"
+_ITEM = re.compile(rf"{_MARKER}\s|[{_BULLETS}]+[^\s{_BULLETS}]|\(?\d{{1,2}}(?:\)|\.(?=[A-Za-z]))")
 _HEADING = re.compile(r"[A-Z][\w/&'()-]*(?: [\w/&'()-]+){0,4}:(?:\s|$)")
 _WORD = re.compile(r"[(\[\"']*(\S*?)\.?$")
 _NEVER_LAST = re.compile(r"[Dd]r[as]?|DR|[Mm]rs?|Ms|Sra?|St|[Vv]s|(?i:prof|e\.g|i\.e|cf|approx|fig|s/p|h/o|r/o)")

@@ -21,7 +21,8 @@ PINNED = json.loads((Path(__file__).parent / "ids.json").read_text())
 
 
 def plan_of(space, *overrides):
-    loaded, path = load_space(str(space), overrides)
+    """With the defaults that these ids were first given under."""
+    loaded, path = load_space(str(space), ["notes.tokens=paper", *overrides])
     return make_plan(loaded, Paths(path, None), path.parent)
 
 

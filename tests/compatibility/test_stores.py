@@ -29,6 +29,7 @@ TABLES = (
 )
 
 
+AS_IT_WAS = "--set", "notes.tokens=paper"
 AUDITED_AGAIN = ("permutation", "unique", "sample_weight", "integrated_tau", "loo_tau")
 
 
@@ -63,7 +64,7 @@ def test_a_released_store_opens_resumes_and_reports(tmp_path, number):
     assert "unfinished for 1 of" in (out / "report/index.html").read_text()
 
     stored = {path: path.read_bytes() for path in out.glob("parts/*/*/*")}
-    assert "trained 1 and audited" in run("tune", "--space", tmp_path / "space.yaml", "--out", out)
+    assert "trained 1 and audited" in run("tune", *AS_IT_WAS, "--space", tmp_path / "space.yaml", "--out", out)
     assert stored == {path: path.read_bytes() for path in stored} != {}
     history = json.loads((out / "parts/trial" / checkpoint.stem / "done.json").read_text())["history"]
     assert json.dumps(history[:1]).encode() in first_epoch
@@ -74,7 +75,7 @@ def test_a_released_store_opens_resumes_and_reports(tmp_path, number):
         assert_kept(name, kept.reset_index(drop=True), old)
     build_report(str(out), None)
     assert "unfinished" not in (out / "report/index.html").read_text()
-    assert "trained 0 and audited 0 shards" in run("tune", "--space", tmp_path / "space.yaml", "--out", out)
+    assert "trained 0 and audited 0 shards" in run("tune", *AS_IT_WAS, "--space", tmp_path / "space.yaml", "--out", out)
     assert set(pd.read_csv(out / "report/tables/verdicts.csv")["encoder"]) == {"bilstm", "cnn", "small"}
 
 
@@ -93,7 +94,9 @@ def test_version_1s_faithful_is_marked_and_sweeping_again_replaces_it_with_no_tr
 
     # The store's CNN was stopped part of the way, on purpose.
     finished = "--set", "notes.encoders=[bilstm]"
-    assert "This run trained 0 and" in run("tune", "--space", tmp_path / "space.yaml", "--out", out, *finished)
+    assert "This run trained 0 and" in run(
+        "tune", *AS_IT_WAS, "--space", tmp_path / "space.yaml", "--out", out, *finished
+    )
     new = raysweep.open_results(out)
     assert set(new.verdicts["rule"]) == set(pd.read_parquet(out / "verdicts")["rule"]) == {RULE}
     assert set(new.leaderboard["trial_id"]) == set(new.trials["trial_id"]) <= set(old.trials["trial_id"])
@@ -106,4 +109,4 @@ def test_a_store_of_a_newer_format_is_refused_by_name(tmp_path):
     message = f"{out}: these results are in format {FORMAT + 1}, and this raysweep reads up to format {FORMAT}"
     with pytest.raises(InputError, match=message):
         build_report(str(out), None)
-    assert message in run("tune", "--space", tmp_path / "space.yaml", "--out", out, "--dry-run", expect=2)
+    assert message in run("tune", *AS_IT_WAS, "--space", tmp_path / "space.yaml", "--out", out, "--dry-run", expect=2)

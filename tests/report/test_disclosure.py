@@ -40,7 +40,7 @@ def reports(tmp_path_factory):
     found = {}
     for name, options in (("default", []), ("aggregate", ["--aggregate"])):
         printed = run("report", "--out", folder / "out", *options)
-        found[name] = shutil.copytree(folder / "out/report", folder / name)
+        found[name] = shutil.copytree(folder / "out" / ("aggregate-1" if options else "report"), folder / name)
         (found[name] / "printed.txt").write_text(printed)
     return found
 

@@ -21,6 +21,8 @@ def parts(text, units="sentences"):
         "MEDICATIONS:\n|1. Aspirin 81 mg daily\n|2. metformin 500 mg\n|- warfarin\n|ALLERGIES: none\n|Plan: home",
         "The patient was admitted with a three-day history of cough and\n"
         "fever, and was seen in the clinic on that day by Dr.\nJones.\n\n|he left",
+        "The patient was admitted with a three-day history of cough and fever\n|-2 falls this month and no injury from "
+        "either of them so far\n|•(left) hip pain on walking, which has been there for some years\n|3)anaemia",
         "Echo shows mild MR. |Stable VS. |Seen by Dra. García.",
         "Plan: 1. Stop fluids. |2. Go home.",
         'He said "it hurts." |(Pain 7/10.) |History of MS. |Ms. Lee agreed?',

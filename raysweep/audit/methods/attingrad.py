@@ -14,7 +14,7 @@ def _scores(sample: Sample) -> list[np.ndarray]:
 
 METHOD = Method(
     title="Attention × gradient",
-    meaning="attention, scaled by how sensitive the predicted risk is to each {unit}",
+    meaning="attention, scaled by how sensitive the prediction is to each {unit}",
     reference=Reference(
         "edin2024",
         "Edin, Joakim and Maistro, Maria and Maaløe, Lars and others",

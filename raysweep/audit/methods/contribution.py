@@ -22,7 +22,7 @@ def _scores(sample: Sample) -> list[np.ndarray]:
 
 METHOD = Method(
     title="Contribution",
-    meaning="how far each {unit} raises or lowers the predicted risk",
+    meaning="how far each {unit} raises or lowers the prediction",
     scores=_scores,
     needs=Capability.CONTRIBUTE,
     signed=True,

@@ -8,7 +8,7 @@ from raysweep.models.capabilities import Capability, InputGradients
 
 METHOD = Method(
     title="Gradient × input",
-    meaning="how the predicted risk would move if each {unit} were turned up a little",
+    meaning="how the prediction would move if each {unit} were turned up a little",
     reference=Reference(
         "shrikumar2016",
         "Shrikumar, Avanti and Greenside, Peyton and Shcherbina, Anna and Kundaje, Anshul",

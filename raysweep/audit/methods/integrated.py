@@ -19,7 +19,7 @@ def _integral(sample: Sample, *, from_mask: bool) -> list[np.ndarray]:
 
 METHOD = Method(
     title="Integrated gradients",
-    meaning="how far the predicted risk moves as each {unit} is faded in from nothing",
+    meaning="how far the prediction moves as each {unit} is faded in from nothing",
     reference=Reference(
         "sundararajan2017",
         "Sundararajan, Mukund and Taly, Ankur and Yan, Qiqi",

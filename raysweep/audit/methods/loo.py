@@ -26,7 +26,7 @@ def _falls(sample: Sample, measure: Callable[[np.ndarray], np.ndarray]) -> list[
 
 METHOD = Method(
     title="Leave-one-out",
-    meaning="how far the predicted risk moves when each {unit} alone is removed",
+    meaning="how far the prediction moves when each {unit} alone is removed",
     reference=Reference(
         "li2016",
         "Li, Jiwei and Monroe, Will and Jurafsky, Dan",

@@ -41,7 +41,7 @@ def _scores(sample: Sample) -> list[np.ndarray]:
 
 METHOD = Method(
     title="Surrogate",
-    meaning="each {unit}'s effect on the predicted risk, over many random removals",
+    meaning="each {unit}'s effect on the prediction, over many random removals",
     reference=Reference(
         "cohenwang2024",
         "Cohen-Wang, Benjamin and Shah, Harshay and Georgiev, Kristian and Madry, Aleksander",

@@ -167,7 +167,7 @@ def _write_note(tables: MimicWriter, ids: dict[str, int], note: Note) -> None:
     cells = {
         **ids,
         **({"hadm_id": None} if note.outpatient else {}),
-        "storetime": None if untimed else note.time + timedelta(minutes=40),
+        "storetime": None if untimed else note.time,
         "text": note.text,
         EVIDENCE_COLUMN: json.dumps(note.evidence) if note.evidence else None,
     }

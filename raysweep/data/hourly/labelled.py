@@ -19,6 +19,7 @@ from raysweep.data.hourly.series import Series
 from raysweep.data.splits import split_by_patient
 from raysweep.errors import InputError, UnsupportedTask
 from raysweep.space.tasks import HourlyKeys
+from raysweep.store.codebook import Codebook
 from raysweep.store.entries import TaskEntry
 from raysweep.store.ids import chained_id
 from raysweep.store.parts import Store
@@ -34,6 +35,7 @@ NOTHING_MEASURED = "Nothing measured by the time of prediction"
 class SeriesCohort(Examples):
     variables: list[str]
     descriptors: list[str]
+    codebook: Codebook
     values: np.ndarray
     """(examples, hours, variables) in float32, NaN where nothing was measured."""
     static: np.ndarray
@@ -79,7 +81,7 @@ def kept_examples(
         raise UnsupportedTask(f"{origin}: no example is left. {counts or 'It has only a header'}.")
     examples = examples[kept].sort_values("doc_id", ignore_index=True)
     patients, labels = examples["group_id"], examples[task.labels].to_numpy(int)
-    if task.known_inputs:
+    if task.codebook:
         examples["split"] = "test"
     elif "split" not in examples:
         examples["split"] = "test" if task.models else split_by_patient(patients, labels, task.split_seed)
@@ -110,13 +112,18 @@ def from_series(series: Series, task: HourlyKeys, outcomes: pd.DataFrame) -> Ser
     latest = [
         pd.DataFrame(values[:, :, series.variables.index(name)]).ffill(axis=1).iloc[:, -1] for name in task.descriptors
     ]
+    meanings = {meaning.name: meaning for meaning in series.codebook.variables}
+    timed = [name for name in series.variables if name not in task.descriptors]
     return SeriesCohort(
         task=series.task,
         origin=series.origin,
         synthetic=series.synthetic,
         examples=examples[["doc_id", "group_id", "split"]],
         labels=examples[task.labels].astype(np.int8),
-        variables=[name for name in series.variables if name not in task.descriptors],
+        variables=timed,
+        codebook=Codebook(
+            variables=[meanings[name] for name in timed], descriptors=[meanings[name] for name in task.descriptors]
+        ),
         descriptors=task.descriptors,
         values=values[:, :, ~is_static],
         static=np.array(latest, np.float32).reshape(-1, len(values)).T,

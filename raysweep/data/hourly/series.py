@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from raysweep._util.hashing import digest
 from raysweep.data.splits import shuffled_patients
+from raysweep.store.codebook import Codebook
 from raysweep.store.entries import FlowStep
 from raysweep.store.ids import chained_id
 from raysweep.store.parts import Store
@@ -27,6 +28,7 @@ class Series:
     starts: pd.DataFrame
     """For each of `patients`, where the grid begins in the source's terms: its `first_hour` and its `first_time`."""
     variables: list[str]
+    codebook: Codebook
     stays: Stays
     outcome: str | None
     """What `stays.outcome` is, in words."""

@@ -45,17 +45,20 @@ def _numbers_rows(column: pd.Series) -> bool:
     return column.is_unique and column.str.strip().str.isdecimal().all()
 
 
-def row_counters(numbers: pd.DataFrame, patients: pd.Series) -> list[str]:
-    """A warning for variables that only rise, down the file and from one patient to the next."""
+def without_row_counters(numbers: pd.DataFrame, patients: pd.Series, warnings: list[str]) -> list[str]:
+    """The variables, but for those that only rise, down the file and from one patient to the next."""
     rising = [name for name in numbers if (np.diff(numbers[name]) > 0).all()]
-    if not rising or len(numbers) < _LEAST_ROWS or patients.nunique() < 2:
-        return []
-    risk = "as a row number does, which can give the outcome away"
-    return [f"The variable '{name}' rises with every row, {risk}. List `variables` without it." for name in rising]
+    if not rising or len(numbers) < _LEAST_ROWS or patients.nunique() < 2 or len(rising) == numbers.shape[1]:
+        return list(numbers)
+    warnings.append(
+        f"Left out, as each rises with every row like a row number: {', '.join(rising)}. `variables` can name them."
+    )
+    return [name for name in numbers if name not in rising]
 
 
-def check_assumed_hours(table: Table, column: str, times: pd.Series, patients: pd.Series) -> list[str]:
+def check_assumed_hours(table: Table, task: HourlyTable, times: pd.Series, patients: pd.Series) -> list[str]:
     """For a clock of numbers with no `time_unit`. Returns a warning where hours are possible but unlikely."""
+    column = task.time
     if times.between(*_SPREADSHEET_DAYS).all():
         cause = f"these look like a spreadsheet's count of days; save them as dates, or {_SET_UNIT}"
         table.refuse(times % 1 != 0, column, cause)
@@ -66,6 +69,8 @@ def check_assumed_hours(table: Table, column: str, times: pd.Series, patients: p
     if words & _OTHER_UNITS and not words & {"hour", "hours", "hr", "h", "of"}:
         raise InputError(f"{place}: its name says that it does not count hours; {_SET_UNIT}.")
     gaps = times.sort_values().groupby(patients).diff()
+    if task.codebook and (gaps > 0).sum() < _LEAST_ROWS:  # one new patient may well be seldom measured
+        return []
     gap = gaps[gaps > 0].median()
     found = f"as hours, a patient's rows are typically {gap:.3g} apart"
     if gap > _MOST_HOURS_APART:

@@ -1,5 +1,6 @@
 """The `hourly` source: any table with a patient column and a time column."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,37 +9,42 @@ import pandas as pd
 from raysweep.data.flow import Flow
 from raysweep.data.hourly.labelled import SeriesCohort, from_series
 from raysweep.data.hourly.series import Series, hourly_grid
-from raysweep.data.sources.hourly_columns import check_assumed_hours, row_counters, variables_of
+from raysweep.data.sources.hourly_columns import check_assumed_hours, variables_of, without_row_counters
 from raysweep.data.tables import cells
-from raysweep.data.tables.numbers import read_numbers
+from raysweep.data.tables.numbers import COUNT, read_numbers
 from raysweep.data.tables.reader import read_table
 from raysweep.data.tables.table import Table
 from raysweep.data.tables.times import SECONDS, is_midnight, read_times
 from raysweep.errors import InputError
 from raysweep.space.tasks import HourlyTable
+from raysweep.store.codebook import Codebook, names_of
 
 _HOUR = pd.Timedelta(hours=1)
 _NOT_A_VARIABLE = "; if this column is no variable, list those that are in the task's `variables`"
 
 
 def table_series(name: str, task: HourlyTable, path: Path | pd.DataFrame) -> Series | SeriesCohort:
-    if task.known_inputs:
-        task = task.model_copy(update={"variables": [name for names in task.known_inputs for name in names]})
+    if task.codebook:
+        task = task.model_copy(update={"variables": names_of(task.codebook.meanings)})
     required = [task.group, task.time, *task.about_patients, *task.descriptors, *(task.variables or ())]
-    table = read_table(path, required, [cells.SYNTHETIC_COLUMN], others=not task.variables, **task.reading)
+    table = read_table(
+        path, required, [cells.SYNTHETIC_COLUMN, *task.implied_split], others=not task.variables, **task.reading
+    )
     return series_from_cells(name, task, table)
 
 
 def series_from_cells(name: str, task: HourlyTable, table: Table, *, timeline: bool = False) -> Series | SeriesCohort:
     """Hours are counted from each patient's first row. In a `timeline`, a label is 1 from when its outcome came."""
     warnings: list[str] = []
+    task = task.model_copy(update={"split": task.split_among(table.cells)})
     variables = variables_of(table, task, warnings)
     if table.cells.empty or not variables:
         raise InputError(f"{table.origin}: there are no {'rows' if variables else 'columns of variables'}.")
     patients = cells.identifiers(table, task.group)
     table.refuse(cells.is_unknown(table.cells[task.time]), task.time, "this time is empty")
     numbers, times = _numbers_and_times(table, task, variables, patients, warnings)
-    warnings += [] if task.variables else row_counters(numbers[variables], patients)
+    if not task.variables:
+        variables = without_row_counters(numbers[variables], patients, warnings)
     in_hours, elapsed = times.dtype.kind != "M", times - times.groupby(patients).transform("min")
     hours = np.floor((elapsed if in_hours else elapsed / _HOUR).round(6)).astype(np.int64)
     index = pd.MultiIndex.from_arrays([patients, hours])
@@ -75,6 +81,7 @@ def series_from_cells(name: str, task: HourlyTable, table: Table, *, timeline: b
         patients=order,
         starts=pd.DataFrame(starts),
         variables=variables,
+        codebook=Codebook.of_columns(variables, stays.values),
         stays=stays,
         outcome=task.outcome,
         flow=flow.steps,
@@ -105,6 +112,15 @@ def _outcomes(
     return found
 
 
+def _as_figures(table: Table, column: str) -> pd.Series:
+    """With 1 and 0 for yes and no."""
+    if table.cells[column].dtype.kind in "iuf":
+        return table.cells[column]
+    text = table.text(column)
+    flags = text.map({cell: cells.zero_or_one(cell) for cell in text.unique()}).astype(float)
+    return flags.astype(object).where(flags.notna(), table.cells[column].astype(object))
+
+
 def _numbers_and_times(
     table: Table, task: HourlyTable, variables: list[str], patients: pd.Series, warnings: list[str]
 ) -> tuple[pd.DataFrame, pd.Series]:
@@ -112,15 +128,18 @@ def _numbers_and_times(
     if (clock := table.cells[task.time]).dtype.kind in "iufM":
         counts = clock.dtype.kind != "M" and (clock.astype(float).abs() < 1e7).mean() >= 0.5
     else:
-        counts = table.text(task.time).str.fullmatch(r"\s*[-+]?(?:\d{1,7}(?:[.,]\d*)?|\.\d+)\s*").mean() >= 0.5
+        counts = table.text(task.time).str.strip().str.fullmatch(COUNT).mean() >= 0.5
     counts |= task.time_unit is not None
-    flags = {name: cells.binary(table, name) for name in variables if cells.is_yes_or_no(table, name)}
-    measured = [name for name in variables if name not in flags]
-    advice = dict.fromkeys(measured, _NOT_A_VARIABLE * (not task.variables))
+    if task.codebook:
+        truths = [meaning.name for meaning in task.codebook.meanings if meaning.kind == "truth"]
+    else:
+        truths = [name for name in variables if cells.is_yes_or_no(table, name)]
+    table = replace(table, cells=table.cells.assign(**{name: _as_figures(table, name) for name in truths}))
+    advice = dict.fromkeys(variables, _NOT_A_VARIABLE * (not task.variables))
     advice |= {task.time: ", as `time_unit` is set"} if task.time_unit else {}
-    numbers = read_numbers(table, [*measured, task.time] if counts else measured, task.decimal, advice).assign(**flags)
+    numbers = read_numbers(table, [*variables, task.time] if counts else variables, task.decimal, advice)
     if counts:
-        warnings += [] if task.time_unit else check_assumed_hours(table, task.time, numbers[task.time], patients)
+        warnings += [] if task.time_unit else check_assumed_hours(table, task, numbers[task.time], patients)
         return numbers, numbers[task.time] * (SECONDS[task.time_unit or "hours"] / SECONDS["hours"])
     if clock.dtype.kind == "O" and table.text(task.time).str.fullmatch(r"-?\d+ days(?: \+?[\d:.]+)?").all():
         spans = pd.to_timedelta(table.text(task.time), errors="coerce")

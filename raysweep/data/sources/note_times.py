@@ -5,12 +5,16 @@ import pandas as pd
 from raysweep.data.tables.numbers import read_numbers
 from raysweep.data.tables.table import Table
 from raysweep.data.tables.times import SECONDS, clock_at, in_zone, instants, is_midnight, read_clocks
-from raysweep.errors import counted
+from raysweep.errors import InputError, counted
 from raysweep.space.tasks import NotesTable
 
 _HOUR, _SECOND = pd.Timedelta(hours=1), pd.Timedelta(seconds=1)
 _END_OF_DAY = 24 * _HOUR - _SECOND
 _LEAST_ALIKE = 20
+MOVED_DATES = (
+    "every time is at the same hour, or at one of two, as when dates are given an hour or moved to another zone. "
+    "That would let in notes from after the cut-off"
+)
 _LONGEST_STAY = 10 * 365 * 86_400  # seconds; a count from 1900, 1960 or 1970 is more
 
 
@@ -34,26 +38,36 @@ def note_times(
             "a note may be later than its cut-off."
         )
     if task.time_zone is None and are_moved_dates(note["wall"].dropna()):
-        warnings.append(
-            f"Every note's '{time}' is at the same hour, or at one of two. If these are dates that were given an hour "
-            "or moved to another zone, notes from after the cut-off may be let in: give bare dates, or set `time_zone`."
-        )
+        raise InputError(f"{table.origin}, column '{time}': {MOVED_DATES}. Give bare dates, or set `time_zone`.")
     return written, {"No time": written.isna(), "No cut-off": cutoff.isna(), "After the cut-off": late}
+
+
+def has_whole_times(table: Table, task: NotesTable) -> bool | None:
+    """A model's own table decides, so that a new patient's notes do not depend on the others' times."""
+    if task.has_whole_times is not None or not (task.time and task.time_unit):
+        return task.has_whole_times
+    times = read_numbers(table, [task.time, *filter(None, [task.cutoff])], task.decimal, _advice(task))[task.time]
+    return bool((times.dropna() % 1 == 0).all())
 
 
 def _clocks(table: Table, task: NotesTable, columns: list[str]) -> dict[str, pd.DataFrame]:
     if task.time_unit is None:
         return read_clocks(table, columns, task.date_order, task.time_zone)
-    numbers = read_numbers(table, columns, task.decimal, dict.fromkeys(columns, ", as `time_unit` is set"))
-    seconds, whole = numbers * SECONDS[task.time_unit], (numbers[columns[0]].dropna() % 1 == 0).all()
+    numbers = read_numbers(table, columns, task.decimal, _advice(task))
+    seconds, whole = numbers * SECONDS[task.time_unit], has_whole_times(table, task)
+    is_whole = (numbers[columns[0]] % 1 == 0) & bool(whole)
     for name in columns:
         table.refuse(seconds[name].abs() > 1e11, name, f"as {task.time_unit}, this is over 3,000 years")
     # Every program counts dates from a midnight, and which one makes no difference here. Hours since admission
     # have no midnights, so they are moved off them.
     since_admission = seconds.abs().max(axis=None) < _LONGEST_STAY and not (whole and task.time_unit == "days")
     walls = seconds.mul(1000).round().astype("datetime64[ms]") + pd.Timedelta(microseconds=int(since_admission))
-    known = {"offset": pd.Timedelta(0), "hour_only": whole and task.time_unit == "hours"}
+    known = {"offset": pd.Timedelta(0), "hour_only": is_whole & (task.time_unit == "hours")}
     return {name: clock_at(walls[name]).assign(**known) for name in columns}
+
+
+def _advice(task: NotesTable) -> dict[str, str]:
+    return dict.fromkeys(filter(None, [task.time, task.cutoff]), ", as `time_unit` is set")
 
 
 def _latest(clock: pd.DataFrame, time_zone: str | None) -> pd.Series:

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,13 +9,14 @@ import pandas as pd
 
 from raysweep import limits
 from raysweep.data.flow import Flow
-from raysweep.data.sources.note_times import note_times
+from raysweep.data.sources.note_times import has_whole_times, note_times
 from raysweep.data.sources.outcomes import read_outcomes
+from raysweep.data.sources.patients import names_patients
 from raysweep.data.splits import split_by_patient
 from raysweep.data.tables import cells
 from raysweep.data.tables.reader import read_table
 from raysweep.data.tables.table import Table
-from raysweep.data.text.cohort import Cohort, note_key
+from raysweep.data.text.cohort import Cohort, content_key, note_key
 from raysweep.data.text.evidence import evidence_in_examples, read_spans
 from raysweep.data.text.markup import without_markup
 from raysweep.errors import InputError, counted
@@ -26,21 +26,18 @@ _EXCEL_CELL = 32_767
 
 
 def table_cohort(name: str, task: NotesTable, path: Path | pd.DataFrame) -> Cohort:
-    named = [task.text, *task.outcome_columns, task.group, task.id, task.split, task.example, task.time, task.cutoff]
-    required = list(dict.fromkeys(filter(None, [*named, task.evidence, *task.subgroups])))
-    table = read_table(path, required, [cells.SYNTHETIC_COLUMN], **task.reading)
+    table = _read(task, path)
     warnings: list[str] = []
     flow = Flow("Rows in the table", len(table.cells), "rows")
     table = _without_strays(table, task, flow, warnings)
-    if task.strip_markup:
-        table = replace(table, cells=table.cells.assign(**{task.text: without_markup(table, task.text)}))
+    table = _as_plain_text(table, task)
     ids = _example_ids(table, task)
     labels = read_outcomes(table, task, ids, warnings) if task.outcome_columns else table.cells[[]]
     rules = {
         "No text": cells.has_no_text(table, task.text),
         "No label": labels.isna().any(axis=1),
     }
-    times = None
+    times, whole_times = None, has_whole_times(table, task)
     if task.time:
         times, time_rules = note_times(table, task, task.time, ids, warnings)
         rules |= time_rules
@@ -59,8 +56,6 @@ def table_cohort(name: str, task: NotesTable, path: Path | pd.DataFrame) -> Coho
 
     table, ids, labels = table.only(kept), ids[kept], labels[kept].astype(np.int8)
     patients = _patients(table, task, ids, warnings)
-    examples = pd.DataFrame({"doc_id": ids, "group_id": patients})
-    examples["split"] = _splits(table, task, patients, labels, warnings)
     subgroups = pd.DataFrame({column: table.text(column).str.strip() for column in task.subgroups}, ids.index)
     texts = table.text(task.text)
     keys = texts.map(note_key)
@@ -72,6 +67,9 @@ def table_cohort(name: str, task: NotesTable, path: Path | pd.DataFrame) -> Coho
     if times is not None:
         notes = notes.loc[times[kept].sort_values(kind="stable").index]
     notes, evidence = notes.sort_values("example", kind="stable"), None
+    contents = texts[notes.index].map(content_key).groupby(ids).transform("sum").reindex(ids.index)
+    examples = pd.DataFrame({"doc_id": ids, "group_id": patients, "content": contents})
+    examples["split"] = _splits(table, task, examples, labels, warnings)
     if task.evidence:
         own = labels.idxmax(axis=1) if task.classes else None
         spans = read_spans(table, task.evidence, task.text, list(labels), own)
@@ -82,7 +80,7 @@ def table_cohort(name: str, task: NotesTable, path: Path | pd.DataFrame) -> Coho
         return zip(keys[chosen], texts[chosen], strict=True)
 
     first = ~ids.duplicated()
-    return Cohort(
+    cohort = Cohort(
         task=name,
         origin=table.origin,
         synthetic=cells.SYNTHETIC_COLUMN in table.cells,
@@ -96,7 +94,39 @@ def table_cohort(name: str, task: NotesTable, path: Path | pd.DataFrame) -> Coho
         evidence=evidence,
         flow=flow.steps,
         warnings=warnings,
+        whole_times=whole_times,
     )
+    return cohort if task.folds else cohort.without_copies()
+
+
+def _read(task: NotesTable, path: Path | pd.DataFrame) -> Table:
+    named = [task.text, *task.outcome_columns, task.group_column, task.id, task.split_column, task.example]
+    required = list(dict.fromkeys(filter(None, [*named, task.time, task.cutoff, task.evidence, *task.subgroups])))
+    needs_patients = task.group is None and bool(task.outcome_columns)
+    optional = [cells.SYNTHETIC_COLUMN, *task.implied_split]
+    table = read_table(path, required, optional, others=needs_patients and names_patients, **task.reading)
+    candidates = (name for name in table.cells if name not in (task.text, *task.outcome_columns, *task.subgroups))
+    if needs_patients and (column := next(filter(names_patients, candidates), None)):
+        raise InputError(
+            f"{table.origin}: the column '{column}' looks like a patient's id, and no `group` is named. Name it "
+            f"(group: {column}, or --group {column}), so that no patient counts twice or is in two splits. If no "
+            "column says who a patient is, set `group` to none."
+        )
+    return table
+
+
+def _as_plain_text(table: Table, task: NotesTable) -> Table:
+    if not task.strips_markup:
+        return table
+    plain = without_markup(table, task.text)
+    if task.strip_markup is None and (task.evidence or task.explanations):
+        is_marked = ~cells.is_unknown(table.cells[task.evidence]) if task.evidence and not task.explanations else True
+        cause = (
+            "this note is in RTF or HTML, and stripping that would move the places in `evidence` or `explanations`. "
+            "Count them in text that is plain already, or set `strip_markup: false`"
+        )
+        table.refuse((plain != table.text(task.text)) & is_marked, task.text, cause)
+    return replace(table, cells=table.cells.assign(**{task.text: plain}))
 
 
 def _without_strays(table: Table, task: NotesTable, flow: Flow, warnings: list[str]) -> Table:
@@ -129,29 +159,31 @@ def _example_ids(table: Table, task: NotesTable) -> pd.Series:
 
 
 def _patients(table: Table, task: NotesTable, ids: pd.Series, warnings: list[str]) -> pd.Series:
-    if task.group is None and not task.outcome_columns:
-        return ids
-    if task.group is None:
-        risk = (
-            "intervals are too narrow if a patient has several" if task.models else "one patient may be in two splits"
+    if task.group_column:
+        return table.one_value_each(cells.identifiers(table, task.group_column), ids, task.group_column)
+    if task.group is None and task.outcome_columns:
+        warnings.append(
+            "No `group` is named, and no column looks like a patient's id, so each example counts as a patient and the "
+            "report shows no words. If a patient can have several, add a column that says whose each is."
         )
-        warnings.append(f"No `group` is named, so each example counts as a patient: {risk}.")
-        return ids
-    return table.one_value_each(cells.identifiers(table, task.group), ids, task.group)
+    return ids
 
 
 def _splits(
-    table: Table, task: NotesTable, patients: pd.Series, labels: pd.DataFrame, warnings: list[str]
+    table: Table, task: NotesTable, examples: pd.DataFrame, labels: pd.DataFrame, warnings: list[str]
 ) -> pd.Series:
-    if task.split is None and (task.models or not task.outcome_columns):
-        return pd.Series("test", patients.index)
-    split = partial(split_by_patient, seed=task.split_seed, exclusive=bool(task.classes))
-    if task.split is None:
-        return split(patients, labels.to_numpy())
-    splits = cells.split_names(table, task.split)
-    table.require_agreement(splits, patients, task.split, "the same patient is in another split")
+    def split(rows: pd.Series, *held_out: str) -> pd.Series:
+        patients, contents, outcomes = examples["group_id"][rows], examples["content"][rows], labels[rows].to_numpy()
+        return split_by_patient(
+            patients, outcomes, task.split_seed, held_out, exclusive=bool(task.classes), contents=contents
+        )
+
+    if not (column := task.split_among(table.cells)):
+        splits = pd.Series("test", examples.index)
+        return splits if task.models or not task.outcome_columns else split(splits.notna(), "test", "validation")
+    splits = cells.split_names(table, column)
+    table.require_agreement(splits, examples["group_id"], column, "the same patient is in another split")
     if not (splits.eq("validation").any() or task.models):
-        rows = splits == "train"
-        splits[rows] = split(patients[rows], labels[rows].to_numpy(), held_out=("validation",))
-        warnings.append(f"'{task.split}' has no validation split, so 15% of the training patients serve as one.")
+        splits[splits == "train"] = split(splits == "train", "validation")
+        warnings.append(f"'{column}' has no validation split, so 15% of the training patients serve as one.")
     return splits

@@ -53,7 +53,7 @@ def physionet_series(name: str, task: PhysioNet, path: Path) -> Series | SeriesC
     cells = pd.DataFrame(list(rows.values()), index=list(rows), columns=[_PATIENT, *VARIABLES, _LABEL], dtype="str")
     keys = {key: getattr(task, key) for key in ("path", "max_hours", "split_seed", "labels", "descriptors")}
     as_table = HourlyTable(**keys, group=_PATIENT, time=_HOUR, variables=VARIABLES, outcome=_LABEL, time_unit="hours")
-    as_table = as_table.model_copy(update={"models": task.models}).knowing(task.known_inputs)
+    as_table = as_table.model_copy(update={"models": task.models}).knowing(task.codebook, scored=task.is_classified)
     series = series_from_cells(name, as_table, Table(str(path), cells, "line"), timeline=True)
     return replace(series, flow=flow.steps + series.flow)
 

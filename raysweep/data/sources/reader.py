@@ -38,6 +38,7 @@ from raysweep.space.tasks import (
     PhysioNet2012,
     Task,
 )
+from raysweep.store.entries import SeriesEntry
 
 _MOST_NAMED = 10
 
@@ -53,19 +54,22 @@ class Sources:
         return _READERS[type(task)](self, name, task)
 
     def read_like(self, name: str, task: Any, like: Any, least: int = LEAST_COUNT) -> Any:
-        """With the classes, or the variables, of the cohort or the entry that a model was made for.
+        """With all that was learnt from a model's own table. `like` is that table's cohort, or its entry.
 
         Of fewer patients than `least`, no warning says what they lack, since it would reach a report.
         """
-        if isinstance(task, NotesTable) and like.exclusive:
-            task = task.model_copy(update={"class_names": task.class_names or list(like.labels)})
+        if isinstance(task, NotesTable):
+            names = {"class_names": task.class_names or list(like.labels)} if like.exclusive else {}
+            task = task.model_copy(update=names).knowing(whole_times=like.whole_times)
         if not isinstance(task, HourlyKeys):
             return self.read(name, task)
-        found: Any = self.read(name, cast(Task, task.knowing((like.variables, like.descriptors))))
+        scored = not isinstance(like, SeriesEntry)
+        found: Any = self.read(name, cast(Task, task.knowing(like.codebook, scored=scored)))
         if found.variables != like.variables:
             raise InputError(f"{found.origin}: the model needs exactly the variables {', '.join(like.variables)}.")
-        absent = list(compress(like.variables, np.isnan(found.values).all(axis=(0, 1))))
-        if absent and len(found.values) >= least:
+        values = found.values.reshape(-1, len(like.variables)) if scored else found.stays.values
+        absent = list(compress(like.variables, np.isnan(values).all(axis=0)))
+        if absent and len(found.values if scored else found.patients) >= least:
             named = ", ".join(absent[:_MOST_NAMED]) + ", …" * (len(absent) > _MOST_NAMED)
             found.warnings.append(f"No patient has {named}. Check the names.")
         return found

@@ -98,5 +98,9 @@ def _in_full(cell: str, longest: int) -> str | None:
 
 def split_names(table: Table, column: str) -> pd.Series:
     splits = table.text(column).str.strip().str.lower().map(_SPLITS)
-    table.refuse(splits.isna(), column, "a split must be train, validation (or val or dev) or test")
+    table.refuse(
+        splits.isna(),
+        column,
+        "a split must be train, validation (or val or dev) or test; `split: none` ignores the column",
+    )
     return splits

@@ -8,6 +8,9 @@ import pandas as pd
 from raysweep.data.tables.cells import is_unknown
 from raysweep.data.tables.table import Table, as_text
 
+COUNT = r"[-+]?(?:\d{1,7}(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?0?\d)?"
+"""A time that is a number of hours or the like, and no date."""
+
 
 def _in_thousands(mark: str) -> str:
     return rf"[-+]?[1-9]\d{{0,2}}(?:[{mark}]\d{{3}})+"

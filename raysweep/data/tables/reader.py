@@ -1,6 +1,6 @@
 """The one reader of users' tables. A cell is text unless its source gives it a type: none is guessed from a sample."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -28,7 +28,7 @@ def read_table(
     required: Sequence[str],
     optional: Sequence[str] = (),
     *,
-    others: bool = False,
+    others: bool | Callable[[str], bool] = False,
     encoding: str = "utf-8",
     sheet: str | None = None,
     quotes: str = "doubled",

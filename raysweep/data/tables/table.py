@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
@@ -84,7 +84,8 @@ class Columns:
     origin: str
     required: Sequence[str]
     optional: Sequence[str] = ()
-    others: bool = False
+    others: bool | Callable[[str], bool] = False
+    """Whether the rest are wanted too, or which of them by name."""
 
     @cached_property
     def _plain_names(self) -> list[str]:
@@ -122,7 +123,7 @@ class Columns:
         if self.others:
             named = set(found.values())
             for position, cell in enumerate(header):
-                if cell.strip() and position not in named:
+                if cell.strip() and position not in named and (self.others is True or self.others(cell)):
                     if len(places[plain_name(cell)]) > 1:
                         raise InputError(f"{self.origin}{place}: there are several columns named '{cell.strip()}'.")
                     found[cell.strip()] = position

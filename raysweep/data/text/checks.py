@@ -4,7 +4,6 @@ from collections.abc import Collection
 
 from raysweep._util.scores import has_both_classes
 from raysweep.data.examples import Examples
-from raysweep.data.text.cohort import Cohort
 from raysweep.errors import UnsupportedTask, counted
 from raysweep.units.corpus import SPLITS
 
@@ -55,17 +54,4 @@ def few_positives(cohort: Examples, splits: Collection[str] = SPLITS) -> list[st
             kind = "positive" if rarer.equals(labels.sum()) else "negative"
             risk = "its scores are uncertain" if split == "test" else "a model has little to learn from"
             warnings.append(f"The {name} set has only {counted(rarer.iloc[0], f'{kind} example')}, so {risk}.")
-    return warnings
-
-
-def repeated_texts(cohort: Cohort) -> list[str]:
-    texts, splits = cohort.notes.groupby("example")["key"].sum(), cohort.examples["split"]
-    warnings = []
-    for split, others in (("test", ["train", "validation"]), ("validation", ["train"])):
-        if len(repeats := texts.index[(splits == split) & texts.isin(texts[splits.isin(others)])]):
-            where = f", first at {cohort.places[repeats[0]]}" if cohort.places else ""
-            warnings.append(
-                f"The text of {counted(len(repeats), f'{split} example')} is also in the {' or '.join(others)} split"
-                f"{where}. That can flatter the scores. Remove the copies, or give them one `group`."
-            )
     return warnings

@@ -26,6 +26,11 @@ def note_key(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
+def content_key(text: str) -> str:
+    """The same for texts that differ only in their spaces and letter case, which most models cannot tell apart."""
+    return note_key(" ".join(text.casefold().split()))
+
+
 @dataclass(frozen=True, kw_only=True)
 class Cohort(Examples):
     id_name: str = "doc_id"
@@ -45,6 +50,8 @@ class Cohort(Examples):
     tokens: str = "paper"
     """The space's `notes.tokens`."""
     is_external: bool = False
+    whole_times: bool | None = None
+    """Whether its notes' times were counted in whole hours or days."""
 
     @classmethod
     def of_texts(cls, task: TaskEntry, ids: list[str], texts: list[str], labels: Any = 0) -> Self:
@@ -113,10 +120,6 @@ class Cohort(Examples):
             published=None,
             is_external=True,
         )
-
-    def shared_with(self, other: Self) -> dict[str, int]:
-        own, theirs = (one.notes.groupby("example")["key"].sum() for one in (self, other))
-        return super().shared_with(other) | {"texts": int(theirs.isin(own).sum())}
 
     def slices(self, rows: np.ndarray) -> list[np.ndarray]:
         """Runs of `rows` whose text fits in memory."""

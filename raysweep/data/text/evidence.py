@@ -1,8 +1,10 @@
 """Character spans that mark the true evidence for a label."""
 
 import ast
+import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -13,35 +15,80 @@ from raysweep._util.spelling import plain_name
 from raysweep.data.tables.cells import is_unknown
 from raysweep.data.tables.table import Table
 from raysweep.data.text.cohort import note_offsets
+from raysweep.data.text.offsets import cuts_a_word, miscounted, recounted
 
 Spans = dict[str, list[list[int]]]
 """[start, end) pairs, by the label that they are evidence for."""
 
 _SPAN = r"(\d{1,9})\s*[-–:]\s*(\d{1,9})"
-_EXPECTED = "spans must read like 10-24; 31-40, or [[10, 24], [31, 40]]"
+_EXPECTED = "spans must read like 10-24; 31-40, or [[10, 24], [31, 40]], or as Label Studio exports them"
 
 
 def read_spans(table: Table, column: str, text: str, labels: Sequence[str], own: pd.Series | None = None) -> pd.Series:
     """The spans of each row that has any, checked against that row's text. `own` is each row's class, if it has one."""
-    cells, texts, found, faults = table.text(column), table.text(text), {}, {}
+    cells, texts, found, faults, verified = table.text(column), table.text(text), {}, {}, set()
     for place, cell in cells[~is_unknown(cells)].items():
         try:
             given = _parsed(cell.strip())
+            if isinstance(given, list) and given and all(isinstance(region, dict) for region in given):
+                given = _from_label_studio(given, texts[place], labels, None if own is None else own[place])
+                verified.add(place)
             given = given if own is None or isinstance(given, dict) else {own[place]: given}
             found[place] = _checked(given, labels, len(texts[place]))
         except ValueError as fault:
             faults[place] = str(fault)
     for cause in faults.values():
         table.refuse(cells.index.map(faults.get) == cause, column, cause)
+    marked = [
+        (place, *pair) for place in found if place not in verified for pairs in found[place].values() for pair in pairs
+    ]
+    _require_whole_words(table, column, [place for place, *_ in marked], [(texts[at], *pair) for at, *pair in marked])
     return pd.Series(found, dtype=object)
+
+
+def _require_whole_words(table: Table, column: str, places: list[Any], spans: list[Any]) -> None:
+    """Spans that were counted in another way would mark the wrong words in silence."""
+    cut = [cuts_a_word(*span) for span in spans]
+    if way := miscounted(spans):
+        cause, cut = f"they seem to have been counted {way[0]}", way[1]
+    elif sum(cut) > len(cut) / 2:
+        cause = "so do most. Perhaps they count from 1, or include their end, or the text has changed"
+    else:
+        return
+    table.refuse(
+        table.cells.index.isin([place for place, is_cut in zip(places, cut, strict=True) if is_cut]),
+        column,
+        f"a span starts or ends inside a word, and {cause}. Count as Python's text[start:end] does, or give Label "
+        "Studio's cells, whose `text` settles it",
+    )
+
+
+def _from_label_studio(regions: list[dict[str, Any]], text: str, labels: Sequence[str], own: str | None) -> Spans:
+    """Its own names for what is marked matter only where the task has several labels."""
+    spans: Spans = {}
+    known = {*map(plain_name, labels)}
+    for region in (region.get("value", region) for region in regions):
+        if not (isinstance(region, dict) and isinstance(region.get("text"), str)):
+            raise ValueError("each of Label Studio's spans needs its start, end and text")
+        ((start, end),) = _pairs([[region.get("start"), region.get("end")]])
+        readings = [(start, end), *(places for _, *places in recounted(text, start, end))]
+        wanted = region["text"].split(), region["text"].replace("\\n", "\n").split()  # it may escape line breaks
+        if not (place := next(([a, b] for a, b in readings if text[a:b].split() in wanted), None)):
+            raise ValueError("a span's `text` is not what lies from its start to its end, so the note may have changed")
+        names = [str(name) for name in np.ravel(region.get("labels") or [])]
+        only = own or (labels[0] if len(labels) == 1 else None)
+        for name in [name for name in names if plain_name(name) in known] or [only or ""]:
+            spans.setdefault(name, []).append(place)
+    return spans
 
 
 def _parsed(cell: str) -> Any:
     if re.fullmatch(rf"{_SPAN}([\s,;]+{_SPAN})*[,;]?", cell):
         return [[int(start), int(end)] for start, end in re.findall(_SPAN, cell)]
+    with suppress(ValueError, RecursionError):
+        return json.loads(cell)
     try:
-        # Python's spelling, as pandas saves it, covers JSON's but for its null.
-        return ast.literal_eval(re.sub(r":\s*null\b", ": None", cell))
+        return ast.literal_eval(cell)  # as pandas saves it
     except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
         raise ValueError(_EXPECTED) from None
 
@@ -49,7 +96,7 @@ def _parsed(cell: str) -> Any:
 def _checked(given: Any, labels: Sequence[str], characters: int) -> Spans:
     if isinstance(given, list | tuple) and given and len(labels) > 1:
         raise ValueError('with several labels, spans must be given by label, as in {"LABEL": [[10, 24]]}')
-    known, spans = {plain_name(label): label for label in labels}, {}
+    known, spans = {plain_name(label): label for label in labels}, Spans()
     for name, written in (given if isinstance(given, dict) else {labels[0]: given}).items():
         if (label := known.get(plain_name(str(name)))) is None:
             raise ValueError("spans are given for a name that is not among the task's `labels`")
@@ -58,7 +105,7 @@ def _checked(given: Any, labels: Sequence[str], characters: int) -> Spans:
             raise ValueError("a span must start before it ends")
         if any(start < 0 or end > characters for start, end in pairs):
             raise ValueError("a span lies outside its text (characters count from 0, and a span stops before its end)")
-        spans[label] = pairs
+        spans[label] = spans.get(label, []) + pairs
     return spans
 
 

@@ -14,6 +14,7 @@ from raysweep.data.tables.reader import read_table
 from raysweep.data.tables.table import Table
 from raysweep.data.text.alignment import align, could_spell, is_special
 from raysweep.data.text.cohort import Cohort
+from raysweep.data.text.offsets import miscounted
 from raysweep.errors import InputError, counted
 from raysweep.space.tasks import NotesTable
 
@@ -90,6 +91,8 @@ def _check_places(table: Table, spans: pd.DataFrame, texts: list[str]) -> None:
             text != "" and not could_spell(token, text) for token, text in zip(table.text("token"), there, strict=True)
         ]
         table.refuse(differs, "token", "expected the text from start to end, counted from 0, and this is other text")
+    elif way := miscounted([(texts[d], a, b) for d, a, b in spans[["document", "start", "end"]].to_numpy(int)]):
+        table.refuse(way[1], "start", f"this span cuts a word, and they seem to have been counted {way[0]}")
     # Pieces that divide one character's bytes share its place.
     one_byte_each = np.array([text.isascii() and text != "" for text in there])
     repeated = spans.duplicated(["document", "label", "start", "end"]) & one_byte_each

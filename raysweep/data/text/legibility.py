@@ -10,7 +10,7 @@ _CHARACTERS_READ = 20_000
 # Han and kana; then Thai, Lao, Tibetan, Burmese and Khmer. Each has the most that its words average, in characters.
 _UNSPACED = {"[\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff]": 3.5, "[\u0e00-\u109f\u1780-\u17ff]": 7}
 _LEAST_SHARE = 0.15
-_STRIP = "Set the task's `strip_markup: true`"
+_STRIP = "`strip_markup: true` makes it plain text, if the model is given that in use"
 _FAULTS = {
     RTF: ("RTF", _STRIP),
     HTML: ("HTML or XML", _STRIP),

@@ -49,9 +49,9 @@ def confusion(model: Model) -> np.ndarray:
 
 
 def _scores(model: Model) -> pd.DataFrame:
-    matrix, risks, truth = confusion(model), model.column("predictions"), model.test.labels
+    matrix, outputs, truth = confusion(model), model.column("predictions"), model.test.labels
     rows = [
-        model.who | {"label": name} | with_interval("roc_auc", model.bootstrap.roc_auc(truth[:, n], risks[..., n]))
+        model.who | {"label": name} | with_interval("roc_auc", model.bootstrap.roc_auc(truth[:, n], outputs[..., n]))
         for n, name in enumerate(model.task.labels)
     ]
     # In two digits, or a count that is hidden would follow from them.

@@ -49,15 +49,18 @@ def comparisons(results: SweepResults, drawn: SweepResults, aggregate: bool) -> 
     yield table(
         "calibration",
         "Calibration",
-        "The Brier score is the mean squared error of the predicted probability; lower is better. “No model” predicts "
-        "the training set's rate for everyone. raysweep's training weighs both classes equally, which overstates rare "
-        f"risks, so recalibrate before reading a probability as a risk. {INTERVALS}",
+        "The Brier score is a mean squared error; lower is better. “No model” predicts the training set's rate for "
+        "everyone. The output is the model's own probability, which is too high for a rare outcome if training weighed "
+        "the classes equally, as raysweep's does. The risk is that output calibrated on validation patients, or where "
+        f"there are none on other test patients. {INTERVALS}",
         pd.DataFrame(_calibration(results, model) for model in results.models),
         MODEL_COLUMNS
         | {
-            "Brier score": interval_of("brier"),
+            "Brier, of the risk": interval_of("risk_brier"),
+            "Of the output": interval_of("brier"),
             "No model": lambda row: number(row.brier_without_model, 3),
-            "Mean prediction": lambda row: number(row.mean_prediction, 3),
+            "Mean output": lambda row: number(row.mean_prediction, 3),
+            "Mean risk": lambda row: number(row.mean_risk, 3),
             "Observed rate": lambda row: number(row.observed_rate),
         },
     )
@@ -65,7 +68,7 @@ def comparisons(results: SweepResults, drawn: SweepResults, aggregate: bool) -> 
         yield Picture(
             name="calibration_curves",
             title="Predicted against observed risk",
-            caption="Each point is an equal share of the predictions, in order of risk, over all seeds and labels. A "
+            caption="Each point is an equal share of the test set, in order of risk, over all seeds and labels. A "
             "calibrated model lies on the diagonal."
             + f" Neighbours are joined until each has {LEAST} patients of both classes, and rounded."
             * aggregate,
@@ -116,8 +119,8 @@ def _differences(results: SweepResults, model: Model) -> Iterator[dict[str, Any]
         yield model.who | {"against": name} | with_interval("difference", difference(model.score(), score), least=-1)
 
 
-def _squared_errors(model: Model) -> np.ndarray:
-    return np.square(model.column("predictions") - model.test.labels).mean(axis=-1)
+def _squared_errors(model: Model, column: str = "predictions") -> np.ndarray:
+    return np.square(model.column(column) - model.test.labels).mean(axis=-1)
 
 
 def _calibration(results: SweepResults, model: Model) -> dict[str, Any]:
@@ -130,7 +133,9 @@ def _calibration(results: SweepResults, model: Model) -> dict[str, Any]:
             "brier_without_model": np.square(rates - model.test.labels).mean(),
             "mean_prediction": model.column("predictions").mean(),
             "observed_rate": model.test.labels.mean(),
+            "mean_risk": model.column("risk").mean(),
         }
+        | with_interval("risk_brier", model.bootstrap.mean(_squared_errors(model, "risk"), np.ones_like(errors)))
     )
 
 
@@ -139,7 +144,7 @@ def _reliability(results: SweepResults, leading: list[list[Model]], aggregate: b
     for axes, models in zip(grid, leading, strict=True):
         axes.plot([0, 1], [0, 1], ":", color=GREY, label="Calibrated")
         for model in models:
-            predicted = model.column("predictions")
+            predicted = model.column("risk")
             observed = np.broadcast_to(model.test.labels, predicted.shape).ravel()
             bins = np.clip(len(np.unique(model.test.patients)) // _LEAST_IN_BIN, 1, _BINS)
             shares = np.array_split(np.argsort(predicted, axis=None), bins)
@@ -152,7 +157,7 @@ def _reliability(results: SweepResults, leading: list[list[Model]], aggregate: b
                 ("s--", ORANGE, "Regression") if model.first.is_regression else ("o-", BLUE, "The model named")
             )
             axes.plot(*points, style, color=colour, markersize=4, label=label)
-        axes.set(xlabel="Predicted probability", ylabel="Observed rate", aspect="equal")
+        axes.set(xlabel="Risk", ylabel="Observed rate", aspect="equal")
         name = results.marked(models[0].name, models[0].first.config_id)
         axes.set_title(f"{textwrap.fill(models[0].task.name, 32)}\n{name}")
     legend_below(figure)

@@ -43,8 +43,9 @@ def external_tables(results: SweepResults) -> Iterator[Table]:
     yield table(
         "external",
         "Internal and external scores",
-        f"No model was trained or chosen on an external table.{folds} {base.INTERVALS} Risks are the models' own, not "
-        "recalibrated: the mean risk should equal the observed rate, and the calibration slope should be 1. "
+        f"No model was trained or chosen on an external table.{folds} {base.INTERVALS} Risks keep the internal "
+        "calibration: their mean should equal the observed rate, and their slope should be 1. The Brier score is of "
+        "the model's own output. "
         "“Unknown” is the share of words outside the vocabulary, or of variables never measured.",
         scores.iloc[np.argsort(scores.groupby(["config_id", "label"], sort=False).ngroup(), kind="stable")],
         who
@@ -95,16 +96,21 @@ def _scores(results: SweepResults, model: Model) -> Iterator[dict[str, Any]]:
     shared = {"patients": len(np.unique(model.test.patients)), "unknown_share": _unknown(results, model)}
     predictions, bootstrap = model.column("predictions"), model.bootstrap
     for column, label in enumerate(model.task.labels):
-        truth, risks = model.test.labels[:, column], predictions[..., column]
+        truth, outputs, risks = (
+            model.test.labels[:, column],
+            predictions[..., column],
+            model.column("risk")[..., column],
+        )
         scored = {"roc_auc": bootstrap.roc_auc, "pr_auc": bootstrap.average_precision}
         row = _who(model) | {"label": label} | shared
         for name, score in scored.items():
-            row |= with_interval(name, score(truth, risks) if 0 < truth.mean() < 1 else np.full(2, np.nan))
+            row |= with_interval(name, score(truth, outputs) if 0 < truth.mean() < 1 else np.full(2, np.nan))
         yield row | {
-            "brier": np.square(risks - truth).mean(),
+            "brier": np.square(outputs - truth).mean(),
             "mean_risk": risks.mean(),
             "observed_rate": truth.mean(),
             "slope": np.mean([calibration_slope(truth, own) for own in risks]),
+            "mean_prediction": outputs.mean(),
         }
 
 

@@ -1,10 +1,12 @@
 """What to show for each checkpoint, and the leaderboard behind it."""
 
 from collections.abc import Iterator, Mapping
+from math import nan
 from operator import attrgetter
 from typing import Any
 
 import pandas as pd
+from sklearn.metrics import roc_auc_score
 
 from raysweep.report.exhibits.base import (
     LABEL_COLUMN,
@@ -41,7 +43,7 @@ def leaderboard_tables(results: SweepResults) -> Iterator[Table]:
         f"For each checkpoint, the cheapest method whose share is clearly over {margin:g} in every judged class, and "
         f"not clearly below the best. {_SHARE} The worse class is given. The choice was made on test patients, so the "
         f"chosen method's share may be a little flattered.{caveat}",
-        results.recommendations.merge(pd.concat([results.trials, results.cross_validation])[["trial_id", "roc_auc"]]),
+        results.recommendations.assign(roc_auc=_label_scores(results)),
         {
             **who,
             "ROC AUC": lambda row: number(row.roc_auc),
@@ -88,6 +90,19 @@ def leaderboard_tables(results: SweepResults) -> Iterator[Table]:
         },
         counts=("patients", "unexplained"),
     )
+
+
+def _label_scores(results: SweepResults) -> list[float]:
+    """The ROC AUC of each recommendation's own checkpoint and label."""
+    advised = dict.fromkeys(zip(results.recommendations["trial_id"], results.recommendations["label"], strict=True))
+    scores = {
+        (trial.trial_id, label): roc_auc_score(truth, outputs)
+        for model in results.models_and_views
+        for trial, predictions in zip(model.seeds, model.column("predictions"), strict=True)
+        for label, truth, outputs in zip(model.task.labels, model.test.labels.T, predictions.T, strict=True)
+        if (trial.trial_id, label) in advised and 0 < truth.mean() < 1
+    }
+    return [scores.get(key, nan) for key in advised]
 
 
 def _share(row: Any) -> str:

@@ -6,7 +6,7 @@ from operator import attrgetter
 import pandas as pd
 
 from raysweep.report.exhibits.base import LABEL_COLUMN, MODEL_COLUMNS, Cell, Table, count, table
-from raysweep.report.redaction import LEAST_PATIENTS, spelt_out, without_digits
+from raysweep.report.redaction import LEAST_PATIENTS, without_digits
 from raysweep.results.leanings import EVERYONE, leanings
 from raysweep.results.stored import SweepResults
 
@@ -19,14 +19,15 @@ def leaning_tables(results: SweepResults, *, show_text: bool) -> Iterator[Table]
         for model in filter(None, (results.best(task.name), results.regression(task.name))):
             model = results.shown(model)
             advised = results.advised(model).query("trial_id == @model.first.trial_id").dropna(subset="holds_for")
-            found = leanings(results.store, task, model.first, advised[:_MOST_LABELS], most=_MOST, rare=show_text)
+            found = leanings(
+                results.store, results.manifest, model.first, advised[:_MOST_LABELS], most=_MOST, rare=show_text
+            )
             frames += [found.assign(**model.who, seed=model.first.seed)] * bool(len(found))
     if not frames:
         return
     frame = pd.concat(frames, ignore_index=True)
-    frame["term"] = [
-        " ".join(map(spelt_out if show_text else without_digits, term.split(" "))) for term in frame["term"]
-    ]
+    if not show_text:
+        frame["term"] = [" ".join(map(without_digits, term.split(" "))) for term in frame["term"]]
     several = any(len(task.labels) > 1 for task in results.manifest.tasks.values())
     who: Mapping[str, Cell] = MODEL_COLUMNS | (LABEL_COLUMN if several else {})
     figures: Mapping[str, Cell] = {

@@ -4,7 +4,6 @@ import math
 import textwrap
 from collections.abc import Callable, Collection, Iterator
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from raysweep.report.exhibits.base import BLUE, GREEN, GREY, JAIN, ORANGE, Picture
+from raysweep.report.exhibits.base import BLUE, GREEN, JAIN, ORANGE, Picture
 from raysweep.report.small_counts import HIDDEN, LEAST, rounded
 from raysweep.results.models import OVERALL, Model, per_label_note
 from raysweep.results.names import BEST, attention_name, encoder_name
@@ -26,12 +25,8 @@ _READING = (
     "Each row of a panel is a histogram of the test documents whose largest attention weight is in that band, scaled "
     "to its own peak; the numbers count them, once a seed."
 )
-_HATCHED = (
-    f" A hatched bin has {HIDDEN} patients, and its height is hidden. Other counts are rounded, and a row's includes "
-    "its hidden bins."
-)
+_BINS_LEFT_OUT = f" Bins with {HIDDEN} patients are left out, and the other counts are rounded."
 _LEFT_OUT = f" Places with {HIDDEN} patients are left out, and the others are rounded."
-_HIDDEN_LOOK: dict[str, Any] = {"facecolor": "white", "edgecolor": GREY, "hatch": "//////", "linewidth": 0.4}
 
 Panel = Callable[[Axes, pd.DataFrame], None]
 
@@ -82,7 +77,7 @@ def notes_figures(results: SweepResults, aggregate: bool) -> Iterator[Picture]:
                 title=f"{title}: {attention_name(attention)}",
                 caption=caption
                 + per_label_note(models)
-                + (_LEFT_OUT if column == "logodds_jsd" else _HATCHED) * aggregate,
+                + (_LEFT_OUT if column == "logodds_jsd" else _BINS_LEFT_OUT) * aggregate,
                 after=f"Figure {name.removeprefix('figure')[0]} {JAIN}",
                 synthetic=any(model.task.synthetic for model in models),
                 draw=partial(_grid, results.best_ids, models, column, panel, *axes),
@@ -120,8 +115,6 @@ def _grid(best: Collection[str], models: list[Model], column: str, panel: Panel,
         axes.set_ylabel(f"{textwrap.fill(encoder_name(encoder), 26)}\n{up}")
     present = {name for model in models for name in model.classes}
     handles = [Patch(color=colour, label=label) for name, (colour, label) in _CLASSES.items() if name in present]
-    if any(patch.get_hatch() for axes in figure.axes for patch in axes.patches):
-        handles.append(Patch(**_HIDDEN_LOOK, label=f"Hidden: {HIDDEN} patients"))
     figure.legend(handles=handles, loc="outside lower center", ncols=2 if len(tasks) < 3 else 4)
     return figure
 
@@ -135,17 +128,14 @@ def _bands(axes: Axes, rows: pd.DataFrame, *, column: str, limit: float, least: 
             np.bincount(some, minlength=len(edges) - 1)
             for some in (places, np.unique([places, members["patient"]], axis=1)[0])
         )
-        hidden, total = (patients > 0) & (patients < least), counts.sum()
+        counts = counts * (patients >= least)
+        if not (total := counts.sum()):
+            continue
         if least > 1:
-            counts, total = (rounded(found / seeds) * seeds for found in (counts * ~hidden, total))
+            counts, total = (rounded(exact / seeds) * seeds for exact in (counts, total))
         direction, colour = -1 if predicted == "Negative" else 1, _CLASSES[predicted][0]
-        axes.stairs(
-            level + direction * 0.45 * counts / (counts.max() or 1), edges, baseline=level, fill=True, color=colour
-        )
-        if hidden.any():
-            axes.stairs(level + direction * 0.15 * hidden, edges, baseline=level, fill=True, **_HIDDEN_LOOK)
-        written = HIDDEN if members["patient"].nunique() < least else f"{total:,.0f}"
-        axes.text(limit * 1.03, level + direction * 0.2, written, fontsize=7, va="center")
+        axes.stairs(level + direction * 0.45 * counts / counts.max(), edges, baseline=level, fill=True, color=colour)
+        axes.text(limit * 1.03, level + direction * 0.2, f"{total:,.0f}", fontsize=7, va="center")
     axes.hlines(range(len(_BANDS)), 0, limit, color="#BBBBBB", linewidth=0.5)
     axes.set(xlim=(-0.02 * limit, 1.2 * limit), ylim=(-0.55, len(_BANDS) - 0.45))
     axes.set_yticks(range(len(_BANDS)), _BANDS)

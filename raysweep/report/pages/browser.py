@@ -12,12 +12,11 @@ from raysweep.report.cases import Case, TaskTokens, adversary_of, browsable, cas
 from raysweep.report.exhibits.base import Picture
 from raysweep.report.exhibits.difference_maps import difference_maps
 from raysweep.report.pages.series_browser import series_content
-from raysweep.report.redaction import MOST_WORDS, Wording, redacted, verbatim
+from raysweep.report.redaction import MOST_WORDS, Wording, redacted, verbatim, wordless
 from raysweep.results.choices import choices_of, instructions
 from raysweep.results.models import Model
 from raysweep.results.names import label_name, method_name
 from raysweep.results.stored import SweepResults
-from raysweep.results.units import predicted_positive
 
 # Coarse, so that a hidden word cannot be told by its exact log odds.
 _LEVELS = np.frombuffer(b"0123456789abcdefghijklmnopqrstuv", np.uint8)
@@ -53,15 +52,13 @@ def build_browser(results: SweepResults, *, show_text: bool) -> Browser:
         if task.hours or not (models := browsable(results, task.name)):
             continue
         tokens, best = TaskTokens(results.store, task), results.best(task.name)
-        wording, menu = (verbatim if show_text else redacted)(tokens), []
+        disclosed = verbatim if show_text else redacted if results.manifest.knows_patients(task) else wordless
+        wording, menu = disclosed(tokens), []
         for model in models:
             config, cases = model.first.config_id, cases_of(model, tokens, results.advised(model))
             name = results.marked(model.name, config) + f", seed {model.first.seed}" * task.trains
             advice = instructions(choices_of(results, model.first), name_labels=len(task.labels) > 1)
-            # The advice is by calibrated class, so the outcomes must be too.
-            positive = (
-                predicted_positive(results.store, model.first) if advice else model.column("predictions")[0] >= 0.5
-            )
+            positive = model.flagged[0]
             content = {
                 "id": config,
                 "notes": _notes(model, cases, wording, positive, epsilon),
@@ -93,9 +90,10 @@ def _notes(
     }
     figures = {name: model.audited(name)[0] for name in ("gradient_tau", "permutation_delta", "logodds_jsd")}
     figures["adversary_jsd"] = model.audited(f"{adversary}_jsd")[0]
-    risks = outputs["attention"]
-    told = (model.test.labels == 1) | (risks >= np.minimum(0.5, risks.max(axis=1, keepdims=True)))
-    told |= np.any([np.abs(other - risks) > epsilon for other in outputs.values()], axis=0)
+    predictions = outputs["attention"]
+    told = (model.test.labels == 1) | positive | (predictions == predictions.max(axis=1, keepdims=True))
+    told |= np.any([np.abs(other - predictions) > epsilon for other in outputs.values()], axis=0)
+    outputs["risk"] = model.column("risk")[0]
     for case in cases:
         told[case.position, [one.label for one in case.recommended] + [case.label] * (case.label is not None)] = True
     for case in cases:
@@ -106,7 +104,9 @@ def _notes(
                 "label": case.label,
                 "tokens": len(case.ids),
                 "reasons": case.reasons,
-                "outcome": _outcome(model.test.labels[own], risks[own], positive[own], exclusive=model.task.exclusive),
+                "outcome": _outcome(
+                    model.test.labels[own], predictions[own], positive[own], exclusive=model.task.exclusive
+                ),
                 "risks": [
                     {"label": label, "truth": int(model.test.labels[case.position, label])}
                     | {name: _rounded(values[case.position, label]) for name, values in outputs.items()}
@@ -125,9 +125,9 @@ def _notes(
     return notes
 
 
-def _outcome(labels: np.ndarray, risks: np.ndarray, predicted: np.ndarray, *, exclusive: bool) -> str:
+def _outcome(labels: np.ndarray, outputs: np.ndarray, predicted: np.ndarray, *, exclusive: bool) -> str:
     if exclusive:
-        return "The right class" if labels[risks.argmax()] else "A wrong class"
+        return "The right class" if labels[outputs.argmax()] else "A wrong class"
     if len(labels) == 1:
         return _OUTCOMES[int(labels[0]), int(predicted[0])]
     return "Every label right" if (labels == predicted).all() else "Some labels wrong"

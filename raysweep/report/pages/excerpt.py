@@ -132,7 +132,7 @@ def _of_a_patient(content: dict[str, Any], task: int, choice: Choice) -> Excerpt
         panes[weighing.method, names[0]] = _pane(weighing, _around_the_strongest([weighing.scores]), wording, name)
     if not panes:
         return None
-    caption = f"One of the sampled test patients, with a predicted risk of {views[0]['risks'][place][label]:.0%}."
+    caption = f"One of the sampled test patients, with a risk of {views[0]['risks'][place][label]:.0%}."
     return Excerpt(list(panes.values()), caption, f"patients.html#series-task={task}&series-patient={place}")
 
 

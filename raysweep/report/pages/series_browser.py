@@ -11,7 +11,7 @@ from raysweep.results.models import Model
 from raysweep.results.names import label_name, method_name
 from raysweep.results.recommendations import holds
 from raysweep.results.stored import SweepResults
-from raysweep.results.units import has_unit_values, method_scores, predicted_positive, unit_values
+from raysweep.results.units import has_unit_values, method_scores, unit_values
 from raysweep.store.entries import TaskEntry
 
 BANDS = ("very low", "low", "usual", "high", "very high")
@@ -70,9 +70,8 @@ def _explanations(results: SweepResults, model: Model, places: list[int]) -> dic
         store, task, trial, {(place, label, row.recommendation) for place in places for label, row in methods.items()}
     )
     maps, shown = len(task.labels) if trial.per_label else 1, {place: list[dict[str, Any]]() for place in places}
-    positive = predicted_positive(store, trial) if found else np.empty(0)
     for (place, label, method), (scores, signed) in found.items():
-        passed = holds(methods[label].holds_for, positive[place, label])
+        passed = holds(methods[label].holds_for, model.flagged[0, place, label])
         name = f"{method_name(method)}, advised for {label_name(task.labels[label])}"
         about = {"method": method, "label": label, "signed": signed, "holds": bool(passed)}
         shown[place].append(_scaled(name + ", but not in this predicted class" * (not passed), scores) | about)
@@ -88,7 +87,7 @@ def _explanations(results: SweepResults, model: Model, places: list[int]) -> dic
         "name": results.marked(model.name, trial.config_id) + seed,
         "by": trial.units(task)[0],
         "advice": " ".join(instructions(choices_of(results, trial), name_labels=len(task.labels) > 1)),
-        "risks": model.column("predictions")[0][places].round(2).tolist(),
+        "risks": model.column("risk")[0][places].round(2).tolist(),
         "explanations": [shown[place] for place in places],
     }
 

@@ -51,7 +51,7 @@ _ITEMS = (
     _Item("12c", "Model building", "Why these models.", "model embedding", "search_winners"),
     _Item("12d", "Clusters", "How differences between centres were allowed for.", "external", "subgroups"),
     _Item("12e", "Measures", "Why these measures, and any of clinical utility.", "scores"),
-    _Item("12f", "Model updating", "Any recalibration or other updating for use. raysweep's serves its audits alone."),
+    _Item("12f", "Model updating", "Any updating for use, beyond the calibration of its risks."),
     _Item("12g", "Predictions", "", "software given"),
     _Item("13", "Class imbalance", "", "imbalance"),
     _Item("14", "Fairness", "Anything done to make the model fair. raysweep only measures.", "", "subgroups"),

@@ -3,7 +3,7 @@
 
 const raysweep = (() => {
   const ANY = "Any", MISSING = Symbol("missing"), LOADING = Symbol("loading");
-  const PREDICTIONS = { attention: "Predicted risk", adversary: "Under the adversary", logodds: "Under log odds" };
+  const PREDICTIONS = { risk: "Risk", attention: "The model's output", adversary: "Under the adversary", logodds: "Under log odds" };
   const FIGURES = {
     gradient_tau: "Rank correlation with gradients",
     permutation_delta: "Median change on shuffling",

@@ -36,7 +36,7 @@ function showSeries(tasks) {
       return;
     }
     const outcomes = task.labels.map(
-      (name, n) => `Predicted risk of ${name}: ${model.risks[place][n].toFixed(2)}. It was ${patient.truth[n] ? "true" : "false"}.`,
+      (name, n) => `Risk of ${name}: ${model.risks[place][n].toFixed(2)}. It was ${patient.truth[n] ? "true" : "false"}.`,
     );
     const missing = explanation ? "" : " No explanation is advised for this patient, or they are not in the audited sample.";
     byId("advice").textContent = `${outcomes.join(" ")} ${model.advice}${missing}`;

@@ -89,19 +89,22 @@ def test_hours_since_admission_have_no_midnight_and_whole_ones_count_at_their_en
     assert kept([7, 8], 8.5, time_unit="hours") == kept([7, 8], 8.5, time_unit="days") == {0}
 
 
-def test_mimics_dates_that_were_moved_are_noticed(tmp_path):
+def test_mimics_dates_that_were_moved_are_refused(tmp_path):
     (ward := Ward(tmp_path)).patient(1, note=None)
     for day in range(25):
         ward.note(1, "text", charttime=midnight(OUTTIME) - day * DAY + timedelta(hours=5))
-    assert "at the same hour" in ward.cohort("readmission").warnings[0]
+    with pytest.raises(InputError, match="at the same hour"):
+        ward.cohort("readmission")
 
 
-def test_dates_that_were_moved_to_another_zone_are_noticed():
-    def warned(frequency):
+def test_dates_that_were_moved_to_another_zone_are_refused():
+    def read(frequency):
         times = pd.date_range("2021-03-01", periods=30, freq=frequency, tz="America/New_York").tz_convert("UTC")
-        return any("at the same hour" in one for one in cohort_of(times, times[-1] + DAY).warnings)
+        return cohort_of(times, times[-1] + DAY)
 
-    assert (warned("D"), warned("7h")) == (True, False)
+    assert len(read("7h").notes) == 30
+    with pytest.raises(InputError, match="at the same hour"):
+        read("D")
 
 
 # How a local time is written, whether that loses nothing, and whether the task must then name its zone.

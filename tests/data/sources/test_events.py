@@ -1,7 +1,5 @@
 """Long tables of events, PhysioNet 2012 and MEDS; and labels for the other time-series sources."""
 
-from tempfile import mkdtemp
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,20 +8,10 @@ from hypothesis import strategies as st
 
 from raysweep.data.hospital.tables import write_hospital
 from raysweep.data.hourly.labelled import telling_ends
-from raysweep.data.sources.reader import Sources
 from raysweep.data.tables import reader
 from raysweep.errors import InputError
-from raysweep.space.load import Paths, validated
 from raysweep.space.schema import Hospital
-from raysweep.space.tasks import AnyTask
-from tests.series import HOURS, TASK, events
-
-START = pd.Timestamp("2020-03-01 06:30")
-
-
-def read(folder, frame=None, base=TASK, **keys):
-    task = validated(AnyTask, base | {"path": "<data frame>"} | keys, "the space").root
-    return Sources(Paths(folder / "space.yaml", None, frame), type(folder)(mkdtemp(dir=folder))).read("ward", task)
+from tests.series import HOURS, START, events, read, removed
 
 
 def same(first, second):
@@ -34,10 +22,6 @@ def same(first, second):
         second.examples.to_dict(),
         second.labels.to_dict(),
     )
-
-
-def removed(cohort):
-    return {step.rule: step.removed for step in cohort.flow if step.removed}
 
 
 def test_the_grid_is_each_hours_mean_up_to_the_time_of_prediction(tmp_path):
@@ -176,7 +160,7 @@ def test_each_fault_has_its_rule_and_its_count(tmp_path):
     for said in (
         "1 value: in another unit",
         "1 value: text",
-        "Of rare variables, 1 value: bounds",
+        "Of sodium, 1 value: bounds",
         "repeated for 1 value",
     ):
         assert said in " ".join(cohort.warnings)
@@ -185,9 +169,9 @@ def test_each_fault_has_its_rule_and_its_count(tmp_path):
 
 
 def test_a_date_with_no_time_of_day_cannot_slip_in_before_the_cutoff(tmp_path):
-    frame = events(12).dropna()
+    frame = events(12)
     frame = frame.assign(hour=START + pd.to_timedelta(frame["hour"], unit="h"), at=START + pd.Timedelta(hours=HOURS))
-    dated = frame.assign(variable="discharge code", hour=START.normalize())
+    dated = frame.dropna().assign(variable="discharge code", hour=START.normalize())
     timed_later = dated.head(1).assign(hour=START + pd.Timedelta(days=300))
     cohort = read(tmp_path, pd.concat([frame, dated, timed_later]), cutoff="at", max_hours=24)
     assert "discharge code" not in cohort.variables
@@ -207,7 +191,8 @@ def test_words_are_categories_only_where_many_patients_have_them(tmp_path):
         "lactate": lambda n: 9,
     }
     more = [one_each.assign(variable=name, value=one_each["patient"].map(value)) for name, value in kinds.items()]
-    cohort = read(tmp_path, pd.concat([frame, *more]).assign(died_at=np.nan), outcome_time="died_at")
+    named = ["age", "insured", "nurse", "smoker"]
+    cohort = read(tmp_path, pd.concat([frame, *more]).assign(died_at=np.nan), outcome_time="died_at", descriptors=named)
     assert cohort.descriptors == ["age", "insured", "nurse", "smoker=current", "smoker=former", "smoker=no"]
     assert cohort.static[:2, 1].tolist() == [0, 1]
     assert "lactate, 80 values: with no time" in " ".join(cohort.warnings)

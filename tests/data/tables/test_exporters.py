@@ -128,8 +128,8 @@ def test_a_partitions_folder_is_a_column_and_all_parts_count_towards_the_limit(t
 def test_what_an_exporter_added_is_left_out_and_said_unless_it_is_asked_for():
     frame = HOURS.assign(**{"Unnamed: 0": HOURS.index, "X": HOURS["pulse"], "serial": HOURS.index})
     left_out, suspect = (found := hours(frame)).warnings
-    assert found.variables == [*hours(HOURS).variables, "X", "serial"]
-    assert ("columns: Unnamed: 0." in left_out, "'serial' rises with every row" in suspect) == (True, True)
+    assert found.variables == [*hours(HOURS).variables, "X"]
+    assert ("columns: Unnamed: 0." in left_out, "like a row number: serial." in suspect) == (True, True)
     assert hours(frame, variables=["Unnamed: 0"]).variables == ["Unnamed: 0"]
 
 

@@ -102,6 +102,7 @@ def test_a_dictionary_column_counts_at_its_expanded_size(tmp_path, monkeypatch):
 
 def test_evidence_may_be_lists_or_arrays(tmp_path):
     frame, task = notes().assign(spans=[[[0, 3]], []] * 20), NOTES.model_copy(update={"evidence": "spans"})
+    frame["text"] = "Ill " + frame["text"]
     frame.to_parquet(path := tmp_path / "a.parquet")
     for source in (frame, path, pd.read_parquet(path)):
         assert table_cohort("ward", task, source).evidence.to_numpy().tolist() == [

@@ -27,11 +27,11 @@ def planned(folder, change, **task):
 
 
 @pytest.mark.parametrize("kind", MARKED)
-def test_markup_is_named_before_training_and_its_key_strips_it(tmp_path, kind):
-    (warning,) = (one for one in planned(tmp_path, MARKED[kind]).warnings if kind in one)
+def test_markup_is_stripped_by_default_and_else_named_before_training(tmp_path, kind):
+    (warning,) = (one for one in planned(tmp_path, MARKED[kind], strip_markup=False).warnings if kind in one)
     assert "120 of 120 notes, first at line 2" in warning
     assert "`strip_markup: true`" in warning
-    stripped, clean = planned(tmp_path, MARKED[kind], strip_markup=True), planned(tmp_path, str)
+    stripped, clean = planned(tmp_path, MARKED[kind]), planned(tmp_path, str)
     assert (stripped.cohort_id, stripped.warnings) == (clean.cohort_id, clean.warnings)
 
 

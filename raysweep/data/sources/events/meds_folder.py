@@ -2,131 +2,105 @@
 
 from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from raysweep.data.hourly.labelled import SeriesCohort
 from raysweep.data.hourly.series import Series
-from raysweep.data.sources.events.log import EventLog, as_unit, as_word
+from raysweep.data.sources.events.log import EventLog
+from raysweep.data.sources.events.reading import EventReader
 from raysweep.data.sources.events.windows import through_windows
-from raysweep.data.tables.cells import SYNTHETIC_COLUMN
+from raysweep.data.tables.cells import SYNTHETIC_COLUMN, binary
 from raysweep.data.tables.opening import reading
+from raysweep.data.tables.table import Columns, Table
+from raysweep.data.tables.typed import parquet_in_parts
 from raysweep.errors import InputError
-from raysweep.space.tasks import Meds
+from raysweep.space.tasks import EventsTable, Meds
 
-_ROWS_AT_ONCE, _YEAR = 200_000, 365.25 * 86_400
-_AGE = "Age at prediction"
+_ROWS_AT_ONCE = 200_000
+_AS_EVENTS: dict[str, Any] = {"group": "subject_id", "time": "time", "variable": "code", "decimal": "point"}
+_NUMBER, _TEXT = "numeric_value", "text_value"
 
 
 def meds_series(name: str, task: Meds, folder: Path, outcomes: Path | None, scratch: Path) -> Series | SeriesCohort:
     import meds
 
-    warnings: list[str] = []
-    examples = _examples(outcomes, folder / meds.subject_splits_filepath, task, warnings) if outcomes else None
-    lives: dict[str, dict[str, float]] = {meds.birth_code: {}, meds.death_code: {}}
+    if not (task.letter_case or task.codebook):  # its codes are exact by definition
+        task = task.model_copy(update={"letter_case": "matters"})
+    warnings, synthetic = list[str](), False
     with closing(EventLog(scratch, str(folder))) as log:
-        synthetic = False
-        for part in _parts(folder / meds.data_subdirectory, meds.DataSchema):
-            synthetic |= SYNTHETIC_COLUMN in part.column_names
-            events = pd.DataFrame(
-                {
-                    "patient": _text(part["subject_id"]),
-                    "seconds": _seconds(part["time"]),
-                    "variable": part["code"].to_pandas(),
-                }
-            )
-            if "numeric_value" in part.column_names:
-                events["value"] = part["numeric_value"].to_pandas()
-            if "text_value" in part.column_names:
-                events["word"] = as_word(part["text_value"].to_pandas()).mask(
-                    events.get("value", pd.Series(index=events.index)).notna()
-                )
-            if "unit" in part.column_names:
-                events["unit"] = as_unit(_text(part["unit"]))
-            events["at_midnight"] = (
-                (events["seconds"] % 86_400 == 0).astype(object).where(events["seconds"].notna(), None)
-            )
-            for code, times in lives.items():
-                for patient, seconds in (
-                    events.loc[events["variable"] == code, ["patient", "seconds"]].dropna().to_numpy()
-                ):
-                    times[patient] = min(seconds, times.get(patient, seconds))
-            events = events[~events["variable"].isin(list(lives))]
-            log.add(len(events), **dict(events.items()))
-        if examples is not None:
-            examples["outcome_time"] = examples["group_id"].map(lives[meds.death_code]).astype(float)
-            # Each is dated to its own example's prediction, and an example takes the latest that it can see.
-            ages = (
-                (examples["stop"] - examples["group_id"].map(lives[meds.birth_code]).astype(float)) / _YEAR
-            ).dropna()
-            born = examples.loc[ages.index]
-            log.add(len(born), patient=born["group_id"], seconds=born["stop"], variable=[_AGE] * len(born), value=ages)
-            log.timeless = [_AGE]
-        return through_windows(name, task, log, examples, warnings, clock=True, synthetic=synthetic)
+        reader = EventReader(EventsTable(path=task.path, unit=task.unit, time_zone=task.time_zone, **_AS_EVENTS), log)
+        examples = _examples(outcomes, task, reader) if outcomes else None
+        if examples is not None and task.labels and not task.codebook:
+            examples = _with_splits(examples, folder / meds.subject_splits_filepath, warnings)
+        optional = [_NUMBER, _TEXT, task.unit or "unit", SYNTHETIC_COLUMN]
+        for part in _parts(folder / meds.data_subdirectory, meds.DataSchema, ["subject_id", "time", "code"], optional):
+            synthetic |= SYNTHETIC_COLUMN in part.cells
+            reader.add(replace(part, cells=part.cells.assign(value=_values(part))))
+        return through_windows(name, task, log, examples, warnings, clock=True, synthetic=synthetic, lives=reader.lives)
 
 
-def _parts(path: Path, schema: Any) -> Iterator[pa.Table]:
-    if not (
-        files := sorted(path.rglob("*.parquet")) if path.is_dir() else [path] * (path.suffix.lower() == ".parquet")
-    ):
+def _values(part: Table) -> pd.Series:
+    numbers = part.cells.get(_NUMBER, pd.Series(index=part.cells.index, dtype=float))
+    if _TEXT not in part.cells:
+        return numbers
+    return numbers.astype(object).where(numbers.notna(), part.text(_TEXT))
+
+
+def _parts(path: Path, schema: Any, required: list[str], optional: list[str]) -> Iterator[Table]:
+    files = sorted(path.rglob("*.parquet")) if path.is_dir() else [path] if path.suffix.lower() == ".parquet" else []
+    if not files:
         raise InputError(
             f"{path}: there is no parquet file here. MEDS keeps its events, under data/, and its labels so."
         )
     for file in files:
         with reading(file):
-            for batch in pq.ParquetFile(file).iter_batches(_ROWS_AT_ONCE):
-                try:
-                    aligned = schema.align(pa.table(batch))
-                except Exception as error:
-                    # A failed cast would quote a value, so only the package's own finding is given.
-                    cause = " ".join(
-                        str(error.__cause__ if "flexible_schema" in type(error.__cause__).__module__ else error).split()
-                    )
-                    raise InputError(
-                        f"{file}: it does not follow MEDS's {schema.__name__}: {cause[:300].rstrip('.')}."
-                    ) from None
-                yield aligned
+            _require_schema(file, schema)
+            yield from parquet_in_parts(file, Columns(str(file), required, optional), "utf-8", _ROWS_AT_ONCE)
 
 
-def _text(ids: Any) -> pd.Series:
-    return ids.cast(pa.string()).to_pandas()
+def _require_schema(file: Path, schema: Any) -> None:
+    """Its columns and their types. The cells are checked as any table's are."""
+    try:
+        schema.align(pq.read_schema(file).empty_table())
+    except Exception as error:
+        cause = " ".join(str(error.__cause__ or error).split())[:300].rstrip(".")
+        raise InputError(f"{file}: it does not follow MEDS's {schema.__name__}: {cause}.") from None
 
 
-def _seconds(times: Any) -> pd.Series:
-    return pc.divide(times.cast(pa.int64()).cast(pa.float64(), safe=False), 1e6).to_pandas()
-
-
-def _examples(path: Path, splits_file: Path, task: Meds, warnings: list[str]) -> pd.DataFrame:
+def _examples(path: Path, task: Meds, reader: EventReader) -> pd.DataFrame:
     import meds
 
-    labels = pa.concat_tables(
-        [meds.LabelSchema.schema().empty_table().select([0, 1]), *_parts(path, meds.LabelSchema)],
-        promote_options="default",
-    )
-    found = pd.DataFrame({"group_id": _text(labels["subject_id"]), "stop": _seconds(labels["prediction_time"])})
-    if not len(found):
+    parts = []
+    required = ["subject_id", "prediction_time", *(["boolean_value"] if task.labels else [])]
+    for part in _parts(path, meds.LabelSchema, required, []):
+        labels = {name: binary(part, "boolean_value") for name in task.labels}
+        columns = {"group_id": reader.patients(part), "stop": reader.times(part, "prediction_time")[0], **labels}
+        parts.append(pd.DataFrame(columns, part.cells.index))
+    if not parts:
         raise InputError(f"{path}: there are no rows.")
-    for name in task.labels:
-        if "boolean_value" not in labels.column_names:
-            raise InputError(f"{path}: there is no column 'boolean_value', and only such labels can be used.")
-        found[name] = labels["boolean_value"].to_pandas().astype(float)
-    if (repeated := (found := found.drop_duplicates()).duplicated(["group_id", "stop"])).any():
+    examples = pd.concat(parts).drop_duplicates()
+    if (repeated := examples.duplicated(["group_id", "stop"])).any():
         raise InputError(
-            f"{path}, row {repeated.idxmax() + 1}: an earlier row has this subject and time, and another label."
+            f"{path}, row {repeated.idxmax()}: an earlier row has this subject and time, and another label."
         )
-    if task.labels and splits_file.is_file():
-        splits = pa.concat_tables(_parts(splits_file, meds.SubjectSplitSchema)).to_pandas().drop_duplicates()
-        if (repeated := splits["subject_id"].duplicated()).any():
-            raise InputError(f"{splits_file}, row {repeated.idxmax() + 1}: the same subject is in another split.")
-        names = {meds.train_split: "train", meds.tuning_split: "validation", meds.held_out_split: "test"}
-        if not splits["split"].isin(names).all():
-            warnings.append(
-                f"{splits_file.name} has splits other than {', '.join(names)}, whose subjects are left out."
-            )
-        found["split"] = found["group_id"].map(splits["split"].map(names).set_axis(splits["subject_id"].astype("str")))
-    return found
+    return examples
+
+
+def _with_splits(examples: pd.DataFrame, file: Path, warnings: list[str]) -> pd.DataFrame:
+    import meds
+
+    if not file.is_file():
+        return examples
+    parts = _parts(file, meds.SubjectSplitSchema, ["subject_id", "split"], [])
+    splits = pd.concat(pd.DataFrame({name: part.text(name) for name in part.cells}) for part in parts).drop_duplicates()
+    if (repeated := splits["subject_id"].duplicated()).any():
+        raise InputError(f"{file}, row {repeated.idxmax()}: the same subject is in another split.")
+    names = {meds.train_split: "train", meds.tuning_split: "validation", meds.held_out_split: "test"}
+    if not splits["split"].isin(names).all():
+        warnings.append(f"{file.name} has splits other than {', '.join(names)}, whose subjects are left out.")
+    return examples.assign(split=examples["group_id"].map(splits["split"].map(names).set_axis(splits["subject_id"])))

@@ -1,18 +1,24 @@
 """From events and their examples to what a task trains on: a labelled cohort, or paper B's series."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
 from raysweep.data.flow import Flow
 from raysweep.data.hourly.labelled import EARLIER_OUTCOME, NOTHING_MEASURED, SeriesCohort, kept_examples
 from raysweep.data.hourly.series import Series
+from raysweep.data.sources.events.grid import filled
+from raysweep.data.sources.events.learning import codebook_for
 from raysweep.data.sources.events.log import EventLog
 from raysweep.data.splits import shuffled_patients
 from raysweep.errors import counted
 from raysweep.space.tasks import EventKeys
+from raysweep.store.codebook import names_of
 from raysweep.units.stays import Stays
 
-HOUR = 3600
+HOUR, _YEAR = 3600, 365.25 * 86_400
+_AGE = "Age at prediction"
 
 
 def through_windows(
@@ -24,10 +30,12 @@ def through_windows(
     *,
     clock: bool,
     synthetic: bool = False,
+    lives: pd.DataFrame | None = None,
 ) -> Series | SeriesCohort:
     """`examples` has `group_id` and the labels, and may have `split`, and in seconds `stop` and `outcome_time`.
 
     With no `stop`, the time of prediction is `max_hours` after 0 or, on a `clock`, after a patient's first event.
+    `lives` has patients' `birth` and `death`.
     """
     first = log.first_times()
     examples = pd.DataFrame({"group_id": first.index}) if examples is None else examples.reset_index(drop=True)
@@ -35,6 +43,8 @@ def through_windows(
     if "stop" not in examples:
         examples["stop"] = (patients.map(first) if clock else 0.0) + HOUR * task.max_hours
     examples["start"] = examples["stop"] - HOUR * task.max_hours
+    if lives is not None:
+        _add_lives(log, examples, lives)
     visit = examples["stop"].groupby(patients).rank(method="first", na_option="bottom").astype(int)
     examples["doc_id"] = patients.mask(patients.duplicated(keep=False), patients + "#" + visit.astype("str"))
     flow = Flow("Patients with events", len(first), "patients")
@@ -58,20 +68,33 @@ def through_windows(
             f"Only {counted(counts.sum(), 'value')} are in the first {task.max_hours} hours. Check `time_unit`."
         )
     log.look_through(examples if task.is_classified else examples.drop(columns="split"), task)
-    variables, descriptors, values, static = log.grid(len(examples), task, warnings)
-    shared = {"task": name, "origin": log.origin, "synthetic": synthetic, "variables": variables}
+    book = codebook_for(log, task, warnings)
+    values, static = filled(log, book, len(examples), task, warnings)
+    shared: dict[str, Any] = {"task": name, "origin": log.origin, "synthetic": synthetic}
+    shared |= {"variables": names_of(book.variables), "codebook": book}
     if not task.is_classified:
         return _series(examples, values, task.split_seed, clock=clock, **shared, flow=flow.steps, warnings=warnings)
     return SeriesCohort(
-        **shared,  # type: ignore[arg-type]
+        **shared,
         examples=examples[["doc_id", "group_id", "split"]],
         labels=examples[task.labels].astype(np.int8),
-        descriptors=descriptors,
+        descriptors=names_of(book.descriptors),
         values=values,
         static=static,
         flow=flow.steps,
         warnings=warnings,
     )
+
+
+def _add_lives(log: EventLog, examples: pd.DataFrame, lives: pd.DataFrame) -> None:
+    """A death ends what there is to predict, and a birth gives an age."""
+    birth, death = (examples["group_id"].map(lives[event]).astype(float) for event in ("birth", "death"))
+    examples["outcome_time"] = np.fmin(examples.get("outcome_time", np.nan), death)
+    # Each is dated to its own example's prediction, and an example takes the latest that it can see.
+    ages = ((examples["stop"] - birth) / _YEAR).dropna()
+    born = examples.loc[ages.index]
+    log.add(len(born), patient=born["group_id"], seconds=born["stop"], variable=[_AGE] * len(born), value=ages)
+    log.timeless = [_AGE]
 
 
 def _series(examples: pd.DataFrame, values: np.ndarray, seed: int, *, clock: bool, **rest: object) -> Series:

@@ -9,8 +9,8 @@ import pyarrow.parquet as pq
 from raysweep.data.flow import Flow
 from raysweep.data.sources.mimic.database import ID, TEXT, TIME, WHOLE, Mimic
 from raysweep.data.sources.mimic.scan import Column, quoted
-from raysweep.data.sources.note_times import are_moved_dates
-from raysweep.errors import UnsupportedTask, counted
+from raysweep.data.sources.note_times import MOVED_DATES, are_moved_dates
+from raysweep.errors import InputError, UnsupportedTask, counted
 from raysweep.space.tasks import MimicNotes
 
 EVIDENCE_COLUMN = "raysweep_evidence"
@@ -107,9 +107,8 @@ class NoteTables:
                 "a note may be later than its cut-off."
             )
         if are_moved_dates(self._mimic.frame("SELECT DISTINCT charttime FROM notes LIMIT 10000")["charttime"].dropna()):
-            warnings.append(
-                "Every note's CHARTTIME is at the same hour, or at one of two. If these are dates that were given an "
-                "hour or moved to another zone, notes from after the cut-off may be let in: give bare dates."
+            raise InputError(
+                f"{self._mimic.layout.path(self._tables[0])}, column 'charttime': {MOVED_DATES}. Give bare dates."
             )
         notes = self._mimic.frame(
             f"""SELECT {unit} AS id, key, characters, evidence FROM notes JOIN cohort USING (hadm_id)

@@ -126,7 +126,7 @@ class Scan:
             expected = EXPECTED[column.kind]
             return InputError(f"{self.path}, data row {place}, column '{column.name or name}': expected {expected}.")
         if "No space left" in first_line:
-            return StorageError(f"The disk filled while {self.path} was read. Set RAY_TMPDIR to a folder with room.")
+            return StorageError(f"The disk filled while {self.path} was read. Set TMPDIR to a folder with room.")
         if first_line.startswith("Out of Memory"):
             return StorageError(f"Memory ran out while {self.path} was read.")
         if "gzip" in first_line.lower():

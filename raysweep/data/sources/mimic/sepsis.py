@@ -17,6 +17,7 @@ from raysweep.data.tables.opening import reading
 from raysweep.errors import InputError
 from raysweep.space.tasks import MimicSepsis
 from raysweep.space.yaml_file import built_in
+from raysweep.store.codebook import Codebook
 
 # For each event table: the column that holds the number, and the one that MIMIC-III sets to 1 on a bad row.
 _EVENTS = {"chart": ("valuenum", "error"), "lab": ("valuenum", "error"), "output": ("value", "iserror")}
@@ -73,6 +74,7 @@ def sepsis_series(
         patients=patients,
         starts=cohort.loc[patients, ["first_hour", "first_time"]],
         variables=list(wanted),
+        codebook=Codebook.of_columns(list(wanted), grid.values),
         stays=grid,
         outcome="death in hospital",
         flow=selection.flow.steps,

@@ -48,17 +48,20 @@ def mimic_cohort(name: str, task: MimicNotes, mimic: Mimic, codes: Path | None =
     notes = notes.reset_index(drop=True)
     labels = rows.filter(regex=r"^label\d").set_axis(list(conditions), axis=1).astype(np.int8)
     patients = rows["subject_id"].astype("str")
-    splits = split_by_patient(patients, labels.to_numpy(), task.split_seed)
+    contents = notes.groupby("example")["key"].sum().set_axis(patients.index)
+    splits = split_by_patient(patients, labels.to_numpy(), task.split_seed, contents=contents)
     evidence = None
     if mimic.synthetic:
         # The hospital names evidence for a phenotype by its label, and for any other task by the task.
         names = list(conditions) if task.cohort == "phenotyping" else [task.cohort]
         evidence = evidence_in_examples(notes, notes["evidence"].dropna().map(json.loads), names)
-    return Cohort(
+    cohort = Cohort(
         task=name,
         origin=str(mimic.layout.data),
         synthetic=mimic.synthetic,
-        examples=pd.DataFrame({"doc_id": rows["id"].astype("str"), "group_id": patients, "split": splits}),
+        examples=pd.DataFrame(
+            {"doc_id": rows["id"].astype("str"), "group_id": patients, "split": splits, "content": contents}
+        ),
         id_name=selection.unit,
         labels=labels,
         subgroups=rows[list(task.subgroups)],
@@ -69,6 +72,7 @@ def mimic_cohort(name: str, task: MimicNotes, mimic: Mimic, codes: Path | None =
         flow=selection.flow.steps + note_flow.steps,
         warnings=warnings,
     )
+    return cohort if task.folds else cohort.without_copies()
 
 
 def _too_short(notes: pd.DataFrame, read_texts: TextReader, least: int) -> pd.Index:

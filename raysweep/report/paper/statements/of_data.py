@@ -40,10 +40,10 @@ def of_data(results: SweepResults) -> Statements:
 
 def _sizes(results: SweepResults, task: TaskEntry) -> str:
     splits = results.store.record("cohort", task.cohort_id)["splits"]
-    is_grouped = results.manifest.space["tasks"][task.name].get("group", True)
+    is_grouped = results.manifest.knows_patients(task)
 
     def size(split: str, name: str) -> str:
-        parts = [counted(splits[split]["patients"], "patient")] * bool(is_grouped)
+        parts = [counted(splits[split]["patients"], "patient")] * is_grouped
         parts += [counted(splits[split]["positives"][0], "positive example")] * (len(task.labels) == 1)
         return f"{splits[split]['examples']:,} {name}examples" + f" ({', '.join(parts)})" * bool(parts)
 

@@ -53,8 +53,8 @@ def of_models(results: SweepResults) -> Statements:
         yield (
             "imbalance",
             (
-                "In training, examples were weighted so that the classes counted equally. Predictions were scored as "
-                "they came, so they overstate rare risks."
+                "In training, examples were weighted so that the classes counted equally. Outputs were scored as they "
+                "came, and risks were those outputs calibrated without weights."
             ),
         )
     yield (

@@ -7,7 +7,7 @@ import site
 import socket
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,9 +16,11 @@ from unittest.mock import patch
 import psutil
 
 from raysweep._util.log import log
+from raysweep._util.scratch import scratch_folder
 from raysweep.errors import InputError
 
 _TOKEN = secrets.token_hex(32)  # one a process, since Ray keeps the first that it reads
+_LONGEST_FOLDER = 43  # bytes. A socket's path has at most 107, and Ray's own part takes the rest
 _QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
     # Ray can send one report even when they are off, so that goes to a closed loopback port.
@@ -39,7 +41,7 @@ _QUIET = {
 class Session:
     private: bool
     scratch: Path
-    """The one folder that holds Tune's state and, for a private Ray, its logs and spilled objects."""
+    """It holds Tune's state and a private Ray's spilled objects; and that Ray's logs too, if its path is short."""
 
 
 @contextmanager
@@ -50,10 +52,12 @@ def ray_session(address: str | None, scratch: Path) -> Iterator[Session]:
             "This process is connected to Ray already. Call ray.shutdown() first, or use the address none."
         )
     address = _cluster_address(address)
+    has_room = address is not None or len(bytes(scratch)) <= _LONGEST_FOLDER
     with (
         ExitStack() as levels,
+        nullcontext(scratch) if has_room else scratch_folder("/tmp") as sockets,
         _environment(_QUIET),
-        _private_ray(scratch) if address is None else _joined_ray(address),
+        _private_ray(scratch, sockets) if address is None else _joined_ray(address),
     ):
         for noisy in map(logging.getLogger, ("ray", "ray.tune", "ray.train")):
             levels.callback(noisy.setLevel, noisy.level)
@@ -85,7 +89,7 @@ def _joined_ray(address: str) -> Iterator[None]:
 
 
 @contextmanager
-def _private_ray(scratch: Path) -> Iterator[None]:
+def _private_ray(scratch: Path, sockets: Path) -> Iterator[None]:
     if "ray" in sys.modules and sys.modules["ray"]._private.ray_constants.ENABLE_RAY_CLUSTER:
         raise InputError("Ray was imported before raysweep could confine it to loopback. Start a new process.")
     loopback = {
@@ -110,7 +114,8 @@ def _private_ray(scratch: Path) -> Iterator[None]:
                     include_dashboard=False,
                     logging_level=logging.ERROR,
                     log_to_driver=False,
-                    _temp_dir=str(scratch),
+                    _temp_dir=str(sockets),
+                    object_spilling_directory=str(scratch),
                 )
             services = set(psutil.Process().children()) - earlier  # any later child is the caller's
             yield

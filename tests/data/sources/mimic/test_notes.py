@@ -8,6 +8,7 @@ import pytest
 
 from raysweep.data.sources.mimic.definitions import DEFINITIONS
 from raysweep.errors import InputError
+from raysweep.space.load import load_space
 from tests.data.sources.mimic.by_hand import (
     DAY,
     DISCHARGE,
@@ -51,7 +52,7 @@ TIES = ['tie, "first",\nin two lines', "tie, second"]
 
 
 def test_notes_up_to_the_cut_off_in_time_order(ward):
-    cohort = ward.cohort("readmission")
+    cohort = ward.cohort("readmission", note_time="charted")
     assert seen(cohort) == [*TIES, "on the minute"]
     assert removed(cohort, "notes") == {
         "Marked as an error": 2,
@@ -64,8 +65,15 @@ def test_notes_up_to_the_cut_off_in_time_order(ward):
 
 
 def test_the_options_on_time(ward):
-    assert seen(ward.cohort("readmission", untimed_notes=True)) == [*TIES, "ecg before", "on the minute"]
-    assert seen(ward.cohort("readmission", note_time="stored")) == TIES
+    charted = ward.cohort("readmission", untimed_notes=True, note_time="charted")
+    assert seen(charted) == [*TIES, "ecg before", "on the minute"]
+
+
+def test_by_default_a_note_that_was_stored_after_the_cut_off_is_left_out_but_not_in_the_papers_space(ward):
+    assert seen(ward.cohort("readmission")) == TIES
+    paper = load_space("paper")[0]
+    assert {getattr(task, "note_time", "charted") for task in paper.tasks.values()} == {"charted"}
+    assert paper.notes.tokens == "paper"
 
 
 def test_arthroplasty_reads_summaries_but_none_from_after_discharge(ward):

@@ -1,0 +1,204 @@
+"""Learning a codebook from the training patients' events, or fitting a stored one to a new table's keys."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import pandas as pd
+
+from raysweep._util.spelling import suggestion
+from raysweep.data.sources.events.grid import read_by
+from raysweep.data.sources.events.letter_case import kept_apart, require_same_spellings
+from raysweep.data.sources.events.log import EventLog
+from raysweep.data.sources.events.measures import unit_spelt_alike
+from raysweep.errors import InputError, counted
+from raysweep.limits import LEAST_COUNT
+from raysweep.space.tasks import EventKeys
+from raysweep.store.codebook import Codebook, Meaning
+
+_MOST_GRADES = 20
+"""Results that start with a digit are grades or bands, as 2+ and 18-39 are. Any more are measurements, as 120/80 is."""
+_LEAST_OF_WORDS = 0.2
+"""Where this much of a variable is words and the rest is numbers, both are inputs."""
+_MOST_NAMED = 5
+
+
+def codebook_for(log: EventLog, task: EventKeys, warnings: list[str]) -> Codebook:
+    book = _stored(task.codebook, task, log) if task.codebook else _learnt(log, task, warnings)
+    measured = {meaning.variable.lower() for meaning in book.meanings if meaning.is_measured}
+    if strays := [name for name in task.unit_factors if name.lower() not in measured]:
+        raise InputError(
+            f"{log.origin}: `unit_factors` names '{strays[0]}', which is no input that holds numbers."
+            + suggestion(strays[0], measured)
+        )
+    return book
+
+
+def _stored(book: Codebook, task: EventKeys, log: EventLog) -> Codebook:
+    def with_factors(meanings: list[Meaning]) -> list[Meaning]:
+        return [
+            meaning.model_copy(update={"units": meaning.units | _factors(task, meaning.variable)})
+            if meaning.is_measured
+            else meaning
+            for meaning in meanings
+        ]
+
+    if task.letter_case is None:
+        require_same_spellings(log, book)
+    return Codebook(
+        variables=with_factors(book.variables), descriptors=with_factors(book.descriptors), letter_case=task.letter_case
+    )
+
+
+def _learnt(log: EventLog, task: EventKeys, warnings: list[str]) -> Codebook:
+    candidates = _candidates(log, task)
+    read_by(log, candidates)
+    counts = log.frame("SELECT static, place, count(DISTINCT patient) AS n FROM readings WHERE training GROUP BY ALL")
+    least = min(LEAST_COUNT, log.count("SELECT count(DISTINCT patient) FROM windows WHERE training") / 10)
+
+    def choice(meanings: list[Meaning], static: bool) -> _Choice:
+        patients = counts[counts["static"] == static].set_index("place")["n"]
+        return _Choice(log.origin, task, {meanings[place].name: (meanings[place], n) for place, n in patients.items()})
+
+    timed, untimed = choice(candidates.variables, False), choice(candidates.descriptors, True)
+    variables = timed.named(task.variables or (), warnings) or timed.commonest("variable", least, warnings)
+    if not variables:
+        raise InputError(f"{log.origin}: no variable is measured in enough training patients.")
+    descriptors = untimed.named(task.descriptors, warnings)
+    if task.source == "events":
+        # Nothing says when such an event was known, and it may be the outcome itself.
+        if not (task.descriptors or task.models):
+            descriptors = untimed.named([name for name in log.timeless if name in untimed.options], warnings)
+        warnings += untimed.left_out(descriptors)
+    elif not (descriptors or task.models):
+        descriptors = untimed.commonest("descriptor", least, warnings)
+    book = Codebook(variables=variables, descriptors=descriptors, letter_case=task.letter_case)
+    if task.letter_case is None and (pairs := kept_apart(log, book)):
+        warnings.append(f"Letter case tells apart {'; '.join(pairs[:_MOST_NAMED])}. `letter_case: ignored` joins them.")
+        book.letter_case = "matters"
+    return book
+
+
+def _candidates(log: EventLog, task: EventKeys) -> Codebook:
+    """Every input that the training patients' events could give."""
+    kinds = log.frame(
+        f"""SELECT key, bool_or(NOT static) AS is_timed, count(*) FILTER (word IS NULL AND value IS NULL) AS empties,
+                   count(value) FILTER (word IS NULL) AS numbers, count(value) AS figures,
+                   count(word) FILTER (value IS NULL) AS words, coalesce(bool_and(value IN (0, 1)), false) AS is_binary,
+                   count(*) FILTER (is_bound) AS bounds, count(word) - bounds AS not_bounds,
+                   count(DISTINCT word) FILTER (is_bound OR word ~ '[0-9].*') > {_MOST_GRADES} AS is_varied
+            FROM seen WHERE training GROUP BY 1 ORDER BY 1"""
+    ).set_index("key")
+    # The commonest spelling and unit, and the results that many patients have.
+    spellings = log.frame("SELECT key, variable FROM seen WHERE training GROUP BY ALL ORDER BY count(*) DESC, 2")
+    units = log.frame(
+        """SELECT key, unit FROM seen WHERE unit IS NOT NULL GROUP BY ALL
+           ORDER BY count(value) FILTER (training) DESC, count(value) DESC, unit"""
+    )
+    results = log.frame(
+        f"""SELECT key, result, bool_or(value IS NOT NULL) AS is_figure, coalesce(bool_or(is_bound), false) AS is_bound
+            FROM seen WHERE training AND result IS NOT NULL
+            GROUP BY ALL HAVING count(DISTINCT patient) >= {LEAST_COUNT} ORDER BY ALL"""
+    )
+    spelt, units_of = spellings.groupby("key")["variable"].first(), units.groupby("key")["unit"].agg(list)
+    results_of = dict(list(results.groupby("key")))
+    book = Codebook(variables=[], letter_case=task.letter_case)
+    for key, kind in kinds.iterrows():
+        own_units = _units(task, spelt[key], units_of.get(key, []))
+        meanings = _meanings(spelt[key], kind, own_units, results_of.get(key))
+        (book.variables if kind["is_timed"] else book.descriptors).extend(meanings)
+    return book
+
+
+def _meanings(
+    variable: str, kind: pd.Series, units: dict[str, float], results: pd.DataFrame | None
+) -> Iterator[Meaning]:
+    is_truth = kind["is_binary"] and not kind["bounds"] and (kind["numbers"] or not kind["words"])
+    is_measured = is_truth or kind["numbers"] or kind["is_varied"]
+    if is_measured:
+        yield Meaning(name=variable, variable=variable, kind="truth" if is_truth else "number", units=units)
+    elif kind["empties"]:
+        yield Meaning(name=variable, variable=variable, kind="occurrence")
+    if results is None:
+        return
+    if is_measured:
+        words = kind["words"] if is_truth else kind["not_bounds"]
+        is_measurement = results["is_figure" if is_truth else "is_bound"]
+        is_measurement |= results["result"].str.match(r"\d") & kind["is_varied"]
+        results = results[~is_measurement & (words >= _LEAST_OF_WORDS * (kind["words"] + kind["figures"]))]
+    folded = results["result"].str.lower()
+    names = folded.mask(folded.duplicated(keep=False), results["result"])
+    for result, name in zip(results["result"], names, strict=True):
+        yield Meaning(name=f"{variable}={name}", variable=variable, kind="category", result=result)
+
+
+def _factors(task: EventKeys, variable: str) -> dict[str, float]:
+    given = task.unit_factors.get(variable) or next(
+        (factors for name, factors in task.unit_factors.items() if name.lower() == variable.lower()), {}
+    )
+    return {unit_spelt_alike(unit): factor for unit, factor in given.items()}
+
+
+def _units(task: EventKeys, variable: str, by_count: Sequence[str]) -> dict[str, float]:
+    """The model's own is the commonest that is not converted, unless one has a factor of 1."""
+    factors = _factors(task, variable)
+    others = [] if 1 in factors.values() else [unit for unit in by_count if unit not in factors]
+    return dict.fromkeys(others[:1], 1.0) | factors
+
+
+class _Choice:
+    """Among the variables, or the descriptors. `options` has each one's meaning and training patients, by name."""
+
+    def __init__(self, origin: str, task: EventKeys, options: Mapping[str, tuple[Meaning, int]]) -> None:
+        self._origin, self._task = origin, task
+        self.options = dict(sorted(options.items(), key=lambda option: (option[0].lower(), option[0])))
+        # A name that few patients have is not printed.
+        self._common = [name for name, (_, patients) in self.options.items() if patients >= LEAST_COUNT]
+
+    def commonest(self, noun: str, least: float, warnings: list[str]) -> list[Meaning]:
+        most = self._task.max_variables
+        by_count = sorted(self.options, key=lambda name: -self.options[name][1])
+        chosen = {name for name in by_count[:most] if self.options[name][1] >= least}
+        if left_out := len(self.options) - len(chosen):
+            warnings.append(
+                f"Left out {counted(left_out, noun)}: rare in training, or past the {most} commonest (max_variables)."
+            )
+        return [meaning for name, (meaning, _) in self.options.items() if name in chosen]
+
+    def named(self, names: Sequence[str], warnings: list[str]) -> list[Meaning]:
+        """One with words stands for its categories too, but for a user's model, which takes each name as one input."""
+        task, chosen = self._task, []
+        for name in names:
+            own = [meaning.model_copy(update={"name": name}) for meaning in self._matching(name, "name")]
+            categories = [meaning for meaning in self._matching(name, "variable") if meaning.kind == "category"]
+            if categories and not task.models:
+                own = [meaning for meaning in own if meaning.is_measured] + categories
+            if not own:
+                hint = suggestion(name, self._common)
+                if task.labels and not task.models:
+                    raise InputError(
+                        f"{self._origin}: no training patient has '{name}' by the time of prediction.{hint}"
+                    )
+                warnings.append(f"No patient has '{name}' in time, so it counts as unmeasured.{hint}")
+                own = [Meaning(name=name, variable=name, kind="number", units=_factors(task, name))]
+            chosen += own
+        return chosen
+
+    def left_out(self, chosen: Sequence[Meaning]) -> list[str]:
+        others = {meaning.variable for meaning, _ in self.options.values()} - {meaning.variable for meaning in chosen}
+        if not others:
+            return []
+        names = sorted(others.intersection(self.options[name][0].variable for name in self._common))[:_MOST_NAMED]
+        return [
+            f"Left out {counted(len(others), 'variable')} with no time{': ' if names else ''}{', '.join(names)}. Name "
+            "as `descriptors` those that are known by the time of prediction."
+        ]
+
+    def _matching(self, name: str, field: str) -> list[Meaning]:
+        """A space may spell a name in another letter case, if that leaves one reading."""
+        alike = [meaning for meaning, _ in self.options.values() if getattr(meaning, field).lower() == name.lower()]
+        alike = [meaning for meaning in alike if getattr(meaning, field) == name] or alike
+        if len(spellings := sorted({getattr(meaning, field) for meaning in alike})) > 1:
+            raise InputError(
+                f"{self._origin}: '{name}' could be {' or '.join(map(repr, spellings))}. Name one as it is spelt, "
+                "or set `letter_case: ignored` if they are the same."
+            )
+        return alike
