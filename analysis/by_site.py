@@ -17,7 +17,7 @@ SPACE = """tasks:
     id: patient_id
     group: patient_id
     external: {other sites: external.parquet}
-notes: {tokens: clinical, encoders: [projection], attention: [additive]}
+notes: {encoders: [projection], attention: [additive]}
 challenge: {models: none}
 """
 

@@ -22,7 +22,7 @@ from tests.public_names import flags, space_keys
 from tests.tables import Printed, clean_environment, run, run_alone
 
 ROOT = Path(__file__).parents[1]
-PAGES = {path.name: path for path in (ROOT / "README.md", *some(ROOT.glob("docs/*.md")))}
+PAGES = {path.name: path for path in (ROOT / "README.md", ROOT / "CHANGELOG.md", *some(ROOT.glob("docs/*.md")))}
 
 
 def text_of(page):
