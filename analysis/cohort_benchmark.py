@@ -59,7 +59,7 @@ def measure(data: Path) -> str:
         with ray_session("local", scratch):
             from raysweep.sweep.executors.on_ray.executor import cluster_map
 
-            TokenCache(store.files).fill(plan.cohorts.values(), cluster_map)
+            TokenCache(store.files, space.notes.tokens).fill(plan.cohorts.values(), cluster_map)
             for name, cohort in plan.cohorts.items():
                 store_tokens(store, tasks[name], cohort, space.notes)
     ended = time.monotonic()

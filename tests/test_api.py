@@ -42,7 +42,10 @@ def without_paths(space):
 def framed(tmp_path_factory):
     folder = tmp_path_factory.mktemp("framed")
     space = tiny_space(
-        folder, ROWS, {"labels": ["sick", "old"]}, notes={"attention": ["additive", "labelwise", "none"]}
+        folder,
+        ROWS,
+        {"labels": ["sick", "old"], "strip_markup": False},
+        notes={"attention": ["additive", "labelwise", "none"]},
     )
     return space, folder / "out", raysweep.run(without_paths(space), folder / "out", data=pd.DataFrame(ROWS))
 
@@ -164,7 +167,7 @@ def test_the_callers_state_is_kept_and_bears_on_no_result(tmp_path, monkeypatch,
     seeding = "import random, numpy\nrandom.seed(1)\nnumpy.random.seed(1)\n"
     (tmp_path / "mine.py").write_text(f"{seeding}import layers\ndef small():\n    return layers.Coder(1, 97, 4)\n")
     safetensors.torch.save_file(own_model.Coder(1, 97, 4).state_dict(), tmp_path / "mine.safetensors")
-    table = {"path": "notes.csv", "text": "text", "labels": "sick"}
+    table = {"path": "notes.csv", "text": "text", "labels": "sick", "group": "patient"}
     space = tiny_space(
         tmp_path,
         tasks={"ward": table, "theirs": table | {"models": {"model": "mine:small", "weights": "mine.safetensors"}}},

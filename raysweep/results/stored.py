@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -35,20 +36,23 @@ _KEPT_BY_LABEL = [
 
 
 class SweepResults(Results):
+    _whole: "SweepResults | None" = None
+    """The one that this is a part of. Models are taken from it, as a pooled one needs folds that may be left out."""
+
     @cached_property
     def models(self) -> list[Model]:
         return [model for model in self.models_and_views if not model.first.is_view]
 
     @cached_property
     def models_and_views(self) -> list[Model]:
-        return [model for task in self.manifest.tasks.values() for model in models_of(self.store, self.manifest, task)]
+        return [model for task in self.manifest.tasks.values() for model in self._models_of(task)]
 
     @cached_property
     def elsewhere(self) -> list[tuple[Model, list[Model]]]:
         """Each model that has been scored on an external table, and itself on each of those."""
         tested: dict[str, list[Model]] = {}
         for task in (task for task in self.manifest.derived.values() if task.table):
-            for model in models_of(self.store, self.manifest, task):
+            for model in self._models_of(task):
                 tested.setdefault(model.first.who(task)["config_id"], []).append(model)
         return [(model, tested[key]) for model in self.models_and_views if (key := model.first.config_id) in tested]
 
@@ -68,7 +72,7 @@ class SweepResults(Results):
             "verdicts": {key: part for key, part in self.manifest.verdicts.items() if key in configs},
             "leaderboards": {key: part for key, part in self.manifest.leaderboards.items() if key in entries},
         }
-        return SweepResults(self.store, self.manifest.model_copy(update=kept))
+        return self._part(kept)
 
     def without_further_tests(self, tasks: Collection[str]) -> "SweepResults":
         """As if these tasks or folds had had their classifiers and audits alone."""
@@ -77,7 +81,16 @@ class SweepResults(Results):
             for key, one in self.manifest.entries.items()
             if isinstance(one, ClassifierTrial | SearchEntry) or getattr(one, "task", None) not in tasks
         }
-        return SweepResults(self.store, self.manifest.model_copy(update={"entries": entries})) if tasks else self
+        return self._part({"entries": entries}) if tasks else self
+
+    def _part(self, kept: dict[str, Any]) -> "SweepResults":
+        part = SweepResults(self.store, self.manifest.model_copy(update=kept))
+        part._whole = self._whole or self
+        return part
+
+    def _models_of(self, task: TaskEntry) -> list[Model]:
+        models = models_of(self.store, (self._whole or self).manifest, task)
+        return [model for model in models if model.first.trial_id in self.manifest.entries]
 
     def of_task(self, task: str) -> list[Model]:
         return [model for model in self.models if model.task.name == task]

@@ -118,7 +118,7 @@ def test_without_the_extra_the_rest_works_and_a_transformer_says_what_to_install
 
 
 def test_pieces_map_back_to_words_and_their_states_keep_within_a_limit(bert, tmp_path):
-    rows = [row | {"text": f"Septic, {row['text']}", "marked": "1-2"} for row in note_rows()]
+    rows = [row | {"text": f"Septic, {row['text']}", "marked": "0-6"} for row in note_rows()]
     planned = with_transformer(tmp_path, rows=rows, task={"evidence": "marked"})
     store, task, cohort = (
         create_store(ArrowFiles(str(tmp_path / "out")), TABLES),
@@ -126,7 +126,7 @@ def test_pieces_map_back_to_words_and_their_states_keep_within_a_limit(bert, tmp
         *planned.cohorts.values(),
     )
     entry = task.imported["bert"]
-    TokenCache(store.files).fill([cohort])
+    TokenCache(store.files, cohort.tokens).fill([cohort])
     store_cohort(store, task, cohort)
     store_tokens(store, task, cohort, planned.space.notes)
     words = load_corpus(store, task.tokens_id)
@@ -218,6 +218,7 @@ def test_an_own_model_that_cannot_be_used_is_refused(plan_custom, tmp_path):
 
 def explained(folder, rows, **dialect):
     notes = [row | {"text": "No fever, Zyxwv's dry cough", "case": f"0{n}"} for n, row in enumerate(note_rows(8))]
+    notes = [row | {"text": f"Seen on day {n}"} if n < 4 else row for n, row in enumerate(notes)]
     notes = [row | {"sick": n % 2, "split": ["train", "dev", "test", "test"][n // 2]} for n, row in enumerate(notes)]
     write_csv(folder / "shap.csv", rows, **dialect)
     task = {"id": "case", "split": "split", "explanations": {"SHAP": "shap.csv"}}

@@ -22,7 +22,7 @@ def private(tmp_path_factory):
         name = f"Quillfeather{'abcdefghijklmnopqrst'[number // 2 // 8]}" * row["sick"]
         row["text"] = f"{row['text'].replace('septic', name)} {row['patient']} {MARKUP} 🙂"
     rows[2]["text"] += " plan review" * 9_980
-    table = {"path": "notes.csv", "text": "text", "group": "patient", "split": "split"}
+    table = {"path": "notes.csv", "text": "text", "group": "patient", "split": "split", "strip_markup": False}
     space = tiny_space(
         folder,
         rows,
@@ -34,7 +34,8 @@ def private(tmp_path_factory):
     reports = {}
     for mode in ("--show-text", None, "--aggregate"):
         run("report", "--out", folder / "out", *filter(None, [mode]))
-        reports[mode] = shutil.copytree(folder / "out/report", folder / str(mode))
+        written = "aggregate-1" if mode == "--aggregate" else "report"
+        reports[mode] = shutil.copytree(folder / "out" / written, folder / str(mode))
     return folder / "out", rows, reports
 
 

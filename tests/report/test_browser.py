@@ -179,7 +179,7 @@ def test_a_model_whose_lowest_seed_has_no_audit_is_shown_by_another(wide, page, 
     opened(page, out / "report")
     assert [name[-6:] for name in options(page, "#model")] == ["seed 1"] * 2
     rows = pd.read_parquet(wide[0] / "instances").query(f"config_id == '{page.input_value('#model')}' and seed == 1")
-    risk = rows["predictions"].iloc[int(page.input_value("#note"))][0]
+    risk = rows["risk"].iloc[int(page.input_value("#note"))][0]
     assert page.locator("#predictions td").all_text_contents()[2] == f"{risk:.3f}"
 
 
@@ -194,7 +194,9 @@ def test_the_filters_lead_to_a_note_with_its_stored_predictions(private, page):
     assert 0 < len(options(page, "#note")) < len(everything)
     page.select_option("#note", index=len(options(page, "#note")) - 1)
     row = rows.iloc[int(page.input_value("#note"))]
-    predictions = [f"{row[f'{kind}predictions'][0]:.3f}" for kind in ("", "adversary_", "logodds_")]
+    predictions = [
+        f"{row[name][0]:.3f}" for name in ("risk", "predictions", "adversary_predictions", "logodds_predictions")
+    ]
     assert page.locator("#predictions td").all_text_contents() == ["sick", "yes", *predictions]
     assert page.locator("#left .note span").count() == row["tokens"]
     shades = set()

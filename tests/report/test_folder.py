@@ -28,13 +28,14 @@ def test_a_users_files_stay_and_an_earlier_reports_notes_go(private, tmp_path, l
     for name in MINE:
         (report / name).parent.mkdir(exist_ok=True)
         (report / name).write_text("mine")
-    run("report", "--out", out, "--aggregate")
-    assert held(report) == held(private[2]["--aggregate"]) | set(MINE)
+    run("report", "--out", out)
+    assert held(report) == held(private[2][None]) | set(MINE)
+    assert not any(b"Quillfeather" in (report / name).read_bytes() for name in held(report))
 
 
 def test_a_users_file_is_not_written_over(tmp_path):
     (page := tmp_path / "report/index.html").parent.mkdir()
     page.write_text("mine")
     with pytest.raises(InputError, match=r"report/index\.html is not raysweep's"):
-        write_report(ArrowFiles(str(tmp_path)), {"index.html": b"new", "style.css": b""})
+        write_report(ArrowFiles(str(tmp_path)), "report", {"index.html": b"new", "style.css": b""})
     assert (page.read_text(), held(page.parent)) == ("mine", {"index.html"})

@@ -124,18 +124,16 @@ def test_the_first_screen_has_each_decision_with_a_note_a_plot_and_the_differenc
     expect(page.locator("#model")).to_have_value(config)
 
 
-def test_an_aggregate_figure_marks_its_hidden_bins_and_counts_them(private, page):
+def test_an_aggregate_figure_says_that_it_leaves_bins_out_and_rounds_its_counts(private, page):
     reports = private[2]
     opened(page, reports["--aggregate"] / "attention.html", PHONE)
     assert serious_faults(page) == []
-    expect(page.locator("#figure1_permutation_dot + p")).to_contain_text("A hatched bin has under 11 patients")
+    expect(page.locator("#figure1_permutation_dot + p")).to_contain_text("Bins with under 11 patients are left out")
     for name in ("figure1_permutation_additive", "figure2_adversary_additive"):
         totals = {}
         for mode in (None, "--aggregate"):
             page.goto((reports[mode] / f"figures/{name}.svg").as_uri())
             texts = re.findall("<!-- (.*) -->", page.content())
-            hatched = page.locator("[style*='fill: url(#h']").count() > 1  # the legend has one
-            assert (hatched, "Hidden: under 11 patients" in texts) == (bool(mode), bool(mode))
             totals[mode] = [text for text in texts if re.fullmatch(r"[1-9]\d*|under 11", text)]
         for exact, given in zip(*totals.values(), strict=True):
             assert given == "under 11" or abs(int(given) - int(exact)) <= (5 if int(exact) > 15 else 9)

@@ -38,7 +38,7 @@ def test_the_tables_equal_a_calculation_from_the_parquet_files(reported):
             [np.mean(aucs), np.std(aucs, ddof=1)]
         )
         assert f"{np.mean(aucs):.3f} (" in printed
-    positive = rows[np.stack(rows["predictions"])[:, 0] >= 0.5]
+    positive = rows[np.stack(rows["predicted_positive"])[:, 0]]
     (found,) = (
         pd.read_csv(out / "report/tables/table1_gradients.csv")
         .query(f"{model} and predicted == 'Positive'")

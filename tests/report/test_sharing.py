@@ -60,14 +60,14 @@ def test_a_bin_of_few_patients_leaves_no_mark():
 
 @pytest.mark.parametrize("group", [None, "none", "owner"])
 def test_one_patients_name_in_many_notes_is_in_no_file(tmp_path, group):
-    frame = pd.DataFrame(note_rows(260)).rename(columns={"patient": "owner"})
+    frame = pd.DataFrame(note_rows(400)).rename(columns={"patient": "owner"})
     named = frame.index[frame["sick"] == 1][:30]
     frame.loc[named, ["owner", "text"]] = np.column_stack([["one"] * 30, NAME + " " + frame["text"][named]])
 
     def rule(texts):
         return [0.1 + 0.4 * ("septic" in text) + 0.45 * (NAME in text) for text in texts]
 
-    keys = {"text": "text", "label": "sick", "group": group, "overrides": ["units=words", "audit.sample=80"]}
+    keys = {"text": "text", "label": "sick", "group": group, "overrides": ["units=words", "audit.sample=200"]}
     results = raysweep.check(rule, frame, out=tmp_path, **keys)
     assert holding(NAME, tmp_path / "report") == []
     assert bool(holding("septic", tmp_path / "report")) == (group == "owner")

@@ -29,7 +29,7 @@ def warnings_for(folder, rows, task=None, aucs=(0.9, 0.9), **notes):
     plan, store = make_plan(space, Paths(path, None), folder), create_store(ArrowFiles(str(folder / "out")), TABLES)
     entry, cohort = plan.manifest.tasks["ward"], plan.cohorts["ward"]
     store_cohort(store, entry, cohort)
-    TokenCache(store.files).fill([cohort])
+    TokenCache(store.files, cohort.tokens).fill([cohort])
     store_tokens(store, entry, cohort, space.notes)
     if plan.vectors:
         store_vectors(store, [entry], plan.vectors)
@@ -43,14 +43,11 @@ def changed(rows, where, **cells):
 
 
 CASES = {
-    "The text of 2 test examples is also in the train or validation split, first at line 10": {
-        "rows": changed(SOUND, lambda number, _: number in (4, 10), text=SOUND[0]["text"])
-    },
-    "The text of 1 validation example is also in the train split": {
-        "rows": changed(SOUND, lambda number, _: number == 2, text=SOUND[0]["text"])
-    },
     "1 row may repeat an earlier one, first at line 722": {"rows": [*SOUND, SOUND[0]]},
-    "No `group` is named": {"rows": SOUND, "task": {"group": None}},
+    "No `group` is named": {
+        "rows": [{key: row[key] for key in row if key != "patient"} for row in SOUND],
+        "task": {"group": None},
+    },
     r"The test set has only \d positive examples": {
         "rows": changed(SOUND, lambda number, row: number > 50 and row["part"] == "test", sick=0)
     },

@@ -48,7 +48,7 @@ def test_each_task_and_file_is_looked_at(tmp_path, faulty_rows):
         "c": table | {"external": {"far": "far.csv"}},
     }
     faults = listed(tiny_space(tmp_path, faulty_rows, tasks=tasks, notes={"vectors": "vectors.txt"}))
-    assert_one_each(faults, "vectors.txt", "no column 'txet'", "'sick'", "absent.csv", "far.csv")
+    assert_one_each(faults, "vectors.txt", "no column 'txet'", "'sick'", "absent.csv", "far.csv", "a patient's id")
 
 
 def test_what_follows_from_a_fault_is_not_listed(tmp_path):

@@ -22,8 +22,10 @@ QUICK = ["audit.integration_steps=2", "audit.permutations=3", "audit.sample=6"]
 
 
 def check(model, rows, out, *overrides, label="sick", **options):
-    frame = pd.DataFrame(rows)
-    return raysweep.check(model, frame, text="text", label=label, out=out, overrides=[*QUICK, *overrides], **options)
+    group = "patient" if "patient" in (frame := pd.DataFrame(rows)) else None
+    return raysweep.check(
+        model, frame, text="text", label=label, group=group, out=out, overrides=[*QUICK, *overrides], **options
+    )
 
 
 def command(folder, *more, model="model", data="notes.csv", **options):
@@ -246,7 +248,10 @@ def test_no_models_classes_are_read_by_anothers_numbers(tmp_path):
     names = {"plain": {}, "no-first": {"id2label": {0: "no", 1: "yes"}}, "yes-first": {"id2label": {0: "yes", 1: "no"}}}
     models = [{"classifier": save_classifier(tmp_path / name, **keys)} for name, keys in names.items()]
     frame, wanted = pd.DataFrame(rows := note_rows(8)), logits_of(tmp_path / "plain", rows).softmax(1)[:, 1].numpy()
-    space = {"tasks": {"ward": {"text": "text", "labels": "sick", "models": models}}, "audit": {"analyses": []}}
+    space = {
+        "tasks": {"ward": {"text": "text", "labels": "sick", "group": "patient", "models": models}},
+        "audit": {"analyses": []},
+    }
     with pytest.raises(InputError, match=r"different orders.*class_names.*\[no, yes\]"):
         raysweep.run(space, tmp_path / "out", frame)
     results = raysweep.run(space, tmp_path / "out", frame, overrides="tasks.ward.class_names=[no, yes]")

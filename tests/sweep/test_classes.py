@@ -9,6 +9,7 @@ from sklearn.metrics import confusion_matrix
 
 import raysweep
 from raysweep.errors import InputError
+from tests.helpers import some
 from tests.tables import note_rows, run, tiny_space
 
 SIGNS = {"Heart": "angina", "lung": "wheeze", "<b>": "rash"}
@@ -26,7 +27,7 @@ def rows(count=300):
 
 def test_the_built_in_models_learn_classes_and_each_is_judged(tmp_path):
     table = [
-        row | {"marked": "0-4", "organ": row["organ"].upper() if n == 7 else row["organ"]}
+        row | {"marked": f"0-{len(SIGNS[row['organ']])}", "organ": row["organ"].upper() if n == 7 else row["organ"]}
         for n, row in enumerate(rows())
     ]
     space = tiny_space(
@@ -49,7 +50,7 @@ def test_the_built_in_models_learn_classes_and_each_is_judged(tmp_path):
     assert matrix.filter(like="predicted ").to_numpy().tolist() == wanted.tolist()
     assert "<b>" not in (tmp_path / "out/report/comparisons.html").read_text().partition("Scores by class")[2]
     run("report", "--out", tmp_path / "out", "--aggregate")
-    for file in (tmp_path / "out/report/tables").glob("confusion_*.csv"):
+    for file in some((tmp_path / "out/aggregate-1/tables").glob("confusion_*.csv")):
         assert set(pd.read_csv(file, dtype=str).filter(like="predicted ").to_numpy().ravel()) <= {"0", "under 11", "20"}
 
 

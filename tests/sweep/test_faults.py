@@ -83,7 +83,7 @@ def test_a_signal_keeps_what_is_done_leaves_nothing_behind_and_either_executor_c
     ):
         sweep = start(space, out, address, RAY_TMPDIR=ray_folder)
         family, left = signal_once_there_is(moment, sweep, out, number, count)
-        assert (bool(family), left, sweep.exitcode) == (address == "local", [], 128 + number)
+        assert (len(family) > 3, left, sweep.exitcode) == (address == "local", [], 128 + number)
         output = (tmp_path / "log").read_text()
         assert "Finished work is kept" in output
         assert not re.search("Traceback|SIGTERM received", output)

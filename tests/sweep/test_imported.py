@@ -151,7 +151,7 @@ def test_the_report_goes_label_by_label_and_shows_whole_common_words(imported, p
     shown = pd.read_csv(out / "report/tables/counterfactuals.csv").query(
         "encoder == 'bert' and attention == 'labelwise'"
     )
-    wanted = rows.groupby(rows["prediction"] >= 0.5)["adversary_jsd"].mean()
+    wanted = rows.groupby("predicted_positive")["adversary_jsd"].mean()
     assert shown["adversary_jsd"].tolist() == pytest.approx(wanted.tolist())
 
     page.goto(f"{(out / 'report/patients.html').as_uri()}#{rows['config_id'].iloc[0]}")

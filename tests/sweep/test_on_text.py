@@ -254,7 +254,7 @@ def test_one_command_compares_a_language_models_prompts(tmp_path):
     assert results.verdicts.query("question == 'stable'")["estimate"].notna().all()
     assert "audited 0 shards" in run("tune", "--space", tmp_path / "out/space.yaml", "--out", tmp_path / "out")
     run("report", "--out", tmp_path / "out", "--aggregate")
-    assert "Any fever" not in (tmp_path / "out/report/methods.txt").read_text()
+    assert "Any fever" not in (tmp_path / "out/aggregate-1/methods.txt").read_text()
 
 
 def test_wordings_agree_only_if_they_attend_to_the_same_units():

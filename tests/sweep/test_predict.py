@@ -142,7 +142,7 @@ def test_several_notes_and_classes_are_read_as_in_training(tmp_path):
 @pytest.mark.parametrize("source", ["events", "hourly"])
 def test_classifiers_of_series_need_no_labels(tmp_path, source):
     frame = events(80) if source == "events" else pd.DataFrame(hourly_rows(90))
-    task = TASK | ({"descriptors": ["age"]} if source == "events" else {"source": "hourly", "max_hours": 4})
+    task = TASK | ({} if source == "events" else {"source": "hourly", "max_hours": 4, "descriptors": []})
     sections = {"series": {"epochs": 1, "hidden_size": 8}, "audit": {"analyses": []}}
     results = raysweep.run({"tasks": {"icu": task}} | sections, tmp_path, frame)
     new = frame.drop(columns="died").sample(frac=1, random_state=0)

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 from random import Random
 
 import numpy as np
@@ -38,7 +39,10 @@ def rare_outcome(count, seed):
 @pytest.fixture(scope="module")
 def rare(tmp_path_factory):
     out = tmp_path_factory.mktemp("rare")
-    return out, swept(out, rare_outcome(4000, 0), analyses=["permutation", "erasure"], sample=60)
+    return out, swept(
+        out,
+        rare_outcome(4000, 0),
+    )
 
 
 def test_the_mean_risk_is_the_prevalence_where_the_models_own_output_is_far_over_it(rare):
@@ -62,8 +66,12 @@ def test_the_risk_is_an_unweighted_logistic_regression_on_the_validation_rows_al
     assert found["risk"].str[0].to_numpy() == pytest.approx(oracle.predict_proba(log_odds)[:, 1], abs=1e-4)
 
 
-def test_the_tables_the_report_and_predict_flag_the_same_patients(rare):
-    out, results = rare
+def test_the_tables_the_report_and_predict_flag_the_same_patients(rare, tmp_path):
+    out = shutil.copytree(rare[0], tmp_path / "out")
+    threshold = rare[1].instances.query("encoder == 'projection'")["predictions"].str[0].quantile(0.7001)
+    results = swept(
+        out, rare_outcome(4000, 0), {"threshold": float(threshold)}, analyses=["permutation", "erasure"], sample=60
+    )
     build_report(str(out), None)
     trial = results.trials.query("encoder == 'projection'").iloc[0]
     stored = results.instances.query("trial_id == @trial.trial_id")

@@ -123,8 +123,8 @@ def test_the_browser_shows_variables_by_hours_and_no_value_unless_it_is_asked(tr
     said = " ".join(page.locator(".decision, .evidence").all_inner_texts())
     assert (bool(re.search(r"\b(notes?|words?)\b", said)), "hour" in said) == (False, True)
     run("report", "--out", out, "--aggregate")
-    assert not (out / "report/notes/series.js").exists()
-    assert f"the {HOURS} hours up to" in (out / "report/methods.txt").read_text()
+    assert not (out / "aggregate-1/notes/series.js").exists()
+    assert f"the {HOURS} hours up to" in (out / "aggregate-1/methods.txt").read_text()
 
 
 def test_series_train_under_ray_and_paper_b_takes_events(tmp_path, ray_folder):

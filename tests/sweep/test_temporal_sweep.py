@@ -16,6 +16,7 @@ from raysweep.store.parts import Store, table_path
 from raysweep.temporal.evaluation import measure
 from raysweep.trials.autoencoder import AutoencoderTrial
 from raysweep.trials.context import Context
+from tests.helpers import some
 from tests.tables import hourly_rows, hourly_space, run, trained, write_csv
 
 
@@ -89,7 +90,7 @@ def test_the_report_equals_the_table(swept):
     assert len(list(out.glob("report/figures/temporal1_*.svg"))) == 9
     assert len(list(out.glob("report/figures/*patient*.svg"))) == 3
     run("report", "--out", out, "--aggregate")
-    assert not list(out.glob("report/**/*patient*"))
+    assert [path.name for path in some(out.glob("aggregate-1/**/*")) if "patient" in path.name] == []
 
 
 def exhibits(results):
@@ -128,7 +129,7 @@ def test_a_store_without_the_cheap_controls_reports_and_gains_them_without_train
     path.write_text(json.dumps(manifest))
     assert set(pd.read_parquet(out / "controls")["prior"]) == {"pca", "shuffled"}
     run("report", "--out", out, "--aggregate")
-    page = (out / "report/embeddings.html").read_text()
+    page = (max(out.glob("aggregate-*")) / "embeddings.html").read_text()
     assert "has no Untrained row" in page
     assert "temporal_prior_test" not in page
 

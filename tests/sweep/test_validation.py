@@ -42,7 +42,8 @@ def test_an_external_table_retrains_nothing_and_is_scored_as_predict_scores_it(t
     external = "tasks.ward.external={other: {path: other.csv, text: note}}"
     printed = run("tune", "--space", space, "--out", out, "--set", external)
     results = raysweep.open_results(out)
-    assert (trained(printed), "also has 1 patient and 1 text" in printed) == (0, True)
+    assert (trained(printed), results.external_instances["doc_id"].nunique()) == (0, 200)
+    theirs = theirs[:200]  # the last is also in the task's own table
     for table in ("trials", "instances", "verdicts", "leaderboard"):
         pd.testing.assert_frame_equal(results.table(table), before.table(table))
     for row in some(pd.read_parquet(out / "external").itertuples()):
@@ -65,7 +66,7 @@ def test_an_external_table_retrains_nothing_and_is_scored_as_predict_scores_it(t
         "other": "yes",
     }
     assert "On the external table “other”" in str(site.cards[0].scores)
-    assert "external data of other (201 examples)" in site.methods.about(["external"])
+    assert "external data of other (200 examples)" in site.methods.about(["external"])
 
 
 def test_an_aggregate_report_hides_an_external_table_with_a_small_class(tmp_path):
@@ -74,7 +75,9 @@ def test_an_aggregate_report_hides_an_external_table_with_a_small_class(tmp_path
     space = tiny_space(tmp_path, note_rows(400), {"external": {"other": "other.csv"}}, audit={"analyses": []})
     raysweep.run(space, tmp_path / "out")
     site = build_report(str(tmp_path / "out"), None, aggregate=True)
-    scores = pd.read_csv(tmp_path / "out/report/tables/external.csv").set_index("table")[["roc_auc", "observed_rate"]]
+    scores = pd.read_csv(tmp_path / "out/aggregate-1/tables/external.csv").set_index("table")[
+        ["roc_auc", "observed_rate"]
+    ]
     assert scores.isna().all(axis=1).groupby("table").agg(set).to_dict() == {"internal": {False}, "other": {True}}
     assert "external" not in str(site.cards[0].scores)
 

@@ -107,10 +107,11 @@ def _read(task: NotesTable, path: Path | pd.DataFrame) -> Table:
     table = read_table(path, required, optional, others=needs_patients and names_patients, **task.reading)
     candidates = (name for name in table.cells if name not in (task.text, *task.outcome_columns, *task.subgroups))
     if needs_patients and (column := next(filter(names_patients, candidates), None)):
-        raise InputError(
+        table.object_to(
             f"{table.origin}: the column '{column}' looks like a patient's id, and no `group` is named. Name it "
             f"(group: {column}, or --group {column}), so that no patient counts twice or is in two splits. If no "
-            "column says who a patient is, set `group` to none."
+            "column says who a patient is, set `group` to none.",
+            column,
         )
     return table
 

@@ -53,11 +53,15 @@ class Table:
         if len(places):
             others = f" {len(places) - 1:,} more {self.unit}s are like it." if len(places) > 2 else ""
             fault = f"{self.origin}, {self.unit} {places[0]}, column '{column}': {cause}.{others}"
-            if (gathered := _GATHERED.get()) is None:
-                raise InputError(fault)
-            faults, refused = gathered
-            faults += [fault] * ((self.origin, column, places[0]) not in refused)
-            refused.update((self.origin, column, place) for place in places)
+            self.object_to(fault, column, places)
+
+    def object_to(self, fault: str, column: str, places: Any = (None,)) -> None:
+        """Raise it, unless refusals are being gathered."""
+        if (gathered := _GATHERED.get()) is None:
+            raise InputError(fault)
+        faults, refused = gathered
+        faults += [fault] * ((self.origin, column, places[0]) not in refused)
+        refused.update((self.origin, column, place) for place in places)
 
     def require_agreement(self, values: pd.Series, owners: pd.Series, column: str, cause: str) -> None:
         """Refuse the first row whose value differs from that of its owner's first row."""

@@ -23,7 +23,7 @@ _PACK_CHARACTERS = 8_000_000
 class TokenCache:
     """Notes are kept in packs. A pack's index is written after its tokens, so a half-built one is never found."""
 
-    def __init__(self, files: Files, tokens: str = "paper") -> None:
+    def __init__(self, files: Files, tokens: str) -> None:
         self._files, self._tokens = files, tokens
         self._folder = f"cache/tokens-{tokeniser.REVISION}" + f"-{tokens}" * (tokens != "paper")
 

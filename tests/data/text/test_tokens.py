@@ -84,7 +84,7 @@ def cohort(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("max_tokens", [5, 30, 1000])
 def test_ids_counts_and_offsets_equal_a_plain_calculation(cohort, tmp_path, max_tokens):
-    cache = TokenCache(ArrowFiles(str(tmp_path)))
+    cache = TokenCache(ArrowFiles(str(tmp_path)), "paper")
     cache.fill([cohort])
     tokens = build_tokens(cohort, cache, min_documents=4, max_tokens=max_tokens)
     texts = cohort.texts(cohort.examples.index.to_numpy())
@@ -108,7 +108,7 @@ def test_ids_counts_and_offsets_equal_a_plain_calculation(cohort, tmp_path, max_
 
 
 def test_a_shared_note_is_tokenised_once_and_a_half_built_pack_is_not_used(cohort, tmp_path):
-    cache = TokenCache(ArrowFiles(str(tmp_path)))
+    cache = TokenCache(ArrowFiles(str(tmp_path)), "paper")
     assert cache.fill([cohort, cohort]) == 180
     assert cache.fill([cohort]) == 0
     index = next(tmp_path.glob("cache/*/*.index"))
