@@ -1,5 +1,6 @@
 """The commands' work, from Python."""
 
+import json
 from collections.abc import Mapping, Sequence
 from os import PathLike, fspath
 from pathlib import Path
@@ -10,10 +11,12 @@ import pandas as pd
 from raysweep._util.log import log
 from raysweep.errors import InputError
 from raysweep.results.frames import Results, later_warnings
-from raysweep.space.load import Paths, load_space
+from raysweep.space.load import Paths, as_yaml_holds, load_space
 from raysweep.store.entries import dropped
 from raysweep.store.manifest import Manifest
 from raysweep.sweep.events import Progress
+
+Overrides = Sequence[str] | Mapping[str, Any] | None
 
 
 def run(
@@ -22,13 +25,13 @@ def run(
     data: str | PathLike[str] | pd.DataFrame | None = None,
     address: str | None = "none",
     *,
-    overrides: Sequence[str] | None = (),
+    overrides: Overrides = (),
 ) -> Results:
     """Train and audit whatever `out` lacks, as `raysweep tune` does.
 
     `space` is a built-in name, a file, or what such a file would hold. `data` is the folder where its paths start, or
     a data frame that stands for the table of each task with no `path`. `address` is "none" for this process, "local"
-    for a private Ray, or a cluster's. `overrides` are as for `--set`.
+    for a private Ray, or a cluster's. `overrides` are a dict, or a list as for `--set`.
 
     Raises InputError before any work is done, and StorageError if `out` cannot be written. A trial that fails raises
     nothing: see the results' `finished` and `warnings`. Progress goes to the logger "raysweep".
@@ -58,7 +61,7 @@ def check(
     prompt: str | Sequence[str] | None = None,
     answers: Sequence[str] | None = None,
     out: str | PathLike[str] = "results",
-    overrides: Sequence[str] | None = (),
+    overrides: Overrides = (),
 ) -> Results:
     """Audit a model on a table, in this process, and write the report, as `raysweep check` does.
 
@@ -67,7 +70,7 @@ def check(
     list of texts to probabilities, or an object with `predict_proba`.
 
     `text`, `label` and `group` name columns; a multi-label model takes a list of
-    labels. `overrides` are as for `--set`, such as ["long_notes=max"]. Errors and progress are as for `run`.
+    labels. `overrides` are such as {"long_notes": "max"}. Errors and progress are as for `run`.
     """
     from raysweep.models.caller import state_kept
     from raysweep.one_model import planned_check
@@ -94,7 +97,7 @@ def predict(
     label: str | None = None,
     model: Any = None,
     out: str | PathLike[str] = "results",
-    overrides: Sequence[str] | None = (),
+    overrides: Overrides = (),
 ) -> pd.DataFrame | None:
     """Score new patients with a stored classifier, as `raysweep predict` does.
 
@@ -129,7 +132,9 @@ def open_results(out: str | PathLike[str] = "results", sweep: str | None = None)
     return Results.open(_path("out", out), sweep)
 
 
-def _listed(overrides: Sequence[str] | None) -> Sequence[str]:
+def _listed(overrides: Overrides) -> Sequence[str]:
+    if isinstance(overrides, Mapping):
+        return [f"{key}={json.dumps(as_yaml_holds(value), ensure_ascii=False)}" for key, value in overrides.items()]
     return [overrides] if isinstance(overrides, str) else overrides or ()
 
 

@@ -1,9 +1,9 @@
 """The space that `check` stands for: one model, and one table."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass, replace
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
@@ -11,13 +11,15 @@ from typing import Any
 import pandas as pd
 import yaml
 
+from raysweep._util.log import log
 from raysweep._util.scratch import scratch_folder
 from raysweep._util.spelling import suggestion
 from raysweep.errors import InputError
+from raysweep.models.on_text.base import ON_TEXT
 from raysweep.results.frames import Results
 from raysweep.space.base import plain_key
 from raysweep.space.load import NO_SPACE, Paths, load_space, overridden
-from raysweep.space.models import MODEL_KINDS
+from raysweep.space.models import MODEL_KINDS, FunctionChoice
 from raysweep.space.schema import Space
 from raysweep.space.tasks import NotesTable
 from raysweep.store.files import ArrowFiles
@@ -26,8 +28,10 @@ from raysweep.sweep.events import Progress
 from raysweep.sweep.faults import all_at_once
 from raysweep.sweep.run import Sweep, planned_sweep
 from raysweep.trials.kinds import TABLES
+from raysweep.trials.spelt import lost_methods
 
-TASK = "check"
+_MOST_NAMED = 3
+_MODEL_KEYS = {key for kind in MODEL_KINDS.values() for key in kind.model_fields}
 _HEADER = "# Written by `raysweep check`, which replaces it. `raysweep tune --space` runs it, on a cluster too.\n"
 _IN_MEMORY = "# The black box was given in memory: make `function` a MODULE:NAME that can be imported.\n"
 KEPT_MODEL = "checked-model"
@@ -68,56 +72,102 @@ def planned_check(
     dry_run: bool = False,
 ) -> Iterator[Check]:
     """`columns` are keys of the task, and `keys` of the model. Those that are None are left out."""
+    from raysweep.models.pretrained.comparison import AnotherModel
+
+    def planned(model: Any, keys: Mapping[str, Any], overrides: Sequence[str]) -> AbstractContextManager[Check]:
+        return _planned(model, data, columns, keys, out, overrides, dry_run=dry_run)
+
+    with ExitStack() as stack:
+        try:
+            check = stack.enter_context(planned(model, keys, overrides))
+        except AnotherModel as difference:
+            if not isinstance(keys.get("prompt") or "", str) and len(keys["prompt"]) > 1:
+                raise InputError(f"{difference} Check one prompt at a time, and it is audited as it is.") from None
+            kept = [one for one in overrides if _key_of(one) not in _MODEL_KEYS - FunctionChoice.model_fields.keys()]
+            check = stack.enter_context(planned(_named_as(model, difference.black_box), {}, kept))
+            costs = lost_methods(difference.capabilities & ~ON_TEXT, ON_TEXT)
+            log.warning(warning := f"{difference} So it is audited as a black box, {costs}.")
+            check.sweep.plan.manifest.warnings.append(warning)
+        yield check
+
+
+@contextmanager
+def _planned(
+    model: Any,
+    data: str | PathLike[str] | pd.DataFrame,
+    columns: Mapping[str, Any],
+    keys: Mapping[str, Any],
+    out: str,
+    overrides: Sequence[str],
+    *,
+    dry_run: bool,
+) -> Iterator[Check]:
     import torch
 
-    frame = data if isinstance(data, pd.DataFrame) else None
+    frame, name = data if isinstance(data, pd.DataFrame) else None, _task_name(columns["labels"])
     with scratch_folder() as scratch, ExitStack() as stack:
-        choice, unsaved, function = _choice(model, keys, scratch)
+        choice, unsaved, paths = _choice(model, keys, scratch, Paths(NO_SPACE, None, frame))
         task = {} if frame is not None else {"path": _located(data)}
-        content = _with_overrides(task | {key: value for key, value in columns.items() if value}, choice, overrides)
-        paths = Paths(NO_SPACE, None, frame, function)
+        task |= {key: value for key, value in columns.items() if value}
+        content = _with_overrides(name, task, choice, overrides)
         stack.enter_context(all_at_once(dry_run, lambda: (content, paths)))
         space, _ = load_space(content, with_frame=frame is not None, origin=NO_SPACE)
         saved = space.model_dump(mode="json", exclude_unset=True)
         if frame is not None:
-            del saved["tasks"][TASK]["path"]
-        for entry in saved["tasks"][TASK]["models"]:
-            entry |= {
-                key: f"{ArrowFiles(out).location}/{KEPT_MODEL}"
-                for key in entry
-                if unsaved and entry[key] == str(unsaved)
-            }
+            del saved["tasks"][name]["path"]
+        for entry in saved["tasks"][name]["models"]:
+            kept = (key for key in entry if unsaved and entry[key] == str(unsaved))
+            entry |= dict.fromkeys(kept, f"{ArrowFiles(out).location}/{KEPT_MODEL}")
         if "cpus_per_trial" not in space.resources.model_fields_set:
             resources = space.resources.model_copy(update={"cpus_per_trial": torch.get_num_threads()})
             space = space.model_copy(update={"resources": resources})
         with planned_sweep(space, paths, out, dry_run=dry_run) as sweep:
-            sweep.plan.manifest.space["tasks"][TASK]["models"] = [
-                whole | own
-                for whole, own in zip(
-                    space.model_dump(mode="json")["tasks"][TASK]["models"], saved["tasks"][TASK]["models"], strict=True
-                )
+            stored = sweep.plan.manifest.space["tasks"][name]
+            stored["models"] = [
+                whole | own for whole, own in zip(stored["models"], saved["tasks"][name]["models"], strict=True)
             ]
-            yield Check(sweep, saved, unsaved, function is not None)
+            yield Check(sweep, saved, unsaved, paths.function is not None)
 
 
-def _choice(model: Any, keys: Mapping[str, Any], scratch: Path) -> tuple[dict[str, Any], Path | None, Any]:
-    """Its entry in `models`; the folder where anything loaded has been saved; and a black box that is in memory."""
+def _task_name(labels: Sequence[Any]) -> str:
+    return (", ".join(map(str, labels)) if len(labels) <= _MOST_NAMED else f"{len(labels)} labels") or "no label"
+
+
+def _choice(
+    model: Any, keys: Mapping[str, Any], scratch: Path, paths: Paths
+) -> tuple[dict[str, Any], Path | None, Paths]:
+    """Its entry in `models`; the folder where anything loaded has been saved; and paths with what is in memory."""
     choice = {key: value for key, value in keys.items() if value is not None}
     kind, tokenizer, unsaved = "llm" if "prompt" in choice else "classifier", choice.pop("tokenizer", None), None
     if isinstance(model, str) and re.fullmatch(r"[\w.]+:[\w.]+", model) and not Path(model).exists():
-        return choice | {"function": model}, None, None
+        return choice | {"function": model}, None, paths
     if not (isinstance(model, str | PathLike) or _is_from_transformers(model)):
         # The saved space can name it only as far as it can be imported.
         named = model if hasattr(model, "__qualname__") else type(model)
-        return choice | {"function": f"{named.__module__}:{named.__name__.strip('<>')}"}, None, model
-    from raysweep.models.pretrained.in_memory import saved_to, tokeniser_saved_to
+        return (
+            choice | {"function": f"{named.__module__}:{named.__name__.strip('<>')}"},
+            None,
+            replace(paths, function=model),
+        )
+    from raysweep.models.pretrained.in_memory import Loaded, PipelineScores, tokeniser_saved_to
 
     if not isinstance(model, str | PathLike):
-        model = unsaved = saved_to(scratch, model, tokenizer)
+        if (loaded := Loaded.of(model, tokenizer)).is_black_box:
+            return _choice(_named_as(model, PipelineScores(model)), keys, scratch, paths)
+        model = unsaved = loaded.saved_to(scratch)
+        choice, paths = loaded.keys | choice, replace(paths, loaded=loaded)
     elif not isinstance(tokenizer, str | PathLike | None):
         tokenizer = unsaved = tokeniser_saved_to(scratch / "tokeniser", tokenizer)
     choice |= {"tokenizer": _located(tokenizer)} if isinstance(tokenizer, str | PathLike) else {}
-    return choice | {kind: _located(model)}, unsaved, None
+    return choice | {kind: _located(model)}, unsaved, paths
+
+
+def _named_as(model: Any, black_box: Callable[[list[str]], Any]) -> Callable[[list[str]], Any]:
+    def function(texts: list[str]) -> Any:
+        return black_box(texts)
+
+    function.__module__, function.__name__ = type(model).__module__, type(model).__name__
+    return function
 
 
 def _is_from_transformers(model: Any) -> bool:
@@ -132,18 +182,25 @@ def _located(given: Any) -> str:
     return str(path.absolute() if path.name not in ("", "..") else path.resolve()) if path.exists() else fspath(given)
 
 
-def _with_overrides(task: dict[str, Any], choice: dict[str, Any], overrides: Sequence[str]) -> dict[str, Any]:
+def _key_of(override: str) -> str:
+    return plain_key(override.partition("=")[0].partition(".")[0])
+
+
+def _with_overrides(
+    name: str, task: dict[str, Any], choice: dict[str, Any], overrides: Sequence[str]
+) -> dict[str, Any]:
     """A key of the task or of the model needs no prefix."""
-    of_models, rest = {key for kind in MODEL_KINDS.values() for key in kind.model_fields}, []
+    of_space = []
     for override in overrides:
-        key = plain_key(override.partition("=")[0].partition(".")[0])
-        if key not in {*of_models, *NotesTable.model_fields, *Space.model_fields} and "=" in override:
-            hint = suggestion(key, [*of_models, *NotesTable.model_fields, *Space.model_fields])
-            raise InputError(f"--set {override}: '{key}' is no key of a model, a task or a space.{hint}")
-        if key in of_models:
-            choice = overridden(choice, [override])
-        else:
-            rest.append(
-                f"tasks.{TASK}." * (key in NotesTable.model_fields.keys() - Space.model_fields.keys()) + override
+        key, known = _key_of(override), [*sorted(_MODEL_KEYS), *NotesTable.model_fields, *Space.model_fields]
+        if key not in known and "=" in override:
+            raise InputError(
+                f"--set {override}: '{key}' is no key of a model, a task or a space.{suggestion(key, known)}"
             )
-    return overridden({"tasks": {TASK: task | {"models": [choice]}}}, rest)
+        if key in _MODEL_KEYS:
+            choice = overridden(choice, [override])
+        elif key in NotesTable.model_fields.keys() - Space.model_fields.keys():
+            task = overridden(task, [override])
+        else:
+            of_space.append(override)
+    return overridden({"tasks": {name: {"models": [choice]} | task}}, of_space)

@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from raysweep.models.fitting import seeded
+from raysweep.models.pretrained.hub import Saved
 from raysweep.models.sequence.layouts import LAYOUTS
 from tests.tables import note_rows
 
@@ -16,10 +17,15 @@ _OWN = {
     "distilbert": {"hidden_dim": 24},
     "gpt2": {"scale_attn_by_inverse_layer_idx": True},
     "electra": _WIDE | {"embedding_size": 12},
-    "llama": _WIDE,
+    "gemma": _WIDE | {"num_key_value_heads": 1, "head_dim": 8},
+    "mistral": _WIDE | {"num_key_value_heads": 1, "sliding_window": 9},
+    "qwen2": _WIDE | {"num_key_value_heads": 1},
+    "qwen3": _WIDE | {"num_key_value_heads": 1, "head_dim": 12},
+    "modernbert": _WIDE | {"local_attention": 8, "cls_token_id": 0, "sep_token_id": 2, "norm_bias": True},
     "longformer": _WIDE | {"attention_window": 8},
 }
-OTHERS = ("electra", "llama")
+DECODERS = ("gpt2", "llama", "mistral", "qwen2", "qwen3", "gemma")
+OTHERS = ("electra", "gemma")
 """They have no layout, so they are run by their own forward method."""
 ARCHITECTURES = (*LAYOUTS, *OTHERS)
 TEXTS = [row["text"] for row in note_rows(40)]
@@ -33,7 +39,7 @@ def small_tokeniser(kind, length=48):
         pieces = [piece for word in words for piece in ([word] if len(word) < 6 else [word[:3], f"##{word[3:]}"])]
         names = dict.fromkeys([*sorted(empty.get_vocab(), key=empty.get_vocab().get), *pieces, ",", "."])
         return transformers.BertTokenizer({name: n for n, name in enumerate(names)}, model_max_length=length)
-    if kind in ("gpt2", "llama"):
+    if kind in DECODERS:
         tokeniser = transformers.GPT2Tokenizer().train_new_from_iterator(TEXTS, 320, show_progress=False)
         tokeniser.pad_token = tokeniser.eos_token
     else:
@@ -79,6 +85,7 @@ _LANGUAGE_MODELS = {
     "gpt2": {},
     "llama": _WIDE,
     "mistral": _WIDE | {"sliding_window": 20, "num_key_value_heads": 1},
+    "qwen3": _OWN["qwen3"],
     "mamba": {"state_size": 4, "initializer_range": 1.0, "time_step_max": 0.02},
     "t5": {"d_kv": 8, "d_ff": 24, "decoder_start_token_id": 1},
     "bart": {
@@ -92,7 +99,7 @@ _LANGUAGE_MODELS = {
 LANGUAGE_MODELS = tuple(_LANGUAGE_MODELS)
 
 
-def save_language_model(folder, kind="llama", length=160):
+def save_language_model(folder, kind="llama", length=160, **changes):
     """Llama's has a chat template."""
     two_parts = kind in ("t5", "bart")
     tokeniser = small_tokeniser("roberta" if two_parts else "gpt2", length)
@@ -100,9 +107,22 @@ def save_language_model(folder, kind="llama", length=160):
         tokeniser.add_special_tokens({"extra_special_tokens": ["<|user|>", "<|end|>", "<|assistant|>"]})
         tokeniser.chat_template = CHAT
     ids = {f"{name}_token_id": getattr(tokeniser, f"{name}_token_id") for name in ("pad", "bos", "eos")}
-    sizes = _SIZES | _LANGUAGE_MODELS[kind] | {"vocab_size": len(tokeniser), "max_position_embeddings": length}
+    sizes = (
+        _SIZES | _LANGUAGE_MODELS.get(kind, _WIDE) | {"vocab_size": len(tokeniser), "max_position_embeddings": length}
+    )
     auto = transformers.AutoModelForSeq2SeqLM if two_parts else transformers.AutoModelForCausalLM
     with seeded(0):
-        auto.from_config(transformers.AutoConfig.for_model(kind, **sizes | ids)).save_pretrained(folder)
+        auto.from_config(transformers.AutoConfig.for_model(kind, **sizes | ids | changes)).save_pretrained(folder)
     tokeniser.save_pretrained(folder)
     return folder
+
+
+def saved_in(folder):
+    return Saved(folder, folder)
+
+
+class Remembering(dict):
+    """A model's memory of its answers, with no store behind it."""
+
+    def sync(self, if_due=False):
+        pass

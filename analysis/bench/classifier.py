@@ -19,8 +19,9 @@ from raysweep.audit.removal.measures import deleted_and_kept
 from raysweep.audit.removal.variants import Removal, logits_after, top_units
 from raysweep.audit.run import audit_documents
 from raysweep.models.fitting import seeded
+from raysweep.models.pretrained.hub import Precision
 from raysweep.models.sequence.classifier import SequenceClassifier
-from raysweep.models.sequence.probing import probed
+from raysweep.models.sequence.probing import capabilities_of, routes
 from raysweep.models.sequence.windows import Framing
 from raysweep.space.schema import Audit
 from raysweep.sweep.process import prepare_process
@@ -40,12 +41,12 @@ def _classifier(workload: Workload, **sizes: int) -> SequenceClassifier:
     with seeded(0):
         model = transformers.DistilBertForSequenceClassification(config).eval().requires_grad_(False)
     ids = np.array([_CLS, 9, 8, 7, _SEP])
-    network, capabilities = probed(model, ids, (), model(torch.tensor(ids[None])).logits)
+    capabilities = capabilities_of(network := next(routes(model, ids, ())), [ids])
     framing, outputs = Framing(opening=(_CLS,), closing=(_SEP,), max_length=512), np.array([[-1.0], [1.0]])
     runs = (np.arange(word, word + 1 + (word % 6 == 0)) for word in range(workload.words))
     spelling = Spelling.of(run % (_PIECES - _FIRST_PIECE) + _FIRST_PIECE for run in runs)
     classifier = SequenceClassifier(
-        network, framing, outputs, exclusive=False, mask_id=_MASK, capabilities=capabilities
+        network, framing, outputs, Precision(), exclusive=False, mask_id=_MASK, capabilities=capabilities
     )
     return classifier.reading(spelling, str(workload.device))
 

@@ -8,7 +8,7 @@ from raysweep.audit.removal.guided import GUIDES, SPARE
 from raysweep.audit.removal.limit import stages_of
 from raysweep.audit.removal.variants import PERCENTS, removal_counts
 
-_NOT_VARIANTS = 2  # a gradient, and a request for citations
+_NOT_VARIANTS = 3  # a gradient, relevance, and a request for citations
 
 
 @cache

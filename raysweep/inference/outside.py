@@ -1,9 +1,12 @@
 """Loading again a model that the results folder does not hold, and checking that it is the same."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from raysweep.data.hourly.labelled import SeriesCohort
 from raysweep.data.text.cohort import Cohort
@@ -11,14 +14,25 @@ from raysweep.data.text.pieces import Imported
 from raysweep.errors import InputError
 from raysweep.inference.stored import StoredClassifier
 from raysweep.one_model import KEPT_MODEL
-from raysweep.space.load import Paths
+from raysweep.space.load import NO_SPACE, Paths
 from raysweep.space.models import FunctionChoice
 from raysweep.sweep.own_models import open_models
 from raysweep.trials.series.own import import_series_model
 from raysweep.trials.transformer import import_transformer
 
+_NOTES_TRIED, _TOLERANCE = 16, 2e-4
+_IN_MEMORY = (
+    "this black box cannot be imported as it was checked. From Python, pass the object itself: "
+    'raysweep.predict("{}", data, model=your_model). For the command, put it in a module and add --model MODULE:NAME.'
+)
 
-def reopened(stored: StoredClassifier, out: str, given: Any, patients: SeriesCohort | None) -> Imported | None:
+Scorer = Callable[[Cohort, Imported], np.ndarray]
+"""Gives some notes' predictions by a model."""
+
+
+def reopened(
+    stored: StoredClassifier, out: str, given: Any, patients: SeriesCohort | None, score: Scorer
+) -> Imported | None:
     """`given` is where the model is now, or a black box itself. A model of series is tried on some `patients`."""
     if (entry := stored.trial.imported) is None:
         if given is not None:
@@ -33,16 +47,41 @@ def reopened(stored: StoredClassifier, out: str, given: Any, patients: SeriesCoh
         elif not entry.own:
             found = import_transformer(choice, paths)
         else:
-            named, opened = open_models(task.model_copy(update={"models": [choice]}), paths)
+            classes = getattr(task, "class_names", ()) or _classes(stored)
+            named, opened = open_models(task.model_copy(update={"models": [choice], "class_names": classes}), paths)
             found = opened[choice.name].for_cohort(_test_notes(stored), getattr(named, "class_names", ()))
     except InputError as error:
+        if given is None and entry.family == "function" and paths.space.name == NO_SPACE.name:
+            raise InputError(f"{stored.trial.encoder}: {_IN_MEMORY.format(stored.trial.trial_id)}") from None
         raise InputError(f"{error}{' If the model has moved, name it with --model.' * (given is None)}") from None
-    if found.entry.model_id != entry.model_id:
+    if found.entry.model_id == entry.model_id and entry.family != "function":
+        return found
+    # An id may differ for the version of raysweep alone, and a black box's may stay though its answers have changed.
+    has_same_files = entry.family == "function" or found.entry.revision == entry.revision
+    found = replace(found, entry=found.entry.model_copy(update={"model_id": entry.model_id}))
+    if not (entry.family and patients is None and has_same_files and _answers_alike(stored, found, score)):
         raise InputError(
             f"{getattr(choice, choice.located_by)}: this is not the model that was audited as {stored.trial.encoder} "
             f"({entry.origin}, at {entry.revision[:19]}): its files or its answers differ. Name that one with --model."
         )
     return found
+
+
+def _classes(stored: StoredClassifier) -> list[str]:
+    """A black box's, since the table that gave them is no longer there."""
+    if not (entry := stored.trial.imported) or entry.family != "function":
+        return []
+    return entry.facts.get("classes") or (
+        stored.task.labels if stored.task.exclusive else ["0", "1"] * (len(stored.task.labels) == 1)
+    )
+
+
+def _answers_alike(stored: StoredClassifier, model: Imported, score: Scorer) -> bool:
+    """A black box is given all the stored test notes, as only they show whether it has changed."""
+    notes = _test_notes(stored)
+    rows = np.arange(len(notes.examples))[: None if model.entry.family == "function" else _NOTES_TRIED]
+    wanted = stored.store.table("trial", stored.trial.trial_id, "predictions")["predictions"].to_pylist()
+    return np.allclose(score(notes.taken(rows), model), np.array(wanted)[rows], rtol=0, atol=_TOLERANCE)
 
 
 def _moved(choice: Any, stored: StoredClassifier, out: str, given: Any) -> tuple[Any, Paths]:
@@ -56,7 +95,7 @@ def _moved(choice: Any, stored: StoredClassifier, out: str, given: Any) -> tuple
     ]
     changes: dict[str, Any] = dict.fromkeys(kept, str(Path(out).expanduser().absolute() / KEPT_MODEL))
     if given is None:
-        revision = stored.trial.imported.revision  # type: ignore[union-attr]
+        revision = stored.trial.imported.revision.partition(" ")[0]  # type: ignore[union-attr]
         changes |= {"revision": revision} if hasattr(choice, "revision") and ":" not in revision else {}
     elif not isinstance(given, str | PathLike):
         if not isinstance(choice, FunctionChoice):

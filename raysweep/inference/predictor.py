@@ -22,6 +22,7 @@ from raysweep.inference.explaining import Explainer
 from raysweep.inference.new_examples import NewExamples
 from raysweep.inference.outside import reopened
 from raysweep.inference.stored import StoredClassifier
+from raysweep.models.capabilities import Model
 from raysweep.models.custom.protocol import refusing
 from raysweep.models.memory import TokenCap
 from raysweep.store.entries import TaskEntry
@@ -58,7 +59,7 @@ class Predictor:
         for part in parts:
             if not self.examples:
                 patients = part if isinstance(part, SeriesCohort) else None
-                self._imported = reopened(self.stored, self._out, self._model, patients)
+                self._imported = reopened(self.stored, self._out, self._model, patients, self._predictions)
             origin = f"{self.stored.trial.encoder}, on {part.origin}"
             with working(torch.get_num_threads(), use_gpu=True) as device, refusing(origin):
                 columns = self._scored(part, device)
@@ -72,11 +73,22 @@ class Predictor:
             yield pa.table({"doc_id": pa.array(part.examples["doc_id"], pa.string())} | columns)
         self.warnings = parts.warnings + list(self._remarks())
 
-    def _scored(self, part: Cohort | SeriesCohort, device: str) -> dict[str, pa.Array]:
+    def _predictions(self, notes: Cohort, imported: Imported) -> np.ndarray:
+        self._imported = imported
+        with working(torch.get_num_threads(), use_gpu=True) as device, refusing(self.stored.trial.encoder):
+            *_, model, logits = self._logits(notes, device)
+        return model.link(logits)
+
+    def _logits(self, part: Cohort | SeriesCohort, device: str) -> tuple[ClassifierTrial, Context, Model, np.ndarray]:
         trial, context = self._as_test_set(part)
         context = on_device(context, device, 1)
-        model, corpus, cap = trial.load_model(context, device), trial.corpus(context), trial.token_cap(context)
-        logits = TokenCap(cap).run(partial(model.corpus_logits, corpus, corpus.rows("test")))
+        model, corpus = trial.load_model(context, device), trial.corpus(context)
+        cap = TokenCap(trial.token_cap(context))
+        return trial, context, model, cap.run(partial(model.corpus_logits, corpus, corpus.rows("test")))
+
+    def _scored(self, part: Cohort | SeriesCohort, device: str) -> dict[str, pa.Array]:
+        trial, context, model, logits = self._logits(part, device)
+        corpus, cap = trial.corpus(context), trial.token_cap(context)
         lines, log_odds = self.stored.lines, model.link.log_odds(logits)
         columns = {"predictions": pa.array(model.link(logits).tolist(), pa.list_(pa.float64()))}
         columns |= {name: pa.array(values) for name, values in lines.columns(log_odds).items()}

@@ -67,7 +67,12 @@ class StoredClassifier:
         encoders = [{key: one[key] for key in one if one[key] != defaults[key]} for one in whole["notes"]["encoders"]]
         notes = {"encoders": encoders, "tokens": whole["notes"].get("tokens", "paper")}
         return validated(
-            Space, {"tasks": {name: migrate.task_keys(whole["tasks"][name])}, "notes": notes}, "The stored space"
+            Space,
+            {
+                "tasks": {name: migrate.task_keys(whole["tasks"][name], self.manifest.tasks[name].warnings)},
+                "notes": notes,
+            },
+            "The stored space",
         )
 
     @cached_property

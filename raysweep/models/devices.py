@@ -41,9 +41,16 @@ def has_bfloat16(tensor: Tensor) -> bool:
     return tensor.is_cuda and torch.cuda.is_bf16_supported(including_emulation=False)
 
 
-def gpu_token_cap(share: float) -> int:
-    """For work that has this share of the GPU."""
-    memory = _MEMORY_FOR_BATCHES * (share * torch.cuda.get_device_properties().total_memory - _OF_A_PROCESS)
+def is_native(device: str) -> bool:
+    """Whether the device computes in bfloat16 without emulating it."""
+    if device != "cpu":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return any(has for name, has in torch.cpu.get_capabilities().items() if name.endswith("bf16"))
+
+
+def gpu_token_cap(share: float, weights: float = 0) -> int:
+    """For work that has this share of the GPU, of which a model's weights take so many bytes."""
+    memory = _MEMORY_FOR_BATCHES * (share * torch.cuda.get_device_properties().total_memory - _OF_A_PROCESS - weights)
     return int(np.clip(memory / BATCH_TOKEN_BYTES, _LEAST_TOKENS, _MOST_TOKENS))
 
 

@@ -19,7 +19,7 @@ from raysweep.verdict.terms import CHANCE_REASON, FEW_REASON
 HIDDEN = f"under {LEAST}"
 WITHHELD = f"Its figures are hidden, as the test set has {HIDDEN} patients of one class."
 # Not worked out from patients.
-_SETTINGS = re.compile(r"seeds?|margin|lambda|published\w*")
+_SETTINGS = re.compile(r"seeds?|margin|lambda|published\w*|gap")
 # Whole numbers over a count, which three digits would give away.
 _DIGITS = {"observed_rate": 2, "brier_without_model": 2, "significant_share": 2, "passes": 0, "mean_tokens": 0}
 _THINGS = (

@@ -31,6 +31,8 @@ class Paths:
     frame: Any = field(default=None, repr=False)
     function: Any = field(default=None, repr=False)
     """A black box that was given in memory."""
+    loaded: Any = field(default=None, repr=False)
+    """The objects of a Hugging Face model that was given in memory."""
     working: Path = field(default_factory=Path)
 
     def __post_init__(self) -> None:
@@ -85,7 +87,7 @@ def space_content(
 ) -> tuple[dict[str, Any], Path]:
     """Before its keys are checked."""
     path = find_config(given, "spaces", "space") if isinstance(given, str) else origin
-    content = read_yaml(path) if isinstance(given, str) else _as_yaml_holds(given)
+    content = read_yaml(path) if isinstance(given, str) else as_yaml_holds(given)
     if not isinstance(content, dict):
         raise InputError(f"{path}: a space is a mapping with at least the key 'tasks'.")
     content = overridden(content, overrides)
@@ -99,13 +101,13 @@ def space_content(
     return content, path
 
 
-def _as_yaml_holds(given: Any) -> Any:
+def as_yaml_holds(given: Any) -> Any:
     if isinstance(given, Mapping):
-        return {key: _as_yaml_holds(value) for key, value in given.items()}
+        return {key: as_yaml_holds(value) for key, value in given.items()}
     if hasattr(given, "tolist"):  # from NumPy or pandas
         given = given.tolist()
     if isinstance(given, list | tuple | range):
-        return [*map(_as_yaml_holds, given)]
+        return [*map(as_yaml_holds, given)]
     return str(given) if isinstance(given, PurePath) else given
 
 

@@ -4,7 +4,7 @@ import re
 from pathlib import PurePath
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
 
 from raysweep._util.spelling import suggestion
 from raysweep.models.pooled.encoders import ENCODERS
@@ -55,19 +55,31 @@ class ModelChoice(OwnModel):
     located_by: ClassVar = "weights"
 
 
-class ClassifierChoice(OwnModel):
-    """A Hugging Face sequence classifier."""
-
-    classifier: str
+class _FromTransformers(OwnModel):
     revision: str | None = None
     tokenizer: str | None = None
     max_length: PositiveInt | None = None
+    dtype: Literal["float32", "bfloat16"] | None = None
+
+
+class ClassifierChoice(_FromTransformers):
+    """A Hugging Face sequence classifier."""
+
+    classifier: str
     long_notes: Literal["cut", "mean", "max"] = "cut"
+    stride: NonNegativeInt = 0
     lowercase: bool | None = None
+    function_to_apply: Literal["sigmoid", "softmax"] | None = None
     located_by: ClassVar = "classifier"
 
+    @model_validator(mode="after")
+    def _a_stride_has_windows(self) -> "ClassifierChoice":
+        if self.stride and self.long_notes == "cut":
+            raise ValueError("`stride` is the overlap of windows, so it needs `long_notes: mean` or `max`")
+        return self
 
-class PromptedChoice(OwnModel):
+
+class PromptedChoice(_FromTransformers):
     """A language model, with a question."""
 
     llm: str
@@ -76,9 +88,6 @@ class PromptedChoice(OwnModel):
     units: Literal["sentences", "words"] = "sentences"
     citation_prompt: str | None = None
     chat: bool | None = None
-    revision: str | None = None
-    tokenizer: str | None = None
-    max_length: PositiveInt | None = None
     located_by: ClassVar = "llm"
 
     @model_validator(mode="after")

@@ -11,11 +11,25 @@ from raysweep.store.parts import Store
 from raysweep.units.corpus import SPLITS
 
 Entry = TypeVar("Entry", TaskEntry, SeriesEntry)
+_WARNED_OF = ("It is given capitals", "lowercase", False), ("is taken as log odds", "function_to_apply", "sigmoid")
 
 
-def task_keys(stored: dict[str, Any]) -> dict[str, Any]:
-    """Version 1.0 never stripped markup, and had no key for it."""
-    return {"strip_markup": False} | stored if stored["source"] == "table" else stored
+def task_keys(stored: dict[str, Any], warnings: Sequence[str]) -> dict[str, Any]:
+    """With the keys that now say what an earlier version did unasked. `warnings` are the task's."""
+    if stored["source"] != "table":
+        return stored
+    return (
+        {"strip_markup": False}
+        | stored
+        | {"models": [_model_keys(keys, warnings) for keys in stored.get("models", ())]}
+    )
+
+
+def _model_keys(stored: dict[str, Any], warnings: Sequence[str]) -> dict[str, Any]:
+    if "dtype" in stored or not {"classifier", "llm"}.intersection(stored):
+        return stored
+    said = " ".join(warning for warning in warnings if warning.startswith(f"{stored['name']}: "))
+    return stored | {"dtype": "float32"} | {key: value for words, key, value in _WARNED_OF if words in said}
 
 
 def with_what_was_learnt(store: Store, task: Entry) -> Entry:

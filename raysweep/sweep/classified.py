@@ -44,7 +44,7 @@ class ClassifiedTask(ABC):
         """Warnings about a table, whatever its splits."""
 
     @abstractmethod
-    def models(self, cohort: Any) -> dict[str, Imported]: ...
+    def models(self, cohort: Any, externals: list[Any]) -> dict[str, Imported]: ...
 
     @abstractmethod
     def entered(self, cohort: Any, models: Mapping[str, Imported], warnings: list[str]) -> TaskEntry:
@@ -64,7 +64,7 @@ class ClassifiedTask(ABC):
             whole, audit.for_task(exclusive=whole.exclusive), seeds, section, trained[0].rows("train")
         )
         externals = {name: self._external(name, cohort, trained[0]) for name in task.external}
-        models = self.models(whole)
+        models = self.models(whole, [tested for tested, _ in externals.values()])
         warnings += [f"{name}: {warning}" for name, model in models.items() for warning in model.warnings]
 
         manifest.tasks[whole.task] = shown = self._entered(whole, models, warnings, folds=len(folds))
@@ -116,7 +116,12 @@ class TextTask(ClassifiedTask):
         reads_words = not self.own and not all(choice.transformer for choice in self.plan.space.notes.encoders)
         return check_legible(cohort, reads_words=reads_words) if isinstance(self.task, NotesTable) else []
 
-    def models(self, cohort: Cohort) -> dict[str, Imported]:
+    def models(self, cohort: Cohort, externals: list[Cohort]) -> dict[str, Imported]:
+        if self.own:
+            cohort = replace(cohort, notes_elsewhere=[note for table in externals for note in table.telling_notes()])
+        notes, most = (cohort.examples["split"] != "train").sum(), self.plan.space.audit.max_calls
+        if most and most < notes and any(model.scores_every_note for model in self.own.values()):
+            raise InputError(f"{cohort.task}: audit.max_calls is {most:,}. Scoring the table takes {notes:,} calls.")
         names = getattr(self.task, "class_names", ())
         found = {name: model.for_cohort(cohort, names) for name, model in self.own.items()} or self.transformers
         if len({model.entry.model_id for model in found.values()}) < len(found):
@@ -153,7 +158,7 @@ class SeriesTask(ClassifiedTask):
     def checked(self, cohort: SeriesCohort) -> list[str]:
         return telling_ends(cohort)
 
-    def models(self, cohort: SeriesCohort) -> dict[str, Imported]:
+    def models(self, cohort: SeriesCohort, externals: list[SeriesCohort]) -> dict[str, Imported]:
         choices = (choice for choice in self.task.models if isinstance(choice, ModelChoice))
         return {choice.name: import_series_model(choice, cohort, self.sources.paths) for choice in choices}
 

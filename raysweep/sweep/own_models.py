@@ -1,11 +1,18 @@
 """Opening the models that a task names, before its table is read: they may say what its classes are."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 from raysweep._util.spelling import plain_name
+from raysweep.data.sources.outcomes import sorted_classes
+from raysweep.data.tables.reader import read_table
+from raysweep.data.text.cohort import Cohort
+from raysweep.data.text.pieces import Imported
 from raysweep.errors import InputError
 from raysweep.space.load import Paths
 from raysweep.space.tasks import NotesTable, Task
 from raysweep.trials.kinds import KINDS
-from raysweep.trials.outputs import are_unnamed
+from raysweep.trials.outputs import are_unnamed, assumed_order
 from raysweep.trials.own import Opened, OwnTrial
 
 _BY_CHOICE = {kind.choice: kind for kind in KINDS if issubclass(kind, OwnTrial)}
@@ -18,6 +25,12 @@ def open_models(task: Task, paths: Paths) -> tuple[Task, dict[str, Opened]]:
     opened = {choice.name: _BY_CHOICE[type(choice)].open(choice, paths) for choice in task.models}
     naming = [one for one in opened.values() if not (one.may_be_labels and len(task.labels) > 1)]
     names = task.class_names or _shared_names([list(one.class_names) for one in naming if one.class_names], paths)
+    if not names and len(task.outcome_columns) == 1 and any(one.has_unnamed_classes for one in opened.values()):
+        (column,) = task.outcome_columns
+        if names := sorted_classes(
+            read_table(paths.table(task.path), [column], **task.reading), column, task.unknown_labels
+        ):
+            opened = {name: _assuming(one, names) if one.has_unnamed_classes else one for name, one in opened.items()}
     if names and len(task.labels) > 1:
         raise InputError(
             f"{paths.about('labels')}: the classes are exclusive ({', '.join(names[:12])}), so name the one column "
@@ -27,6 +40,14 @@ def open_models(task: Task, paths: Paths) -> tuple[Task, dict[str, Opened]]:
     many = len(names) > 2 or (len(task.labels) == 1 and any(one.has_many_classes for one in opened.values()))
     as_classes = {"labels": [], "classes": task.outcome_columns[0]} if many else {}
     return task.model_copy(update={"class_names": names} | as_classes), opened
+
+
+def _assuming(model: Opened, classes: list[str]) -> Opened:
+    def for_cohort(cohort: Cohort, names: Sequence[str]) -> Imported:
+        imported = model.for_cohort(cohort, names)
+        return replace(imported, warnings=[*imported.warnings, assumed_order(classes)])
+
+    return replace(model, for_cohort=for_cohort)
 
 
 def _shared_names(orders: list[list[str]], paths: Paths) -> list[str]:

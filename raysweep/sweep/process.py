@@ -30,7 +30,7 @@ def on_device(context: "Context", device: str, share: float) -> "Context":
     """With a token cap that suits a `share` of this GPU, unless the space gives one."""
     if device == "cpu" or not context.sizes_token_cap:
         return context
-    return replace(context, token_cap=devices.gpu_token_cap(share))
+    return replace(context, token_cap=devices.gpu_token_cap(share), gpu_share=share)
 
 
 _FOR_GOOD = ExitStack()

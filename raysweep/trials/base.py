@@ -48,7 +48,7 @@ class Estimate:
 
     @property
     def seconds(self) -> float:
-        training = self.cost.training_seconds if self.state == "to train" else 0
+        training = self.cost.training_seconds if self.state in ("to train", "to score") else 0
         return 0 if self.state == "done" else training + self.cost.audit_seconds
 
 
@@ -180,5 +180,7 @@ class Trial(Planned):
         return {"status": "failed" if error else "unfinished", "error": error}
 
     def estimates(self, plan: Plan, store: Store | None) -> Iterator[Estimate]:
-        state = ("to audit" if self.missing_shards(store) else "done") if store and self.is_done(store) else "to train"
+        state = "to train" if self.trains else "to score"
+        if store and self.is_done(store):
+            state = "to audit" if self.missing_shards(store) else "done"
         yield Estimate(self.trial_id, self.title, self.cost(plan), state)

@@ -222,7 +222,7 @@ class ClassifierTrial(Trial):
 
     def estimates(self, plan: Plan, store: Store | None) -> Iterator[Estimate]:
         for line in () if self.members else super().estimates(plan, store):
-            yield replace(line, state="to audit") if self.source_id and line.state == "to train" else line
+            yield replace(line, state="to audit") if self.source_id and line.state != "done" else line
 
     def measure_logits(self, context: Context, model: Model) -> dict[str, np.ndarray]:
         """On the validation and test rows."""

@@ -41,3 +41,5 @@ class Context:
     sizes_token_cap: bool = False
     """Whether a GPU's memory sets the cap there."""
     bfloat16: bool = True
+    gpu_share: float = 0
+    """Of the GPU that has set it."""

@@ -33,6 +33,10 @@ class Opened:
     """Whether a single column of the table must hold over two classes, though the model names none."""
     may_be_labels: bool = False
     """Whether its outputs are labels, and no classes, if the task has several."""
+    has_unnamed_classes: bool = False
+    """Whether its outputs may be classes in the order of their sorted names, as scikit-learn's are."""
+    scores_every_note: bool = False
+    """Whether `for_cohort` does."""
 
 
 class OwnTrial(ImportedTrial):

@@ -22,10 +22,10 @@ from raysweep.trials.imported import SECONDS_PER_PARAMETER, shown_name
 from raysweep.trials.on_text import TextTrial, measured
 from raysweep.trials.outputs import class_outputs
 from raysweep.trials.own import Opened
-from raysweep.trials.spelt import located, some_test_texts
+from raysweep.trials.spelt import located, route_facts, route_warnings, some_test_texts
 from raysweep.units import sentences
 
-_REVISION = 1
+_REVISION = 2
 SAMPLE = 64
 """By default. Each note takes over a hundred calls, and a verdict needs 30 of each predicted class."""
 LEAST_ANSWERED = 0.5
@@ -34,25 +34,27 @@ LEAST_ANSWERED = 0.5
 class PromptedTrial(TextTrial):
     choice: ClassVar = PromptedChoice
     family: ClassVar = "llm"
-    expected_methods: ClassVar = ("attention", "gradient", "cited")
+    expected_methods: ClassVar = ("attention", "gradient", "lrp", "cited")
 
     @classmethod
     def open(cls, choice: PromptedChoice, paths: Paths) -> Opened:
         from raysweep.models.prompted.loading import open_prompted
 
         origin, answers = paths.about(f"llm {choice.llm}"), _negative_first(choice.answers)
-        (folder, revision), tokeniser = located(choice.llm, choice, paths, origin)
-        options = choice.model_dump(include={"max_length", "citation_prompt", "chat"})
-        opened = open_prompted(
-            folder, origin, choice.prompt, answers, revision=revision, tokeniser_folder=tokeniser[0], **options
-        )
-        question, model = opened.question, opened.reader.model
+        saved, revision, tokeniser = located(choice.llm, choice, paths, origin)
+        options = choice.model_dump(include={"max_length", "citation_prompt", "chat", "dtype"})
+        opened = open_prompted(saved, origin, choice.prompt, answers, revision=revision, **options)
+        question, model = opened.question, opened.reference
 
         def for_cohort(cohort: Cohort, names: Sequence[str]) -> Imported:
-            warnings: list[str] = []
+            notes, warnings = cohort.telling_notes(), list(opened.warnings)
             outputs = class_outputs(answers, names, cohort, origin, warnings)
+            route = opened.route_for(notes)
+            gap = opened.gap_from(paths.loaded, route, notes) if paths.loaded else 0
             asked = [(one.before, one.after, one.room) for one in (question, *opened.requests)]
-            settings = {"tokeniser": tokeniser[1], "asked": asked, "answers": answers, "outputs": outputs.tolist()}
+            settings = {"tokeniser": tokeniser, "asked": asked, "answers": answers, "outputs": outputs.tolist()}
+            settings |= {"dtype": opened.precision.name, "route": type(route.runner).__name__}
+            permuted = len(cohort.rows("test")) * (Capability.PERMUTE_ATTENTION in route.capabilities)
             # A note is read by the encoder alone, where there is one.
             parameters = (model.get_encoder() if model.config.is_encoder_decoder else model).num_parameters(
                 exclude_embeddings=True
@@ -61,23 +63,25 @@ class PromptedTrial(TextTrial):
             divide = by_characters(choice.units, lambda text: question.about(text).kept)
             entry = ImportedEntry(
                 model_id=chained_id(cls.family, _REVISION, revision, settings | {"units": choice.units}),
-                origin=shown_name(choice.llm, folder, revision),
+                origin=shown_name(choice.llm, saved.adapter or saved.weights, revision),
                 revision=revision,
                 parameters=model.num_parameters(),
                 window=opened.max_length,
                 own=True,
                 linear=False,
                 family=cls.family,
-                capabilities=[str(one.name) for one in opened.capabilities],
-                facts={"architecture": type(model).__name__, "units": choice.units, "chat": opened.chat}
+                capabilities=[str(one.name) for one in route.capabilities],
+                facts=route_facts(route, opened, gap)
+                | {"units": choice.units, "chat": opened.chat}
                 | {"prompt": choice.prompt, "answers": answers, "positive": None if cohort.exclusive else names[1]}
-                | measured(cohort, divide, 0, float(SECONDS_PER_PARAMETER * parameters * tokens)),
+                | measured(cohort, divide, permuted, float(SECONDS_PER_PARAMETER * parameters * tokens)),
             )
-            reading = {"units": choice.units, "tokeniser": tokeniser[1], "asked": asked[0]}
+            reading = {"units": choice.units, "tokeniser": tokeniser, "asked": asked[0]}
             units_id, shipped = (
                 chained_id("spelt", sentences.REVISIONS[choice.units], None, reading),
-                opened.model(outputs, exclusive=cohort.exclusive),
+                opened.model(route, outputs, exclusive=cohort.exclusive),
             )
+            warnings += route_warnings(route)
             return Imported(entry, shipped, None, units_id, partial(store_spelt_units, divide), warnings)
 
         return Opened(for_cohort, answers)
@@ -123,7 +127,7 @@ class PromptedTrial(TextTrial):
             f"{self.encoder} was {model.origin} (revision {model.revision}), given a prompt"
             f"{' in its chat template' * facts['chat']}, within {model.window:,} tokens. Its score was from the log "
             f"probabilities of the answers {', '.join(facts['answers'])}, and its units were {facts['units']}."
-        )
+        ) + self.agreement_sentence()
 
 
 def _negative_first(answers: list[str]) -> list[str]:

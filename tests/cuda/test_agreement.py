@@ -18,9 +18,7 @@ from raysweep.models.pooled.architecture import Architecture
 from raysweep.models.pooled.guided import AdversaryFit, GuidedCorpus, diagnostic_mlp
 from raysweep.models.pooled.training import ClassifierFit, TrainingSettings
 from raysweep.models.prompted.loading import open_prompted
-from raysweep.models.sequence.classifier import SequenceClassifier
-from raysweep.models.sequence.probing import probed
-from raysweep.models.sequence.windows import Framing
+from raysweep.models.sequence.loading import open_classifier
 from raysweep.temporal import CELLS
 from raysweep.temporal.autoencoder import Autoencoder, Design
 from raysweep.temporal.evaluation import embed
@@ -28,7 +26,7 @@ from raysweep.temporal.training import AutoencoderFit, AutoencoderSettings
 from raysweep.units.grid import Grid, Preparation
 from raysweep.units.spelling import Spelling
 from raysweep.units.stays import Stays
-from tests.classifiers import save_language_model, small_classifier
+from tests.classifiers import Remembering, save_classifier, save_language_model, saved_in
 from tests.helpers import (
     EVERY_ENCODER,
     SETTINGS,
@@ -154,12 +152,10 @@ def test_classifiers_of_series_are_audited_alike(gpu, encoder, by):
     assert_alike(all_that_it_can(model.to(gpu), grid), wanted)
 
 
-@pytest.mark.parametrize("kind", ["bert", "gpt2", "llama"])
-def test_fine_tuned_classifiers_are_audited_alike(gpu, kind):
-    model, ids = small_classifier(kind)[0].requires_grad_(False), np.array([2, 9, 8, 7, 3])
-    network, capabilities = probed(model, ids, (), model(torch.tensor(ids[None])).logits)
-    framing, outputs = Framing(opening=(2,), closing=(3,), max_length=48), np.array([[-1.0], [1.0]])
-    classifier = SequenceClassifier(network, framing, outputs, exclusive=False, mask_id=4, capabilities=capabilities)
+@pytest.mark.parametrize("kind", ["bert", "modernbert", "gpt2", "llama", "gemma"])
+def test_fine_tuned_classifiers_are_audited_alike(gpu, kind, tmp_path):
+    opened = open_classifier(saved_in(save_classifier(tmp_path, kind)), "model")
+    classifier = opened.model(opened.route_for(["chest clear"]), np.array([[-1.0], [1.0]]), exclusive=False)
     spelling, corpus = (
         Spelling.of(np.array([5 + n % 20, 6][: 1 + n // 20]) for n in range(WORDS)),
         held_out(distinct_words(5, 4)),
@@ -171,18 +167,15 @@ def test_fine_tuned_classifiers_are_audited_alike(gpu, kind):
 @pytest.mark.parametrize("kind", ["llama", "bart"])
 def test_prompted_models_are_audited_alike(gpu, kind, tmp_path):
     opened = open_prompted(
-        save_language_model(tmp_path, kind), "model", "Note: {text} Septic?", ["stable", "septic today"]
+        saved_in(save_language_model(tmp_path, kind)), "model", "Note: {text} Septic?", ["stable", "septic today"]
     )
-    model = opened.model(np.array([[-1.0], [1.0]]), exclusive=False)
+    model = opened.model(opened.route_for(["Chest clear. Rest."]), np.array([[-1.0], [1.0]]), exclusive=False)
     spelling = Spelling.of(
         np.array([*map(ord, one)]) for one in ("Chest clear. ", "Oral fluids. ", "Rest. ", "Alert. ")
     )
-    memory, corpus = (
-        type("Memory", (dict,), {"sync": lambda self, if_due=False: None}),
-        held_out([np.arange(2), np.arange(2, 4)]),
-    )
-    wanted = all_that_it_can(model.reading(spelling, memory()), corpus)
-    assert_alike(all_that_it_can(model.reading(spelling, memory(), str(gpu)), corpus), wanted)
+    corpus = held_out([np.arange(2), np.arange(2, 4)])
+    wanted = all_that_it_can(model.reading(spelling, Remembering()), corpus)
+    assert_alike(all_that_it_can(model.reading(spelling, Remembering(), str(gpu)), corpus), wanted)
 
 
 def test_a_stored_bilstm_has_gradients_in_float32(gpu):

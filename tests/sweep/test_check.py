@@ -205,10 +205,12 @@ def without_head(folder, **changes):
 FAULTS = {
     "saved as a BertModel, with no trained head.*Fine-tune": without_head,
     r"no trained head.*classifier\.bias": lambda folder: without_head(folder, architectures=None),
-    "needs code of its own": lambda folder: edit_config(folder, auto_map={"AutoModel": "theirs.Model"}),
+    "needs code of its own": lambda folder: edit_config(
+        folder, model_type="theirs", auto_map={"AutoConfig": "theirs.Config"}
+    ),
     r"code of its own \(Theirs\)": lambda folder: edit_config(folder, architectures=["Theirs"]),
     "no tokeniser.*--tokenizer": lambda folder: [file.unlink() for file in folder.glob("tokenizer*")],
-    "merge_and_unload": lambda folder: (folder / "adapter_config.json").write_text("{}"),
+    "its adapter could not be loaded": lambda folder: (folder / "adapter_config.json").write_text("{}"),
     "is regression": lambda folder: edit_config(folder, problem_type="regression"),
     "no such folder": shutil.rmtree,
     r"line 3, column 'sick'.*id2label \(LABEL_0, LABEL_1\).*indices \(0 to 1\)": lambda folder: write_csv(

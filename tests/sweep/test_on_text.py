@@ -107,7 +107,9 @@ def test_no_variant_is_scored_twice_even_after_a_restart(tmp_path):
         return rule(texts)
 
     def variants():
-        return [text for text in calls if not text.endswith(" \n") and text != "The patient was seen today."]
+        """Whole notes are scored on every run, as that shows whether the function is still the same."""
+        whole = {*notes(40)["text"], "The patient was seen today."}
+        return [text for text in calls if not text.endswith(" \n") and text not in whole]
 
     with pytest.raises(KeyboardInterrupt):
         check(counting, tmp_path, frame=notes(40))
@@ -167,8 +169,9 @@ def test_the_budget_bounds_the_calls_and_most_of_it_is_used(tmp_path, units):
     assert 2000 < len(calls) <= 4000
     assert results.drops["doc_id"].nunique() < 60
     assert "audit.max_calls cuts the sample" in " ".join(results.warnings)
-    with pytest.raises(InputError, match=r"max_calls is 100.*Allow about"):
-        check(noisy, tmp_path, "audit.max_calls=100")
+    for most, cause in {100: "Scoring the table takes 120", 150: "Allow about"}.items():
+        with pytest.raises(InputError, match=f"max_calls is {most}.*{cause}"):
+            check(noisy, tmp_path, f"audit.max_calls={most}")
 
 
 def leaking(texts):
@@ -198,7 +201,7 @@ def test_a_function_that_cannot_be_audited_is_refused_before_any_work(tmp_path, 
 
 
 def test_a_function_that_fails_later_leaves_no_text_in_the_store(tmp_path):
-    results = check(lambda texts: leaking(texts) if len(texts) > 20 else rule(texts), tmp_path, frame=notes(30))
+    results = check(lambda texts: leaking(texts) if len(texts) > 20 else rule(texts), tmp_path, frame=notes(18))
     assert not results.finished
     assert "raised ValueError" in " ".join(results.warnings)
     assert not any(
@@ -249,7 +252,7 @@ def test_one_command_compares_a_language_models_prompts(tmp_path):
     assert "Zyxwv" not in printed
     results = raysweep.open_results(tmp_path / "out")
     assert results.trials["encoder"].tolist() == ["lm, prompt 1", "lm, prompt 2"]
-    assert set(results.leaderboard["method"]) == {"attention", "gradient", "loo", "surrogate", "cited", "random"}
+    assert set(results.leaderboard["method"]) == {"attention", "gradient", "lrp", "loo", "surrogate", "cited", "random"}
     assert results.leaderboard.query("method == 'cited'")["unexplained"].sum() == 8
     assert results.verdicts.query("question == 'stable'")["estimate"].notna().all()
     assert "audited 0 shards" in run("tune", "--space", tmp_path / "out/space.yaml", "--out", tmp_path / "out")

@@ -32,6 +32,15 @@ def read_outcomes(table: Table, task: NotesTable, examples: pd.Series, warnings:
     return pd.DataFrame({name: numbers.eq(n).astype(float).mask(numbers.isna()) for n, name in enumerate(names)})
 
 
+def sorted_classes(table: Table, column: str, unknown: Collection[str]) -> list[str]:
+    """As Python and scikit-learn sort them. There are none in a column of 0 and 1, however those are spelt."""
+    keys = _keys(table, column, unknown, ())
+    if all(cells.zero_or_one(key) is not None for key in keys.dropna().unique()):
+        return []
+    order, names = _own_classes(table, column, keys)
+    return names if names is order else sorted(names)
+
+
 def _key(cell: str) -> str:
     """Without letter case, or the decimals of a whole number that has passed through floats."""
     return re.sub(r"^\+?(-?\d+)[.,]0*$", r"\1", plain_name(cell))

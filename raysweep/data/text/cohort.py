@@ -1,7 +1,7 @@
 """A text task's examples, whatever their source."""
 
 import hashlib
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -50,6 +50,8 @@ class Cohort(Examples):
     tokens: str = "paper"
     """The space's `notes.tokens`."""
     is_external: bool = False
+    notes_elsewhere: Sequence[str] = ()
+    """The `telling_notes` of its external tables."""
     whole_times: bool | None = None
     """Whether its notes' times were counted in whole hours or days."""
 
@@ -120,6 +122,13 @@ class Cohort(Examples):
             published=None,
             is_external=True,
         )
+
+    def telling_notes(self) -> list[str]:
+        """Of those that a user's model will be given: the shortest, a typical one and the longest."""
+        rows = np.flatnonzero(self.examples["split"] != "train")
+        rows = rows[np.argsort(self.notes.groupby("example")["characters"].sum().to_numpy()[rows], kind="stable")]
+        notes = [*self.texts(np.unique(rows[[0, len(rows) // 2, -1]])), *self.notes_elsewhere]
+        return sorted(notes, key=len)
 
     def slices(self, rows: np.ndarray) -> list[np.ndarray]:
         """Runs of `rows` whose text fits in memory."""

@@ -8,24 +8,43 @@ from scipy.special import logit
 
 from raysweep._util.arrays import as_float64
 from raysweep.models.custom.protocol import ModelError, described
-from raysweep.models.on_text.base import Answers, TextModel
+from raysweep.models.on_text.base import Answers, TextModel, key_of
 
 _TEXTS_AT_ONCE = 64
 _TOLERANCE, _LEAST = 1e-4, 1e-12
 
+Known = dict[bytes, np.ndarray]
+"""Some texts' probabilities, by a hash of each."""
+
 
 class BlackBox(TextModel):
-    def __init__(self, function: Any, outputs: np.ndarray, *, exclusive: bool, is_softmax: bool) -> None:
+    def __init__(self, function: Any, outputs: np.ndarray, *, exclusive: bool, is_softmax: bool, known: Known) -> None:
         super().__init__(outputs, exclusive=exclusive)
-        self._function, self._is_softmax = function, is_softmax
+        self._function, self._is_softmax, self._known = function, is_softmax, known
 
     def score(self, texts: Sequence[str], token_cap: int) -> Iterator[Answers]:
-        for first in range(0, len(texts), _TEXTS_AT_ONCE):
-            found = probabilities(self._function, texts[first : first + _TEXTS_AT_ONCE], len(self.outputs))
+        known = {n: self._known.get(key_of("whole", text)) for n, text in enumerate(texts)}
+        yield {n: self._logits(found) for n, found in known.items() if found is not None}
+        for some in _batches([n for n, found in known.items() if found is None]):
+            found = probabilities(self._function, [texts[n] for n in some], len(self.outputs))
             if self._is_softmax:
                 require_sums_of_one(found)
-            found = found.clip(_LEAST, 1 - _LEAST)
-            yield dict(enumerate(np.log(found) if self._is_softmax else logit(found), start=first))
+            yield dict(zip(some, self._logits(found), strict=True))
+
+    def _logits(self, found: np.ndarray) -> np.ndarray:
+        found = found.clip(_LEAST, 1 - _LEAST)
+        return np.log(found) if self._is_softmax else logit(found)
+
+
+def whole_scores(function: Any, texts: Sequence[str], columns: int) -> Known:
+    """Each distinct text is asked once."""
+    batches = _batches(list(dict.fromkeys(texts)))
+    pairs = (pair for some in batches for pair in zip(some, probabilities(function, some, columns), strict=True))
+    return {key_of("whole", text): found for text, found in pairs}
+
+
+def _batches(items: list[Any]) -> Iterator[list[Any]]:
+    return (items[first : first + _TEXTS_AT_ONCE] for first in range(0, len(items), _TEXTS_AT_ONCE))
 
 
 def is_black_box(model: Any) -> bool:

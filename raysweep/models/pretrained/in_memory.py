@@ -1,42 +1,113 @@
 """A Hugging Face model that a user has loaded already. It is audited from its saved files, and left as it was."""
 
-from copy import deepcopy
+from collections.abc import Sequence
+from copy import copy, deepcopy
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
+
+import pandas as pd
 
 from raysweep.errors import InputError
 from raysweep.models.custom.copying import unwrapped
-from raysweep.models.pretrained.hub import UNMERGED, quietly
+from raysweep.models.pretrained.adapters import merge
+from raysweep.models.pretrained.hub import quietly, twin_of
+
+_ZERO_SHOT = "zero-shot-classification"
 
 
-def saved_to(scratch: Path, model: Any, tokenizer: Any) -> Path:
-    """`model` may be a pipeline. A `tokenizer` that is a path or a name is not saved."""
-    if hasattr(model, "task") and hasattr(model, "tokenizer"):
-        model, tokenizer = model.model, model.tokenizer if tokenizer is None else tokenizer
-    model = unwrapped(model)
-    origin = f"`model`, a {type(model).__name__}"
-    if any("lora_" in name for name, _ in getattr(model, "named_parameters", tuple)()):
-        raise InputError(f"{origin}: {UNMERGED}")
-    if tokenizer is None:
-        raise InputError(f"{origin}: it needs its tokeniser too, as `tokenizer`.")
-    folder, config = (
-        scratch / (Path(model.name_or_path).name.strip(".") or type(model).__name__),
-        deepcopy(vars(model.config)),
-    )
-    with quietly():
+def is_pipeline(model: Any) -> bool:
+    return hasattr(model, "task") and hasattr(model, "tokenizer") and hasattr(model, "model")
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """The user's own objects, which are the reference. Only twins and copies of them are ever called."""
+
+    model: Any
+    tokeniser: Any
+    """None if it was given as a folder or a name."""
+    pipeline: Any = None
+
+    @classmethod
+    def of(cls, model: Any, tokenizer: Any) -> Self:
+        pipeline = model if is_pipeline(model) and tokenizer is None else None
+        if is_pipeline(model):
+            model, tokenizer = model.model, model.tokenizer if tokenizer is None else tokenizer
+        if tokenizer is None:
+            raise InputError(
+                f"`model`, a {type(unwrapped(model)).__name__}: it needs its tokeniser too, as `tokenizer`."
+            )
+        return cls(unwrapped(model), None if isinstance(tokenizer, str | PathLike) else _copied(tokenizer), pipeline)
+
+    @property
+    def is_black_box(self) -> bool:
+        """Whether it is a pipeline whose scores are no head's probabilities for the note alone."""
+        if not self.pipeline or self.model.can_generate():
+            return False
+        usual = "none" if self.model.config.problem_type == "regression" else ""
+        return self.pipeline.task == _ZERO_SHOT or self.keys.get("function_to_apply", usual) == "none"
+
+    @property
+    def keys(self) -> dict[str, Any]:
+        """A classifier's, from its pipeline's settings."""
+        if not self.pipeline or self.model.can_generate():
+            return {}
+        reading, function = self.pipeline._preprocess_params, self.pipeline._postprocess_params.get("function_to_apply")
+        keys = {"max_length": reading.get("truncation") is not False and reading.get("max_length")}
+        keys["function_to_apply"] = function and function.value
+        return {key: value for key, value in keys.items() if value}
+
+    def saved_to(self, scratch: Path) -> Path:
+        folder = scratch / (Path(self.model.name_or_path).name.strip(".") or type(self.model).__name__)
+        with quietly():
+            merge(twin_of(self.model)).save_pretrained(folder)
+        return tokeniser_saved_to(folder, self.tokeniser) if self.tokeniser else folder
+
+
+class PipelineScores:
+    """A pipeline as a black box: a column for each of its labels."""
+
+    def __init__(self, pipeline: Any, model: Any = None, **settings: Any) -> None:
+        self._pipeline, self._model, self._settings = copy(pipeline), model or unwrapped(pipeline.model), settings
+        self._pipeline.tokenizer = _copied(pipeline.tokenizer)
+        if pipeline.task != _ZERO_SHOT:
+            self._labels = [self._model.config.id2label[number] for number in range(self._model.config.num_labels)]
+        elif labels := pipeline._preprocess_params.get("candidate_labels"):
+            self._labels = labels
+        else:
+            raise InputError(
+                "`model`, a zero-shot pipeline: what should it be asked? Make it with "
+                "pipeline(…, candidate_labels=[…]), in the order of the label's 0 and 1."
+            )
+
+    @quietly()
+    def __call__(self, texts: Sequence[str]) -> pd.DataFrame:
+        return pd.DataFrame([*map(self._scores, texts)], columns=self._labels)
+
+    def _scores(self, text: str) -> dict[str, float]:
+        self._pipeline.model = twin_of(self._model).eval()
+        if self._pipeline.task == _ZERO_SHOT:
+            answer = self._pipeline(text)
+            return dict(zip(answer["labels"], answer["scores"], strict=True))
         try:
-            model.save_pretrained(folder)
-        finally:  # saving writes in the config
-            vars(model.config).clear()
-            vars(model.config).update(config)
-    return folder if isinstance(tokenizer, str | PathLike) else tokeniser_saved_to(folder, tokenizer)
+            (answer,) = self._pipeline([text], top_k=None, **self._settings)
+        except (RuntimeError, IndexError, ValueError):  # unless it is told to cut a long note, it fails on one
+            (answer,) = self._pipeline([text], top_k=None, **self._settings | {"truncation": True})
+        return {score["label"]: score["score"] for score in answer}
 
 
 def tokeniser_saved_to(folder: Path, tokenizer: Any) -> Path:
-    if not hasattr(tokenizer, "save_pretrained"):
-        raise InputError("`tokenizer` must be a tokeniser from transformers, a folder, or a name on the hub.")
     # A tokeniser keeps the padding and truncation of its last call, which would change the files' hash.
-    (tokenizer := deepcopy(tokenizer))("")
+    (tokenizer := _copied(tokenizer))("")
+    if tokenizer.truncation_side != type(tokenizer).truncation_side:
+        tokenizer.init_kwargs["truncation_side"] = tokenizer.truncation_side
     tokenizer.save_pretrained(folder)
     return folder
+
+
+def _copied(tokenizer: Any) -> Any:
+    if not hasattr(tokenizer, "save_pretrained"):
+        raise InputError("`tokenizer` must be a tokeniser from transformers, a folder, or a name on the hub.")
+    return deepcopy(tokenizer)

@@ -22,17 +22,30 @@ class Tokeniser:
     recased: bool
     """Whether it treats capitals otherwise than its files would have it."""
     warnings: list[str]
+    origin: str
+    embeddings: int
+    """How many pieces the model knows. A tokeniser may have spare ones, as for padding."""
+
+    @property
+    def mask_id(self) -> int | None:
+        return mask if (mask := self.own.mask_token_id) is not None and mask < self.embeddings else None
 
     def pieces(self, texts: Sequence[str], **options: Any) -> list[np.ndarray]:
         """For each text, (pieces, 3): an id, and a start and an end in characters."""
         options |= {"add_special_tokens": False, "truncation": False, "padding": False, "verbose": False}
         found = self.own(list(texts), return_offsets_mapping=True, **options)
+        if any(max(ids, default=0) >= self.embeddings for ids in found["input_ids"]):
+            raise InputError(f"{self.origin}: a note spells a token that was added to the tokeniser and not the model.")
         pairs = zip(found["input_ids"], found["offset_mapping"], strict=True)
         return [np.column_stack([ids, np.reshape(spans, (-1, 2))]).astype(np.int64) for ids, spans in pairs]
 
 
-def read_tokeniser(folder: Path, origin: str, model: Any, lowercase: bool | None = None) -> Tokeniser:
-    found, embeddings = _in_its_case(folder, origin, model, lowercase), model.get_input_embeddings().weight.shape[0]
+def read_tokeniser(
+    folder: Path, origin: str, model: Any, lowercase: bool | None = None, *, as_saved: bool = False
+) -> Tokeniser:
+    """`as_saved` is for a model that is audited as it is, and so must be given what transformers would give it."""
+    embeddings = model.get_input_embeddings().weight.shape[0]
+    found = Tokeniser(*_in_its_case(folder, origin, model, lowercase, as_saved), origin, embeddings)
     # Embeddings are often padded to a round number.
     if embeddings - len(found.own) > max(_PADDED, embeddings / 25):
         found.warnings.append(
@@ -41,28 +54,31 @@ def read_tokeniser(folder: Path, origin: str, model: Any, lowercase: bool | None
     return found
 
 
-def _in_its_case(folder: Path, origin: str, model: Any, lowercase: bool | None) -> Tokeniser:
+def _in_its_case(
+    folder: Path, origin: str, model: Any, lowercase: bool | None, as_saved: bool
+) -> tuple[Any, bool, list[str]]:
     saved, settings = _read(folder, origin, model), folder / "tokenizer_config.json"
     vocabulary = saved.get_vocab()
     capitals = [piece for piece in vocabulary if piece.isascii() and piece.isalpha() and piece.istitle()]
     lowers = _lowers_case(saved, word := min(capitals, default="No"))
     if lowercase == lowers or (lowercase is None and not (lowers and len(capitals) > _CASED_SHARE * len(vocabulary))):
-        return Tokeniser(saved, False, [])
+        return saved, False, []
     # Lower case is the default of BERT's tokeniser, so a folder that says nothing gets it by accident.
-    is_meant = lowercase is None and settings.is_file() and json.loads(settings.read_bytes()).get("do_lower_case")
+    is_said = settings.is_file() and json.loads(settings.read_bytes()).get("do_lower_case")
+    is_meant = lowercase is None and (as_saved or is_said)
     if not is_meant and _lowers_case(other := _read(folder, origin, model, do_lower_case=not lowers), word) != lowers:
         warning = (
             "Its vocabulary is cased and its files do not say so. It is given capitals, where transformers would "
             "lower them: if it was trained on lower case, set `lowercase: true`."
         )
-        return Tokeniser(other, True, [warning] * (lowercase is None))
+        return other, True, [warning] * (lowercase is None)
     if lowercase is not None:
         raise InputError(f"{origin}: {type(saved).__name__} has no setting for case, so leave `lowercase` out.")
     warning = (
-        "Its vocabulary is cased, yet its tokeniser was saved to lower the case, and that is followed. If it was "
+        "Its vocabulary is cased, yet transformers lowers the case as it was saved, and that is followed. If it was "
         "trained with capitals, set `lowercase: false`."
     )
-    return Tokeniser(saved, False, [warning])
+    return saved, False, [warning]
 
 
 def _read(folder: Path, origin: str, model: Any, **options: Any) -> Any:
@@ -81,7 +97,8 @@ def _read(folder: Path, origin: str, model: Any, **options: Any) -> Any:
         raise InputError(f"{origin}: it has no tokeniser: there is no tokenizer.json and no vocabulary. {_GIVE}.")
     if not tokeniser.is_fast:
         raise InputError(f"{origin}: {type(tokeniser).__name__} cannot say where its pieces lie in a text.")
-    if not len(set(tokeniser.all_special_ids)) < len(tokeniser) <= embeddings:
+    added = sum(number >= embeddings for number in tokeniser.added_tokens_decoder)
+    if not len(set(tokeniser.all_special_ids)) < len(tokeniser) <= embeddings + added:
         raise InputError(
             f"{origin}: the model has {embeddings:,} pieces, and the tokeniser has {len(tokeniser):,}. {_GIVE}."
         )

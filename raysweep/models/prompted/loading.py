@@ -1,63 +1,196 @@
 """Opening a language model with a question, and learning what can be asked of it by trying."""
 
-import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
+import pandas as pd
 import torch
 
 from raysweep.errors import InputError
 from raysweep.models.capabilities import Capability
+from raysweep.models.link import SOFTMAX
 from raysweep.models.on_text.base import ON_TEXT
-from raysweep.models.pretrained.hub import context_length, first_line, quietly, read_model, refuse_weights, twin_of
+from raysweep.models.pretrained.adapters import merge
+from raysweep.models.pretrained.comparison import AnotherModel, Expected, Route, probe_texts
+from raysweep.models.pretrained.hub import (
+    Precision,
+    Saved,
+    context_length,
+    first_line,
+    quietly,
+    read_as_run,
+    refuse_weights,
+    twin_of,
+    with_attention,
+)
+from raysweep.models.pretrained.in_memory import Loaded
 from raysweep.models.pretrained.tokenisers import read_tokeniser
+from raysweep.models.prompted import unrolled
 from raysweep.models.prompted.citations import ANSWER, REPLY_TOKENS, REQUEST
 from raysweep.models.prompted.model import PromptedModel
-from raysweep.models.prompted.question import Question, Spelt, spellings
-from raysweep.models.prompted.readers import Causal, CausalWithCache, EncoderDecoder, Reader
+from raysweep.models.prompted.question import PLACE, Question, Spelt, in_template, spellings
+from raysweep.models.prompted.readers import CausalWithCache, EncoderDecoder, Plain, Reader
+from raysweep.models.sequence.layouts import LAYOUTS
 
 _LEAST_NOTE = 8  # tokens
-_PROBES = ("No fever today. The chest is clear.", "No fever today. A cough.", "Well.")
-_LOADED: WeakValueDictionary[tuple[Path, str], Any] = WeakValueDictionary()
+_TOLERANCE, _TOKEN_CAP = 1e-3, 2048
+_ATTENTION = Capability.EXPOSE_ATTENTION | Capability.SPECIAL_TOKENS
+_LAYER_BY_LAYER = Capability.PERMUTE_ATTENTION | Capability.PROPAGATE_RELEVANCE
+_LOADED: WeakValueDictionary[tuple[Any, ...], Any] = WeakValueDictionary()
 """So that several prompts share one copy of their model."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class OpenPrompted:
-    reader: Reader
+    origin: str
+    reference: Any
+    """The model as transformers loads it. It is never called, so nothing in it changes."""
+    precision: Precision
+    prompt: str
+    answers: Sequence[str]
+    spelt: list[list[Spelt]]
     question: Question
     requests: list[Question]
-    capabilities: Capability
     max_length: int
     chat: bool
+    warnings: list[str]
 
-    def model(self, outputs: np.ndarray, *, exclusive: bool) -> PromptedModel:
-        parts = self.reader, self.question, self.requests, outputs
-        return PromptedModel(*parts, exclusive=exclusive, capabilities=self.capabilities)
+    def model(self, route: Route, outputs: np.ndarray, *, exclusive: bool) -> PromptedModel:
+        parts = route.runner, self.question, self.requests, outputs, self.precision
+        return PromptedModel(*parts, exclusive=exclusive, capabilities=route.capabilities)
+
+    @quietly()
+    @torch.no_grad()
+    def route_for(self, notes: Sequence[str]) -> Route:
+        """The fastest that gives the reference's scores on these notes."""
+        texts, offered = self._probes(notes), ON_TEXT
+        expected, prompts = self._expected(self.reference, self.question.tokeniser, texts), self._prompts(texts)
+        ends = [int(np.argmin([*map(len, prompts)])), int(np.argmax([*map(len, prompts)]))]
+        can_cite = all(len(request.about("").ids) + _LEAST_NOTE <= request.room for request in self.requests)
+        for reader in self._readers():
+            with suppress(Exception):  # a route may fail in any way, and the next is then tried
+                if expected.is_met_by(found := self._log_odds(reader, prompts)):
+                    able = self._capabilities(reader, [prompts[n] for n in ends], expected[ends])
+                    able |= Capability.CITE if can_cite else able
+                    return Route(reader, able, expected.gap(found), offered & ~able)
+                offered |= _ATTENTION | (_LAYER_BY_LAYER if reader.model.config.model_type in LAYOUTS else offered)
+        raise InputError(
+            f"{self.origin}: raysweep cannot reproduce its scores, which change from one call to the next or need more "
+            "of its template than a note put in its place. Give raysweep.check a function from texts to probabilities."
+        )
+
+    @quietly()
+    @torch.no_grad()
+    def gap_from(self, loaded: Loaded, route: Route, notes: Sequence[str]) -> float:
+        """From the user's own objects."""
+        texts, tokeniser = self._probes(notes), loaded.tokeniser or self.question.tokeniser
+        expected, found = (
+            self._expected(loaded.model, tokeniser, texts),
+            self._log_odds(route.runner, self._prompts(texts)),
+        )
+        if expected.is_met_by(found):
+            return expected.gap(found)
+
+        def own(texts: list[str]) -> pd.DataFrame:
+            logs = self._plainly(loaded.model, tokeniser, [*map(self.question.as_read, texts)])
+            return pd.DataFrame(SOFTMAX(logs), columns=self.answers)
+
+        raise AnotherModel.of_copy(expected.gap(found), route.capabilities, own)
+
+    def _probes(self, notes: Sequence[str]) -> list[str]:
+        return [*map(self.question.as_read, probe_texts([*map(self.question.as_read, notes)]))]
+
+    def _prompts(self, texts: Sequence[str]) -> list[np.ndarray]:
+        return [self.question.about(text).ids for text in texts]
+
+    def _plainly(self, model: Any, tokeniser: Any, texts: Sequence[str]) -> np.ndarray:
+        """The answers' log probabilities, with each prompt written out and tokenised whole."""
+
+        def ids(prompt: str) -> np.ndarray:
+            if self.chat:
+                return np.array(tokeniser(in_template(tokeniser, prompt), add_special_tokens=False)["input_ids"])
+            bare = tokeniser(prompt, add_special_tokens=False)["input_ids"]
+            return np.array([*self.question.opening, *bare, *self.question.closing])
+
+        prompts = [ids(self.prompt.replace(PLACE, text)) for text in texts]
+        return np.array([logs.cpu().numpy() for _, logs in Plain(model, self.spelt).score(prompts, _TOKEN_CAP)])
+
+    def _expected(self, model: Any, tokeniser: Any, texts: Sequence[str]) -> Expected:
+        try:
+            return Expected.of(
+                lambda model: SOFTMAX.log_odds(self._plainly(model, tokeniser, texts)), model, _TOLERANCE
+            )
+        except Exception as error:
+            raise InputError(f"{self.origin}: it could not score a prompt: {first_line(error)}.") from None
+
+    def _readers(self) -> Iterator[Reader]:
+        own = merge(twin_of(self.reference))
+        for part in list(own.modules()):
+            for name, child in part.named_children():
+                if type(child).__name__ == "NewGELUActivation":  # the same, in one operation where that takes eight
+                    setattr(part, name, torch.nn.GELU("tanh"))
+        kind = EncoderDecoder if own.config.is_encoder_decoder else CausalWithCache
+        yield kind(with_attention(own, "sdpa"), self.spelt)
+        yield Plain(self.reference, self.spelt)
+
+    def _log_odds(self, reader: Reader, prompts: Sequence[np.ndarray]) -> np.ndarray:
+        scores = dict(type(reader)(twin_of(reader.model), self.spelt).score(prompts, _TOKEN_CAP))
+        return SOFTMAX.log_odds(np.array([scores[number].cpu().numpy() for number in range(len(prompts))]))
+
+    def _capabilities(self, reader: Reader, prompts: Sequence[np.ndarray], expected: Expected) -> Capability:
+        """Those that it has on all the prompts, with its scores unchanged."""
+        able = ON_TEXT
+        for capability, scored in (
+            (_ATTENTION, _with_attention),
+            (Capability.INPUT_GRADIENT, _with_gradient),
+            (_LAYER_BY_LAYER, lambda twin, ids: unrolled.answered(twin, unrolled.next_logits(twin, ids))),
+        ):
+            with suppress(Exception):  # an architecture may fail in any way at what it does not offer
+                twin = type(reader)(twin_of(reader.model), self.spelt)
+                scores = np.array([scored(twin, ids).detach().cpu().numpy() for ids in prompts])
+                is_needed = capability != _LAYER_BY_LAYER or _ATTENTION in able
+                able |= capability if is_needed and expected.is_met_by(SOFTMAX.log_odds(scores)) else able
+        return able
+
+
+def _with_attention(reader: Reader, ids: np.ndarray) -> torch.Tensor:
+    scores, attention = reader.attend(ids)
+    if len(attention) != len(ids) or abs(attention.float().sum() - 1) > 0.02:
+        raise ValueError("its attention is not over the prompt")
+    return scores
+
+
+@torch.enable_grad()
+def _with_gradient(reader: Reader, ids: np.ndarray) -> torch.Tensor:
+    scores = reader.score_embedded(ids, embeddings := reader.embed(ids).requires_grad_())
+    if not torch.autograd.grad(scores[0], embeddings)[0].any():
+        raise ValueError("it has no gradient")
+    return scores
 
 
 @quietly()
 def open_prompted(
-    folder: Path,
+    saved: Saved,
     origin: str,
     prompt: str,
     answers: Sequence[str],
     *,
     revision: str = "",
-    tokeniser_folder: Path | None = None,
     max_length: int | None = None,
     citation_prompt: str | None = None,
     chat: bool | None = None,
+    dtype: str | None = None,
 ) -> OpenPrompted:
-    if (model := _LOADED.get((folder, revision))) is None:
-        model = _LOADED[folder, revision] = _read(folder, origin)
-    tokeniser = read_tokeniser(tokeniser_folder or folder, origin, model).own
-    length, is_causal = context_length(model, tokeniser, max_length, origin), not model.config.is_encoder_decoder
+    key = saved.weights, saved.adapter, revision, dtype
+    if (model := _LOADED.get(key)) is None:
+        model = _LOADED[key] = _read(saved, origin, dtype)
+    read = read_tokeniser(saved.tokeniser, origin, model, as_saved=True)
+    tokeniser, is_causal = read.own, not model.config.is_encoder_decoder
+    length = context_length(model, tokeniser, max_length, origin)
     if chat and not tokeniser.chat_template:
         raise InputError(f"{origin}: its tokeniser has no chat template, so leave `chat` out.")
     chat = bool(tokeniser.chat_template) if chat is None else chat
@@ -76,24 +209,25 @@ def open_prompted(
         raise InputError(f"{origin}: {first_line(error)}.") from None
     if len(asked.about("").ids) + _LEAST_NOTE > asked.room:
         raise InputError(f"{origin}: the prompt leaves no room for a note in its {length:,} tokens.")
-    try:
-        reader, able = _tried(model, spelt, [asked.about(text).ids for text in _PROBES])
-    except Exception as error:
-        raise InputError(f"{origin}: it could not score a short prompt: {first_line(error)}.") from None
-    if all(len(one.about("").ids) + _LEAST_NOTE <= one.room for one in requests):
-        able |= Capability.CITE
     return OpenPrompted(
-        reader=reader, question=asked, requests=requests, capabilities=able, max_length=length, chat=chat
+        origin=origin,
+        reference=model,
+        precision=Precision.of(saved, dtype),
+        prompt=prompt,
+        answers=answers,
+        spelt=spelt,
+        question=asked,
+        requests=requests,
+        max_length=length,
+        chat=chat,
+        warnings=read.warnings,
     )
 
 
-def _read(folder: Path, origin: str) -> Any:
+def _read(saved: Saved, origin: str, dtype: str | None) -> Any:
     import transformers
 
-    config: dict[str, Any] = {}
-    with suppress(OSError, ValueError):  # loading it says what is wrong
-        config = json.loads((folder / "config.json").read_bytes())
-    saved_as = (config.get("architectures") or [""])[0]
+    saved_as = saved.architecture or ""
     if hasattr(transformers, saved_as) and not getattr(transformers, saved_as).can_generate():
         way = (
             "Leave the prompt out to audit it as a classifier"
@@ -101,44 +235,7 @@ def _read(folder: Path, origin: str) -> Any:
             else "Choose one that can"
         )
         raise InputError(f"{origin}: it was saved as a {saved_as}, which cannot answer a question. {way}.")
-    model, report = read_model(
-        folder, origin, f"AutoModelFor{'Seq2SeqLM' if config.get('is_encoder_decoder') else 'CausalLM'}"
-    )
+    auto_class = "AutoModelForSeq2SeqLM" if saved.config.get("is_encoder_decoder") else "AutoModelForCausalLM"
+    model, report = read_as_run(saved, origin, auto_class, Precision.of(saved, dtype))
     refuse_weights(origin, [f"{name} is missing" for name in sorted(report["missing_keys"])])
-    for part in list(model.modules()):
-        if isinstance(part, transformers.PreTrainedModel):  # T5's two stacks each have a config of their own
-            with suppress(ValueError):
-                part.set_attn_implementation("sdpa")
-        for name, child in part.named_children():
-            if (
-                type(child).__name__ == "NewGELUActivation"
-            ):  # the same function, in one operation where that takes eight
-                setattr(part, name, torch.nn.GELU("tanh"))
-    return model.eval().requires_grad_(False)
-
-
-@torch.no_grad()
-def _tried(model: Any, answers: list[list[Spelt]], prompts: list[np.ndarray]) -> tuple[Reader, Capability]:
-    def scores(reader: Reader) -> torch.Tensor:
-        found = dict(reader.score(prompts, 1000))
-        return torch.stack([found[number] for number in range(len(prompts))])
-
-    def agree(found: torch.Tensor, wanted: torch.Tensor) -> bool:
-        return torch.allclose(found, wanted, rtol=1e-4, atol=1e-3)
-
-    kind: type[Reader] = EncoderDecoder if model.config.is_encoder_decoder else Causal
-    twin, able = twin_of(model), ON_TEXT
-    expected = scores(kind(twin, answers))
-    # An architecture may fail in any way at what it does not offer.
-    with suppress(Exception):
-        kind = CausalWithCache if kind is Causal and agree(scores(CausalWithCache(twin, answers)), expected) else kind
-    reader = kind(twin, answers)
-    with suppress(Exception):
-        found, attention = reader.attend(prompts[0])
-        if agree(found, expected[0]) and len(attention) == len(prompts[0]) and abs(attention.sum() - 1) < 1e-3:
-            able |= Capability.EXPOSE_ATTENTION | Capability.SPECIAL_TOKENS
-    with suppress(Exception), torch.enable_grad():
-        found = reader.score_embedded(embeddings := reader.embed(prompts[0]).requires_grad_())
-        if agree(found, expected[0]) and torch.autograd.grad(found[0], embeddings)[0].any():
-            able |= Capability.INPUT_GRADIENT
-    return kind(model, answers), able
+    return model

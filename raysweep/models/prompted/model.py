@@ -1,6 +1,7 @@
 """A language model and a question, as the audits need them."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import pairwise
 from typing import Self
 
@@ -9,7 +10,8 @@ import torch
 
 from raysweep.models.capabilities import Capability, Gradients, Model, Reading
 from raysweep.models.on_text.base import Answers, Memory, TextModel, key_of
-from raysweep.models.pretrained.hub import quietly
+from raysweep.models.pretrained.hub import Precision, quietly
+from raysweep.models.prompted import unrolled
 from raysweep.models.prompted.citations import REPLY_TOKENS, cited_scores, numbered
 from raysweep.models.prompted.question import Prompt, Question
 from raysweep.models.prompted.readers import Reader
@@ -28,6 +30,7 @@ class PromptedModel(TextModel):
         question: Question,
         requests: Sequence[Question],
         outputs: np.ndarray,
+        precision: Precision,
         *,
         exclusive: bool,
         capabilities: Capability,
@@ -35,13 +38,14 @@ class PromptedModel(TextModel):
         """`requests` ask, for each answer, which sentences it rests on."""
         super().__init__(outputs, exclusive=exclusive)
         self.reader, self.question, self._requests, self._capabilities = reader, question, requests, capabilities
+        self._precision = precision
 
     @property
     def capabilities(self) -> Capability:
         return self._capabilities
 
     def reading(self, spelling: Spelling, memory: Memory, device: str = "cpu") -> Self:
-        registered(self.reader.model).to(device)
+        self._precision.place(registered(self.reader.model), device)
         return super().reading(spelling, memory)
 
     def score(self, texts: Sequence[str], token_cap: int) -> Iterator[Answers]:
@@ -62,7 +66,11 @@ class PromptedModel(TextModel):
             return
         documents = [corpus.document(row) for row in rows]
         found = zip(documents, self._attention(documents), self.logits_of(documents, token_cap), strict=True)
-        yield self, [Reading.with_specials(units, logits, attention) for units, attention, logits in found], None
+        readings = [
+            Reading.with_specials(units, logits, attention, permuted=partial(self._permuted, units))
+            for units, attention, logits in found
+        ]
+        yield self, readings, None
 
     def input_gradients(
         self, documents: Sequence[np.ndarray], labels: Sequence[int], token_cap: int
@@ -70,13 +78,40 @@ class PromptedModel(TextModel):
         @torch.enable_grad()
         def work(units: np.ndarray, label: int) -> np.ndarray:
             prompt = self.question.about(self.text_of(units))
-            scores = self.reader.score_embedded(embeddings := self.reader.embed(prompt.ids).requires_grad_())
-            (slope,) = torch.autograd.grad(
-                self.link.log_odds(scores @ scores.new_tensor(self.outputs))[label], embeddings
+            scores = self.reader.score_embedded(
+                prompt.ids, embeddings := self.reader.embed(prompt.ids).requires_grad_()
             )
-            return self._by_unit(units, prompt, (slope * embeddings.detach()).sum(dim=1))
+            (slope,) = torch.autograd.grad(self._log_odds(scores, label), embeddings)
+            return self._by_unit(units, prompt, (slope.float() * embeddings.detach()).sum(dim=1))
 
         return self._for_each("gradient", documents, labels, work)
+
+    def relevance(self, documents: Sequence[np.ndarray], labels: Sequence[int], token_cap: int) -> list[np.ndarray]:
+        @torch.enable_grad()
+        def work(units: np.ndarray, label: int) -> np.ndarray:
+            prompt = self.question.about(self.text_of(units))
+            logits = {
+                start: own.requires_grad_() for start, own in unrolled.next_logits(self.reader, prompt.ids).items()
+            }
+            pulls = torch.autograd.grad(
+                self._log_odds(unrolled.answered(self.reader, logits), label), [*logits.values()]
+            )
+            by_token = unrolled.relevance(self.reader, prompt.ids, dict(zip(logits, pulls, strict=True)))
+            return self._by_unit(units, prompt, by_token)
+
+        return self._for_each("relevance", documents, labels, work)
+
+    def _log_odds(self, scores: torch.Tensor, label: int) -> torch.Tensor:
+        return self.link.log_odds(scores @ scores.new_tensor(self.outputs))[label]
+
+    def _permuted(self, units: np.ndarray, orders: np.ndarray) -> np.ndarray:
+        def work(_: list[int]) -> Iterator[Answers]:
+            prompt = self.question.about(self.text_of(units))
+            owners = np.searchsorted(self._starts(units), prompt.places, "right") - 1
+            yield {0: unrolled.permuted(self.reader, prompt.ids, owners, orders).cpu().numpy().ravel()}
+
+        (scores,) = self.remembered("permuted", [repr((orders.tolist(), self.unit_texts(units)))], work)
+        return scores.reshape(len(orders), -1) @ self.outputs
 
     @quietly()
     def cited(

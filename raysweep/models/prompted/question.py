@@ -35,29 +35,31 @@ class Question:
     closing: Spelt
     room: int
     """For all of a prompt's tokens."""
+    trims: tuple[bool, bool] = False, False
+    """Whether a chat template takes the spaces from the note's start, and from its end."""
 
     @classmethod
     def of(cls, tokeniser: Any, prompt: str, *, chat: bool, room: int) -> "Question":
-        whole, ends = prompt.replace(PLACE, _MARK), ((), ())
+        whole, ends, trims = prompt.replace(PLACE, _MARK), ((), ()), (False, False)
         if chat:  # the template writes its own special tokens
-            options = {
-                "tokenize": False,
-                "add_generation_prompt": True,
-                "enable_thinking": False,
-                "strftime_now": _TODAY.strftime,
-            }
-            whole = tokeniser.apply_chat_template([{"role": "user", "content": whole}], **options)
+            whole, spaced = (in_template(tokeniser, prompt.replace(PLACE, own)) for own in (_MARK, f"\t{_MARK}\t"))
+            trims = f"\t{_MARK}" not in spaced, f"{_MARK}\t" not in spaced
         else:
             probe = tokeniser("a")
             inside = [place for place, sequence in enumerate(probe.sequence_ids()) if sequence is not None]
             ends = probe["input_ids"][: inside[0]], probe["input_ids"][inside[-1] + 1 :]
         before, after = whole.split(_MARK)
-        return cls(tokeniser, before, after, tuple(ends[0]), tuple(ends[1]), room)
+        return cls(tokeniser, before, after, tuple(ends[0]), tuple(ends[1]), room, trims)
 
     @cached_property
     def _commands(self) -> re.Pattern[str]:
         added = (token for token in self.tokeniser.get_added_vocab() if len(token.strip()) > 1 and not token.isalnum())
         return re.compile("|".join(map(re.escape, sorted(added, key=len, reverse=True))) or "(?!)")
+
+    def as_read(self, note: str) -> str:
+        """As much as there is room for, without the special tokens that it spells, which `about` keeps as text."""
+        note = self._commands.sub("", note)
+        return note[: self.about(note).kept]
 
     def about(self, note: str) -> Prompt:
         """A note that is too long loses its end."""
@@ -70,6 +72,8 @@ class Question:
 
     def _tokens(self, note: str) -> tuple[np.ndarray, np.ndarray]:
         """Where the note spells a special token it is tokenised in two, so that it stays text."""
+        note = note.rstrip() if self.trims[1] else note
+        skipped = len(note) - len(note := note.lstrip() if self.trims[0] else note)
         whole, start = self.before + note + self.after, len(self.before)
         cuts = [0, *(start + found.start() + 1 for found in self._commands.finditer(note)), len(whole)]
         options = {"add_special_tokens": False, "return_offsets_mapping": True, "truncation": False, "verbose": False}
@@ -77,7 +81,12 @@ class Question:
         ids = [*self.opening, *(one for part in parts["input_ids"] for one in part), *self.closing]
         ends = [cut + end for cut, spans in zip(cuts, parts["offset_mapping"], strict=False) for _, end in spans]
         places = np.pad(np.array(ends, int) - 1 - start, (len(self.opening), len(self.closing)), constant_values=-1)
-        return np.array(ids), np.where((places >= 0) & (places < len(note)), places, -1)
+        return np.array(ids), np.where((places >= 0) & (places < len(note)), places + skipped, -1)
+
+
+def in_template(tokeniser: Any, prompt: str) -> str:
+    options = {"tokenize": False, "add_generation_prompt": True, "enable_thinking": False}
+    return tokeniser.apply_chat_template([{"role": "user", "content": prompt}], strftime_now=_TODAY.strftime, **options)
 
 
 def spellings(tokeniser: Any, answers: Sequence[str]) -> list[list[Spelt]]:

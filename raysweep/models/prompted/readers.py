@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cached_property
 from inspect import signature
 from typing import Any
@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from raysweep.models.devices import widest
+from raysweep.models.pretrained.hub import twin_of
 from raysweep.models.prompted.question import Spelt
 from raysweep.units.corpus import under_cap
 
@@ -23,15 +24,15 @@ class Reader(ABC):
         self.model, self._answers = model, answers
         stems = {ids[:-1] for spelt in answers for ids in spelt}
         # All but an answer's last token must be read. One pass serves every answer that begins alike.
-        self._stems = sorted(one for one in stems if not any(other[: len(one)] == one for other in stems - {one}))
+        self.stems = sorted(one for one in stems if not any(other[: len(one)] == one for other in stems - {one}))
 
     @abstractmethod
     def score(self, prompts: Sequence[np.ndarray], token_cap: int) -> Iterator[tuple[int, Tensor]]:
         """Each prompt's number and its answers' log probabilities, in any order."""
 
     @abstractmethod
-    def score_embedded(self, embeddings: Tensor) -> Tensor:
-        """For one prompt, differentiably."""
+    def score_embedded(self, ids: np.ndarray, embeddings: Tensor) -> Tensor:
+        """For one prompt, differentiably in its tokens' embeddings."""
 
     @abstractmethod
     def attend(self, ids: np.ndarray) -> tuple[Tensor, Tensor]:
@@ -41,17 +42,17 @@ class Reader(ABC):
         return torch.as_tensor(np.asarray(ids, np.int64), device=self.model.device)
 
     def embed(self, ids: np.ndarray) -> Tensor:
-        return self.model.get_input_embeddings()(self.tensor(ids))
+        return _embedder(self.model)(self.tensor(ids))
 
     @torch.no_grad()
     def reply(self, ids: np.ndarray, most_tokens: int) -> list[int]:
         """The likeliest token at each step."""
         given = self.tensor(ids)[None]
         options = {"max_new_tokens": most_tokens, "do_sample": False, "num_beams": 1}
-        found = self.model.generate(given, attention_mask=torch.ones_like(given), **options)[0].tolist()
+        found = twin_of(self.model).generate(given, attention_mask=torch.ones_like(given), **options)[0].tolist()
         return found if self.model.config.is_encoder_decoder else found[len(ids) :]
 
-    def _answered(self, logits: Mapping[Spelt, Tensor]) -> Tensor:
+    def answered(self, logits: Mapping[Spelt, Tensor]) -> Tensor:
         """From each stem's logits: at the prompt's end, and after each of its own tokens."""
         logs = {stem: rows.to(widest(rows.device)).log_softmax(dim=-1) for stem, rows in logits.items()}
 
@@ -72,25 +73,51 @@ class Reader(ABC):
             part.set_attn_implementation(usual)
 
 
-class Causal(Reader):
-    """Reads each prompt whole, as any causal model can."""
+def _embedder(model: Any) -> Any:
+    return (model.get_encoder() if model.config.is_encoder_decoder else model).get_input_embeddings()
+
+
+@contextmanager
+def _embedded_as(model: Any, embeddings: Tensor | None) -> Iterator[None]:
+    """For the start of the next ids. Models are always given ids, since some treat embeddings differently."""
+
+    def replace(_: Any, __: Any, own: Tensor) -> Tensor:
+        hook.remove()
+        return torch.cat([embeddings[None], own[:, len(embeddings) :]], dim=1)  # type: ignore[index, arg-type]
+
+    if embeddings is not None:
+        hook = _embedder(model).register_forward_hook(replace)
+    with nullcontext() if embeddings is None else hook:
+        yield
+
+
+class Plain(Reader):
+    """As transformers' manual runs any language model. Each pass is whole and of a new twin: none bears on another."""
 
     @torch.no_grad()
     def score(self, prompts: Sequence[np.ndarray], token_cap: int) -> Iterator[tuple[int, Tensor]]:
-        yield from enumerate(self.score_embedded(self.embed(ids)) for ids in prompts)
+        yield from enumerate(self.score_embedded(ids, None) for ids in prompts)
 
-    def score_embedded(self, embeddings: Tensor) -> Tensor:
+    def score_embedded(self, ids: np.ndarray, embeddings: Tensor | None) -> Tensor:
         logits = {}
-        for stem in self._stems:
-            whole, kept = torch.cat([embeddings, self.embed(np.array(stem))])[None], len(stem) + 1
-            logits[stem] = self.model(inputs_embeds=whole, use_cache=False, logits_to_keep=kept).logits[0, -kept:]
-        return self._answered(logits)
+        for stem in sorted({(), *self.stems}):
+            model, kept = twin_of(self.model).eval(), len(stem) + 1
+            if model.config.is_encoder_decoder:
+                answer = self.tensor([[model.generation_config.decoder_start_token_id, *stem]])
+                given = {"input_ids": self.tensor(ids)[None], "decoder_input_ids": answer}
+            else:
+                given = {"input_ids": self.tensor([[*ids, *stem]])}
+                given |= {"logits_to_keep": kept} if "logits_to_keep" in signature(model.forward).parameters else {}  # type: ignore[dict-item]
+            with _embedded_as(model, embeddings):
+                logits[stem] = model(**given, use_cache=False).logits[0, -kept:]
+        # As in generating, the answer's length has no bearing on its first token.
+        return self.answered({stem: torch.cat([logits[()], logits[stem][1:]]) for stem in self.stems})
 
     def attend(self, ids: np.ndarray) -> tuple[Tensor, Tensor]:
         raise NotImplementedError("attention is read from a model that keeps its keys and values")
 
 
-class CausalWithCache(Causal):
+class CausalWithCache(Reader):
     """Prompts are taken in alphabetical order, so each reads only what follows its shared start with the last."""
 
     @torch.no_grad()
@@ -101,18 +128,19 @@ class CausalWithCache(Causal):
             most = min(len(held), len(ids) - 1)
             shared = int(np.append(held[:most] != ids[:most], True).argmax())
             self._drop(cache, len(held) - shared)
-            yield number, self._with_stems(self._read(self.embed(ids[shared:]), cache).logits[0, -1:], cache)
+            yield number, self._with_stems(self._read(ids[shared:], cache).logits[0, -1:], cache)
             held = ids
 
-    def score_embedded(self, embeddings: Tensor) -> Tensor:
-        return self._with_stems(self._read(embeddings, cache := self._new_cache()).logits[0, -1:], cache)
+    def score_embedded(self, ids: np.ndarray, embeddings: Tensor) -> Tensor:
+        with _embedded_as(self.model, embeddings):
+            return self._with_stems(self._read(ids, cache := self._new_cache()).logits[0, -1:], cache)
 
     @torch.no_grad()
     def attend(self, ids: np.ndarray) -> tuple[Tensor, Tensor]:
         """The last token is read alone, so no matrix of attention is ever held."""
-        self._read(self.embed(ids[:-1]), cache := self._new_cache())
+        self._read(ids[:-1], cache := self._new_cache())
         with self._giving_attention(self.model):
-            last = self._read(self.embed(ids[-1:]), cache, output_attentions=True)
+            last = self._read(ids[-1:], cache, output_attentions=True)
         return self._with_stems(last.logits[0], cache), last.attentions[-1][0, :, 0].mean(dim=0)
 
     def _new_cache(self) -> Any:
@@ -120,9 +148,9 @@ class CausalWithCache(Causal):
 
         return DynamicCache()  # with no config, it keeps what a sliding window would drop, and so can be cut back
 
-    def _read(self, embeddings: Tensor, cache: Any, kept: int = 1, **options: Any) -> Any:
+    def _read(self, ids: Any, cache: Any, kept: int = 1, **options: Any) -> Any:
         options[self._cache_argument] = cache
-        return self.model(inputs_embeds=embeddings[None], use_cache=True, logits_to_keep=kept, **options)
+        return self.model(input_ids=self.tensor(ids)[None], use_cache=True, logits_to_keep=kept, **options)
 
     @cached_property
     def _cache_argument(self) -> str:
@@ -134,11 +162,11 @@ class CausalWithCache(Causal):
             cache.crop(-tokens)
 
     def _with_stems(self, first: Tensor, cache: Any) -> Tensor:
-        logits = dict.fromkeys(self._stems, first)
-        for stem in filter(None, self._stems):
-            logits[stem] = torch.cat([first, self._read(self.embed(np.array(stem)), cache, len(stem)).logits[0]])
+        logits = dict.fromkeys(self.stems, first)
+        for stem in filter(None, self.stems):
+            logits[stem] = torch.cat([first, self._read(stem, cache, len(stem)).logits[0]])
             self._drop(cache, len(stem))
-        return self._answered(logits)
+        return self.answered(logits)
 
 
 class EncoderDecoder(Reader):
@@ -149,11 +177,9 @@ class EncoderDecoder(Reader):
             states = [self._encode(input_ids=self.tensor(prompts[number])[None]) for number in group]
             yield from zip(group.tolist(), self._decode(states)[0], strict=True)
 
-    def score_embedded(self, embeddings: Tensor) -> Tensor:
-        return self._decode([self._encode(inputs_embeds=embeddings[None])])[0][0]
-
-    def embed(self, ids: np.ndarray) -> Tensor:
-        return self.model.get_encoder().get_input_embeddings()(self.tensor(ids))
+    def score_embedded(self, ids: np.ndarray, embeddings: Tensor) -> Tensor:
+        with _embedded_as(self.model, embeddings):
+            return self._decode([self._encode(input_ids=self.tensor(ids)[None])])[0][0]
 
     @torch.no_grad()
     def attend(self, ids: np.ndarray) -> tuple[Tensor, Tensor]:
@@ -168,8 +194,8 @@ class EncoderDecoder(Reader):
     def _decode(self, states: Sequence[Tensor], **options: Any) -> tuple[list[Tensor], Any]:
         mask = pad_sequence([torch.ones_like(own[:, 0], dtype=torch.long) for own in states], batch_first=True)
         given, logits = {"encoder_outputs": (pad_sequence(list(states), batch_first=True),), "attention_mask": mask}, {}
-        for stem in self._stems:
+        for stem in self.stems:
             ids = self.tensor([self.model.generation_config.decoder_start_token_id, *stem]).expand(len(states), -1)
             output = self.model(**given, decoder_input_ids=ids, use_cache=False, **options)
             logits[stem] = output.logits
-        return [self._answered({stem: rows[n] for stem, rows in logits.items()}) for n in range(len(states))], output
+        return [self.answered({stem: rows[n] for stem, rows in logits.items()}) for n in range(len(states))], output

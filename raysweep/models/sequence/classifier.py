@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass
 from functools import partial
@@ -15,8 +15,9 @@ from torch import Tensor
 
 from raysweep.models.capabilities import Capability, Differentiable, Gradients, Model, Reading
 from raysweep.models.link import link_for
+from raysweep.models.pretrained.hub import Precision
 from raysweep.models.sequence.network import Keep, Network
-from raysweep.models.sequence.passes import by_sequence, in_passes, through_attention
+from raysweep.models.sequence.passes import LastLayer, in_passes
 from raysweep.models.sequence.unrolled import Unrolled
 from raysweep.models.sequence.windows import SPECIAL, Framing, Window
 from raysweep.models.unpickled import registered
@@ -43,6 +44,7 @@ class SequenceClassifier(Differentiable):
         network: Network,
         framing: Framing,
         outputs: np.ndarray,
+        precision: Precision,
         *,
         exclusive: bool,
         mask_id: int | None,
@@ -51,13 +53,14 @@ class SequenceClassifier(Differentiable):
         """`outputs` is (the network's logits, labels): how much of each goes into each label's."""
         self.network, self.framing, self._outputs = network, framing, torch.tensor(outputs, dtype=torch.float64)
         self.labels, self.link, self._exclusive = outputs.shape[1], link_for(exclusive=exclusive), exclusive
-        self._mask_id, self._capabilities = mask_id, capabilities
+        self._mask_id, self._capabilities, self._precision = mask_id, capabilities, precision
         # Both last for one batch of documents.
         self._scored: dict[bytes, np.ndarray] = {}
         self._traces: dict[tuple[bytes, int], dict[str, np.ndarray]] = {}
 
-    def reading(self, spelling: Spelling, device: str = "cpu") -> "SequenceClassifier":
-        registered(self.network.model).to(device)
+    def reading(self, spelling: Spelling, device: str | None = "cpu") -> "SequenceClassifier":
+        if device:
+            self._precision.place(registered(self.network.model), device)
         reader = copy(self)
         reader.spelling, reader._scored, reader._traces = spelling, {}, {}
         return reader
@@ -148,31 +151,31 @@ class SequenceClassifier(Differentiable):
         return self.framing.pool(logits, windows, exclusive=self._exclusive)
 
     def _passes(self, sequences: Sequence[np.ndarray], token_cap: int, keep: Keep = Keep.NONE) -> Iterator[np.ndarray]:
-        return in_passes(sequences, token_cap, matrices=keep == Keep.ALL or not isinstance(self.network, Unrolled))
+        has_matrices = not isinstance(self.network, Unrolled) or (keep == Keep.LAST and self.network.readout == "all")
+        return in_passes(sequences, token_cap, matrices=keep == Keep.ALL or has_matrices)
 
     @torch.no_grad()
-    def _last_layers(self, windows: Sequence[Window], token_cap: int) -> list["_LastLayer"]:
-        found: dict[int, _LastLayer] = {}
-        for group in self._passes([window.ids for window in windows], token_cap):
+    def _last_layers(self, windows: Sequence[Window], token_cap: int) -> list["_Seen"]:
+        found: dict[int, _Seen] = {}
+        for group in self._passes([window.ids for window in windows], token_cap, Keep.LAST):
             done = self.network.run([windows[n].ids for n in group], keep=Keep.LAST)
-            for place, (n, (heads,)) in enumerate(zip(group, by_sequence(done), strict=True)):
-                read = heads.new_tensor(self.network.read_from(windows[n].ids))
-                attention = (heads[:, 0] if heads.shape[1] == 1 else read @ heads).cpu().double().numpy()
-                resumed = partial(self._resume, done.resumed[place]) if done.resumed else None
-                found[n] = _LastLayer(windows[n], self._labelled(done.logits[place]), attention, resumed)
+            for place, (n, heads) in enumerate(zip(group, chain(*(run[-1] for run in done.attention)), strict=True)):
+                mean = heads.mean(dim=0, dtype=torch.float32)
+                attention = (
+                    mean[0] if len(mean) == 1 else mean.new_tensor(self.network.read_from(windows[n].ids)) @ mean
+                )
+                layer = LastLayer(heads, windows[n].owners, done.resumed[place]) if done.resumed else None
+                found[n] = _Seen(windows[n], self._labelled(done.logits[place]), attention.cpu().numpy(), layer)
         return [found[n] for n in range(len(windows))]
 
-    @torch.no_grad()
-    def _resume(self, resumed: Callable[[Tensor], Tensor], attentions: np.ndarray) -> Tensor:
-        return self._labelled(resumed(torch.tensor(attentions, dtype=self.network.model.dtype).to(self.network.device)))
-
-    def _reading(self, units: np.ndarray, layers: Sequence["_LastLayer"]) -> Reading:
+    def _reading(self, units: np.ndarray, layers: Sequence["_Seen"]) -> Reading:
         logits, windows = torch.stack([layer.logits for layer in layers]), [layer.window for layer in layers]
         pairs = zip(self.framing.shares(logits, windows, exclusive=self._exclusive), layers, strict=True)
-        on_words = np.sum([share * one.window.by_unit(one.attention.mean(0), len(units)) for share, one in pairs], 0)
+        on_words = np.sum([share * one.window.by_unit(one.attention, len(units)) for share, one in pairs], 0)
 
         def permuted(orders: np.ndarray) -> np.ndarray:
-            return self._pool(torch.stack([layer.permuted(orders) for layer in layers], dim=1), windows).numpy()
+            by_window = [self._labelled(seen.last_layer.permuted(orders)) for seen in layers]
+            return self._pool(torch.stack(by_window, dim=1), windows).numpy()
 
         return Reading.with_specials(units, self._pool(logits, windows).numpy(), on_words, permuted=permuted)
 
@@ -206,16 +209,15 @@ class SequenceClassifier(Differentiable):
             logits = self._labelled(done.logits)
             targets = zip(numbers, pulls, logits, self.link.log_odds(logits), strict=True)
             total: Any = sum(own[aims[n].label] if pull is None else pull @ row for n, pull, row, own in targets)
-            slopes = iter(torch.autograd.grad(total, [inputs, *(layer for run in done.attention for layer in run)]))
-            products = (next(slopes) * offsets).split([len(window.ids) for window in windows])
+            (slopes,) = torch.autograd.grad(total, inputs)
+            products = (slopes.float() * offsets).split([len(window.ids) for window in windows])
             by_piece = [
                 {"gradient": one.sum(1), "norm": one.norm(dim=1), "attention": one.new_ones(len(one))}
                 for one in products
             ]
             if keep == Keep.ALL:
-                its_slopes = by_sequence(done, [[next(slopes) for _ in run] for run in done.attention])
-                for own, window, layers, its in zip(by_piece, windows, by_sequence(done), its_slopes, strict=True):
-                    own |= through_attention(own["norm"].new_tensor(self.network.read_from(window.ids)), layers, its)
+                for own, rows in zip(by_piece, chain(*(trace.by_sequence() for trace in done.traces)), strict=True):
+                    own |= rows
                     own["norm"] = own["norm"] * own["attention"]
             for number, window, own in zip(numbers, windows, by_piece, strict=True):
                 for name, values in own.items():
@@ -252,19 +254,8 @@ class SequenceClassifier(Differentiable):
 
 
 @dataclass(frozen=True)
-class _LastLayer:
+class _Seen:
     window: Window
     logits: Tensor
-    attention: np.ndarray  # (heads, pieces), from the classified position
-    resumed: Any
-
-    def permuted(self, orders: np.ndarray) -> Tensor:
-        """Each head's words trade their attention. Pieces keep their parts of a word's, and special tokens theirs."""
-        is_word = self.window.owners != SPECIAL
-        units, words = np.unique(self.window.owners[is_word], return_inverse=True)
-        by_piece, attentions = self.attention[:, is_word].clip(1e-300), np.tile(self.attention, (len(orders), 1, 1))
-        by_word = np.array([np.bincount(words, head) for head in by_piece])
-        # An order of the whole document gives one of this window's words.
-        sources = orders[:, units].argsort(axis=1).argsort(axis=1)[:, words]
-        attentions[..., is_word] = by_word[:, sources].swapaxes(0, 1) * (by_piece / by_word[:, words])
-        return self.resumed(attentions)
+    attention: np.ndarray  # (pieces,), from the positions that the head reads, over all heads
+    last_layer: LastLayer | Any

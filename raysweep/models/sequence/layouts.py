@@ -20,27 +20,38 @@ class Layer:
     key: Function
     value: Function
     merge: Function
-    attention_norm: nn.LayerNorm
+    attention_norm: nn.Module | None
     widen: Function
     activation: Function
     narrow: Function
-    output_norm: nn.LayerNorm
+    output_norm: nn.Module
+    gate: Function | None = None
+    """What multiplies the activation's output."""
+    query_norm: nn.Module | None = None
+    key_norm: nn.Module | None = None
+    rotation: Callable[[Tensor, Tensor], tuple[Tensor, Tensor]] | None = None
+    """The cosines and sines for (1, positions), in the precision of some states."""
+    reach: int | None = None
+    """How far from itself a position may attend."""
     scale: float | None = None
     """Of the attention's logits. By default, one over the root of a head's size."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Layout:
-    placed: Function
+    head_size: int
+    placed: Function | None = None
     """What is added to a piece's embedding, from its position."""
     positions: Callable[[np.ndarray], np.ndarray] = lambda ids: np.arange(len(ids))
-    norm: nn.LayerNorm
-    """An encoder's comes before the layers, and a decoder's after them."""
+    first_norm: nn.Module | None = None
     layers: list[Layer]
-    is_decoder: bool = False
-    """It attends backwards only, and normalises before each block."""
+    last_norm: nn.Module | None = None
+    is_causal: bool = False
+    norms_first: bool = False
+    """Whether it normalises before each block, and not after."""
     pooler: tuple[Function, Function] | None = None
     """A linear map and its activation."""
+    pooler_norm: nn.Module | None = None
     head: Function
 
 
@@ -50,6 +61,17 @@ def _linear(module: Any) -> Function:
 
 def _transposed(module: Any) -> Function:
     return product(module.weight.T, module.bias)
+
+
+def _part(module: Any, number: int, parts: int) -> Function:
+    """Of a layer that makes several products in one."""
+    return product(
+        module.weight.chunk(parts)[number], None if module.bias is None else module.bias.chunk(parts)[number]
+    )
+
+
+def _head_size(config: Any) -> int:
+    return getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
 
 
 def _bert(model: Any) -> Layout:
@@ -84,7 +106,8 @@ def _bert_body(body: Any) -> dict[str, Any]:
     ]
     return {
         "placed": lambda places: embeddings.position_embeddings(places) + embeddings.token_type_embeddings.weight[0],
-        "norm": embeddings.LayerNorm,
+        "head_size": _head_size(body.config),
+        "first_norm": embeddings.LayerNorm,
         "layers": layers,
     }
 
@@ -106,7 +129,8 @@ def _distilbert(model: Any) -> Layout:
     ]
     return Layout(
         placed=model.distilbert.embeddings.position_embeddings,
-        norm=model.distilbert.embeddings.LayerNorm,
+        head_size=_head_size(model.config),
+        first_norm=model.distilbert.embeddings.LayerNorm,
         layers=layers,
         pooler=(model.pre_classifier, torch.relu),
         head=model.classifier,
@@ -137,7 +161,72 @@ def _gpt2(model: Any) -> Layout:
         )
         for depth, block in enumerate(body.h, start=1)
     ]
-    return Layout(placed=body.wpe, norm=body.ln_f, layers=layers, is_decoder=True, head=model.score)
+    return _decoder(model, layers, placed=body.wpe, last_norm=body.ln_f)
+
+
+def _llama(model: Any) -> Layout:
+    body, layers = model.model, []
+    for block in body.layers:
+        attention, mlp = block.self_attn, block.mlp
+        window = getattr(attention, "sliding_window", getattr(model.config, "sliding_window", None))
+        layers.append(
+            Layer(
+                query=_linear(attention.q_proj),
+                key=_linear(attention.k_proj),
+                value=_linear(attention.v_proj),
+                merge=_linear(attention.o_proj),
+                attention_norm=block.input_layernorm,
+                widen=_linear(mlp.gate_proj),
+                activation=mlp.act_fn,
+                gate=_linear(mlp.up_proj),
+                narrow=_linear(mlp.down_proj),
+                output_norm=block.post_attention_layernorm,
+                query_norm=getattr(attention, "q_norm", None),
+                key_norm=getattr(attention, "k_norm", None),
+                rotation=body.rotary_emb,
+                reach=window and window - 1,
+            )
+        )
+    return _decoder(model, layers, last_norm=body.norm)
+
+
+def _decoder(model: Any, layers: list[Layer], **more: Any) -> Layout:
+    """A classifier, or a language model."""
+    head = model.score if hasattr(model, "score") else _linear(model.lm_head)
+    return Layout(
+        head_size=_head_size(model.config), layers=layers, is_causal=True, norms_first=True, head=head, **more
+    )
+
+
+def _modernbert(model: Any) -> Layout:
+    body, config = model.model, model.config
+    layers = [
+        Layer(
+            query=_part(block.attn.Wqkv, 0, 3),
+            key=_part(block.attn.Wqkv, 1, 3),
+            value=_part(block.attn.Wqkv, 2, 3),
+            merge=_linear(block.attn.Wo),
+            attention_norm=None if isinstance(block.attn_norm, nn.Identity) else block.attn_norm,
+            widen=_part(block.mlp.Wi, 0, 2),
+            activation=block.mlp.act,
+            gate=_part(block.mlp.Wi, 1, 2),
+            narrow=_linear(block.mlp.Wo),
+            output_norm=block.mlp_norm,
+            rotation=partial(body.rotary_emb, layer_type=kind),
+            reach=config.local_attention // 2 if kind == "sliding_attention" else None,
+        )
+        for block, kind in zip(body.layers, config.layer_types, strict=True)
+    ]
+    return Layout(
+        head_size=_head_size(config),
+        first_norm=body.embeddings.norm,
+        layers=layers,
+        last_norm=body.final_norm,
+        norms_first=True,
+        pooler=(model.head.dense, model.head.act),
+        pooler_norm=model.head.norm,
+        head=model.classifier,
+    )
 
 
 LAYOUTS: dict[str, Callable[[Any], Layout]] = {
@@ -146,6 +235,11 @@ LAYOUTS: dict[str, Callable[[Any], Layout]] = {
     "xlm-roberta": _roberta,
     "camembert": _roberta,
     "distilbert": _distilbert,
+    "modernbert": _modernbert,
     "gpt2": _gpt2,
+    "llama": _llama,
+    "mistral": _llama,
+    "qwen2": _llama,
+    "qwen3": _llama,
 }
 """By `model_type`."""

@@ -1,24 +1,32 @@
 """Opening a sequence classifier with its own tokeniser, head and names for its classes."""
 
-import json
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
+from scipy.special import logit
 
 from raysweep.errors import InputError, counted
 from raysweep.models.capabilities import Capability
-from raysweep.models.pretrained.hub import UNMERGED, context_length, first_line, quietly, read_model
+from raysweep.models.link import link_for
+from raysweep.models.pretrained.comparison import AnotherModel, Expected, Route, probe_texts
+from raysweep.models.pretrained.hub import Precision, Saved, context_length, first_line, quietly, read_as_run
+from raysweep.models.pretrained.in_memory import Loaded, PipelineScores
 from raysweep.models.pretrained.tokenisers import Tokeniser, read_tokeniser
 from raysweep.models.sequence.classifier import SequenceClassifier
 from raysweep.models.sequence.network import Network
-from raysweep.models.sequence.probing import probed
+from raysweep.models.sequence.probing import capabilities_of, routes
+from raysweep.models.sequence.reference import reference_logits
 from raysweep.models.sequence.windows import Framing, LongNotes
+from raysweep.units.spelling import Spelling
 
 _SUFFIX = "ForSequenceClassification"
 _PROBE = "no fever today, and the chest is clear"
+_TOLERANCE, _TOKEN_CAP = 2e-4, 2048
 _NO_HEAD = (
     "Fine-tune it with AutoModelForSequenceClassification first, or let raysweep train a head on it with "
     "`notes.encoders: [{transformer: …}]`"
@@ -27,95 +35,159 @@ _NO_HEAD = (
 
 @dataclass(frozen=True, kw_only=True)
 class OpenClassifier:
-    network: Network
-    capabilities: Capability
+    origin: str
+    reference: Any
+    """The model as transformers loads it. It is never called, so nothing in it changes."""
+    precision: Precision
     tokeniser: Tokeniser
     framing: Framing
+    types: Sequence[int]
     names: list[str]
     """Of its outputs."""
     exclusive: bool
     warnings: list[str]
 
-    def model(self, outputs: np.ndarray, *, exclusive: bool) -> SequenceClassifier:
-        options: dict[str, Any] = {"mask_id": self.tokeniser.own.mask_token_id, "capabilities": self.capabilities}
-        return SequenceClassifier(self.network, self.framing, outputs, exclusive=exclusive, **options)
+    def model(self, route: Route, outputs: np.ndarray, *, exclusive: bool) -> SequenceClassifier:
+        options: dict[str, Any] = {"mask_id": self.tokeniser.mask_id, "capabilities": route.capabilities}
+        return SequenceClassifier(route.runner, self.framing, outputs, self.precision, exclusive=exclusive, **options)
+
+    @quietly()
+    @torch.no_grad()
+    def route_for(self, notes: Sequence[str]) -> Route:
+        """The fastest that gives the reference's scores on these notes."""
+        texts, offered = probe_texts(notes), Capability.SCORE
+        expected = self._expected(self.reference, self.tokeniser.own, texts)
+        windows = [self.framing.windows(pieces[:, 0], pieces[:, 0])[0].ids for pieces in self.tokeniser.pieces(notes)]
+        short = self.framing.windows(*self.tokeniser.pieces([_PROBE])[0].T[[0, 0]])[0].ids
+        for network in routes(self.reference, short, self.types):
+            with suppress(Exception):  # a route may fail in any way, and the next is then tried
+                offered |= capabilities_of(network, [short])
+                if expected.is_met_by(found := self._log_odds(network, texts)):
+                    able = capabilities_of(network, [short, min(windows, key=len), max(windows, key=len)])
+                    return Route(network, able, expected.gap(found), offered & ~able)
+        raise InputError(
+            f"{self.origin}: raysweep cannot reproduce its scores, which change from one call to the next or need more "
+            "of its tokeniser than ids. Give raysweep.check a function from texts to probabilities."
+        )
+
+    @quietly()
+    @torch.no_grad()
+    def gap_from(
+        self, loaded: Loaded, route: Route, notes: Sequence[str], settings: dict[str, Any] | None, outputs: np.ndarray
+    ) -> float:
+        """From the user's own objects. `settings` are for a call of their pipeline, if that is to be the reference."""
+        texts, tokeniser = probe_texts(notes), loaded.tokeniser or self.tokeniser.own
+        if loaded.pipeline and settings is not None:
+            own: Any = PipelineScores(loaded.pipeline, **settings)
+            expected = Expected.of(
+                lambda model: logit(PipelineScores(loaded.pipeline, model, **settings)(texts).to_numpy()),
+                loaded.model,
+                _TOLERANCE,
+            )
+        else:
+            expected = self._expected(loaded.model, tokeniser, texts)
+
+            def own(texts: list[str]) -> pd.DataFrame:
+                logits = reference_logits(loaded.model, tokeniser, texts, self.framing, exclusive=self.exclusive)
+                return pd.DataFrame(link_for(exclusive=self.exclusive)(logits), columns=self.names)
+
+        if expected.is_met_by(found := self._log_odds(route.runner, texts)):
+            return expected.gap(found)
+        wanted = slice(None) if self.exclusive else outputs.argmax(axis=0)
+        raise AnotherModel.of_copy(expected.gap(found), route.capabilities, lambda texts: own(texts).iloc[:, wanted])
+
+    def _expected(self, model: Any, tokeniser: Any, texts: Sequence[str]) -> Expected:
+        def log_odds(model: Any) -> np.ndarray:
+            logits = reference_logits(model, tokeniser, texts, self.framing, exclusive=self.exclusive)
+            return link_for(exclusive=self.exclusive).log_odds(logits)
+
+        try:
+            return Expected.of(log_odds, model, _TOLERANCE)
+        except Exception as error:
+            raise InputError(f"{self.origin}: it could not score a note: {first_line(error)}.") from None
+
+    def _log_odds(self, network: Network, texts: Sequence[str]) -> np.ndarray:
+        """In one batch, after the shortest and the longest alone, which are the likeliest to change a model."""
+        spelling = Spelling.of(pieces[:, 0] for pieces in self.tokeniser.pieces(texts))
+        model = self.model(Route(network.twin()), np.eye(len(self.names)), exclusive=self.exclusive).reading(
+            spelling, None
+        )
+        documents, lengths = np.arange(len(texts))[:, None], [*map(len, texts)]
+        for first in (np.argmin(lengths), np.argmax(lengths)):
+            model.logits_of([documents[first]], _TOKEN_CAP)
+        return model.link.log_odds(model.logits_of(list(documents), _TOKEN_CAP))
 
 
 @quietly()
 def open_classifier(
-    folder: Path,
+    saved: Saved,
     origin: str,
     *,
-    tokeniser_folder: Path | None = None,
     max_length: int | None = None,
     long_notes: LongNotes = "cut",
+    stride: int = 0,
     lowercase: bool | None = None,
+    function_to_apply: str | None = None,
+    dtype: str | None = None,
 ) -> OpenClassifier:
-    _require_classifier(folder, origin)
-    model, report = read_model(folder, origin, "AutoModelForSequenceClassification")
+    _require_classifier(saved, origin)
+    precision = Precision.of(saved, dtype)
+    model, report = read_as_run(saved, origin, "AutoModelForSequenceClassification", precision)
     if missing := sorted(report["missing_keys"]):
-        if any("lora_" in name for name in report["unexpected_keys"]):
-            raise InputError(f"{origin}: {UNMERGED}")
         raise InputError(f"{origin}: it has no trained head, or lacks other weights ({missing[0]}). {_NO_HEAD}.")
+    config, warnings = model.config, []
     if extra := sorted(report["unexpected_keys"]):
-        warnings = [f"{type(model).__name__} has no place for {counted(len(extra), 'saved weight')} ({extra[0]})."]
-    else:
-        warnings = []
-    config = model.eval().requires_grad_(False).config
-    if config.problem_type == "regression" and config.num_labels > 1:
-        raise InputError(f"{origin}: its `problem_type` is regression, and only a classifier can be audited.")
-    if config.problem_type == "regression":
-        warnings.append("Its `problem_type` is regression. Its one output is taken as log odds.")
+        warnings.append(f"{type(model).__name__} has no place for {counted(len(extra), 'saved weight')} ({extra[0]}).")
+    if config.problem_type == "regression" and not function_to_apply:
+        raise InputError(
+            f"{origin}: its `problem_type` is regression, so what is its output? If it is log odds, set "
+            "`function_to_apply: sigmoid`. If it is a probability, give raysweep.check its pipeline."
+        )
+    if function_to_apply == "softmax" and config.num_labels == 1:
+        raise InputError(f"{origin}: a softmax of its one output is always 1, so leave `function_to_apply` out.")
     if (bias := getattr(list(model.modules())[-1], "bias", None)) is not None and not bias.any():
         warnings.append("Every bias of its last layer is 0, as before training. Was it saved after fine-tuning?")
-    tokeniser = read_tokeniser(tokeniser_folder or folder, origin, model, lowercase)
-    length = context_length(model, tokeniser.own, max_length, origin)
-    framing, network, capabilities = _tried(model, tokeniser.own, length, origin)
-    if framing["max_length"] <= len(framing["opening"] + framing["closing"]):
-        raise InputError(f"{origin}: a `max_length` of {framing['max_length']} has room for special tokens alone.")
+    tokeniser = read_tokeniser(saved.tokeniser, origin, model, lowercase, as_saved=True)
+    given = tokeniser.own(_PROBE, verbose=False)
+    places = [place for place, sequence in enumerate(given.sequence_ids()) if sequence is not None] or [0]
+    ids, end, types = given["input_ids"], places[-1] + 1, given.get("token_type_ids", ())
+    framing = Framing(
+        opening=tuple(ids[: places[0]]),
+        closing=tuple(ids[end:]),
+        max_length=context_length(model, tokeniser.own, max_length, origin),
+        keeps_end=tokeniser.own.truncation_side == "left",
+        long_notes=long_notes,
+        stride=stride,
+    )
+    if framing.room <= 0:
+        raise InputError(f"{origin}: a `max_length` of {framing.max_length} has room for special tokens alone.")
+    if framing.room <= stride:
+        raise InputError(f"{origin}: its windows hold {framing.room:,} pieces, so `stride` must be less than that.")
+    is_softmax = config.num_labels > 1 and config.problem_type != "multi_label_classification"
     return OpenClassifier(
-        network=network,
-        capabilities=capabilities,
+        origin=origin,
+        reference=model,
+        precision=precision,
         tokeniser=tokeniser,
-        framing=Framing(**framing, long_notes=long_notes, keeps_end=tokeniser.own.truncation_side == "left"),
+        framing=framing,
+        types=types[end:] if any(types) else (),
         names=[str(config.id2label[number]) for number in range(config.num_labels)],
-        exclusive=config.num_labels > 1 and config.problem_type != "multi_label_classification",
+        exclusive=function_to_apply == "softmax" if function_to_apply else is_softmax,
         warnings=warnings + tokeniser.warnings,
     )
 
 
-def _require_classifier(folder: Path, origin: str) -> None:
+def _require_classifier(saved: Saved, origin: str) -> None:
     """From its config alone, before any weights are read."""
     import transformers
 
-    if (folder / "adapter_config.json").is_file():
-        raise InputError(f"{origin}: {UNMERGED}")
-    try:
-        config = json.loads((folder / "config.json").read_bytes())
-        saved_as = (config.get("architectures") or [None])[0]
-    except (OSError, ValueError, AttributeError):
-        return  # loading it says what is wrong
-    if config.get("auto_map") or not (saved_as is None or hasattr(transformers, saved_as)):
+    saved_as = saved.architecture
+    if not (saved_as is None or hasattr(transformers, saved_as)):
         raise InputError(
-            f"{origin}: it needs code of its own ({saved_as or 'auto_map'}), which is never run. If that only changes "
+            f"{origin}: it needs code of its own ({saved_as}), which is never run. If that only changes "
             "its training, save it as the class that it extends. Otherwise give raysweep.check a function from texts "
             "to probabilities."
         )
-    if saved_as and not saved_as.endswith(_SUFFIX):
+    if saved_as and not saved_as.endswith(_SUFFIX) and not saved.adapter:
         way = _NO_HEAD + ". To ask it a question, give a prompt" * getattr(transformers, saved_as).can_generate()
         raise InputError(f"{origin}: it was saved as a {saved_as}, with no trained head for whole texts. {way}.")
-
-
-@torch.no_grad()
-def _tried(model: Any, tokeniser: Any, length: int, origin: str) -> tuple[dict[str, Any], Network, Capability]:
-    try:
-        given = tokeniser(_PROBE, truncation=True, max_length=max(length, 8))
-        places = [place for place, sequence in enumerate(given.sequence_ids()) if sequence is not None]
-        ids, end = given["input_ids"], places[-1] + 1
-        accepted = {"input_ids", "attention_mask", *["token_type_ids"] * any(given.get("token_type_ids", ()))}
-        expected = model(**{name: torch.tensor([given[name]]) for name in accepted & given.keys()})[0]
-        types = given["token_type_ids"][end:] if "token_type_ids" in accepted else ()
-        framing = {"opening": tuple(ids[: places[0]]), "closing": tuple(ids[end:]), "max_length": length}
-        return framing, *probed(model, np.array(ids), types, expected)
-    except Exception as error:
-        raise InputError(f"{origin}: it could not score a short text: {first_line(error)}.") from None

@@ -2,16 +2,21 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
+from copy import copy
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from functools import partial
 from itertools import groupby
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-Readout = Literal["first", "last", "all"]
+from raysweep.models.pretrained.hub import twin_of
+
+Readout = Literal["first", "last", "end", "all"]
+"""Which position the head reads. The `last` is the last that is not padding."""
 
 
 class Keep(Enum):
@@ -20,6 +25,34 @@ class Keep(Enum):
     NONE = auto()
     LAST = auto()
     ALL = auto()
+
+
+class Trace:
+    """What the head reads, carried back through a run's attention as the gradient comes: the last layer first."""
+
+    def __init__(self, read: Tensor) -> None:
+        """`read` and each of `rows` are (sequences, pieces)."""
+        self.layers, self.rows = 0, dict.fromkeys(("attention", "rollout", "for", "against"), read)
+
+    @torch.no_grad()
+    def add(self, weights: Tensor, slopes: Tensor) -> None:
+        """Each is (sequences, heads, queries, keys). No two layers' matrices are ever multiplied."""
+
+        def through(name: str, heads: Tensor) -> Tensor:
+            mean = heads.mean(dim=1, dtype=torch.float32)
+            return mean[:, 0] if mean.shape[1] == 1 else (self.rows[name][:, None] @ mean)[:, 0]
+
+        weighted, passed = weights * slopes, through("rollout", weights)
+        self.rows = {
+            "attention": self.rows["attention"] if self.layers else passed,
+            "rollout": (self.rows["rollout"] + passed) / 2,
+            "for": self.rows["for"] + through("for", weighted.relu()),
+            "against": self.rows["against"] + through("against", weighted.neg_().relu_()),
+        }
+        self.layers += 1
+
+    def by_sequence(self) -> list[dict[str, Tensor]]:
+        return [dict(zip(self.rows, own, strict=True)) for own in zip(*self.rows.values(), strict=True)]
 
 
 @dataclass
@@ -31,7 +64,9 @@ class Pass:
     The last layer may have the classified position as its only query.
     """
     resumed: list[Callable[[Tensor], Tensor]] = field(default_factory=list)
-    """For each sequence, (n, outputs) from (n, heads, keys) in place of the classified position's last attention."""
+    """For each sequence, (n, outputs) from (n, heads, queries, keys) in place of the last layer's attention."""
+    traces: list[Trace] = field(default_factory=list)
+    """For each run, if all attention is kept. They are filled when the logits are differentiated."""
 
 
 def runs_of_one_length(sequences: Sequence[np.ndarray]) -> Iterator[np.ndarray]:
@@ -50,11 +85,22 @@ class Network:
     def device(self) -> torch.device:
         return self.model.device
 
+    def twin(self) -> Self:
+        """To try things on."""
+        twin = copy(self)
+        twin.model = twin_of(self.model)
+        return twin
+
+    def trace(self, run: np.ndarray) -> Trace:
+        return Trace(torch.tensor(np.array([*map(self.read_from, run)]), dtype=torch.float32, device=self.device))
+
     def embed(self, ids: np.ndarray) -> Tensor:
         return self.model.get_input_embeddings()(torch.as_tensor(ids, device=self.device))
 
     def classified(self, ids: np.ndarray) -> int:
         """The position whose state the head reads. A decoder passes over what it takes for padding."""
+        if self.readout == "end":
+            return len(ids) - 1
         is_text = ids != getattr(self.model.config, "pad_token_id", None)
         return int((np.arange(len(ids)) * is_text).argmax()) if self.readout == "last" else 0
 
@@ -72,14 +118,18 @@ class Network:
         lrp: bool = False,
     ) -> Pass:
         """`embeddings` take the place of the sequences' own, end to end."""
-        logits, attention, done = [], [], 0
+        logits, attention, traces, done = [], [], [], 0
         for run in runs_of_one_length(sequences):
             for ids in [run] if self._can_batch(run) else np.split(run, len(run)):
                 given = None if embeddings is None else embeddings[done : done + ids.size].unflatten(0, ids.shape)
                 output, done = self._forward(ids, given, keep), done + ids.size
                 logits.append(output.logits)
                 attention += [] if keep == Keep.NONE else [list(output.attentions[-1 if keep == Keep.LAST else 0 :])]
-        return Pass(torch.cat(logits), attention)
+                if keep == Keep.ALL and output.logits.requires_grad:
+                    traces.append(self.trace(ids))
+                    for weights in output.attentions:
+                        weights.register_hook(partial(traces[-1].add, weights.detach()))
+        return Pass(torch.cat(logits), attention, traces=traces)
 
     def _can_batch(self, run: np.ndarray) -> bool:
         """A decoder refuses a batch if it has no padding id, and BART one whose rows have unequal numbers of ends."""
@@ -104,3 +154,13 @@ class Network:
                     )
                 )
             return self.model(**inputs, **({} if keep == Keep.NONE else {"output_attentions": True}))
+
+
+class Fresh(Network):
+    """For a model that a call can change: each sequence goes alone through a new twin."""
+
+    def _can_batch(self, run: np.ndarray) -> bool:
+        return False
+
+    def _forward(self, run: np.ndarray, embeddings: Tensor | None, keep: Keep) -> Any:
+        return Network._forward(self.twin(), run, embeddings, keep)

@@ -1,15 +1,17 @@
-"""Dividing sequences into passes that fit in memory, and reading attention out of a pass."""
+"""Dividing sequences into passes that fit in memory, and the last layer's attention of one that has been made."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from raysweep.models.sequence.network import Pass
+from raysweep.models.sequence.windows import SPECIAL
 
 # Past this length, a sequence's attention matrices outweigh its states.
 _MATRIX_LENGTH = 128
+_WEIGHTS_AT_ONCE = 2**22
 
 
 def in_passes(sequences: Sequence[np.ndarray], token_cap: int, *, matrices: bool) -> Iterator[np.ndarray]:
@@ -26,31 +28,34 @@ def in_passes(sequences: Sequence[np.ndarray], token_cap: int, *, matrices: bool
     yield from [order[start:]] * bool(load)
 
 
-def by_sequence(found: Pass, runs: Sequence[Sequence[Tensor]] | None = None) -> list[list[Tensor]]:
-    """Each sequence's layers of the pass's attention, or of anything laid out as that is."""
-    return [list(layers) for run in runs or found.attention for layers in zip(*run, strict=True)]
+@dataclass(frozen=True)
+class LastLayer:
+    attention: Tensor  # (heads, queries, pieces), from the positions that the head reads
+    owners: np.ndarray
+    """For each piece, its unit or SPECIAL."""
+    resumed: Callable[[Tensor], Tensor]
 
+    @torch.no_grad()
+    def permuted(self, orders: np.ndarray) -> Tensor:
+        """(orders, outputs), when in each head the units trade their attention.
 
-@torch.no_grad()
-def through_attention(read: Tensor, layers: Sequence[Tensor], slopes: Sequence[Tensor]) -> dict[str, Tensor]:
-    """Each piece's scores, from how much the head reads each position, each layer's attention, and its gradient."""
-    means = [heads.mean(dim=0) for heads in layers]
-    weighted = [heads * slope for heads, slope in zip(layers, slopes, strict=True)]
-    return {
-        "attention": _through(read, means[-1]),
-        "rollout": _carried_back(read, means) / 2 ** len(means),
-        "for": _carried_back(read, [one.relu().mean(dim=0) for one in weighted]),
-        "against": _carried_back(read, [one.neg().relu().mean(dim=0) for one in weighted]),
-    }
+        Pieces keep their parts of a unit's, and special tokens keep theirs.
+        """
+        is_word = self.owners != SPECIAL
+        units, words = np.unique(self.owners[is_word], return_inverse=True)
+        # Special tokens are one more word, which trades with none.
+        words_of, sources = np.full(len(is_word), len(units)), np.full((len(orders), len(is_word)), len(units))
+        # An order of the whole document gives one of this sequence's units.
+        words_of[is_word], sources[:, is_word] = words, orders[:, units].argsort(axis=1).argsort(axis=1)[:, words]
+        by_piece, places = self.attention.float().clamp(min=1e-30), self._tensor(words_of)
+        by_word = by_piece.new_zeros(*by_piece.shape[:2], len(units) + 1).index_add_(2, places, by_piece)
+        parts, at_once = by_piece / by_word[..., places], max(1, _WEIGHTS_AT_ONCE // by_piece.numel())
+        return torch.cat(
+            [
+                self.resumed((by_word[..., some].permute(2, 0, 1, 3) * parts).to(self.attention.dtype))
+                for some in self._tensor(sources).split(at_once)
+            ]
+        )
 
-
-def _through(row: Tensor, matrix: Tensor) -> Tensor:
-    """A matrix of one row is the classified position's."""
-    return matrix[0] if len(matrix) == 1 else row @ matrix
-
-
-def _carried_back(row: Tensor, matrices: Sequence[Tensor]) -> Tensor:
-    """`row` × (I + M) for each layer's M, from the last to the first. No two matrices are ever multiplied."""
-    for matrix in reversed(matrices):
-        row = row + _through(row, matrix)
-    return row
+    def _tensor(self, places: np.ndarray) -> Tensor:
+        return torch.as_tensor(places, device=self.attention.device)

@@ -1,6 +1,6 @@
-"""Learning what can be asked of a classifier, by trying it."""
+"""The routes through a classifier, and learning what can be asked of each by trying it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -8,40 +8,54 @@ import numpy as np
 import torch
 
 from raysweep.models.capabilities import Capability
-from raysweep.models.pretrained.hub import twin_of
+from raysweep.models.pretrained.adapters import merge
+from raysweep.models.pretrained.hub import twin_of, with_attention
 from raysweep.models.sequence.layouts import LAYOUTS
-from raysweep.models.sequence.network import Keep, Network, Readout
+from raysweep.models.sequence.network import Fresh, Keep, Network, Readout
 from raysweep.models.sequence.unrolled import Unrolled
 
 _ATTENTION = Capability.EXPOSE_ATTENTION | Capability.SPECIAL_TOKENS
 _LAYERS = _ATTENTION | Capability.DIFFERENTIATE | Capability.SELF_ATTENTION
+_UNROLLED = _LAYERS | Capability.SCORE | Capability.PERMUTE_ATTENTION | Capability.PROPAGATE_RELEVANCE
 
 
-def probed(model: Any, ids: np.ndarray, types: Sequence[int], expected: torch.Tensor) -> tuple[Network, Capability]:
-    """The fastest way to run the model that gives the `expected` logits for `ids`. Raises ValueError if none does."""
-    twin = twin_of(model)
-    network, able = Network(twin, _readout(twin, ids), types), Capability.SCORE
-    if not _agree(network.run([ids]).logits, expected):
-        raise ValueError("its scores change from one call to the next, or need more of its tokeniser than ids")
+def routes(reference: Any, ids: np.ndarray, types: Sequence[int]) -> Iterator[Network]:
+    """The fastest first. The last is the reference itself. `ids` are any short text's."""
+    own = with_attention(merge(twin_of(reference)), "eager")
+    readout = _readout(twin_of(own), ids)
+    if own.config.model_type in LAYOUTS and not types:
+        yield Unrolled(own, readout)
+    yield Network(own, readout, types)
+    yield Fresh(own, readout, types)
+    yield Fresh(reference, readout, types)
+
+
+def capabilities_of(network: Network, sequences: Sequence[np.ndarray]) -> Capability:
+    """Those that it has on all of the sequences, of which the first is the shortest, with its scores unchanged."""
+    if isinstance(network, Unrolled):
+        _require_own_attention(network, sequences[0])
+        return _UNROLLED
+    able = Capability.SCORE
     for capability, works in (
+        (_LAYERS, _has_gradients_of_attention),
         (Capability.DIFFERENTIATE, _has_gradients),
         (_ATTENTION, _has_attention),
-        (_LAYERS, _has_gradients_of_attention),
     ):
         with suppress(Exception):  # an architecture may fail in any way at what it does not offer
-            able |= capability if works(network, ids) else able
-    if _LAYERS in able and model.config.model_type in LAYOUTS and not types:
-        own, theirs = (one.run([ids], keep=Keep.LAST) for one in (Unrolled(model, network.readout), network))
-        attention = theirs.attention[0][0][:, :, [network.classified(ids)]]
-        if _agree(own.logits, expected) and _agree(own.attention[0][0], attention):
-            return Unrolled(
-                model, network.readout
-            ), able | Capability.PERMUTE_ATTENTION | Capability.PROPAGATE_RELEVANCE
-    return Network(model, network.readout, types), able
+            if capability not in able and all(works(network.twin(), ids) for ids in sequences):
+                able |= capability
+    return able
 
 
 def _agree(first: torch.Tensor, second: torch.Tensor) -> bool:
-    return first.shape == second.shape and torch.allclose(first, second, rtol=1e-4, atol=5e-5)
+    loose = 1 if first.dtype == torch.float32 else 500
+    return first.shape == second.shape and torch.allclose(first, second, rtol=1e-4 * loose, atol=5e-5 * loose)
+
+
+def _require_own_attention(network: Unrolled, ids: np.ndarray) -> None:
+    own, theirs = (one.run([ids], keep=Keep.LAST).attention[0][0] for one in (network, Network(twin_of(network.model))))
+    if not _agree(own, theirs if network.readout == "all" else theirs[:, :, [network.classified(ids)]]):
+        raise ValueError("its attention is not its layout's")
 
 
 @torch.enable_grad()
@@ -49,31 +63,36 @@ def _readout(model: Any, ids: np.ndarray) -> Readout:
     """Which of the last states the logits depend on."""
     states = []
     with suppress(Exception), model.base_model.register_forward_hook(lambda *call: states.append(call[2][0])):
-        network = Network(model)
+        network = Network(model, "last")
         logits = network.run([ids], network.embed(ids).requires_grad_()).logits
         # A pooler inside the base model reads the same tensor.
         read = torch.autograd.grad(logits[0, 0], states)[0][0].any(dim=1).nonzero().flatten().tolist()
-        return "first" if read == [0] else "last" if read == [len(ids) - 1] else "all"
+        by_place: dict[tuple[int, ...], Readout] = {(len(ids) - 1,): "end", (network.classified(ids),): "last"}
+        return "first" if read == [0] else by_place.get(tuple(read), "all")
     return "all"
 
 
 @torch.enable_grad()
-def _has_gradients(network: Network, ids: np.ndarray) -> bool:
+def _has_gradients(network: Network, ids: np.ndarray, keep: Keep = Keep.NONE) -> bool:
     """Embeddings that are given must wholly replace the ids' own."""
-    other = np.concatenate([ids[:1], ids[-2:0:-1], ids[-1:]])
-    logits = network.run([other], embeddings := network.embed(ids).requires_grad_()).logits
-    (gradient,) = torch.autograd.grad(logits[0, 0], embeddings)
-    return bool(gradient.any()) and _agree(logits, network.run([ids]).logits)
+    other = ids.copy()
+    other[1:-1] = ids[-2:0:-1]
+    done = network.run([other], embeddings := network.embed(ids).requires_grad_(), keep)
+    (gradient,) = torch.autograd.grad(done.logits[0, 0], embeddings)
+    is_traced = keep == Keep.NONE or done.traces[0].layers == len(done.attention[0])
+    with torch.no_grad():
+        return bool(gradient.any()) and is_traced and _agree(done.logits, network.run([ids]).logits)
 
 
 def _has_attention(network: Network, ids: np.ndarray) -> bool:
-    (layers,) = network.run([ids], keep=Keep.ALL).attention
+    done = network.run([ids], keep=Keep.ALL)
+    (layers,) = done.attention
     square = all(heads.shape[::2] == (1, len(ids)) and heads.shape[3:] == (len(ids),) for heads in layers)
-    return bool(layers) and square and _agree(layers[-1].sum(dim=3), torch.ones(layers[-1].shape[:3]).to(layers[-1]))
+    is_whole = (
+        bool(layers) and square and _agree(layers[-1].sum(dim=3), torch.ones(layers[-1].shape[:3]).to(layers[-1]))
+    )
+    return is_whole and _agree(done.logits, network.run([ids]).logits)
 
 
-@torch.enable_grad()
 def _has_gradients_of_attention(network: Network, ids: np.ndarray) -> bool:
-    found = network.run([ids], network.embed(ids).requires_grad_(), Keep.ALL)
-    torch.autograd.grad(found.logits[0, 0], found.attention[0])
-    return _has_gradients(network, ids) and _has_attention(network, ids)
+    return _has_attention(network, ids) and _has_gradients(network, ids, Keep.ALL)

@@ -29,6 +29,8 @@ class Framing:
     max_length: int
     keeps_end: bool = False
     long_notes: LongNotes = "cut"
+    stride: int = 0
+    """How many pieces a window shares with the one before it."""
 
     @property
     def room(self) -> int:
@@ -43,10 +45,13 @@ class Framing:
 
     def windows(self, pieces: np.ndarray, owners: np.ndarray) -> list[Window]:
         pieces, owners, found = pieces[self.seen], owners[self.seen], []
-        for start in range(0, max(len(pieces), 1), self.room):
-            ids = np.concatenate([self.opening, pieces[start : start + self.room], self.closing]).astype(np.int64)
+        for start in range(0, max(len(pieces) - self.stride, 1), self.room - self.stride):
+            # As in transformers, the first window is at the end that is kept.
+            end = len(pieces) - start
+            part = slice(max(end - self.room, 0), end) if self.keeps_end else slice(start, start + self.room)
+            ids = np.concatenate([self.opening, pieces[part], self.closing]).astype(np.int64)
             found.append(Window(ids, np.full(len(ids), SPECIAL)))
-            found[-1].owners[len(self.opening) : len(ids) - len(self.closing)] = owners[start : start + self.room]
+            found[-1].owners[len(self.opening) : len(ids) - len(self.closing)] = owners[part]
         return found
 
     def pool(self, logits: Tensor, windows: Sequence[Window], *, exclusive: bool) -> Tensor:

@@ -6,7 +6,7 @@ import pytest
 
 from raysweep.models.pretrained.loading import load_encoder
 from raysweep.models.sequence.loading import open_classifier
-from tests.classifiers import TEXTS, save_classifier, small_classifier, transformers
+from tests.classifiers import TEXTS, save_classifier, saved_in, small_classifier, transformers
 
 
 def test_a_folder_with_only_a_sentencepiece_model_loads(tmp_path):
@@ -17,7 +17,8 @@ def test_a_folder_with_only_a_sentencepiece_model_loads(tmp_path):
         )
     small_classifier("xlm-roberta", pad_token_id=1)[0].save_pretrained(tmp_path)
     own, text = sentencepiece.SentencePieceProcessor(str(tmp_path / "sentencepiece.bpe.model")), "chest clear today"
-    for opened in (open_classifier(tmp_path, "model"), load_encoder(tmp_path, "model", window=16, frozen=True)):
+    encoder = load_encoder(tmp_path, "model", window=16, frozen=True)
+    for opened in (open_classifier(saved_in(tmp_path), "model"), encoder):
         (pieces,) = opened.tokeniser.pieces([text])
         assert opened.tokeniser.own.convert_ids_to_tokens(pieces[:, 0]) == own.encode(text, out_type=str)
         assert "".join(text[start:end] for _, start, end in pieces).replace(" ", "") == "chestcleartoday"
@@ -40,9 +41,13 @@ def test_a_cased_vocabulary_is_not_fed_lower_case_by_accident(tmp_path, saved, a
     if saved is not None:
         (tmp_path / "tokenizer_config.json").write_text(json.dumps({"do_lower_case": saved}))
     encoder = load_encoder(tmp_path, "model", window=16, frozen=True, lowercase=asked)
-    for opened in (open_classifier(tmp_path, "model", lowercase=asked), encoder):
-        assert pieces[opened.tokeniser.pieces(["Fever"])[0][0, 0]] == piece
-        assert [warning in said for said in opened.tokeniser.warnings] == [True] * bool(warning)
+    assert pieces[encoder.tokeniser.pieces(["Fever"])[0][0, 0]] == piece
+    assert [warning in said for said in encoder.tokeniser.warnings] == [True] * bool(warning)
+    # A classifier is audited as it is run, and transformers lowers the case unless it is told not to.
+    audited = open_classifier(saved_in(tmp_path), "model", lowercase=asked).tokeniser
+    (usual,) = transformers.AutoTokenizer.from_pretrained(tmp_path).tokenize("Fever")
+    assert pieces[audited.pieces(["Fever"])[0][0, 0]] == (usual if asked is None else piece)
+    assert len(audited.warnings) == (asked is None and usual == "fever")
 
 
 def test_an_encoder_says_what_it_drops_or_assumes(tmp_path):

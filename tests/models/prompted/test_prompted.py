@@ -19,16 +19,12 @@ from raysweep.models.prompted.question import spellings
 from raysweep.models.prompted.readers import CausalWithCache
 from raysweep.units.sentences import sentence_starts
 from raysweep.units.spelling import Spelling
-from tests.classifiers import LANGUAGE_MODELS, save_language_model, small_tokeniser, transformers
+from tests.classifiers import LANGUAGE_MODELS, Remembering, save_language_model, saved_in, small_tokeniser, transformers
 from tests.helpers import held_out
+from tests.lxt import patch_with_lxt
 
 PROMPT, ANSWERS = "Note: {text}\n\nIs it {septic}?", ["stable", "septic today"]
 NOTES = ["Chest clear. Oral fluids {0} {text}. Review dose today. Rest.", "Alert.", "Chest clear. Plan diet and rest."]
-
-
-class Remembering(dict):
-    def sync(self, if_due=False):
-        pass
 
 
 @pytest.fixture(scope="module")
@@ -38,14 +34,15 @@ def folder_of(tmp_path_factory):
 
 class Case:
     def __init__(self, folder, answers=ANSWERS, **options):
-        self.opened, self.answers = open_prompted(folder, "model", PROMPT, answers, **options), answers
+        self.opened, self.answers = open_prompted(saved_in(folder), "model", PROMPT, answers, **options), answers
         self.sentences = [[note[a:b] for a, b in pairwise([*sentence_starts(note), len(note)])] for note in NOTES]
         bounds = np.cumsum([0, *map(len, self.sentences)])
         self.documents = [np.arange(*pair) for pair in pairwise(bounds)]
         spelling = Spelling.of(np.array([*map(ord, one)]) for own in self.sentences for one in own)
-        self.model = self.opened.model(np.array([[-1.0], [1.0]]), exclusive=False).reading(spelling, Remembering())
+        model = self.opened.model(self.opened.route_for(NOTES), np.array([[-1.0], [1.0]]), exclusive=False)
+        self.model = model.reading(spelling, Remembering())
         self.tokeniser = transformers.AutoTokenizer.from_pretrained(folder)
-        self.two_parts = self.opened.reader.model.config.is_encoder_decoder
+        self.two_parts = self.model.reader.model.config.is_encoder_decoder
         auto = transformers.AutoModelForSeq2SeqLM if self.two_parts else transformers.AutoModelForCausalLM
         self.own = auto.from_pretrained(folder, attn_implementation="eager")
 
@@ -70,6 +67,15 @@ class Case:
                 logs.append(output.logits[0, -len(spelt) :].log_softmax(1)[range(len(spelt)), spelt].sum())
             found.append(torch.stack(logs).logsumexp(0))
         return torch.stack(found), output
+
+    def gradient_times_input(self):
+        layer, embedded = (self.own.get_encoder() if self.two_parts else self.own).get_input_embeddings(), []
+        length = len(self.encoded(NOTES[0])[0]["input_ids"])
+        with layer.register_forward_hook(lambda _, __, output: embedded.append(output)):
+            scores, _ = self.plain(NOTES[0])
+        embedded = [one for one in embedded if one.shape[1] >= length]
+        pairs = zip(embedded, torch.autograd.grad(scores[1] - scores[0], embedded), strict=True)
+        return self.by_sentence(0, sum((one * slope)[0, :length].sum(1) for one, slope in pairs))
 
     def sample(self):
         ((_, readings, _),) = self.model.read(held_out(self.documents), np.arange(len(NOTES)), 500)
@@ -102,7 +108,7 @@ def test_leave_one_out_equals_captums_ablation(folder_of):
     case = Case(folder_of("llama"), answers=[",", "."])
     parts = case.own, case.tokeniser, case.opened.question, case.sentences[0]
     ids = [case.tokeniser.convert_tokens_to_ids(answer) for answer in ",."]
-    case.opened.reader.__init__(case.opened.reader.model, [[(one,)] for one in ids])  # Captum takes one spelling
+    case.model.reader.__init__(case.model.reader.model, [[(one,)] for one in ids])  # Captum takes one spelling
     wanted = captums_ablation(*parts, ids[1]) - captums_ablation(*parts, ids[0])
     assert METHODS["loo"].scores(case.sample())[0] == pytest.approx(wanted, abs=1e-4)
     assert np.abs(wanted).max() > 0.01
@@ -110,21 +116,49 @@ def test_leave_one_out_equals_captums_ablation(folder_of):
 
 @pytest.mark.parametrize("kind", ["gpt2", "llama", "t5", "bart"])
 def test_attention_and_gradients_are_the_notes_own_summed_by_sentence(folder_of, kind):
-    case, embedded = Case(folder_of(kind)), []
-    layer = (case.own.get_encoder() if case.two_parts else case.own).get_input_embeddings()
+    case = Case(folder_of(kind))
     length, sample = len(case.encoded(NOTES[0])[0]["input_ids"]), case.sample()
-    with layer.register_forward_hook(lambda _, __, output: embedded.append(output)):
-        scores, output = case.plain(NOTES[0], output_attentions=True)
-    embedded = [one for one in embedded if one.shape[1] >= length]
-    products = sum(
-        (one * slope)[0, :length].sum(1)
-        for one, slope in zip(embedded, torch.autograd.grad(scores[1] - scores[0], embedded), strict=True)
-    )
-    assert METHODS["gradient"].scores(sample)[0] == pytest.approx(case.by_sentence(0, products), rel=1e-3, abs=1e-4)
+    assert METHODS["gradient"].scores(sample)[0] == pytest.approx(case.gradient_times_input(), rel=1e-3, abs=1e-4)
+    _, output = case.plain(NOTES[0], output_attentions=True)
     row = output.cross_attentions[-1][0, :, 0] if case.two_parts else output.attentions[-1][0, :, length - 1]
     on_note, document = case.by_sentence(0, row.mean(0)), sample.pairs[0][0]
     assert document.attention == pytest.approx(on_note / on_note.sum(), abs=1e-4)
     assert document.special_attention == pytest.approx(1 - on_note.sum(), abs=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["gpt2", "llama", "mistral", "qwen3"])
+def test_lrp_equals_lxts(folder_of, kind, monkeypatch):
+    case = Case(folder_of(kind))
+    found = METHODS["lrp"].scores(case.sample())[0]
+    assert found != pytest.approx(case.gradient_times_input(), rel=0.1)
+    patch_with_lxt(kind, monkeypatch)
+    assert found == pytest.approx(case.gradient_times_input(), rel=1e-3, abs=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["llama", "mistral"])
+def test_permuting_moves_sentences_attention_where_the_answer_begins(folder_of, kind):
+    case, order, calls = Case(folder_of(kind)), np.array([2, 3, 1, 0]), []
+    encoded, start = case.encoded(NOTES[0])
+    edges = start + np.cumsum([0, *map(len, case.sentences[0])])
+    owners = np.searchsorted(edges, [end for _, end in encoded["offset_mapping"]]) - 1
+
+    class Shuffled(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, function, types, arguments=(), keywords=None):
+            output = function(*arguments, **keywords or {})
+            if getattr(function, "__name__", "") == "softmax" and calls.append(1) is None and len(calls) % 2 == 0:
+                row = output[0, :, len(owners) - 1, : len(owners)]
+                before = row.clamp(min=1e-30)
+                for unit, source in enumerate(order):
+                    own = before[:, owners == unit]
+                    row[:, owners == unit] = own / own.sum(1, True) * before[:, owners == source].sum(1, True)
+            return output
+
+    with torch.no_grad(), Shuffled():
+        wanted = case.plain(NOTES[0])[0].diff().item()
+    document = case.sample().pairs[0][0]
+    found = document.logits_permuted(np.array([order, np.arange(4)]))[:, 0]
+    assert found == pytest.approx([wanted, document.logits[0]], abs=1e-3)
+    assert abs(found[0] - found[1]) > 1e-2
 
 
 def test_variants_read_only_what_follows_their_shared_start(folder_of, monkeypatch):
@@ -203,9 +237,9 @@ def test_a_reply_is_read_by_its_numbers_or_quotations(reply, cited):
 
 def test_the_model_is_asked_about_numbered_sentences_and_the_explained_answer(folder_of, monkeypatch):
     case, asked = Case(folder_of("llama"), citation_prompt="Why {answer}?"), []
-    assert len(case.opened.reader.reply(np.array([5, 6]), 4)) == 4
+    assert len(case.model.reader.reply(np.array([5, 6]), 4)) == 4
     reply = case.tokeniser("3, 1")["input_ids"]
-    monkeypatch.setattr(case.opened.reader, "reply", lambda ids, _: asked.append(case.tokeniser.decode(ids)) or reply)
+    monkeypatch.setattr(case.model.reader, "reply", lambda ids, _: asked.append(case.tokeniser.decode(ids)) or reply)
     found = case.model.cited(case.documents[:1] * 3, [0] * 3, [True, False, True], 500)
     assert [one.tolist() for one in found] == [[0.5, 0, 1, 0]] * 3
     assert "[1] Chest clear.\n[2] Oral fluids {0} {text}.\n[3]" in asked[0]

@@ -1,12 +1,8 @@
 """Every architecture, against its own forward method, Captum, LXT and cases worked by hand."""
 
-import importlib
-import importlib.util
 import pickle
 import re
-import sys
 from functools import cache
-from types import ModuleType
 
 import numpy as np
 import pytest
@@ -21,12 +17,12 @@ from raysweep.models.capabilities import Capability
 from raysweep.models.sequence import products
 from raysweep.models.sequence.layouts import LAYOUTS
 from raysweep.models.sequence.loading import open_classifier
-from raysweep.models.sequence.network import Keep, Network
-from raysweep.models.sequence.passes import through_attention
+from raysweep.models.sequence.network import Network, Trace
 from raysweep.models.sequence.unrolled import Unrolled
 from raysweep.units.spelling import Spelling
-from tests.classifiers import ARCHITECTURES, TEXTS, save_classifier, transformers
+from tests.classifiers import ARCHITECTURES, DECODERS, OTHERS, TEXTS, save_classifier, saved_in, transformers
 from tests.helpers import held_out
+from tests.lxt import patch_with_lxt
 
 SHORT = [" ".join(text.split()[:count]) for text, count in zip(TEXTS, (7, 1, 12, 7), strict=False)]
 SETTINGS = {"integration_steps": 6, "slow_leave_one_out": True}
@@ -41,7 +37,7 @@ class Case:
     """A classifier and some texts, whose words are what spaces divide."""
 
     def __init__(self, folder, texts=SHORT, **options):
-        self.opened, self.texts = open_classifier(folder, "model", **options), texts
+        self.opened, self.texts = open_classifier(saved_in(folder), "model", **options), texts
         self.tokeniser, self.classes = self.opened.tokeniser.own, len(self.opened.names)
         self.own = transformers.AutoModelForSequenceClassification.from_pretrained(folder, attn_implementation="eager")
         runs, self.documents = [], []
@@ -51,7 +47,8 @@ class Case:
             self.documents.append(len(runs) + np.arange(owners[-1] + 1))
             runs += [pieces[owners == word, 0] for word in range(owners[-1] + 1)]
         outputs = np.eye(self.classes) if self.classes > 2 else np.array([[-1.0], [1.0]])
-        self.model = self.opened.model(outputs, exclusive=self.classes > 2).reading(Spelling.of(runs))
+        route = self.opened.route_for(texts)
+        self.model = self.opened.model(route, outputs, exclusive=self.classes > 2).reading(Spelling.of(runs))
         self.usual = Usual(self.own, lambda logits: logits[:, -1] - logits[:, :-1].logsumexp(1))
 
     def read(self, rows=None, cap=500):
@@ -89,7 +86,7 @@ def test_scores_are_the_pipelines_for_any_text(folder_of, kind):
 
 
 @pytest.mark.parametrize("classes", [2, 3])
-@pytest.mark.parametrize("kind", ["bert", "distilbert", "roberta", "gpt2", "electra", "llama"])
+@pytest.mark.parametrize("kind", ["bert", "distilbert", "roberta", "modernbert", "gpt2", "mistral", *OTHERS])
 def test_the_methods_equal_captums_and_their_papers_matrices(folder_of, kind, classes):
     case = Case(folder_of(kind, num_labels=classes))
     found = {
@@ -99,7 +96,7 @@ def test_the_methods_equal_captums_and_their_papers_matrices(folder_of, kind, cl
     for row in (0, 2):
         (ids, owners), usual = case.tensors(row), case.usual
         sign = 1 if usual.score(ids[None]) >= 0 else -1
-        wanted, gradient = usual.through_attention(ids, -(kind in ("gpt2", "llama")), sign), usual.products(ids)
+        wanted, gradient = usual.through_attention(ids, -(kind in DECODERS), sign), usual.products(ids)
         on_words = wanted["attention"][owners >= 0].sum()
         assert case.read([row])[0].special_attention == pytest.approx(1 - on_words.item(), abs=1e-5)
         wanted["attention"] = wanted["attention"] / on_words
@@ -122,38 +119,24 @@ def test_rollout_and_chefer_equal_a_case_worked_by_hand():
     # Against: (1.5, 0) × ((1, 1), (0, 2)).
     wanted = {"attention": [0.2, 0.8], "rollout": [0.55, 0.45], "for": [7, 2], "against": [1.5, 1.5]}
     for rows in (slice(None), slice(1)):
-        found = through_attention(torch.tensor([1.0, 0]), [first, second[:, rows]], [slopes[0], slopes[1][:, rows]])
+        trace = Trace(torch.tensor([[1.0, 0]]))
+        trace.add(second[None, :, rows], slopes[1][None, :, rows])
+        trace.add(first[None], slopes[0][None])
+        (found,) = trace.by_sequence()
         for name, values in wanted.items():
             assert found[name].tolist() == pytest.approx(values), name
 
 
-@pytest.fixture
-def lxt_gpt2(monkeypatch):
-    """LXT's own patches for GPT-2. Its package imports models that no longer load, so that is stepped around."""
-    if (spec := importlib.util.find_spec("lxt")) is None:
-        pytest.skip("needs LXT: pip install --no-deps lxt")
-    for name in ("lxt", "lxt.efficient", "lxt.efficient.models"):
-        monkeypatch.setitem(sys.modules, name, package := ModuleType(name))
-        package.__path__ = ["/".join([*spec.submodule_search_locations, *name.split(".")[1:]])]
-    patches = importlib.import_module("lxt.efficient.models.gpt2").attnLRP
-
-    def apply():
-        for target, patch in patches.items():
-            for name in {"forward", "eager_attention_forward", "ALL_ATTENTION_FUNCTIONS"} & vars(target).keys():
-                monkeypatch.setattr(target, name, getattr(target, name))
-            registry = getattr(target, "ALL_ATTENTION_FUNCTIONS", None)
-            assert patch(target)
-            if registry is not None:  # LXT leaves a plain dict in its place, and eager attention is not in it
-                target.ALL_ATTENTION_FUNCTIONS = registry
-
-    return apply
-
-
-def test_lrp_equals_lxts(folder_of, lxt_gpt2):
-    case = Case(folder_of("gpt2"))
+@pytest.mark.parametrize(
+    ("kind", "changes"),
+    [(kind, {}) for kind in ("gpt2", "llama", "mistral", "qwen2", "qwen3", "modernbert")]
+    + [("modernbert", {"classifier_pooling": "mean"})],
+)
+def test_lrp_equals_lxts(folder_of, kind, changes, monkeypatch):
+    case = Case(folder_of(kind, **changes))
     found, (ids, owners) = case.scores("lrp")[2], case.tensors(2)
     assert found != close(by_word(case.usual.products(ids).sum(1), owners), 0.1)
-    lxt_gpt2()
+    patch_with_lxt(kind, monkeypatch)
     assert found == close(by_word(case.usual.products(ids).sum(1), owners))
 
 
@@ -199,20 +182,20 @@ def test_either_library_of_products_gives_the_same(folder_of, kind, monkeypatch)
     assert found[1] == close(found[0])
 
 
-@pytest.mark.parametrize("kind", ["bert", "distilbert", "roberta", "gpt2"])
+@pytest.mark.parametrize("kind", ["bert", "distilbert", "roberta", "modernbert", "gpt2", "llama", "qwen3"])
 def test_permuting_moves_words_attention_in_the_last_layer_alone(folder_of, kind):
     case = Case(folder_of(kind))
     (ids, owners), document, order = case.tensors(2), case.read()[2], np.random.default_rng(0).permutation(12)
-    position, calls = -(kind == "gpt2"), []
+    position, calls = -(kind in DECODERS), []
 
     class Shuffled(torch.overrides.TorchFunctionMode):
         def __torch_function__(self, function, types, arguments=(), keywords=None):
             output = function(*arguments, **keywords or {})
             if getattr(function, "__name__", "") == "softmax" and calls.append(1) is None and len(calls) == 2:
-                row = output[0, :, position].clone()
+                row = output[0, :, position].clamp(min=1e-30)  # a sliding window leaves some at 0
                 for word, source in enumerate(order):
-                    gain = row[:, owners == source].sum(1) / row[:, owners == word].sum(1)
-                    output[0, :, position, owners == word] *= gain[:, None]
+                    parts = row[:, owners == word] / row[:, owners == word].sum(1, True)
+                    output[0, :, position, owners == word] = parts * row[:, owners == source].sum(1, True)
             return output
 
     with torch.no_grad(), Shuffled():
@@ -222,11 +205,12 @@ def test_permuting_moves_words_attention_in_the_last_layer_alone(folder_of, kind
     assert abs(found[0] - found[1]) > 1e-3
 
 
-@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize(("classes", "stride"), [(2, 0), (3, 0), (2, 4)])
 @pytest.mark.parametrize("pooling", ["mean", "max"])
-def test_windows_are_the_tokenisers_own_and_their_gradients_add_up(folder_of, pooling, classes):
-    case = Case(folder_of("bert", num_labels=classes), [" ".join(SHORT), SHORT[1]], long_notes=pooling, max_length=12)
-    options = {"truncation": True, "max_length": 12, "return_overflowing_tokens": True}
+def test_windows_are_the_tokenisers_own_and_their_gradients_add_up(folder_of, pooling, classes, stride):
+    sizes = {"max_length": 12, "stride": stride}
+    case = Case(folder_of("bert", num_labels=classes), [" ".join(SHORT), SHORT[1]], long_notes=pooling, **sizes)
+    options = {"truncation": True, "return_overflowing_tokens": True} | sizes
     windows = [torch.tensor(ids) for ids in case.tokeniser(case.texts[0], **options)["input_ids"]]
     assert len(windows) > 2
 
@@ -258,7 +242,7 @@ def test_long_notes_never_share_a_pass_that_keeps_their_attention(folder_of, mon
 
     def counting(network, sequences, *arguments, **keywords):
         found = run(network, sequences, *arguments, **keywords)
-        held.append(sum(len(run[0]) for run in found.attention if run[0].shape[2] > 1))
+        held.append(sum(len(trace.rows["for"]) for trace in found.traces))
         return found
 
     monkeypatch.setattr(Unrolled, "run", counting)
@@ -276,7 +260,18 @@ def test_what_an_architecture_cannot_do_is_found_by_trying(folder_of):
 
 
 def test_a_head_that_averages_all_positions_gets_their_mean_attention(folder_of):
-    case = Case(folder_of("modernbert", classifier_pooling="mean", cls_token_id=0, sep_token_id=2))
+    case = Case(folder_of("modernbert", classifier_pooling="mean"))
     ids, owners = case.tensors(2)
-    wanted = by_word(case.model.network.run([ids.numpy()], keep=Keep.LAST).attention[0][0][0].mean((0, 1)), owners)
+    wanted = by_word(case.own(ids[None], output_attentions=True).attentions[-1][0].mean((0, 1)), owners)
     assert case.read()[2].attention == close(softmax(np.log(wanted)))
+
+
+def test_a_decoder_whose_end_token_is_its_padding_is_read_before_that_token(tmp_path):
+    folder = save_classifier(tmp_path, "llama")
+    transformers.AutoTokenizer.from_pretrained(folder, add_eos_token=True).save_pretrained(folder)
+    case = Case(folder)
+    ids, owners = case.tensors(2)
+    assert ids[-1] == case.own.config.pad_token_id
+    wanted = by_word(case.own(ids[None], output_attentions=True).attentions[-1][0, :, -2].mean(0), owners)
+    assert case.read()[2].attention == close(wanted / wanted.sum())
+    assert Capability.PROPAGATE_RELEVANCE in case.model.capabilities
