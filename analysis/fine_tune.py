@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 import torch
+from peft import LoraConfig, get_peft_model
 from sklearn.model_selection import GroupShuffleSplit
 from transformers import AutoModelForSequenceClassification, AutoTokenizer, get_linear_schedule_with_warmup
 
@@ -23,20 +24,26 @@ def main() -> None:
     parser.add_argument("label", help="a column of 0 and 1")
     parser.add_argument("folder", type=Path)
     parser.add_argument("--base", default="sentence-transformers/all-MiniLM-L6-v2")
-    parser.add_argument("--layers", type=int, default=3, help="how many of the base's layers to keep")
+    parser.add_argument("--layers", type=int, default=3, help="how many of the base's layers to keep, with no adapter")
     parser.add_argument("--epochs", type=int, default=3)
     parser.add_argument("--max-length", type=int, default=256)
+    parser.add_argument("--lora", type=int, default=0, help="train an adapter of this rank, and save it alone")
+    parser.add_argument("--notes", type=int, help="train on this many")
     options = parser.parse_args()
 
     notes = pd.read_csv(options.table).dropna(subset=options.label)
     splits = GroupShuffleSplit(1, test_size=0.2, random_state=0).split(notes, groups=notes["patient_id"])
     training, held_out = (notes.iloc[rows] for rows in next(splits))
 
+    training = training.sample(options.notes, random_state=0) if options.notes else training
+
     torch.manual_seed(0)
     tokenizer = AutoTokenizer.from_pretrained(options.base, model_max_length=options.max_length)
     names = {0: f"not {options.label}", 1: options.label}
-    changes = {"id2label": names, "num_hidden_layers": options.layers}
+    changes = {"id2label": names} | ({} if options.lora else {"num_hidden_layers": options.layers})
     model = AutoModelForSequenceClassification.from_pretrained(options.base, **changes).train()
+    if options.lora:
+        model = get_peft_model(model, LoraConfig(task_type="SEQ_CLS", r=options.lora, target_modules="all-linear"))
     optimiser, steps = torch.optim.AdamW(model.parameters(), lr=1e-4), options.epochs * -(-len(training) // _BATCH)
     schedule = get_linear_schedule_with_warmup(optimiser, steps // 10, steps)
     for epoch in range(options.epochs):

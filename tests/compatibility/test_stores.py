@@ -14,6 +14,7 @@ from raysweep.errors import InputError
 from raysweep.report.build import build_report
 from raysweep.store.parts import FORMAT
 from raysweep.verdict.terms import RULE
+from tests.helpers import some
 from tests.tables import run
 
 TABLES = (
@@ -110,3 +111,13 @@ def test_a_store_of_a_newer_format_is_refused_by_name(tmp_path):
     with pytest.raises(InputError, match=message):
         build_report(str(out), None)
     assert message in run("tune", *AS_IT_WAS, "--space", tmp_path / "space.yaml", "--out", out, "--dry-run", expect=2)
+
+
+def test_a_model_of_version_1_0_predicts_what_it_stored(tmp_path):
+    results = raysweep.open_results(out := unpacked(tmp_path, 1))
+    rows = results.instances.query("encoder in ('bilstm', 'bow')")
+    for (trial, task), stored in some(rows.groupby(["trial_id", "task"])):
+        table = tmp_path / Path(results.manifest.space["tasks"][task]["path"]).name
+        found = raysweep.predict(trial, table, out=out).set_index("doc_id").loc[stored["doc_id"]]
+        assert np.stack(found["predictions"]) == pytest.approx(np.stack(stored["predictions"]), abs=1e-5)
+        assert np.isfinite(np.stack(found["risk"])).all()

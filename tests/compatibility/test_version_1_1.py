@@ -20,6 +20,8 @@ from tests.tables import run, trained
 
 UPGRADE = ["notes.tokens=paper"]
 """The changelog's steps."""
+AUDITED_AGAIN = {"theirs: llama", "theirs: rule"}
+"""As the changelog says of language models and black boxes."""
 
 
 @pytest.fixture(scope="module")
@@ -86,14 +88,11 @@ def test_its_ids_are_as_pinned_and_sweeping_again_trains_nothing(folder):
     stored = json.loads(next(folder.glob("out/sweeps/*.json")).read_text())["titles"]
     assert stored == PINNED["version 1.1"]
     planned = plan_of(folder / "space.yaml").manifest.entries
-    # Sentences are divided by a mended rule, so that model is audited again.
-    assert [one.title for key, one in planned.items() if key not in stored and hasattr(one, "title")] == [
-        "theirs: llama"
-    ]
+    assert {one.title for key, one in planned.items() if key not in stored and hasattr(one, "title")} == AUDITED_AGAIN
     parts = {path: path.read_bytes() for path in some(folder.glob("out/parts/*/*/*"))}
     options = (part for step in UPGRADE for part in ("--set", step))
     assert trained(run("tune", "--space", folder / "space.yaml", "--out", folder / "out", *options)) == 0
     assert parts == {path: path.read_bytes() for path in parts}
     assert set(raysweep.open_results(folder / "out").manifest.entries) >= {
-        key for key, title in stored.items() if title != "theirs: llama"
+        key for key, title in stored.items() if title not in AUDITED_AGAIN
     }
