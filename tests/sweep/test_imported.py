@@ -159,8 +159,10 @@ def test_the_report_goes_label_by_label_and_shows_whole_common_words(imported, p
     expect(page.locator("#left option:checked")).to_have_text("Attention for old")
     position = int(page.input_value("#note"))
     row = rows.query("seed == 0 and label == 'old'").iloc[position]
-    cells = ["old", ["no", "yes"][row["truth"]], *(f"{row[f'{kind}prediction']:.3f}" for kind in ("", "adversary_"))]
-    assert page.locator("#predictions tr", has_text="old").locator("td").all_text_contents()[:4] == cells
+    (risks,) = pd.read_parquet(out / "instances").query("trial_id == @row.trial_id and doc_id == @row.doc_id")["risk"]
+    figures = risks[1], row["prediction"], row["adversary_prediction"]
+    cells = ["old", ["no", "yes"][row["truth"]], *(f"{figure:.3f}" for figure in figures)]
+    assert page.locator("#predictions tr", has_text="old").locator("td").all_text_contents()[:5] == cells
     assert 0 < page.locator("#left .note span").count() < row["tokens"]
     for word in some(page.locator("#left .note .real").all_text_contents()):
         assert (
