@@ -27,10 +27,12 @@ class Examples:
     """Whether the labels are classes, of which each example has one."""
     flow: list[FlowStep]
     warnings: list[str] = field(default_factory=list)
+    conventions: dict[str, str] = field(default_factory=dict)
+    """How its table wrote numbers and dates."""
 
     @property
     def contents(self) -> pd.Series | None:
-        """Equal for examples whose texts are the same."""
+        """Tells which examples share a text."""
         return self.examples.get("content")
 
     def rows(self, split: str) -> np.ndarray:

@@ -8,7 +8,14 @@ import pandas as pd
 from scipy.cluster.hierarchy import DisjointSet
 
 HELD_OUT = 0.15
-_FEW_PATIENTS, _MANY_PATIENTS = 10, 100
+_FEW_PATIENTS, _MANY_PATIENTS, _GOOD_PART = 10, 100, 0.1
+
+
+def contents_of(examples: pd.Series, keys: pd.Series, characters: pd.Series) -> pd.Series:
+    """By example, from its notes: the keys of those that are a good part of it, or else one for them all."""
+    is_large = characters >= _GOOD_PART * characters.groupby(examples).transform("sum")
+    large = (keys + " ").where(is_large, "").groupby(examples).sum()
+    return large.where(large != "", keys.groupby(examples).sum())
 
 
 def shuffled_patients(patients: Iterable[str], seed: int) -> list[str]:
@@ -29,7 +36,7 @@ def split_by_patient(
 
     Patients with and without a positive label are divided separately, so that a rare outcome reaches every split.
     With `exclusive` classes, those of each class are, and a patient of several goes with the rarest.
-    `contents` tells which examples have the same text.
+    `contents` is from `contents_of`.
     """
     circles, assigned = _circles(patients, contents), {}
     sizes = patients.groupby(circles).nunique().to_dict()
@@ -59,17 +66,21 @@ def copies_across(patients: pd.Series, contents: pd.Series | None, ranks: np.nda
     """The examples whose text is also in a part of a lower rank."""
     if contents is None:
         return np.zeros(len(patients), bool)
-    lowest = pd.Series(ranks, contents.index).groupby(contents).transform("min")
-    return ((ranks > lowest) & ~_is_boilerplate(patients, contents)).to_numpy()
+    texts = _shared_texts(patients, contents)
+    own = pd.Series(ranks[texts.index], texts.index)
+    is_later = own > own.groupby(texts["text"].to_numpy()).transform("min")
+    return np.isin(np.arange(len(patients)), own.index[is_later])
 
 
 def _most_together(patients: pd.Series) -> float:
     return np.clip(HELD_OUT * patients.nunique(), _FEW_PATIENTS, _MANY_PATIENTS)
 
 
-def _is_boilerplate(patients: pd.Series, contents: pd.Series) -> pd.Series:
-    """New patients will have such a text too, so it belongs in every split."""
-    return patients.groupby(contents).transform("nunique") > _most_together(patients)
+def _shared_texts(patients: pd.Series, contents: pd.Series) -> pd.DataFrame:
+    """By the examples' places. Boilerplate is left out: new patients will have it too, so it belongs in every split."""
+    texts = pd.DataFrame({"patient": patients.to_numpy(), "text": contents.str.split().to_numpy()}).explode("text")
+    texts = texts[texts["text"].duplicated(keep=False).to_numpy()]
+    return texts[texts.groupby("text")["patient"].transform("nunique").to_numpy() <= _most_together(patients)]
 
 
 def _circles(patients: pd.Series, contents: pd.Series | None) -> pd.Series:
@@ -77,13 +88,10 @@ def _circles(patients: pd.Series, contents: pd.Series | None) -> pd.Series:
 
     Rarer texts link first. One that would make a circle too large links nobody, and `copies_across` finds it.
     """
-    if (
-        contents is None
-        or not (is_shared := contents.duplicated(keep=False) & ~_is_boilerplate(patients, contents)).any()
-    ):
+    if contents is None or (texts := _shared_texts(patients, contents)).empty:
         return patients
-    circles, most = DisjointSet(patients[is_shared].unique()), _most_together(patients)
-    owners = patients[is_shared].groupby(contents[is_shared]).unique()
+    circles, most = DisjointSet(texts["patient"].unique()), _most_together(patients)
+    owners = texts.groupby("text")["patient"].unique()
     for own in sorted(owners, key=len):
         if sum(map(circles.subset_size, {circles[patient] for patient in own})) <= most:
             for patient in own[1:]:

@@ -13,6 +13,7 @@ from raysweep.data.hourly.labelled import SeriesCohort
 from raysweep.data.sources.notes_table import table_cohort
 from raysweep.data.sources.reader import Sources
 from raysweep.data.tables import cells
+from raysweep.data.tables.conventions import conventions
 from raysweep.data.tables.reader import read_in_parts
 from raysweep.data.text.cohort import Cohort
 from raysweep.data.text.markup import without_markup
@@ -73,7 +74,8 @@ class NewExamples:
         if isinstance(self.task, NotesTable):  # an example's notes may lie anywhere in the table
             task = self.task.model_copy(update={"group": self.task.example or self.task.id})
             task = task.knowing(whole_times=self.entry.whole_times)
-            whole: Any = table_cohort(self.entry.name, task, self.paths.table(task.path))
+            with conventions(self.entry.conventions):
+                whole: Any = table_cohort(self.entry.name, task, self.paths.table(task.path))
         else:
             with scratch_folder() as scratch:
                 whole = Sources(self.paths, scratch).read_like(self.entry.name, self.task, self.entry, least=1)

@@ -16,6 +16,7 @@ from raysweep.store.codebook import Codebook, LetterCase, names_of
 NONE = "none"
 """In place of a column's name, this says that none is meant."""
 Column = Annotated[str, AfterValidator(lambda name: NONE if plain_name(name) == NONE else name)]
+_UNIT_COLUMNS = ["unit", "units", "uom", "valueuom", "value_unit", "result_unit", "result_units", "unit_of_measure"]
 
 
 def _known_encoding(name: str) -> str:
@@ -250,8 +251,9 @@ class EventsTable(TableFile, EventKeys):
     split: Column | None = None
 
     @property
-    def unit_column(self) -> str | None:
-        return None if self.unit == NONE else self.unit or "unit"
+    def unit_columns(self) -> list[str]:
+        """The first of these that a table has holds its units."""
+        return [] if self.unit == NONE else [self.unit] if self.unit else _UNIT_COLUMNS
 
 
 class PhysioNet2012(EventKeys):

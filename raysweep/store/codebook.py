@@ -38,6 +38,8 @@ class Codebook(BaseModel):
     descriptors: list[Meaning] = []
     letter_case: LetterCase | None = None
     """None where the training table left it open."""
+    longest_result: int | None = None
+    """Where a result is cut, for a model that was trained so."""
 
     @classmethod
     def of_columns(

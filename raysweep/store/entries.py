@@ -82,6 +82,8 @@ class TaskEntry(BaseModel):
     variables: list[str] = []
     descriptors: list[str] = []
     codebook: Codebook | None = None
+    conventions: dict[str, str] = {}
+    """How its table wrote numbers and dates."""
     whole_times: bool | None = None
     """Whether its notes' times were counted in whole hours or days."""
     parent: str | None = None
@@ -145,6 +147,7 @@ class SeriesEntry(BaseModel):
     series_id: str
     variables: list[str]
     codebook: Codebook | None = None
+    conventions: dict[str, str] = {}
     groups: dict[str, list[str]]
     """The prior; empty if there is none."""
     outcome: str | None

@@ -40,7 +40,7 @@ def with_what_was_learnt(store: Store, task: Entry) -> Entry:
 
 
 def _codebook(store: Store, task: TaskEntry | SeriesEntry) -> Codebook:
-    """Letter case was ignored. No unit is known, so a value that comes with one will be refused."""
+    """Letter case was ignored, and results were cut. No unit is known, so a value with one will be refused."""
     if isinstance(task, SeriesEntry):
         values, descriptors, static = store.arrays("series", task.series_id, "stays")["values"], [], np.empty(0)
     else:
@@ -52,7 +52,7 @@ def _codebook(store: Store, task: TaskEntry | SeriesEntry) -> Codebook:
             [*_of_events(book.variables, values)],
             [*_of_events(book.descriptors, static)],
         )
-    return book.model_copy(update={"letter_case": "ignored"})
+    return book.model_copy(update={"letter_case": "ignored", "longest_result": 40})
 
 
 def _of_events(meanings: Sequence[Meaning], values: np.ndarray) -> Iterator[Meaning]:

@@ -185,6 +185,7 @@ def _of_any_task(cohort: Any, task: Any, warnings: list[str]) -> dict[str, Any]:
         "cohort_id": cohort.id,
         "test_documents": len(cohort.rows("test")),
         "flow": cohort.flow,
+        "conventions": cohort.conventions,
         "warnings": warnings,
         "threshold": task.threshold,
     }

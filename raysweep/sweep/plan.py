@@ -96,6 +96,7 @@ def _add_series(plan: Plan, series: Series, task: HourlyKeys, paths: Paths) -> N
         series_id=series.id,
         variables=series.variables,
         codebook=series.codebook,
+        conventions=series.conventions,
         groups=groups,
         outcome=series.outcome,
         patients=len(series.patients),

@@ -11,7 +11,7 @@ _SHORT_LINE = 45  # a line that ends before this was not wrapped
 _UNSPACED_ENDS = "。！？"  # noqa: RUF001
 _GAP = re.compile(rf"\s+|(?<=[{_UNSPACED_ENDS}])(?=\w)")
 _STOP = re.compile(rf"[.!?…{_UNSPACED_ENDS}][\"'”’)\]]*$")  # noqa: RUF001
-_BULLETS = r"\-*•#>–—·▪◦●"
+_BULLETS = r"\-*•#>–—·▪◦●■□►‣+−\uf0b7\uf0a7"
 _MARKER = r"(?:[" + _BULLETS + r"]+|\(?(?:\d{1,2}|[a-zA-Z]|[ivx]{1,4})[.)]|#\d+[.)]?)"
 _ITEM = re.compile(rf"{_MARKER}\s|[{_BULLETS}]+[^\s{_BULLETS}]|\(?\d{{1,2}}(?:\)|\.(?=[A-Za-z]))")
 _HEADING = re.compile(r"[A-Z][\w/&'()-]*(?: [\w/&'()-]+){0,4}:(?:\s|$)")

@@ -35,6 +35,14 @@ def test_copies_with_random_labels_cannot_be_learnt_by_heart(tmp_path):
     assert results.manifest.tasks["ward"].test_documents == pytest.approx(225, abs=10)
 
 
+def test_a_note_that_is_copied_among_an_examples_others_stays_in_one_split(tmp_path):
+    rows = [(n, text, n % 2) for n in range(300) for text in (f"copied note {n % 60}", f"the own note of {n}")]
+    frame = pd.DataFrame(rows, columns=["patient", "text", "sick"])
+    examples = read(tmp_path, frame, TABLE, example="patient").examples
+    assert (len(examples), examples["split"].nunique()) == (300, 3)
+    assert examples.groupby(examples["group_id"].astype(int) % 60)["split"].nunique().max() == 1
+
+
 @settings(derandomize=True, max_examples=15, deadline=None)
 @given(st.integers(0, 999), st.sampled_from([150, 400, 5000]), st.booleans())
 def test_no_text_or_patient_is_in_two_splits_or_folds(tmp_path_factory, seed, distinct, in_folds):
@@ -85,6 +93,10 @@ def test_an_external_table_loses_the_patients_and_texts_that_the_task_has(tmp_pa
         "patient",
         "nhs_number",
         "USUBJID",
+        "patient_id_x",
+        "subject_id_masked",
+        "person_source_value",
+        "mrnhash",
     ],
 )
 def test_a_column_that_looks_like_a_patients_id_must_be_named_or_declined(tmp_path, column):
@@ -93,6 +105,8 @@ def test_a_column_that_looks_like_a_patients_id_must_be_named_or_declined(tmp_pa
     for path in ("<data frame>", "notes.csv"):
         with pytest.raises(InputError, match=f"the column '{column}' looks like a patient's id"):
             read(tmp_path, frame, keys, path=path)
+    with pytest.raises(InputError, match="looks like a patient's id"):
+        read(tmp_path, frame.set_index(column), keys)
     patients = [read(tmp_path, frame, keys, group=group).examples["group_id"].nunique() for group in (column, "None")]
     assert patients == [20, 40]
 

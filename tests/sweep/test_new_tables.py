@@ -143,6 +143,35 @@ def test_a_value_in_another_unit_or_an_empty_one_is_missing_and_a_factor_convert
     assert scores(models, empty).item() == scores(models, one.query("variable != 'lactate'")).item()
 
 
+def test_units_are_found_under_their_other_usual_names_and_their_lack_is_said(models, caplog):
+    other = changed(ward(4).query("patient == 100"), 100, "creatinine", value=70, unit="umol/L")
+    assert scores(models, other.rename(columns={"unit": "VALUEUOM"})).equals(scores(models, other))
+    scores(models, other.drop(columns="unit"))
+    assert "It gives no units" in caplog.text
+
+
+def test_a_date_or_a_number_that_has_two_readings_is_read_as_in_training_or_refused(tmp_path):
+    def written(frame, pattern):
+        start = pd.Timestamp(2020, 4, 3, 22) + pd.to_timedelta(frame["patient"] - 100, "D")
+        return frame.assign(hour=(start + pd.to_timedelta(frame["hour"], "h")).dt.strftime(pattern + " %H:%M"))
+
+    table = with_variable(ward(60), "ck", lambda n: f"{1 + n % 2},300")
+    table = table.assign(value=table["value"].astype(str))
+    results = raysweep.run(QUICK | {"tasks": {"icu": TASK}}, tmp_path, written(table, "%d/%m/%Y"))
+
+    def first_risk(frame, *overrides):
+        found = raysweep.predict(results.trials["trial_id"][0], frame, out=tmp_path, overrides=overrides)
+        return found["risk"][0][0]
+
+    one = written(table, "%d/%m/%Y").query("patient == 100")
+    wanted = first_risk(written(table, "%Y-%m-%d").loc[one.index], "decimal=point")
+    assert first_risk(one) == wanted != first_risk(one, "date_order=mdy")
+    with pytest.raises(InputError, match="own table had the order dmy; set the task's `date_order`"):
+        first_risk(written(table, "%m/%d/%Y"))
+    with pytest.raises(InputError, match="own table had a decimal point; set the task's `decimal`"):
+        first_risk(one.assign(value=one["value"].str.replace(".", ",")))
+
+
 def test_a_unit_is_refused_where_the_training_table_gave_none(models):
     one = changed(ward(4), 100, "lactate", unit="mg/dL")
     with pytest.raises(InputError, match="lactate is in mg/dL here, and the model's own unit was not stored"):

@@ -1,7 +1,7 @@
 """A time-series task's hourly grid, whatever its source."""
 
 import hashlib
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 
 import numpy as np
@@ -34,6 +34,7 @@ class Series:
     """What `stays.outcome` is, in words."""
     flow: list[FlowStep]
     warnings: list[str]
+    conventions: dict[str, str] = field(default_factory=dict)
 
     def patient_table(self) -> pa.Table:
         hours, times = self.starts["first_hour"].to_numpy(np.int64), self.starts["first_time"].to_numpy("M8[us]")

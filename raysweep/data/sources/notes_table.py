@@ -12,7 +12,7 @@ from raysweep.data.flow import Flow
 from raysweep.data.sources.note_times import has_whole_times, note_times
 from raysweep.data.sources.outcomes import read_outcomes
 from raysweep.data.sources.patients import names_patients
-from raysweep.data.splits import split_by_patient
+from raysweep.data.splits import contents_of, split_by_patient
 from raysweep.data.tables import cells
 from raysweep.data.tables.reader import read_table
 from raysweep.data.tables.table import Table
@@ -67,7 +67,7 @@ def table_cohort(name: str, task: NotesTable, path: Path | pd.DataFrame) -> Coho
     if times is not None:
         notes = notes.loc[times[kept].sort_values(kind="stable").index]
     notes, evidence = notes.sort_values("example", kind="stable"), None
-    contents = texts[notes.index].map(content_key).groupby(ids).transform("sum").reindex(ids.index)
+    contents = ids.map(contents_of(ids[notes.index], texts[notes.index].map(content_key), notes["characters"]))
     examples = pd.DataFrame({"doc_id": ids, "group_id": patients, "content": contents})
     examples["split"] = _splits(table, task, examples, labels, warnings)
     if task.evidence:

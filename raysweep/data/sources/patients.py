@@ -5,9 +5,11 @@ import re
 _WHO = "patient|subject|person|participant|member|individual|beneficiary|enrollee|client|resident"
 _SHORT = "pat|pt|subj|bene|pers"
 _WHICH = "id|ids|identifier|key|num|number|nbr|no|nr|code|hash|name|uid|uuid|guid|ref|sk"
+_HOW = "x|y|anon[a-z]*|mask[a-z]*|hash[a-z]*|deid[a-z]*|enc[a-z]*|pseudo[a-z]*|orig[a-z]*|new|old|str|int"
 _PATIENT = re.compile(
-    rf"^(?:{_WHO})$|(?:{_WHO})[a-z ]*(?:{_WHICH})$|\b(?:{_SHORT}) ?(?:{_WHICH})\b|\b(?:{_WHICH}) ?(?:{_WHO})\b"
-    r"|\b(?:mrn|empi|mpi|pid|ssn|usubjid|uniquepid|eid)\b"
+    rf"^(?:{_WHO})$|(?:{_WHO})[a-z ]*(?:{_WHICH}|source value)(?: ?(?:{_HOW}))?$"
+    rf"|\b(?:{_SHORT}) ?(?:{_WHICH})\b|\b(?:{_WHICH}) ?(?:{_WHO})\b"
+    r"|\b(?:mrn[a-z]*(?<!mrna)|empi|mpi|pid|ssn|usubjid|uniquepid|eid)\b"
     r"|\b(?:nhs|chi|hospital|medical record|chart) ?(?:number|num|no)\b"
     r"|^(?:record|study|anon|deid|pseudo|research) ?id$"
 )

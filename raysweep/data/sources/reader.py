@@ -1,6 +1,7 @@
 """The sources of tasks, by the settings that a space gives them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from itertools import compress
 from pathlib import Path
 from typing import Any, cast
@@ -20,6 +21,7 @@ from raysweep.data.sources.mimic.sepsis import sepsis_series
 from raysweep.data.sources.mimic.text_tasks import mimic_cohort
 from raysweep.data.sources.notes_table import table_cohort
 from raysweep.data.sources.physionet import physionet_series
+from raysweep.data.tables.conventions import conventions
 from raysweep.data.text.cohort import Cohort
 from raysweep.errors import InputError
 from raysweep.limits import LEAST_COUNT
@@ -50,8 +52,9 @@ class Sources:
         self.paths, self._scratch, self._hospital = paths, scratch, hospital
         self._databases: dict[str | None, Mimic] = {}
 
-    def read(self, name: str, task: Task) -> Cohort | Series | SeriesCohort:
-        return _READERS[type(task)](self, name, task)
+    def read(self, name: str, task: Task, of_training: Mapping[str, str] = {}) -> Cohort | Series | SeriesCohort:
+        with conventions(of_training) as shown:
+            return replace(_READERS[type(task)](self, name, task), conventions=shown)
 
     def read_like(self, name: str, task: Any, like: Any, least: int = LEAST_COUNT) -> Any:
         """With all that was learnt from a model's own table. `like` is that table's cohort, or its entry.
@@ -62,9 +65,9 @@ class Sources:
             names = {"class_names": task.class_names or list(like.labels)} if like.exclusive else {}
             task = task.model_copy(update=names).knowing(whole_times=like.whole_times)
         if not isinstance(task, HourlyKeys):
-            return self.read(name, task)
+            return self.read(name, task, like.conventions)
         scored = not isinstance(like, SeriesEntry)
-        found: Any = self.read(name, cast(Task, task.knowing(like.codebook, scored=scored)))
+        found: Any = self.read(name, cast(Task, task.knowing(like.codebook, scored=scored)), like.conventions)
         if found.variables != like.variables:
             raise InputError(f"{found.origin}: the model needs exactly the variables {', '.join(like.variables)}.")
         values = found.values.reshape(-1, len(like.variables)) if scored else found.stays.values

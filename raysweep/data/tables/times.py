@@ -11,6 +11,7 @@ import pyarrow as pa
 from dateutil import parser
 
 from raysweep.data.tables.cells import is_unknown
+from raysweep.data.tables.conventions import in_training, record
 from raysweep.data.tables.table import Table
 
 SECONDS = {"milliseconds": 0.001, "seconds": 1, "minutes": 60, "hours": 3600, "days": 86_400}
@@ -21,6 +22,7 @@ _ISO = r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?: ?(?:Z|[-+]\d\d(?
 # Parsing against two different defaults shows whether the text itself gave the year, month, day and minute.
 _DEFAULTS = datetime(2000, 1, 1), datetime(2004, 3, 3, 0, 59)
 _PARTS = {"wall": _TIME, "offset": "timedelta64[us]", "zone_name": "str", "hour_only": bool}
+_SAY_WHICH = "set the task's `date_order` to dmy, mdy or ymd"
 _UNKNOWN_OFFSET = timedelta(microseconds=1)
 
 
@@ -119,20 +121,26 @@ def _order(table: Table, cells: dict[str, pd.Series], date_order: str | None) ->
     """The order of dates that are all numbers and do not start with a four-digit year."""
     parts = {name: column.str.extract(_NUMERIC_DATE) for name, column in cells.items()}
     numbers = {name: part.astype(float) for name, part in parts.items()}
+    learnt = None if date_order else in_training("date_order")
     if date_order is None:
         # 24-01-31 could start with its day or its year, so only a four-digit year shows that the day is first.
         if any(((numbers[name][0] > 12) & (part[2].str.len() == 4)).any() for name, part in parts.items()):
             date_order = "dmy"
         elif any((number[1] > 12).any() for number in numbers.values()):
             date_order = "mdy"
+        if date_order := date_order or learnt:
+            record("date_order", date_order)
     for name, number in numbers.items():
+        cause = "this date could be read in several ways"
+        plain = (number[0] == number[1]) & (parts[name][2].str.len() == 4)
         if date_order is None:
-            plain = (number[0] == number[1]) & (parts[name][2].str.len() == 4)
-            cause = "this date could be read in several ways; set the task's `date_order` to dmy, mdy or ymd"
-            table.refuse(number[0].notna() & ~plain, name, cause)
-        else:
-            misplaced = (number[date_order.index("m")] > 12) | (number[date_order.index("d")] > 31)
-            table.refuse(misplaced, name, f"this date is not in the order {date_order}")
+            table.refuse(number[0].notna() & ~plain, name, f"{cause}; {_SAY_WHICH}")
+            continue
+        if learnt not in (None, date_order):
+            unclear = (number[[0, 1]] <= 12).all(axis=1) & ~plain
+            table.refuse(unclear, name, f"{cause}, as the model's own table had the order {learnt}; {_SAY_WHICH}")
+        misplaced = (number[date_order.index("m")] > 12) | (number[date_order.index("d")] > 31)
+        table.refuse(misplaced, name, f"this date is not in the order {date_order}")
     return date_order
 
 

@@ -70,7 +70,8 @@ def parquet_in_parts(path: Path, wanted: Columns, encoding: str, rows: int) -> I
 
 def data_frame(frame: pd.DataFrame, wanted: Columns, encoding: str) -> Table:
     """A level of the index stands in for a column that is asked for by name and is not there."""
-    absent = {*map(plain_name, [*wanted.required, *wanted.optional])} - {plain_name(str(name)) for name in frame}
+    chosen = filter(wanted.others, map(str, frame.index.names)) if callable(wanted.others) else ()
+    absent = {*map(plain_name, [*wanted.required, *wanted.optional, *chosen])} - {*map(plain_name, map(str, frame))}
     levels = [at for at, name in enumerate(frame.index.names) if name is not None and plain_name(str(name)) in absent]
     frame = frame.set_axis([*map(str, frame)], axis=1).reset_index(levels, allow_duplicates=True)
     positions = wanted.positions([*map(str, frame)])

@@ -80,6 +80,17 @@ def test_a_variable_of_words_and_numbers_keeps_both_and_measurements_in_text_are
     frame = with_variable(events(90), "protein", lambda n: ["NEG", "TR", 30 * n][n % 3])
     cohort = read(tmp_path, with_variable(frame, "pressure", lambda n: f"{120 if n % 2 else n}/80"))
     assert [name for name in cohort.variables if name.startswith("pr")] == ["protein", "protein=neg", "protein=tr"]
+    assert "Left out 1 variable whose values, like 120/80" in " ".join(cohort.warnings)
+
+
+def test_many_bands_and_a_few_grades_among_numbers_are_categories(tmp_path):
+    frame = with_variable(events(290), "band", lambda n: f"{n % 22 * 5}-{n % 22 * 5 + 4}")
+    frame = with_variable(frame, "edema", lambda n: "2+" if n % 9 == 0 else 0).assign(split="train")
+    frame.loc[frame["patient"] >= 374, "split"] = np.where(frame["patient"] % 4 < 2, "dev", "test")[
+        frame["patient"] >= 374
+    ]
+    cohort = read(tmp_path, frame, split="split")
+    assert (sum(name.startswith("band=") for name in cohort.variables), "edema=2+" in cohort.variables) == (22, True)
 
 
 @pytest.mark.parametrize("source", ["events", "meds"])
@@ -122,7 +133,9 @@ def test_hours_may_have_an_exponent(tmp_path, source):
     frame = events(12).dropna()
     if source == "hourly":
         frame = frame.query("variable == 'marker'").drop(columns="variable")
-    written = frame.assign(hour=frame["hour"].map("{:.3E}".format).replace("5.000E-01", "5E-01"))
+    written = frame.assign(
+        hour=frame["hour"].map("{:.3E}".format).replace({"5.000E-01": "5E-01", "1.500E+00": "1.5E+000"})
+    )
     assert len({read(tmp_path, own, source=source, descriptors=[]).id for own in (frame, written)}) == 1
 
 

@@ -45,6 +45,22 @@ def test_stripping_keeps_text_that_only_looks_like_a_tag():
     assert stripped.tolist() == ["BP<baseline, septic shock", "pt <unresponsive> ok temp<normal today", "K >5"]
 
 
+@pytest.mark.parametrize(
+    ("note", "plain"),
+    [
+        ("<r><hdr>seen</hdr><TEXT><![CDATA[BP <90 & septic]]></TEXT></r>", "seen BP <90 & septic"),
+        ("<?xml version='1.0'?><section><title>septic</title><text>plan</text></section>", "septic plan"),
+        ("<!DOCTYPE html><head><style>p {}</style></head><!-- by an editor --><p>septic", "septic"),
+        ("stable <br> CRP <? septic <br> K <!! high <br> plan", "stable CRP <? septic K <!! high plan"),
+        ("K <!! septic. Plan &gt; ICU, R&notes", "K <!! septic. Plan > ICU, R&notes"),
+        (r"see \\fs01\scans {septic} \septic", r"see \\fs01\scans {septic} \septic"),
+    ],
+)
+def test_stripping_loses_no_words(note, plain):
+    (stripped,) = without_markup(read_table(pd.DataFrame({"text": [note]}), ["text"]), "text")
+    assert " ".join(stripped.split()) == plain
+
+
 def test_a_plain_note_is_neither_stripped_nor_warned_of(tmp_path):
     def plain(text):
         return f"{text}\n  K <3.5 and >2, {{sic}} R\\L <name> 是"

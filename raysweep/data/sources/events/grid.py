@@ -59,6 +59,9 @@ def filled(log: EventLog, book: Codebook, examples: int, task: EventKeys, warnin
         raise InputError(f"{log.origin}: the grid would have {cells:,} cells, and may have {limits.GRID_CELLS:,}.")
     read_by(log, book)
     warnings += _other_units(log, book, task)
+    has_units = task.codebook and any(meaning.units for meaning in book.meanings)
+    if has_units and not log.count("SELECT count(unit) FROM events"):
+        warnings.append("It gives no units, so they are taken to be the model's. If a column has them, set `unit`.")
     warnings += _unknown_variables(log, book) if task.codebook else ()
     warnings += _other_faults(log)
     latest = "max((coalesce(seconds, '-inf'::DOUBLE), reading))[2]"

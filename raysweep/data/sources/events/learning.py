@@ -14,8 +14,8 @@ from raysweep.limits import LEAST_COUNT
 from raysweep.space.tasks import EventKeys
 from raysweep.store.codebook import Codebook, Meaning
 
-_MOST_GRADES = 20
-"""Results that start with a digit are grades or bands, as 2+ and 18-39 are. Any more are measurements, as 120/80 is."""
+_MOST_GRADES, _BAND = 20, r"[0-9.,]+ ?([-–]|to) ?[0-9.,]+[^/]*|[0-9]+ ?[+]"
+"""Results that start with a digit are grades, as 3a is. Any more are measurements, as 120/80 is, or else bands."""
 _LEAST_OF_WORDS = 0.2
 """Where this much of a variable is words and the rest is numbers, both are inputs."""
 _MOST_NAMED = 5
@@ -62,6 +62,11 @@ def _learnt(log: EventLog, task: EventKeys, warnings: list[str]) -> Codebook:
     variables = timed.named(task.variables or (), warnings) or timed.commonest("variable", least, warnings)
     if not variables:
         raise InputError(f"{log.origin}: no variable is measured in enough training patients.")
+    unread = {meaning.variable for meaning in candidates.variables} - {
+        one.variable for one, _ in timed.options.values()
+    }
+    if unread and not task.variables:
+        warnings.append(f"Left out {counted(len(unread), 'variable')} whose values, like 120/80, are no one number.")
     descriptors = untimed.named(task.descriptors, warnings)
     if task.source == "events":
         # Nothing says when such an event was known, and it may be the outcome itself.
@@ -84,7 +89,8 @@ def _candidates(log: EventLog, task: EventKeys) -> Codebook:
                    count(value) FILTER (word IS NULL) AS numbers, count(value) AS figures,
                    count(word) FILTER (value IS NULL) AS words, coalesce(bool_and(value IN (0, 1)), false) AS is_binary,
                    count(*) FILTER (is_bound) AS bounds, count(word) - bounds AS not_bounds,
-                   count(DISTINCT word) FILTER (is_bound OR word ~ '[0-9].*') > {_MOST_GRADES} AS is_varied
+                   count(DISTINCT word) FILTER (is_bound OR (word ~ '[0-9].*' AND word !~ '{_BAND}'))
+                   > {_MOST_GRADES} AS is_varied
             FROM seen WHERE training GROUP BY 1 ORDER BY 1"""
     ).set_index("key")
     # The commonest spelling and unit, and the results that many patients have.
@@ -122,8 +128,9 @@ def _meanings(
     if is_measured:
         words = kind["words"] if is_truth else kind["not_bounds"]
         is_measurement = results["is_figure" if is_truth else "is_bound"]
-        is_measurement |= results["result"].str.match(r"\d") & kind["is_varied"]
-        results = results[~is_measurement & (words >= _LEAST_OF_WORDS * (kind["words"] + kind["figures"]))]
+        is_grade = results["result"].str.match(r"\d")
+        is_measurement |= is_grade & kind["is_varied"]
+        results = results[~is_measurement & (is_grade | (words >= _LEAST_OF_WORDS * (kind["words"] + kind["figures"])))]
     folded = results["result"].str.lower()
     names = folded.mask(folded.duplicated(keep=False), results["result"])
     for result, name in zip(results["result"], names, strict=True):

@@ -61,12 +61,14 @@ class EventLog:
         self._register_names("barred_names", [re.sub(r"[\W_]", "", name.lower()) for name in about_outcomes])
         self._register_names("static_names", self._static_variables(task))
         told_apart = "lower" if task.letter_case == "ignored" else ""
+        longest = task.codebook and task.codebook.longest_result
+        word = f"left(word, {longest})" if longest else "word"
         # A patient's variable that has only ever been at midnight has dates, and may be from any hour of them.
         self.duck.execute(
             rf"""CREATE OR REPLACE TABLE barred AS SELECT variable FROM (SELECT DISTINCT variable FROM events)
                  WHERE regexp_replace(lower(variable), '[^\pL\pN]', '', 'g') IN (FROM barred_names);
                  CREATE OR REPLACE VIEW earlier AS
-                 SELECT *, {told_apart}(variable) AS key, {told_apart}(word) AS result,
+                 SELECT *, {told_apart}(variable) AS key, {told_apart}({word}) AS result,
                         seconds IS NULL OR variable IN (FROM static_names) AS static,
                         least(floor((seconds - start) / 3600), {task.max_hours - 1})::INT AS hour
                  FROM events JOIN windows USING (patient) ANTI JOIN barred USING (variable)

@@ -24,8 +24,7 @@ def events_series(
     about = [*task.labels, *filter(None, [task.cutoff, task.outcome_time, task.split_column])]
     required = [task.group, task.time, task.variable, task.value, *([] if outcomes else about)]
     optional = [cells.SYNTHETIC_COLUMN, *([] if outcomes else task.implied_split)]
-    if task.unit_column:
-        (required if task.unit else optional).append(task.unit_column)
+    (required if task.unit else optional).extend(task.unit_columns)
     labelled, synthetic = list[pd.DataFrame](), False
     origin = "the data frame" if isinstance(path, pd.DataFrame) else str(path)
     with closing(EventLog(scratch, origin)) as log:

@@ -16,7 +16,7 @@ from raysweep.errors import InputError
 from raysweep.space.tasks import EventsTable
 
 _WITH_POINT, _WITH_COMMA = (rf"(?:\d+|\d{{1,3}}(?:[{other}]\d{{3}})+)(?:[{mark}]\d*)?" for mark, other in (".,", ",."))
-_NUMBER = rf"[-+−]?(?:{_WITH_POINT}|{_WITH_COMMA}|[.,]\d+)(?:[eE][-+]?\d{{1,2}})?"
+_NUMBER = rf"[-+−]?(?:{_WITH_POINT}|{_WITH_COMMA}|[.,]\d+)(?:[eE][-+]?0?\d{{1,2}})?"
 _DURATION = r"(?:(-?\d+) days? \+?)?(\d+):(\d\d)(?::(\d\d(?:\.\d+)?))?"
 _OTHER_UNITS = r"(?i)(?<![a-z])(min(ute)?|sec(ond)?|day|offset)s?(?![a-z])"
 _MOST_HOURS = 20_000
@@ -92,10 +92,10 @@ class EventReader:
         return seconds.to_numpy(float)[numbers], midnight[numbers]
 
     def _units(self, whole: Table) -> dict[str, np.ndarray]:
-        if (column := self._task.unit_column) not in whole.cells:
+        if not (column := next((name for name in self._task.unit_columns if name in whole.cells), None)):
             return {}
-        table, numbers = _distinct(whole, str(column))
-        text = table.text(str(column))
+        table, numbers = _distinct(whole, column)
+        text = table.text(column)
         return {"unit": text.map(unit_spelt_alike).where(~cells.is_unknown(text), None).to_numpy()[numbers]}
 
     def _values(self, whole: Table) -> dict[str, np.ndarray]:

@@ -9,7 +9,7 @@ import pandas as pd
 from raysweep.data.sources.mimic.database import Mimic
 from raysweep.data.sources.mimic.definitions import DEFINITIONS
 from raysweep.data.sources.mimic.notes import NoteTables
-from raysweep.data.splits import split_by_patient
+from raysweep.data.splits import contents_of, split_by_patient
 from raysweep.data.text.cohort import Cohort, TextReader
 from raysweep.data.text.evidence import evidence_in_examples
 from raysweep.data.text.tokeniser import blank_marks, tokenise
@@ -48,7 +48,7 @@ def mimic_cohort(name: str, task: MimicNotes, mimic: Mimic, codes: Path | None =
     notes = notes.reset_index(drop=True)
     labels = rows.filter(regex=r"^label\d").set_axis(list(conditions), axis=1).astype(np.int8)
     patients = rows["subject_id"].astype("str")
-    contents = notes.groupby("example")["key"].sum().set_axis(patients.index)
+    contents = contents_of(notes["example"], notes["key"], notes["characters"]).set_axis(patients.index)
     splits = split_by_patient(patients, labels.to_numpy(), task.split_seed, contents=contents)
     evidence = None
     if mimic.synthetic:
