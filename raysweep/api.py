@@ -132,9 +132,16 @@ def open_results(out: str | PathLike[str] = "results", sweep: str | None = None)
     return Results.open(_path("out", out), sweep)
 
 
+def _assignments(key: str, value: Any) -> list[str]:
+    """A dict within a dict changes those keys of a section, and leaves its others."""
+    if isinstance(value, dict) and value and all(str(inner).isidentifier() for inner in value):
+        return [line for inner, its in value.items() for line in _assignments(f"{key}.{inner}", its)]
+    return [f"{key}={json.dumps(value, ensure_ascii=False)}"]
+
+
 def _listed(overrides: Overrides) -> Sequence[str]:
     if isinstance(overrides, Mapping):
-        return [f"{key}={json.dumps(as_yaml_holds(value), ensure_ascii=False)}" for key, value in overrides.items()]
+        return [line for key, value in overrides.items() for line in _assignments(key, as_yaml_holds(value))]
     return [overrides] if isinstance(overrides, str) else overrides or ()
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from itertools import count
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
@@ -42,17 +43,15 @@ class Check:
     sweep: Sweep
     space: dict[str, Any]
     """As it is saved."""
-    unsaved: Path | None
-    """The files of a model or a tokeniser that was given in memory."""
+    unsaved: dict[str, Path]
+    """The files of a model or a tokeniser that was given in memory, by their places in the results folder."""
     has_unsaved_function: bool
 
     def run(self, progress: Progress) -> tuple[Results, str]:
         """The results, and where the space is."""
         files = create_store(self.sweep.files, TABLES).files
-        if self.unsaved:
-            files.remove(KEPT_MODEL)
-            for file in self.unsaved.iterdir():
-                files.write(f"{KEPT_MODEL}/{file.name}", file.read_bytes())
+        for place, file in self.unsaved.items():
+            files.write(place, file.read_bytes())
         is_users = files.exists("space.yaml") and not files.read("space.yaml").startswith(_HEADER.encode())
         name = "space-of-check.yaml" if is_users else "space.yaml"
         header = _HEADER + _IN_MEMORY * self.has_unsaved_function
@@ -115,9 +114,10 @@ def _planned(
         saved = space.model_dump(mode="json", exclude_unset=True)
         if frame is not None:
             del saved["tasks"][name]["path"]
+        folder, places = _kept_in(ArrowFiles(out), unsaved) if unsaved else ("", {})
         for entry in saved["tasks"][name]["models"]:
             kept = (key for key in entry if unsaved and entry[key] == str(unsaved))
-            entry |= dict.fromkeys(kept, f"{ArrowFiles(out).location}/{KEPT_MODEL}")
+            entry |= dict.fromkeys(kept, f"{ArrowFiles(out).location}/{folder}")
         if "cpus_per_trial" not in space.resources.model_fields_set:
             resources = space.resources.model_copy(update={"cpus_per_trial": torch.get_num_threads()})
             space = space.model_copy(update={"resources": resources})
@@ -126,7 +126,18 @@ def _planned(
             stored["models"] = [
                 whole | own for whole, own in zip(stored["models"], saved["tasks"][name]["models"], strict=True)
             ]
-            yield Check(sweep, saved, unsaved, paths.function is not None)
+            yield Check(sweep, saved, places, paths.function is not None)
+
+
+def _kept_in(files: ArrowFiles, unsaved: Path) -> tuple[str, dict[str, Path]]:
+    """A folder of the results, and its files to be. Another model's is left alone, as its trial still needs it."""
+    own = {file.relative_to(unsaved).as_posix(): file for file in unsaved.rglob("*") if file.is_file()}
+    for number in count(1):
+        folder = KEPT_MODEL if number == 1 else f"{KEPT_MODEL}-{number}"
+        places = {f"{folder}/{name}": file for name, file in own.items()}
+        if all(place in places and files.read(place) == places[place].read_bytes() for place in files.sizes(folder)):
+            break
+    return folder, places
 
 
 def _task_name(labels: Sequence[Any]) -> str:
@@ -155,7 +166,7 @@ def _choice(
         if (loaded := Loaded.of(model, tokenizer)).is_black_box:
             return _choice(_named_as(model, PipelineScores(model)), keys, scratch, paths)
         model = unsaved = loaded.saved_to(scratch)
-        choice, paths = loaded.keys | choice, replace(paths, loaded=loaded)
+        choice, paths = loaded.with_settings(choice), replace(paths, loaded=loaded)
     elif not isinstance(tokenizer, str | PathLike | None):
         tokenizer = unsaved = tokeniser_saved_to(scratch / "tokeniser", tokenizer)
     choice |= {"tokenizer": _located(tokenizer)} if isinstance(tokenizer, str | PathLike) else {}

@@ -1,5 +1,6 @@
 """Loading again a model that the results folder does not hold, and checking that it is the same."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from os import PathLike, fspath
@@ -22,7 +23,8 @@ from raysweep.trials.transformer import import_transformer
 
 _NOTES_TRIED, _TOLERANCE = 16, 2e-4
 _IN_MEMORY = (
-    "this black box cannot be imported as it was checked. From Python, pass the object itself: "
+    "this black box cannot be imported as it was checked. From Python, pass the object itself, or its "
+    "pipeline: "
     'raysweep.predict("{}", data, model=your_model). For the command, put it in a module and add --model MODULE:NAME.'
 )
 
@@ -31,9 +33,9 @@ Scorer = Callable[[Cohort, Imported], np.ndarray]
 
 
 def reopened(
-    stored: StoredClassifier, out: str, given: Any, patients: SeriesCohort | None, score: Scorer
+    stored: StoredClassifier, out: str, given: Any, patients: Cohort | SeriesCohort, score: Scorer
 ) -> Imported | None:
-    """`given` is where the model is now, or a black box itself. A model of series is tried on some `patients`."""
+    """`given` is where the model is now, or a black box itself. It is tried on the new `patients`."""
     if (entry := stored.trial.imported) is None:
         if given is not None:
             raise InputError(f"--model: {stored.trial.model_name} is in the results folder, and needs no other file.")
@@ -42,14 +44,15 @@ def reopened(
     choices: Any = getattr(task, "models", ()) if entry.own else stored.space.notes.encoders
     choice, paths = _moved(next(one for one in choices if one.name == stored.trial.encoder), stored, out, given)
     try:
-        if patients is not None:
+        if isinstance(patients, SeriesCohort):
             found = import_series_model(choice, patients, paths)
         elif not entry.own:
             found = import_transformer(choice, paths)
         else:
             classes = getattr(task, "class_names", ()) or _classes(stored)
             named, opened = open_models(task.model_copy(update={"models": [choice], "class_names": classes}), paths)
-            found = opened[choice.name].for_cohort(_test_notes(stored), getattr(named, "class_names", ()))
+            notes = replace(_test_notes(stored), notes_elsewhere=patients.telling_notes())
+            found = opened[choice.name].for_cohort(notes, getattr(named, "class_names", ()))
     except InputError as error:
         if given is None and entry.family == "function" and paths.space.name == NO_SPACE.name:
             raise InputError(f"{stored.trial.encoder}: {_IN_MEMORY.format(stored.trial.trial_id)}") from None
@@ -59,7 +62,7 @@ def reopened(
     # An id may differ for the version of raysweep alone, and a black box's may stay though its answers have changed.
     has_same_files = entry.family == "function" or found.entry.revision == entry.revision
     found = replace(found, entry=found.entry.model_copy(update={"model_id": entry.model_id}))
-    if not (entry.family and patients is None and has_same_files and _answers_alike(stored, found, score)):
+    if not (entry.family and isinstance(patients, Cohort) and has_same_files and _answers_alike(stored, found, score)):
         raise InputError(
             f"{getattr(choice, choice.located_by)}: this is not the model that was audited as {stored.trial.encoder} "
             f"({entry.origin}, at {entry.revision[:19]}): its files or its answers differ. Name that one with --model."
@@ -90,16 +93,20 @@ def _moved(choice: Any, stored: StoredClassifier, out: str, given: Any) -> tuple
     data = places["data"] if "data" in places and places["data"].is_dir() else None
     paths = Paths(places.get("space", Path("the space")), data, working=places.get("working", Path()))
     # What `check` was given in memory is in the results folder, which may be a copy.
-    kept = [
-        name for name in (choice.located_by, "tokenizer") if Path(getattr(choice, name, "") or "").name == KEPT_MODEL
-    ]
-    changes: dict[str, Any] = dict.fromkeys(kept, str(Path(out).expanduser().absolute() / KEPT_MODEL))
+    folders = {key: Path(getattr(choice, key, "") or "").name for key in (choice.located_by, "tokenizer")}
+    changes: dict[str, Any] = {
+        key: str(Path(out).expanduser().absolute() / name)
+        for key, name in folders.items()
+        if re.fullmatch(rf"{KEPT_MODEL}(-\d+)?", name)
+    }
     if given is None:
         revision = stored.trial.imported.revision.partition(" ")[0]  # type: ignore[union-attr]
         changes |= {"revision": revision} if hasattr(choice, "revision") and ":" not in revision else {}
     elif not isinstance(given, str | PathLike):
         if not isinstance(choice, FunctionChoice):
             raise InputError("`model` must be a folder, a file or a name on the hub, unless it is a black box.")
+        if hasattr(given, "config") and hasattr(given, "save_pretrained"):
+            raise InputError("It was audited as a black box, so `model` must be its pipeline, or a function of texts.")
         paths = replace(paths, function=given)
     elif (place := Path(given).expanduser()).is_dir() and choice.located_by in ("weights", "function"):
         paths = replace(paths, space=place.absolute() / paths.space.name)  # where its code is

@@ -41,6 +41,10 @@ _WORD = re.compile(r"[^\W_]\S*")
 _LATER = "risk", "risk_threshold", "words_read"  # the earlier columns keep their places
 
 
+def _longest(part: Cohort | SeriesCohort) -> int:
+    return part.notes.groupby("example")["characters"].sum().max() if isinstance(part, Cohort) else 0
+
+
 class Predictor:
     def __init__(
         self, out: str, trial: str, *, explain: bool, method: str | None, label: str | None, model: Any
@@ -49,7 +53,7 @@ class Predictor:
         if label is not None and not (explain or method):
             raise InputError("--label says which label to explain, so it needs --explain.")
         self.explainer = Explainer.of(self.stored, method, label) if explain or method else None
-        self.examples = self._words = self._unknown = self._not_advised = 0
+        self.examples = self._words = self._unknown = self._not_advised = self._longest_tried = 0
         self.warnings: list[str] = []
         self._cut: list[float] = []
         self._imported: Imported | None = None
@@ -57,9 +61,9 @@ class Predictor:
     def tables(self, data: Path | pd.DataFrame, overrides: Sequence[str]) -> Iterator[pa.Table]:
         parts = NewExamples.like(self.stored, data, overrides)
         for part in parts:
-            if not self.examples:
-                patients = part if isinstance(part, SeriesCohort) else None
-                self._imported = reopened(self.stored, self._out, self._model, patients, self._predictions)
+            if not self.examples or self._is_beyond_what_was_tried(part):
+                self._imported = reopened(self.stored, self._out, self._model, part, self._predictions)
+                self._longest_tried = _longest(part)
             origin = f"{self.stored.trial.encoder}, on {part.origin}"
             with working(torch.get_num_threads(), use_gpu=True) as device, refusing(origin):
                 columns = self._scored(part, device)
@@ -72,6 +76,10 @@ class Predictor:
             columns |= {name: columns.pop(name) for name in _LATER if name in columns}
             yield pa.table({"doc_id": pa.array(part.examples["doc_id"], pa.string())} | columns)
         self.warnings = parts.warnings + list(self._remarks())
+
+    def _is_beyond_what_was_tried(self, part: Cohort | SeriesCohort) -> bool:
+        """A faster route that gave a model's own scores may not give them for longer notes."""
+        return bool(self._imported and "gap" in self._imported.entry.facts and _longest(part) > self._longest_tried)
 
     def _predictions(self, notes: Cohort, imported: Imported) -> np.ndarray:
         self._imported = imported

@@ -25,7 +25,7 @@ from raysweep.trials.own import Opened
 from raysweep.trials.spelt import located, route_facts, route_warnings, some_test_texts
 from raysweep.units import sentences
 
-_REVISION = 2
+_REVISION, _TEMPLATED = 2, 2000
 SAMPLE = 64
 """By default. Each note takes over a hundred calls, and a verdict needs 30 of each predicted class."""
 LEAST_ANSWERED = 0.5
@@ -49,7 +49,7 @@ class PromptedTrial(TextTrial):
         def for_cohort(cohort: Cohort, names: Sequence[str]) -> Imported:
             notes, warnings = cohort.telling_notes(), list(opened.warnings)
             outputs = class_outputs(answers, names, cohort, origin, warnings)
-            route = opened.route_for(notes)
+            route = opened.route_for(notes, some_test_texts(cohort, _TEMPLATED))
             gap = opened.gap_from(paths.loaded, route, notes) if paths.loaded else 0
             asked = [(one.before, one.after, one.room) for one in (question, *opened.requests)]
             settings = {"tokeniser": tokeniser, "asked": asked, "answers": answers, "outputs": outputs.tolist()}

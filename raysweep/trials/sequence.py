@@ -143,7 +143,7 @@ def _outputs(opened: Any, names: Sequence[str], cohort: Cohort, origin: str, war
 
 def _pipeline_settings(choice: ClassifierChoice) -> dict[str, Any] | None:
     """None where the user has asked for what no pipeline does."""
-    if choice.long_notes != "cut" or choice.lowercase is not None:
+    if choice.lowercase is not None:
         return None
     settings: dict[str, Any] = {"function_to_apply": choice.function_to_apply} if choice.function_to_apply else {}
     return settings | ({"truncation": True, "max_length": choice.max_length} if choice.max_length else {})

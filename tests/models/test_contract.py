@@ -27,6 +27,7 @@ LONGROPE = {
     "rope_parameters": {"rope_type": "longrope", "short_factor": [1.0] * 4, "long_factor": [4.0] * 4},
 }
 YARN = {"rope_parameters": {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 20}}
+DYNAMIC = {"max_position_embeddings": 16, "rope_parameters": {"rope_type": "dynamic", "factor": 4.0}}
 LLAMA3 = {"rope_type": "llama3", "factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0}
 TWO_PARTS = {"encoder_ffn_dim": 8, "decoder_ffn_dim": 8, "decoder_layers": 1, "decoder_attention_heads": 2}
 STATES = {"mamba_d_ssm": 16, "mamba_n_heads": 2, "mamba_d_head": 8, "mamba_d_state": 4, "mamba_chunk_size": 8}
@@ -44,6 +45,7 @@ CLASSIFIERS = {
     "falcon": {},
     "gemma2": SLIDING,
     "gpt_neox": {},
+    "llama": DYNAMIC,
     "longformer": {},
     "mistral": {},
     "mobilebert": {"embedding_size": 8, "intra_bottleneck_size": 8, "initializer_range": 0.2},
@@ -66,6 +68,7 @@ LANGUAGE_MODELS = {
     "mamba": {},
     "mistral": {},
     "phi3": LONGROPE,
+    "qwen2": GROUPED | DYNAMIC,
     "qwen3": SLIDING | {"use_sliding_window": True, "max_window_layers": 1},
     "t5": {"relative_attention_max_distance": 20, "relative_attention_num_buckets": 8},
 }
@@ -102,15 +105,15 @@ def test_a_classifier_is_audited_as_it_runs(tmp_path, kind):
     route, found = audited_classifier(folder)
     assert np.array(found) == pytest.approx(np.tile(wanted, (3, 1)), abs=2e-4, rel=1e-4)
     assert route.gap < 1e-4
-    assert Capability.DIFFERENTIATE in route.capabilities
-    # BigBird gives up its sparse attention for good once it has seen a short text.
-    assert (type(route.runner).__name__ == "Fresh") == (kind == "big_bird")
+    assert (Capability.DIFFERENTIATE in route.capabilities) == (kind != "bart")
+    # BigBird gives up its sparse attention once it has seen a short text, and the others keep a long text's angles.
+    assert (type(route.runner).__name__ == "Fresh") == (kind in ("big_bird", "llama", "phi3"))
 
 
 @pytest.mark.parametrize("kind", LANGUAGE_MODELS)
 def test_a_language_model_is_audited_as_it_runs(tmp_path, kind):
     folder = save_language_model(tmp_path, kind, 128, **LANGUAGE_MODELS[kind])
-    opened = open_prompted(saved_in(folder), "model", "{text}?", [",", "."], chat=False)
+    opened = open_prompted(saved_in(folder), "model", "{text}?", [",", "."], chat=False, max_length=128)
     auto = transformers.AutoModelForSeq2SeqLM if kind == "t5" else transformers.AutoModelForCausalLM
     own, tokeniser = auto.from_pretrained(folder), transformers.AutoTokenizer.from_pretrained(folder)
 

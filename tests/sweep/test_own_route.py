@@ -121,9 +121,60 @@ def test_a_zero_shot_pipeline_keeps_its_hypothesis(tmp_path):
     parts, task = small_classifier(length=64, **names), "zero-shot-classification"
     pipeline = pipeline_of(*parts, task, candidate_labels=["stable", "septic"], hypothesis_template="plan {}")
     wanted = [one["scores"][one["labels"].index("septic")] for one in pipeline(NOTES)]
-    assert second(scored(pipeline, tmp_path)) == pytest.approx(wanted, abs=1e-5)
+    for options in ({}, {"tokenizer": parts[1]}):
+        assert second(scored(pipeline, tmp_path, **options)) == pytest.approx(wanted, abs=1e-5)
     with pytest.raises(InputError, match="what should it be asked"):
         scored(pipeline_of(*parts, task), tmp_path)
+
+
+def test_what_rewrites_some_notes_alone_is_not_missed(tmp_path):
+    class Expanding(transformers.TextClassificationPipeline):
+        def preprocess(self, text, **options):
+            return super().preprocess(text.replace('"4"', "plan rest diet"), **options)
+
+    model, tokeniser = small_classifier()
+    wanted = piped(pipeline := Expanding(model=model, tokenizer=tokeniser, device="cpu", task="text-classification"))
+    assert piped(pipeline_of(model, tokeniser)) != pytest.approx(wanted, abs=1e-3)
+    assert second(scored(pipeline, tmp_path)) == pytest.approx(wanted, abs=1e-5)
+    template = save_language_model(tmp_path / "lm") / "chat_template.jinja"
+    template.write_text(template.read_text().replace("content", "content | replace('\"4\"', 'plan rest')"))
+    with pytest.raises(InputError, match="more of its template"):
+        scored(tmp_path / "lm", tmp_path, **PROMPT)
+
+
+def test_a_generating_pipelines_prefix_is_part_of_the_prompt(tmp_path):
+    parts = loaded_language_model(save_language_model(tmp_path / "lm", "gpt2"))
+    prefixed = scored(pipeline_of(*parts, "text-generation", prefix="plan septic. "), tmp_path, **PROMPT)
+    wanted = scored(tmp_path / "lm", tmp_path, **PROMPT | {"prompt": "plan septic. {text} Sick?"})
+    assert second(prefixed) == pytest.approx(second(wanted), abs=1e-5)
+
+
+def test_predict_compares_again_where_new_notes_are_longer(tmp_path):
+    rope = {"rope_parameters": {"rope_type": "dynamic", "factor": 4.0}, "max_position_embeddings": 128}
+    folder = save_classifier(tmp_path / "model", "llama", 400, **rope)
+    trial = scored(folder, tmp_path).trials["trial_id"][0]
+    long = [" ".join(NOTES[first : first + count]) for count in (6, 4, 3, 5) for first in (0, 1)]
+    wanted = [piped(transformers.pipeline("text-classification", folder, device="cpu"), [note])[0] for note in long]
+    new = pd.DataFrame({"text": ["rest"] * 512 + long})
+    found = raysweep.predict(trial, new, out=tmp_path / "out")["predictions"].str[0]
+    assert found[512:].tolist() == pytest.approx(wanted, abs=1e-4)
+
+
+def test_each_model_that_was_checked_in_memory_is_kept(tmp_path):
+    (first, tokeniser), (other, _) = small_classifier(), small_classifier(num_hidden_layers=1)
+    tokeniser.chat_template = {"default": "{{ messages }}", "tool_use": "{{ tools }}"}
+    for results in [scored(model, tmp_path, tokenizer=tokeniser) for model in (first, other, first)]:
+        found = raysweep.predict(results.trials["trial_id"][0], FRAME, out=tmp_path / "out")["predictions"].str[0]
+        assert found.tolist() == pytest.approx(second(results), abs=1e-6)
+    assert sorted(path.name for path in tmp_path.glob("out/checked*")) == ["checked-model", "checked-model-2"]
+
+
+def test_a_loaded_model_may_be_asked_for_in_bfloat16(tmp_path):
+    model, tokeniser = small_classifier()
+    overrides = {"dtype": "bfloat16", "audit.sample": 2, "audit": {"analyses": ["erasure"], "integration_steps": 2}}
+    results = scored(model, tmp_path, tokenizer=tokeniser, overrides=overrides)
+    assert results.leaderboard.query("method == 'lrp'")["patients"].sum() == 2
+    assert model.dtype == torch.float32
 
 
 def test_a_regression_is_given_no_sigmoid_unless_that_is_asked_for(tmp_path):
@@ -149,7 +200,7 @@ def test_a_model_that_saving_would_change_is_audited_as_it_is(tmp_path):
     assert all(cost in warning for cost in ("attention", "lrp", "matters"))
 
 
-@pytest.mark.parametrize("where", ["alone", "beside its base", "in memory"])
+@pytest.mark.parametrize("where", ["alone", "beside its base", "in memory", "loaded by transformers"])
 @pytest.mark.parametrize("kind", ["classifier", "llm"])
 def test_an_adapter_is_applied(tmp_path, kind, where):
     if kind == "llm":
@@ -174,6 +225,8 @@ def test_an_adapter_is_applied(tmp_path, kind, where):
         given, options = model, {"tokenizer": tokeniser}
     else:
         model.save_pretrained(given := folder if where == "beside its base" else tmp_path / "adapter")
+    if where == "loaded by transformers":
+        given, options = type(base).from_pretrained(given), {"tokenizer": tokeniser}
     options |= PROMPT if kind == "llm" else {}
     results = raysweep.check(given, FRAME, text="text", label="sick", out=tmp_path / "out", overrides=BRIEF, **options)
     assert second(results) == pytest.approx(wanted, abs=1e-4)
@@ -181,6 +234,16 @@ def test_an_adapter_is_applied(tmp_path, kind, where):
     torch.testing.assert_close(model.state_dict(), weights, rtol=0, atol=0)
     again = raysweep.predict(results.trials["trial_id"][0], FRAME, out=tmp_path / "out")
     assert again["predictions"].str[0].tolist() == pytest.approx(wanted, abs=1e-4)
+
+
+def test_an_adapter_may_have_trained_some_tokens(tmp_path):
+    base, tokeniser = small_classifier()
+    model = with_lora(base, "SEQ_CLS", trainable_token_indices=[5, 6, 7])
+    with torch.no_grad():
+        next(weights for name, weights in model.named_parameters() if "tokens_delta" in name).normal_()
+        wanted = model(**tokeniser(NOTES, padding=True, truncation=True, return_tensors="pt")).logits.softmax(1)[:, 1]
+    results = scored(model, tmp_path, tokenizer=tokeniser)
+    assert (second(results), "black box" in str(results.warnings)) == (pytest.approx(wanted, abs=1e-4), False)
 
 
 def test_an_adapter_brings_its_own_head_to_a_base_that_has_none(tmp_path):
@@ -303,7 +366,7 @@ def test_predict_says_what_to_pass_for_a_black_box_that_was_in_memory(tmp_path):
     model = make_pipeline(TfidfVectorizer(), LogisticRegression()).fit(NOTES, FRAME["sick"])
     trial = scored(model, tmp_path).trials["trial_id"][0]
     FRAME.to_csv(tmp_path / "new.csv", index=False)
-    given = "--data", tmp_path / "new.csv", "--out", tmp_path / "out", "--to", tmp_path / "risks.csv"
+    given = "--data", tmp_path / "new.csv", "--out", tmp_path / "out", "--to", tmp_path / "risks.parquet"
     printed = " ".join(run("predict", "--trial", trial, *given, expect=2).split())
     assert "model=your_model" in printed
     assert "--model MODULE:NAME" in printed

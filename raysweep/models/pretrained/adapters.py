@@ -50,7 +50,7 @@ def merge(twin: Any) -> Any:
     if not any(type(module).__module__.startswith("peft") for module in twin.modules()):
         return twin
     from peft.tuners.tuners_utils import BaseTunerLayer
-    from peft.utils import ModulesToSaveWrapper
+    from peft.utils import ModulesToSaveWrapper, TrainableTokensWrapper
 
     twin = twin.get_base_model() if hasattr(twin, "get_base_model") else twin
     for name, layer in reversed(list(twin.named_modules())):
@@ -64,6 +64,10 @@ def merge(twin: Any) -> Any:
         elif isinstance(layer, ModulesToSaveWrapper):
             active = [] if layer.disable_adapters else layer.active_adapters
             twin.set_submodule(name, layer.modules_to_save[active[0]] if active else layer.original_module)
-    twin._hf_peft_config_loaded = False
+        elif isinstance(layer, TrainableTokensWrapper):
+            twin.set_submodule(name, layer.token_adapter)
+    if getattr(twin, "_hf_peft_config_loaded", False):
+        # Saving would otherwise name the weights as the adapter's file did.
+        twin._hf_peft_config_loaded, twin._weight_conversions = False, None
     vars(twin).pop("peft_config", None)
     return twin

@@ -2,19 +2,20 @@
 
 from collections.abc import Sequence
 from copy import copy, deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
 import pandas as pd
+import torch
 
 from raysweep.errors import InputError
 from raysweep.models.custom.copying import unwrapped
 from raysweep.models.pretrained.adapters import merge
-from raysweep.models.pretrained.hub import quietly, twin_of
+from raysweep.models.pretrained.hub import Precision, quietly, twin_of
 
-_ZERO_SHOT = "zero-shot-classification"
+_ZERO_SHOT, _STEPS = "zero-shot-classification", ("preprocess", "_forward", "postprocess")
 
 
 def is_pipeline(model: Any) -> bool:
@@ -32,7 +33,7 @@ class Loaded:
 
     @classmethod
     def of(cls, model: Any, tokenizer: Any) -> Self:
-        pipeline = model if is_pipeline(model) and tokenizer is None else None
+        pipeline = model if is_pipeline(model) else None
         if is_pipeline(model):
             model, tokenizer = model.model, model.tokenizer if tokenizer is None else tokenizer
         if tokenizer is None:
@@ -43,17 +44,32 @@ class Loaded:
 
     @property
     def is_black_box(self) -> bool:
-        """Whether it is a pipeline whose scores are no head's probabilities for the note alone."""
+        """Whether it is a pipeline whose scores may be no head's probabilities for the note as it is written."""
         if not self.pipeline or self.model.can_generate():
             return False
+        if not all(getattr(self.pipeline, step).__module__.startswith("transformers.") for step in _STEPS):
+            return True
         usual = "none" if self.model.config.problem_type == "regression" else ""
-        return self.pipeline.task == _ZERO_SHOT or self.keys.get("function_to_apply", usual) == "none"
+        return self.pipeline.task == _ZERO_SHOT or self._of_classifier().get("function_to_apply", usual) == "none"
 
-    @property
-    def keys(self) -> dict[str, Any]:
-        """A classifier's, from its pipeline's settings."""
-        if not self.pipeline or self.model.can_generate():
-            return {}
+    def in_precision(self, precision: Precision) -> Self:
+        """A user who asks for bfloat16 wants the model as it would run so."""
+        if not precision.is_asked or self.model.dtype != torch.float32 or precision.name == "float32":
+            return self
+        return replace(self, model=deepcopy(self.model).to(torch.bfloat16))
+
+    def with_settings(self, keys: dict[str, Any]) -> dict[str, Any]:
+        """A model's keys, with its pipeline's settings where they say nothing."""
+        if self.pipeline and not self.model.can_generate():
+            return self._of_classifier() | keys
+        # A pipeline puts its prefix before a prompt that is given as plain text.
+        if self.pipeline and (prefix := self.pipeline._preprocess_params.get("prefix")) and "prompt" in keys:
+            prompts = [keys["prompt"]] if isinstance(keys["prompt"], str) else keys["prompt"]
+            prefixed = [prefix + prompt for prompt in prompts]
+            return keys | {"prompt": prefixed if len(prefixed) > 1 else prefixed[0], "chat": False}
+        return keys
+
+    def _of_classifier(self) -> dict[str, Any]:
         reading, function = self.pipeline._preprocess_params, self.pipeline._postprocess_params.get("function_to_apply")
         keys = {"max_length": reading.get("truncation") is not False and reading.get("max_length")}
         keys["function_to_apply"] = function and function.value

@@ -1,8 +1,9 @@
 """Opening a language model with a question, and learning what can be asked of it by trying."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -37,7 +38,7 @@ from raysweep.models.prompted.readers import CausalWithCache, EncoderDecoder, Pl
 from raysweep.models.sequence.layouts import LAYOUTS
 
 _LEAST_NOTE = 8  # tokens
-_TOLERANCE, _TOKEN_CAP = 1e-3, 2048
+_TOLERANCE, _TOKEN_CAP, _MOST_REWRITTEN = 1e-3, 2048, 2
 _ATTENTION = Capability.EXPOSE_ATTENTION | Capability.SPECIAL_TOKENS
 _LAYER_BY_LAYER = Capability.PERMUTE_ATTENTION | Capability.PROPAGATE_RELEVANCE
 _LOADED: WeakValueDictionary[tuple[Any, ...], Any] = WeakValueDictionary()
@@ -65,9 +66,11 @@ class OpenPrompted:
 
     @quietly()
     @torch.no_grad()
-    def route_for(self, notes: Sequence[str]) -> Route:
-        """The fastest that gives the reference's scores on these notes."""
-        texts, offered = self._probes(notes), ON_TEXT
+    def route_for(self, notes: Sequence[str], others: Iterable[str] = ()) -> Route:
+        """The fastest that gives the reference's scores on these notes, and on any other that its template rewrites."""
+        tokeniser, read = self.question.tokeniser, map(self.question.as_read, others if self.chat else ())
+        rewritten = (note for note in read if not np.array_equal(self._ids(tokeniser, note), self._prompts([note])[0]))
+        texts, offered = [*self._probes(notes), *islice(rewritten, _MOST_REWRITTEN)], ON_TEXT
         expected, prompts = self._expected(self.reference, self.question.tokeniser, texts), self._prompts(texts)
         ends = [int(np.argmin([*map(len, prompts)])), int(np.argmax([*map(len, prompts)]))]
         can_cite = all(len(request.about("").ids) + _LEAST_NOTE <= request.room for request in self.requests)
@@ -88,6 +91,7 @@ class OpenPrompted:
     def gap_from(self, loaded: Loaded, route: Route, notes: Sequence[str]) -> float:
         """From the user's own objects."""
         texts, tokeniser = self._probes(notes), loaded.tokeniser or self.question.tokeniser
+        loaded = loaded.in_precision(self.precision)
         expected, found = (
             self._expected(loaded.model, tokeniser, texts),
             self._log_odds(route.runner, self._prompts(texts)),
@@ -107,16 +111,17 @@ class OpenPrompted:
     def _prompts(self, texts: Sequence[str]) -> list[np.ndarray]:
         return [self.question.about(text).ids for text in texts]
 
+    def _ids(self, tokeniser: Any, note: str) -> np.ndarray:
+        """With the prompt written out and tokenised whole."""
+        prompt = self.prompt.replace(PLACE, note)
+        if self.chat:
+            return np.array(tokeniser(in_template(tokeniser, prompt), add_special_tokens=False)["input_ids"])
+        bare = tokeniser(prompt, add_special_tokens=False)["input_ids"]
+        return np.array([*self.question.opening, *bare, *self.question.closing])
+
     def _plainly(self, model: Any, tokeniser: Any, texts: Sequence[str]) -> np.ndarray:
-        """The answers' log probabilities, with each prompt written out and tokenised whole."""
-
-        def ids(prompt: str) -> np.ndarray:
-            if self.chat:
-                return np.array(tokeniser(in_template(tokeniser, prompt), add_special_tokens=False)["input_ids"])
-            bare = tokeniser(prompt, add_special_tokens=False)["input_ids"]
-            return np.array([*self.question.opening, *bare, *self.question.closing])
-
-        prompts = [ids(self.prompt.replace(PLACE, text)) for text in texts]
+        """The answers' log probabilities."""
+        prompts = [self._ids(tokeniser, text) for text in texts]
         return np.array([logs.cpu().numpy() for _, logs in Plain(model, self.spelt).score(prompts, _TOKEN_CAP)])
 
     def _expected(self, model: Any, tokeniser: Any, texts: Sequence[str]) -> Expected:

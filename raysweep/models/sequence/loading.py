@@ -77,7 +77,11 @@ class OpenClassifier:
     ) -> float:
         """From the user's own objects. `settings` are for a call of their pipeline, if that is to be the reference."""
         texts, tokeniser = probe_texts(notes), loaded.tokeniser or self.tokeniser.own
+        loaded = loaded.in_precision(self.precision)
         if loaded.pipeline and settings is not None:
+            if self.framing.long_notes != "cut":  # no pipeline reads in windows
+                lengths = map(len, self.tokeniser.pieces(texts))
+                texts = [text for text, length in zip(texts, lengths, strict=True) if length <= self.framing.room]
             own: Any = PipelineScores(loaded.pipeline, **settings)
             expected = Expected.of(
                 lambda model: logit(PipelineScores(loaded.pipeline, model, **settings)(texts).to_numpy()),
@@ -107,14 +111,16 @@ class OpenClassifier:
             raise InputError(f"{self.origin}: it could not score a note: {first_line(error)}.") from None
 
     def _log_odds(self, network: Network, texts: Sequence[str]) -> np.ndarray:
-        """In one batch, after the shortest and the longest alone, which are the likeliest to change a model."""
+        """In one batch, after some alone: each may change a model, as dynamic rotary angles do, for the next."""
         spelling = Spelling.of(pieces[:, 0] for pieces in self.tokeniser.pieces(texts))
         model = self.model(Route(network.twin()), np.eye(len(self.names)), exclusive=self.exclusive).reading(
             spelling, None
         )
-        documents, lengths = np.arange(len(texts))[:, None], [*map(len, texts)]
-        for first in (np.argmin(lengths), np.argmax(lengths)):
+        documents, order = np.arange(len(texts))[:, None], np.argsort([*map(len, texts)])
+        for first in order[[0, -1, len(order) // 2]]:
             model.logits_of([documents[first]], _TOKEN_CAP)
+            if not all(map(torch.equal, model.network.model.buffers(), network.model.buffers())):
+                raise ValueError("a call changes it")
         return model.link.log_odds(model.logits_of(list(documents), _TOKEN_CAP))
 
 

@@ -33,7 +33,7 @@ def routes(reference: Any, ids: np.ndarray, types: Sequence[int]) -> Iterator[Ne
 def capabilities_of(network: Network, sequences: Sequence[np.ndarray]) -> Capability:
     """Those that it has on all of the sequences, of which the first is the shortest, with its scores unchanged."""
     if isinstance(network, Unrolled):
-        _require_own_attention(network, sequences[0])
+        _require_own_attention(network.twin(), sequences[0])
         return _UNROLLED
     able = Capability.SCORE
     for capability, works in (
