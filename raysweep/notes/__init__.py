@@ -1,1 +1,0 @@
-"""The import path of version 1.0."""
