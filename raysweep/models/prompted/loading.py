@@ -35,6 +35,7 @@ from raysweep.models.prompted.citations import ANSWER, REPLY_TOKENS, REQUEST
 from raysweep.models.prompted.model import PromptedModel
 from raysweep.models.prompted.question import PLACE, Question, Spelt, in_template, spellings
 from raysweep.models.prompted.readers import CausalWithCache, EncoderDecoder, Plain, Reader
+from raysweep.models.prompted.rounding import with_wide_sums
 from raysweep.models.sequence.layouts import LAYOUTS
 
 _LEAST_NOTE = 8  # tokens
@@ -138,6 +139,8 @@ class OpenPrompted:
             for name, child in part.named_children():
                 if type(child).__name__ == "NewGELUActivation":  # the same, in one operation where that takes eight
                     setattr(part, name, torch.nn.GELU("tanh"))
+        if self.precision.name == "bfloat16" and own.config.model_type in LAYOUTS:
+            with_wide_sums(own, sorted({token for answer in self.spelt for ids in answer for token in ids}))
         kind = EncoderDecoder if own.config.is_encoder_decoder else CausalWithCache
         yield kind(with_attention(own, "sdpa"), self.spelt)
         yield Plain(self.reference, self.spelt)

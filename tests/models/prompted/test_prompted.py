@@ -16,7 +16,7 @@ from raysweep.models.capabilities import Capability
 from raysweep.models.prompted.citations import cited_scores
 from raysweep.models.prompted.loading import open_prompted
 from raysweep.models.prompted.question import spellings
-from raysweep.models.prompted.readers import CausalWithCache
+from raysweep.models.prompted.readers import CausalWithCache, Plain
 from raysweep.units.sentences import sentence_starts
 from raysweep.units.spelling import Spelling
 from tests.classifiers import LANGUAGE_MODELS, Remembering, save_language_model, saved_in, small_tokeniser, transformers
@@ -159,6 +159,21 @@ def test_permuting_moves_sentences_attention_where_the_answer_begins(folder_of, 
     found = document.logits_permuted(np.array([order, np.arange(4)]))[:, 0]
     assert found == pytest.approx([wanted, document.logits[0]], abs=1e-3)
     assert abs(found[0] - found[1]) > 1e-2
+
+
+@pytest.mark.parametrize("kind", ["gpt2", "llama", "qwen3"])
+def test_in_bfloat16_it_keeps_every_method_and_rounds_less_than_a_plain_pass(tmp_path, kind):
+    folder = save_language_model(tmp_path, kind, num_hidden_layers=24, initializer_range=0.1)
+    transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.bfloat16).save_pretrained(folder)
+    narrow, wide = (Case(folder, [",", "."], dtype=dtype) for dtype in ("bfloat16", "float32"))
+    assert narrow.model.capabilities == wide.model.capabilities
+    texts = [NOTES[0][:end] for end in range(10, 60, 2)]
+    prompts = [wide.opened.question.about(text).ids for text in texts]
+    readers = wide.model.reader, narrow.model.reader, Plain(narrow.opened.reference, narrow.opened.spelt)
+    exact, found, plain = (
+        np.array([logs.diff().item() for _, logs in sorted(reader.score(prompts, 500))]) for reader in readers
+    )
+    assert 0 < np.std(found - exact) < 0.7 * np.std(plain - exact)
 
 
 def test_variants_read_only_what_follows_their_shared_start(folder_of, monkeypatch):
