@@ -135,7 +135,9 @@ def test_a_model_in_memory_is_left_as_it_was_and_its_space_still_runs(tmp_path):
     assert (tmp_path / "report/index.html").is_file()
     again = raysweep.run(tmp_path / "space.yaml", tmp_path, pd.DataFrame(rows))
     piped = check(
-        transformers.pipeline("text-classification", model, tokenizer=tokeniser, device="cpu"), rows, tmp_path
+        transformers.pipeline("text-classification", model, tokenizer=tokeniser, device="cpu", truncation=True),
+        rows,
+        tmp_path,
     )
     assert again.trials["trial_id"][0] == piped.trials["trial_id"][0] == results.trials["trial_id"][0]
     with pytest.raises(InputError, match="needs its tokeniser"):

@@ -203,7 +203,8 @@ def read_model(
 
 def twin_of(model: Any) -> Any:
     """A copy on the same weights. Calling a model may change it, and asking for attention leaves hooks in it."""
-    return deepcopy(model, {id(weights): weights for weights in model.parameters()})
+    buffers = {id(buffer): buffer.clone() for buffer in model.buffers()}
+    return deepcopy(model, buffers | {id(weights): weights for weights in model.parameters()})
 
 
 def with_attention(model: Any, kind: str) -> Any:

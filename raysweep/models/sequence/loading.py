@@ -79,7 +79,8 @@ class OpenClassifier:
         texts, tokeniser = probe_texts(notes), loaded.tokeniser or self.tokeniser.own
         loaded = loaded.in_precision(self.precision)
         if loaded.pipeline and settings is not None:
-            if self.framing.long_notes != "cut":  # no pipeline reads in windows
+            # No pipeline reads in windows, and how it cuts is of no account if every note fits.
+            if self.framing.long_notes != "cut" or max(map(len, self.tokeniser.pieces(notes))) <= self.framing.room:
                 lengths = map(len, self.tokeniser.pieces(texts))
                 texts = [text for text, length in zip(texts, lengths, strict=True) if length <= self.framing.room]
             own: Any = PipelineScores(loaded.pipeline, **settings)
