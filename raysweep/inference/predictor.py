@@ -42,7 +42,7 @@ _LATER = "risk", "risk_threshold", "words_read"  # the earlier columns keep thei
 
 
 def _longest(part: Cohort | SeriesCohort) -> int:
-    return part.notes.groupby("example")["characters"].sum().max() if isinstance(part, Cohort) else 0
+    return part.characters.max() if isinstance(part, Cohort) else 0
 
 
 class Predictor:

@@ -89,8 +89,12 @@ class SweepResults(Results):
         return part
 
     def _models_of(self, task: TaskEntry) -> list[Model]:
-        models = models_of(self.store, (self._whole or self).manifest, task)
-        return [model for model in models if model.first.trial_id in self.manifest.entries]
+        if self._whole is None:
+            return models_of(self.store, self.manifest, task)
+        loaded = self._whole.models_and_views if task.name in self.manifest.tasks else self._whole._models_of(task)
+        return [
+            model for model in loaded if model.task.name == task.name and model.first.trial_id in self.manifest.entries
+        ]
 
     def of_task(self, task: str) -> list[Model]:
         return [model for model in self.models if model.task.name == task]

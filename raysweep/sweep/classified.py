@@ -136,8 +136,7 @@ class TextTask(ClassifiedTask):
             cohort = replace(cohort, explanations=read_explanations(files, task, cohort, warnings))
         most = notes.most_tokens(trains=not self.own)
         tokens = tokens_id(cohort.id, min_documents=notes.min_documents, max_tokens=most, tokens=cohort.tokens)
-        characters = cohort.notes.groupby("example")["characters"].sum().to_numpy()
-        lengths = (characters / _CHARACTERS_PER_TOKEN).clip(max=most)
+        lengths = (cohort.characters / _CHARACTERS_PER_TOKEN).clip(max=most)
         plan.cohorts[cohort.task] = cohort
         plan.tokens[cohort.task] = {split: lengths[cohort.rows(split)].sum() for split in SPLITS}
         return TaskEntry(

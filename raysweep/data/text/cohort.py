@@ -123,16 +123,21 @@ class Cohort(Examples):
             is_external=True,
         )
 
+    @property
+    def characters(self) -> np.ndarray:
+        """Of each example's notes together."""
+        return self.notes.groupby("example")["characters"].sum().to_numpy()
+
     def telling_notes(self) -> list[str]:
         """Of those that a user's model will be given: the shortest, a typical one and the longest."""
         rows = np.flatnonzero(self.examples["split"] != "train")
-        rows = rows[np.argsort(self.notes.groupby("example")["characters"].sum().to_numpy()[rows], kind="stable")]
+        rows = rows[np.argsort(self.characters[rows], kind="stable")]
         notes = [*self.texts(np.unique(rows[[0, len(rows) // 2, -1]])), *self.notes_elsewhere]
         return sorted(notes, key=len)
 
     def slices(self, rows: np.ndarray) -> list[np.ndarray]:
         """Runs of `rows` whose text fits in memory."""
-        characters = self.notes.groupby("example")["characters"].sum().to_numpy()[rows].cumsum()
+        characters = self.characters[rows].cumsum()
         return np.split(rows, np.flatnonzero(np.diff(characters // _CHARACTERS_AT_ONCE)) + 1)
 
     def texts(self, rows: np.ndarray) -> list[str]:
