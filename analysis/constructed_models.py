@@ -9,6 +9,7 @@ import torch
 from scipy.special import expit
 from torch import Tensor
 
+from raysweep.arrays.corpus import Corpus
 from raysweep.models.batch import Batch
 from raysweep.models.fitting import seeded
 from raysweep.models.pooled.architecture import Architecture
@@ -17,7 +18,6 @@ from raysweep.models.pooled.classifier import Classifier
 from raysweep.models.pooled.encoders.base import Embedded, States
 from raysweep.models.pooled.encoders.projection import Projection
 from raysweep.models.pooled.training import ClassifierFit, TrainingSettings
-from raysweep.units.corpus import Corpus
 
 QUESTIONS = ("helps", "matters", "stable", "faithful", "unique", "plausible")
 WORDS, KEYWORD, SHIFT, TOKEN_CAP = 100, 2, 5, 32_768

@@ -9,16 +9,16 @@ import pandas as pd
 
 from analysis.constructed_models import CONSTRUCTIONS, KEYWORD, TOKEN_CAP
 from raysweep._util.columns import Row
+from raysweep.arrays.corpus import Corpus
 from raysweep.audit.calibration import calibrate
 from raysweep.audit.documents import Extras
 from raysweep.audit.run import audit_documents
 from raysweep.audit.sampling import draw_donor, sample_weights
 from raysweep.models.capabilities import Capability, Model
 from raysweep.space.schema import Audit
-from raysweep.units.corpus import Corpus
 from raysweep.verdict.answers import Answer
+from raysweep.verdict.audited import COLUMNS, Audited, Drops, between_seeds, by_method
 from raysweep.verdict.bootstrap import Bootstrap
-from raysweep.verdict.findings import COLUMNS, Drops, Findings, between_seeds, by_method
 from raysweep.verdict.leaderboard import leaderboard
 from raysweep.verdict.questions import ask
 from raysweep.verdict.shares import Shares
@@ -42,7 +42,7 @@ def extras_of(model: Model, corpus: Corpus, audit: Mapping[str, Any], threshold:
     )
 
 
-def findings_of(models: Sequence[Model], corpus: Corpus, *, keywords: bool = False, **settings: Any) -> Findings:
+def findings_of(models: Sequence[Model], corpus: Corpus, *, keywords: bool = False, **settings: Any) -> Audited:
     """`models` are one configuration's seeds."""
     test, labels, audit = corpus.rows("test"), corpus.labels.shape[1], Audit(**settings).model_dump()
     maps, spans = labels if models[0].per_label else 1, []
@@ -69,7 +69,7 @@ def findings_of(models: Sequence[Model], corpus: Corpus, *, keywords: bool = Fal
         )
         for label in range(maps)
     }
-    return Findings(
+    return Audited(
         labels=corpus.labels[test],
         patients=test,
         columns={
@@ -90,7 +90,7 @@ def _drops(rows: list[Row], maps: int) -> pd.DataFrame:
     )
 
 
-def leaderboard_of(findings: Findings, seed: int = 0) -> pd.DataFrame:
+def leaderboard_of(findings: Audited, seed: int = 0) -> pd.DataFrame:
     """For one of the seeds."""
     alone = replace(
         findings,
@@ -108,7 +108,7 @@ def leaderboard_of(findings: Findings, seed: int = 0) -> pd.DataFrame:
     )
 
 
-def judge(kind: str, data_seed: int) -> tuple[list[dict[str, Answer]], Findings]:
+def judge(kind: str, data_seed: int) -> tuple[list[dict[str, Answer]], Audited]:
     """A construction's answers for each label, on one data set."""
     construction = CONSTRUCTIONS[kind]
     corpus, seeds = construction.notes(data_seed), 3 * data_seed + np.arange(construction.seeds)

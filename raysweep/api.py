@@ -11,7 +11,7 @@ import pandas as pd
 from raysweep._util.log import log
 from raysweep.errors import InputError
 from raysweep.results.frames import Results, later_warnings
-from raysweep.space.load import Paths, as_yaml_holds, load_space
+from raysweep.space.load import IN_MEMORY, Paths, as_yaml_holds, load_space
 from raysweep.store.entries import dropped
 from raysweep.store.manifest import Manifest
 from raysweep.sweep.events import Progress
@@ -54,12 +54,14 @@ def check(
     model: Any,
     data: str | PathLike[str] | pd.DataFrame,
     *,
-    text: str,
+    text: str | None = None,
     label: str | Sequence[str],
     group: str | None = None,
     tokenizer: Any = None,
     prompt: str | Sequence[str] | None = None,
     answers: Sequence[str] | None = None,
+    features: Sequence[str] | None = None,
+    explanations: Mapping[str, Any] | None = None,
     out: str | PathLike[str] = "results",
     overrides: Overrides = (),
 ) -> Results:
@@ -69,18 +71,35 @@ def check(
     pipeline, or a loaded model with its `tokenizer`, which is left as it was. Or it is a black box: a function from a
     list of texts to probabilities, or an object with `predict_proba`.
 
-    `text`, `label` and `group` name columns; a multi-label model takes a list of
-    labels. `overrides` are such as {"long_notes": "max"}. Errors and progress are as for `run`.
+    With `features` in place of `text`, it is a black box that is given a data frame of those columns.
+
+    `text`, `label` and `group` name columns; a multi-label model takes a list of labels. `explanations` are others' to
+    judge, by name: each is a file or, for `features`, scores with a row for each of the table's, such as SHAP's.
+    `overrides` are such as {"long_notes": "max"}. Errors and progress are as for `run`.
     """
     from raysweep.models.caller import state_kept
     from raysweep.one_model import planned_check
     from raysweep.report.build import build_report
 
     data, out = data if isinstance(data, pd.DataFrame) else _path("data", data), _path("out", out)
-    columns = {"text": text, "labels": [label] if isinstance(label, str | int) else list(label), "group": group}
-    keys = {"tokenizer": tokenizer, "prompt": prompt, "answers": answers}
+    columns: dict[str, Any] = {
+        "text": text,
+        "labels": [label] if isinstance(label, str | int) else list(label),
+        "group": group,
+    }
+    scores = {name: given for name, given in (explanations or {}).items() if not isinstance(given, str | PathLike)}
+    if scores and features is None:
+        raise InputError(f"explanations, {min(scores)}: those of notes are given as a file.")
+    columns["features"] = (
+        None if features is None else [*map(str, [features] if isinstance(features, str) else features)]
+    )
+    columns["explanations"] = {
+        name: IN_MEMORY if name in scores else str(Path(given).absolute())
+        for name, given in (explanations or {}).items()
+    }
+    keys, listed = {"tokenizer": tokenizer, "prompt": prompt, "answers": answers}, _listed(overrides)
     with state_kept():
-        with planned_check(model, data, columns, keys=keys, out=out, overrides=_listed(overrides)) as planned:
+        with planned_check(model, data, columns, keys=keys, out=out, overrides=listed, scores=scores) as planned:
             _log_dropped(planned.sweep.plan.manifest)
             results, _ = planned.run(Progress())
         build_report(out, results.manifest.sweep_id)

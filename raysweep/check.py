@@ -13,9 +13,12 @@ def main(
         str,
         Option(metavar="FOLDER|HUB", help="A Hugging Face classifier or language model, or a function's MODULE:NAME."),
     ],
-    data: Annotated[str, Option(metavar="FILE", help="A table of notes that the model was not trained on.")],
-    text: Annotated[str, Option(metavar="COLUMN", help="The notes.")],
+    data: Annotated[str, Option(metavar="FILE", help="A table that the model was not trained on.")],
     label: Annotated[list[str], Option(metavar="COLUMN", help="The truth. Repeat it for a multi-label model.")],
+    text: Annotated[str | None, Option(metavar="COLUMN", help="The notes.")] = None,
+    features: Annotated[
+        str | None, Option(metavar="A,B", help="In place of --text: the columns that a function or an estimator takes.")
+    ] = None,
     group: Annotated[str | None, Option(metavar="COLUMN", help="The patient; or none, if no column says.")] = None,
     tokenizer: Annotated[str | None, Option(metavar="FOLDER|HUB", help="If it is not beside the model.")] = None,
     prompt: Annotated[
@@ -41,6 +44,7 @@ def main(
       raysweep check --model ./my-bert --data notes.csv --text note --label died --group patient
       raysweep check --model ./my-bert --data notes.csv --text note --label died --set long_notes=max
       raysweep check --model ./my-llm --data notes.csv --text note --label fever --prompt '{text}\\n\\nAny fever?'
+      raysweep check --model scoring:boosted --data labs.csv --features age,lactate --label died
     """
     from raysweep._cli.dry_run import show_dry_run
     from raysweep._cli.progress import DrawnProgress
@@ -49,6 +53,7 @@ def main(
     from raysweep.report.build import build_report
 
     columns, overrides = {"text": text, "labels": label, "group": group}, overrides or []
+    columns["features"] = features and [name.strip() for name in features.split(",")]
     # A shell passes on a backslash and an n where a line break is meant.
     keys = {"tokenizer": tokenizer, "prompt": prompt and [one.replace("\\n", "\n") for one in prompt]}
     keys["answers"] = answers and [answer.strip() for answer in answers.split(",")]

@@ -9,9 +9,12 @@ from typing import Any
 import numpy as np
 import torch
 
+from raysweep.arrays.corpus import CPU_TOKEN_CAP, TRANSFORMER_MEMORY, Corpus
+from raysweep.arrays.grid import Grid, Preparation
+from raysweep.arrays.stays import Stays
 from raysweep.audit.calibration import Lines
+from raysweep.audit.explain import Target, explain
 from raysweep.audit.methods import METHODS
-from raysweep.audit.scoring import Scorer
 from raysweep.models.devices import gpu_token_cap, has_bfloat16
 from raysweep.models.fitting import denormals_flushed, seeded
 from raysweep.models.hourly import SERIES_ENCODERS
@@ -25,9 +28,6 @@ from raysweep.temporal import CELLS
 from raysweep.temporal.autoencoder import Autoencoder, Design
 from raysweep.temporal.evaluation import embed
 from raysweep.temporal.training import AutoencoderFit, AutoencoderSettings
-from raysweep.units.corpus import CPU_TOKEN_CAP, TRANSFORMER_MEMORY, Corpus
-from raysweep.units.grid import Grid, Preparation
-from raysweep.units.stays import Stays
 
 FINE_TUNED, FROZEN = "notes: fine-tuned", "notes: frozen"
 MODELS = [f"notes: {name}" for name in ENCODERS] + [FINE_TUNED, FROZEN] * bool(find_spec("transformers"))
@@ -88,19 +88,17 @@ def _measured(fit: Any) -> tuple[dict[str, np.ndarray], dict[str, float]]:
         corpus, cap, test = fit.corpus, fit.token_cap.tokens, fit.corpus.rows("test")
         methods = [name for name in _EXPLAINED_BY if METHODS[name].needs in model.capabilities]
         trained = [weights for weights in model.parameters() if weights.requires_grad]
-        scorer = Scorer(
-            model.requires_grad_(False),
-            0,
-            Lines.fit(np.array([-1.0, 1.0]), np.array([0, 1])),
-            {"integration_steps": 8, "seed": 0},
-        )
+        target = Target(0, Lines.fit(np.array([-1.0, 1.0]), np.array([0, 1])), methods)
+        model.requires_grad_(False)
 
-        def explain() -> np.ndarray:
-            scored = sorted(scorer(corpus, test, methods, cap), key=lambda one: one.row)
-            return np.concatenate([scores for one in scored for scores in one.scores.values()])
+        def scores() -> np.ndarray:
+            explained = explain(model, corpus, test, [target], {"integration_steps": 8, "seed": 0}, cap)
+            return np.concatenate(
+                [own for each in sorted(explained, key=lambda each: each.row) for own in each.scores.values()]
+            )
 
-        values = {"outputs": model.corpus_logits(corpus, rows, cap), "explanations": explain()}
-        seconds = {"explaining": _seconds(explain)}
+        values = {"outputs": model.corpus_logits(corpus, rows, cap), "explanations": scores()}
+        seconds = {"explaining": _seconds(scores)}
         for weights in trained:
             weights.requires_grad_(True)
     fit.accumulate_gradients(rows)

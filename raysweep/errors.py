@@ -32,5 +32,9 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def listed(items: list[str], joint: str = "and") -> str:
+    return items[0] if len(items) == 1 else f"{', '.join(items[:-1])}{',' * (len(items) > 2)} {joint} {items[-1]}"
+
+
 class Diverged(Exception):
     """Training reached NaN or infinity."""

@@ -16,23 +16,26 @@ from raysweep._util.log import log
 from raysweep._util.scratch import scratch_folder
 from raysweep._util.spelling import suggestion
 from raysweep.errors import InputError
-from raysweep.models.on_text.base import ON_TEXT
+from raysweep.families.function import TextFunctionKeys
+from raysweep.families.hugging_face import lost_methods
+from raysweep.findings import Finding
+from raysweep.jobs import TABLES
+from raysweep.models.capabilities import ON_TEXT
 from raysweep.results.frames import Results
 from raysweep.space.base import plain_key
 from raysweep.space.load import NO_SPACE, Paths, load_space, overridden
-from raysweep.space.models import MODEL_KINDS, FunctionChoice
+from raysweep.space.models import model_keys
 from raysweep.space.schema import Space
-from raysweep.space.tasks import NotesTable
+from raysweep.space.tasks import ColumnsTable, NotesTable
 from raysweep.store.files import ArrowFiles
 from raysweep.store.parts import create_store
 from raysweep.sweep.events import Progress
 from raysweep.sweep.faults import all_at_once
 from raysweep.sweep.run import Sweep, planned_sweep
-from raysweep.trials.kinds import TABLES
-from raysweep.trials.spelt import lost_methods
 
 _MOST_NAMED = 3
-_MODEL_KEYS = {key for kind in MODEL_KINDS.values() for key in kind.model_fields}
+_MODEL_KEYS = {key for kind in model_keys("notes").values() for key in kind.model_fields}
+_TASK_KEYS = {*NotesTable.model_fields, *ColumnsTable.model_fields}
 _HEADER = "# Written by `raysweep check`, which replaces it. `raysweep tune --space` runs it, on a cluster too.\n"
 _IN_MEMORY = "# The black box was given in memory: make `function` a MODULE:NAME that can be imported.\n"
 KEPT_MODEL = "checked-model"
@@ -68,13 +71,21 @@ def planned_check(
     keys: Mapping[str, Any],
     out: str,
     overrides: Sequence[str] = (),
+    scores: Mapping[str, Any] | None = None,
     dry_run: bool = False,
 ) -> Iterator[Check]:
-    """`columns` are keys of the task, and `keys` of the model. Those that are None are left out."""
+    """`columns` are keys of the task, and `keys` of the model. Those that are None are left out.
+
+    `scores` are explanations of a table's columns, in memory.
+    """
     from raysweep.models.pretrained.comparison import AnotherModel
 
+    if bool(columns["text"]) == bool(columns["features"]):
+        raise InputError("Name either the `text` that the model reads, or its `features`.")
+    paths = Paths(NO_SPACE, None, data if isinstance(data, pd.DataFrame) else None, scores=scores or {})
+
     def planned(model: Any, keys: Mapping[str, Any], overrides: Sequence[str]) -> AbstractContextManager[Check]:
-        return _planned(model, data, columns, keys, out, overrides, dry_run=dry_run)
+        return _planned(model, data, paths, columns, keys, out, overrides, dry_run=dry_run)
 
     with ExitStack() as stack:
         try:
@@ -82,10 +93,11 @@ def planned_check(
         except AnotherModel as difference:
             if not isinstance(keys.get("prompt") or "", str) and len(keys["prompt"]) > 1:
                 raise InputError(f"{difference} Check one prompt at a time, and it is audited as it is.") from None
-            kept = [one for one in overrides if _key_of(one) not in _MODEL_KEYS - FunctionChoice.model_fields.keys()]
+            kept = [one for one in overrides if _key_of(one) not in _MODEL_KEYS - TextFunctionKeys.model_fields.keys()]
             check = stack.enter_context(planned(_named_as(model, difference.black_box), {}, kept))
             costs = lost_methods(difference.capabilities & ~ON_TEXT, ON_TEXT)
-            log.warning(warning := f"{difference} So it is audited as a black box, {costs}.")
+            instead = "{difference} So it is audited as a black box, {costs}."
+            log.warning(warning := Finding("as_black_box", instead, difference=str(difference), costs=costs))
             check.sweep.plan.manifest.warnings.append(warning)
         yield check
 
@@ -94,6 +106,7 @@ def planned_check(
 def _planned(
     model: Any,
     data: str | PathLike[str] | pd.DataFrame,
+    paths: Paths,
     columns: Mapping[str, Any],
     keys: Mapping[str, Any],
     out: str,
@@ -103,9 +116,9 @@ def _planned(
 ) -> Iterator[Check]:
     import torch
 
-    frame, name = data if isinstance(data, pd.DataFrame) else None, _task_name(columns["labels"])
+    frame, name = paths.frame, _task_name(columns["labels"])
     with scratch_folder() as scratch, ExitStack() as stack:
-        choice, unsaved, paths = _choice(model, keys, scratch, Paths(NO_SPACE, None, frame))
+        choice, unsaved, paths = _choice(model, keys, scratch, paths)
         task = {} if frame is not None else {"path": _located(data)}
         task |= {key: value for key, value in columns.items() if value}
         content = _with_overrides(name, task, choice, overrides)
@@ -203,14 +216,14 @@ def _with_overrides(
     """A key of the task or of the model needs no prefix."""
     of_space = []
     for override in overrides:
-        key, known = _key_of(override), [*sorted(_MODEL_KEYS), *NotesTable.model_fields, *Space.model_fields]
+        key, known = _key_of(override), [*sorted(_MODEL_KEYS), *sorted(_TASK_KEYS), *Space.model_fields]
         if key not in known and "=" in override:
             raise InputError(
                 f"--set {override}: '{key}' is no key of a model, a task or a space.{suggestion(key, known)}"
             )
         if key in _MODEL_KEYS:
             choice = overridden(choice, [override])
-        elif key in NotesTable.model_fields.keys() - Space.model_fields.keys():
+        elif key in _TASK_KEYS - Space.model_fields.keys():
             task = overridden(task, [override])
         else:
             of_space.append(override)

@@ -41,7 +41,7 @@ def main(
         warn(warning)
     stored = predictor.stored
     marked = " The model was made from SYNTHETIC data." * stored.task.synthetic
-    say(f"Wrote {counted(predictor.examples, 'example')} to {to}, scored by {stored.trial.title}.{marked}")
+    say(f"Wrote {counted(predictor.examples, 'example')} to {to}, scored by {stored.card.title}.{marked}")
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+from raysweep.arrays.corpus import Corpus
 from raysweep.audit.calibration import Calibration
 from raysweep.models.fitting import seeded
 from raysweep.models.pooled import ATTENTION
@@ -11,7 +12,6 @@ from raysweep.models.pooled.architecture import Architecture
 from raysweep.models.pooled.classifier import Classifier
 from raysweep.models.pooled.encoders import ENCODERS
 from raysweep.models.pretrained.encoder import Transformer
-from raysweep.units.corpus import Corpus
 
 WORDS = 31
 KEYWORD, MASK = 5, 4

@@ -15,7 +15,7 @@ from moto.server import DomainDispatcherApplication, create_backend_app
 from pyarrow import fs
 from werkzeug.serving import make_server
 
-from raysweep.trials.kinds import TABLES
+from raysweep.jobs import TABLES
 from tests.tables import run_alone
 
 KEYS = {"AWS_ACCESS_KEY_ID": "testing", "AWS_SECRET_ACCESS_KEY": "testing"}

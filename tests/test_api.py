@@ -23,7 +23,7 @@ from threadpoolctl import threadpool_info
 
 import raysweep
 from analysis import own_model
-from raysweep.trials.kinds import TABLES
+from raysweep.jobs import TABLES
 from tests.helpers import some
 from tests.tables import hourly_rows, hourly_space, note_rows, run, save_small_transformer, tiny_space
 

@@ -60,22 +60,20 @@ METHOD = Method(
 KIND = """
 from typing import ClassVar
 import pyarrow as pa
-from raysweep.trials.base import Cost, Trial
+from raysweep.families.costs import Cost
+from raysweep.jobs.base import Trial
 
-class CountTrial(Trial):
+class Count(Trial):
+    kind: str = "count"
+    trial_id: str
     task: str
     counted: str
-    section: ClassVar = "counts"
     tables: ClassVar = {"counts": pa.schema({"task": pa.string(), "documents": pa.int64()})}
     title: ClassVar = "a count"
 
     @classmethod
-    def recognises(cls, stored):
-        return "counted" in stored
-
-    @classmethod
     def planned(cls, plan, store, attempted):
-        return [cls(trial_id="count", task=name, counted=task.tokens_id) for name, task in plan.manifest.tasks.items()]
+        return [cls(trial_id="count", task=name, counted=task.inputs_id) for name, task in plan.manifest.tasks.items()]
 
     def inputs(self, plan, store):
         return {"splits": lambda: store.arrays("tokens", self.counted, "corpus")["splits"]}
@@ -83,16 +81,17 @@ class CountTrial(Trial):
     def cost(self, plan):
         return Cost(1, 0, 0, 0)
 
-    def run(self, context, device):
+    def run(self, context):
         context.store.put("trial", self.trial_id, {"documents": len(context.fetch("splits"))})
         return ()
 
     def rows(self, table, store, manifest):
         return pa.Table.from_pylist([self.outcome(store) | {"task": self.task}], self.tables[table])
 """
+ADDITIONS["jobs/count.py"] = KIND, '"count": __import__("importlib").import_module(f"{__name__}.count").Count'
 
 
-def test_an_encoder_an_analysis_a_method_and_a_kind_of_trial_are_each_one_file_and_one_entry(tmp_path):
+def test_an_encoder_an_analysis_a_method_and_a_kind_of_job_are_each_one_file_and_one_entry(tmp_path):
     space, out = tiny_space(tmp_path, notes={"attention": ["additive", "labelwise", "none"]}), tmp_path / "out"
     before = raysweep.run(space, out)
     package = shutil.copytree(Path(raysweep.__file__).parent, tmp_path / "raysweep")
@@ -100,12 +99,6 @@ def test_an_encoder_an_analysis_a_method_and_a_kind_of_trial_are_each_one_file_a
         (package / file).write_text(source)
         table = (package / file).with_name("__init__.py")
         table.write_text(table.read_text().replace("\n}\n", f"\n    {entry},\n}}\n", 1))
-    (package / "trials/count.py").write_text(KIND)
-    kinds, entry = (
-        package / "trials/kinds.py",
-        '__import__("importlib").import_module("raysweep.trials.count").CountTrial',
-    )
-    kinds.write_text(kinds.read_text().replace("\n]\n", f"\n    {entry},\n]\n", 1))
 
     def command(*arguments):
         done = subprocess.run(
@@ -160,7 +153,7 @@ def test_importing_the_package_costs_nothing():
 def test_planning_and_reading_results_load_no_model(swept, tmp_path):
     space, out = swept[0], shutil.copytree(swept[1], tmp_path / "out")
     script = f"""
-import raysweep.report.build, raysweep.space.load as load, raysweep.sweep.run as run, raysweep.trials.kinds as kinds
+import raysweep.report.build, raysweep.space.load as load, raysweep.sweep.run as run, raysweep.jobs as kinds
 space, path = load.load_space({str(space)!r})
 with run.planned_sweep(space, load.Paths(path, None), {str(out)!r}) as sweep:
     assert len(kinds.estimates(sweep.plan, sweep.existing)) == 22

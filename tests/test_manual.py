@@ -13,9 +13,9 @@ import pytest
 import yaml
 
 from raysweep import limits
+from raysweep.jobs import TABLES
 from raysweep.space import schema
 from raysweep.space.yaml_file import built_in
-from raysweep.trials.kinds import TABLES
 from tests.helpers import some
 from tests.pages import assert_usable
 from tests.public_names import flags, space_keys

@@ -11,6 +11,7 @@ from analysis.bench.scaling import peak_gigabytes
 from analysis.bench.timing import Contest, Side, require_same
 from analysis.bench.usual_classifier import Usual, by_word
 from analysis.bench.workload import Workload
+from raysweep.arrays.pieces import Spelling
 from raysweep.audit.documents import Document, Extras
 from raysweep.audit.methods import METHODS
 from raysweep.audit.methods.base import Sample
@@ -25,7 +26,6 @@ from raysweep.models.sequence.probing import capabilities_of, routes
 from raysweep.models.sequence.windows import Framing
 from raysweep.space.schema import Audit
 from raysweep.sweep.process import prepare_process
-from raysweep.units.spelling import Spelling
 
 _CLS, _SEP, _MASK, _FIRST_PIECE, _PIECES = 1, 2, 3, 4, 2000
 _WORDS, _DOCUMENTS, _TOKEN_CAP = 19, 8, 4096  # SST's mean length, and a shard's part of the sample

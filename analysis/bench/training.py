@@ -11,12 +11,12 @@ from analysis.bench.timing import Contest, Side, require_same, seconds
 from analysis.bench.usual_notes import UsualClassifier
 from analysis.bench.usual_temporal import aware_loss
 from analysis.bench.workload import TOKEN_CAP, Workload
+from raysweep.arrays.stays import Stays
 from raysweep.models.batch import Batch
 from raysweep.models.fitting import seeded
 from raysweep.models.pooled.training import ClassifierFit, TrainingSettings
 from raysweep.temporal.autoencoder import Autoencoder, Design
 from raysweep.temporal.training import AutoencoderFit, AutoencoderSettings
-from raysweep.units.stays import Stays
 
 _BATCH = 32
 

@@ -10,9 +10,9 @@ from scipy.stats import kendalltau
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
+from raysweep.arrays.corpus import PADDING
 from raysweep.models.batch import Batch
 from raysweep.models.pooled.classifier import Classifier
-from raysweep.units.corpus import PADDING
 
 
 class UsualClassifier(nn.Module):

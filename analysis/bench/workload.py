@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 import torch
 
+from raysweep.arrays.corpus import SPLITS, UNKNOWN, Corpus
 from raysweep.models.batch import Batch
 from raysweep.models.fitting import seeded
 from raysweep.models.pooled.architecture import Architecture
 from raysweep.models.pooled.classifier import Classifier
-from raysweep.units.corpus import SPLITS, UNKNOWN, Corpus
 
 TOKEN_CAP = 32_768
 _SPREAD = 2.0  # the SD of attention scores and token logits, about as in a trained model

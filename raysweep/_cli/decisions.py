@@ -4,12 +4,12 @@ from collections.abc import Iterable
 
 from raysweep._cli.terminal import say, say_wrapped
 from raysweep.results.decision import Decision
-from raysweep.results.names import model_name
+from raysweep.results.names import card_name
 
 
 def show_decisions(decisions: Iterable[Decision]) -> None:
     for one in decisions:
-        model = model_name(one.trial.encoder, one.trial.attention) if one.trial else ""
+        model = card_name(one.card) if one.card else ""
         show_headline(
             one.task.name + " (SYNTHETIC)" * one.task.synthetic, model, one.headline, one.reason, one.cautions
         )

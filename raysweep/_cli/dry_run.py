@@ -2,9 +2,9 @@
 
 from raysweep._cli.terminal import console, say, show_table
 from raysweep.errors import counted
+from raysweep.jobs import estimates
+from raysweep.jobs.base import Plan
 from raysweep.store.parts import Store
-from raysweep.trials.context import Plan
-from raysweep.trials.kinds import estimates
 
 
 def show_dry_run(plan: Plan, store: Store | None) -> None:

@@ -7,7 +7,7 @@ from raysweep._cli.decisions import show_headline
 from raysweep._cli.terminal import say, say_wrapped, show_table, warn_wrapped
 from raysweep.report.exhibits.base import SYNTHETIC, Table, bracketed
 from raysweep.report.exhibits.verdicts import of_best_models
-from raysweep.report.pages.first_screen import Card
+from raysweep.report.pages.first_screen import Panel
 from raysweep.report.site import Site
 from raysweep.results.frames import later_warnings
 from raysweep.store.files import ArrowFiles
@@ -28,7 +28,7 @@ def show_report(site: Site, out: str) -> None:
     for name, unprinted in _PRINTED.items():
         if name in tables:
             _show_by_task(tables[name], unprinted)
-    _show_cards(site.cards)
+    _show_panels(site.panels)
     verbatim = ["This report holds patients' notes word for word. Treat it as you treat the data."] * site.show_text
     _end([*site.warnings, *verbatim], out, site)
 
@@ -38,7 +38,7 @@ def show_check(site: Site, out: str, space: str) -> None:
     evidence = of_best_models(site.results, tables["verdicts"]) if "verdicts" in tables else None
     for printed in filter(None, (tables.get("reading"), evidence)):
         _show_by_task(printed, ("Margin", "Worse class"))
-    _show_cards(site.cards)
+    _show_panels(site.panels)
     say(f"Space: {space}")
     _end(later_warnings(site.results), out, site)
 
@@ -54,22 +54,22 @@ def _show_by_task(table: Table, unprinted: Iterable[str]) -> None:
         show_table(title, list(shown), replace(table, frame=rows, shown=shown).cells)
 
 
-def _show_cards(cards: Iterable[Card]) -> None:
-    for card in cards:
-        task = card.task + " (SYNTHETIC)" * card.synthetic
-        show_headline(task, card.model, card.headline, card.reason, card.cautions)
-        for sentence in (*card.meanings, *(score.text for score in card.scores), *card.details):
+def _show_panels(panels: Iterable[Panel]) -> None:
+    for panel in panels:
+        task = panel.task + " (SYNTHETIC)" * panel.synthetic
+        show_headline(task, panel.model, panel.headline, panel.reason, panel.cautions)
+        for sentence in (*panel.meanings, *(score.text for score in panel.scores), *panel.details):
             say_wrapped(sentence, is_item=True)
-        if card.others:
+        if panel.others:
             say(" The other models:")
-        for sentence in card.others:
+        for sentence in panel.others:
             say_wrapped(sentence, is_item=True)
         rows = [
             [row["name"], bracketed(row["share"], row["low"], row["high"], 2), row["outcome"]]
-            for row in card.shares.to_dict("records")
+            for row in panel.shares.to_dict("records")
         ]
-        if card.plot:
-            show_table(card.plot.title, ["Method", "Share of the best deletion", "The test"], rows)
+        if panel.plot:
+            show_table(panel.plot.title, ["Method", "Share of the best deletion", "The test"], rows)
     say("")
 
 

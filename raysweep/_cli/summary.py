@@ -10,16 +10,15 @@ from raysweep._cli.advice import show_advice, show_retraining
 from raysweep._cli.decisions import show_decisions
 from raysweep._cli.terminal import command_as_typed, say, say_wrapped, show_table, warn_wrapped
 from raysweep.errors import counted
+from raysweep.jobs.base import Trial
+from raysweep.jobs.search import Search
 from raysweep.results.checkpoints import ranked_checkpoints
 from raysweep.results.decision import decisions
 from raysweep.results.frames import Results
-from raysweep.results.names import encoder_name, model_name
+from raysweep.results.names import encoder_name, model_name, settings_in_words
 from raysweep.results.notices import task_warnings
-from raysweep.store.entries import BY_VARIABLE
 from raysweep.store.parts import Store
 from raysweep.sweep.events import Progress
-from raysweep.trials.base import Trial
-from raysweep.trials.search import SearchEntry, in_words
 
 
 def show_summary(results: Results, out: str, progress: Progress) -> bool:
@@ -32,7 +31,7 @@ def show_summary(results: Results, out: str, progress: Progress) -> bool:
         show_retraining(results)
     if manifest.series:
         _show_autoencoders(results.table("temporal", "controls"))
-    searched = [_show_search(search, store) for search in manifest.of(SearchEntry)]
+    searched = [_show_search(search, store) for search in manifest.of(Search)]
     trials = manifest.of(Trial)
     show_decisions(decided := decisions(results, ranked_checkpoints(results)))
     for warning in task_warnings(store, manifest):
@@ -41,7 +40,7 @@ def show_summary(results: Results, out: str, progress: Progress) -> bool:
     for trial in unfinished:
         warn_wrapped(f"{trial.title}: {store.failure(trial.trial_id) or 'its audit is incomplete.'}")
     option = "" if out == os.environ.get("RAYSWEEP_OUT", "results") else f" --out {shlex.quote(out)}"
-    for best in filter(None, (decision.trial for decision in decided)):
+    for best in filter(None, (decision.card for decision in decided)):
         trial_id = best.members[0] if best.members else best.trial_id  # with folds, the first fold's model
         say_wrapped(f"To score new patients with the best model of {best.task}:")
         say(f"    {command_as_typed('predict')} --trial {trial_id}{option} --data FILE --to scores.parquet")
@@ -53,7 +52,7 @@ def show_summary(results: Results, out: str, progress: Progress) -> bool:
     return all(searched) and not unfinished
 
 
-def _show_search(search: SearchEntry, store: Store) -> bool:
+def _show_search(search: Search, store: Store) -> bool:
     """Returns whether it came to a result."""
     candidates = search.candidates(store)
     if not (best := search.chosen(candidates)):
@@ -61,7 +60,9 @@ def _show_search(search: SearchEntry, store: Store) -> bool:
         warn_wrapped(f"{search.title}: {cause}, so none is chosen.")
         return False
     if search.default.has_one_score:
-        result = f"chose {in_words(best[0].values)}, with a validation ROC AUC of {best[0].best_so_far[-1]:.3f}"
+        result = (
+            f"chose {settings_in_words(best[0].values)}, with a validation ROC AUC of {best[0].best_so_far[-1]:.3f}"
+        )
     else:
         result = f"found a front of {counted(len(best), 'model')}"
     epochs = sum(len(candidate.history) for candidate in candidates)
@@ -72,7 +73,8 @@ def _show_search(search: SearchEntry, store: Store) -> bool:
 def _ranked(results: Results) -> pd.DataFrame:
     """The finished classifiers, the best on validation first. One row stands for all of a model's folds."""
     trials = pd.concat([results.trials[results.trials["fold"].isna()], results.cross_validation], ignore_index=True)
-    trials = trials[trials["roc_auc"].notna() & ~trials["attention"].str.endswith(BY_VARIABLE)]
+    views = [card.trial_id for card in results.manifest.cards if card.is_view]
+    trials = trials[trials["roc_auc"].notna() & ~trials["trial_id"].isin(views)]
     return trials.sort_values("validation_roc_auc", ascending=False, kind="stable")
 
 

@@ -6,6 +6,9 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import expit, logit
 
+from raysweep.arrays.corpus import Corpus
+from raysweep.models.capabilities import Model
+
 REVISION = 1
 _FOLDS, _MOST_STEPS = 5, 100
 _NO_SKILL = 1e-7
@@ -57,6 +60,12 @@ class Lines:
         risk_line = fit_line(log_odds, truth, balanced=False) if slope else (_NO_SKILL, _log_odds_of_rate(truth))
         cut = logit(threshold) if threshold is not None else -offset / slope if slope else 0.0
         return cls(*map(np.asarray, (slope, offset, *risk_line, cut, False)))
+
+    @classmethod
+    def of_model(cls, model: Model, label: int, corpus: Corpus, rows: np.ndarray, token_cap: int) -> Self:
+        return cls.fit(
+            model.link.log_odds(model.corpus_logits(corpus, rows, token_cap))[:, label], corpus.labels[rows, label]
+        )
 
     def __getitem__(self, index: Any) -> "Lines":
         return Lines(*(values[index] for values in vars(self).values()))

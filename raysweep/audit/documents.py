@@ -1,11 +1,13 @@
 """A batch of test documents, read once for all the analyses to share."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
+from raysweep.arrays.corpus import Corpus
 from raysweep.audit.calibration import Calibration
 from raysweep.models.capabilities import Gradients, Model, Reading
 
@@ -101,3 +103,29 @@ class Encoded:
 
     def calibrated(self, calibration: Calibration, logits: np.ndarray) -> np.ndarray:
         return calibration(self.model.link.log_odds(logits))
+
+
+def encoded_batches(
+    model: Model,
+    corpus: Corpus,
+    rows: np.ndarray,
+    positions: np.ndarray,
+    token_cap: int,
+    extras: Extras,
+    labels: Collection[int] | None = None,
+    *,
+    keep_graph: bool = False,
+) -> Iterator[tuple[np.ndarray, int | None, Encoded]]:
+    """Each batch's places in `rows`, and its reading. With attention per label, one for each of `labels` or of all."""
+    for group in corpus.groups(rows, token_cap):
+        passes = enumerate(model.read(corpus, rows[group], token_cap, keep_graph=keep_graph))
+        for label, (seen, readings, graph) in islice(passes, max(labels) + 1 if labels else None):
+            if model.per_label and labels and label not in labels:
+                continue
+            beside = extras.for_label(label) if model.per_label else extras
+            documents = [*map(beside.document, readings, positions[group].tolist())]
+            yield (
+                group,
+                label if model.per_label else None,
+                Encoded(seen, documents, beside.word_scores, token_cap, graph),
+            )

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from raysweep._util.columns import Row
+from raysweep.arrays.corpus import Corpus
 from raysweep.audit.analyses import ANALYSES
-from raysweep.audit.documents import Encoded, Extras
+from raysweep.audit.documents import Extras, encoded_batches
 from raysweep.models.capabilities import Capability, Model
 from raysweep.models.memory import TokenCap
-from raysweep.units.corpus import Corpus
 
 
 def audit_documents(
@@ -39,16 +39,10 @@ def audit_documents(
 
     def audit(cap: int) -> dict[str, list[Row]]:
         results: dict[str, list[list[Row]]] = {name: [[] for _ in chosen] for name in requests}
-        for group in corpus.groups(chosen, cap):
-            for label, (seen, readings, graph) in enumerate(
-                model.read(corpus, chosen[group], cap, keep_graph=keep_graph)
-            ):
-                beside = extras.for_label(label) if model.per_label else extras
-                documents = [*map(beside.document, readings, positions[group].tolist())]
-                encoded = Encoded(seen, documents, beside.word_scores, cap, graph)
-                for name, run in runs.items():
-                    for place, row in zip(group, run(encoded), strict=True):
-                        results[name][place].append(row)
+        for group, _, encoded in encoded_batches(model, corpus, chosen, positions, cap, extras, keep_graph=keep_graph):
+            for name, run in runs.items():
+                for place, row in zip(group, run(encoded), strict=True):
+                    results[name][place].append(row)
         return {name: list(chain.from_iterable(found)) for name, found in results.items()}
 
     try:

@@ -1,16 +1,20 @@
 """A task's labelled examples, whether they are notes or series."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from raysweep._util.hashing import digest
+from raysweep.arrays.corpus import SPLITS
 from raysweep.data.splits import copies_across
-from raysweep.store.entries import FlowStep
+from raysweep.findings import Finding
+from raysweep.store.entries import FlowStep, TaskEntry
+from raysweep.store.ids import chained_id
 from raysweep.store.parts import Store
-from raysweep.units.corpus import SPLITS
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,10 +29,37 @@ class Examples:
     """A column of 0 and 1 for each label."""
     exclusive: bool = False
     """Whether the labels are classes, of which each example has one."""
+    subgroups: pd.DataFrame = field(default_factory=pd.DataFrame)
+    evidence: pd.DataFrame | None = None
+    """`example`, `label`, `start` and `end`: character spans of an example's text that are known to be evidence."""
+    explanations: pd.DataFrame | None = None
+    """From elsewhere: `document` (its place in the test set), `label`, `start`, `end`, `explanation` and `score`."""
+    is_external: bool = False
     flow: list[FlowStep]
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[Finding] = field(default_factory=list)
     conventions: dict[str, str] = field(default_factory=dict)
     """How its table wrote numbers and dates."""
+
+    if TYPE_CHECKING:
+
+        @cached_property
+        def id(self) -> str: ...
+
+    @property
+    def annotations_id(self) -> str:
+        """Subgroups, evidence and explanations hang off the cohort, so naming one more retrains nothing."""
+        frames = {"subgroups": self.subgroups, "evidence": self.evidence, "explanations": self.explanations}
+        settings = {
+            name: digest(frame.columns, *(frame[column] for column in frame))
+            for name, frame in frames.items()
+            if frame is not None and len(frame.columns)
+        }
+        return chained_id("annotations", 1, self.id, settings)
+
+    @property
+    def longest(self) -> int:
+        """The most characters in an example."""
+        return 0
 
     @property
     def contents(self) -> pd.Series | None:
@@ -43,7 +74,8 @@ class Examples:
 
     def taken(self, rows: np.ndarray) -> Self:
         """Those examples, in that order."""
-        return replace(self, examples=at(self.examples, rows), labels=at(self.labels, rows))
+        subgroups = at(self.subgroups, rows) if len(self.subgroups.columns) else self.subgroups
+        return replace(self, examples=at(self.examples, rows), labels=at(self.labels, rows), subgroups=subgroups)
 
     def without(self, dropped: np.ndarray, rule: str) -> Self:
         """The examples that are not in a mask, with the rule in the flow if it removed any."""
@@ -60,8 +92,10 @@ class Examples:
         )
 
     def followed_by(self, other: Self) -> Self:
-        pairs = {name: [getattr(self, name), getattr(other, name)] for name in ("examples", "labels")}
-        return replace(self, **{name: pd.concat(pair, ignore_index=True) for name, pair in pairs.items()})
+        """With no subgroups."""
+        examples = pd.concat([self.examples, other.examples], ignore_index=True)
+        labels = pd.concat([self.labels, other.labels], ignore_index=True)
+        return replace(self, examples=examples, labels=labels, subgroups=pd.DataFrame(), is_external=True)
 
 
 def at(frame: pd.DataFrame, rows: np.ndarray) -> pd.DataFrame:
@@ -80,3 +114,17 @@ def store_examples(store: Store, cohort_id: str, cohort: Examples, **more: pa.Ta
     test = {name: pa.array(cohort.examples[name].iloc[rows], pa.string()) for name in ("doc_id", "group_id")}
     test["labels"] = pa.array(cohort.labels.iloc[rows].to_numpy().tolist(), pa.list_(pa.int8()))
     store.put("cohort", cohort_id, {"splits": sizes}, test=pa.table(test), **more)
+
+
+def store_annotations(store: Store, task: TaskEntry, cohort: Examples, **tables: pa.Table) -> None:
+    if len(cohort.subgroups.columns):
+        tables["subgroups"] = pa.Table.from_pandas(cohort.subgroups.iloc[cohort.rows("test")], preserve_index=False)
+    if cohort.explanations is not None:
+        tables["explanations"] = pa.Table.from_pandas(cohort.explanations, preserve_index=False)
+    store.put("annotations", task.annotations_id, {"tables": list(tables)}, **tables)
+
+
+def stored_spans(store: Store, task: TaskEntry) -> dict[str, pa.Table]:
+    """Its `evidence` and `explanations`, where it has them."""
+    names = {"evidence", "explanations"}.intersection(store.record("annotations", task.annotations_id)["tables"])
+    return {name: store.table("annotations", task.annotations_id, name) for name in names}

@@ -6,8 +6,10 @@ import numpy as np
 import pyarrow as pa
 import torch
 
+from raysweep.arrays.stays import Scaling
 from raysweep.data.hourly.series import Series
 from raysweep.errors import InputError
+from raysweep.jobs import load_manifest
 from raysweep.store import migrate
 from raysweep.store.embeddings import embeddings_table
 from raysweep.store.entries import SeriesEntry
@@ -16,8 +18,6 @@ from raysweep.store.manifest import sweep_ids
 from raysweep.store.parts import Store, is_store
 from raysweep.temporal.autoencoder import Autoencoder, Design
 from raysweep.temporal.evaluation import embed
-from raysweep.trials.kinds import load_manifest
-from raysweep.units.stays import Scaling
 
 
 class Embedder:
@@ -47,6 +47,6 @@ class Embedder:
 
 def _latest_entry(store: Store, out: str, trial_id: str, task: str) -> SeriesEntry:
     for sweep in reversed(sweep_ids(store)):
-        if trial_id in (manifest := load_manifest(store, out, sweep)).entries:
+        if trial_id in (manifest := load_manifest(store, out, sweep)).jobs:
             return manifest.series[task]
     raise InputError(f"{out}: no sweep here lists this autoencoder. Run its raysweep.tune command again.")

@@ -1,7 +1,7 @@
 """Which method explains each label of a stored classifier, and its scores for new examples."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -9,16 +9,14 @@ import numpy as np
 import pyarrow as pa
 
 from raysweep._util.spelling import suggestion
-from raysweep.audit.calibration import Calibration
-from raysweep.audit.documents import Extras
+from raysweep.audit.calibration import Lines
+from raysweep.audit.explain import Target, explain
 from raysweep.audit.methods import METHODS
-from raysweep.audit.methods.base import Sample
 from raysweep.errors import InputError
+from raysweep.families.cards import Loaded
 from raysweep.inference.stored import StoredClassifier
-from raysweep.models.capabilities import Model
 from raysweep.models.memory import TokenCap
 from raysweep.results.recommendations import holds
-from raysweep.units.corpus import Corpus
 
 _SCORES = pa.list_(pa.float32())
 
@@ -30,11 +28,12 @@ class Explainer:
     holds_for: dict[int, str]
     """The predicted classes, for each label whose method is the recommended one."""
     settings: Mapping[str, Any]
+    lines: Lines
 
     @classmethod
     def of(cls, stored: StoredClassifier, method: str | None, label: str | None) -> "Explainer":
-        trial, labels, advice = stored.trial, stored.task.labels, stored.advice
-        able = [name for name, one in METHODS.items() if one.needs in trial.capabilities and name != "random"]
+        card, labels, advice = stored.card, stored.task.labels, stored.advice
+        able = [name for name, one in METHODS.items() if one.needs in card.capabilities and name != "random"]
         if label is not None and label not in labels:
             raise InputError(f"--label {label}: the labels are {', '.join(labels)}.")
         if method is not None and method not in able:
@@ -46,23 +45,23 @@ class Explainer:
             why = reasons.iloc[0] if len(reasons) else "Its audit has made no leaderboard."
             why = f"For {reasons.index[0]}, as an example: {why}" if len(reasons) > 1 else why
             raise InputError(
-                f"{trial.title}: no method is recommended. {why} To export one all the same, add --method with one "
+                f"{card.title}: no method is recommended. {why} To export one all the same, add --method with one "
                 f"of {', '.join(able)}."
             )
         methods = {number: method or advised.get(number) for number in asked}
         holds_for = {n: advice.loc[asked[n], "holds_for"] for n in advised if advised[n] == methods[n]}
-        audited = trial.analyses["erasure"].settings if "erasure" in trial.analyses else {}
-        return cls(methods, holds_for, stored.space.audit.model_dump() | audited | {"slow_leave_one_out": True})
+        audited = card.analyses["erasure"].settings if "erasure" in card.analyses else {}
+        return cls(
+            methods, holds_for, stored.space.audit.model_dump() | audited | {"slow_leave_one_out": True}, stored.lines
+        )
 
-    def columns(
-        self, model: Model, corpus: Corpus, calibration: Calibration, token_cap: int, first: int
-    ) -> dict[str, pa.Array]:
+    def columns(self, loaded: Loaded, flags: np.ndarray, first: int) -> dict[str, pa.Array]:
         """Lists by label, unless one is asked for. `first` counts the examples before these."""
         try:
-            scores = TokenCap(token_cap).run(partial(self._scores, model, corpus, calibration, first))
+            scores = TokenCap(loaded.token_cap).run(partial(self._scores, loaded, flags, first))
         finally:
-            model.keep_answers()
-        rows, positive = range(len(corpus.lengths)), calibration.positive.tolist()
+            loaded.model.keep_answers()
+        rows, positive = range(len(flags)), flags.tolist()
         by_label = {
             "method": (pa.string(), lambda row, label: self.methods[label]),
             "recommended": (pa.bool_(), lambda row, label: holds(self.holds_for.get(label, ""), positive[row][label])),
@@ -78,20 +77,15 @@ class Explainer:
         }
 
     def _scores(
-        self, model: Model, corpus: Corpus, calibration: Calibration, first: int, token_cap: int
+        self, loaded: Loaded, flags: np.ndarray, first: int, token_cap: int
     ) -> dict[tuple[int, int], np.ndarray]:
-        found, rows, extras = {}, corpus.rows("test"), Extras(calibration=calibration)
-        for group in corpus.groups(rows, token_cap):
-            for own, (seen, readings, _) in enumerate(model.read(corpus, rows[group], token_cap)):
-                beside = extras.for_label(own) if model.per_label else extras
-                read = map(beside.document, readings, rows[group].tolist())
-                documents = [replace(one, position=first + one.position) for one in read]
-                for label, name in self.methods.items():
-                    if name is None or (model.per_label and label != own):
-                        continue
-                    pairs = [(document, 0 if model.per_label else label) for document in documents]
-                    scores = METHODS[name].scores(Sample(seen, pairs, self.settings, token_cap)) or []
-                    for row, values in zip(rows[group].tolist(), scores, strict=True):
-                        is_against = METHODS[name].signed and not calibration.positive[row, label]
-                        found[row, label] = np.asarray(-values if is_against else values, np.float32)
-        return found
+        """Where they have signs, over 0 speaks for the predicted class."""
+        targets = [Target(label, self.lines[label], [name]) for label, name in self.methods.items() if name]
+        scores = {}
+        for each in explain(
+            loaded.model, loaded.corpus, loaded.corpus.rows("test"), targets, self.settings, token_cap, first
+        ):
+            ((name, values),) = each.scores.items()
+            is_against = METHODS[name].signed and not flags[each.row, each.label]
+            scores[each.row, each.label] = np.asarray(-values if is_against else values, np.float32)
+        return scores

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from raysweep._util.scratch import scratch_folder
-from raysweep.data.hourly.labelled import SeriesCohort
+from raysweep.data.examples import Examples
 from raysweep.data.sources.notes_table import table_cohort
 from raysweep.data.sources.reader import Sources
 from raysweep.data.tables import cells
@@ -20,7 +20,7 @@ from raysweep.data.text.markup import without_markup
 from raysweep.errors import InputError, counted
 from raysweep.inference.stored import StoredClassifier
 from raysweep.space.load import FRAME, Paths, elsewhere, overridden
-from raysweep.space.tasks import MimicNotes, NotesTable
+from raysweep.space.tasks import NONE, ColumnsTable, MimicNotes, NotesTable
 from raysweep.store.entries import TaskEntry, dropped
 
 _AT_ONCE = 512
@@ -40,7 +40,7 @@ class NewExamples:
 
     @classmethod
     def like(cls, stored: StoredClassifier, data: Path | pd.DataFrame, overrides: Sequence[str]) -> "NewExamples":
-        (task,) = stored.space.tasks.values()
+        task = stored.keys
         if isinstance(task, MimicNotes):  # as `raysweep cohort` exports it
             task = NotesTable(path=FRAME, text="text", labels=stored.task.labels, strip_markup=False)
         frame = data if isinstance(data, pd.DataFrame) else None
@@ -57,6 +57,7 @@ class NewExamples:
         task = elsewhere(task, changes, _ORIGIN)
         # MIMIC's labels define its cohort.
         unlabelled = {} if task.source == "mimic" else _OF_OUTCOMES | {"outcomes": listed}
+        unlabelled |= {"group": NONE} if isinstance(task, ColumnsTable) else {}
         task = task.model_copy(update={key: unlabelled[key] for key in unlabelled.keys() & type(task).model_fields})
         return cls(stored.task, task, Paths(Path("the command"), None, frame))
 
@@ -67,7 +68,7 @@ class NewExamples:
             return [*texts]
         return [text if text in self._stripped else None for text in texts] if self.task.strips_markup else None
 
-    def __iter__(self) -> Iterator[Cohort | SeriesCohort]:
+    def __iter__(self) -> Iterator[Examples]:
         if isinstance(self.task, NotesTable) and not (self.task.example or self.task.time):
             yield from self._rows_as_notes()
             return

@@ -3,12 +3,15 @@
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
-from typing import Self
+from typing import Any, Self
 
 import pandas as pd
 
 from raysweep.audit.calibration import Lines
+from raysweep.cards.card import Card
+from raysweep.cards.risks import for_new_patients
 from raysweep.errors import InputError
+from raysweep.jobs import load_manifest
 from raysweep.results.frames import Results
 from raysweep.results.recommendations import recommendations
 from raysweep.space.load import validated
@@ -17,9 +20,6 @@ from raysweep.store import migrate
 from raysweep.store.entries import TaskEntry
 from raysweep.store.manifest import Manifest, sweep_ids
 from raysweep.store.parts import Store
-from raysweep.trials.classifier import ClassifierTrial
-from raysweep.trials.kinds import load_manifest
-from raysweep.trials.risks import for_new_patients
 
 _MOST_NAMED = 5
 
@@ -28,7 +28,7 @@ _MOST_NAMED = 5
 class StoredClassifier:
     store: Store
     manifest: Manifest
-    trial: ClassifierTrial
+    card: Card
 
     @classmethod
     def find(cls, out: str, prefix: str) -> Self:
@@ -39,9 +39,9 @@ class StoredClassifier:
             if not unseen:
                 break
             manifest = load_manifest(store, out, sweep)
-            trials = (one for one in manifest.of(ClassifierTrial) if one.trial_id in unseen and not one.internal)
+            trials = (one for one in manifest.cards if one.trial_id in unseen and not one.internal)
             found |= {trial.trial_id: cls(store, manifest, trial) for trial in trials if trial.is_done(store)}
-            unseen -= manifest.entries.keys()
+            unseen -= manifest.jobs.keys()
         if not found:
             raise InputError(
                 f"{out}: no trained classifier's id starts with '{prefix}'. Take the trial_id of a row of `trials` "
@@ -51,13 +51,13 @@ class StoredClassifier:
             named = ", ".join(sorted(found)[:_MOST_NAMED]) + ", …" * (len(found) > _MOST_NAMED)
             raise InputError(f"{out}: {len(found)} classifiers' ids start with '{prefix}': {named}. Give more of it.")
         (only,) = found.values()
-        if folds := only.trial.members:
+        if folds := only.card.members:
             raise InputError(f"{out}: that id stands for all the folds. Name one fold's model: {', '.join(folds)}.")
         return only
 
     @cached_property
     def task(self) -> TaskEntry:
-        return migrate.with_what_was_learnt(self.store, self.manifest.task(self.trial.task))
+        return migrate.with_what_was_learnt(self.store, self.manifest.task(self.card.task))
 
     @cached_property
     def space(self) -> Space:
@@ -65,26 +65,24 @@ class StoredClassifier:
         name, whole = self.task.parent or self.task.name, self.manifest.space
         defaults = {key: field.default for key, field in EncoderChoice.model_fields.items()}  # some may not be set
         encoders = [{key: one[key] for key in one if one[key] != defaults[key]} for one in whole["notes"]["encoders"]]
-        notes = {"encoders": encoders, "tokens": whole["notes"].get("tokens", "paper")}
-        return validated(
-            Space,
-            {
-                "tasks": {name: migrate.task_keys(whole["tasks"][name], self.manifest.tasks[name].warnings)},
-                "notes": notes,
-            },
-            "The stored space",
-        )
+        notes = {"encoders": encoders, "tokens": whole["notes"]["tokens"]}
+        return validated(Space, {"tasks": {name: whole["tasks"][name]}, "notes": notes}, "The stored space")
+
+    @property
+    def keys(self) -> Any:
+        """Its task's."""
+        return next(iter(self.space.tasks.values()))
 
     @cached_property
     def advice(self) -> pd.DataFrame:
         """Its `recommendations` by label. A fold's are those of all the folds together."""
-        ids = [one.trial_id for one in self.manifest.of(ClassifierTrial) if self.trial.trial_id in one.members]
+        ids = [one.trial_id for one in self.manifest.cards if self.card.trial_id in one.members]
         found = recommendations(Results(self.store, self.manifest).leaderboard)
-        return found[found["trial_id"].isin([self.trial.trial_id, *ids])].set_index("label")
+        return found[found["trial_id"].isin([self.card.trial_id, *ids])].set_index("label")
 
     @cached_property
     def lines(self) -> Lines:
-        return for_new_patients(self.trial, self.store, self.task)
+        return for_new_patients(self.card, self.store, self.task)
 
     @property
     def labels_without_skill(self) -> list[str]:

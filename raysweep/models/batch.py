@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from raysweep.arrays.corpus import PADDING, Corpus
 from raysweep.models.devices import upload
-from raysweep.units.corpus import PADDING, Corpus
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from raysweep.arrays.corpus import Corpus
 from raysweep.models.link import SIGMOID, Link
-from raysweep.units.corpus import Corpus
 
 
 class Capability(Flag):
@@ -53,6 +53,9 @@ class Capability(Flag):
     RETRAIN = auto()
     LEARN_ATTENTION = auto()
     """Training again under another seed gives other attention."""
+
+
+ON_TEXT = Capability.SCORE | Capability.FEW_UNITS
 
 
 class Head(Protocol):
@@ -148,10 +151,6 @@ class Model(ABC):
         for some in (left[start : start + at_once] for start in range(0, len(left), at_once)):
             logits[some] = self.logits_of([np.delete(units, unit) for unit in some], token_cap)
         return logits
-
-    def donated(self, units: np.ndarray, donor: np.ndarray) -> np.ndarray:
-        """The units that take the places of a document's own, from another patient's document."""
-        return donor
 
     def keep_answers(self) -> None:  # noqa: B027
         """Called when a piece of work ends or fails, for a model that remembers its calls."""

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from raysweep.units.corpus import BATCH_TOKEN_BYTES
+from raysweep.arrays.corpus import BATCH_TOKEN_BYTES
 
 GPU = "cuda"
 MOST_RNN_STEPS = 65_535

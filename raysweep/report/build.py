@@ -1,9 +1,9 @@
 """Writing a report's folder."""
 
-import re
 from dataclasses import replace
 
 from raysweep.errors import InputError
+from raysweep.findings import Audience
 from raysweep.report.exhibits.base import Picture, Table, of_one_fold
 from raysweep.report.exhibits.challenges import challenge_exhibits
 from raysweep.report.exhibits.classes import class_tables
@@ -25,17 +25,14 @@ from raysweep.report.exhibits.temporal import temporal_exhibits
 from raysweep.report.exhibits.verdicts import changed_margins, verdict_tables
 from raysweep.report.folder import REPORT, unused_folder, write_report
 from raysweep.report.pages.browser import Browser, build_browser
-from raysweep.report.pages.first_screen import Card, cards
+from raysweep.report.pages.first_screen import Panel, panels
 from raysweep.report.paper.methods import methods_of
 from raysweep.report.paper.tripod import tripod_table
 from raysweep.report.site import Page, Site
-from raysweep.report.small_counts import SmallClasses, in_a_message, in_a_warning, without_small_counts
+from raysweep.report.small_counts import SmallClasses, without_small_counts
 from raysweep.results.names import without_code_marks
 from raysweep.results.stored import SweepResults
 from raysweep.store.files import ArrowFiles
-
-_A_ROW = re.compile(r", first at (?:line|row) \d+(?: of \S+?(?=[.,]?(?: |$)))?")
-"""It leads to a patient, so it is for the terminal of whoever has the table."""
 
 
 def build_report(out: str, sweep_id: str | None, *, show_text: bool = False, aggregate: bool = False) -> Site:
@@ -47,16 +44,16 @@ def build_report(out: str, sweep_id: str | None, *, show_text: bool = False, agg
     if small:  # these tests rest on one fold's patients, and their rows do not say so
         folds = {task.name for task in results.manifest.derived.values() if task.fold is not None}
         results = results.without_further_tests(folds.intersection(task for task, _ in small.labels))
-    first_screen = list(cards(results, browser, small or SmallClasses()))
+    first_screen = list(panels(results, browser, small or SmallClasses()))
     pages = _pages(results, first_screen, browser, small, show_text)
-    methods = methods_of(results, in_a_message if aggregate else str)
+    methods = methods_of(results, audience := Audience.AGGREGATE if aggregate else Audience.REPORT)
     checklist = tripod_table(results, methods, [exhibit for page in pages for exhibit in page.exhibits])
-    warnings = [*changed_margins(results), *map(in_a_warning if small else str, results.warnings)]
+    warnings = [*changed_margins(results), *results.warnings]
     files = ArrowFiles(out)
     site = Site(
         results=results,
-        cards=first_screen,
-        warnings=[without_code_marks(_A_ROW.sub("", warning)) for warning in warnings],
+        panels=first_screen,
+        warnings=[without_code_marks(warning.told(audience)) for warning in warnings],
         pages=[*pages, Page("methods", "What goes in a paper?", [checklist])],
         browser=browser,
         methods=methods,
@@ -69,14 +66,14 @@ def build_report(out: str, sweep_id: str | None, *, show_text: bool = False, agg
 
 
 def _pages(
-    results: SweepResults, first_screen: list[Card], browser: Browser, small: SmallClasses | None, show_text: bool
+    results: SweepResults, first_screen: list[Panel], browser: Browser, small: SmallClasses | None, show_text: bool
 ) -> list[Page]:
     # A vector drawing holds every digit of what it plots, so tasks with a small class are left out of the figures.
     aggregate, drawn = small is not None, results.without(small.test if small else ())
     figures = sorted([*notes_figures(drawn, aggregate), *browser.figures], key=lambda figure: figure.after)
     contents: dict[tuple[str, str], list[Table | Picture]] = {
         ("leaderboard", "Which highlights pass?"): [
-            *(card.plot for card in first_screen if card.plot),
+            *(panel.plot for panel in first_screen if panel.plot),
             *leaderboard_tables(results),
             *of_one_fold(retraining_exhibits(results, small.labels if small else ()), results.manifest.tasks.values()),
             *reading_tables(results),

@@ -14,7 +14,7 @@ from raysweep.models.pooled.regression import log_odds
 from raysweep.results.models import HeldOut, Model
 from raysweep.results.recommendations import holds
 from raysweep.results.stored import SweepResults
-from raysweep.results.units import has_unit_values, method_scores, on_words, unit_values, unit_words
+from raysweep.results.units import has_unit_values, method_scores, unit_values, unit_words
 from raysweep.store.entries import TaskEntry
 from raysweep.store.parts import Store
 
@@ -54,15 +54,15 @@ class Case:
 class TaskTokens:
     def __init__(self, store: Store, task: TaskEntry) -> None:
         self.store, self.task = store, task
-        self.vocabulary = store.table("tokens", task.tokens_id, "vocabulary").to_pandas()
-        self._ids = store.table("tokens", task.tokens_id, "test", ["token_ids"])["token_ids"]
+        self.vocabulary = store.table("tokens", task.inputs_id, "vocabulary").to_pandas()
+        self._ids = store.table("tokens", task.inputs_id, "test", ["token_ids"])["token_ids"]
 
     def ids(self, position: int) -> np.ndarray:
         return self._ids[position].values.to_numpy().copy()
 
     @cached_property
     def _word_scores(self) -> np.ndarray:
-        beta = self.store.arrays("trial", self.task.regression_id, "weights")["beta"]
+        beta = self.store.arrays("trial", str(self.task.regression_id), "weights")["beta"]
         return log_odds(beta, self.vocabulary["in_regression"])
 
     def log_odds(self, ids: np.ndarray, label: int | None) -> np.ndarray:
@@ -95,7 +95,7 @@ def cases_of(model: Model, tokens: TaskTokens, advised: pd.DataFrame) -> list[Ca
         name: unit_values(store, model.first, name, reasons, maps) if model.first.is_judged else {}
         for name in ("attention", adversary, "gradient")
     }
-    words_of, spread = unit_words(store, model.task, model.first), on_words(store, model.task, model.first)
+    words_of, spread = unit_words(store, model.task, model.first), model.first.spread(store, model.task)
     recommended = _recommended(model, store, advised, reasons, maps)
     has_log_odds, found = np.isfinite(model.audited("logodds_jsd")[0]).ravel(), []
     for place in reasons:

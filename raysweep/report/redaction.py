@@ -49,7 +49,7 @@ def redacted(tokens: TaskTokens) -> Callable[[Case], Wording]:
 
 def verbatim(tokens: TaskTokens) -> Callable[[Case], Wording]:
     texts = tokens.store.table("cohort", tokens.task.cohort_id, "texts")["text"]
-    places = tokens.store.table("tokens", tokens.task.tokens_id, "test", ["starts", "ends"])
+    places = tokens.store.table("tokens", tokens.task.inputs_id, "test", ["starts", "ends"])
 
     def wording(case: Case) -> Wording:
         text = texts[case.position].as_py()

@@ -12,7 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from raysweep.report import cases, redaction, small_counts
 from raysweep.report.exhibits.base import MISSING, Picture, Table
 from raysweep.report.pages.browser import Browser
-from raysweep.report.pages.first_screen import Card
+from raysweep.report.pages.first_screen import Panel
 from raysweep.report.paper.document import paper_files
 from raysweep.report.paper.methods import Methods
 from raysweep.results.names import BEST
@@ -38,7 +38,7 @@ class Page:
 @dataclass(frozen=True, kw_only=True)
 class Site:
     results: SweepResults
-    cards: list[Card]
+    panels: list[Panel]
     warnings: list[str]
     pages: list[Page]
     browser: Browser

@@ -1,30 +1,26 @@
 """What `--aggregate` hides: counts under 11, and whatever they could be worked out from.
 
-Every table, message and plotted count of such a report passes through here.
+Every table and plotted count of such a report passes through here. A `Finding` hides its own.
 """
 
 import re
 from collections import Counter
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from raysweep.findings import HIDDEN, rounded
 from raysweep.limits import LEAST_COUNT as LEAST
-from raysweep.report.exhibits.base import Cell, Table
+from raysweep.report.exhibits.base import Table
 from raysweep.results.stored import SweepResults
-from raysweep.verdict.terms import CHANCE_REASON, FEW_REASON
+from raysweep.verdict.terms import AT_CHANCE, FEW_PATIENTS, UNASKED
 
-HIDDEN = f"under {LEAST}"
 WITHHELD = f"Its figures are hidden, as the test set has {HIDDEN} patients of one class."
 # Not worked out from patients.
 _SETTINGS = re.compile(r"seeds?|margin|lambda|published\w*|gap")
 # Whole numbers over a count, which three digits would give away.
 _DIGITS = {"observed_rate": 2, "brier_without_model": 2, "significant_share": 2, "passes": 0, "mean_tokens": 0}
-_THINGS = (
-    r"(?:(?:positive|negative|test|training|validation) )*(?:document|note|text|example|patient|row|stay|hour|value)"
-)
 
 
 @dataclass(frozen=True)
@@ -60,11 +56,6 @@ def is_small(counts: np.ndarray) -> np.ndarray:
     return (counts > 0) & (counts < LEAST)
 
 
-def rounded(counts: Any) -> Any:
-    """Or a hidden count would follow from the others by subtraction, within a table or across two."""
-    return np.where(counts == 0, 0, np.maximum(np.round(np.asarray(counts, float), -1), 20))
-
-
 def joined_until_large(bins: list[np.ndarray], labels: np.ndarray, patients: np.ndarray) -> list[np.ndarray]:
     """Neighbouring bins of places in `labels` and `patients`, joined so that no rate rests on a small class."""
 
@@ -87,17 +78,18 @@ def without_small_counts(table: Table, classes: SmallClasses | None = None) -> T
         blank = few | is_small(frame.filter(regex="^(posi|nega)tive(s|_patients)$").to_numpy(float)).any(axis=1)
     if classes and "task" in frame:
         blank |= _hide_small_classes(frame, figures, classes)
-    if "reason" in frame:  # such an estimate may rest on a single patient
-        blank |= frame["reason"].fillna("").str.contains(f"{FEW_REASON}|{CHANCE_REASON}").to_numpy()
+    if "reason_codes" in frame:  # such an estimate may rest on a single patient
+        blank |= frame["reason_codes"].map({FEW_PATIENTS, AT_CHANCE}.intersection).to_numpy(bool)
     frame.loc[blank, figures] = np.nan
     frame[figures] = frame[figures].round(dict.fromkeys(figures, 3) | _DIGITS)
     for name, hidden in zip(counts, small.T, strict=True):
         frame[name] = pd.Series(rounded(frame[name]), frame.index).astype("Int64").astype(object).mask(hidden, HIDDEN)
-    note = f" Counts under {LEAST} are hidden, and the others are rounded to tens, and up to 20 at least." * bool(
-        counts
+    note = (
+        f" Counts under {LEAST} are hidden, and the others are rounded to tens, and up to 20 at least."
+        if counts
+        else ""
     )
-    shown = {name: _in_two_digits(cell) if name == "No model" else cell for name, cell in table.shown.items()}
-    return replace(table, frame=frame, shown=shown, caption=table.caption + note)
+    return replace(table, frame=frame, caption=table.caption + note)
 
 
 def _hide_small_classes(frame: pd.DataFrame, figures: list[str], classes: SmallClasses) -> np.ndarray:
@@ -114,26 +106,7 @@ def _hide_small_classes(frame: pd.DataFrame, figures: list[str], classes: SmallC
         alone = {task for task, count in Counter(task for task, _ in classes.labels).items() if count == 1}
         spare = frame["label"].mask(rows).groupby(tested).transform("first")
         frame.loc[tested.isin(alone) & (frame["label"] == spare), [name for name in figures if "_auc" in name]] = np.nan
-    for name in frame.columns.intersection(["reason", "advice"]):
-        frame[name] = frame[name].mask(frame[name].fillna("").str.contains(r"\d") & rows, WITHHELD)
+    unasked = frame["reason_codes"].map(lambda codes: list(codes) == [UNASKED]) if "reason_codes" in frame else False
+    for name in frame.columns.intersection(["reason", "advice"]):  # they may quote a figure
+        frame[name] = frame[name].mask(frame[name].notna() & rows & np.logical_not(unasked), WITHHELD)
     return rows
-
-
-def _in_two_digits(cell: Cell) -> Cell:
-    return lambda row: re.sub(r"(\.\d\d)0$", r"\1", str(cell(row)))
-
-
-def in_a_message(message: str) -> str:
-    def hide(found: re.Match[str]) -> str:
-        if (count := int(found[1].replace(",", ""))) == 0:
-            return found[0]
-        things = f"{found[2]}s" if found[2] else ""
-        return (HIDDEN if count < LEAST else f"about {rounded(count):,.0f}") + things
-
-    before = r"(?<![\d,.])(?<!at most )(?<!under )(?<!needs )(?<!first )"
-    return re.sub(rf"{before}(\d[\d,]*)(?:(?= of [\d,]+ notes?\b)|( {_THINGS})s?\b)", hide, message)
-
-
-def in_a_warning(warning: str) -> str:
-    """Some give a score, or a bound that follows from the classes' sizes."""
-    return in_a_message(re.sub(r",? with a ROC AUC of (?:at most )?\d\.\d+", "", warning))

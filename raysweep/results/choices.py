@@ -1,21 +1,24 @@
 """What one checkpoint may show for one label, as an instruction and its reason, in a clinician's words."""
 
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import pandas as pd
 
+from raysweep.cards.card import Card
+from raysweep.errors import listed
 from raysweep.results.frames import Results
-from raysweep.results.names import Terms, capitalised, label_name, listed, method_name
-from raysweep.trials.classifier import ClassifierTrial
-from raysweep.verdict.terms import CHANCE_REASON, FEW_REASON, NO, NOTHING, PARTLY_COVERED, REVERSED, UNDECIDED, YES
+from raysweep.results.names import Terms, capitalised, label_name, method_name
+from raysweep.verdict.terms import AT_CHANCE, COVERAGE, FEW_PATIENTS, NO, NOTHING, REVERSED, UNDECIDED, YES
 
 FEW, _MOST_NAMED = 4, 25  # names in a headline, and in a list
-_READ = "task trial_id label method predicted judged answer share low high patients recommendation advice".split()  # noqa: SIM905
+_READ = ["task", "trial_id", "label", "method", "predicted", "judged", "answer", "share", "low", "high", "patients"]
+_READ += ["recommendation", "advice", "advice_codes"]
 _OBSTACLES = {
     REVERSED: "The model predicts the opposite of the labels, so they may be reversed.",
-    CHANCE_REASON: "The model does not clearly predict better than chance, so there is nothing to explain.",
-    FEW_REASON: "There are too few test patients to tell whether any highlight can be trusted.",
+    AT_CHANCE: "The model does not clearly predict better than chance, so there is nothing to explain.",
+    FEW_PATIENTS: "There are too few test patients to tell whether any highlight can be trusted.",
 }
 
 
@@ -33,6 +36,7 @@ class Choice:
     """Whether attention may be shown wherever `method` may, in this checkpoint and by the verdict over seeds."""
     advice: str
     """The stored reason."""
+    codes: Collection[str]
     shares: pd.DataFrame
     """Its rows of the leaderboard, in the judged classes."""
 
@@ -55,6 +59,7 @@ class Choice:
             attention_holds_for=attentions if is_judged else set(),
             or_attention=attention == verdict == YES and own <= attentions,
             advice=first["advice"],
+            codes=list(first["advice_codes"]),
             shares=judged,
         )
 
@@ -64,8 +69,14 @@ class Choice:
             return NOTHING
         what = method_name(self.method)
         if self.method != "attention":
-            what += " or attention" if self.or_attention else ", not attention" * (self.attention in (NO, UNDECIDED))
-        return f"show {what}" + f", and only for {self.those(str(self.holds_for))}" * (self.holds_for != "both")
+            what += (
+                " or attention" if self.or_attention else ", not attention" if self.attention in (NO, UNDECIDED) else ""
+            )
+        return (
+            f"show {what}"
+            if self.holds_for == "both"
+            else f"show {what}, and only for {self.those(str(self.holds_for))}"
+        )
 
     def those(self, predicted: str) -> str:
         return f"{self.terms.case}s that the model {'flags' if predicted == 'positive' else 'does not flag'}"
@@ -90,13 +101,14 @@ class Choice:
     @property
     def caveat(self) -> str | None:
         """On a supplied explanation that was judged on only some of the notes."""
-        _, start, rest = self.advice.partition(PARTLY_COVERED)
-        return f"The file of {self.method} covers{rest}" if start else None
+        return next(
+            (f"The file of {self.method} covers {part}" for code, part in COVERAGE.items() if code in self.codes), None
+        )
 
     @property
     def obstacle(self) -> str | None:
         """Why no method could get an answer."""
-        return next((words for start, words in _OBSTACLES.items() if start in self.advice and not self.method), None)
+        return next((words for code, words in _OBSTACLES.items() if code in self.codes and not self.method), None)
 
     def answer(self, method: str) -> str:
         return _worse_answer(self.shares, method) or UNDECIDED
@@ -107,15 +119,15 @@ class Choice:
         return rows.iloc[0] if len(rows) else None
 
 
-def choices_of(results: Results, trial: ClassifierTrial) -> list[Choice]:
+def choices_of(results: Results, card: Card) -> list[Choice]:
     """One for each label that was tested."""
     board, verdicts = results.leaderboard[_READ], results.verdicts[["config_id", "question", "label", "answer"]]
-    faithful = verdicts[(verdicts["config_id"] == trial.config_id) & (verdicts["question"] == "faithful")]
+    faithful = verdicts[(verdicts["config_id"] == card.config_id) & (verdicts["question"] == "faithful")]
     answers = dict(zip(faithful["label"], faithful["answer"], strict=True))
-    terms = Terms.of(results.manifest.task(trial.task), trial)
-    own = board[(board["trial_id"] == trial.trial_id) & (board["task"] == trial.task)].astype(object)
+    terms = Terms.of(results.manifest.task(card.task), card)
+    own = board[(board["trial_id"] == card.trial_id) & (board["task"] == card.task)].astype(object)
     return [
-        Choice.of(rows, terms, is_judged=trial.is_judged, verdict=answers.get(label))
+        Choice.of(rows, terms, is_judged=card.is_judged, verdict=answers.get(label))
         for label, rows in own.groupby("label", sort=False)
     ]
 

@@ -3,18 +3,19 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from raysweep.audit.methods import METHODS
-from raysweep.errors import counted
+from raysweep.cards.card import Card
+from raysweep.errors import counted, listed
 from raysweep.models.capabilities import Capability
 from raysweep.results import several_labels
 from raysweep.results.agreement import disagreements
 from raysweep.results.choices import FEW, Choice, by_instruction, choices_of, named
 from raysweep.results.frames import Results
-from raysweep.results.names import capitalised, listed, method_name, model_name
+from raysweep.results.names import capitalised, card_name, method_name
 from raysweep.results.recommendations import by_earlier_rule
 from raysweep.store.entries import TaskEntry
-from raysweep.trials.classifier import ClassifierTrial
 from raysweep.verdict.terms import LEAST_PATIENTS, NO, NOT_ASKED, NOTHING, UNDECIDED, YES
 
 _SHOW_NOTHING = f"{capitalised(NOTHING)}."
@@ -28,7 +29,7 @@ class Decision:
     headline: str
     reason: str
     shows: bool = False
-    trial: ClassifierTrial | None = None
+    card: Card | None = None
     """The checkpoint of the best model."""
     choice: Choice | None = None
     """For its only label, or for the first that may be shown. None if its figures mean nothing or are withheld."""
@@ -41,11 +42,34 @@ class Decision:
 
 
 def decisions(
-    results: Results, checkpoints: Mapping[str, list[ClassifierTrial]], withheld: Collection[tuple[str, str]] = ()
+    results: Results, checkpoints: Mapping[str, list[Card]], withheld: Collection[tuple[str, str]] = ()
 ) -> list[Decision]:
     """`checkpoints` are each task's, ranked. `withheld` has the tasks and labels whose figures must not be given."""
     tasks = results.manifest.tasks.values()
     return [_Decider(results, task, checkpoints[task.name], withheld).decision() for task in tasks]
+
+
+class _Said(NamedTuple):
+    headline: str
+    reason: str
+    details: list[str]
+
+
+def _unit_by_unit(by_unit: Mapping[str, _Said], shows: bool) -> _Said:
+    """For a model that is judged in several kinds of unit, such as hours and variables."""
+
+    def together(sentences: Mapping[str, str]) -> str:
+        alike: dict[str, list[str]] = defaultdict(list)
+        for noun, sentence in sentences.items():
+            alike[sentence].append(noun)
+        return " ".join(f"By {listed(nouns, 'or')}: {sentence}" for sentence, nouns in alike.items())
+
+    reasons = {noun: said.reason for noun, said in by_unit.items()}
+    return _Said(
+        together({noun: said.headline for noun, said in by_unit.items()}) if shows else _SHOW_NOTHING,
+        together(reasons) if len(set(reasons.values())) > 1 else next(iter(reasons.values())),
+        [f"By {noun}: {detail}" for noun, said in by_unit.items() for detail in said.details],
+    )
 
 
 class _Decider:
@@ -53,7 +77,7 @@ class _Decider:
         self,
         results: Results,
         task: TaskEntry,
-        checkpoints: list[ClassifierTrial],
+        checkpoints: list[Card],
         withheld: Collection[tuple[str, str]],
     ) -> None:
         self.results, self.task, self.checkpoints = results, task, checkpoints
@@ -69,57 +93,51 @@ class _Decider:
         if not (choices := choices_of(self.results, best)):
             reason, details = self._untested(best)
             others = list(self._of_others(rest))
-            return Decision(
-                task=task, trial=best, headline=_SHOW_NOTHING, reason=reason, details=details, others=others
-            )
+            return Decision(task=task, card=best, headline=_SHOW_NOTHING, reason=reason, details=details, others=others)
         leading = max(choices, key=lambda one: (one.label not in self.withheld, bool(one.method), not one.obstacle))
         if len(task.labels) == 1:
-            headline, reason = f"{capitalised(leading.instruction)}.", leading.reason
             details = [*self._of_one_label(best, leading), *self._of_seeds(best, leading)]
+            said = _Said(f"{capitalised(leading.instruction)}.", leading.reason, details)
         else:
-            headline, reason, details = self._of_several_labels(best, choices)
-        views = [one for one in rest if one.is_view and one.source_id == best.trial_id]
-        by_variable = [choice for view in views for choice in choices_of(self.results, view)]
-        if by_variable:
-            headline, reason, details = self._with_variables(by_variable, choices, headline, reason, details)
+            said = self._of_several_labels(best, choices)
+        views = [card for card in self.results.manifest.cards if card.source_id == best.trial_id and card in rest]
+        by_unit = {view.units.noun: own for view in views if (own := choices_of(self.results, view))}
+        in_views = [choice for own in by_unit.values() for choice in own]
+        shows = any(choice.method for choice in (*choices, *in_views))
+        if by_unit:
+            said = _unit_by_unit(
+                {noun: self._of_view(own) for noun, own in by_unit.items()} | {best.units.noun: said}, shows
+            )
         agreed = self.results.agreement
         agreed = agreed[(agreed["task"] == task.name) & ~agreed["label"].isin(self.withheld)]
         own = agreed["config_id"] == best.config_id
         return Decision(
             task=task,
-            trial=best,
+            card=best,
             choice=None if leading.obstacle or leading.label in self.withheld else leading,
-            shows=any(one.method for one in (*choices, *by_variable)),
-            headline=headline,
-            reason=reason,
+            shows=shows,
+            headline=said.headline,
+            reason=said.reason,
             cautions=[
                 *dict.fromkeys(filter(None, (one.caveat for one in choices))),
                 *(sentence for _, sentence in disagreements(agreed[own])),
             ],
-            meanings=_meanings(choices + by_variable),
-            details=details,
+            meanings=_meanings(choices + in_views),
+            details=said.details,
             others=[
                 *self._of_others([one for one in rest if one not in views]),
                 *(sentence for _, sentence in disagreements(agreed[~own])),
             ],
         )
 
-    def _with_variables(
-        self, by_variable: list[Choice], by_hour: list[Choice], headline: str, reason: str, details: list[str]
-    ) -> tuple[str, str, list[str]]:
-        """A model of series is judged twice: by its hours, and by its variables."""
-        if len(self.task.labels) > 1:
-            own, more = several_labels.instruction(by_variable, len(self.task.labels))
-            why = several_labels.reason(by_variable, len(self.task.labels))
-        else:
-            (choice,) = by_variable
-            own, why, more = f"{capitalised(choice.instruction)}.", choice.reason, list(self._scores(choice))
-        if any(one.method for one in (*by_variable, *by_hour)):
-            headline = f"By variable: {own} By hour: {headline}"
-        reason = reason if why == reason else f"By variable: {why} By hour: {reason}"
-        return headline, reason, [*(f"By variable: {one}" for one in more), *(f"By hour: {one}" for one in details)]
+    def _of_view(self, choices: list[Choice]) -> _Said:
+        if (labels := len(self.task.labels)) > 1:
+            headline, details = several_labels.instruction(choices, labels)
+            return _Said(headline, several_labels.reason(choices, labels), details)
+        (choice,) = choices
+        return _Said(f"{capitalised(choice.instruction)}.", choice.reason, list(self._scores(choice)))
 
-    def _untested(self, best: ClassifierTrial) -> tuple[str, list[str]]:
+    def _untested(self, best: Card) -> tuple[str, list[str]]:
         if by_earlier_rule(self.faithful[self.faithful["config_id"] == best.config_id]).any():
             return "Its verdict was given by an earlier rule, which passed attention too easily.", ["Sweep again."]
         way = (
@@ -132,7 +150,7 @@ class _Decider:
     def _scores(self, choice: Choice) -> Iterator[str]:
         scores = [
             f"{row['share']:.2f} ({row['low']:.2f} to {row['high']:.2f}) for {method_name(method)}"
-            for method in dict.fromkeys(filter(None, ["attention" * bool(choice.attention), choice.method]))
+            for method in dict.fromkeys(filter(None, ["attention" if choice.attention else None, choice.method]))
             if (row := choice.worse(method)) is not None and row["patients"] >= LEAST_PATIENTS and not choice.obstacle
         ]
         if scores and choice.label not in self.withheld:
@@ -142,7 +160,7 @@ class _Decider:
                 f"best that could be found score 1. To pass, a method must be clearly over {margin:g}."
             )
 
-    def _of_one_label(self, best: ClassifierTrial, choice: Choice) -> Iterator[str]:
+    def _of_one_label(self, best: Card, choice: Choice) -> Iterator[str]:
         if choice.label in self.withheld:
             return
         yield from self._scores(choice)
@@ -151,18 +169,18 @@ class _Decider:
                 scored = choice.those(worse["predicted"])
                 yield f"Attention's score is for {scored}. It passes only for {choice.those(predicted)}."
         if choice.method is None:
-            yield choice.advice.replace("notes.seeds", "series.seeds") if self.task.hours else choice.advice
+            yield choice.advice
         elif choice.holds_for != "both":
             others = choice.those("negative" if choice.holds_for == "positive" else "positive")
             yield f"For {others}, show nothing: {method_name(choice.method)} has not passed there."
-        if choice.attention is None and Capability.EXPOSE_ATTENTION not in best.capabilities and not best.is_regression:
+        if choice.attention is None and Capability.EXPOSE_ATTENTION not in best.capabilities and not best.is_reference:
             yield "This model exposes no attention."
 
-    def _of_seeds(self, best: ClassifierTrial, choice: Choice) -> Iterator[str]:
+    def _of_seeds(self, best: Card, choice: Choice) -> Iterator[str]:
         alike: dict[str, list[str]] = defaultdict(list)
-        for trial in self._other_seeds(best):
-            for other in choices_of(self.results, trial):
-                alike[other.instruction].append(str(trial.seed))
+        for card in self._other_seeds(best):
+            for other in choices_of(self.results, card):
+                alike[other.instruction].append(str(card.seed))
         if not alike:
             return
         said = (
@@ -177,23 +195,23 @@ class _Decider:
         if verdict not in (choice.attention, NOT_ASKED):
             yield f"Over all the seeds, attention {_OUTCOMES[verdict]}: test any model that is trained anew."
 
-    def _of_several_labels(self, best: ClassifierTrial, choices: list[Choice]) -> tuple[str, str, list[str]]:
+    def _of_several_labels(self, best: Card, choices: list[Choice]) -> _Said:
         headline, details = several_labels.instruction(choices, len(self.task.labels))
         for answer, outcome in _OUTCOMES.items():
             if labels := [one.label for one in choices if self.answers.get((best.config_id, one.label)) == answer]:
                 details.append(f"Attention {outcome} for {named(labels)}.")
         if self._other_seeds(best):
             details.append(f"What to show is for seed {best.seed}, and attention's answers cover all the seeds.")
-        return headline, several_labels.reason(choices, len(self.task.labels)), details
+        return _Said(headline, several_labels.reason(choices, len(self.task.labels)), details)
 
-    def _other_seeds(self, best: ClassifierTrial) -> list[ClassifierTrial]:
-        trials = (one for one in self.results.manifest.of(ClassifierTrial) if one.task == best.task)
+    def _other_seeds(self, best: Card) -> list[Card]:
+        trials = (one for one in self.results.manifest.cards if one.task == best.task)
         return [one for one in trials if one.config_id == best.config_id and one is not best]
 
-    def _of_others(self, checkpoints: list[ClassifierTrial]) -> Iterator[str]:
+    def _of_others(self, checkpoints: list[Card]) -> Iterator[str]:
         alike: dict[str, list[str]] = defaultdict(list)
-        for trial in checkpoints:
-            name, choices = model_name(trial.encoder, trial.attention), choices_of(self.results, trial)
+        for card in checkpoints:
+            name, choices = card_name(card), choices_of(self.results, card)
             shown = by_instruction([one for one in choices if one.method])
             for instruction, labels in (shown or {NOTHING if choices else _UNTESTED: []}).items():
                 whose = f" (for {named(labels, FEW)})" if labels and len(self.task.labels) > 1 else ""
@@ -209,9 +227,12 @@ def _seeds(seeds: list[str]) -> str:
 
 
 def _meanings(choices: list[Choice]) -> list[str]:
-    units = " or ".join(dict.fromkeys(one.terms.unit for one in choices))
+    nouns: dict[str, list[str]] = defaultdict(list)
+    for choice in choices:
+        for method in filter(None, ["attention" if choice.attention else None, choice.method]):
+            nouns[method] += [] if choice.terms.unit in nouns[method] else [choice.terms.unit]
     return [
-        f"“{METHODS[method].title}” means {METHODS[method].meaning.format(unit=units)}."
-        for method in dict.fromkeys(name for one in choices for name in ("attention" * bool(one.attention), one.method))
+        f"“{METHODS[method].title}” means {METHODS[method].meaning.format(unit=listed(units, 'or'))}."
+        for method, units in nouns.items()
         if method in METHODS and METHODS[method].meaning
     ]

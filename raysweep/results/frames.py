@@ -1,13 +1,20 @@
 """One sweep's stored results as data frames."""
 
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
+from itertools import compress
 from typing import Self
 
 import pandas as pd
 import pyarrow as pa
 
+from raysweep.cards.card import Card
 from raysweep.errors import InputError
+from raysweep.findings import Finding, Private
+from raysweep.jobs import TABLES, load_manifest
+from raysweep.jobs.base import Trial
+from raysweep.jobs.search import Candidate, Search
 from raysweep.results.agreement import agreement
 from raysweep.results.grids import GridHighlights
 from raysweep.results.highlights import Highlighter, Highlights
@@ -21,10 +28,6 @@ from raysweep.store.judgements import JUDGEMENTS
 from raysweep.store.manifest import Manifest
 from raysweep.store.parts import Store, is_store
 from raysweep.store.snapshot import as_it_is_now
-from raysweep.trials.base import Planned, Trial
-from raysweep.trials.classifier import ClassifierTrial
-from raysweep.trials.kinds import TABLES, load_manifest
-from raysweep.trials.search import SearchEntry
 
 READERS = 8  # most of the time on S3 is spent waiting
 
@@ -47,12 +50,7 @@ class Results:
         """The rows of one or more of the tables, with the columns of them all."""
         if unknown := set(names) - TABLES.keys():
             raise InputError(f"There is no table '{min(unknown)}'. The tables are {', '.join(TABLES)}.")
-        owners = [
-            (entry, name)
-            for entry in self.manifest.of(Planned)
-            for name in names
-            if name in entry.table_names(self.manifest)
-        ]
+        owners = [(job, name) for job in self.manifest.jobs.values() for name in names if name in job.table_names()]
         with ThreadPoolExecutor(READERS) as pool:
             parts = list(pool.map(lambda owner: owner[0].rows(owner[1], self.store, self.manifest), owners))
             for judgement in (JUDGEMENTS[name] for name in names if name in JUDGEMENTS):
@@ -96,7 +94,7 @@ class Results:
         leaderboard = self.leaderboard[self.leaderboard["trial_id"] == trial.trial_id]
         if not trial.is_done(self.store):
             raise InputError(f"{trial.title} has no attention to show and no leaderboard, as it is not trained.")
-        instances = trial.documents_with_risks(self.store, self.manifest).instances()
+        instances = trial.documents(self.store, self.manifest).instances()
         highlighter = Highlighter(self.store, self.manifest.task(trial.task), trial, verdicts, leaderboard, instances)
         return highlighter.show(str(doc_id), label, method)
 
@@ -116,16 +114,16 @@ class Results:
         rows = [
             (task.name, task.labels[label], spelt_out(words[word].as_py()), auc)
             for task in self.manifest.tasks.values()
-            if self.store.has("tokens", task.tokens_id)
-            if (leaks := self.store.record("tokens", task.tokens_id).get("telltales"))
-            for words in [self.store.table("tokens", task.tokens_id, "vocabulary", ["word"])["word"]]
+            if self.store.has("tokens", task.inputs_id)
+            if (leaks := self.store.record("tokens", task.inputs_id).get("telltales"))
+            for words in [self.store.table("tokens", task.inputs_id, "vocabulary", ["word"])["word"]]
             for label, word, auc in leaks
         ]
         return pd.DataFrame(rows, columns=["task", "label", "word", "roc_auc"])
 
-    def _classifier(self, trial_id: str) -> ClassifierTrial:
+    def _classifier(self, trial_id: str) -> Card:
         """For a fold's, the one that stands for all the folds."""
-        trials = (trial for trial in self.manifest.of(ClassifierTrial) if trial.task in self.manifest.tasks)
+        trials = (trial for trial in self.manifest.cards if trial.task in self.manifest.tasks)
         if not (found := [trial for trial in trials if str(trial_id) in (trial.trial_id, *trial.members)]):
             raise InputError("This sweep has no classifier with that trial_id. Take one from `trials`.")
         return found[0]
@@ -133,41 +131,57 @@ class Results:
     @cached_property
     def finished(self) -> bool:
         """Whether every trial is trained and audited, and every search has chosen."""
-        searched = all(search.chosen(search.candidates(self.store)) for search in self.manifest.of(SearchEntry))
-        return searched and all(trial.is_complete(self.store) for trial in self.manifest.of(Trial))
+        return all(self._chosen(search) for search in self._searched) and not self._unfinished
+
+    @property
+    def _searched(self) -> list[Search]:
+        return self.manifest.of(Search)
+
+    def _chosen(self, search: Search) -> list[Candidate]:
+        return search.chosen(search.candidates(self.store))
 
     @cached_property
-    def warnings(self) -> list[str]:
-        """Those on the report's first page."""
-        found = [f"{name} was skipped. {reason}" for name, reason in self.manifest.skipped.items()]
-        found += self.manifest.warnings
-        found += [EARLIER_RULE_WARNING] * bool(by_earlier_rule(self.verdicts).any())
-        found += task_warnings(self.store, self.manifest)
-        unfinished, trials = 0, self.manifest.of(Trial)
+    def _unfinished(self) -> list[Trial]:
+        trials = self.manifest.of(Trial)
         with ThreadPoolExecutor(READERS) as pool:
-            for trial, complete in zip(
-                trials, pool.map(lambda trial: trial.is_complete(self.store), trials), strict=True
-            ):
-                if not complete and (error := self.store.failure(trial.trial_id)):
-                    found.append(f"{trial.title} failed ({error}).")
-                else:
-                    unfinished += not complete
-        if is_running := heartbeat.is_running(self.store.files, self.manifest.sweep_id):
-            found.append(
-                f"The sweep is still running: {len(trials) - unfinished} of its {len(trials)} trials have ended, "
-                "and its verdicts come last. `raysweep status` shows the time left."
+            return list(compress(trials, pool.map(lambda trial: not trial.is_complete(self.store), trials)))
+
+    @cached_property
+    def warnings(self) -> list[Finding]:
+        """Those on the report's first page."""
+        skipped = (
+            Finding("skipped", "{task} was skipped. {reason}", task=name, reason=Private(reason))
+            for name, reason in self.manifest.skipped.items()
+        )
+        earlier = [EARLIER_RULE_WARNING] if by_earlier_rule(self.verdicts).any() else []
+        of_tasks = task_warnings(self.store, self.manifest)
+        return [*skipped, *self.manifest.warnings, *earlier, *of_tasks, *self._of_progress()]
+
+    def _of_progress(self) -> Iterator[Finding]:
+        waiting, total = 0, len(self.manifest.of(Trial))
+        for trial in self._unfinished:
+            if error := self.store.failure(trial.trial_id):
+                yield Finding("failed", "{trial} failed ({error}).", trial=trial.title, error=Private(error))
+            else:
+                waiting += 1
+        if heartbeat.is_running(self.store.files, self.manifest.sweep_id):
+            running = (
+                "The sweep is still running: {ended} of its {total} trials have ended, and its verdicts come last. "
+                "`raysweep status` shows the time left."
             )
-        elif unfinished:
-            found.append(
-                f"Training or audits are unfinished for {unfinished} of the {len(trials)} trials. "
-                "Run the same raysweep.tune or check command again to finish them."
+            yield Finding("running", running, ended=str(total - waiting), total=str(total))
+            return
+        if waiting:
+            unfinished = (
+                "Training or audits are unfinished for {waiting} of the {total} trials. Run the same raysweep.tune or "
+                "check command again to finish them."
             )
-        elif not self.manifest.verdicts and any(trial.is_judged for trial in self.manifest.of(ClassifierTrial)):
-            found.append("The sweep has given no verdicts. If it was stopped, run its command again.")
-        for search in () if is_running else self.manifest.of(SearchEntry):
-            if not search.chosen(search.candidates(self.store)):
-                found.append(f"{search.title} has chosen no model: it is unfinished, or every candidate diverged.")
-        return found
+            yield Finding("unfinished", unfinished, waiting=str(waiting), total=str(total))
+        elif not self.manifest.verdicts and any(card.is_judged for card in self.manifest.cards):
+            yield Finding("no_verdicts", "The sweep has given no verdicts. If it was stopped, run its command again.")
+        for search in (search for search in self._searched if not self._chosen(search)):
+            none = "{search} has chosen no model: it is unfinished, or every candidate diverged."
+            yield Finding("nothing_chosen", none, search=search.title)
 
 
 def later_warnings(results: Results) -> list[str]:

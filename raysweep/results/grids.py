@@ -17,17 +17,18 @@ class GridHighlights:
     values: pd.DataFrame = field(repr=False)
     """Variables by hours, NaN where nothing was measured."""
     weights: pd.Series = field(repr=False)
-    """By `hour` or by `variable`; under 0 where one speaks against the label."""
+    """By `hour`, by `variable` or by both; under 0 where one speaks against the label."""
     method: str = "attention"
 
     def _repr_html_(self) -> str:
-        along = self.weights.to_numpy()[None] if self.weights.index.name == "hour" else self.weights.to_numpy()[:, None]
+        levels, by_place = self.weights.index.names, self.weights.to_numpy()
+        along = by_place.reshape(len(self.values.columns) if "hour" in levels else 1, -1).T
         shades, peak = np.broadcast_to(along, self.values.shape), self.weights.abs().max()
-        header = "".join(f"<th>{hour}</th>" for hour in ["Hour", *self.values.columns])
+        header = "".join(f"<th>{hour}</th>" for hour in ["Hour", *self.values.columns] if self.values.shape[1] > 1)
         rows = (
             f"<tr><th>{escape(name)}</th>"
             + "".join(
-                f'<td style="{shade(weight, peak)}">{"" if np.isnan(value) else f"{value:.3g}"}</td>'
+                f'<td style="{shade(weight, peak)}">{escape(in_a_cell(value))}</td>'
                 for value, weight in zip(values, weights, strict=True)
             )
             + "</tr>"
@@ -37,3 +38,7 @@ class GridHighlights:
             f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{escape(self.caption)}</b></p>'
             f'<table style="font-size: 70%"><tr>{header}</tr>{"".join(rows)}</table></div>'
         )
+
+
+def in_a_cell(value: float | str) -> str:
+    return value if isinstance(value, str) else "" if np.isnan(value) else f"{value:.3g}"

@@ -10,15 +10,16 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from raysweep.cards.card import Card
 from raysweep.errors import InputError
 from raysweep.results.grids import GridHighlights
 from raysweep.results.names import Terms, label_name
 from raysweep.results.recommendations import as_advice, holds, marked_answers, recommendations
 from raysweep.results.shading import shade
-from raysweep.results.units import has_unit_values, method_scores, on_words, unit_values
+from raysweep.results.units import has_unit_values, method_scores, unit_values
 from raysweep.store.entries import TaskEntry
 from raysweep.store.parts import Store
-from raysweep.trials.classifier import ClassifierTrial
+from raysweep.units import FORMS
 from raysweep.verdict.terms import NOT_ASKED
 
 _MOST_LABELS = 3
@@ -48,11 +49,11 @@ class Highlights:
 
 @dataclass(frozen=True)
 class Highlighter:
-    """For one trial, with its rows of `verdicts`, `leaderboard` and `instances`."""
+    """For one card, with its rows of `verdicts`, `leaderboard` and `instances`."""
 
     store: Store
     task: TaskEntry
-    trial: ClassifierTrial
+    card: Card
     verdicts: pd.DataFrame
     leaderboard: pd.DataFrame
     instances: pa.Table
@@ -63,25 +64,26 @@ class Highlighter:
 
     @property
     def _case(self) -> str:
-        return Terms.of(self.task, self.trial).case
+        return Terms.of(self.task, self.card).case
 
     def show(self, doc_id: str, label: str | None, method: str | None) -> Highlights | GridHighlights:
-        store, task, trial = self.store, self.task, self.trial
-        if not (has_unit_values(store, trial, "attention") or len(self.leaderboard)):
-            raise InputError(f"{trial.title} has no attention to show and no leaderboard, or its audit is unfinished.")
+        store, task, card = self.store, self.task, self.card
+        if not (has_unit_values(store, card, "attention") or len(self.leaderboard)):
+            raise InputError(f"{card.title} has no attention to show and no leaderboard, or its audit is unfinished.")
         if (position := pc.index(store.table("cohort", task.cohort_id, "test")["doc_id"], doc_id).as_py()) < 0:
             raise InputError(f"No test document of {task.name} has this doc_id. Take one from `instances`.")
         label = task.labels[0] if label is None and len(task.labels) == 1 else label
-        needs_label = trial.per_label or method not in (None, "attention") or "attention" not in trial.analyses
+        needs_label = card.per_label or method not in (None, "attention") or "attention" not in card.analyses
         if label not in task.labels and (label is not None or needs_label):
-            raise InputError(f"{trial.title}: `label` must be one of {', '.join(task.labels)}.")
+            raise InputError(f"{card.title}: `label` must be one of {', '.join(task.labels)}.")
         method, weights, legend = self._weights(position, label, method)
-        sentences = [trial.title + " (SYNTHETIC DATA)" * task.synthetic, *self._of_labels(position, label), legend]
-        if task.hours:
-            values = pd.DataFrame(store.arrays("grid", task.tokens_id, "test")["values"][position].T, task.variables)
-            index = values.index.rename("variable") if trial.is_view else values.columns.rename("hour")
-            return GridHighlights(". ".join(sentences) + ".", values, pd.Series(weights, index), method)
-        spans = store.table("tokens", task.tokens_id, "test", ["starts", "ends"])
+        sentences = [card.title + " (SYNTHETIC DATA)" * task.synthetic, *self._of_labels(position, label), legend]
+        if not (form := FORMS[task.form]).is_text:
+            values = pd.DataFrame(form.grids(store, task)[position].T, task.variables)
+            return GridHighlights(
+                ". ".join(sentences) + ".", values, pd.Series(weights, card.units.index(task)), method
+            )
+        spans = store.table("tokens", task.inputs_id, "test", ["starts", "ends"])
         words = pd.DataFrame({name: spans[f"{name}s"][position].values.to_numpy() for name in ("start", "end")})
         words["weight"] = weights
         text = store.table("cohort", task.cohort_id, "texts")["text"][position].as_py()
@@ -94,13 +96,13 @@ class Highlighter:
             self.task.labels.index(label or self.task.labels[0]),
         )
         offered = sorted(
-            {*board.loc[board["answer"] != NOT_ASKED, "method"], *["attention"] * ("attention" in self.trial.analyses)}
+            {*board.loc[board["answer"] != NOT_ASKED, "method"], *["attention"] * ("attention" in self.card.analyses)}
         )
         if method not in (None, *offered):
-            raise InputError(f"{self.trial.title}: for this label, `method` may be {', '.join(offered) or 'nothing'}.")
+            raise InputError(f"{self.card.title}: for this label, `method` may be {', '.join(offered) or 'nothing'}.")
         recommended = next(iter(board.loc[board["recommended"].astype(bool), "method"]), None)
         if (drawn := method or recommended or "attention") != "attention":
-            if found := method_scores(self.store, self.task, self.trial, [key := (position, number, drawn)]):
+            if found := method_scores(self.store, self.task, self.card, [key := (position, number, drawn)]):
                 (scores, signed), key_label = found[key], self.task.labels[number]
                 return (
                     drawn,
@@ -109,15 +111,15 @@ class Highlighter:
                 )
             if method or "attention" not in offered:
                 raise InputError(
-                    f"{self.trial.title}: {drawn} is kept for the audited sample alone. Take a doc_id from `drops`."
+                    f"{self.card.title}: {drawn} is kept for the audited sample alone. Take a doc_id from `drops`."
                 )
         if "attention" not in offered:
             way = "Name a `method`." if offered else "This label was not judged: sweep with audit.sample_labels=all."
-            raise InputError(f"{self.trial.title} has no attention to show, and no recommended method. {way}")
-        maps = len(self.task.labels) if self.trial.per_label else 1
+            raise InputError(f"{self.card.title} has no attention to show, and no recommended method. {way}")
+        maps = len(self.task.labels) if self.card.per_label else 1
         place = position * maps + number % maps
-        profile = unit_values(self.store, self.trial, "attention", [place], maps)[place]["attention_profile"]
-        weights = on_words(self.store, self.task, self.trial)(position, profile) / profile.sum()
+        profile = unit_values(self.store, self.card, "attention", [place], maps)[place]["attention_profile"]
+        weights = self.card.spread(self.store, self.task)(position, profile) / profile.sum()
         if drawn != "attention":
             return "attention", weights, f"Shaded by attention, since {drawn} is kept for the audited sample alone"
         return (
@@ -134,7 +136,7 @@ class Highlighter:
         for risk, name in sorted(shown, reverse=True)[:_MOST_LABELS]:
             answer, judged = answers.get(name, ("no verdict", None))
             among = f" among {self._case}s predicted {judged}" * (judged in ("negative", "positive"))
-            faithful = [f"attention is faithful: {answer}{among}"] * self.trial.is_judged
+            faithful = [f"attention is faithful: {answer}{among}"] * self.card.is_judged
             yield "; ".join([f"{label_name(name)}: risk {risk:.2f}", *faithful, *self._advice(position, name)])
 
     def _advice(self, position: int, label: str) -> Iterator[str]:

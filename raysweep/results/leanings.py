@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from raysweep.results.names import Terms, spelt_out
+from raysweep.arrays.corpus import UNKNOWN
+from raysweep.cards.card import Card
+from raysweep.results.names import spelt_out
 from raysweep.results.recommendations import holds
 from raysweep.results.subgroups import subgroups
 from raysweep.results.units import method_scores
 from raysweep.store.entries import TaskEntry
 from raysweep.store.manifest import Manifest
 from raysweep.store.parts import Store
-from raysweep.trials.classifier import ClassifierTrial
-from raysweep.units.corpus import UNKNOWN
 from raysweep.verdict.terms import NOTHING
 
 EVERYONE = "(all)"
@@ -60,26 +60,24 @@ class _Terms:
 
 
 def leanings(
-    store: Store, manifest: Manifest, trial: ClassifierTrial, advised: pd.DataFrame, *, most: int, rare: bool
+    store: Store, manifest: Manifest, card: Card, advised: pd.DataFrame, *, most: int, rare: bool
 ) -> pd.DataFrame:
     """The `most` strongest words, and as many phrases, towards each class for which the advice holds.
 
-    `advised` is the trial's rows of `recommendations`. Terms that few patients share are given only if `rare`.
+    `advised` is the card's rows of `recommendations`. Terms that few patients share are given only if `rare`.
     """
     advised = advised[advised["recommendation"] != NOTHING]
-    task = manifest.task(trial.task)
+    task = manifest.task(card.task)
     # Every word of a sentence has the sentence's score, so the commonest would lead.
-    if Terms.of(task, trial).unit != "word" or advised.empty or not (rare or manifest.knows_patients(task)):
+    if not card.units.scores_each_word or advised.empty or not (rare or manifest.knows_patients(task)):
         return pd.DataFrame(columns=COLUMNS)
-    cohort, drops = (
-        _TestSet(store, task, has_marks="units" not in (trial.imported.facts if trial.imported else {})),
-        trial.documents(store, task).dropped(),
-    )
+    cohort = _TestSet(store, task, has_marks=card.units.scores_punctuation)
+    drops = card.documents(store, manifest).dropped()
     rows: list[dict[str, Any]] = []
     for label, method, holds_for in advised[["label", "recommendation", "holds_for"]].to_numpy():
         number = task.labels.index(label)
         sample = drops.to_pandas().query("label == @number and method == @method and weight > 0")  # type: ignore[union-attr]
-        scores = method_scores(store, task, trial, {(place, number, method) for place in sample["document"]})
+        scores = method_scores(store, task, card, {(place, number, method) for place in sample["document"]})
         found = cohort.strongest(sample, {key[0]: value for key, value in scores.items()}, most, rare)
         rows += [
             row | {"label": label, "method": method} for row in found if holds(holds_for, row["towards"] == "positive")
@@ -99,9 +97,9 @@ def _balanced(weights: np.ndarray, sides: np.ndarray, members: np.ndarray) -> np
 class _TestSet:
     def __init__(self, store: Store, task: TaskEntry, *, has_marks: bool) -> None:
         """Unless it `has_marks`, a model scores a mark of punctuation only with the word beside it."""
-        self._vocabulary = store.table("tokens", task.tokens_id, "vocabulary").to_pandas()
+        self._vocabulary = store.table("tokens", task.inputs_id, "vocabulary").to_pandas()
         self._vocabulary["word"] = self._vocabulary["word"].map(spelt_out)
-        documents = store.table("tokens", task.tokens_id, "test", ["token_ids"])["token_ids"].combine_chunks()
+        documents = store.table("tokens", task.inputs_id, "test", ["token_ids"])["token_ids"].combine_chunks()
         self._ids, self._bounds = documents.flatten().to_numpy().astype(np.int64), documents.offsets.to_numpy()
         if not has_marks:
             self._ids[

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from raysweep._util.columns import label_column
-from raysweep.results.names import model_name
+from raysweep.cards.card import Card
+from raysweep.results.names import card_name
 from raysweep.store.entries import TaskEntry
-from raysweep.trials.classifier import ClassifierTrial
 from raysweep.verdict.bootstrap import Bootstrap, interval, macro, ratio
 
 OVERALL = "Overall"
@@ -36,7 +36,7 @@ class HeldOut:
 class Model:
     task: TaskEntry
     test: HeldOut
-    seeds: list[ClassifierTrial]
+    seeds: list[Card]
     records: list[dict[str, Any]]
     tables: list[pa.Table]
     """Each seed's rows of `instances`."""
@@ -45,18 +45,18 @@ class Model:
     _scores: dict[tuple[str, str], np.ndarray] = field(default_factory=dict)
 
     @property
-    def first(self) -> ClassifierTrial:
+    def first(self) -> Card:
         return self.seeds[0]
 
     @property
     def name(self) -> str:
-        return model_name(self.first.encoder, self.first.attention)
+        return card_name(self.first)
 
     @property
     def who(self) -> dict[str, Any]:
         """The columns that say whose a table's row is."""
-        names = ("task", "encoder", "attention", "config_id")
-        return {name: getattr(self.first, name) for name in names} | {"synthetic": self.task.synthetic}
+        who = {"task": self.task.name, "encoder": self.first.encoder, "attention": self.first.attention_column}
+        return who | {"config_id": self.first.config_id, "synthetic": self.task.synthetic}
 
     @property
     def validation_roc_auc(self) -> float:

@@ -2,17 +2,20 @@
 
 import re
 from dataclasses import dataclass
+from typing import Any
 
 from raysweep.audit.methods import METHODS
+from raysweep.cards.card import Card
 from raysweep.models.hourly import SERIES_ENCODERS
 from raysweep.models.pooled.encoders import ENCODERS
-from raysweep.store.entries import BY_VARIABLE, CUSTOM_ATTENTION, REGRESSION, SUMMARY, TaskEntry
-from raysweep.trials.classifier import ClassifierTrial
+from raysweep.store.entries import CUSTOM_ATTENTION, REGRESSION, SUMMARY, TaskEntry
+from raysweep.units import FORMS, UNITS
 
 BEST = "★"
 
 _ENCODERS = {REGRESSION: "Regression", SUMMARY: "Regression"}
 _ENCODERS |= {name: kind.title for kinds in (ENCODERS, SERIES_ENCODERS) for name, kind in kinds.items()}
+_VIEWS = [units.view for units in UNITS.values() if units.view]
 _STAND_INS = {"qqq": "[number]", "<deid>": "[removed]"}
 _SAYING_NOTHING = ("label", "labels", "target", "y")
 _ATTENTION = {"logodds": "log-odds", "labelwise": "label-wise", CUSTOM_ATTENTION: "its own", "none": "no"}
@@ -27,10 +30,16 @@ def attention_name(attention: str) -> str:
 
 
 def model_name(encoder: str, attention: str) -> str:
-    if attention.endswith(BY_VARIABLE):
-        return f"{model_name(encoder, attention.removesuffix(BY_VARIABLE))},{BY_VARIABLE}"
+    """From a table's columns, where a view's `attention` has its units too."""
+    for view in _VIEWS:
+        if attention.endswith(f" {view}"):
+            return f"{model_name(encoder, attention.removesuffix(f' {view}'))}, {view}"
     alone = encoder in (REGRESSION, SUMMARY) or attention == CUSTOM_ATTENTION
     return encoder_name(encoder) if alone else f"{encoder_name(encoder)}, {attention_name(attention)}"
+
+
+def card_name(card: Card) -> str:
+    return model_name(card.encoder, card.attention_column)
 
 
 def method_name(method: str) -> str:
@@ -58,14 +67,13 @@ class Terms:
     unit: str = "word"
 
     @classmethod
-    def of(cls, task: TaskEntry, trial: ClassifierTrial) -> "Terms":
-        if task.hours:
-            return cls("patient", "variable" if trial.is_view else "hour")
-        return cls("note", (trial.imported.facts if trial.imported else {}).get("units", "words").removesuffix("s"))
+    def of(cls, task: TaskEntry, card: Card) -> "Terms":
+        return cls(FORMS[task.form].case, card.units.noun)
 
 
-def listed(items: list[str], joint: str = "and") -> str:
-    return items[0] if len(items) == 1 else f"{', '.join(items[:-1])}{',' * (len(items) > 2)} {joint} {items[-1]}"
+def settings_in_words(values: dict[str, Any]) -> str:
+    settings = (f"{key} = {value if isinstance(value, int) else format(value, '.3g')}" for key, value in values.items())
+    return ", ".join(settings) or "the space's own settings"
 
 
 def capitalised(words: str) -> str:

@@ -2,12 +2,14 @@
 
 import pandas as pd
 
+from raysweep.findings import Finding
 from raysweep.verdict.terms import EARLIER_RULE, NOTHING, RULE, YES
 
 CHECKPOINT = ["task", "encoder", "attention", "config_id", "trial_id", "seed", "synthetic"]
-EARLIER_RULE_WARNING = (
+EARLIER_RULE_WARNING = Finding(
+    "earlier_rule",
     "These verdicts were given by an earlier rule, whose `faithful` was too easily passed and whose intervals were too "
-    "narrow. Do not quote them. Run the same raysweep.tune command again: it trains nothing, and adds what to show."
+    "narrow. Do not quote them. Run the same raysweep.tune command again: it trains nothing, and adds what to show.",
 )
 
 

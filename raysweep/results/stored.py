@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from raysweep.cards.card import Card, by_config
+from raysweep.jobs.search import Search
 from raysweep.results.checkpoints import ranked_checkpoints
 from raysweep.results.frames import READERS, Results
 from raysweep.results.models import HeldOut, Model, as_array
@@ -17,8 +19,6 @@ from raysweep.store.entries import TaskEntry
 from raysweep.store.manifest import Manifest
 from raysweep.store.parts import Store
 from raysweep.store.schemas import INSTANCES, LABEL_INSTANCES
-from raysweep.trials.classifier import ClassifierTrial, by_config
-from raysweep.trials.search import SearchEntry
 
 MODEL = ["task", "encoder", "attention", "config_id"]
 """What rows must share to be averaged."""
@@ -65,23 +65,23 @@ class SweepResults(Results):
         """As if these text tasks had not been swept."""
         if not tasks:
             return self
-        entries = {key: one for key, one in self.manifest.entries.items() if getattr(one, "task", None) not in tasks}
-        configs = {getattr(entry, "config_id", None) for entry in entries.values()}
+        jobs = {key: job for key, job in self.manifest.jobs.items() if job.task not in tasks}
+        configs = {card.config_id for job in jobs.values() for card in job.cards}
         kept = {
-            "entries": entries,
+            "jobs": jobs,
             "verdicts": {key: part for key, part in self.manifest.verdicts.items() if key in configs},
-            "leaderboards": {key: part for key, part in self.manifest.leaderboards.items() if key in entries},
+            "leaderboards": {key: part for key, part in self.manifest.leaderboards.items() if key in jobs},
         }
         return self._part(kept)
 
     def without_further_tests(self, tasks: Collection[str]) -> "SweepResults":
         """As if these tasks or folds had had their classifiers and audits alone."""
-        entries = {
-            key: one
-            for key, one in self.manifest.entries.items()
-            if isinstance(one, ClassifierTrial | SearchEntry) or getattr(one, "task", None) not in tasks
+        jobs = {
+            key: job
+            for key, job in self.manifest.jobs.items()
+            if job.kind in ("fit", "search") or job.task not in tasks
         }
-        return self._part({"entries": entries}) if tasks else self
+        return self._part({"jobs": jobs}) if tasks else self
 
     def _part(self, kept: dict[str, Any]) -> "SweepResults":
         part = SweepResults(self.store, self.manifest.model_copy(update=kept))
@@ -93,29 +93,34 @@ class SweepResults(Results):
             return models_of(self.store, self.manifest, task)
         loaded = self._whole.models_and_views if task.name in self.manifest.tasks else self._whole._models_of(task)
         return [
-            model for model in loaded if model.task.name == task.name and model.first.trial_id in self.manifest.entries
+            model for model in loaded if model.task.name == task.name and model.first.trial_id in self.manifest.jobs
         ]
+
+    @property
+    def finished_searches(self) -> list[Search]:
+        """Of classifiers."""
+        return [one for one in self._searched if one.default.cards and one.is_finished(one.candidates(self.store))]
 
     def of_task(self, task: str) -> list[Model]:
         return [model for model in self.models if model.task.name == task]
 
     def views_of(self, model: Model) -> list[Model]:
         ids = {trial.trial_id for trial in model.seeds}
-        return [one for one in self.models_and_views if getattr(one.first, "source_id", None) in ids]
+        return [one for one in self.models_and_views if one.first.source_id in ids]
 
     def advised(self, model: Model) -> pd.DataFrame:
         return self.recommendations[self.recommendations["config_id"] == model.first.config_id]
 
     def regression(self, task: str) -> Model | None:
-        return next((model for model in self.of_task(task) if model.first.is_regression), None)
+        return next((model for model in self.of_task(task) if model.first.is_reference), None)
 
     @cached_property
-    def checkpoints(self) -> dict[str, list[ClassifierTrial]]:
+    def checkpoints(self) -> dict[str, list[Card]]:
         return ranked_checkpoints(self)
 
     def best(self, task: str) -> Model | None:
         """Never the regression, which stands beside it."""
-        leading = [trial.config_id for trial in self.checkpoints[task][:1] if not trial.is_regression]
+        leading = [trial.config_id for trial in self.checkpoints[task][:1] if not trial.is_reference]
         return next((model for model in self.of_task(task) if model.first.config_id in leading), None)
 
     def shown(self, model: Model) -> Model:
@@ -134,7 +139,7 @@ class SweepResults(Results):
 
 
 def models_of(store: Store, manifest: Manifest, task: TaskEntry) -> list[Model]:
-    done = [trial for trial in manifest.of(ClassifierTrial) if trial.task == task.name and trial.is_done(store)]
+    done = [trial for trial in manifest.cards if trial.task == task.name and trial.is_done(store)]
     if not done:
         return []
     test = store.table("cohort", task.cohort_id, "test")
@@ -142,9 +147,9 @@ def models_of(store: Store, manifest: Manifest, task: TaskEntry) -> list[Model]:
     patients = np.unique(test["group_id"].to_pylist(), return_inverse=True)[1]
     held_out = HeldOut(labels, patients, manifest.space["audit"]["seed"], task.folds)
 
-    def load(seeds: list[ClassifierTrial]) -> Model:
+    def load(seeds: list[Card]) -> Model:
         records = [trial.record(store) for trial in seeds]
-        documents = [trial.documents_with_risks(store, manifest) for trial in seeds]
+        documents = [trial.documents(store, manifest) for trial in seeds]
         tables = [one.instances().select(_KEPT) for one in documents]
         by_label = [one.label_instances().select(_KEPT_BY_LABEL) for one in documents if seeds[0].per_label]
         return Model(task, held_out, seeds, records, tables, by_label)

@@ -14,8 +14,8 @@ from raysweep.space.schema import Space
 from raysweep.space.tasks import NONE, AnyTask
 from raysweep.space.yaml_file import find_config, parse_yaml, read_yaml
 
-FRAME = "<data frame>"
-_OF_THE_MODELS = {"models", "labels", "max_hours", "descriptors", "threshold", "folds", "external", "split"}
+FRAME, IN_MEMORY = "<data frame>", "<given in memory>"
+_OF_THE_MODELS = {"models", "features", "labels", "max_hours", "descriptors", "threshold", "folds", "external", "split"}
 _OF_ONE_TABLE = {"folds", "external", "split", "subgroups", "evidence", "explanations", "sheet"}
 NO_SPACE = Path("raysweep check")
 """Stands for the space of a user who wrote none."""
@@ -33,6 +33,8 @@ class Paths:
     """A black box that was given in memory."""
     loaded: Any = field(default=None, repr=False)
     """The objects of a Hugging Face model that was given in memory."""
+    scores: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    """Explanations that were given in memory, by name."""
     working: Path = field(default_factory=Path)
 
     def __post_init__(self) -> None:
@@ -157,8 +159,10 @@ def elsewhere(task: Any, changes: str | Mapping[str, Any], origin: str) -> Any:
     if getattr(task, "outcomes", None) and "outcomes" not in changes:
         raise InputError(f"{origin}: it needs `outcomes` of its own, as in {{path: …, outcomes: …}}.")
     own = {key: getattr(task, key) for key in task.model_fields_set - _OF_ONE_TABLE - {"models"}}
+    if "features" in own:  # such a task is refused without its models
+        own["models"] = [model.model_dump(exclude_unset=True) for model in task.models]
     found = validated(AnyTask, own | {"source": task.source} | changes, origin).root
-    if not getattr(task, "models", ()):
+    if not task.own_models:
         return found
     return found.model_copy(update={"models": task.models} | ({"split": NONE} if hasattr(task, "split") else {}))
 

@@ -1,14 +1,15 @@
-"""The keys of a model that a user already has, by its kind."""
+"""A task's `models`. Each family declares its own keys."""
 
 import re
+from functools import partial
 from pathlib import PurePath
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar
 
-from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import AfterValidator, BeforeValidator, SerializeAsAny, model_validator
 
 from raysweep._util.spelling import suggestion
 from raysweep.models.pooled.encoders import ENCODERS
-from raysweep.space.base import Section, Several, plain_keys
+from raysweep.space.base import Section, Several, Some, plain_keys
 from raysweep.store.entries import REGRESSION
 
 
@@ -29,99 +30,45 @@ def _name(given: dict[str, Any], key: str) -> Any:
     return given.get("name", f"own {name}" if name.lower() in (REGRESSION, *ENCODERS) else name)
 
 
+ImportPath = Annotated[str, AfterValidator(_import_path)]
+
+
 class OwnModel(Section):
     name: Annotated[str, AfterValidator(not_built_in)]
-    located_by: ClassVar[str]
-    """The key that says where it is."""
+    named_by: ClassVar[str]
+    """The key that tells its family."""
+    located_by: ClassVar[str] = ""
+    """The key that says where it is, if that is another."""
 
     @model_validator(mode="before")
     @classmethod
     def _with_a_name(cls, given: Any) -> Any:
-        if not isinstance(given, dict):
-            return given
-        given, key = plain_keys(given), next(key for key, kind in MODEL_KINDS.items() if kind is cls)
-        return given | {"name": _name(given, key)}
+        return (
+            plain_keys(given) | {"name": _name(plain_keys(given), cls.named_by)} if isinstance(given, dict) else given
+        )
+
+    @property
+    def place_key(self) -> str:
+        return self.located_by or self.named_by
 
     def __str__(self) -> str:
         return self.name
 
 
-class ModelChoice(OwnModel):
-    """One that follows the protocol `AttentionModel`."""
+def model_keys(form: str) -> dict[str, type[OwnModel]]:
+    """Of each family whose models a user may bring to such a task, by the key that tells it."""
+    from raysweep.families import FAMILIES  # they import the space's other sections
 
-    model: Annotated[str, AfterValidator(_import_path)]
-    weights: str
-    linear: bool | None = None
-    located_by: ClassVar = "weights"
-
-
-class _FromTransformers(OwnModel):
-    revision: str | None = None
-    tokenizer: str | None = None
-    max_length: PositiveInt | None = None
-    dtype: Literal["float32", "bfloat16"] | None = None
+    declared = (family.keys for family in FAMILIES.values() if family.form == form)
+    return {keys.named_by: keys for keys in declared if keys and issubclass(keys, OwnModel)}
 
 
-class ClassifierChoice(_FromTransformers):
-    """A Hugging Face sequence classifier."""
-
-    classifier: str
-    long_notes: Literal["cut", "mean", "max"] = "cut"
-    stride: NonNegativeInt = 0
-    lowercase: bool | None = None
-    function_to_apply: Literal["sigmoid", "softmax"] | None = None
-    located_by: ClassVar = "classifier"
-
-    @model_validator(mode="after")
-    def _a_stride_has_windows(self) -> "ClassifierChoice":
-        if self.stride and self.long_notes == "cut":
-            raise ValueError("`stride` is the overlap of windows, so it needs `long_notes: mean` or `max`")
-        return self
-
-
-class PromptedChoice(_FromTransformers):
-    """A language model, with a question."""
-
-    llm: str
-    prompt: str
-    answers: Annotated[Several[str], Field(min_length=2)] = ["no", "yes"]
-    units: Literal["sentences", "words"] = "sentences"
-    citation_prompt: str | None = None
-    chat: bool | None = None
-    located_by: ClassVar = "llm"
-
-    @model_validator(mode="after")
-    def _the_note_has_one_place(self) -> "PromptedChoice":
-        if (places := self.prompt.count("{text}")) != 1:
-            raise ValueError(f"the prompt must hold {{text}} once, where the note goes, and holds it {places} times")
-        if "{text}" in (self.citation_prompt or ""):
-            raise ValueError("`citation_prompt` follows the prompt and its note, so leave {text} out of it")
-        return self
-
-
-class FunctionChoice(OwnModel):
-    """A black box: a function from texts to probabilities, or an object with `predict_proba`."""
-
-    function: Annotated[str, AfterValidator(_import_path)]
-    units: Literal["sentences", "words"] = "sentences"
-    located_by: ClassVar = "function"
-
-
-MODEL_KINDS: dict[str, type[OwnModel]] = {
-    "model": ModelChoice,
-    "classifier": ClassifierChoice,
-    "llm": PromptedChoice,
-    "function": FunctionChoice,
-}
-"""By the key that names the model."""
-
-
-def _by_kind(given: Any) -> Any:
-    keys = plain_keys(given) if isinstance(given, dict) else {}
-    if len(named := [key for key in MODEL_KINDS if key in keys]) != 1:
-        hint = next(filter(None, (suggestion(key, MODEL_KINDS) for key in keys if not named)), "")
-        raise ValueError(f"expected a mapping with just one of the keys {', '.join(MODEL_KINDS)}.{hint}")
-    return MODEL_KINDS[named[0]].model_validate(given)
+def _by_family(form: str, given: Any) -> Any:
+    keys, known = plain_keys(given) if isinstance(given, dict) else {}, model_keys(form)
+    if len(named := [key for key in known if key in keys]) != 1:
+        hint = next(filter(None, (suggestion(key, known) for key in keys if not named)), "")
+        raise ValueError(f"expected a mapping with just one of the keys {', '.join(known)}.{hint}")
+    return known[named[0]].model_validate(given)
 
 
 def _one_for_each_prompt(given: Any) -> Any:
@@ -140,5 +87,14 @@ def _one_for_each_prompt(given: Any) -> Any:
     ]
 
 
-_AnyModel = Annotated[ModelChoice | ClassifierChoice | PromptedChoice | FunctionChoice, BeforeValidator(_by_kind)]
-Models = Annotated[Several[_AnyModel], BeforeValidator(_one_for_each_prompt)]
+def _each_named_once(models: list[OwnModel]) -> list[OwnModel]:
+    if len({model.name for model in models}) < len(models):
+        raise ValueError("two models need a different `name` each")
+    return models
+
+
+_NAMED = BeforeValidator(_one_for_each_prompt), AfterValidator(_each_named_once)
+_Any = SerializeAsAny[OwnModel]
+NotesModels = Annotated[Several[Annotated[_Any, BeforeValidator(partial(_by_family, "notes"))]], *_NAMED]
+ModelsOfColumns = Annotated[Some[Annotated[_Any, BeforeValidator(partial(_by_family, "columns"))]], *_NAMED]
+ModelsOfSeries = Annotated[Several[Annotated[_Any, BeforeValidator(partial(_by_family, "series"))]], *_NAMED]

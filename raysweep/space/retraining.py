@@ -5,12 +5,12 @@ from typing import Annotated
 
 from pydantic import Field, PositiveInt
 
+from raysweep.arrays.planting import RULES
 from raysweep.audit.methods import METHODS
 from raysweep.models.capabilities import Capability
 from raysweep.models.hourly import SERIES_ATTENTION
 from raysweep.models.pooled import ATTENTION
 from raysweep.space.base import Section, Some, one_of
-from raysweep.units.planting import RULES
 
 _OF_USERS_MODELS = Capability.SELF_ATTENTION | Capability.PROPAGATE_RELEVANCE | Capability.FEW_UNITS | Capability.CITE
 _METHODS = [name for name, method in METHODS.items() if not method.needs & _OF_USERS_MODELS]

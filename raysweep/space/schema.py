@@ -21,6 +21,7 @@ from pydantic import (
 )
 
 from raysweep import limits
+from raysweep.arrays.corpus import CPU_TOKEN_CAP
 from raysweep.audit.analyses import ANALYSES, SETTINGS
 from raysweep.audit.settings import Setting
 from raysweep.models.capabilities import Capability
@@ -34,7 +35,6 @@ from raysweep.space.retraining import Retrain, Shortcuts
 from raysweep.space.tasks import HourlyKeys, Task
 from raysweep.store.entries import REGRESSION, SUMMARY
 from raysweep.temporal import CELLS
-from raysweep.units.corpus import CPU_TOKEN_CAP
 from raysweep.verdict.terms import MARGINS
 
 AttentionName = Annotated[str, one_of(ATTENTION)]
@@ -102,7 +102,7 @@ class EncoderChoice(Section):
     window: Annotated[int, Field(ge=8, le=32_768)] = 128
     lowercase: bool | None = None
     transformer_learning_rate: PositiveFloat = 2e-5
-    located_by: ClassVar = "transformer"
+    place_key: ClassVar = "transformer"
 
     @model_validator(mode="before")
     @classmethod
@@ -132,6 +132,10 @@ class EncoderChoice(Section):
 class RegressionSettings(Section):
     penalty: Literal["l1", "l2"] = "l1"
     c: Some[PositiveFloat] = [0.5, 1.0, 2.0, 4.0, 8.0, 16.0]
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {"penalty": self.penalty, "c": sorted(self.c)}
 
 
 class Notes(Section):
@@ -286,7 +290,7 @@ class Space(Section):
         kinds = {kind for encoder in self.notes.encoders for kind in encoder.attention or self.notes.attention}
         per_label = [kind for kind in kinds if Capability.ATTEND_PER_LABEL in ATTENTION[kind].capabilities]
         for name, task in self.tasks.items():
-            if per_label and getattr(task, "classes", None) and not getattr(task, "models", ()):
+            if per_label and getattr(task, "classes", None) and not task.own_models:
                 raise ValueError(f"task '{name}' has `classes`, and {per_label[0]} attention {NO_SOFTMAX_PER_LABEL}")
         return self
 
@@ -312,7 +316,7 @@ class Space(Section):
         )
         total = sum(
             (
-                len(getattr(task, "models", ()))
+                len(task.own_models)
                 or ((of_series if task.labels else of_hours) if isinstance(task, HourlyKeys) else of_notes)
             )
             * (1 + (task.folds or 0) + len(task.external))

@@ -1,8 +1,9 @@
 """The keys of a task, by its source."""
 
 import io
+from abc import abstractmethod
 from collections.abc import Collection
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 from zoneinfo import available_timezones
 
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, PositiveInt, RootModel, model_validator
@@ -10,7 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, Posi
 from raysweep._util.spelling import plain_name, suggestion
 from raysweep.published import COHORT_SIZES
 from raysweep.space.base import Section, Seed, Several, Some, one_of, plain_keys
-from raysweep.space.models import ModelChoice, Models
+from raysweep.space.models import ModelsOfColumns, ModelsOfSeries, NotesModels, OwnModel
 from raysweep.store.codebook import Codebook, LetterCase, names_of
 
 NONE = "none"
@@ -59,11 +60,16 @@ Threshold = Annotated[float, Field(gt=0, lt=1)]
 class Classified(Section):
     """What every task that can have labels has."""
 
+    form: ClassVar[str] = "notes"
     folds: Annotated[int, Field(ge=2, le=100)] | None = None
     external: dict[str, str | dict[str, Any]] = {}
     """Each table's path, or the keys in which it differs from the task."""
     same_ids: bool = True
     """Of an external table: whether a patient id means there what it means in the task's own."""
+
+    @property
+    def own_models(self) -> list[OwnModel]:
+        return getattr(self, "models", [])
 
     @property
     def split_column(self) -> str | None:
@@ -72,7 +78,7 @@ class Classified(Section):
     @property
     def implied_split(self) -> list[str]:
         """A user's model must not be tested on the rows that a table marks as its training set."""
-        return ["split"] if getattr(self, "models", ()) and getattr(self, "split", NONE) is None else []
+        return ["split"] if self.own_models and getattr(self, "split", NONE) is None else []
 
     def split_among(self, columns: Collection[str]) -> str | None:
         return self.split_column or next((name for name in self.implied_split if name in columns), None)
@@ -83,14 +89,15 @@ class Classified(Section):
             raise ValueError("'internal' is what the report calls the task's own table, so rename the external one")
         if self.folds and self.split_column:
             raise ValueError("`folds` takes the place of `split`, so give one of them")
-        if self.folds and getattr(self, "models", None):
+        if self.folds and self.own_models:
             raise ValueError("`folds` trains a model for each fold, and `models` are not trained here")
         return self
 
 
-class NotesTable(TableFile, Classified):
+class LabelledTable(TableFile, Classified):
+    """What a table has whose examples' labels are among its columns."""
+
     source: Literal["table"] = "table"
-    text: str
     labels: Several[str] = []
     classes: str | None = None
     class_names: Several[str] = []
@@ -99,19 +106,45 @@ class NotesTable(TableFile, Classified):
     split: Column | None = None
     split_seed: Seed = 0
     subgroups: Several[str] = []
-    evidence: str | None = None
-    example: str | None = None
-    time: str | None = None
-    cutoff: str | None = None
-    models: Models = []
     explanations: dict[str, str] = {}
-    strip_markup: bool | None = None
     threshold: Threshold | None = None
-    _has_whole_times: bool | None = None
 
     @property
     def group_column(self) -> str | None:
         return None if self.group == NONE else self.group
+
+    @property
+    def outcome_columns(self) -> list[str]:
+        return [self.classes] if self.classes else self.labels
+
+    @property
+    @abstractmethod
+    def input_columns(self) -> list[str]: ...
+
+    @model_validator(mode="after")
+    def _outcomes_fit_together(self) -> Self:
+        if bool(self.labels) == bool(self.classes):
+            raise ValueError("give either `labels`, columns of 0 and 1, or `classes`, one column of exclusive classes")
+        if self.class_names and (len(self.class_names) < 2 or len(self.labels) > 1):
+            raise ValueError("`class_names` lists the two or more classes of one column")
+        if len(self.class_names) > 2 and self.labels and not self.own_models:
+            raise ValueError("a column of more than two classes is named by `classes`")
+        return self
+
+
+class NotesTable(LabelledTable):
+    text: str
+    evidence: str | None = None
+    example: str | None = None
+    time: str | None = None
+    cutoff: str | None = None
+    models: NotesModels = []
+    strip_markup: bool | None = None
+    _has_whole_times: bool | None = None
+
+    @property
+    def input_columns(self) -> list[str]:
+        return [self.text]
 
     @property
     def strips_markup(self) -> bool:
@@ -128,20 +161,10 @@ class NotesTable(TableFile, Classified):
         task._has_whole_times = whole_times
         return task
 
-    @property
-    def outcome_columns(self) -> list[str]:
-        return [self.classes] if self.classes else self.labels
-
     @model_validator(mode="after")
     def _columns_fit_together(self) -> "NotesTable":
-        if bool(self.labels) == bool(self.classes):
-            raise ValueError("give either `labels`, columns of 0 and 1, or `classes`, one column of exclusive classes")
         if self.text in self.outcome_columns:
             raise ValueError(f"'{self.text}' is both the text and a label")
-        if self.class_names and (len(self.class_names) < 2 or len(self.labels) > 1):
-            raise ValueError("`class_names` lists the two or more classes of one column")
-        if len(self.class_names) > 2 and self.labels and not self.models:
-            raise ValueError("a column of more than two classes is named by `classes`")
         if self.cutoff and not self.time:
             raise ValueError("`cutoff` needs `time`, the column that says when each note was written")
         if self.evidence and self.strip_markup:
@@ -150,8 +173,35 @@ class NotesTable(TableFile, Classified):
             )
         if self.example and self.id:
             raise ValueError("`example` is the id when there is one row a note, so leave `id` out")
-        if len({model.name for model in self.models}) < len(self.models):
-            raise ValueError("two models need a different `name` each")
+        return self
+
+
+class ColumnsTable(LabelledTable):
+    """One row an example, for a user's model of some of its columns."""
+
+    form: ClassVar = "columns"
+    features: Some[str]
+    models: ModelsOfColumns
+    _codebook: Codebook | None = None
+
+    @property
+    def input_columns(self) -> list[str]:
+        return self.features
+
+    @property
+    def codebook(self) -> Codebook | None:
+        """That of a model which these patients are read for."""
+        return self._codebook
+
+    def knowing(self, codebook: Codebook) -> Self:
+        task = self.model_copy()
+        task._codebook = codebook
+        return task
+
+    @model_validator(mode="after")
+    def _no_label_is_a_feature(self) -> Self:
+        if both := [name for name in self.outcome_columns if plain_name(name) in map(plain_name, self.features)]:
+            raise ValueError(f"'{both[0]}' is both a feature and a label")
         return self
 
 
@@ -178,6 +228,7 @@ class MimicNotes(Classified):
 class HourlyKeys(Classified):
     """What every time-series task has."""
 
+    form: ClassVar = "series"
     source: str
     prior: str | None = None
     max_hours: Annotated[int, Field(gt=0, le=10_000)] = 48
@@ -185,7 +236,7 @@ class HourlyKeys(Classified):
     labels: Several[str] = []
     descriptors: Several[str] = []
     threshold: Threshold | None = None
-    models: Models = []
+    models: ModelsOfSeries = []
     _codebook: Codebook | None = None
     _scored: bool = False
 
@@ -212,8 +263,6 @@ class HourlyKeys(Classified):
         of_classifiers = {"models", "threshold", "split", "outcome_time", "folds", "external", "same_ids"}
         if not self.labels and (keys := self.model_fields_set & of_classifiers):
             raise ValueError(f"`{min(keys)}` needs `labels`; without them a time-series task trains embeddings")
-        if not all(isinstance(model, ModelChoice) for model in self.models):
-            raise ValueError("a time-series task's `models` each need the keys `model` and `weights`")
         inputs = {*map(plain_name, [*(getattr(self, "variables", None) or ()), *self.descriptors])}
         if both := [label for label in self.labels if plain_name(label) in inputs]:
             raise ValueError(f"'{both[0]}' is both a label and an input")
@@ -343,11 +392,13 @@ def _by_source(given: Any) -> Any:
         raise ValueError(f"the source '{source}' is not one of {', '.join(_SOURCES)}.{suggestion(source, _SOURCES)}")
     if source == "mimic" and (plain.get("labels") or str(plain.get("cohort")).lower() in ("sepsis", "icu")):
         return MimicSepsis.model_validate({"cohort": "icu"} | plain)
+    if source == "table" and "features" in plain:
+        return ColumnsTable.model_validate(given)
     return _SOURCES[source].model_validate(given)
 
 
 Task = Annotated[
-    NotesTable | MimicNotes | HourlyTable | PhysioNet | MimicSepsis | EventsTable | PhysioNet2012 | Meds,
+    NotesTable | ColumnsTable | MimicNotes | HourlyTable | PhysioNet | MimicSepsis | EventsTable | PhysioNet2012 | Meds,
     BeforeValidator(_by_source),
 ]
 AnyTask = RootModel[Task]

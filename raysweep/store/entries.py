@@ -1,17 +1,22 @@
 """The tasks, models and analyses that a manifest describes."""
 
 from itertools import accumulate
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel
+import numpy as np
+from pydantic import BaseModel, PlainSerializer, PlainValidator
 
 from raysweep.errors import counted
+from raysweep.findings import Finding
 from raysweep.store.codebook import Codebook
 
 REGRESSION, SUMMARY = "bow", "summary"
-BY_VARIABLE = " by variable"
-"""Ends the `attention` of a trial that audits a classifier of series by variables."""
 CUSTOM_ATTENTION = "own"
+StoredFinding = Annotated[
+    Finding,
+    PlainValidator(lambda given: given if isinstance(given, Finding) else Finding.from_json(given)),
+    PlainSerializer(Finding.as_json),
+]
 
 
 class FlowStep(BaseModel):
@@ -30,55 +35,58 @@ def dropped(flow: list[FlowStep]) -> str:
 
 
 class ImportedEntry(BaseModel):
-    """A pretrained transformer, or a user's own model."""
+    """A model from elsewhere: a user's own, or a pretrained encoder."""
 
     model_id: str
-    pieces_id: str = ""
     origin: str
     """A name on the hub, a folder's own name, or an import path."""
     revision: str
     """A commit on the hub, or a hash of the files."""
-    parameters: int
+    units: str
+    """One of `UNITS`."""
+    capabilities: list[str] = ["SCORE"]
+    parameters: int = 0
     """Outside the embeddings."""
-    hidden_size: int = 0
     window: int | None = None
-    frozen: bool = False
-    own: bool = False
-    per_label: bool = False
-    linear: bool = True
-    family: str = ""
-    """Which kind of trial audits a user's model."""
-    capabilities: list[str] = []
-    """Where they were learnt by trying it."""
+    """The most tokens that it reads."""
     facts: dict[str, Any] = {}
-    """What else its kind of trial needs to know of it."""
+    """What else its family needs to know of it."""
+    family: str = ""
+    pieces_id: str = ""
+    """Of the part that holds a task's notes in its units. Planning fills in these two."""
 
 
 class TaskEntry(BaseModel):
     name: str
+    form: str = "notes"
+    """One of `FORMS`."""
     source: str
     synthetic: bool
     labels: list[str]
     exclusive: bool = False
     """Whether the labels are classes, of which each example has one."""
+    trains: bool = True
+    """A task that names the user's own models trains nothing."""
     cohort_id: str
-    tokens_id: str
+    inputs_id: str
+    """Of the part that holds its tokens, its grid or its columns."""
     annotations_id: str
     has_evidence: bool = False
     published: str | None = None
     """The task of paper A that this one is comparable with."""
     vectors_id: str | None = None
-    regression_id: str
+    regression_id: str | None = None
+    """Of the regression on its words, if it trains on words."""
     test_documents: int
     flow: list[FlowStep]
-    warnings: list[str]
+    warnings: list[StoredFinding]
     imported: dict[str, ImportedEntry] = {}
     """By the name that stands in the `encoder` column."""
     explanations: list[str] = []
     threshold: float | None = None
     """The model's own probability from which its users flag a patient."""
     hours: int = 0
-    """Of each example of a time-series task, whose `tokens_id` is its grid's."""
+    """Of each example of a series."""
     variables: list[str] = []
     descriptors: list[str] = []
     codebook: Codebook | None = None
@@ -111,13 +119,8 @@ class TaskEntry(BaseModel):
         return self.has_models and not self.fold
 
     @property
-    def trains(self) -> bool:
-        """A task that names the user's own models trains nothing."""
-        return not any(model.own for model in self.imported.values())
-
-    @property
     def trains_on_words(self) -> bool:
-        return self.trains and not self.hours
+        return self.regression_id is not None
 
 
 class AnalysisEntry(BaseModel):
@@ -155,4 +158,10 @@ class SeriesEntry(BaseModel):
     hours: int
     max_hours: int
     flow: list[FlowStep]
-    warnings: list[str]
+    warnings: list[StoredFinding]
+
+    @property
+    def membership(self) -> np.ndarray:
+        """(groups, variables)"""
+        rows = [np.isin(self.variables, members) for members in self.groups.values()]
+        return np.array(rows, dtype=bool).reshape(-1, len(self.variables))

@@ -1,4 +1,4 @@
-"""Whole files under one root, which is a folder or a URI."""
+"""Whole files under one root: a folder, a URI, or memory."""
 
 import os
 import secrets
@@ -185,3 +185,29 @@ def _make_folder(path: Path) -> None:
     if not path.is_dir():
         _make_folder(path.parent)
         path.mkdir(0o700, exist_ok=True)
+
+
+class MemoryFiles:
+    def __init__(self) -> None:
+        self._contents: dict[str, bytes] = {}
+
+    def read(self, path: str) -> bytes:
+        if path not in self._contents:
+            raise FileNotFoundError(path)
+        return self._contents[path]
+
+    def write(self, path: str, content: bytes | bytearray) -> None:
+        self._contents[path] = bytes(content)
+
+    def exists(self, path: str) -> bool:
+        return path in self._contents
+
+    def existing(self, paths: Iterable[str]) -> set[str]:
+        return self._contents.keys() & paths
+
+    def names(self, folder: str) -> list[str]:
+        inside = (path.removeprefix(f"{folder}/") for path in self._contents if path.startswith(f"{folder}/"))
+        return sorted({path.partition("/")[0] for path in inside})
+
+    def remove(self, path: str) -> None:
+        self._contents.pop(path, None)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from raysweep.store import schemas
+from raysweep.store import migrate, schemas
 from raysweep.store.manifest import Manifest
 from raysweep.store.parts import Store
 
@@ -23,7 +23,7 @@ class Judgement:
     def rows(self, store: Store, part: str) -> pa.Table:
         """With any columns that have been added since they were stored."""
         rows = store.table(self.kind, part, "rows").to_pylist()
-        return pa.Table.from_pylist([{"rule": 1} | row for row in rows], self.schema)
+        return pa.Table.from_pylist([*map(migrate.judgement, rows)], self.schema)
 
 
 JUDGEMENTS = {

@@ -2,40 +2,30 @@
 
 import json
 import secrets
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 from importlib.metadata import version
-from typing import Any, ClassVar, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import BaseModel, Field
 
 from raysweep.errors import InputError, StorageError
-from raysweep.store.entries import SeriesEntry, TaskEntry
+from raysweep.store import migrate
+from raysweep.store.entries import SeriesEntry, StoredFinding, TaskEntry
 from raysweep.store.parts import FORMAT, Store, json_bytes
+
+if TYPE_CHECKING:
+    from raysweep.cards.card import Card
+    from raysweep.jobs.base import Job
 
 _PACKAGES = "raysweep torch ray optuna spacy numpy scipy scikit-learn pandas pyarrow duckdb".split()  # noqa: SIM905
 
 
-_ALWAYS_LISTED = ("classifiers", "autoencoders", "searches", "challenges")
+Kind = TypeVar("Kind")
 
 
 def _new_sweep_id() -> str:
     return f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}-{secrets.token_hex(2)}"
-
-
-class Entry(BaseModel, ABC):
-    """A trial or a search, as a manifest lists it."""
-
-    section: ClassVar[str]
-    """Its list in the manifest's file."""
-
-    @property
-    @abstractmethod
-    def id(self) -> str: ...
-
-
-Kind = TypeVar("Kind", bound=Entry)
 
 
 class Manifest(BaseModel):
@@ -45,7 +35,7 @@ class Manifest(BaseModel):
     space: dict[str, Any]
     departures: list[str] = []
     """Where this sweep's methods differ from the papers'."""
-    warnings: list[str] = []
+    warnings: list[StoredFinding] = []
     """Those that are about no one task."""
     tasks: dict[str, TaskEntry] = {}
     derived: dict[str, TaskEntry] = {}
@@ -61,14 +51,23 @@ class Manifest(BaseModel):
     external_leaderboards: dict[str, str] = {}
     places: dict[str, str | None] = {}
     """The space's file, `--data` and the working folder, from which models that are kept elsewhere were found."""
-    entries: dict[str, Entry] = Field(default={}, exclude=True)
+    if TYPE_CHECKING:
+        jobs: dict[str, Job] = {}
+    else:
+        jobs: dict[str, Any] = Field(default={}, exclude=True)
 
-    def add(self, entries: Iterable[Entry]) -> None:
-        self.entries |= {entry.id: entry for entry in entries if entry.id not in self.entries}
+    def add(self, jobs: Iterable["Job"]) -> None:
+        for job in jobs:
+            self.jobs.setdefault(job.id, job)
 
     def of(self, kind: Callable[..., Kind]) -> list[Kind]:
-        """The entries of a class, which may be abstract."""
-        return [entry for entry in self.entries.values() if isinstance(entry, kind)]  # type: ignore
+        """The jobs of a class, which may be abstract."""
+        return [job for job in self.jobs.values() if isinstance(job, kind)]  # type: ignore
+
+    @property
+    def cards(self) -> list["Card"]:
+        """Every classifier that is audited."""
+        return [card for job in self.jobs.values() for card in job.cards]
 
     def task(self, name: str) -> TaskEntry:
         return self.tasks.get(name) or self.derived[name]
@@ -90,11 +89,8 @@ class Manifest(BaseModel):
         return (self.series.get(task) or self.task(task)).synthetic
 
     def save(self, store: Store) -> None:
-        content: dict[str, Any] = self.model_dump(mode="json") | {section: [] for section in _ALWAYS_LISTED}
-        for entry in self.entries.values():
-            content.setdefault(entry.section, []).append(entry.model_dump(mode="json"))
-        content["titles"] = {key: entry.title for key, entry in self.entries.items() if hasattr(entry, "title")}
-        store.files.write(f"sweeps/{self.sweep_id}.json", json_bytes(content))
+        jobs = [{"id": job.id, "title": job.title} | job.model_dump(mode="json") for job in self.jobs.values()]
+        store.files.write(f"sweeps/{self.sweep_id}.json", json_bytes(self.model_dump(mode="json") | {"jobs": jobs}))
 
 
 def sweep_ids(store: Store) -> list[str]:
@@ -103,7 +99,7 @@ def sweep_ids(store: Store) -> list[str]:
 
 
 def read_manifest(store: Store, location: str, sweep_id: str | None = None) -> dict[str, Any]:
-    """The named sweep's manifest, or the latest."""
+    """The named sweep's manifest, or the latest, as plain data in today's format."""
     if not (sweeps := sweep_ids(store)):
         raise InputError(
             f"{location}: there is no sweep here. Run `python -m raysweep.tune --space demo` first, "
@@ -112,9 +108,10 @@ def read_manifest(store: Store, location: str, sweep_id: str | None = None) -> d
     if sweep_id is not None and sweep_id not in sweeps:
         raise InputError(f"{location}: there is no sweep '{sweep_id}'. The latest are {', '.join(sweeps[-5:])}.")
     try:
-        return json.loads(store.files.read(path := f"sweeps/{sweep_id or sweeps[-1]}.json"))
+        stored = json.loads(store.files.read(path := f"sweeps/{sweep_id or sweeps[-1]}.json"))
     except ValueError:
         raise StorageError(
             f"{location}: {path} is cut off or damaged. Copy it again, or run the same raysweep.tune command, which "
             "writes a new one."
         ) from None
+    return migrate.manifest(stored)

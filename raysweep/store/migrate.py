@@ -1,40 +1,160 @@
-"""What earlier versions did not store, worked out from what they did."""
+"""All that is known of earlier formats: what they held otherwise, and what they lacked. Nothing is rewritten."""
 
+import re
 from collections.abc import Iterator, Sequence
+from itertools import cycle
 from typing import Any, TypeVar
 
 import numpy as np
 
+from raysweep.arrays.corpus import SPLITS
+from raysweep.findings import Finding, Place, Private
 from raysweep.store.codebook import Codebook, Meaning
 from raysweep.store.entries import SeriesEntry, TaskEntry
 from raysweep.store.parts import Store
-from raysweep.units.corpus import SPLITS
+from raysweep.verdict import terms
 
 Entry = TypeVar("Entry", TaskEntry, SeriesEntry)
+Stored = dict[str, Any]
+# Format 1 listed its jobs in these sections, and stored no kinds.
+_SECTIONS = {
+    "classifiers": "fit",
+    "searches": "search",
+    "challenges": "challenge",
+    "series_classifiers": "fit",
+    "shortcuts": "shortcut",
+    "retrain": "removal",
+    "retrain_areas": "areas",
+    "autoencoders": "embedding",
+}
+_FAMILIES = {"": "module", "llm": "prompted", "series": "series_module"}
+_UNITS = {"encoder": "pieces", "module": "tokens", "classifier": "words of pieces", "series_module": "hours"}
 _WARNED_OF = ("It is given capitals", "lowercase", False), ("is taken as log odds", "function_to_apply", "sigmoid")
+_A_ROW_OR_A_NUMBER = re.compile(r"(, first at (?:line|row) \d+(?: of \S+?(?=[.,]?(?: |$)))?)|(\d(?:[\d,.]*\d)?)")
+_CODES = {
+    "The model is not clearly better than chance": terms.AT_CHANCE,
+    "the labels may be reversed": terms.REVERSED,
+    "Too few patients": terms.FEW_PATIENTS,
+    "Its file covers under half": terms.COVERS_UNDER_HALF,
+    "Its file covers only some": terms.COVERS_SOME,
+}
 
 
-def task_keys(stored: dict[str, Any], warnings: Sequence[str]) -> dict[str, Any]:
-    """With the keys that now say what an earlier version did unasked. `warnings` are the task's."""
+def manifest(stored: Stored) -> Stored:
+    if stored["format"] > 1:
+        return stored
+    space, titles = stored["space"], stored.get("titles", {})
+    warned = {name: task["warnings"] for name, task in stored["tasks"].items()}
+    jobs = [_job(kind, entry) for section, kind in _SECTIONS.items() for entry in stored.get(section, ())]
+    ids = (job.get("search_id") or job.get("card", job).get("trial_id", "") for job in jobs)
+    return stored | {
+        "space": {"margins": terms.MARGINS}
+        | space
+        | {"notes": {"tokens": "paper"} | space["notes"]}
+        | {"tasks": {name: _task_keys(keys, warned.get(name, ())) for name, keys in space["tasks"].items()}},
+        "warnings": [*map(_finding, stored.get("warnings", ()))],
+        "tasks": {name: _task(task) for name, task in stored["tasks"].items()},
+        "derived": {name: _task(task) for name, task in stored.get("derived", {}).items()},
+        "series": {name: _with_findings(series) for name, series in stored.get("series", {}).items()},
+        "jobs": [job | {"id": key, "title": titles.get(key, key)} for job, key in zip(jobs, ids, strict=True)],
+    }
+
+
+def _task_keys(stored: Stored, warnings: Sequence[str]) -> Stored:
+    """With the keys that now say what an earlier version did unasked."""
     if stored["source"] != "table":
         return stored
-    return (
-        {"strip_markup": False}
-        | stored
-        | {"models": [_model_keys(keys, warnings) for keys in stored.get("models", ())]}
-    )
+    models = [_model_keys(keys, warnings) for keys in stored.get("models", ())]
+    return {"strip_markup": False} | stored | {"models": models}
 
 
-def _model_keys(stored: dict[str, Any], warnings: Sequence[str]) -> dict[str, Any]:
+def _model_keys(stored: Stored, warnings: Sequence[str]) -> Stored:
     if "dtype" in stored or not {"classifier", "llm"}.intersection(stored):
         return stored
     said = " ".join(warning for warning in warnings if warning.startswith(f"{stored['name']}: "))
     return stored | {"dtype": "float32"} | {key: value for words, key, value in _WARNED_OF if words in said}
 
 
+def _finding(warning: str) -> Stored:
+    """Any number in it may be a small count."""
+    kinds = cycle([str, Place, Private])  # as the pattern splits it
+    parts = (kind(part or "") for kind, part in zip(kinds, _A_ROW_OR_A_NUMBER.split(warning), strict=False))
+    return Finding.joined((Finding("", "{part}", part=part) for part in parts), "").as_json()
+
+
+def _with_findings(stored: Stored) -> Stored:
+    return stored | {"warnings": [*map(_finding, stored["warnings"])]}
+
+
+def _task(stored: Stored) -> Stored:
+    imported, is_series = stored.get("imported", {}), bool(stored.get("hours"))
+    trains = not any(model["own"] for model in imported.values())
+    return _with_findings(stored) | {
+        "form": "series" if is_series else "notes",
+        "trains": trains,
+        "inputs_id": stored["tokens_id"],
+        "regression_id": stored["regression_id"] if trains and not is_series else None,
+        "imported": {name: _imported(model) for name, model in imported.items()},
+    }
+
+
+def _imported(stored: Stored) -> Stored:
+    name: str = stored.get("family", "")
+    facts = stored.get("facts", {})
+    family = _FAMILIES.get(name, name) if stored["own"] else "encoder"
+    units = _UNITS.get(family) or {"words": "spaced words"}.get(facts["units"], "sentences")
+    facts = facts | {key: stored[key] for key in ("hidden_size", "frozen", "per_label", "linear")}
+    return stored | {"family": family, "units": units, "facts": facts}
+
+
+def _job(kind: str, stored: Stored) -> Stored:
+    if kind == "fit":
+        return {"kind": kind, "card": _card(stored)}
+    job = stored | {key: _card(stored[key]) for key in ("target", "original") if key in stored}
+    if kind == "search":
+        job["default"] = _job("embedding" if "prior" in stored["default"] else "fit", stored["default"])
+    if kind == "shortcut":
+        job["rule"] = stored["kind"]
+    return job | {"kind": "prior_test" if "shuffles" in stored else kind}
+
+
+def _card(stored: Stored) -> Stored:
+    imported = stored.get("imported") and _imported(stored["imported"])
+    if imported:
+        family = imported["family"]
+    elif "by" in stored:
+        family = "summary" if stored["encoder"] == "summary" else "series_network"
+    else:
+        family = "regression" if stored["encoder"] == "bow" else "pooled"
+    by = stored.get("by") or (imported["units"] if imported else "words")
+    attention = stored["attention"].removesuffix(" by variable")
+    return stored | {"family": family, "by": by, "attention": attention, "imported": imported}
+
+
+def judgement(row: Stored) -> Stored:
+    """A row of `verdicts` or of a leaderboard. Format 1 had no codes, and version 1.0 had no `rule`."""
+    if "reason_codes" in row:
+        return row
+    codes = {
+        f"{column}_codes": [code for words, code in _CODES.items() if words in (row.get(column) or "")]
+        for column in ("reason", "advice")
+    }
+    codes["reason_codes"] += [terms.UNASKED] if row["answer"] == terms.NOT_ASKED else []
+    return {"rule": 1} | row | codes
+
+
+def logits(store: Store, task: TaskEntry, stored: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Version 1.1 kept a trial's validation logits without their labels."""
+    if "validation_labels" in stored:
+        return stored
+    kind, name = ("grid", "grid") if task.form == "series" else ("tokens", "corpus")
+    arrays = store.arrays(kind, task.inputs_id, name)
+    return stored | {"validation_labels": arrays["labels"][arrays["splits"] == SPLITS.index("validation")]}
+
+
 def with_what_was_learnt(store: Store, task: Entry) -> Entry:
     """Version 1.1 did not keep what it learnt from a table. A time that is a whole number is taken to be the latest."""
-    if isinstance(task, TaskEntry) and not task.hours:
+    if isinstance(task, TaskEntry) and task.form != "series":
         return task.model_copy(update={"whole_times": task.whole_times is not False})
     return task.model_copy(update={"codebook": task.codebook or _codebook(store, task)})
 
@@ -44,7 +164,7 @@ def _codebook(store: Store, task: TaskEntry | SeriesEntry) -> Codebook:
     if isinstance(task, SeriesEntry):
         values, descriptors, static = store.arrays("series", task.series_id, "stays")["values"], [], np.empty(0)
     else:
-        grid = store.arrays("grid", task.tokens_id, "grid")
+        grid = store.arrays("grid", task.inputs_id, "grid")
         values, descriptors, static = grid["values"], task.descriptors, grid["descriptors"]
     book = Codebook.of_columns(task.variables, values, descriptors, static)
     if task.source in ("events", "meds", "physionet2012"):
@@ -64,11 +184,3 @@ def _of_events(meanings: Sequence[Meaning], values: np.ndarray) -> Iterator[Mean
             variable, _, result = meaning.name.partition("=")
             if result:
                 yield Meaning(name=meaning.name, variable=variable, kind="category", result=result)
-
-
-def validation_labels(store: Store, task: TaskEntry) -> np.ndarray:
-    """Version 1.1 kept a trial's validation logits without them."""
-    arrays = (
-        store.arrays("grid", task.tokens_id, "grid") if task.hours else store.arrays("tokens", task.tokens_id, "corpus")
-    )
-    return arrays["labels"][arrays["splits"] == SPLITS.index("validation")]

@@ -13,7 +13,7 @@ import safetensors.numpy
 from raysweep.errors import InputError, StorageError
 from raysweep.store.files import ArrowFiles, Files
 
-FORMAT = 1
+FORMAT = 2
 RECORD, FILES = "done.json", "files"
 """A part's record, and the key under which it lists the part's other files."""
 UNREADABLE = (OSError, ValueError, pa.ArrowException, safetensors.SafetensorError)
@@ -146,9 +146,9 @@ def create_store(files: ArrowFiles, tables: Mapping[str, pa.Schema]) -> Store:
     files.make_private()
     # Listed first: another sweep may be making this store, and it writes the format file before any folder.
     taken = {*_FOLDERS, *tables}.intersection(files.names(""))
-    if not is_store(files):
-        if taken:
-            raise InputError(f"{files.location}: its '{min(taken)}' is not raysweep's. Choose another --out.")
+    if not (exists := is_store(files)) and taken:
+        raise InputError(f"{files.location}: its '{min(taken)}' is not raysweep's. Choose another --out.")
+    if not exists or files.read(_FORMAT_FILE) != json_bytes({"format": FORMAT}):
         files.write(_FORMAT_FILE, json_bytes({"format": FORMAT}))
     for name, schema in tables.items():
         # pandas takes a folder's columns from its first file, so an empty one of the current schema sorts first.

@@ -72,7 +72,7 @@ DROPS = pa.schema([*IDENTITY, *columns(TEXT, "doc_id group_id label predicted me
 PER_TOKEN = pa.schema(column for analysis in ANALYSES.values() for column in analysis.unit_columns)
 
 
-VERDICTS = pa.schema(
+_VERDICTS = pa.schema(
     [
         *columns(TEXT, "task encoder attention label question answer"),
         *columns(FLOAT, "estimate low high margin"),
@@ -84,7 +84,7 @@ VERDICTS = pa.schema(
     ]
 )
 
-LEADERBOARD = pa.schema(
+_LEADERBOARD = pa.schema(
     [
         *IDENTITY,
         *columns(TEXT, "label predicted method"),
@@ -98,10 +98,12 @@ LEADERBOARD = pa.schema(
     ]
 )
 
+_REASONS = columns(pa.list_(TEXT), "reason_codes")
 _ADVICE = "recommended", "recommendation", "advice"  # nothing is chosen by an external table
 EXTERNAL_INSTANCES, EXTERNAL_VERDICTS, EXTERNAL_LEADERBOARD = (
     pa.schema([*(field for field in schema if field.name not in (*_ADVICE, *RISKS.names)), TABLE, *later])
-    for schema, later in ((INSTANCES, RISKS), (VERDICTS, ()), (LEADERBOARD, ()))
+    for schema, later in ((INSTANCES, RISKS), (_VERDICTS, _REASONS), (_LEADERBOARD, _REASONS))
 )
-
+VERDICTS = pa.schema([*_VERDICTS, *_REASONS])
+LEADERBOARD = pa.schema([*_LEADERBOARD, *_REASONS, ("advice_codes", pa.list_(TEXT))])
 EMBEDDING_KEYS = ("patient_id", "hour", "time", "synthetic")

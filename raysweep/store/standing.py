@@ -6,7 +6,7 @@ from collections.abc import Collection
 from statistics import mean
 from typing import Any
 
-from raysweep.store.entries import BY_VARIABLE, AnalysisEntry
+from raysweep.store.entries import AnalysisEntry
 from raysweep.store.files import ArrowFiles, side_by_side
 from raysweep.store.heartbeat import last_beat
 from raysweep.store.manifest import read_manifest
@@ -23,10 +23,8 @@ def standing(out: str, sweep_id: str | None = None) -> dict[str, Any]:
     manifest = read_manifest(store, files.location, sweep_id)
     beat = last_beat(files, manifest["sweep_id"]) or {}
     running: dict[str, str] = beat["running"] if beat.get("is_alive") else {}
-    entries = [
-        one for section in manifest.values() if isinstance(section, list) for one in section if isinstance(one, dict)
-    ]
-    trials = {one["trial_id"]: one for one in entries if "trial_id" in one}
+    jobs = {job["id"]: job for job in manifest["jobs"]}
+    trials = {key: job.get("card", job) for key, job in jobs.items() if "trial_id" in job.get("card", job)}
     shards = {trial_id: _shards(trial) for trial_id, trial in trials.items()}
     present = _present(files, [(kind, trial_id) for kind in ("trial", "failure") for trial_id in trials], shards)
 
@@ -36,10 +34,10 @@ def standing(out: str, sweep_id: str | None = None) -> dict[str, Any]:
         return "running" if trial_id in running else "failed" if ("failure", trial_id) in present else "waiting"
 
     states = {trial_id: state_of(trial_id) for trial_id in trials}
-    for search in (one["search_id"] for one in entries if "search_id" in one):
+    for search in (key for key, job in jobs.items() if job["kind"] == "search"):
         states[search] = "running" if search in running else "done" if _has_chosen(files, search) else "waiting"
-    counts, later, titles = Counter(states.values()), beat.get("later", 0), manifest.get("titles", {})
-    counts["waiting"] += later
+    counts = Counter(states.values())
+    counts["waiting"] += beat.get("later", 0)
     every_shard = [shard for key, own in shards.items() if not trials[key].get("members") for shard in own]
     failed = [trial_id for trial_id, state in states.items() if state == "failed"]
     has_ended = not beat and not counts["waiting"]
@@ -55,7 +53,7 @@ def standing(out: str, sweep_id: str | None = None) -> dict[str, Any]:
         "seconds_silent": round(max(0, time.time() - beat["time"])) if beat else None,
         "working_on": [title for key, title in running.items() if states.get(key) == "running"],
         "failures": [
-            {"trial_id": key, "title": titles.get(key, key), "error": error}
+            {"trial_id": key, "title": jobs[key]["title"], "error": error}
             for key, error in zip(failed, side_by_side(store.failure, failed), strict=True)
         ],
         "best": _best(store, manifest, [trial for key, trial in trials.items() if ("trial", key) in present]),
@@ -87,13 +85,8 @@ def _has_chosen(files: ArrowFiles, search: str) -> bool:
 
 def _best(store: Store, manifest: dict[str, Any], trained: Collection[dict[str, Any]]) -> list[dict[str, Any]]:
     """Each task's best model, by its mean over its finished seeds and folds, with the first of those."""
-    tasks = manifest["tasks"] | manifest.get("derived", {})
-    chosen = [
-        trial
-        for trial in trained
-        if "encoder" in trial and not (trial.get("members") or trial.get("internal"))
-        if not trial["attention"].endswith(BY_VARIABLE)
-    ]
+    tasks = manifest["tasks"] | manifest["derived"]
+    chosen = [card for card in trained if "family" in card and not (card.get("members") or card.get("source_id"))]
     configs: dict[tuple[str, str, str], list[dict[str, Any]]] = {}
     for trial, record in zip(
         chosen, side_by_side(lambda one: store.record("trial", one["trial_id"]), chosen), strict=True

@@ -10,11 +10,11 @@ from raysweep._util.scratch import scratch_folder
 from raysweep.data.sources.reader import Sources
 from raysweep.data.tables.table import MissingColumns, refusals_gathered
 from raysweep.errors import InputError
+from raysweep.families.opening import open_models
 from raysweep.space.base import plain_key
 from raysweep.space.load import Paths, elsewhere
 from raysweep.space.schema import Space
 from raysweep.space.tasks import NONE, AnyTask, NotesTable, TableFile
-from raysweep.sweep.own_models import open_models
 from raysweep.sweep.plan import make_plan
 
 _MOST_LISTED = 50

@@ -12,7 +12,7 @@ from raysweep._util.allocator import keep_freed_memory
 from raysweep.models import devices
 
 if TYPE_CHECKING:
-    from raysweep.trials.context import Context
+    from raysweep.jobs.base import Context
 
 
 @contextmanager
@@ -29,8 +29,8 @@ def working(threads: int, use_gpu: bool) -> Iterator[str]:
 def on_device(context: "Context", device: str, share: float) -> "Context":
     """With a token cap that suits a `share` of this GPU, unless the space gives one."""
     if device == "cpu" or not context.sizes_token_cap:
-        return context
-    return replace(context, token_cap=devices.gpu_token_cap(share), gpu_share=share)
+        return replace(context, device=device)
+    return replace(context, device=device, token_cap=devices.gpu_token_cap(share), gpu_share=share)
 
 
 _FOR_GOOD = ExitStack()

@@ -13,8 +13,8 @@ import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
+from raysweep.jobs.search import Candidate, Search
 from raysweep.space.schema import HIDDEN_MULTIPLE
-from raysweep.trials.search import Candidate, SearchEntry
 
 _REDRAWS = 10
 
@@ -30,7 +30,7 @@ def _quietly() -> Iterator[None]:
 
 
 @_quietly()
-def next_values(search: SearchEntry, earlier: Sequence[Candidate]) -> dict[str, Any]:
+def next_values(search: Search, earlier: Sequence[Candidate]) -> dict[str, Any]:
     """The first candidate changes nothing, so a search never ends worse than the space's own settings."""
     if not earlier:
         return {}
@@ -53,7 +53,7 @@ def next_values(search: SearchEntry, earlier: Sequence[Candidate]) -> dict[str, 
     return values
 
 
-def should_stop(search: SearchEntry, candidate: Candidate, everyone: Sequence[Candidate]) -> bool:
+def should_stop(search: Search, candidate: Candidate, everyone: Sequence[Candidate]) -> bool:
     """ASHA (Li et al., 2020): at each rung, go on only if in the best 1 / `reduction` of those that have reached it."""
     epoch = len(candidate.history)
     if not search.default.has_one_score or candidate.number == 0 or epoch not in _rungs(search):
@@ -62,7 +62,7 @@ def should_stop(search: SearchEntry, candidate: Candidate, everyone: Sequence[Ca
     return candidate.best_so_far[-1] < float(np.quantile(rivals, 1 - 1 / search.reduction))
 
 
-def _rungs(search: SearchEntry) -> list[int]:
+def _rungs(search: Search) -> list[int]:
     rungs = [search.grace_epochs]
     while rungs[-1] < search.epochs:
         rungs.append(rungs[-1] * search.reduction)
@@ -75,7 +75,7 @@ def _distribution(values: dict[str, Any]) -> BaseDistribution:
     return (IntDistribution if isinstance(values["low"], int) else FloatDistribution)(**values)
 
 
-def _as_trial(search: SearchEntry, candidate: Candidate, distributions: dict[str, BaseDistribution]) -> FrozenTrial:
+def _as_trial(search: Search, candidate: Candidate, distributions: dict[str, BaseDistribution]) -> FrozenTrial:
     outcome: dict[str, Any]
     if not search.default.has_one_score:
         outcome = {"values": candidate.losses} if candidate.status == "done" else {"state": TrialState.PRUNED}

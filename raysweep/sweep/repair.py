@@ -4,13 +4,12 @@ from contextlib import suppress
 
 from raysweep._util.log import log
 from raysweep.errors import StorageError, counted
+from raysweep.jobs import TABLES, extend_plan, load_manifest
+from raysweep.jobs.base import Plan, Trial
 from raysweep.store.damage import ID, Damage, cut_short
 from raysweep.store.files import ArrowFiles
 from raysweep.store.judgements import JUDGEMENTS
 from raysweep.store.parts import Store
-from raysweep.trials.base import Planned, Trial
-from raysweep.trials.context import Plan
-from raysweep.trials.kinds import TABLES, extend_plan, load_manifest
 
 _MOST_NAMED = 5
 
@@ -19,7 +18,7 @@ def repair(files: ArrowFiles, plan: Plan) -> None:
     """The plan is extended on the way, since what is stored decides some of what it needs."""
     damage, reopened = Damage(files), []
     for _ in range(2):
-        listed = (part.model_dump_json() for part in (plan.manifest, *plan.manifest.entries.values()))
+        listed = (part.model_dump_json() for part in (plan.manifest, *plan.manifest.jobs.values()))
         reopened += damage.reopen(set(ID.findall(" ".join(listed))), {one.id for one in plan.manifest.of(Trial)})
         extend_plan(plan, Store(files))
     if reopened:
@@ -36,7 +35,7 @@ def repair(files: ArrowFiles, plan: Plan) -> None:
 
 def _named(paths: list[str]) -> str:
     more = len(paths) - _MOST_NAMED
-    return ", ".join(paths[:_MOST_NAMED]) + f" and {counted(more, 'more file')}" * (more > 0)
+    return ", ".join(paths[:_MOST_NAMED]) + (f" and {counted(more, 'more file')}" if more > 0 else "")
 
 
 def _publish(files: ArrowFiles, paths: str) -> None:
@@ -45,9 +44,9 @@ def _publish(files: ArrowFiles, paths: str) -> None:
     for name in files.names("sweeps"):
         with suppress(StorageError):  # its parts are damaged too, and it publishes them when it runs again
             manifest = load_manifest(store, files.location, name.removesuffix(".json"))
-            for entry in manifest.of(Planned):
-                if entry.id in paths or f"embeddings/{getattr(entry, 'config_id', None)}" in paths:
-                    entry.publish(store, manifest)
+            for job in manifest.jobs.values():
+                if job.id in paths or f"embeddings/{getattr(job, 'config_id', None)}" in paths:
+                    job.publish(store, manifest)
             for table, judgement in JUDGEMENTS.items():
                 for owner in filter(paths.__contains__, parts := judgement.parts(manifest)):
                     store.publish(table, owner, judgement.rows(store, parts[owner]))

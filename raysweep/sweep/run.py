@@ -8,9 +8,10 @@ from typing import Any
 
 from raysweep._util.hashing import digest
 from raysweep._util.scratch import scratch_folder
-from raysweep.data.hourly.labelled import store_grid
 from raysweep.data.hourly.series import store_series
-from raysweep.data.text.parts import store_cohort
+from raysweep.jobs import TABLES, extend_plan
+from raysweep.jobs.base import Plan, Trial
+from raysweep.jobs.search import Search
 from raysweep.results.frames import Results
 from raysweep.space.load import Paths
 from raysweep.space.schema import Space
@@ -25,10 +26,7 @@ from raysweep.sweep.events import Progress
 from raysweep.sweep.plan import make_plan
 from raysweep.sweep.repair import repair
 from raysweep.sweep.verdicts import give_verdicts
-from raysweep.trials.base import Conclusion, Trial
-from raysweep.trials.context import Plan
-from raysweep.trials.kinds import TABLES, extend_plan
-from raysweep.trials.search import SearchEntry
+from raysweep.units import FORMS
 from raysweep.verdict.terms import RULE
 
 
@@ -78,8 +76,8 @@ class Sweep:
             store = Store(as_it_is_now(self.files))
             for trial in unaudited:  # another sweep may have done its audits, and this one overwritten its rows
                 trial.publish(store, manifest)
-        for conclusion in manifest.of(Conclusion):
-            conclusion.publish(store, manifest)
+        for job in (job for job in manifest.jobs.values() if not isinstance(job, Trial | Search)):
+            job.publish(store, manifest)
         give_verdicts(store, manifest, self.plan.space)
         if isinstance(store.files, Snapshot) and _has_nothing_to_do(store, manifest):
             store.files.seal({"asked": self.asked} | {table: one.parts(manifest) for table, one in JUDGEMENTS.items()})
@@ -89,27 +87,25 @@ class Sweep:
         """Store the data, the manifest, and the rows of all that is already done."""
         plan, manifest = self.plan, self.plan.manifest
         for name, cohort in plan.cohorts.items():
-            store_cohort(store, manifest.task(name), cohort)
-        for name, examples in plan.examples.items():
-            store_grid(store, manifest.task(name), examples)
+            FORMS[manifest.task(name).form].store(store, manifest.task(name), cohort)
         for series in plan.series.values():
             store_series(store, series)
         manifest.save(store)
         # An earlier run may have stopped between a part and its rows, or have used other audit settings.
-        done = *(trial for trial in manifest.of(Trial) if trial.is_done(store)), *manifest.of(SearchEntry)
+        done = *(trial for trial in manifest.of(Trial) if trial.is_done(store)), *manifest.of(Search)
         list((map if self.files.is_local else side_by_side)(lambda entry: entry.publish(store, manifest), done))
 
 
 def _has_nothing_to_do(store: Store, manifest: Manifest) -> bool:
-    searched = all(search.is_finished(search.candidates(store)) for search in manifest.of(SearchEntry))
+    searched = all(search.is_finished(search.candidates(store)) for search in manifest.of(Search))
     return searched and all(trial.is_complete(store) for trial in manifest.of(Trial))
 
 
 def _digest_of(manifest: Manifest) -> str:
-    entries = [entry.model_dump_json() for entry in manifest.entries.values()]
+    jobs = [job.model_dump_json() for job in manifest.jobs.values()]
     return digest(
         [manifest.model_dump_json(exclude={"sweep_id", "places"})],
-        ["".join(entries)],
+        ["".join(jobs)],
         [RULE],
         [*map(str, TABLES.values())],
     )

@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from raysweep.errors import counted
+from raysweep.jobs.base import Plan
+from raysweep.jobs.search import CandidateTrial, Search
 from raysweep.store.parts import Store
 from raysweep.sweep.events import Progress
 from raysweep.sweep.proposals import next_values, should_stop
-from raysweep.trials.context import Plan
-from raysweep.trials.search import CandidateTrial, SearchEntry
 
 
 class _Search:
-    def __init__(self, store: Store, entry: SearchEntry) -> None:
+    def __init__(self, store: Store, entry: Search) -> None:
         self.entry, self._store = entry, store
         self.candidates = entry.candidates(store)
         self._interrupted = [candidate for candidate in self.candidates if candidate.status == "unfinished"]
@@ -35,7 +35,7 @@ class _Search:
 
 
 class Searches:
-    def __init__(self, store: Store, plan: Plan, entries: Sequence[SearchEntry], progress: Progress) -> None:
+    def __init__(self, store: Store, plan: Plan, entries: Sequence[Search], progress: Progress) -> None:
         self._store, self._manifest, self._progress = store, plan.manifest, progress
         self._seconds = {entry.search_id: entry.default.cost(plan).training_seconds for entry in entries}
         entries = sorted(entries, key=lambda entry: -self._seconds[entry.search_id])

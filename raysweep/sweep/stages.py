@@ -7,18 +7,21 @@ from typing import Any
 
 from raysweep._util.log import log
 from raysweep.audit.analyses import ANALYSES
+from raysweep.cards.card import Card
+from raysweep.families import FAMILIES
+from raysweep.families.cards import remarks
+from raysweep.jobs import estimates, extend_plan
+from raysweep.jobs.audit import Shard
+from raysweep.jobs.base import LATER, Context, Plan, Trial
+from raysweep.jobs.search import Search
 from raysweep.store.files import ArrowFiles
 from raysweep.store.parts import Store
 from raysweep.store.snapshot import as_it_is_now
 from raysweep.sweep.events import Progress
 from raysweep.sweep.executors.base import Executor, Queue
-from raysweep.sweep.inputs import prepare_inputs
-from raysweep.sweep.work import IN_AUDIT, Job, Shard
-from raysweep.trials.base import LATER, Planned, Trial
-from raysweep.trials.context import Context, Plan
-from raysweep.trials.kinds import KINDS, estimates, extend_plan
-from raysweep.trials.own import OwnTrial
-from raysweep.trials.search import SearchEntry
+from raysweep.sweep.work import IN_AUDIT, Runnable
+from raysweep.units import FORMS
+from raysweep.units.base import Request
 
 
 class _InOrder:
@@ -57,7 +60,7 @@ class _Watched:
     def left(self) -> int:
         return self._queue.left
 
-    def start_next(self) -> Job | None:
+    def start_next(self) -> Runnable | None:
         if job := self._queue.start_next():
             self._progress.is_training(job.trial_id, getattr(job, "search_id", job.trial_id), job.title)
         return job
@@ -77,11 +80,15 @@ class Stages:
     def __init__(self, plan: Plan, files: ArrowFiles, executor: Executor, progress: Progress) -> None:
         self._plan, self._executor, self._progress = plan, executor, progress
         self._files, self._store, self._manifest = files, Store(files), plan.manifest
-        prepare_inputs(plan, self._store, executor.map)
+        request = Request(None, plan.space, plan.paths, plan.vectors)
+        cohorts = [(plan.manifest.task(name), cohort) for name, cohort in plan.cohorts.items()]
+        for name, form in FORMS.items():
+            form.prepare(
+                self._store, [pair for pair in cohorts if pair[0].form == name], plan.imported, request, executor.map
+            )
         inputs = {
-            name: load for one in plan.manifest.of(Planned) for name, load in one.inputs(plan, self._store).items()
+            name: load for job in plan.manifest.jobs.values() for name, load in job.inputs(plan, self._store).items()
         }
-        inputs |= {name: load for kind in KINDS for name, load in kind.later_inputs(plan, self._store).items()}
         worker_files, fetch = executor.share(files, inputs)
         resources = plan.space.resources
         self._context = Context(
@@ -99,10 +106,9 @@ class Stages:
         self._begun: set[str] = set()
 
     def run(self) -> None:
-        self._train([trial for trial in self._next_stage() if trial.preliminary], gpu=False)
-        for kind in KINDS:
-            kind.prepare(self._plan, self._context, partial(self._executor.spread, self._context))
-        if searches := self._manifest.of(SearchEntry):
+        self._train([trial for trial in self._next_stage() if trial.is_preliminary], gpu=False)
+        self._share_work()
+        if searches := self._manifest.of(Search):
             from raysweep.sweep.searching import Searches  # Optuna is slow to import
 
             queue = Searches(self._store, self._plan, searches, self._progress)
@@ -112,6 +118,15 @@ class Stages:
             self._train(trials, gpu=True)
         self._progress.later = 0
         self._executor.finish_audits()
+
+    def _share_work(self) -> None:
+        waiting = [card for search in self._manifest.of(Search) for card in search.default.cards]
+        waiting += [card for card in self._manifest.cards if not (card.members or card.is_complete(self._store))]
+        spread = partial(self._executor.spread, self._context)
+        for name, family in FAMILIES.items():
+            family.share_work(
+                [card for card in waiting if card.family == name], self._plan.space, self._context.env, spread
+            )
 
     def _next_stage(self) -> list[Trial]:
         extend_plan(self._plan, self._store, attempted=self._begun)
@@ -127,7 +142,8 @@ class Stages:
         for trial in sorted(trials, key=self._cpu_seconds, reverse=True):
             self._begun.add(trial.trial_id)
             if trial.trial_id in done:
-                self._audit(trial)
+                for card in trial.cards:
+                    self._audit(card)
                 continue
             waiting.append(trial)
             if trial.trial_id in failed:
@@ -146,43 +162,39 @@ class Stages:
             self._store.record_failure(trial.trial_id, error)
         outcome = trial.outcome(self._store)
         trial.publish(self._store, self._manifest)
-        result = f"done in {outcome.get('seconds', 0):.0f} s"
-        self._progress.trial_ended(
-            trial.title,
-            result,
-            None if outcome["status"] == "done" else outcome["error"],
-            trained=trial.is_trained_here,
-        )
-        if outcome["status"] == "done":
-            for remark in trial.remarks(outcome) if isinstance(trial, OwnTrial) else ():
-                log.warning(f"{trial.task}: {remark}")
-            self._audit(trial)
+        is_done, result = outcome["status"] == "done", f"done in {outcome.get('seconds', 0):.0f} s"
+        self._progress.trial_ended(trial.title, result, None if is_done else outcome["error"], trained=trial.trains)
+        for card in trial.cards if is_done else ():
+            for remark in remarks(card, outcome):
+                log.warning(remark.about(card.task))
+            self._audit(card)
 
-    def _audit(self, trial: Any) -> None:
-        if getattr(trial, "members", None) or not (missing := trial.missing_shards(self._store)):
+    def _audit(self, card: Card) -> None:
+        if card.members or not (missing := card.missing_shards(self._store)):
             return
-        self._store.clear_failure(trial.trial_id)
-        has_regression = self._store.has("trial", self._manifest.task(trial.task).regression_id)
+        self._store.clear_failure(card.trial_id)
+        regression_id = self._manifest.task(card.task).regression_id
+        has_regression = regression_id and self._store.has("trial", regression_id)
         shards: dict[tuple[range, bool], Shard] = {}
         for span, parts in missing.items():
             for name in (name for name in parts if has_regression or ANALYSES[name].reads != "word_scores"):
-                prefers_gpu = trial.costly_to_read or (ANALYSES[name].prefers_gpu and not trial.preliminary)
+                prefers_gpu = card.is_heavy or (ANALYSES[name].prefers_gpu and not card.is_reference)
                 gpu = self._executor.gpus > 0 and prefers_gpu
-                shards.setdefault((span, gpu), Shard(trial, span, {})).parts[name] = parts[name]
-        self._open_shards[trial.trial_id] += len(shards)
-        self._shard_cost[trial.trial_id] = trial.cost(self._plan).audit_seconds / max(len(shards), 1)
+                shards.setdefault((span, gpu), Shard(card, span, {})).parts[name] = parts[name]
+        self._open_shards[card.trial_id] += len(shards)
+        self._shard_cost[card.trial_id] = self._plan.cost(card).audit_seconds / max(len(shards), 1)
         self._progress.expect(shards=len(shards))
-        self._progress.is_audited(trial.trial_id, trial.title if shards else None)
+        self._progress.is_audited(card.trial_id, card.title if shards else None)
         for (_, gpu), shard in shards.items():
             self._executor.audit(self._context, shard, self._shard_ended, gpu=gpu)
 
     def _shard_ended(self, shard: Shard, error: str | None) -> None:
-        trial = shard.trial
-        if error and not self._store.failure(trial.trial_id):  # a worker that died has recorded nothing
-            self._store.record_failure(trial.trial_id, IN_AUDIT + error)
-        self._progress.shard_ended(trial.title, error)
-        self._open_shards[trial.trial_id] -= 1
-        self._progress.spend(self._shard_cost[trial.trial_id])
-        if not self._open_shards[trial.trial_id]:
-            self._progress.is_audited(trial.trial_id, None)
-            trial.publish(self._store, self._manifest)
+        trial_id = shard.card.trial_id
+        if error and not self._store.failure(trial_id):  # a worker that died has recorded nothing
+            self._store.record_failure(trial_id, IN_AUDIT + error)
+        self._progress.shard_ended(shard.card.title, error)
+        self._open_shards[trial_id] -= 1
+        self._progress.spend(self._shard_cost[trial_id])
+        if not self._open_shards[trial_id]:
+            self._progress.is_audited(trial_id, None)
+            self._manifest.jobs[trial_id].publish(self._store, self._manifest)

@@ -1,13 +1,14 @@
 """The last stage: leaderboards and verdicts, from the stored audits. It needs no executor, so a new margin is quick."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
 from raysweep.audit.analyses import ANALYSES
+from raysweep.cards.card import Card, by_config
 from raysweep.models.capabilities import Capability
 from raysweep.space.schema import Space
 from raysweep.store.entries import TaskEntry
@@ -15,9 +16,9 @@ from raysweep.store.ids import chained_id
 from raysweep.store.judgements import JUDGEMENTS
 from raysweep.store.manifest import Manifest
 from raysweep.store.parts import Store
-from raysweep.trials.classifier import ClassifierTrial, by_config
+from raysweep.units import FORMS
+from raysweep.verdict.audited import COLUMNS, Audited, between_seeds, between_wordings, by_label, by_method
 from raysweep.verdict.bootstrap import Bootstrap
-from raysweep.verdict.findings import COLUMNS, Findings, between_seeds, between_wordings, by_label, by_method
 from raysweep.verdict.leaderboard import leaderboard
 from raysweep.verdict.questions import ask
 from raysweep.verdict.shares import Shares
@@ -31,7 +32,7 @@ _READ = {
 
 
 def give_verdicts(store: Store, manifest: Manifest, space: Space) -> None:
-    """For the trials whose training and audits have finished."""
+    """For the cards whose training and audits have finished."""
 
     def give(table: str, task: TaskEntry, owner: str, put: Callable[[pa.Schema], str]) -> None:
         judgement = JUDGEMENTS[table := f"external_{table}" if task.table else table]
@@ -39,31 +40,33 @@ def give_verdicts(store: Store, manifest: Manifest, space: Space) -> None:
         store.publish(table, owner, judgement.rows(store, part))
 
     # A cross-validation is judged on all its folds together.
-    trials = [_as_judged(trial) for trial in manifest.of(ClassifierTrial) if manifest.task(trial.task).fold is None]
-    trials = [trial for trial in trials if trial.is_complete(store)]
-    for trial in (trial for trial in trials if "erasure" in trial.analyses):
-        task = manifest.task(trial.task)
-        give("leaderboard", task, trial.trial_id, partial(_put_leaderboard, store, task, trial, space))
-    uniform = {(trial.task, trial.encoder, trial.seed): trial for trial in trials if trial.attention == "uniform"}
-    for seeds in by_config(trial for trial in trials if trial.is_judged):
+    cards = [_as_judged(card) for card in manifest.cards if manifest.task(card.task).fold is None]
+    cards = [card for card in cards if card.is_complete(store)]
+    for card in (card for card in cards if "erasure" in card.analyses):
+        task = manifest.task(card.task)
+        give("leaderboard", task, card.trial_id, partial(_put_leaderboard, store, manifest, card, space))
+    uniform = {(card.task, card.encoder, card.seed): card for card in cards if card.attention_column == "uniform"}
+    for seeds in by_config(card for card in cards if card.is_judged):
         model, task = seeds[0], manifest.task(seeds[0].task)
-        baselines = [uniform[key] for trial in seeds if (key := (trial.task, trial.encoder, trial.seed)) in uniform]
-        baselines, wordings = baselines if len(baselines) == len(seeds) else [], model.other_wordings(trials)
-        give("verdicts", task, model.config_id, partial(_put_verdict, store, task, seeds, baselines, wordings, space))
+        baselines = [uniform[key] for card in seeds if (key := (card.task, card.encoder, card.seed)) in uniform]
+        baselines, wordings = baselines if len(baselines) == len(seeds) else [], _other_wordings(model, cards)
+        give(
+            "verdicts", task, model.config_id, partial(_put_verdict, store, manifest, seeds, baselines, wordings, space)
+        )
     manifest.save(store)
 
 
-def _put_leaderboard(store: Store, task: TaskEntry, trial: ClassifierTrial, space: Space, schema: pa.Schema) -> str:
-    margin, seed = space.margins.faithful, space.audit.seed
-    sources = {"erasure": trial.analyses["erasure"].analysis_id, "margin": margin, "seed": seed}
-    part = chained_id("leaderboard", RULE, trial.trial_id, sources | {"names": [trial.encoder, *task.explanations]})
+def _put_leaderboard(store: Store, manifest: Manifest, card: Card, space: Space, schema: pa.Schema) -> str:
+    task, margin, seed = manifest.task(card.task), space.margins.faithful, space.audit.seed
+    sources = {"erasure": card.analyses["erasure"].analysis_id, "margin": margin, "seed": seed}
+    part = chained_id("leaderboard", RULE, card.trial_id, sources | {"names": [card.encoder, *task.explanations]})
     if not store.has("leaderboard", part):
-        findings = _findings(store, task, [trial])
-        bootstrap = Bootstrap(findings.patients, 1, np.random.default_rng(seed), task.folds)
+        audited = _audited(store, manifest, [card])
+        bootstrap = Bootstrap(audited.patients, 1, np.random.default_rng(seed), task.folds)
         rows = [
-            trial.who(task) | {"label": task.labels[label]} | row
-            for label in sorted(findings.drops)
-            for row in leaderboard(Shares(findings, label, bootstrap), margin, trial.methods_not_asked())
+            card.who(task) | {"label": task.labels[label]} | row
+            for label in sorted(audited.drops)
+            for row in leaderboard(Shares(audited, label, bootstrap), margin, card.methods_not_asked())
         ]
         store.put("leaderboard", part, sources, rows=pa.Table.from_pylist(rows, schema))
     return part
@@ -71,73 +74,82 @@ def _put_leaderboard(store: Store, task: TaskEntry, trial: ClassifierTrial, spac
 
 def _put_verdict(
     store: Store,
-    task: TaskEntry,
-    seeds: list[ClassifierTrial],
-    baselines: list[ClassifierTrial],
-    wordings: list[ClassifierTrial],
+    manifest: Manifest,
+    seeds: list[Card],
+    baselines: list[Card],
+    wordings: list[Card],
     space: Space,
     schema: pa.Schema,
 ) -> str:
-    model, margins, seed = seeds[0], space.margins.model_dump(), space.audit.seed
+    model, task, margins, seed = seeds[0], manifest.task(seeds[0].task), space.margins.model_dump(), space.audit.seed
     sources = {
-        "analyses": sorted(analysis.analysis_id for trial in seeds for analysis in trial.analyses.values()),
-        "uniform": [trial.trial_id for trial in baselines],
+        "analyses": sorted(analysis.analysis_id for card in seeds for analysis in card.analyses.values()),
+        "uniform": [card.trial_id for card in baselines],
         "margins": margins,
         "seed": seed,
     } | ({"name": model.encoder} if model.imported else {})
-    sources |= {"wordings": [trial.trial_id for trial in wordings]} if wordings else {}
+    sources |= {"wordings": [card.trial_id for card in wordings]} if wordings else {}
     part = chained_id("verdict", RULE, model.config_id, sources)
     if store.has("verdict", part):
         return part
-    findings = _findings(store, task, seeds)
+    audited = _audited(store, manifest, seeds)
     if baselines:
-        findings = replace(findings, uniform=_columns(store, task, baselines)["log_odds"])
+        audited = replace(audited, uniform=_columns(store, manifest, baselines)["log_odds"])
     if Capability.LEARN_ATTENTION in model.capabilities:
         # With attention per label, only those that erasure ran on can be judged.
         seed_jsd = {
-            label: between_seeds([_attention(store, trial, label, len(task.labels)) for trial in seeds], seed)
-            for label in (sorted(findings.drops) if model.per_label else [None])
+            label: between_seeds([_attention(store, card, label, len(task.labels)) for card in seeds], seed)
+            for label in (sorted(audited.drops) if model.per_label else [None])
         }
-        findings = replace(findings, seed_jsd=seed_jsd)
+        audited = replace(audited, seed_jsd=seed_jsd)
     if wordings and Capability.EXPOSE_ATTENTION in model.capabilities:
-        own, *others = (_attention(store, trial, None, len(task.labels)) for trial in (model, *wordings))
-        findings = replace(findings, wording_jsd=between_wordings(own, others, seed))
+        own, *others = (_attention(store, card, None, len(task.labels)) for card in (model, *wordings))
+        audited = replace(audited, wording_jsd=between_wordings(own, others, seed))
     shared = model.who(task) | {"seeds": len(seeds), "rule": RULE}
     rows = [
-        shared | {"label": label, "question": question, "margin": margins[question], **asdict(answer)}
-        for label, answers in zip(task.labels, ask(findings, margins, seed), strict=True)
+        shared
+        | {"label": label, "question": question, "margin": margins[question], **vars(answer)}
+        | answer.reason_columns
+        for label, answers in zip(task.labels, ask(audited, margins, seed), strict=True)
         for question, answer in answers.items()
     ]
-    store.put("verdict", part, sources | _seed_variance(findings.seed_jsd), rows=pa.Table.from_pylist(rows, schema))
+    store.put("verdict", part, sources | _seed_variance(audited.seed_jsd), rows=pa.Table.from_pylist(rows, schema))
     return part
 
 
-def _as_judged(trial: ClassifierTrial) -> ClassifierTrial:
+def _other_wordings(model: Card, cards: list[Card]) -> list[Card]:
+    alike = (card for card in cards if (card.task, card.without_prompt) == (model.task, model.without_prompt))
+    return [card for card in alike if card.prompt != model.prompt]
+
+
+def _as_judged(card: Card) -> Card:
     """Without the analyses that no question reads, so that a gap in those costs no verdict."""
-    return trial.model_copy(update={"analyses": {name: trial.analyses[name] for name in trial.analyses.keys() & _READ}})
+    return card.model_copy(update={"analyses": {name: card.analyses[name] for name in card.analyses.keys() & _READ}})
 
 
-def _columns(store: Store, task: TaskEntry, trials: list[ClassifierTrial]) -> dict[str, np.ndarray]:
-    rows = [trial.documents(store, task).instances().select(COLUMNS).to_pylist() for trial in trials]
-    return by_label(rows, len(task.labels))
+def _columns(store: Store, manifest: Manifest, cards: list[Card]) -> dict[str, np.ndarray]:
+    rows = [card.documents(store, manifest).instances().select(COLUMNS).to_pylist() for card in cards]
+    return by_label(rows, len(manifest.task(cards[0].task).labels))
 
 
-def _findings(store: Store, task: TaskEntry, seeds: list[ClassifierTrial]) -> Findings:
+def _audited(store: Store, manifest: Manifest, seeds: list[Card]) -> Audited:
+    task = manifest.task(seeds[0].task)
     test = store.table("cohort", task.cohort_id, "test")
-    drops = [found.to_pandas() for trial in seeds if (found := trial.documents(store, task).dropped()) is not None]
-    return Findings(
+    drops = [found.to_pandas() for card in seeds if (found := card.documents(store, manifest).dropped()) is not None]
+    return Audited(
         labels=np.array(test["labels"].to_pylist()),
         patients=np.array(test["group_id"].to_pylist()),
-        columns=_columns(store, task, seeds),
+        columns=_columns(store, manifest, seeds),
         drops=by_method(drops, len(test)),
+        seeds_key=f"{FORMS[task.form].section}.seeds",
         folds=task.folds,
         capabilities=seeds[0].capabilities,
     )
 
 
-def _attention(store: Store, trial: ClassifierTrial, label: int | None, labels: int) -> list[np.ndarray]:
+def _attention(store: Store, card: Card, label: int | None, labels: int) -> list[np.ndarray]:
     rows = slice(None) if label is None else slice(label, None, labels)
-    shards = (store.table("attention", part, "tokens") for part in trial.analyses["attention"].shards())
+    shards = (store.table("attention", part, "tokens") for part in card.analyses["attention"].shards())
     return [profile.values.to_numpy().copy() for shard in shards for profile in shard["attention_profile"][rows]]
 
 

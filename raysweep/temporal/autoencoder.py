@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from raysweep.arrays.stays import Stays
 from raysweep.temporal import CELLS, cells
 from raysweep.temporal.decoder import Decoder
 from raysweep.temporal.observer import Observer, unexplained
-from raysweep.units.stays import Stays
 
 
 @dataclass(frozen=True, kw_only=True)

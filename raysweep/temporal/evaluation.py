@@ -12,9 +12,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from torch import Tensor
 
+from raysweep.arrays.stays import Stays
 from raysweep.temporal.autoencoder import Autoencoder, padded
 from raysweep.temporal.observer import Observer, unexplained
-from raysweep.units.stays import Stays
 
 _PATIENTS_AT_ONCE = 1024
 _ROWS_AT_ONCE = 8192

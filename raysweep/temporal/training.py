@@ -7,13 +7,13 @@ from functools import partial
 import numpy as np
 import torch
 
+from raysweep.arrays.stays import Stays
 from raysweep.models.devices import upload
 from raysweep.models.fitting import Fit
 from raysweep.models.memory import patiently
 from raysweep.temporal.autoencoder import Autoencoder, padded
 from raysweep.temporal.observer import log_prior
 from raysweep.temporal.warm_start import warm_start
-from raysweep.units.stays import Stays
 
 # Multiples of the learning rate for the encoder, Ψ, W and the decoder. Complexity pulls most of W to exactly 0, and
 # Adam jumps back and forth over it by about the rate, so W's is small and all fall to nothing.

@@ -9,10 +9,11 @@ import numpy as np
 from raysweep._util.columns import Row
 from raysweep.audit.methods import METHODS
 from raysweep.audit.removal.drops import CHANCE, LIMIT
+from raysweep.findings import Finding
 from raysweep.verdict.answers import Answer, worse_of
 from raysweep.verdict.bootstrap import interval
 from raysweep.verdict.shares import Shares, agreed
-from raysweep.verdict.terms import NO, NOT_ASKED, NOTHING, PARTLY_COVERED, YES
+from raysweep.verdict.terms import COVERAGE, COVERS_SOME, COVERS_UNDER_HALF, NO, NOT_ASKED, NOTHING, YES
 
 CONTROL = "random"
 _NEARLY_ALL = 0.95
@@ -45,7 +46,7 @@ def leaderboard(shares: Shares, margin: float, not_asked: Mapping[str, str] | No
         if method != CONTROL
     ]
     chosen, advice = _recommend(shares, entrants)
-    shared: Row = {"recommendation": chosen or NOTHING, "advice": advice}
+    shared: Row = {"recommendation": chosen or NOTHING, "advice": advice, "advice_codes": advice.codes}
     shared |= {"cross_fitted": bool(shares.columns["cross_fitted"].any())}
     for (method, name), (deletion, replacement) in checks.items():
         if not (weights := shares.weights(method, name)).any():
@@ -65,32 +66,38 @@ def leaderboard(shares: Shares, margin: float, not_asked: Mapping[str, str] | No
                 "patients": int(shares.patients(name, method).count),
                 "unexplained": None if method == CONTROL else int((shares.drops[method].blank[weights > 0] == 1).sum()),
                 "answer": answers[method, name].answer,
-                "reason": answers[method, name].reason,
             }
+            | answers[method, name].reason_columns
             | shared
         )
     for name, (method, reason) in product(shares.limits, (not_asked or {}).items()):
-        absent = {"judged": False, "recommended": False, "patients": 0, "answer": NOT_ASKED, "reason": reason}
-        yield {"predicted": name, "method": method} | absent | shared
+        absent = {"judged": False, "recommended": False, "patients": 0, "answer": NOT_ASKED}
+        yield {"predicted": name, "method": method} | absent | Answer.not_asked(reason).reason_columns | shared
 
 
-def _recommend(shares: Shares, entrants: list[_Entrant]) -> tuple[str | None, str]:
+def _recommend(shares: Shares, entrants: list[_Entrant]) -> tuple[str | None, Finding]:
     if shares.obstacle:
         return None, shares.obstacle
     if passing := [one for one in entrants if one.worse.answer == YES]:
         best = max(passing, key=lambda one: one.worse.merit)
         level = (one for one in passing if one is best or not _is_below(shares, one.method, best.method))
         chosen = min(level, key=lambda one: (one.passes, -one.worse.merit[1]))
-        why = f"It passes, is not clearly below the best ({best.method}), and costs less."
-        why = "It has the best share of those that pass." if chosen is best else why
+        if chosen is best:
+            why = Finding("best", "It has the best share of those that pass.")
+        else:
+            why = Finding(
+                "cheaper", "It passes, is not clearly below the best ({best}), and costs less.", best=best.method
+            )
         if (covered := shares.coverage(chosen.method)) < _NEARLY_ALL:
-            part = "under half" if covered < 0.5 else "only some"
-            why += f" {PARTLY_COVERED} {part} of the judged notes, and they may be unlike the rest."
+            code = COVERS_UNDER_HALF if covered < 0.5 else COVERS_SOME
+            why = Finding.joined([why, Finding(code, "Its file covers {part}", part=COVERAGE[code])])
         return chosen.method, why
-    nearest = max(entrants, key=lambda one: one.worse.merit, default=None)
-    if nearest is None or nearest.worse.answer == NO:
-        return None, "Every method that was tried fails." if nearest else "No method could be tried on this model."
-    return None, f"No method clearly passes. The nearest is {nearest.method}. {nearest.worse.reason}"
+    if (nearest := max(entrants, key=lambda one: one.worse.merit, default=None)) is None:
+        return None, Finding("no_method", "No method could be tried on this model.")
+    if nearest.worse.answer == NO:
+        return None, Finding("all_fail", "Every method that was tried fails.")
+    doubt = "No method clearly passes. The nearest is {method}. {reason}"
+    return None, Finding("none_passes", doubt, method=nearest.method, reason=nearest.worse.reason)
 
 
 def _is_below(shares: Shares, method: str, best: str) -> bool:

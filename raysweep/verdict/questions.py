@@ -1,18 +1,24 @@
-"""The rules that turn a configuration's findings into answers. `docs/verdicts.md` explains them."""
+"""The rules that turn a configuration's audits into answers. `docs/verdicts.md` explains them."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
 
+from raysweep.findings import Finding
 from raysweep.models.capabilities import Capability
-from raysweep.verdict.answers import Answer, Patients, decide, worse_of
+from raysweep.verdict.answers import Answer, decide, worse_of
+from raysweep.verdict.audited import Audited
 from raysweep.verdict.bootstrap import Bootstrap, ratio
-from raysweep.verdict.findings import Findings
 from raysweep.verdict.shares import Shares
-from raysweep.verdict.terms import MARGINS, NOT_ASKED
+from raysweep.verdict.terms import MARGINS
 
 CEILING_AUC = 0.99
+_AT_THE_CEILING = Finding(
+    "ceiling",
+    "Uniform attention already has a ROC AUC over {auc}, so only a harder task could decide it.",
+    auc=str(CEILING_AUC),
+)
 # The questions that are not asked without each capability. A later reason replaces an earlier one.
 _NEEDS = {
     Capability.RETRAIN: ("helps stable", "This needs the model to be trained again, and it was trained elsewhere."),
@@ -22,19 +28,19 @@ _NEEDS = {
 }
 
 
-def ask(findings: Findings, margins: Mapping[str, float] = MARGINS, seed: int = 0) -> Iterator[dict[str, Answer]]:
+def ask(audited: Audited, margins: Mapping[str, float] = MARGINS, seed: int = 0) -> Iterator[dict[str, Answer]]:
     """For each label in turn, the answer to each question."""
-    bootstrap = Bootstrap(findings.patients, findings.seeds, np.random.default_rng(seed), findings.folds)
-    for label in range(findings.labels.shape[1]):
-        yield _Inquiry(findings, label, bootstrap, margins).answers()
+    bootstrap = Bootstrap(audited.patients, audited.seeds, np.random.default_rng(seed), audited.folds)
+    for label in range(audited.labels.shape[1]):
+        yield _Inquiry(audited, label, bootstrap, margins).answers()
 
 
 class _Inquiry:
     """One model and one label. Arrays are (seeds, documents)."""
 
-    def __init__(self, findings: Findings, label: int, bootstrap: Bootstrap, margins: Mapping[str, float]) -> None:
-        self._findings, self._label, self._bootstrap, self._margins = findings, label, bootstrap, margins
-        self._shares = Shares(findings, label, bootstrap)
+    def __init__(self, audited: Audited, label: int, bootstrap: Bootstrap, margins: Mapping[str, float]) -> None:
+        self._audited, self._label, self._bootstrap, self._margins = audited, label, bootstrap, margins
+        self._shares = Shares(audited, label, bootstrap)
 
     def answers(self) -> dict[str, Answer]:
         asked: dict[str, Callable[[], Answer]] = {
@@ -48,30 +54,28 @@ class _Inquiry:
             "plausible": self._plausible,
         }
         lacking = {
-            question: Answer(NOT_ASKED, reason)
+            question: Answer.not_asked(reason)
             for capability, (questions, reason) in _NEEDS.items()
             for question in questions.split()
-            if capability not in self._findings.capabilities
+            if capability not in self._audited.capabilities
         }
-        if Capability.REWORD | Capability.EXPOSE_ATTENTION in self._findings.capabilities:
+        if Capability.REWORD | Capability.EXPOSE_ATTENTION in self._audited.capabilities:
             lacking["stable"] = self._stable_when_reworded()
         return {
             name: (lacking.get(name) or answer()).undecided(self._shares.obstacle) for name, answer in asked.items()
         }
 
     def _helps(self) -> Answer:
-        if self._findings.uniform is None:
-            return Answer(NOT_ASKED, "There is no run with uniform attention for this encoder and these seeds.")
-        uniform = self._bootstrap.roc_auc(self._shares.truth, self._findings.uniform[..., self._label])
-        everyone = Patients(len(np.unique(self._findings.patients)))
-        answer = decide(self._shares.auc - uniform, self._margins["helps"], everyone, least=-1)
-        ceiling = f"Uniform attention already has a ROC AUC over {CEILING_AUC}, so only a harder task could decide it."
-        return answer.undecided(ceiling) if uniform[0] > CEILING_AUC else answer
+        if self._audited.uniform is None:
+            return Answer.not_asked("There is no run with uniform attention for this encoder and these seeds.")
+        uniform = self._bootstrap.roc_auc(self._shares.truth, self._audited.uniform[..., self._label])
+        answer = decide(self._shares.auc - uniform, self._margins["helps"], self._shares.everyone, least=-1)
+        return answer.undecided(_AT_THE_CEILING) if uniform[0] > CEILING_AUC else answer
 
     def _class_mean(self, question: str, column: str, analysis: str) -> Answer:
         shares, values = self._shares, self._shares.columns[column]
         if np.isnan(values).all():
-            return Answer(NOT_ASKED, f"audit.analyses leaves out {analysis}.")
+            return Answer.not_asked(f"audit.analyses leaves out {analysis}.")
         return self._worse_class(
             lambda name: decide(
                 self._bootstrap.mean(values, shares.classes[name]), self._margins[question], shares.patients(name), 0
@@ -79,10 +83,10 @@ class _Inquiry:
         )
 
     def _stable(self) -> Answer:
-        if (by_label := self._findings.seed_jsd) is None:
-            return Answer(NOT_ASKED, "This attention is fixed, so it is the same for every seed.")
-        if self._findings.seeds < 2:
-            return Answer(NOT_ASKED, "There is only one seed.")
+        if (by_label := self._audited.seed_jsd) is None:
+            return Answer.not_asked("This attention is fixed, so it is the same for every seed.")
+        if self._audited.seeds < 2:
+            return Answer.not_asked("There is only one seed.")
 
         def of_class(name: str) -> Answer:
             both, members = by_label[None if None in by_label else self._label], self._shares.classes[name]
@@ -92,8 +96,8 @@ class _Inquiry:
         return self._worse_class(of_class)
 
     def _stable_when_reworded(self) -> Answer:
-        if (both := self._findings.wording_jsd) is None:
-            return Answer(NOT_ASKED, "There is only one prompt. Give several wordings to compare their attention.")
+        if (both := self._audited.wording_jsd) is None:
+            return Answer.not_asked("There is only one prompt. Give several wordings to compare their attention.")
 
         def of_class(name: str) -> Answer:
             apart, by_chance = (self._bootstrap.mean(values[None], self._shares.classes[name]) for values in both)
@@ -105,13 +109,13 @@ class _Inquiry:
         values = self._shares.columns["evidence_precision"]
         marked = ~np.isnan(values) & (self._shares.truth == 1)
         if not marked.any():
-            return Answer(NOT_ASKED, "No evidence is marked in positive test documents, or its audit was left out.")
-        patients = Patients(self._bootstrap.patients(marked), " with the outcome and marked evidence")
+            return Answer.not_asked("No evidence is marked in positive test documents, or its audit was left out.")
+        patients = self._shares.among(marked, " with the outcome and marked evidence")
         return decide(self._bootstrap.mean(values, marked), self._margins["plausible"], patients)
 
     def _worse_class(self, of_class: Callable[[str], Answer]) -> Answer:
         if not (names := self._shares.judged):
             left_out = "This label is not among those judged: set audit.sample_labels to all."
-            return Answer(NOT_ASKED, left_out if self._findings.drops else "audit.analyses leaves out erasure.")
+            return Answer.not_asked(left_out if self._audited.drops else "audit.analyses leaves out erasure.")
         judged = "both" if len(names) > 1 else names[0]
         return worse_of(replace(of_class(name), predicted=name, judged=judged) for name in names)

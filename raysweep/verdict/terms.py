@@ -1,15 +1,24 @@
 """The questions and their possible answers."""
 
+from raysweep.findings import Finding
+
 YES, NO, UNDECIDED, NOT_ASKED = "yes", "no", "undecided", "not asked"
 
 MARGINS = {"helps": 0.01, "matters": 0.05, "stable": 0.5, "faithful": 0.5, "unique": 0.5, "plausible": 0.5}
 """Each question's default margin. These are raysweep's conventions, not the field's."""
 
-CHANCE_REASON = "The model is not clearly better than chance"
-REVERSED = "That is well under 0.5, so the labels may be reversed: check which class the model calls 1."
-FEW_REASON = "Too few patients"
-PARTLY_COVERED = "Its file covers"
-
+# The codes of the findings on which something else turns.
+AT_CHANCE, REVERSED, FEW_PATIENTS = "at_chance", "labels_reversed", "few_patients"
+COVERS_SOME, COVERS_UNDER_HALF, UNASKED = "covers_some", "covers_under_half", "not_asked"
+MAY_BE_REVERSED = Finding(
+    REVERSED, "That is well under 0.5, so the labels may be reversed: check which class the model calls 1."
+)
+COVERAGE = {
+    COVERS_SOME: "only some of the judged notes, and they may be unlike the rest.",
+    COVERS_UNDER_HALF: "under half of the judged notes, and they may be unlike the rest.",
+}
+LEARNT = 0.95
+"""The least accuracy, on planted test documents, of a model that has learnt the rule."""
 LEAST_PATIENTS = 30
 """In a predicted class, for any answer about it."""
 

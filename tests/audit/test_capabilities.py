@@ -8,10 +8,11 @@ from raysweep.audit.analyses import ANALYSES
 from raysweep.audit.documents import Extras
 from raysweep.audit.methods import METHODS
 from raysweep.audit.run import audit_documents
+from raysweep.cards.card import Card
+from raysweep.families import FAMILIES
 from raysweep.models.capabilities import Capability, Model
 from raysweep.models.link import SIGMOID, SOFTMAX, Sigmoid
 from raysweep.models.pooled import ATTENTION
-from raysweep.trials.pooled import PooledTrial
 from tests.helpers import (
     EVERY_ENCODER,
     SETTINGS,
@@ -113,7 +114,8 @@ def test_an_analysis_gives_the_columns_that_it_declares(name):
 @pytest.mark.parametrize("attention", ATTENTION)
 @pytest.mark.parametrize("encoder", EVERY_ENCODER)
 def test_a_model_can_do_what_its_trial_was_planned_for(encoder, attention):
-    trial = PooledTrial(trial_id="", config_id="", task="", encoder=encoder, attention=attention, seed=0, settings={})
+    names = {"trial_id": "", "config_id": "", "task": "", "family": "pooled", "by": "words"}
+    trial = FAMILIES["pooled"].describe(Card(**names, encoder=encoder, attention=attention, seed=0, settings={}))
     model = small_model(encoder, attention)
     assert trial.capabilities == model.capabilities | Capability.RETRAIN
     if Capability.EXPOSE_ATTENTION in model.capabilities:

@@ -8,12 +8,11 @@ import pytest
 import safetensors.torch
 import torch
 
+from raysweep.jobs.challenge import diagnostic_under, first_challenges
+from raysweep.jobs.embedding import Embedding
+from raysweep.jobs.search import Search
 from raysweep.space.load import Paths, load_space
 from raysweep.sweep.plan import make_plan
-from raysweep.trials.challenge import diagnostic_under, first_challenges
-from raysweep.trials.classifier import ClassifierTrial
-from raysweep.trials.fold import FoldTrial
-from raysweep.trials.search import SearchEntry
 from tests.helpers import small_network
 from tests.tables import tiny_space
 
@@ -48,7 +47,7 @@ def transformer(folder, **keys):
     weights = {name: torch.full(value.shape, 0.5) for name, value in network.named_parameters()}
     safetensors.torch.save_file(weights, bert / "model.safetensors")
     space = tiny_space(folder, notes={"encoders": [{"transformer": "bert", "window": 16} | keys]})
-    return of_imported(plan_of(space).manifest.of(ClassifierTrial)[-1])
+    return of_imported(plan_of(space).manifest.cards[-1])
 
 
 def released_inputs(folder):
@@ -58,31 +57,31 @@ def released_inputs(folder):
 
 
 def custom_model(folder):
-    return of_imported(released_inputs(folder).of(ClassifierTrial)[-1])
+    return of_imported(released_inputs(folder).cards[-1])
 
 
 def autoencoders(folder):
     manifest = released_inputs(folder)
-    (search,) = manifest.of(SearchEntry)
+    (search,) = manifest.of(Search)
     found = {"search": search.search_id, "candidate": search.trial(1, {"lambda": 2.0}).trial_id}
-    return found | {trial.title: trial.trial_id for trial in manifest.of(FoldTrial)}
+    return found | {trial.title: trial.trial_id for trial in manifest.of(Embedding)}
 
 
 def word_vectors(folder):
     (folder / "vectors.txt").write_bytes(b"septic 1 2 3\nplan 0 1 0\n")
     manifest = plan_of(tiny_space(folder, notes={"vectors": "vectors.txt"})).manifest
-    return {"vectors": manifest.tasks["ward"].vectors_id} | of_trial(manifest.of(ClassifierTrial)[-1])
+    return {"vectors": manifest.tasks["ward"].vectors_id} | of_trial(manifest.cards[-1])
 
 
 def search(folder):
     space = tiny_space(folder, notes={"search": {"ranges": {"learning_rate": {"low": 1e-4, "high": 0.1}}}})
-    (found,) = plan_of(space).manifest.of(SearchEntry)
+    (found,) = plan_of(space).manifest.of(Search)
     return {"search": found.search_id, "candidate": found.trial(1, {"learning_rate": 0.01}).trial_id}
 
 
 def challenges(folder):
     plan = plan_of(tiny_space(folder, challenge={"lambda_adversary": [0, 0.5]}))
-    trials = list(first_challenges(plan.manifest.of(ClassifierTrial)[-1], plan.space.challenge))
+    trials = list(first_challenges(plan.manifest.cards[-1], plan.space.challenge))
     return {trial.title: trial.trial_id for trial in (*trials, diagnostic_under(trials[1]))}
 
 
@@ -90,8 +89,8 @@ def mimic(folder):
     tasks = {name: {"source": "mimic", "cohort": name} for name in ("phenotyping", "sepsis")}
     space = tiny_space(folder, tasks=tasks, hospital={"patients": 450}, audit={"tight_bound": True})
     manifest = plan_of(space, "tasks.phenotyping.min_positives=1").manifest
-    found = manifest.tasks["phenotyping"].model_dump(include={"cohort_id", "tokens_id", "annotations_id"})
-    return found | {"series_id": manifest.series["sepsis"].series_id} | of_trial(manifest.of(ClassifierTrial)[-1])
+    found = manifest.tasks["phenotyping"].model_dump(include={"cohort_id", "inputs_id", "annotations_id"})
+    return found | {"series_id": manifest.series["sepsis"].series_id} | of_trial(manifest.cards[-1])
 
 
 CASES = {

@@ -1,4 +1,4 @@
-"""What each released format stored still opens, resumes and reports."""
+"""What version 1.0 stored still opens, resumes and reports."""
 
 import json
 import tarfile
@@ -34,8 +34,8 @@ AS_IT_WAS = "--set", "notes.tokens=paper"
 AUDITED_AGAIN = ("permutation", "unique", "sample_weight", "integrated_tau", "loo_tau")
 
 
-def unpacked(folder, number):
-    with tarfile.open(Path(__file__).parent / f"format-{number}.tar.xz") as archive:
+def unpacked(folder):
+    with tarfile.open(Path(__file__).parent / "format-1.tar.xz") as archive:
         archive.extractall(folder, filter="data")
     return folder / "out"
 
@@ -54,9 +54,8 @@ def assert_kept(name, now, old):
         assert found[sampled] == pytest.approx(wanted[sampled], abs=1e-5), column
 
 
-@pytest.mark.parametrize("number", range(1, FORMAT + 1))
-def test_a_released_store_opens_resumes_and_reports(tmp_path, number):
-    out = unpacked(tmp_path, number)
+def test_a_store_of_version_1_0_opens_resumes_and_reports(tmp_path):
+    out = unpacked(tmp_path)
     before = {name: pd.read_parquet(out / name) for name in TABLES}
     assert all(len(table) and table["synthetic"].all() for table in before.values())
     (checkpoint,) = out.glob("checkpoints/*")
@@ -81,7 +80,7 @@ def test_a_released_store_opens_resumes_and_reports(tmp_path, number):
 
 
 def test_version_1s_faithful_is_marked_and_sweeping_again_replaces_it_with_no_training(tmp_path):
-    out = unpacked(tmp_path, 1)
+    out = unpacked(tmp_path)
     printed, old = run("report", "--out", out), raysweep.open_results(out)
     assert (set(old.verdicts["rule"]), len(old.leaderboard), len(old.drops)) == ({1}, 0, 0)
     answers = pd.read_csv(out / "report/tables/verdicts.csv").groupby("question")["answer"]
@@ -105,7 +104,7 @@ def test_version_1s_faithful_is_marked_and_sweeping_again_replaces_it_with_no_tr
 
 
 def test_a_store_of_a_newer_format_is_refused_by_name(tmp_path):
-    out = unpacked(tmp_path, FORMAT)
+    out = unpacked(tmp_path)
     (out / "format.json").write_text(json.dumps({"format": FORMAT + 1}))
     message = f"{out}: these results are in format {FORMAT + 1}, and this raysweep reads up to format {FORMAT}"
     with pytest.raises(InputError, match=message):
@@ -114,7 +113,7 @@ def test_a_store_of_a_newer_format_is_refused_by_name(tmp_path):
 
 
 def test_a_model_of_version_1_0_predicts_what_it_stored(tmp_path):
-    results = raysweep.open_results(out := unpacked(tmp_path, 1))
+    results = raysweep.open_results(out := unpacked(tmp_path))
     rows = results.instances.query("encoder in ('bilstm', 'bow')")
     for (trial, task), stored in some(rows.groupby(["trial_id", "task"])):
         table = tmp_path / Path(results.manifest.space["tasks"][task]["path"]).name

@@ -12,8 +12,9 @@ import pytest
 
 import raysweep
 from raysweep.errors import InputError
+from raysweep.jobs import TABLES
+from raysweep.jobs.base import Trial
 from raysweep.report.build import build_report
-from raysweep.trials.kinds import TABLES
 from tests.compatibility.test_ids import PINNED, plan_of
 from tests.helpers import some
 from tests.tables import run, trained
@@ -55,7 +56,7 @@ def test_every_table_opens_as_it_was_written_and_reports(folder):
         assert np.isfinite(np.stack(rows["risk"])).all()
     site = build_report(str(folder / "out"), None)
     assert results.finished
-    assert [card.task for card in site.cards] == ["ward", "folded", "theirs", "icu", "their icu", "embedded"]
+    assert [card.task for card in site.panels] == ["ward", "folded", "theirs", "icu", "their icu", "embedded"]
 
 
 def test_every_model_predicts_as_it_did(unpacked):
@@ -87,12 +88,12 @@ def test_a_value_with_a_unit_is_refused_since_its_own_units_were_not_stored(unpa
 def test_its_ids_are_as_pinned_and_sweeping_again_trains_nothing(folder):
     stored = json.loads(next(folder.glob("out/sweeps/*.json")).read_text())["titles"]
     assert stored == PINNED["version 1.1"]
-    planned = plan_of(folder / "space.yaml").manifest.entries
-    assert {one.title for key, one in planned.items() if key not in stored and hasattr(one, "title")} == AUDITED_AGAIN
+    planned = plan_of(folder / "space.yaml").manifest.of(Trial)
+    assert {job.title for job in planned if job.id not in stored and "by cell" not in job.title} == AUDITED_AGAIN
     parts = {path: path.read_bytes() for path in some(folder.glob("out/parts/*/*/*"))}
     options = (part for step in UPGRADE for part in ("--set", step))
     assert trained(run("tune", "--space", folder / "space.yaml", "--out", folder / "out", *options)) == 0
     assert parts == {path: path.read_bytes() for path in parts}
-    assert set(raysweep.open_results(folder / "out").manifest.entries) >= {
+    assert set(raysweep.open_results(folder / "out").manifest.jobs) >= {
         key for key, title in stored.items() if title not in AUDITED_AGAIN
     }

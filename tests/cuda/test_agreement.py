@@ -7,6 +7,9 @@ import numpy as np
 import pytest
 import torch
 
+from raysweep.arrays.grid import Grid, Preparation
+from raysweep.arrays.pieces import Spelling
+from raysweep.arrays.stays import Stays
 from raysweep.audit.analyses import ANALYSES
 from raysweep.audit.documents import Extras
 from raysweep.audit.run import audit_documents
@@ -23,9 +26,6 @@ from raysweep.temporal import CELLS
 from raysweep.temporal.autoencoder import Autoencoder, Design
 from raysweep.temporal.evaluation import embed
 from raysweep.temporal.training import AutoencoderFit, AutoencoderSettings
-from raysweep.units.grid import Grid, Preparation
-from raysweep.units.spelling import Spelling
-from raysweep.units.stays import Stays
 from tests.classifiers import Remembering, save_classifier, save_language_model, saved_in
 from tests.helpers import (
     EVERY_ENCODER,
@@ -134,7 +134,7 @@ def all_that_it_can(model, corpus):
     names = [
         name for name, one in ANALYSES.items() if one.needs in model.capabilities and one.reads in (None, "calibration")
     ]
-    donors = {n: model.donated(texts[n], texts[n - 1]) for n in range(len(texts))}
+    donors = {n: corpus.donated(texts[n], texts[n - 1]) for n in range(len(texts))}
     extras = Extras(calibration=calibration_of(model, texts), donors=donors)
     requests = dict.fromkeys(names, SETTINGS | {"integration_steps": 2})
     return audit_documents(model, corpus, np.arange(len(texts)), requests, token_cap=500, extras=extras)

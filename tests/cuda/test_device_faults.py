@@ -188,9 +188,9 @@ def test_a_card_with_no_kernels_is_found_before_any_trial(simulated, monkeypatch
 
 def test_a_sweep_of_every_kind_of_trial_gives_the_cpus_tables(simulated, monkeypatch, tmp_path):
     import raysweep
+    from raysweep.families import encoder
     from raysweep.models.pretrained import frozen
     from raysweep.models.pretrained.encoder import Transformer
-    from raysweep.trials import transformer
     from tests import series
 
     save_small_transformer(tmp_path / "bert")
@@ -216,15 +216,15 @@ def test_a_sweep_of_every_kind_of_trial_gives_the_cpus_tables(simulated, monkeyp
         resources={"bfloat16": False},
     )
     monkeypatch.setattr(frozen, "_PACK_TOKENS", 300)
-    caps, moves, encode, move = [], [], transformer._encode, Transformer.to
+    caps, moves, encode, move = [], [], encoder._encode, Transformer.to
 
-    def watched(packs, context, device):
-        caps.append((context.token_cap, len(packs)))
+    def watched(packs, env_of):
+        caps.append((env_of(packs[0][0]).token_cap, len(packs)))
         with monkeypatch.context() as patch:
             patch.setattr(Transformer, "to", lambda self, device: moves.append(device) or move(self, device))
-            encode(packs, context, device)
+            encode(packs, env_of)
 
-    monkeypatch.setattr(transformer, "_encode", watched)
+    monkeypatch.setattr(encoder, "_encode", watched)
     run("tune", "--space", space, "--out", tmp_path / "cpu", "--set", "resources.gpus_per_trial=0")
     run("tune", "--space", space, "--out", tmp_path / "gpu")
     assert (moves, caps[0][0], caps[1][0] // 32_768) == (["cpu", NAME], 32_768, 15)

@@ -12,7 +12,6 @@ from raysweep.space.load import Paths, load_space
 from raysweep.space.schema import Hospital
 from raysweep.space.tasks import MimicNotes, NotesTable
 from raysweep.sweep.plan import make_plan
-from raysweep.trials.classifier import ClassifierTrial
 from tests.tables import run
 
 
@@ -68,12 +67,12 @@ def test_full_has_five_tasks_of_400_training_examples_and_the_same_ids_each_time
     space, path = load_space("full")
     first, second = (make_plan(space, Paths(path, None), tmp_path_factory.mktemp("scratch")) for _ in range(2))
     assert [len(cohort.rows("train")) >= 400 for cohort in first.cohorts.values()] == [True] * 5
-    assert len(first.manifest.of(ClassifierTrial)) == 5 * (1 + 3 * 5 * 3)
-    assert first.manifest.of(ClassifierTrial) == second.manifest.of(ClassifierTrial)
+    assert len(first.manifest.cards) == 5 * (1 + 3 * 5 * 3)
+    assert first.manifest.cards == second.manifest.cards
 
 
 def test_a_task_with_too_few_positives_is_skipped_and_the_rest_run(tmp_path):
     space, path = load_space("paper", ["tasks.hip.min_positives=5000"])
     manifest = make_plan(space, Paths(path, None), tmp_path).manifest
     assert "its `min_positives` is 5000" in manifest.skipped["hip"]
-    assert {trial.task for trial in manifest.of(ClassifierTrial)} == {"readmission", "mortality", "phenotyping", "knee"}
+    assert {trial.task for trial in manifest.cards} == {"readmission", "mortality", "phenotyping", "knee"}

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 import torch
 
+from raysweep.arrays.pieces import Spelling
 from raysweep.errors import InputError
 from raysweep.models.capabilities import Capability
 from raysweep.models.prompted.loading import open_prompted
 from raysweep.models.sequence.loading import open_classifier
 from raysweep.models.sequence.unrolled import Unrolled
-from raysweep.units.spelling import Spelling
 from tests.classifiers import Remembering, save_classifier, save_language_model, saved_in, transformers
 from tests.helpers import held_out
 

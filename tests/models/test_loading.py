@@ -13,18 +13,17 @@ import safetensors.torch
 import torch
 
 from analysis import own_model
-from raysweep.data.text.parts import load_corpus, load_spans, store_cohort, store_tokens
-from raysweep.data.text.pieces import load_pieces, store_pieces
 from raysweep.data.text.token_cache import TokenCache
 from raysweep.errors import InputError
+from raysweep.families.frozen_states import make_room
+from raysweep.jobs import TABLES
 from raysweep.models.pooled.encoders.base import Embedded
 from raysweep.space.load import Paths, load_space
 from raysweep.store.files import ArrowFiles
 from raysweep.store.parts import create_store
 from raysweep.sweep.plan import make_plan
-from raysweep.trials.classifier import ClassifierTrial
-from raysweep.trials.frozen_states import make_room
-from raysweep.trials.kinds import TABLES
+from raysweep.units import UNITS
+from raysweep.units.notes import NOTES, WORDS, store_tokens
 from tests.tables import note_rows, save_small_transformer, tiny_space, write_csv
 
 
@@ -38,7 +37,7 @@ def with_transformer(folder, name="bert", rows=None, task=None, **keys):
 
 
 def trial_id(planned):
-    return planned.manifest.of(ClassifierTrial)[-1].trial_id
+    return planned.manifest.cards[-1].trial_id
 
 
 @pytest.fixture
@@ -60,7 +59,7 @@ def test_a_real_model_comes_from_the_hub_pinned_to_its_commit(tmp_path):
     (model,) = planned.imported.values()
     assert re.fullmatch("[0-9a-f]{40}", model.entry.revision)
     texts = ["The patient had a heart attack.", "Myocardial infarction was diagnosed.", "The bus [SEP] was late."]
-    pieces, meanings, encoder = model.tokenise([*texts, "cough " * 20_000]), [], model.for_workers
+    pieces, meanings, encoder = model.divide([*texts, "cough " * 20_000]), [], model.for_workers
     assert len(pieces.pop()) == 20_000
     assert 102 not in pieces[2][:, 0]
     for text_pieces in pieces:
@@ -110,7 +109,7 @@ def test_a_window_past_the_models_reach_is_refused(bert, tmp_path):
 
 def test_without_the_extra_the_rest_works_and_a_transformer_says_what_to_install(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "transformers", None)
-    assert plan(tmp_path, notes={"attention": ["labelwise"]}).manifest.of(ClassifierTrial)[1].per_label
+    assert plan(tmp_path, notes={"attention": ["labelwise"]}).manifest.cards[1].per_label
     with pytest.raises(
         InputError, match=re.escape("raysweep[transformers]. Run `pip install transformers sentencepiece`")
     ):
@@ -127,17 +126,18 @@ def test_pieces_map_back_to_words_and_their_states_keep_within_a_limit(bert, tmp
     )
     entry = task.imported["bert"]
     TokenCache(store.files, cohort.tokens).fill([cohort])
-    store_cohort(store, task, cohort)
+    NOTES.store(store, task, cohort)
     store_tokens(store, task, cohort, planned.space.notes)
-    words = load_corpus(store, task.tokens_id)
-    store_pieces(store, entry.pieces_id, *planned.imported.values(), cohort, words)
+    words = WORDS.load(store, task.inputs_id)
+    units = UNITS[entry.units]
+    units.store(store, entry.pieces_id, words, cohort, *planned.imported.values())
 
-    pieces, owners = load_pieces(store, entry.pieces_id), store.table("pieces", entry.pieces_id, "test")["words"]
+    pieces, owners = units.load(store, entry.pieces_id), store.table("pieces", entry.pieces_id, "test")["words"]
     assert owners[0].as_py()[:3] == [0, 0, 1]
-    assert load_spans(store, task, entry)["evidence"][0].tolist() == [0, 0, 0, 2]
+    assert units.spans(store, task, entry)["evidence"][0].tolist() == [0, 0, 0, 2]
     scores = np.random.default_rng(0).normal(size=words.vocabulary_size)
     for row, word_of_piece in zip(words.rows("test"), owners.to_pylist(), strict=True):
-        by_piece = np.exp(pieces.scores(scores)[pieces.corpus.document(row)])
+        by_piece = np.exp(pieces.scores(scores)[pieces.document(row)])
         assert np.bincount(word_of_piece, by_piece) == pytest.approx(np.exp(scores[words.document(row)]))
 
     training, *others = make_room(store.files, [(entry, pieces)], 1e9)[0]
@@ -146,7 +146,7 @@ def test_pieces_map_back_to_words_and_their_states_keep_within_a_limit(bert, tmp
     store.files.write("cache/states/another-model-5.safetensors", b"")
     assert len(make_room(store.files, [(entry, pieces)], 1e9)[0]) == 1
     assert len(store.files.names("cache/states")) == 3
-    wanted, left_out = make_room(store.files, [(entry, pieces)], 2 * 20 * pieces.corpus.lengths[training.rows].sum())
+    wanted, left_out = make_room(store.files, [(entry, pieces)], 2 * 20 * pieces.lengths[training.rows].sum())
     assert ([pack.name for pack in wanted], left_out, store.files.names("cache/states")) == ([training.name], 2, [])
 
 
@@ -160,10 +160,10 @@ def plan_custom(tmp_path):
 
 def test_an_own_model_trains_nothing_and_its_id_follows_its_code_and_weights(plan_custom, tmp_path):
     planned = plan_custom()
-    (trial,) = planned.manifest.of(ClassifierTrial)
+    (trial,) = planned.manifest.cards
     assert planned.manifest.tasks["ward"].test_documents == 120
     assert "adversary" in trial.analyses
-    curved = plan_custom(linear=False).manifest.of(ClassifierTrial)[0]
+    curved = plan_custom(linear=False).manifest.cards[0]
     assert curved.analyses.keys() & {"adversary", "search"} == {"search"}
     assert trial_id(plan_custom(name="other")) == trial.trial_id
     (tmp_path / "layers.py").write_text((tmp_path / "layers.py").read_text().replace(".tanh()", ".sigmoid()"))

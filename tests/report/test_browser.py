@@ -169,7 +169,7 @@ def test_a_missing_file_of_notes_gets_a_message_and_not_the_last_models_note(wid
 def test_a_model_whose_lowest_seed_has_no_audit_is_shown_by_another(wide, page, tmp_path):
     out = shutil.copytree(wide[0], tmp_path / "out", ignore=shutil.ignore_patterns("report"))
     manifest = raysweep.open_results(out).manifest
-    for trial in manifest.entries.values():
+    for trial in manifest.cards:
         if trial.task != "ward":
             shutil.rmtree(out / "parts/trial" / trial.trial_id, ignore_errors=True)
         elif trial.seed == 0 and "attention" in trial.analyses:

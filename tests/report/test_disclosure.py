@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from raysweep.report.small_counts import in_a_message, in_a_warning, joined_until_large
+from raysweep.report.small_counts import joined_until_large
 from tests.tables import note_rows, run, tiny_space
 
 SPLITS = ["train"] * 157 + ["dev"] * 61 + ["test"] * 103
@@ -135,15 +135,3 @@ def test_no_point_of_a_calibration_curve_rests_on_a_small_class():
 def test_the_pooled_subgroup_is_never_a_few_patients(reports):
     rows = pd.read_csv(reports["default"] / "tables/subgroups.csv").query("task == 'common'")
     assert dict(zip(rows["value"], rows["patients"], strict=True)) == {"A": 75, "(B and the rest, pooled)": 28}
-
-
-def test_a_warning_gives_no_bound_that_follows_from_the_classes_sizes():
-    assert (
-        in_a_warning("a: No better than chance, with a ROC AUC of at most 0.67: b.") == "a: No better than chance: b."
-    )
-
-
-def test_a_messages_counts_are_hidden_or_rounded():
-    assert in_a_message("RTF in 3 of 1,204 notes; under 30 test examples; 25 labels") == (
-        "RTF in under 11 of about 1,200 notes; under 30 test examples; 25 labels"
-    )

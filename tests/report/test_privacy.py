@@ -7,7 +7,7 @@ import pytest
 from pypdf import PdfReader
 
 from raysweep.report.exhibits.base import table
-from raysweep.report.small_counts import SmallClasses, in_a_message, without_small_counts
+from raysweep.report.small_counts import SmallClasses, without_small_counts
 from tests.helpers import some
 from tests.tables import run
 
@@ -64,19 +64,12 @@ def test_a_hidden_count_does_not_follow_from_the_others():
     hidden = without_small_counts(table("", "", "", frame, {}, counts=("patients", "removed"))).frame
     assert hidden[["patients", "removed"]].to_numpy().tolist() == [[200, 0], ["under 11"] * 2, [200, "under 11"]]
     assert hidden["mean"].tolist() == pytest.approx([0.5, np.nan, 0.5], nan_ok=True)
-    assert in_a_message("1 document and 1,003 notes, 9 positive examples") == (
-        "under 11 documents and about 1,000 notes, under 11 positive examples"
-    )
 
 
 def test_a_score_that_rests_on_one_positive_is_hidden():
     frame = pd.DataFrame({"synthetic": False, "patients": [17, 60], "positives": [1, 30], "roc_auc": [15 / 16, 0.8]})
     hidden = without_small_counts(table("", "", "", frame, {}, counts=("patients", "positives"))).frame
     assert hidden["roc_auc"].tolist() == pytest.approx([np.nan, 0.8], nan_ok=True)
-    assert (
-        in_a_message("8 validation examples, at most 10 documents")
-        == "under 11 validation examples, at most 10 documents"
-    )
 
 
 def test_one_hidden_class_score_does_not_follow_from_the_others_and_their_mean():

@@ -10,11 +10,11 @@ import pandas as pd
 import pytest
 from sklearn.metrics import average_precision_score, roc_auc_score
 
+from raysweep.jobs import load_manifest
 from raysweep.report.exhibits.notes_tables import attention_tables, score_tables
 from raysweep.results.stored import SweepResults
 from raysweep.store.files import ArrowFiles
 from raysweep.store.parts import Store
-from raysweep.trials.kinds import load_manifest
 from tests.helpers import some
 from tests.tables import note_rows, run
 

@@ -11,19 +11,20 @@ from raysweep.results import several_labels
 from raysweep.results.choices import Choice
 from raysweep.results.names import Terms
 from raysweep.store.merit import merit
-from raysweep.verdict.terms import CHANCE_REASON, NOTHING, PARTLY_COVERED
+from raysweep.verdict.terms import AT_CHANCE, COVERS_UNDER_HALF, NOTHING
 
 ONLY_FLAGGED = ", and only for notes that the model flags"
 
 
-def choice(recommended, attention, gradient, *, verdict="yes", judged=(True, True), advice="", terms=None):
+def choice(recommended, attention, gradient, *, verdict="yes", judged=(True, True), codes=(), terms=None):
     """Each method's answers are for the notes predicted negative, and then positive."""
     rows = [
         {"method": method, "predicted": predicted, "answer": answer, "judged": counts}
         for method, answers in {"attention": attention, "gradient": gradient}.items()
         for predicted, answer, counts in zip(("negative", "positive"), answers.split(), judged, strict=False)
     ]
-    board = pd.DataFrame(rows).assign(label="sick", recommendation=recommended, advice=advice, share=0.5)
+    board = pd.DataFrame(rows).assign(label="sick", recommendation=recommended, advice="", share=0.5)
+    board["advice_codes"] = [codes] * len(board)
     return Choice.of(board, terms or Terms(), is_judged=True, verdict=verdict)
 
 
@@ -50,7 +51,7 @@ def test_the_reason_tells_a_failure_from_a_doubt_and_from_a_model_at_chance():
     assert "not established" in choice("gradient", "undecided yes", "yes yes").reason
     assert "misses" in choice(NOTHING, "no no", "no no").reason
     assert "misses" not in choice(NOTHING, "no no", "undecided yes").reason
-    assert "better than chance" in choice(NOTHING, "undecided", "undecided", advice=f"{CHANCE_REASON}: …").reason
+    assert "better than chance" in choice(NOTHING, "undecided", "undecided", codes=[AT_CHANCE]).reason
 
 
 def test_a_headline_for_several_labels_names_no_method_that_failed_for_one_of_them():
@@ -64,10 +65,7 @@ def test_a_headline_for_several_labels_names_no_method_that_failed_for_one_of_th
 
 
 def test_a_supplied_explanation_keeps_its_caveat():
-    advice = f"It has the best share of those that pass. {PARTLY_COVERED} under half of the judged notes."
-    assert choice("gradient", "no no", "yes yes", advice=advice).caveat.endswith(
-        "covers under half of the judged notes."
-    )
+    assert "covers under half" in choice("gradient", "no no", "yes yes", codes=[COVERS_UNDER_HALF]).caveat
     assert choice("gradient", "no no", "yes yes").caveat is None
 
 

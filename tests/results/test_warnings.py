@@ -8,15 +8,15 @@ from sklearn.metrics import roc_auc_score
 
 import raysweep
 from raysweep.data.text.leakage import leaking_words
-from raysweep.data.text.parts import store_cohort, store_tokens, store_vectors
 from raysweep.data.text.token_cache import TokenCache
+from raysweep.data.text.vectors import store_vectors
+from raysweep.jobs import TABLES
 from raysweep.results.notices import task_warnings
 from raysweep.space.load import Paths, load_space
 from raysweep.store.files import ArrowFiles
 from raysweep.store.parts import create_store
 from raysweep.sweep.plan import make_plan
-from raysweep.trials.classifier import ClassifierTrial
-from raysweep.trials.kinds import TABLES
+from raysweep.units.notes import NOTES, store_tokens
 from tests.helpers import KEYWORD, keyword_corpus
 from tests.tables import note_rows, tiny_space
 
@@ -28,12 +28,12 @@ def warnings_for(folder, rows, task=None, aucs=(0.9, 0.9), **notes):
     space, path = load_space(str(tiny_space(folder, rows, {"split": "part"} | (task or {}), notes=notes)))
     plan, store = make_plan(space, Paths(path, None), folder), create_store(ArrowFiles(str(folder / "out")), TABLES)
     entry, cohort = plan.manifest.tasks["ward"], plan.cohorts["ward"]
-    store_cohort(store, entry, cohort)
+    NOTES.store(store, entry, cohort)
     TokenCache(store.files, cohort.tokens).fill([cohort])
     store_tokens(store, entry, cohort, space.notes)
     if plan.vectors:
         store_vectors(store, [entry], plan.vectors)
-    for trial, auc in zip(plan.manifest.of(ClassifierTrial), aucs, strict=True):
+    for trial, auc in zip(plan.manifest.cards, aucs, strict=True):
         store.put("trial", trial.trial_id, {"roc_auc": auc})
     return task_warnings(store, plan.manifest)
 

@@ -4,7 +4,6 @@ from raysweep.errors import InputError
 from raysweep.space.load import Paths, load_space
 from raysweep.space.yaml_file import built_in
 from raysweep.sweep.plan import make_plan
-from raysweep.trials.classifier import ClassifierTrial
 from tests.helpers import some
 from tests.tables import note_rows, tiny_space
 
@@ -53,9 +52,9 @@ def ids(folder, *overrides, rows=None):
     """Every id in a small sweep, by what it is the id of."""
     space, path = load_space(str(tiny_space(folder, rows, notes={"attention": ["dot", "logodds"]})), overrides)
     manifest = make_plan(space, Paths(path, None), folder).manifest
-    found = {"cohort": manifest.tasks["ward"].cohort_id, "tokens": manifest.tasks["ward"].tokens_id}
-    for trial in some(manifest.of(ClassifierTrial)):
-        name = "bow" if trial.is_regression else f"{trial.attention} {trial.seed}"
+    found = {"cohort": manifest.tasks["ward"].cohort_id, "tokens": manifest.tasks["ward"].inputs_id}
+    for trial in some(manifest.cards):
+        name = "bow" if trial.is_reference else f"{trial.attention} {trial.seed}"
         found[name] = trial.trial_id
         found |= {f"{name} {analysis}": entry.analysis_id for analysis, entry in trial.analyses.items()}
     return found

@@ -106,7 +106,7 @@ def test_an_audits_failure_is_stored_and_reported_until_it_passes(whole, copy, m
 
     shutil.rmtree(copy / "parts/gradient")
     with monkeypatch.context() as patch:
-        patch.setattr("raysweep.sweep.work.audit_documents", fail)
+        patch.setattr("raysweep.jobs.audit.audit_documents", fail)
         run("tune", "--space", whole[0], "--out", copy, expect=1)
     cause, (record,) = "in its audit: RuntimeError: no room", copy.glob("parts/failure/*/done.json")
     assert "in fail" in json.loads(record.read_text())["traceback"]

@@ -5,10 +5,10 @@ import pyarrow as pa
 import pytest
 
 from raysweep.errors import InputError, StorageError
+from raysweep.jobs import TABLES
+from raysweep.jobs.fit import TRIALS
 from raysweep.store.files import ArrowFiles
 from raysweep.store.parts import create_store
-from raysweep.trials.classifier import TRIALS
-from raysweep.trials.kinds import TABLES
 
 
 def test_a_part_counts_only_once_its_record_is_written_and_is_then_never_replaced(tmp_path):

@@ -13,8 +13,9 @@ import torch
 
 import raysweep
 from raysweep.errors import InputError
+from raysweep.jobs.audit import Shard
 from raysweep.results.names import method_name
-from raysweep.sweep import events, work
+from raysweep.sweep import events
 from tests.classifiers import TEXTS, fitted_classifier, save_classifier, small_classifier, transformers
 from tests.tables import note_rows, run, write_csv
 
@@ -101,7 +102,7 @@ def test_a_stopped_check_carries_on_and_says_how_long_is_left(checked, tmp_path,
         (tmp_path / name).symlink_to(checked[0] / name)
     (tmp_path / "out").mkdir()
     (tmp_path / "out/space.yaml").write_text("mine")
-    spans, audit = [], work._audit
+    spans, audit = [], Shard.run
 
     def stopping(shard, *arguments):
         spans.append(shard.span.start)
@@ -109,7 +110,7 @@ def test_a_stopped_check_carries_on_and_says_how_long_is_left(checked, tmp_path,
             raise KeyboardInterrupt
         audit(shard, *arguments)
 
-    monkeypatch.setattr(work, "_audit", stopping)
+    monkeypatch.setattr(Shard, "run", stopping)
     monkeypatch.setattr(events, "_QUIET_SECONDS", 0)
     assert "run the same command again" in command(tmp_path, "--set", "audit.sample=6", expect=130)
     assert re.search(r"Audited 1 of 3 shards\. .* left", command(tmp_path, "--set", "audit.sample=6"))

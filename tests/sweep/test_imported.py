@@ -119,7 +119,7 @@ def test_an_own_model_gives_the_notebooks_figures_and_is_not_asked_about_retrain
         assert stored[column][:20].to_numpy() == pytest.approx(wanted[column].to_numpy(), abs=1e-4)
     tasks = json.loads(next(out.glob("sweeps/*")).read_text())["tasks"]
     records = (
-        json.loads((out / "parts/tokens" / task["tokens_id"] / "done.json").read_text()) for task in tasks.values()
+        json.loads((out / "parts/tokens" / task["inputs_id"] / "done.json").read_text()) for task in tasks.values()
     )
     assert [record["cut_documents"] > 0 for record in records] == [True, False]
     curved = pd.read_parquet(out / "instances").query("encoder == 'Curved'")

@@ -17,7 +17,7 @@ from sklearn.pipeline import make_pipeline
 
 import raysweep
 from raysweep.errors import InputError
-from raysweep.verdict.findings import between_wordings
+from raysweep.verdict.audited import between_wordings
 from tests.tables import run, run_alone
 
 PLAIN = [

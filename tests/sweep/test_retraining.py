@@ -11,10 +11,10 @@ from sklearn.metrics import roc_auc_score
 
 import raysweep
 from raysweep.audit.methods import METHODS
-from raysweep.data.text.parts import load_corpus
+from raysweep.jobs.removal import RemovalStep
 from raysweep.store.files import ArrowFiles
 from raysweep.store.parts import Store
-from raysweep.trials.retrained.removal import RemovalStep
+from raysweep.units.notes import WORDS
 from tests import series
 from tests.helpers import some
 from tests.tables import note_rows, run, save_small_transformer, tiny_space, trained
@@ -41,7 +41,7 @@ def rows_with_evidence(count=900):
 def only_tokens(out):
     store = Store(ArrowFiles(str(out)))
     (tokens_id,) = store.files.names("parts/tokens")
-    return load_corpus(store, tokens_id), store.table("tokens", tokens_id, "vocabulary")["word"].to_pylist()
+    return WORDS.load(store, tokens_id), store.table("tokens", tokens_id, "vocabulary")["word"].to_pylist()
 
 
 @pytest.fixture(scope="module")

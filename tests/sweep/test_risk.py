@@ -56,7 +56,7 @@ def test_the_mean_risk_is_the_prevalence_where_the_models_own_output_is_far_over
 def test_the_risk_is_an_unweighted_logistic_regression_on_the_validation_rows_alone(rare):
     (out, results), frame = rare, rare_outcome(4000, 0)
     trial = results.trials["trial_id"][0]
-    splits = results.store.arrays("tokens", results.manifest.tasks["ward"].tokens_id, "corpus")["splits"]
+    splits = results.store.arrays("tokens", results.manifest.tasks["ward"].inputs_id, "corpus")["splits"]
     found = raysweep.predict(trial, frame, out=out)
     log_odds, truth = logit(np.stack(found["predictions"])), frame["sick"][splits == 1].to_numpy()
     # Each row is entered twice, weighted by Platt's target and by what that leaves.
@@ -117,7 +117,7 @@ def test_by_default_a_stage_is_a_word_and_markup_is_stripped_in_training_and_at_
     )
     results = swept(tmp_path, frame.assign(text=marked), notes={"encoders": []}, analyses=["erasure"])
     assert results.trials["roc_auc"].item() == 1
-    words = results.store.table("tokens", results.manifest.tasks["ward"].tokens_id, "vocabulary")["word"].to_pylist()
+    words = results.store.table("tokens", results.manifest.tasks["ward"].inputs_id, "vocabulary")["word"].to_pylist()
     assert not {"<", "{", "p><b"}.intersection(words)
     of_plain, of_marked = (
         raysweep.predict(results.trials["trial_id"][0], frame.assign(text=texts), out=tmp_path, method="coefficient")

@@ -6,10 +6,10 @@ import pandas as pd
 import pytest
 
 from raysweep.errors import InputError
+from raysweep.jobs.search import Candidate, Search
 from raysweep.space.load import Paths, load_space
 from raysweep.sweep.plan import make_plan
 from raysweep.sweep.proposals import next_values, should_stop
-from raysweep.trials.search import Candidate, SearchEntry
 from tests.helpers import some
 from tests.tables import hourly_space, note_rows, run, run_alone, tiny_space, trained
 
@@ -18,7 +18,7 @@ RANGES = {"learning_rate": {"low": 1e-4, "high": 0.1}, "hidden_size": {"low": 4,
 
 def searches_of(space, *overrides):
     loaded, path = load_space(str(space), overrides)
-    return make_plan(loaded, Paths(path, None), path.parent).manifest.of(SearchEntry)
+    return make_plan(loaded, Paths(path, None), path.parent).manifest.of(Search)
 
 
 def notes_search(folder, **keys):

@@ -54,7 +54,7 @@ def own_space(folder, *names):
 
 def test_a_model_that_attends_to_the_deciding_hour_passes_and_one_that_attends_elsewhere_fails(tmp_path):
     results = raysweep.run(own_space(tmp_path, "Honest", "Elsewhere"), tmp_path / "out")
-    assert results.trials["roc_auc"].tolist() == [1] * 4
+    assert results.trials["roc_auc"].tolist() == [1] * 6
     faithful = results.verdicts.query("question == 'faithful'").set_index("encoder")["answer"]
     assert faithful.to_dict() == {"Honest": "yes", "Elsewhere": "no"}
     assert results.instances.query("attention == 'own'")["adversary_jsd"].notna().all()
@@ -81,13 +81,13 @@ def trained(tmp_path_factory):
     return folder, run("tune", "--space", folder / "space.yaml", "--out", folder / "out")
 
 
-def test_each_model_learns_and_is_audited_by_hours_and_by_variables(trained):
+def test_each_model_learns_and_is_audited_by_hours_by_variables_and_by_cells(trained):
     folder, printed = trained
     results = raysweep.open_results(folder / "out")
     assert "No task uses the section `notes`" in printed
     assert set(results.trials["encoder"]) == {"summary", "gru", "retain", "transformer"}
     assert results.trials["roc_auc"].min() > 0.95
-    assert (results.trials.groupby("encoder")["roc_auc"].agg(["size", "nunique"]) == [2, 1]).all(axis=None)
+    assert (results.trials.groupby("encoder")["roc_auc"].agg(["size", "nunique"]) == [3, 1]).all(axis=None)
     judged = results.verdicts[["encoder", "attention"]].drop_duplicates().to_numpy().tolist()
     assert sorted(judged) == [
         ["gru", "additive"],
@@ -136,7 +136,7 @@ def test_series_train_under_ray_and_paper_b_takes_events(tmp_path, ray_folder):
     (tmp_path / "space.yaml").write_text(yaml.safe_dump(space))
     run_alone("tune", "--space", tmp_path / "space.yaml", "--out", tmp_path / "out", RAY_TMPDIR=ray_folder)
     results = raysweep.open_results(tmp_path / "out")
-    assert (results.finished, len(results.trials), len(results.temporal)) == (True, 6, 2)
+    assert (results.finished, len(results.trials), len(results.temporal)) == (True, 9, 2)
 
 
 def test_the_meds_demo_goes_to_a_report(real_data, tmp_path):

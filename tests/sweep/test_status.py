@@ -6,9 +6,9 @@ import sys
 import time
 
 import raysweep
+from raysweep.families.pooled import Pooled
 from raysweep.store import heartbeat
 from raysweep.sweep import events
-from raysweep.trials.pooled import PooledTrial
 from tests.tables import clean_environment, command_line, note_rows, run, tiny_space
 
 
@@ -54,7 +54,7 @@ def test_during_a_sweep_after_a_kill_and_at_the_end(tmp_path, monkeypatch):
 
 
 def test_a_failure_is_named_with_its_cause(tmp_path, monkeypatch):
-    monkeypatch.setattr(PooledTrial, "fit", lambda *_: 1 / 0)
+    monkeypatch.setattr(Pooled, "fit", lambda *_: 1 / 0)
     run("tune", "--space", tiny_space(tmp_path, audit={"analyses": []}), "--out", tmp_path / "out", expect=1)
     assert counts(status(tmp_path / "out")) == ("failed", 1, 0, 1, 0)
     assert "projection, additive attention, seed 0 failed (ZeroDivision" in run("status", "--out", tmp_path / "out")

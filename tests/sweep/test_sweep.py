@@ -11,14 +11,13 @@ import psutil
 import pytest
 import torch
 
-from raysweep.data.text.parts import load_corpus
+from raysweep.families.pooled import load_classifier
+from raysweep.jobs import load_manifest
 from raysweep.models.batch import Batch
 from raysweep.store.files import ArrowFiles
 from raysweep.store.parts import Store
 from raysweep.store.shards import read_analysis
-from raysweep.trials.classifier import ClassifierTrial
-from raysweep.trials.kinds import load_manifest
-from raysweep.trials.pooled import load_classifier
+from raysweep.units.notes import WORDS
 from tests.tables import assert_same_tables, note_rows, run, run_alone, tiny_space, trained
 
 
@@ -51,8 +50,8 @@ def test_every_trial_and_test_document_has_its_row(swept):
 def test_no_stored_adversary_moves_the_stored_model_past_epsilon(swept):
     store = Store(ArrowFiles(str(swept[1])))
     manifest, changes = load_manifest(store, ""), []
-    for trial in (trial for trial in manifest.of(ClassifierTrial) if "adversary" in trial.analyses):
-        model, corpus = load_classifier(store, trial.trial_id), load_corpus(store, manifest.tasks[trial.task].tokens_id)
+    for trial in (trial for trial in manifest.cards if "adversary" in trial.analyses):
+        model, corpus = load_classifier(store, trial.trial_id), WORDS.load(store, manifest.tasks[trial.task].inputs_id)
         predictions = store.table("trial", trial.trial_id, "predictions")["predictions"].to_pylist()
         for name in ("adversary", "search"):
             stored = read_analysis(store, name, trial.analyses[name], "tokens").to_pylist()

@@ -8,14 +8,14 @@ import pytest
 
 from raysweep import open_results
 from raysweep.data.hourly.series import load_stays
+from raysweep.jobs.base import Context
+from raysweep.jobs.embedding import Embedding
 from raysweep.report.exhibits.prior_tests import finding
 from raysweep.report.exhibits.temporal import temporal_exhibits
 from raysweep.results.stored import SweepResults
 from raysweep.store.files import ArrowFiles
 from raysweep.store.parts import Store, table_path
 from raysweep.temporal.evaluation import measure
-from raysweep.trials.autoencoder import AutoencoderTrial
-from raysweep.trials.context import Context
 from tests.helpers import some
 from tests.tables import hourly_rows, hourly_space, run, trained, write_csv
 
@@ -104,10 +104,10 @@ def test_the_untrained_row_is_of_the_model_that_the_aware_trial_starts_from(tmp_
     results = SweepResults.open(str(tmp_path / "out"))
     store, rows = results.store, results.controls.query("prior == 'untrained'").set_index("fold")
     context = Context(store, {}, results.manifest.series, lambda name: load_stays(store, name), 0)
-    trials = [trial for trial in results.manifest.of(AutoencoderTrial) if (trial.prior, trial.strength) == ("aware", 1)]
+    trials = [trial for trial in results.manifest.of(Embedding) if (trial.prior, trial.strength) == ("aware", 1)]
     assert len(trials) == len(rows) == 2
     for trial in trials:
-        fit, fold = trial.fit(context, "cpu"), trial.split(context)
+        fit, fold = trial.trainer(context), trial._split(context)
         scores = measure(fit.model, fold.held_out, fold.measured, fit.log_prior)[0]
         assert rows.loc[trial.fold, list(scores)].to_dict() == pytest.approx(scores)
     assert (rows[["prior_mass", "encoder_mass"]].mean() > 0.95).tolist() == [recipe == "tuned"] * 2
@@ -121,8 +121,8 @@ def test_a_store_without_the_cheap_controls_reports_and_gains_them_without_train
     out = shutil.copytree(swept[1], tmp_path / "out")
     path = max(out.glob("sweeps/*.json"))
     manifest = json.loads(path.read_text())
-    for entry in [one for one in manifest["autoencoders"] if one.get("prior") in ("untrained", None)]:
-        manifest["autoencoders"].remove(entry)
+    for entry in [one for one in manifest["jobs"] if one.get("prior") in ("untrained", None)]:
+        manifest["jobs"].remove(entry)
         shutil.rmtree(out / "parts/trial" / entry["trial_id"])
         (out / table_path("controls", entry["trial_id"])).unlink(missing_ok=True)
     shutil.rmtree(out / "prior_tests")

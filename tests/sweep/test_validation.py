@@ -65,7 +65,7 @@ def test_an_external_table_retrains_nothing_and_is_scored_as_predict_scores_it(t
         "internal": "yes",
         "other": "yes",
     }
-    assert "On the external table “other”" in str(site.cards[0].scores)
+    assert "On the external table “other”" in str(site.panels[0].scores)
     assert "external data of other (200 examples)" in site.methods.about(["external"])
 
 
@@ -79,7 +79,7 @@ def test_an_aggregate_report_hides_an_external_table_with_a_small_class(tmp_path
         ["roc_auc", "observed_rate"]
     ]
     assert scores.isna().all(axis=1).groupby("table").agg(set).to_dict() == {"internal": {False}, "other": {True}}
-    assert "external" not in str(site.cards[0].scores)
+    assert "external" not in str(site.panels[0].scores)
 
 
 def test_five_folds_audit_each_patient_once_and_give_a_small_cohort_a_verdict(tmp_path):

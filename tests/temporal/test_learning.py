@@ -3,12 +3,12 @@ import pytest
 from scipy.signal import lfilter
 from sklearn.metrics import r2_score
 
+from raysweep.arrays.stays import Scaling, Stays, fold_patients
 from raysweep.models.fitting import seeded
 from raysweep.temporal import CELLS, explainability
 from raysweep.temporal.autoencoder import Autoencoder, Design
 from raysweep.temporal.evaluation import dependence, mean_r2, measure, pca_control, prior_mass
 from raysweep.temporal.training import AutoencoderFit, AutoencoderSettings
-from raysweep.units.stays import Scaling, Stays, fold_patients
 
 NAN = np.nan
 GROUPS = np.repeat(np.eye(3, dtype=bool), 2, axis=1)

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from raysweep.units.sentences import UNITS, joined
+from raysweep.arrays.sentences import UNITS, joined
 
 
 def parts(text, units="sentences"):

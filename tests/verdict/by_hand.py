@@ -1,9 +1,9 @@
-"""Findings that are written by hand."""
+"""Audits that are written by hand."""
 
 import numpy as np
 
 from raysweep.models.capabilities import Capability
-from raysweep.verdict.findings import COLUMNS, Drops, Findings
+from raysweep.verdict.audited import COLUMNS, Audited, Drops
 
 PASSES = {"attention": 1, "contribution": 1, "gradient": 2, "integrated": 32, "random": 0}
 
@@ -30,7 +30,7 @@ def findings(seeds=3, size=200, noise=0.0, replaced=None, drops=None, **changes)
         )
 
     apart = np.ones((seeds, seeds, size)) - np.eye(seeds)[..., None]
-    return Findings(
+    return Audited(
         labels=positive[:, None].astype(int),
         patients=np.arange(size),
         columns={name: spread(values[name])[..., None] for name in COLUMNS},

@@ -1,6 +1,5 @@
 """Removing the units that each explanation ranks first, on a sample of documents."""
 
-import time
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any
@@ -11,6 +10,7 @@ from raysweep._util.columns import BY_LABEL, Row, columns
 from raysweep.audit.analyses.base import Analysis
 from raysweep.audit.analyses.explanations import unit_scores
 from raysweep.audit.documents import Document, Encoded
+from raysweep.audit.explain import method_scores
 from raysweep.audit.methods import METHODS
 from raysweep.audit.methods.base import Sample
 from raysweep.audit.rankings import kendall
@@ -81,11 +81,8 @@ def _explain(sample: Sample) -> tuple[list[dict[str, Explanation]], list[dict[st
     """For each pair, each method's explanation, and the sizes by which its columns rank."""
     explained: list[dict[str, Explanation]] = [{} for _ in sample.pairs]
     sizes: list[dict[str, np.ndarray]] = [{} for _ in sample.pairs]
-    for name, method in METHODS.items():
-        started = time.perf_counter()
-        if method.needs not in sample.model.capabilities or not (scores := method.scores(sample)):
-            continue
-        seconds = (time.perf_counter() - started) / len(scores)
+    for name, scores, seconds in method_scores(sample, METHODS):
+        method = METHODS[name]
         for_columns = (method.for_columns and method.for_columns(sample)) or scores
         for number, (document, label) in enumerate(sample.pairs):
             sizes[number][name] = np.abs(for_columns[number])

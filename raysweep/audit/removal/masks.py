@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from raysweep.arrays.corpus import Corpus
 from raysweep.audit.rankings import ranking
-from raysweep.units.corpus import Corpus
 
 
 def widened(

@@ -7,24 +7,22 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 from sklearn.metrics import roc_auc_score
 
 from raysweep._util.hashing import digest
 from raysweep._util.scores import has_both_classes
 from raysweep._util.spelling import suggestion
-from raysweep.data.examples import Examples, store_examples
+from raysweep.arrays.corpus import SPLITS
+from raysweep.arrays.grid import Grid
+from raysweep.data.examples import Examples
 from raysweep.data.flow import Flow
 from raysweep.data.hourly.series import Series
 from raysweep.data.splits import split_by_patient
 from raysweep.errors import InputError, UnsupportedTask
+from raysweep.findings import Finding
 from raysweep.space.tasks import HourlyKeys
 from raysweep.store.codebook import Codebook
-from raysweep.store.entries import TaskEntry
 from raysweep.store.ids import chained_id
-from raysweep.store.parts import Store
-from raysweep.units.corpus import SPLITS
-from raysweep.units.grid import Grid
 
 _REVISION, _TELLING_AUC = 1, 0.7
 EARLIER_OUTCOME = "The outcome came before the time of prediction"
@@ -132,34 +130,18 @@ def from_series(series: Series, task: HourlyKeys, outcomes: pd.DataFrame) -> Ser
     )
 
 
-def telling_ends(cohort: SeriesCohort) -> list[str]:
+def telling_ends(cohort: SeriesCohort) -> list[Finding]:
     """A warning for each label that is given away by when the records stop."""
     rows = cohort.rows("train") if len(cohort.rows("train")) else cohort.rows("test")
     last = np.array([np.flatnonzero(~np.isnan(cohort.values[row]).all(axis=1)).max(initial=0) for row in rows])
     labels = cohort.labels.iloc[rows]
     scores = {name: roc_auc_score(labels[name], last) for name in labels.columns[has_both_classes(labels.to_numpy())]}
+    telling = (
+        "The hour at which a record stops predicts {label} by itself, with a ROC AUC of {auc:.2f}. If the outcome "
+        "stops them, say when it came (`outcome_time`, or a label that is 0 until then), or lower `max_hours`."
+    )
     return [
-        f"The hour at which a record stops predicts {name} by itself, with a ROC AUC of {max(auc, 1 - auc):.2f}. "
-        "If the outcome stops them, say when it came (`outcome_time`, or a label that is 0 until then), or lower "
-        "`max_hours`."
+        Finding("telling_ends", telling, label=name, auc=max(auc, 1 - auc))
         for name, auc in scores.items()
         if max(auc, 1 - auc) > _TELLING_AUC
     ]
-
-
-def store_grid(store: Store, task: TaskEntry, cohort: SeriesCohort) -> None:
-    if not store.has("cohort", task.cohort_id):
-        store_examples(store, task.cohort_id, cohort)
-    store.put("annotations", task.annotations_id, {"tables": []})
-    if not store.has("grid", task.tokens_id):
-        grid, test = cohort.grid, cohort.rows("test")
-        arrays = {
-            name: np.ascontiguousarray(getattr(grid, name)) for name in ("values", "descriptors", "labels", "splits")
-        }
-        store.put("grid", task.tokens_id, {}, grid=arrays, test={"values": cohort.values[test]})
-    for by, count in {"hours": task.hours, "variables": len(task.variables)}.items():
-        store.put(by, task.tokens_id, {}, lengths=pa.table({"tokens": [count] * task.test_documents}))
-
-
-def load_grid(store: Store, grid_id: str) -> Grid:
-    return Grid.of(**store.arrays("grid", grid_id, "grid"))

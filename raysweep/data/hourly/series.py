@@ -9,12 +9,13 @@ import pandas as pd
 import pyarrow as pa
 
 from raysweep._util.hashing import digest
+from raysweep.arrays.stays import Stays
 from raysweep.data.splits import shuffled_patients
+from raysweep.findings import Finding
 from raysweep.store.codebook import Codebook
 from raysweep.store.entries import FlowStep
 from raysweep.store.ids import chained_id
 from raysweep.store.parts import Store
-from raysweep.units.stays import Stays
 
 _REVISION = 1
 
@@ -33,7 +34,7 @@ class Series:
     outcome: str | None
     """What `stays.outcome` is, in words."""
     flow: list[FlowStep]
-    warnings: list[str]
+    warnings: list[Finding]
     conventions: dict[str, str] = field(default_factory=dict)
 
     def patient_table(self) -> pa.Table:
@@ -63,12 +64,14 @@ def hourly_grid(values: pd.DataFrame, outcome: pd.Series, lengths: pd.Series, se
     return patients, Stays(values.reindex(grid).to_numpy(float), bounds, outcome.reindex(grid).to_numpy(float))
 
 
-def idle_variables(series: Series) -> list[str]:
+def idle_variables(series: Series) -> list[Finding]:
     """Warnings that name the variables which hold nothing to learn."""
     frame = pd.DataFrame(series.stays.values, columns=series.variables)
     kinds = {"Empty": frame.columns[frame.isna().all()], "Constant": frame.columns[frame.min() == frame.max()]}
     return [
-        f"{kind}, and left out of the model and of R²: {', '.join(names)}."
+        Finding(
+            "idle_variables", "{kind}, and left out of the model and of R²: {names}.", kind=kind, names=", ".join(names)
+        )
         for kind, names in kinds.items()
         if len(names)
     ]

@@ -8,6 +8,7 @@ import pandas as pd
 from raysweep.data.tables import cells
 from raysweep.data.tables.table import Table
 from raysweep.errors import InputError
+from raysweep.findings import Finding
 from raysweep.space.tasks import HourlyTable
 
 _ADDED = r"(?i)unnamed: ?\d+(?:\.\d+)?|__index_level_\d+__|__null_dask_index__|\.\.\.\d+|_n_|_merge|redcap_\w+"
@@ -19,7 +20,7 @@ _MOST_HOURS_APART, _LEAST_ROWS = 12, 20
 _SET_UNIT = "set the task's `time_unit` to seconds, minutes, hours or days"
 
 
-def variables_of(table: Table, task: HourlyTable, warnings: list[str]) -> list[str]:
+def variables_of(table: Table, task: HourlyTable, warnings: list[Finding]) -> list[str]:
     """Row order can carry the outcome, so what an exporter added is no variable."""
     if task.variables:
         return list(dict.fromkeys(task.variables + task.descriptors))
@@ -37,7 +38,8 @@ def variables_of(table: Table, task: HourlyTable, warnings: list[str]) -> list[s
         or (re.fullmatch(_MAYBE_ADDED, name) and _numbers_rows(table.text(name)))
     ]
     if added:
-        warnings.append(f"Left out, as an exporter adds such columns: {', '.join(added)}. `variables` can name them.")
+        left_out = "Left out, as an exporter adds such columns: {columns}. `variables` can name them."
+        warnings.append(Finding("exporters_columns", left_out, columns=", ".join(added)))
     return [name for name in names if name not in added]
 
 
@@ -45,18 +47,17 @@ def _numbers_rows(column: pd.Series) -> bool:
     return column.is_unique and column.str.strip().str.isdecimal().all()
 
 
-def without_row_counters(numbers: pd.DataFrame, patients: pd.Series, warnings: list[str]) -> list[str]:
+def without_row_counters(numbers: pd.DataFrame, patients: pd.Series, warnings: list[Finding]) -> list[str]:
     """The variables, but for those that only rise, down the file and from one patient to the next."""
     rising = [name for name in numbers if (np.diff(numbers[name]) > 0).all()]
     if not rising or len(numbers) < _LEAST_ROWS or patients.nunique() < 2 or len(rising) == numbers.shape[1]:
         return list(numbers)
-    warnings.append(
-        f"Left out, as each rises with every row like a row number: {', '.join(rising)}. `variables` can name them."
-    )
+    left_out = "Left out, as each rises with every row like a row number: {columns}. `variables` can name them."
+    warnings.append(Finding("row_counters", left_out, columns=", ".join(rising)))
     return [name for name in numbers if name not in rising]
 
 
-def check_assumed_hours(table: Table, task: HourlyTable, times: pd.Series, patients: pd.Series) -> list[str]:
+def check_assumed_hours(table: Table, task: HourlyTable, times: pd.Series, patients: pd.Series) -> list[Finding]:
     """For a clock of numbers with no `time_unit`. Returns a warning where hours are possible but unlikely."""
     column = task.time
     if times.between(*_SPREADSHEET_DAYS).all():
@@ -75,4 +76,7 @@ def check_assumed_hours(table: Table, task: HourlyTable, times: pd.Series, patie
     found = f"as hours, a patient's rows are typically {gap:.3g} apart"
     if gap > _MOST_HOURS_APART:
         raise InputError(f"{place}: {found}, which would leave the hourly grid nearly empty; {_SET_UNIT}.")
-    return [f"With '{column}' read {found}. If it counts something else, {_SET_UNIT}."] * bool(gap > 4 or gap < 0.2)
+    if gap > 4 or gap < 0.2:
+        doubt = "With '{column}' read {spacing}. If it counts something else, {way}."
+        return [Finding("unlikely_hours", doubt, column=column, spacing=found, way=_SET_UNIT)]
+    return []

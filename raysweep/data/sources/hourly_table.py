@@ -16,6 +16,7 @@ from raysweep.data.tables.reader import read_table
 from raysweep.data.tables.table import Table
 from raysweep.data.tables.times import SECONDS, is_midnight, read_times
 from raysweep.errors import InputError
+from raysweep.findings import Finding
 from raysweep.space.tasks import HourlyTable
 from raysweep.store.codebook import Codebook, names_of
 
@@ -35,7 +36,7 @@ def table_series(name: str, task: HourlyTable, path: Path | pd.DataFrame) -> Ser
 
 def series_from_cells(name: str, task: HourlyTable, table: Table, *, timeline: bool = False) -> Series | SeriesCohort:
     """Hours are counted from each patient's first row. In a `timeline`, a label is 1 from when its outcome came."""
-    warnings: list[str] = []
+    warnings: list[Finding] = []
     task = task.model_copy(update={"split": task.split_among(table.cells)})
     variables = variables_of(table, task, warnings)
     if table.cells.empty or not variables:
@@ -122,7 +123,7 @@ def _as_figures(table: Table, column: str) -> pd.Series:
 
 
 def _numbers_and_times(
-    table: Table, task: HourlyTable, variables: list[str], patients: pd.Series, warnings: list[str]
+    table: Table, task: HourlyTable, variables: list[str], patients: pd.Series, warnings: list[Finding]
 ) -> tuple[pd.DataFrame, pd.Series]:
     """The variables, and the clock as hours or as times."""
     if (clock := table.cells[task.time]).dtype.kind in "iufM":
@@ -147,5 +148,6 @@ def _numbers_and_times(
         return numbers, spans / _HOUR
     times = read_times(table, [task.time], task.date_order, task.time_zone)[task.time]
     if is_midnight(times).all() and times.groupby(patients).nunique().max() > 1:
-        warnings.append(f"'{task.time}' holds dates with no time of day, so 23 hours in 24 have no values.")
+        sparse = "'{column}' holds dates with no time of day, so 23 hours in 24 have no values."
+        warnings.append(Finding("bare_dates", sparse, column=task.time))
     return numbers, times

@@ -5,7 +5,8 @@ import pandas as pd
 from raysweep.data.tables.numbers import read_numbers
 from raysweep.data.tables.table import Table
 from raysweep.data.tables.times import SECONDS, clock_at, in_zone, instants, is_midnight, read_clocks
-from raysweep.errors import InputError, counted
+from raysweep.errors import InputError
+from raysweep.findings import Finding
 from raysweep.space.tasks import NotesTable
 
 _HOUR, _SECOND = pd.Timedelta(hours=1), pd.Timedelta(seconds=1)
@@ -19,7 +20,7 @@ _LONGEST_STAY = 10 * 365 * 86_400  # seconds; a count from 1900, 1960 or 1970 is
 
 
 def note_times(
-    table: Table, task: NotesTable, time: str, ids: pd.Series, warnings: list[str]
+    table: Table, task: NotesTable, time: str, ids: pd.Series, warnings: list[Finding]
 ) -> tuple[pd.Series, dict[str, pd.Series]]:
     """The latest that each note can have been written, and the rows that each rule on time removes."""
     clocks = _clocks(table, task, [time, *filter(None, [task.cutoff])])
@@ -33,10 +34,11 @@ def note_times(
     late = written.mask(longer & (task.time_zone is None), written + _HOUR) > cutoff
     same_day = is_midnight(stated["wall"]) & (note["wall"].dt.normalize() == stated["wall"])
     if unsure := (late & (same_day | (instants(note, task.time_zone) <= cutoff))).sum():
-        warnings.append(
-            f"Left out {counted(unsure, 'note')} from the day of the cut-off: without a time of day for both, "
-            "a note may be later than its cut-off."
+        left_out = (
+            "Left out {notes:note} from the day of the cut-off: without a time of day for both, a note may be later "
+            "than its cut-off."
         )
+        warnings.append(Finding("same_day_notes", left_out, notes=unsure))
     if task.time_zone is None and are_moved_dates(note["wall"].dropna()):
         raise InputError(f"{table.origin}, column '{time}': {MOVED_DATES}. Give bare dates, or set `time_zone`.")
     return written, {"No time": written.isna(), "No cut-off": cutoff.isna(), "After the cut-off": late}

@@ -10,12 +10,13 @@ from raysweep._util.spelling import plain_name
 from raysweep.data.tables import cells
 from raysweep.data.tables.table import Table
 from raysweep.errors import InputError, UnsupportedTask
-from raysweep.space.tasks import NotesTable
+from raysweep.findings import Finding
+from raysweep.space.tasks import LabelledTable
 
 _MOST_NAMED = 12
 
 
-def read_outcomes(table: Table, task: NotesTable, examples: pd.Series, warnings: list[str]) -> pd.DataFrame:
+def read_outcomes(table: Table, task: LabelledTable, examples: pd.Series, warnings: list[Finding]) -> pd.DataFrame:
     """NaN where one is unknown."""
     if not ((names := task.class_names) or task.classes):
         found = {name: cells.binary(table, name, task.unknown_labels) for name in task.labels}
@@ -53,7 +54,9 @@ def _keys(table: Table, column: str, unknown: Collection[str], names: Sequence[s
     return keys.mask(is_missing | keys.isin([*map(_key, unknown)]))
 
 
-def _by_the_model(table: Table, column: str, keys: pd.Series, names: Sequence[str], warnings: list[str]) -> pd.Series:
+def _by_the_model(
+    table: Table, column: str, keys: pd.Series, names: Sequence[str], warnings: list[Finding]
+) -> pd.Series:
     by_name = keys.map({_key(name): number for number, name in enumerate(names)})
     indices: dict[str, float | None] = {str(number): number for number in range(len(names))}
     if len(names) == 2:
@@ -63,9 +66,8 @@ def _by_the_model(table: Table, column: str, keys: pd.Series, names: Sequence[st
         indices |= {key: value if value is None or not flipped else 1 - value for key, value in meanings.items()}
     by_index = keys.map(indices).astype(float)
     if by_index.count() == by_name.count() == keys.count() and (by_name != by_index)[keys.notna()].any():
-        warnings.append(
-            f"'{column}' could hold the model's names for its classes or its indices, and is read as names."
-        )
+        doubt = "'{column}' could hold the model's names for its classes or its indices, and is read as names."
+        warnings.append(Finding("names_or_indices", doubt, column=column))
     numbers = by_name if by_name.count() >= by_index.count() else by_index
     listed = ", ".join(names[:_MOST_NAMED]) + ", …" * (len(names) > _MOST_NAMED)
     cause = (

@@ -9,12 +9,14 @@ from typing import Any, cast
 import numpy as np
 
 from raysweep._util.log import log
+from raysweep.data.examples import Examples
 from raysweep.data.hospital.tables import write_hospital
 from raysweep.data.hourly.labelled import SeriesCohort
 from raysweep.data.hourly.series import Series
 from raysweep.data.sources.events.long_table import events_series
 from raysweep.data.sources.events.meds_folder import meds_series
 from raysweep.data.sources.events.physionet2012 import physionet2012_series
+from raysweep.data.sources.features_table import features_cohort
 from raysweep.data.sources.hourly_table import table_series
 from raysweep.data.sources.mimic.database import Mimic
 from raysweep.data.sources.mimic.sepsis import sepsis_series
@@ -24,10 +26,12 @@ from raysweep.data.sources.physionet import physionet_series
 from raysweep.data.tables.conventions import conventions
 from raysweep.data.text.cohort import Cohort
 from raysweep.errors import InputError
+from raysweep.findings import Finding
 from raysweep.limits import LEAST_COUNT
 from raysweep.space.load import Paths
 from raysweep.space.schema import Hospital
 from raysweep.space.tasks import (
+    ColumnsTable,
     EventKeys,
     EventsTable,
     HourlyKeys,
@@ -52,7 +56,7 @@ class Sources:
         self.paths, self._scratch, self._hospital = paths, scratch, hospital
         self._databases: dict[str | None, Mimic] = {}
 
-    def read(self, name: str, task: Task, of_training: Mapping[str, str] = {}) -> Cohort | Series | SeriesCohort:
+    def read(self, name: str, task: Task, of_training: Mapping[str, str] = {}) -> Examples | Series:
         with conventions(of_training) as shown:
             return replace(_READERS[type(task)](self, name, task), conventions=shown)
 
@@ -61,9 +65,15 @@ class Sources:
 
         Of fewer patients than `least`, no warning says what they lack, since it would reach a report.
         """
-        if isinstance(task, NotesTable):
-            names = {"class_names": task.class_names or list(like.labels)} if like.exclusive else {}
-            task = task.model_copy(update=names).knowing(whole_times=like.whole_times)
+        if isinstance(task, NotesTable | ColumnsTable):
+            task = task.model_copy(
+                update={"class_names": task.class_names or list(like.labels)} if like.exclusive else {}
+            )
+            task = (
+                task.knowing(whole_times=like.whole_times)
+                if isinstance(task, NotesTable)
+                else task.knowing(like.codebook)
+            )
         if not isinstance(task, HourlyKeys):
             return self.read(name, task, like.conventions)
         scored = not isinstance(like, SeriesEntry)
@@ -74,7 +84,7 @@ class Sources:
         absent = list(compress(like.variables, np.isnan(values).all(axis=0)))
         if absent and len(found.values if scored else found.patients) >= least:
             named = ", ".join(absent[:_MOST_NAMED]) + ", …" * (len(absent) > _MOST_NAMED)
-            found.warnings.append(f"No patient has {named}. Check the names.")
+            found.warnings.append(Finding("absent_variable", "No patient has {names}. Check the names.", names=named))
         return found
 
     def mimic_cohort(self, name: str, task: MimicNotes) -> Cohort:
@@ -113,7 +123,8 @@ class Sources:
         return folder
 
 
-_READERS: dict[type, Callable[[Sources, str, Any], Cohort | Series | SeriesCohort]] = {
+_READERS: dict[type, Callable[[Sources, str, Any], Examples | Series]] = {
+    ColumnsTable: lambda sources, name, task: features_cohort(name, task, sources.paths.table(task.path)),
     NotesTable: lambda sources, name, task: table_cohort(name, task, sources.paths.table(task.path)),
     HourlyTable: lambda sources, name, task: table_series(name, task, sources.paths.table(task.path)),
     PhysioNet: lambda sources, name, task: physionet_series(name, task, sources.paths.locate(task.path)),

@@ -3,14 +3,15 @@
 from collections.abc import Collection
 
 from raysweep._util.scores import has_both_classes
+from raysweep.arrays.corpus import SPLITS
 from raysweep.data.examples import Examples
 from raysweep.errors import UnsupportedTask, counted
-from raysweep.units.corpus import SPLITS
+from raysweep.findings import Finding
 
 _FEW = 30
 
 
-def check_classes(cohort: Examples, least_positives: int = 1, splits: Collection[str] = SPLITS) -> list[str]:
+def check_classes(cohort: Examples, least_positives: int = 1, splits: Collection[str] = SPLITS) -> list[Finding]:
     """Refuse a cohort that cannot be trained or scored. Returns warnings about labels that the scores leave out."""
     warnings = []
     positives = cohort.labels.iloc[cohort.rows("train")].sum().max()
@@ -36,11 +37,12 @@ def check_classes(cohort: Examples, least_positives: int = 1, splits: Collection
                 f"in all {counted(len(labels), 'example')}. Every split needs both classes."
             )
         if len(one_class):
-            warnings.append(f"Scores on the {split} split leave out {', '.join(one_class)}: one class only.")
+            left_out = "Scores on the {split} split leave out {labels}: one class only."
+            warnings.append(Finding("one_class", left_out, split=split, labels=", ".join(one_class)))
     return warnings
 
 
-def few_positives(cohort: Examples, splits: Collection[str] = SPLITS) -> list[str]:
+def few_positives(cohort: Examples, splits: Collection[str] = SPLITS) -> list[Finding]:
     """Or few negatives, where those are the rarer."""
     warnings = []
     for split, name in (("train", "training"), ("test", "test")):
@@ -49,9 +51,12 @@ def few_positives(cohort: Examples, splits: Collection[str] = SPLITS) -> list[st
         if split not in splits or not (few := (rarer < _FEW).sum()):
             continue
         if len(rarer) > 1:
-            warnings.append(f"Of the {len(rarer)} labels, {few} have under {_FEW} {name} examples of one class.")
+            rare = "Of the {labels} labels, {few} have under {least} {split} examples of one class."
+            shown = {"labels": str(len(rarer)), "few": str(few), "least": str(_FEW)}
+            warnings.append(Finding("rare_labels", rare, split=name, **shown))
         else:
             kind = "positive" if rarer.equals(labels.sum()) else "negative"
             risk = "its scores are uncertain" if split == "test" else "a model has little to learn from"
-            warnings.append(f"The {name} set has only {counted(rarer.iloc[0], f'{kind} example')}, so {risk}.")
+            rare = "The {split} set has only {count:{kind} example}, so {risk}."
+            warnings.append(Finding("rare_class", rare, split=name, count=rarer.iloc[0], kind=kind, risk=risk))
     return warnings

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from raysweep._util.hashing import digest
-from raysweep.data.examples import Examples, at
+from raysweep.data.examples import Examples
 from raysweep.store.entries import TaskEntry
 from raysweep.store.ids import chained_id
 
@@ -37,19 +37,13 @@ class Cohort(Examples):
     """What the source calls `doc_id`."""
     places: list[str] | None = None
     """Where each example starts in a user's table."""
-    subgroups: pd.DataFrame
     notes: pd.DataFrame
     """`example`, `key` and `characters`, in reading order. Text stays in its source until it is asked for."""
     read_texts: TextReader
-    evidence: pd.DataFrame | None = None
-    """`example`, `label`, `start` and `end`: character spans of an example's text that are known to be evidence."""
-    explanations: pd.DataFrame | None = None
-    """From `read_explanations`."""
     published: str | None = None
     """The task of paper A that this one is comparable with."""
     tokens: str = "paper"
     """The space's `notes.tokens`."""
-    is_external: bool = False
     notes_elsewhere: Sequence[str] = ()
     """The `telling_notes` of its external tables."""
     whole_times: bool | None = None
@@ -68,7 +62,6 @@ class Cohort(Examples):
             labels=pd.DataFrame(labels, examples.index, task.labels, np.int8),
             exclusive=task.exclusive,
             flow=[],
-            subgroups=examples[[]],
             notes=pd.DataFrame({"example": examples.index, "key": keys, "characters": [*map(len, texts)]}),
             read_texts=lambda wanted: ((key, text) for key, text in by_key.items() if key in wanted),
         )
@@ -95,13 +88,12 @@ class Cohort(Examples):
         return replace(
             super().taken(rows),
             places=self.places and [self.places[row] for row in rows],
-            subgroups=at(self.subgroups, rows),
             notes=renumbered(self.notes),
             evidence=None if self.evidence is None else renumbered(self.evidence),
         )
 
     def followed_by(self, other: Self) -> Self:
-        """With the other's evidence alone, and no subgroups."""
+        """With the other's evidence alone."""
 
         def moved(frame: pd.DataFrame) -> pd.DataFrame:
             return frame.assign(example=frame["example"] + len(self.examples))
@@ -111,16 +103,13 @@ class Cohort(Examples):
             for source, keys in ((other, theirs), (self, set(wanted) - theirs)):
                 yield from source.read_texts(keys) if keys else ()
 
-        both = super().followed_by(other)
         return replace(
-            both,
+            super().followed_by(other),
             places=None,
-            subgroups=both.examples[[]],
             notes=pd.concat([self.notes, moved(other.notes)], ignore_index=True),
             read_texts=read_texts,
             evidence=None if other.evidence is None else moved(other.evidence),
             published=None,
-            is_external=True,
         )
 
     @property
@@ -128,12 +117,20 @@ class Cohort(Examples):
         """Of each example's notes together."""
         return self.notes.groupby("example")["characters"].sum().to_numpy()
 
+    @property
+    def longest(self) -> int:
+        return self.characters.max()
+
     def telling_notes(self) -> list[str]:
         """Of those that a user's model will be given: the shortest, a typical one and the longest."""
         rows = np.flatnonzero(self.examples["split"] != "train")
         rows = rows[np.argsort(self.characters[rows], kind="stable")]
         notes = [*self.texts(np.unique(rows[[0, len(rows) // 2, -1]])), *self.notes_elsewhere]
         return sorted(notes, key=len)
+
+    def some_test_texts(self, most: int) -> list[str]:
+        """Spread over the table."""
+        return self.texts((rows := self.rows("test"))[:: -(-len(rows) // most)])
 
     def slices(self, rows: np.ndarray) -> list[np.ndarray]:
         """Runs of `rows` whose text fits in memory."""

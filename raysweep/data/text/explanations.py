@@ -15,7 +15,8 @@ from raysweep.data.tables.table import Table
 from raysweep.data.text.alignment import align, could_spell, is_special
 from raysweep.data.text.cohort import Cohort
 from raysweep.data.text.offsets import miscounted
-from raysweep.errors import InputError, counted
+from raysweep.errors import InputError
+from raysweep.findings import Finding
 from raysweep.space.tasks import NotesTable
 
 _NAMES = {
@@ -25,7 +26,9 @@ _NAMES = {
 _LEAST_WINDOW = 60  # no model reads fewer pieces
 
 
-def read_explanations(files: Mapping[str, Path], task: NotesTable, cohort: Cohort, warnings: list[str]) -> pd.DataFrame:
+def read_explanations(
+    files: Mapping[str, Path], task: NotesTable, cohort: Cohort, warnings: list[Finding]
+) -> pd.DataFrame:
     """`document` (its place in the test set), `label`, `start`, `end`, `explanation` (by number) and `score`."""
     texts = cohort.texts(cohort.rows("test"))
     kept = [_read(path, task, cohort, texts, warnings).assign(explanation=n) for n, path in enumerate(files.values())]
@@ -33,7 +36,7 @@ def read_explanations(files: Mapping[str, Path], task: NotesTable, cohort: Cohor
     return pd.concat(kept)[columns].sort_values(columns, ignore_index=True)
 
 
-def _read(path: Path, task: NotesTable, cohort: Cohort, texts: list[str], warnings: list[str]) -> pd.DataFrame:
+def _read(path: Path, task: NotesTable, cohort: Cohort, texts: list[str], warnings: list[Finding]) -> pd.DataFrame:
     key, labels = task.id or task.example or "doc_id", list(cohort.labels)
     required = [key, *["label"] * (len(labels) > 1)]
     optional = ["start", "end", *_NAMES["score"], *_NAMES["token"]]
@@ -99,7 +102,7 @@ def _check_places(table: Table, spans: pd.DataFrame, texts: list[str]) -> None:
     table.refuse(repeated, "score", "an earlier row scores the same characters of this document for the same label")
 
 
-def _aligned(table: Table, spans: pd.DataFrame, texts: list[str], warnings: list[str]) -> pd.DataFrame:
+def _aligned(table: Table, spans: pd.DataFrame, texts: list[str], warnings: list[Finding]) -> pd.DataFrame:
     places: dict[int, tuple[int, int]] = {}
     cut: set[int] = set()
     for (document, _), tokens in table.text("token").groupby([spans["document"], spans["label"]]):
@@ -121,8 +124,9 @@ def _aligned(table: Table, spans: pd.DataFrame, texts: list[str], warnings: list
         places |= dict(zip(tokens.index, found.spans, strict=True))
         cut |= set() if found.whole else {document}
     if cut:
-        warnings.append(
-            f"In {Path(table.origin).name}, the tokens of {counted(len(cut), 'document')} stop early, as when a model "
-            "reads only the start. The rest of each scores 0."
+        early = (
+            "In {file}, the tokens of {cut:document} stop early, as when a model reads only the start. The rest of "
+            "each scores 0."
         )
+        warnings.append(Finding("tokens_stop_early", early, file=Path(table.origin).name, cut=len(cut)))
     return pd.DataFrame.from_dict(places, orient="index", columns=["start", "end"])

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from raysweep.units.corpus import UNKNOWN, Corpus
+from raysweep.arrays.corpus import UNKNOWN, Corpus
 
 _LEAST_AUC, _LEAST_OF_A_CLASS = 0.95, 10
 

@@ -4,7 +4,8 @@ import pandas as pd
 
 from raysweep.data.text.cohort import Cohort
 from raysweep.data.text.markup import HTML, RTF
-from raysweep.errors import InputError, counted
+from raysweep.errors import InputError
+from raysweep.findings import Finding, Place
 
 _CHARACTERS_READ = 20_000
 # Han and kana; then Thai, Lao, Tibetan, Burmese and Khmer. Each has the most that its words average, in characters.
@@ -24,28 +25,36 @@ _FAULTS = {
 }
 
 
-def check_legible(cohort: Cohort, *, reads_words: bool) -> list[str]:
+def check_legible(cohort: Cohort, *, reads_words: bool) -> list[Finding]:
     """Warnings. `reads_words` is whether a network is to be trained on raysweep's words, and not on its own pieces."""
     starts = {key: text[:_CHARACTERS_READ] for key, text in cohort.read_texts(set(cohort.notes["key"]))}
     texts = cohort.notes["key"].map(starts).astype("str")
 
-    def among(found: pd.Series) -> str:
-        place = f", first at {cohort.places[cohort.notes['example'][found.idxmax()]]}" if cohort.places else ""
-        return f"{found.sum():,} of {counted(len(found), 'note')}{place}"
+    def among(faulty: pd.Series) -> Finding:
+        place = f", first at {cohort.places[cohort.notes['example'][faulty.idxmax()]]}" if cohort.places else ""
+        return Finding("", "{some} of {notes:note}{place}", some=faulty.sum(), notes=len(faulty), place=Place(place))
 
     warnings = [
-        f"There is {name} in {among(found)}, which would be read as words or joined to them. {way}."
-        for pattern, (name, way) in _FAULTS.items()
-        if (found := texts.str.contains(pattern)).any()
+        Finding(
+            "illegible",
+            "There is {fault} in {notes}, which would be read as words or joined to them. {way}.",
+            fault=fault,
+            notes=among(faulty),
+            way=way,
+        )
+        for pattern, (fault, way) in _FAULTS.items()
+        if (faulty := texts.str.contains(pattern)).any()
     ]
     unsplit = pd.Series(False, texts.index)
     for script, longest in _UNSPACED.items():
         letters, words = texts.str.count(script), texts.str.count(f"{script}[^ \t\n\u3000]*")
         unsplit |= (letters > _LEAST_SHARE * texts.str.len()) & (letters > longest * words)
     if unsplit.any():
-        cause = (
-            f"A script with no spaces between words, such as Chinese, Japanese or Thai, is in {among(unsplit)}, so "
-            "whole sentences would count as single words. Put spaces between the words with a segmenter, such as jieba."
+        cause = Finding(
+            "unspaced_script",
+            "A script with no spaces between words, such as Chinese, Japanese or Thai, is in {notes}, so whole "
+            "sentences would count as single words. Put spaces between the words with a segmenter, such as jieba.",
+            notes=among(unsplit),
         )
         if reads_words and unsplit.mean() > 0.5:
             raise InputError(f"{cohort.origin}: {cause}")

@@ -11,9 +11,12 @@ from typing import IO, Any
 import numpy as np
 
 from raysweep._util.hashing import file_digest
+from raysweep.arrays.corpus import PADDING, UNKNOWN
 from raysweep.data.tables.opening import reading
 from raysweep.errors import InputError
+from raysweep.store.entries import TaskEntry
 from raysweep.store.ids import chained_id
+from raysweep.store.parts import Store
 
 _REVISION = 1
 _FASTTEXT_MAGIC = (793712314).to_bytes(4, "little")
@@ -123,3 +126,22 @@ def _sizes(line: bytes) -> tuple[int, int] | None:
     """The word count and the size in a word2vec header."""
     fields = line.split()
     return (int(fields[0]), int(fields[1])) if len(fields) == 2 and all(map(bytes.isdigit, fields)) else None
+
+
+def store_vectors(store: Store, tasks: list[TaskEntry], file: VectorFile) -> None:
+    """One pass over the file serves all the tasks."""
+    vocabularies = {
+        task.vectors_id: store.table("tokens", task.inputs_id, "vocabulary")["word"].to_pylist()
+        for task in tasks
+        if task.vectors_id and not store.has("vectors", task.vectors_id)
+    }
+    if not vocabularies:
+        return
+    words = sorted({word for vocabulary in vocabularies.values() for word in vocabulary})
+    row_of, vectors = {word: row for row, word in enumerate(words)}, file.look_up(words)
+    for vectors_id, vocabulary in vocabularies.items():
+        chosen = vectors[[row_of[word] for word in vocabulary]]
+        chosen[PADDING] = 0
+        found = int((~np.isnan(chosen[UNKNOWN + 1 :, 0])).sum())
+        record = {"size": chosen.shape[1], "found": found, "words": len(chosen) - UNKNOWN - 1}
+        store.put("vectors", vectors_id, record, vectors={"vectors": chosen})

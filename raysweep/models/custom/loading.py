@@ -23,7 +23,7 @@ _CHECKPOINT_KEYS = ("state_dict", "model_state_dict", "model")
 
 
 def load_custom_model(
-    import_path: str, folder: Path, weights: Path, texts: Sequence[str], origin: str, *, labels: int, linear: bool
+    import_path: str, folder: Path, weights: Path, texts: Sequence[str], origin: str, labels: int
 ) -> tuple[CustomModel, Shipment, dict[str, np.ndarray]]:
     """The model, tried on the `texts` from `origin`; its shipment; and each text's tokens."""
     tokens: dict[str, np.ndarray] = {}
@@ -33,13 +33,12 @@ def load_custom_model(
         return CustomModel.probed(module, [found[:, 0] for found in tokens.values()], labels)
 
     model, shipment = load_module(import_path, folder, weights, METHODS, tried)
-    model.linear = model.linear and linear
     return model, shipment, tokens
 
 
 def load_module(
-    import_path: str, folder: Path, weights: Path, methods: Sequence[str], tried: Callable[[Any], CustomModel]
-) -> tuple[CustomModel, Shipment]:
+    import_path: str, folder: Path, weights: Path, methods: Sequence[str], tried: Callable[[Any], Any]
+) -> tuple[Any, Shipment]:
     """What `tried` makes of the user's module, and the module's shipment."""
     with _importing(import_path, folder, Path()) as users_modules:
         check_methods(module := _built(import_path), methods)

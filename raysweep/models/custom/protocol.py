@@ -11,8 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from raysweep.arrays.pieces import MOST_IDS
 from raysweep.errors import InputError
-from raysweep.units.pieces import MOST_IDS
 
 METHODS = ("tokens", "embed", "encode", "attend", "logits")
 _SUM_TOLERANCE = 1e-3
@@ -39,6 +39,11 @@ class AttentionModel(Protocol):
 
 class ModelError(ValueError):
     """A model that breaks the protocol. The message holds nothing of any document."""
+
+    def __init__(self, message: str, method: str | None = None) -> None:
+        """`method` is the one whose result had the wrong shape."""
+        super().__init__(message)
+        self.method = method
 
 
 def described(error: BaseException, *, quote: bool = True) -> str:
@@ -90,7 +95,8 @@ def check_methods(module: Any, methods: Sequence[str] = METHODS) -> None:
     if not isinstance(module, nn.Module) or next(module.parameters(), None) is None:
         raise ModelError(f"expected a torch.nn.Module with parameters, and got a {type(module).__name__}")
     if missing := [name for name in methods if not callable(getattr(module, name, None))]:
-        raise ModelError(f"expected the methods {', '.join(methods)}, and it lacks {', '.join(missing)}")
+        way = "; name a model that has no attention as a `function`" if "attend" in missing else ""
+        raise ModelError(f"expected the methods {', '.join(methods)}, and it lacks {', '.join(missing)}{way}")
 
 
 def call(module: Any, method: str, *arguments: Tensor) -> Tensor:
@@ -109,7 +115,9 @@ def require_shape(method: str, found: Tensor, **axes: int | None) -> None:
     """An axis of None may have any size."""
     if found.ndim != len(axes) or any(size not in (None, got) for size, got in zip(axes.values(), found.shape)):  # noqa: B905
         sizes = ", ".join(name if size is None else str(size) for name, size in axes.items())
-        raise ModelError(f"{method}() must give ({', '.join(axes)}), here ({sizes}), and gave {tuple(found.shape)}")
+        raise ModelError(
+            f"{method}() must give ({', '.join(axes)}), here ({sizes}), and gave {tuple(found.shape)}", method
+        )
 
 
 def require_attention(attention: Tensor, documents: int, labels: int | None, tokens: int) -> None:

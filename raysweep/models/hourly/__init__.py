@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from raysweep._util.references import Reference
 from raysweep.models.capabilities import Capability
 from raysweep.models.pooled import ATTENTION
-from raysweep.units.grid import By
 
 
 @dataclass(frozen=True)
@@ -37,8 +36,10 @@ SERIES_ENCODERS = {
 SERIES_ATTENTION = ("additive", "dot", "uniform", "none")
 
 
-def series_capabilities(encoder: str, attention: str, by: By) -> Capability:
+def series_capabilities(encoder: str, attention: str, by: str) -> Capability:
     if by == "hours":
         return ATTENTION[attention].capabilities
-    over_variables = Capability.EXPOSE_ATTENTION | Capability.LEARN_ATTENTION | Capability.CONTRIBUTE
-    return ATTENTION["none"].capabilities | (over_variables if SERIES_ENCODERS[encoder].decomposes else Capability(0))
+    if not SERIES_ENCODERS[encoder].decomposes:
+        return ATTENTION["none"].capabilities
+    attends = Capability.EXPOSE_ATTENTION | Capability.LEARN_ATTENTION if by == "variables" else Capability(0)
+    return ATTENTION["none"].capabilities | Capability.CONTRIBUTE | attends

@@ -1,6 +1,6 @@
 """An encoder of hours, attention over them, and a linear head that also takes the descriptors."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pkgutil import resolve_name
 from typing import Any
@@ -10,6 +10,8 @@ import torch
 from torch import Tensor, nn
 
 from raysweep._util.arrays import as_distribution, as_float64
+from raysweep.arrays.corpus import Corpus
+from raysweep.arrays.grid import Grid, Preparation
 from raysweep.models.batch import Batch
 from raysweep.models.capabilities import Capability, Gradients, Model, Reading
 from raysweep.models.devices import upload
@@ -19,8 +21,6 @@ from raysweep.models.pooled import ATTENTION
 from raysweep.models.pooled import attention as attention_types
 from raysweep.models.pooled.architecture import Architecture
 from raysweep.models.pooled.encoders.base import States
-from raysweep.units.corpus import Corpus
-from raysweep.units.grid import Grid, Preparation
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,9 @@ class SeriesNetwork(OnGrid):
         )
         if scale is not None:
             by_unit = torch.atleast_3d(scale).expand(-1, -1, self.embedding_size).unflatten(2, (2, -1))
-            of_values, of_measured = (by_unit if self.grid.by == "hours" else by_unit.transpose(1, 3)).unbind(2)
+            if self.grid.by == "cells":
+                by_unit = by_unit.reshape(*values.shape, 2).transpose(2, 3)
+            of_values, of_measured = (by_unit.transpose(1, 3) if self.grid.by == "variables" else by_unit).unbind(2)
             sources = upload(prepared.source_hours, self.device, torch.long)
             values = values * of_values.gather(1, sources.clamp(min=0)).masked_fill(sources < 0, 1)
             measured = measured * of_measured
@@ -130,20 +132,24 @@ class SeriesNetwork(OnGrid):
         elif Capability.CONTRIBUTE not in self.capabilities:
             yield from Model.read(self, corpus, rows, token_cap)
         else:
-            coefficients, parts, rest = map(
-                as_float64, self.contributions(Batch.from_corpus(corpus, rows, self.device))
-            )
-            attention, parts = (
-                as_distribution(np.abs(coefficients).sum(axis=(1, 2, 3)), "attention"),
-                parts.sum(axis=(1, 3)),
-            )
-            readings = [
-                Reading(
-                    units=corpus.document(row),
-                    logits=parts[n].sum(axis=1) + rest[n],
-                    attention=attention[n],
-                    contributions=parts[n].T,
-                )
-                for n, row in enumerate(rows)
-            ]
-            yield self, readings, None
+            documents = [*map(corpus.document, rows)]
+            yield self, list(self._decomposed(documents)), None
+
+    def _decomposed(self, documents: Sequence[np.ndarray]) -> Iterator[Reading]:
+        batch = Batch.of(self._whole(documents), self.device)
+        coefficients, terms, rest = map(as_float64, self.contributions(batch))
+        by_variable = terms.sum(axis=(1, 3))
+        logits = by_variable.sum(axis=2) + rest
+        if self.grid.by == "variables":
+            attention = as_distribution(np.abs(coefficients).sum(axis=(1, 2, 3)), "attention")
+            for n, units in enumerate(documents):
+                yield Reading(units=units, logits=logits[n], attention=attention[n], contributions=by_variable[n].T)
+            return
+        source_hours = self.preparation(*self.grid.filled(batch.host_ids)).source_hours
+        for n, units in enumerate(documents):
+            # A value counts at the hour when it was measured, however long it is carried.
+            carried, by_cell = terms[n].transpose(2, 0, 3, 1).copy()
+            hours, variables = np.nonzero(source_hours[n] >= 0)
+            np.add.at(by_cell, (source_hours[n, hours, variables], variables), carried[hours, variables])
+            contributions = by_cell.reshape(-1, self.labels)[self.grid.place_of(units)]
+            yield Reading(units=units, logits=logits[n], contributions=contributions)

@@ -8,11 +8,11 @@ import torch
 from torch import Tensor, nn
 
 from raysweep._util.arrays import as_float64
+from raysweep.arrays.grid import Grid
 from raysweep.models.capabilities import Model
 from raysweep.models.custom.adapter import CustomModel
 from raysweep.models.custom.protocol import ModelError, call
 from raysweep.models.hourly.unmeasured import OnGrid
-from raysweep.units.grid import Grid
 
 METHODS = ("embed", "encode", "attend", "logits")
 
@@ -69,14 +69,11 @@ class OwnByHours(OnGrid, CustomModel):
         return call(self.module, "embed", torch.tensor(self.grid.document(0)[None])).shape[-1]
 
 
-class OwnByVariables(Model):
-    """Its embeddings and its attention are of hours, so of variables it can only be asked for scores."""
+class OwnByOtherUnits(Model):
+    """Its embeddings and its attention are of hours, so of variables or cells it can only be asked for scores."""
 
     def __init__(self, module: FromUnits, labels: int) -> None:
         self._module, self.labels = module, labels
-
-    def donated(self, units: np.ndarray, donor: np.ndarray) -> np.ndarray:
-        return self._module.grid.donated(units, donor)
 
     @torch.no_grad()
     def logits_of(self, documents: Sequence[np.ndarray], token_cap: int) -> np.ndarray:

@@ -6,14 +6,14 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from raysweep._util.scores import predictive_scores
+from raysweep.arrays.corpus import Corpus
+from raysweep.arrays.grid import Grid, Preparation
 from raysweep.models.capabilities import Capability, Gradients, Model, Reading
-from raysweep.units.corpus import Corpus
-from raysweep.units.grid import By, Grid, Preparation
 
 _AT_ONCE = 256
 
 
-def summary_capabilities(by: By) -> Capability:
+def summary_capabilities(by: str) -> Capability:
     return Capability.SCORE | (Capability.CONTRIBUTE if by == "variables" else Capability(0))
 
 
@@ -38,9 +38,6 @@ class SummaryModel(Model):
     @property
     def capabilities(self) -> Capability:
         return summary_capabilities(self.grid.by)
-
-    def donated(self, units: np.ndarray, donor: np.ndarray) -> np.ndarray:
-        return self.grid.donated(units, donor)
 
     def logits_of(self, documents: Sequence[np.ndarray], token_cap: int) -> np.ndarray:
         return self._centred(documents) @ self.weights["beta"].T + self.weights["intercept"]

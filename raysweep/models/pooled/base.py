@@ -10,13 +10,13 @@ import torch
 from torch import Tensor, nn
 
 from raysweep._util.arrays import as_distribution, as_float64
+from raysweep.arrays.corpus import Corpus, under_cap
 from raysweep.models.batch import Batch
 from raysweep.models.capabilities import Differentiable, Gradients, Model, Reading
 from raysweep.models.devices import widest
 from raysweep.models.fitting import denormals_flushed
 from raysweep.models.pooled.encoders.base import States
 from raysweep.models.pooled.gradients import PooledGradients
-from raysweep.units.corpus import Corpus, under_cap
 
 _TOKENS_AT_ONCE = 32_768
 # Stands for a score of −∞. Such units get no attention while any other is left, and then share it equally.

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from raysweep.arrays.corpus import PADDING, Corpus
 from raysweep.models.batch import Batch
 from raysweep.models.capabilities import Capability, Gradients, Model, Reading
 from raysweep.models.link import link_for
@@ -20,7 +21,6 @@ from raysweep.models.pooled.deletion import local_deletions
 from raysweep.models.pooled.encoders import ENCODERS
 from raysweep.models.pooled.encoders.base import Embedded, Encoder, States
 from raysweep.models.pretrained.encoder import Transformer
-from raysweep.units.corpus import PADDING, Corpus
 
 
 class Classifier(PooledModel):

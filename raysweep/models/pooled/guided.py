@@ -8,6 +8,7 @@ from scipy.special import rel_entr
 from torch import Tensor
 
 from raysweep._util.arrays import as_float64
+from raysweep.arrays.corpus import Corpus
 from raysweep.models.batch import Batch
 from raysweep.models.pooled.architecture import Architecture
 from raysweep.models.pooled.attention import Attention
@@ -15,7 +16,6 @@ from raysweep.models.pooled.classifier import Classifier
 from raysweep.models.pooled.encoders.base import Embedded, States
 from raysweep.models.pooled.encoders.projection import Projection
 from raysweep.models.pooled.training import ClassifierFit, TrainingSettings
-from raysweep.units.corpus import Corpus
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
 
 from raysweep._util.scores import predictive_scores
+from raysweep.arrays.corpus import Corpus
 from raysweep.models.capabilities import Capability, Model
 from raysweep.models.link import SIGMOID, Link, link_for
-from raysweep.units.corpus import Corpus
 
 _L1_RATIO = {"l1": 1.0, "l2": 0.0}
 

@@ -10,11 +10,11 @@ import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
+from raysweep.arrays.corpus import MASK, NEW_WORDS, Corpus, under_cap
 from raysweep.models.batch import Batch
 from raysweep.models.devices import has_bfloat16, upload
 from raysweep.models.pooled.encoders.base import Embedded, Encoder, States, look_up
 from raysweep.models.pretrained.windows import Framed, windows_of
-from raysweep.units.corpus import MASK, NEW_WORDS, Corpus, under_cap
 
 _PIECES_AT_ONCE = 2048
 # Past this, as for one long note, a backward pass encodes each group of windows again rather than hold them all.

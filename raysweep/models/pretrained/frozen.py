@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from raysweep.units.corpus import SPLITS, Corpus
+from raysweep.arrays.corpus import SPLITS, Corpus
 
 _PACK_TOKENS = 65_536
 _PACKS_SHUFFLED_TOGETHER, _PACKS_IN_MEMORY = 4, 8

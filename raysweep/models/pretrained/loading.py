@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from raysweep.errors import InputError
+from raysweep.findings import Finding
 from raysweep.models.pooled.encoders.base import Embedded
 from raysweep.models.pretrained.encoder import Transformer
 from raysweep.models.pretrained.hub import first_line, quietly, read_model, refuse_weights
@@ -24,7 +25,7 @@ _AS_IT_IS = (
 class OpenEncoder:
     encoder: Transformer
     tokeniser: Tokeniser
-    warnings: list[str]
+    warnings: list[Finding]
 
     def tokenise(self, texts: Sequence[str]) -> list[np.ndarray]:
         # A note that spells out "[SEP]" stays text.
@@ -43,15 +44,17 @@ def load_encoder(folder: Path, origin: str, *, window: int, frozen: bool, lowerc
     tokeniser = read_tokeniser(folder, origin, network, lowercase)
     encoder, warnings = _wrapped(tokeniser.own, network, window, frozen, origin), list(tokeniser.warnings)
     if any(name.endswith("Classification") for name in network.config.architectures or ()):
-        warnings.append(
+        dropped = (
             "Under `transformer:` its trained head is dropped, and a new attention and head are trained on its "
-            f"states, so the verdicts are not about that classifier. {_AS_IT_IS}"
+            "states, so the verdicts are not about that classifier. {way}"
         )
+        warnings.append(Finding("head_dropped", dropped, way=_AS_IT_IS))
     if _reads_one_way(network):
-        warnings.append(
+        decoder = (
             "It is a decoder, taken here as an encoder: a word's state reflects only the words before it in its "
-            f"window. {_AS_IT_IS}"
+            "window. {way}"
         )
+        warnings.append(Finding("decoder_as_encoder", decoder, way=_AS_IT_IS))
     return OpenEncoder(encoder, tokeniser, warnings)
 
 

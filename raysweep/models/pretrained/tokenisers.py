@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from raysweep.errors import InputError
+from raysweep.findings import Finding
 from raysweep.models.pretrained.hub import FROM_DISK_ALONE, first_line
 
 _CASED_SHARE, _PADDED = 0.01, 512
@@ -21,7 +22,7 @@ class Tokeniser:
     """From transformers."""
     recased: bool
     """Whether it treats capitals otherwise than its files would have it."""
-    warnings: list[str]
+    warnings: list[Finding]
     origin: str
     embeddings: int
     """How many pieces the model knows. A tokeniser may have spare ones, as for padding."""
@@ -48,15 +49,14 @@ def read_tokeniser(
     found = Tokeniser(*_in_its_case(folder, origin, model, lowercase, as_saved), origin, embeddings)
     # Embeddings are often padded to a round number.
     if embeddings - len(found.own) > max(_PADDED, embeddings / 25):
-        found.warnings.append(
-            f"It has {embeddings:,} pieces, and its tokeniser only {len(found.own):,}. Is that its own?"
-        )
+        doubt = "It has {own} pieces, and its tokeniser only {known}. Is that its own?"
+        found.warnings.append(Finding("smaller_tokeniser", doubt, own=f"{embeddings:,}", known=f"{len(found.own):,}"))
     return found
 
 
 def _in_its_case(
     folder: Path, origin: str, model: Any, lowercase: bool | None, as_saved: bool
-) -> tuple[Any, bool, list[str]]:
+) -> tuple[Any, bool, list[Finding]]:
     saved, settings = _read(folder, origin, model), folder / "tokenizer_config.json"
     vocabulary = saved.get_vocab()
     capitals = [piece for piece in vocabulary if piece.isascii() and piece.isalpha() and piece.istitle()]
@@ -67,16 +67,18 @@ def _in_its_case(
     is_said = settings.is_file() and json.loads(settings.read_bytes()).get("do_lower_case")
     is_meant = lowercase is None and (as_saved or is_said)
     if not is_meant and _lowers_case(other := _read(folder, origin, model, do_lower_case=not lowers), word) != lowers:
-        warning = (
+        warning = Finding(
+            "recased",
             "Its vocabulary is cased and its files do not say so. It is given capitals, where transformers would "
-            "lower them: if it was trained on lower case, set `lowercase: true`."
+            "lower them: if it was trained on lower case, set `lowercase: true`.",
         )
-        return other, True, [warning] * (lowercase is None)
+        return other, True, [warning] if lowercase is None else []
     if lowercase is not None:
         raise InputError(f"{origin}: {type(saved).__name__} has no setting for case, so leave `lowercase` out.")
-    warning = (
+    warning = Finding(
+        "lowers_case",
         "Its vocabulary is cased, yet transformers lowers the case as it was saved, and that is followed. If it was "
-        "trained with capitals, set `lowercase: false`."
+        "trained with capitals, set `lowercase: false`.",
     )
     return saved, False, [warning]
 

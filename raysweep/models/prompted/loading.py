@@ -12,9 +12,9 @@ import pandas as pd
 import torch
 
 from raysweep.errors import InputError
-from raysweep.models.capabilities import Capability
+from raysweep.findings import Finding
+from raysweep.models.capabilities import ON_TEXT, Capability
 from raysweep.models.link import SOFTMAX
-from raysweep.models.on_text.base import ON_TEXT
 from raysweep.models.pretrained.adapters import merge
 from raysweep.models.pretrained.comparison import AnotherModel, Expected, Route, probe_texts
 from raysweep.models.pretrained.hub import (
@@ -59,7 +59,7 @@ class OpenPrompted:
     requests: list[Question]
     max_length: int
     chat: bool
-    warnings: list[str]
+    warnings: list[Finding]
 
     def model(self, route: Route, outputs: np.ndarray, *, exclusive: bool) -> PromptedModel:
         parts = route.runner, self.question, self.requests, outputs, self.precision

@@ -8,17 +8,17 @@ from typing import Self
 import numpy as np
 import torch
 
+from raysweep.arrays.corpus import Corpus
+from raysweep.arrays.pieces import Spelling
+from raysweep.arrays.sentences import joined, sentence_starts
 from raysweep.models.capabilities import Capability, Gradients, Model, Reading
-from raysweep.models.on_text.base import Answers, Memory, TextModel, key_of
+from raysweep.models.on_text import Answers, Memory, TextModel, key_of
 from raysweep.models.pretrained.hub import Precision, quietly
 from raysweep.models.prompted import unrolled
 from raysweep.models.prompted.citations import REPLY_TOKENS, cited_scores, numbered
 from raysweep.models.prompted.question import Prompt, Question
 from raysweep.models.prompted.readers import Reader
 from raysweep.models.unpickled import registered
-from raysweep.units.corpus import Corpus
-from raysweep.units.sentences import joined, sentence_starts
-from raysweep.units.spelling import Spelling
 
 
 class PromptedModel(TextModel):
@@ -77,7 +77,7 @@ class PromptedModel(TextModel):
     ) -> list[np.ndarray]:
         @torch.enable_grad()
         def work(units: np.ndarray, label: int) -> np.ndarray:
-            prompt = self.question.about(self.text_of(units))
+            prompt = self.question.about(self.spelling.text_of(units))
             scores = self.reader.score_embedded(
                 prompt.ids, embeddings := self.reader.embed(prompt.ids).requires_grad_()
             )
@@ -89,7 +89,7 @@ class PromptedModel(TextModel):
     def relevance(self, documents: Sequence[np.ndarray], labels: Sequence[int], token_cap: int) -> list[np.ndarray]:
         @torch.enable_grad()
         def work(units: np.ndarray, label: int) -> np.ndarray:
-            prompt = self.question.about(self.text_of(units))
+            prompt = self.question.about(self.spelling.text_of(units))
             logits = {
                 start: own.requires_grad_() for start, own in unrolled.next_logits(self.reader, prompt.ids).items()
             }
@@ -106,11 +106,11 @@ class PromptedModel(TextModel):
 
     def _permuted(self, units: np.ndarray, orders: np.ndarray) -> np.ndarray:
         def work(_: list[int]) -> Iterator[Answers]:
-            prompt = self.question.about(self.text_of(units))
+            prompt = self.question.about(self.spelling.text_of(units))
             owners = np.searchsorted(self._starts(units), prompt.places, "right") - 1
             yield {0: unrolled.permuted(self.reader, prompt.ids, owners, orders).cpu().numpy().ravel()}
 
-        (scores,) = self.remembered("permuted", [repr((orders.tolist(), self.unit_texts(units)))], work)
+        (scores,) = self.remembered("permuted", [repr((orders.tolist(), self.spelling.unit_texts(units)))], work)
         return scores.reshape(len(orders), -1) @ self.outputs
 
     @quietly()
@@ -118,7 +118,7 @@ class PromptedModel(TextModel):
         self, documents: Sequence[np.ndarray], labels: Sequence[int], positive: Sequence[bool], token_cap: int
     ) -> list[np.ndarray]:
         def work(units: np.ndarray, answer: int) -> np.ndarray:
-            text, request = self.text_of(units), self._requests[answer]
+            text, request = self.spelling.text_of(units), self._requests[answer]
             starts = sentence_starts(text)
             sentences = [text[start:end] for start, end in pairwise([*starts, len(text)])]
             reply = self.reader.reply(request.about(numbered(sentences)).ids, REPLY_TOKENS)
@@ -133,7 +133,7 @@ class PromptedModel(TextModel):
 
     def _attention(self, documents: Sequence[np.ndarray]) -> list[np.ndarray]:
         def work(units: np.ndarray, _: int) -> np.ndarray:
-            prompt = self.question.about(text := self.text_of(units))
+            prompt = self.question.about(text := self.spelling.text_of(units))
             scores, attention = self.reader.attend(prompt.ids)
             if key_of("logits", text) not in self.memory:
                 self.memory[key_of("logits", text)] = scores.cpu().numpy()
@@ -149,13 +149,15 @@ class PromptedModel(TextModel):
         work: Callable[[np.ndarray, int], np.ndarray],
     ) -> list[np.ndarray]:
         """A value for each unit, remembered by the document's units and its number."""
-        keys = [repr((number, self.unit_texts(units))) for units, number in zip(documents, numbers, strict=True)]
+        keys = [
+            repr((number, self.spelling.unit_texts(units))) for units, number in zip(documents, numbers, strict=True)
+        ]
         return self.remembered(
             kind, keys, lambda new: ({place: work(documents[n], numbers[n])} for place, n in enumerate(new))
         )
 
     def _starts(self, units: np.ndarray) -> np.ndarray:
-        sizes = [len(joined([text, ""])) for text in self.unit_texts(units)]
+        sizes = [len(joined([text, ""])) for text in self.spelling.unit_texts(units)]
         return np.cumsum([0, *sizes[:-1]])
 
     def _by_unit(self, units: np.ndarray, prompt: Prompt, values: torch.Tensor) -> np.ndarray:

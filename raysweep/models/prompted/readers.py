@@ -12,10 +12,10 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from raysweep.arrays.corpus import under_cap
 from raysweep.models.devices import widest
 from raysweep.models.pretrained.hub import twin_of
 from raysweep.models.prompted.question import Spelt
-from raysweep.units.corpus import under_cap
 
 
 class Reader(ABC):

@@ -10,7 +10,9 @@ import pandas as pd
 import torch
 from scipy.special import logit
 
+from raysweep.arrays.pieces import Spelling
 from raysweep.errors import InputError, counted
+from raysweep.findings import Finding
 from raysweep.models.capabilities import Capability
 from raysweep.models.link import link_for
 from raysweep.models.pretrained.comparison import AnotherModel, Expected, Route, probe_texts
@@ -22,7 +24,6 @@ from raysweep.models.sequence.network import Network
 from raysweep.models.sequence.probing import capabilities_of, routes
 from raysweep.models.sequence.reference import reference_logits
 from raysweep.models.sequence.windows import Framing, LongNotes
-from raysweep.units.spelling import Spelling
 
 _SUFFIX = "ForSequenceClassification"
 _PROBE = "no fever today, and the chest is clear"
@@ -45,7 +46,7 @@ class OpenClassifier:
     names: list[str]
     """Of its outputs."""
     exclusive: bool
-    warnings: list[str]
+    warnings: list[Finding]
 
     def model(self, route: Route, outputs: np.ndarray, *, exclusive: bool) -> SequenceClassifier:
         options: dict[str, Any] = {"mask_id": self.tokeniser.mask_id, "capabilities": route.capabilities}
@@ -144,7 +145,8 @@ def open_classifier(
         raise InputError(f"{origin}: it has no trained head, or lacks other weights ({missing[0]}). {_NO_HEAD}.")
     config, warnings = model.config, []
     if extra := sorted(report["unexpected_keys"]):
-        warnings.append(f"{type(model).__name__} has no place for {counted(len(extra), 'saved weight')} ({extra[0]}).")
+        unused = {"model": type(model).__name__, "weights": counted(len(extra), "saved weight"), "first": extra[0]}
+        warnings.append(Finding("unused_weights", "{model} has no place for {weights} ({first}).", **unused))
     if config.problem_type == "regression" and not function_to_apply:
         raise InputError(
             f"{origin}: its `problem_type` is regression, so what is its output? If it is log odds, set "
@@ -153,7 +155,8 @@ def open_classifier(
     if function_to_apply == "softmax" and config.num_labels == 1:
         raise InputError(f"{origin}: a softmax of its one output is always 1, so leave `function_to_apply` out.")
     if (bias := getattr(list(model.modules())[-1], "bias", None)) is not None and not bias.any():
-        warnings.append("Every bias of its last layer is 0, as before training. Was it saved after fine-tuning?")
+        doubt = "Every bias of its last layer is 0, as before training. Was it saved after fine-tuning?"
+        warnings.append(Finding("untrained_head", doubt))
     tokeniser = read_tokeniser(saved.tokeniser, origin, model, lowercase, as_saved=True)
     given = tokeniser.own(_PROBE, verbose=False)
     places = [place for place, sequence in enumerate(given.sequence_ids()) if sequence is not None] or [0]

@@ -75,7 +75,12 @@ class Table(Exhibit):
         )
 
     def csv(self) -> bytes:
-        return self.frame.map(_not_a_formula).to_csv(index=False).encode()
+        return (
+            self.frame.drop(columns=["reason_codes", "advice_codes"], errors="ignore")
+            .map(_not_a_formula)
+            .to_csv(index=False)
+            .encode()
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -18,7 +18,7 @@ _SPLITS = {"train": "Training", "validation": "Validation", "test": "Test"}
 
 def cohort_tables(results: SweepResults) -> Iterator[Table]:
     store, manifest = results.store, results.manifest
-    if sizes := [_sizes(store, task) for task in manifest.tasks.values() if store.has("tokens", task.tokens_id)]:
+    if sizes := [_sizes(store, task) for task in manifest.tasks.values() if store.has("tokens", task.inputs_id)]:
         yield table(
             "table3_cohorts",
             "The tasks and their sizes",
@@ -57,7 +57,7 @@ def cohort_tables(results: SweepResults) -> Iterator[Table]:
 
 
 def _sizes(store: Store, task: TaskEntry) -> dict[str, Any]:
-    tokens, splits = store.record("tokens", task.tokens_id), store.record("cohort", task.cohort_id)["splits"]
+    tokens, splits = store.record("tokens", task.inputs_id), store.record("cohort", task.cohort_id)["splits"]
     row = {
         "task": task.name,
         "synthetic": task.synthetic,

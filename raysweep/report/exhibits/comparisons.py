@@ -28,6 +28,7 @@ from raysweep.report.small_counts import LEAST, joined_until_large
 from raysweep.results.models import Model, with_interval
 from raysweep.results.stored import SweepResults
 from raysweep.results.subgroups import MOST_SUBGROUPS, subgroups
+from raysweep.units import FORMS
 from raysweep.verdict.bootstrap import difference, macro
 
 _BINS, _LEAST_IN_BIN = 10, 25
@@ -58,7 +59,7 @@ def comparisons(results: SweepResults, drawn: SweepResults, aggregate: bool) -> 
         | {
             "Brier, of the risk": interval_of("risk_brier"),
             "Of the output": interval_of("brier"),
-            "No model": lambda row: number(row.brier_without_model, 3),
+            "No model": lambda row: number(row.brier_without_model, 2 if aggregate else 3),
             "Mean output": lambda row: number(row.mean_prediction, 3),
             "Mean risk": lambda row: number(row.mean_risk, 3),
             "Observed rate": lambda row: number(row.observed_rate),
@@ -76,7 +77,7 @@ def comparisons(results: SweepResults, drawn: SweepResults, aggregate: bool) -> 
             draw=partial(_reliability, results, leading, aggregate),
         )
     if by_subgroup := [row for models in _leading(results) for row in _subgroups(results, models)]:
-        examples = "examples" if any(task.hours for task in results.manifest.tasks.values()) else "notes"
+        examples = "notes" if all(FORMS[task.form].is_text for task in results.manifest.tasks.values()) else "examples"
         yield table(
             "subgroups",
             "Results by subgroup",
@@ -110,8 +111,8 @@ def _differences(results: SweepResults, model: Model) -> Iterator[dict[str, Any]
         other.name: other.score()
         for other in results.of_task(model.task.name)
         if other is not model
-        and (other.first.is_regression or (other.first.encoder == model.first.encoder and not other.first.is_judged))
-        and (other.first.is_regression or model.first.is_judged)
+        and (other.first.is_reference or (other.first.encoder == model.first.encoder and not other.first.is_judged))
+        and (other.first.is_reference or model.first.is_judged)
     }
     if model.first.is_judged and model.is_whole("logodds_predictions"):
         baselines["Itself, with log odds at test"] = model.score(column="logodds_predictions")
@@ -154,7 +155,7 @@ def _reliability(results: SweepResults, leading: list[list[Model]], aggregate: b
             points = np.array([[values[share].mean() for share in shares] for values in (predicted.ravel(), observed)])
             points = points.round(2) if aggregate else points
             style, colour, label = (
-                ("s--", ORANGE, "Regression") if model.first.is_regression else ("o-", BLUE, "The model named")
+                ("s--", ORANGE, "Regression") if model.first.is_reference else ("o-", BLUE, "The model named")
             )
             axes.plot(*points, style, color=colour, markersize=4, label=label)
         axes.set(xlabel="Risk", ylabel="Observed rate", aspect="equal")

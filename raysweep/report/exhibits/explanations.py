@@ -37,7 +37,7 @@ def explanation_tables(results: SweepResults) -> Iterator[Table]:
 
 
 def _rows(results: SweepResults, model: Model) -> Iterator[dict[str, Any]]:
-    stored = (trial.documents(results.store, model.task).explained() for trial in model.seeds)
+    stored = (trial.documents(results.store, results.manifest).explained() for trial in model.seeds)
     if not (seeds := [found.to_pandas().assign(seed=seed) for seed, found in enumerate(stored) if found]):
         return
     for explanation, scored in pd.concat(seeds).eval("advantage = erasure - attention_erasure").groupby("explanation"):

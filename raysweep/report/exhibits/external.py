@@ -23,8 +23,6 @@ from raysweep.report.exhibits.base import (
 from raysweep.report.sentences import tally
 from raysweep.results.models import Model, with_interval
 from raysweep.results.stored import SweepResults
-from raysweep.trials.classifier import ClassifierTrial
-from raysweep.trials.classifier_tables import unknown_share
 from raysweep.verdict.terms import NO, NOT_ASKED, NOTHING, UNDECIDED
 
 INTERNAL = "internal"
@@ -116,8 +114,8 @@ def _scores(results: SweepResults, model: Model) -> Iterator[dict[str, Any]]:
 
 def _unknown(results: SweepResults, model: Model) -> float:
     """The folds' own, since the vocabulary of them all together has seen the test set."""
-    folds = [one for one in results.manifest.of(ClassifierTrial) if one.trial_id in model.first.members]
-    shares = [unknown_share(results.store, results.manifest.task(one.task), one) for one in folds or [model.first]]
+    folds = [one for one in results.manifest.cards if one.trial_id in model.first.members]
+    shares = [one.unknown_share(results.store, results.manifest.task(one.task)) for one in folds or [model.first]]
     return pd.Series(shares, dtype=float).mean()
 
 

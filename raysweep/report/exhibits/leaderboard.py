@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 from sklearn.metrics import roc_auc_score
 
+from raysweep.errors import listed
 from raysweep.report.exhibits.base import (
     LABEL_COLUMN,
     MISSING,
@@ -19,7 +20,7 @@ from raysweep.report.exhibits.base import (
     number,
     table,
 )
-from raysweep.results.names import listed, method_name
+from raysweep.results.names import method_name
 from raysweep.results.stored import SweepResults
 from raysweep.verdict.terms import NOT_ASKED
 

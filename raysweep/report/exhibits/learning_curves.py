@@ -26,7 +26,7 @@ _LOSSES = {"validation_reconstruction": "Reconstruction error", "validation_fit"
 
 def learning_curves(results: SweepResults) -> Iterator[Picture]:
     for place, task in enumerate(results.manifest.tasks.values(), start=1):
-        if models := [model for model in results.of_task(task.name) if task.trains and not model.first.is_regression]:
+        if models := [model for model in results.of_task(task.name) if task.trains and not model.first.is_reference]:
             yield Picture(
                 name=f"learning_curves{place}",
                 title=f"Learning curves: {task.name}",

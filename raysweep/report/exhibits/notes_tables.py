@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from raysweep.errors import listed
 from raysweep.published import CORRELATIONS, SCORES
 from raysweep.report.exhibits.base import (
     INTERVALS,
@@ -19,7 +20,7 @@ from raysweep.report.exhibits.base import (
     table,
 )
 from raysweep.results.models import Model, per_label_note, with_interval
-from raysweep.results.names import encoder_name, listed, model_name
+from raysweep.results.names import encoder_name, model_name
 from raysweep.results.stored import SweepResults
 from raysweep.verdict.bootstrap import seeds_sd
 

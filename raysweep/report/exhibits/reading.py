@@ -14,9 +14,9 @@ def reading_tables(results: SweepResults) -> Iterator[Table]:
         model.who
         | {key: record[key] for key in ("cut_documents", "unseen_share")}
         | {"special_attention": model.column("special_attention").mean() if model.has("special_attention") else np.nan}
-        | {"gap": model.first.imported.facts.get("gap", np.nan)}
+        | {"gap": np.nan if model.first.gap is None else model.first.gap}
         for model in results.models
-        if model.first.imported and "unseen_share" in (record := results.store.record(*model.first.units(model.task)))
+        if "unseen_share" in (record := results.store.record(*model.first.units_part(model.task)))
     ]
     if rows:
         yield table(

@@ -25,7 +25,7 @@ from raysweep.report.exhibits.base import (
 )
 from raysweep.results.names import model_name
 from raysweep.results.stored import MODEL, SweepResults
-from raysweep.trials.retrained.shortcut import LEARNT
+from raysweep.verdict.terms import LEARNT
 
 _COLOURS = (base.BLUE, base.ORANGE, base.GREEN, base.PURPLE, base.AMBER)
 _MARKERS = "os^vD<>P"

@@ -9,9 +9,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from raysweep.report.exhibits.base import BLUE, GREY, Picture, Table, number, table, task_name
-from raysweep.results.names import model_name
+from raysweep.results.names import model_name, settings_in_words
 from raysweep.results.stored import SweepResults
-from raysweep.trials.search import in_words
 
 
 def search_exhibits(results: SweepResults) -> Iterator[Table | Picture]:
@@ -33,7 +32,7 @@ def search_exhibits(results: SweepResults) -> Iterator[Table | Picture]:
 
 
 def _values(row: Any) -> str:
-    return in_words(json.loads(row.values))
+    return settings_in_words(json.loads(row.values))
 
 
 def _winners(candidates: pd.DataFrame) -> Table:

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from raysweep.report.exhibits.base import GREEN, GREY, Picture, bracketed
 from raysweep.results.decision import Decision
-from raysweep.results.names import capitalised, label_name, method_name, model_name
+from raysweep.results.names import capitalised, card_name, label_name, method_name
 from raysweep.results.stored import SweepResults
 from raysweep.verdict.terms import LEAST_PATIENTS, NO, UNDECIDED, YES
 
@@ -29,12 +29,12 @@ def shares_of(decision: Decision) -> pd.DataFrame:
 
 
 def share_plot(name: str, results: SweepResults, decision: Decision, shares: pd.DataFrame) -> Picture | None:
-    if shares.empty or not (trial := decision.trial) or not (choice := decision.choice):
+    if shares.empty or not (trial := decision.card) or not (choice := decision.choice):
         return None
-    model = results.marked(model_name(trial.encoder, trial.attention), trial.config_id)
-    model += f", seed {trial.seed}" * (trial.trains and not trial.is_regression)
+    model = results.marked(card_name(trial), trial.config_id)
+    model += f", seed {trial.seed}" if trial.is_seeded else ""
     label = f", for {label_name(choice.label)}" * (len(decision.task.labels) > 1)
-    label += ", by hour" * bool(decision.task.hours)
+    label += f", by {trial.units.noun}" if trial.also_by else ""
     margin = results.manifest.space["margins"]["faithful"]
     return Picture(
         name=name,

@@ -26,7 +26,6 @@ from raysweep.report.exhibits.prior_tests import prior_test_tables
 from raysweep.report.exhibits.temporal_published import published_tables
 from raysweep.results.stored import SweepResults
 from raysweep.store.entries import SeriesEntry
-from raysweep.trials.fold import membership_of
 
 _SHADES = 40  # with 50 or more, matplotlib draws the scale as a bitmap
 _PRIORS = {
@@ -155,7 +154,7 @@ def _figures(results: SweepResults, series: SeriesEntry, done: pd.DataFrame) -> 
 
     groups, share = list(series.groups), "Share of the dimension's explanation"
     if groups:
-        membership = membership_of(series)
+        membership = series.membership
         prior = {"": membership / membership.sum(axis=1, keepdims=True)}
         caption = "Each column is a dimension, and shows the variables that it is meant to draw on."
         yield (

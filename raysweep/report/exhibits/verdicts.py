@@ -7,11 +7,12 @@ from operator import attrgetter
 import numpy as np
 import pandas as pd
 
+from raysweep.findings import Finding
 from raysweep.report.exhibits.base import LABEL_COLUMN, MISSING, MODEL_COLUMNS, Table, bracketed, table
 from raysweep.report.sentences import tally
 from raysweep.results.recommendations import by_earlier_rule, marked_answers
 from raysweep.results.stored import MODEL, SweepResults
-from raysweep.verdict.terms import MARGINS, NOT_ASKED
+from raysweep.verdict.terms import MARGINS, NOT_ASKED, UNASKED
 
 _MEANINGS = (
     "helps: it predicts better than uniform attention. matters: shuffling it changes the output. stable: other seeds "
@@ -22,10 +23,11 @@ _MEANINGS = (
 _EARLIER = " These rows are from version 1.0, which used no calibration and whose intervals are too narrow."
 
 
-def changed_margins(results: SweepResults) -> list[str]:
-    used = results.manifest.space.get("margins", MARGINS)
+def changed_margins(results: SweepResults) -> list[Finding]:
+    used = results.manifest.space["margins"]
+    changed = "This sweep sets the margin for “{question}” to {used}, where raysweep's own is {usual}."
     return [
-        f"This sweep sets the margin for “{question}” to {used[question]:g}, where raysweep's own is {usual:g}."
+        Finding("changed_margin", changed, question=question, used=f"{used[question]:g}", usual=f"{usual:g}")
         for question, usual in MARGINS.items()
         if used[question] != usual
     ]
@@ -79,7 +81,7 @@ def of_best_models(results: SweepResults, evidence: Table) -> Table | None:
     """What fits a terminal: each task's best model, and with several labels only whether it is faithful."""
     best, rows = [model for model in map(results.best, results.manifest.tasks) if model], evidence.frame
     simple = rows["config_id"].isin([model.first.config_id for model in best if len(model.task.labels) == 1])
-    faithful = (rows["question"] == "faithful") & ~rows["answer"].str.startswith(NOT_ASKED)
+    faithful = (rows["question"] == "faithful") & rows["reason_codes"].map(lambda codes: UNASKED not in codes)
     rows = rows[simple | (faithful & rows["config_id"].isin([model.first.config_id for model in best]))]
     shown = {name: cell for name, cell in evidence.shown.items() if name != "Model"}
     return replace(evidence, title="The six questions on attention", frame=rows, shown=shown) if len(rows) else None

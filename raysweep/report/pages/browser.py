@@ -17,6 +17,7 @@ from raysweep.results.choices import choices_of, instructions
 from raysweep.results.models import Model
 from raysweep.results.names import label_name, method_name
 from raysweep.results.stored import SweepResults
+from raysweep.units import FORMS
 
 # Coarse, so that a hidden word cannot be told by its exact log odds.
 _LEVELS = np.frombuffer(b"0123456789abcdefghijklmnopqrstuv", np.uint8)
@@ -47,16 +48,17 @@ class Browser:
 def build_browser(results: SweepResults, *, show_text: bool) -> Browser:
     browser, tasks, epsilon = Browser(), [], results.manifest.space["audit"]["epsilon"]
     for place, task in enumerate(results.manifest.tasks.values(), start=1):
-        if task.hours:
+        if not FORMS[task.form].is_text:
             browser.series += filter(None, [series_content(results, task, show_values=show_text)])
-        if task.hours or not (models := browsable(results, task.name)):
+            continue
+        if not (models := browsable(results, task.name)):
             continue
         tokens, best = TaskTokens(results.store, task), results.best(task.name)
         disclosed = verbatim if show_text else redacted if results.manifest.knows_patients(task) else wordless
         wording, menu = disclosed(tokens), []
         for model in models:
             config, cases = model.first.config_id, cases_of(model, tokens, results.advised(model))
-            name = results.marked(model.name, config) + f", seed {model.first.seed}" * task.trains
+            name = results.marked(model.name, config) + (f", seed {model.first.seed}" if task.trains else "")
             advice = instructions(choices_of(results, model.first), name_labels=len(task.labels) > 1)
             positive = model.flagged[0]
             content = {

@@ -106,7 +106,7 @@ def _of_a_note(leading: Leading, choice: Choice) -> Excerpt | None:
 
 
 def _of_a_patient(content: dict[str, Any], task: int, choice: Choice) -> Excerpt | None:
-    """By hour and, where the best model has that view too, by variable."""
+    """In each kind of unit that the best model is judged in."""
     label = content["labels"].index(label_name(choice.label))
     views = [model for model in content["models"] if model["is_best"]]
 
@@ -116,9 +116,7 @@ def _of_a_patient(content: dict[str, Any], task: int, choice: Choice) -> Excerpt
         return [
             (
                 _Weighing(one["method"], np.array(one["weights"]), one["signed"], one["holds"] or passes),
-                [f"hour\N{NO-BREAK SPACE}{n}" for n in range(len(one["weights"]))]
-                if model["by"] == "hours"
-                else content["variables"],
+                _place_names(model["by"], content["variables"], len(content["patients"][0]["cells"][0])),
             )
             for model in views
             for one in model["explanations"][place]
@@ -129,11 +127,21 @@ def _of_a_patient(content: dict[str, Any], task: int, choice: Choice) -> Excerpt
     panes, name = {}, label_name(choice.label)
     for weighing, names in sorted(found(place), key=lambda pair: (pair[0].method != "attention", pair[0].may_be_shown)):
         wording = Wording(dict(enumerate(names)), dict.fromkeys(range(1, len(names)), " · "))
-        panes[weighing.method, names[0]] = _pane(weighing, _around_the_strongest([weighing.scores]), wording, name)
+        shown = _around_the_strongest([weighing.scores])
+        if len(names) > _MOST_UNITS:  # a cell's neighbours say nothing of it
+            shown = sorted(np.argsort(-np.abs(weighing.scores), kind="stable")[: 2 * _STRONGEST].tolist())
+        panes[weighing.method, names[0]] = _pane(weighing, shown, wording, name)
     if not panes:
         return None
     caption = f"One of the sampled test patients, with a risk of {views[0]['risks'][place][label]:.0%}."
     return Excerpt(list(panes.values()), caption, f"patients.html#series-task={task}&series-patient={place}")
+
+
+def _place_names(by: list[str], variables: list[str], hours: int) -> list[str]:
+    if "hour" not in by:
+        return variables
+    times = [f"hour\N{NO-BREAK SPACE}{hour}" for hour in range(hours)]
+    return [f"{variable} at {time}" for time in times for variable in variables] if "variable" in by else times
 
 
 def _around_the_strongest(scores: list[np.ndarray]) -> list[int]:

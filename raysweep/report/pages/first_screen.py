@@ -17,7 +17,7 @@ from raysweep.report.small_counts import WITHHELD, SmallClasses
 from raysweep.results.choices import choices_of
 from raysweep.results.decision import Decision, decisions
 from raysweep.results.models import Model, with_interval
-from raysweep.results.names import Terms, model_name, without_code_marks
+from raysweep.results.names import Terms, card_name, without_code_marks
 from raysweep.results.recommendations import marked_answers
 from raysweep.results.stored import SweepResults
 from raysweep.store.entries import SeriesEntry
@@ -42,7 +42,7 @@ class Fact:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Card:
+class Panel:
     task: str
     synthetic: bool
     headline: str
@@ -66,17 +66,17 @@ class Card:
         return bool(self.excerpt or self.plot or self.details or self.others or self.answers)
 
 
-def cards(results: SweepResults, browser: Browser, small: SmallClasses) -> Iterator[Card]:
+def panels(results: SweepResults, browser: Browser, small: SmallClasses) -> Iterator[Panel]:
     for place, decision in enumerate(decisions(results, results.checkpoints, small.labels), start=1):
-        task, trial, shares = decision.task, decision.trial, shares_of(decision)
+        task, trial, shares = decision.task, decision.card, shares_of(decision)
         best, is_withheld = results.best(task.name), task.name in small.test
-        yield Card(
+        yield Panel(
             task=task.name,
             synthetic=task.synthetic,
             headline=decision.headline,
             reason=decision.reason + f" {WITHHELD}" * is_withheld,
             tone="shows" if decision.shows else "nothing",
-            model=results.marked(model_name(trial.encoder, trial.attention), trial.config_id) if trial else "",
+            model=results.marked(card_name(trial), trial.config_id) if trial else "",
             cautions=decision.cautions,
             meanings=decision.meanings,
             scores=[] if is_withheld else list(_scores(results, decision, small)),
@@ -126,17 +126,17 @@ def _answers(results: SweepResults, best: Model) -> Iterator[Fact]:
             yield Fact(asked, said, f"verdicts.html#{config}-{name}")
 
 
-def _of_an_embedding(results: SweepResults, series: SeriesEntry) -> Card:
+def _of_an_embedding(results: SweepResults, series: SeriesEntry) -> Panel:
     if (folds := leading_folds(results, series.name)).empty:
         reason = "No model of this task has finished."
-        return Card(task=series.name, synthetic=series.synthetic, headline="Nothing is known yet.", reason=reason)
+        return Panel(task=series.name, synthetic=series.synthetic, headline="Nothing is known yet.", reason=reason)
     prior = "with" if folds["prior"].iloc[0] == "aware" else "without"
     rebuilt, reproduced = (number(folds[name].mean()) for name in ("reconstruction_r2", "observer_r2"))
     scores = (
         f"On held-out patients, where 1 is the most (R²), the summary rebuilds {rebuilt} of the data, and its "
         f"explanation reproduces {reproduced} of the summary."
     )
-    return Card(
+    return Panel(
         task=series.name,
         synthetic=series.synthetic,
         model=f"An embedding, {prior} clinical groups of variables (λ = {folds['lambda'].iloc[0]:g})",

@@ -1,18 +1,21 @@
 """The data of the browser that shows a patient as variables by hours. It holds no id, time of day or descriptor."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from raysweep.limits import LEAST_COUNT
 from raysweep.report.cases import sampled_cases
-from raysweep.report.small_counts import LEAST
 from raysweep.results.choices import choices_of, instructions
+from raysweep.results.grids import in_a_cell
 from raysweep.results.models import Model
 from raysweep.results.names import label_name, method_name
 from raysweep.results.recommendations import holds
 from raysweep.results.stored import SweepResults
 from raysweep.results.units import has_unit_values, method_scores, unit_values
 from raysweep.store.entries import TaskEntry
+from raysweep.units import FORMS
 
 BANDS = ("very low", "low", "usual", "high", "very high")
 _EDGES = (5, 25, 75, 95)  # percentiles
@@ -20,39 +23,24 @@ _EDGES = (5, 25, 75, 95)  # percentiles
 
 def series_content(results: SweepResults, task: TaskEntry, *, show_values: bool) -> dict[str, Any] | None:
     models = [model for model in results.models_and_views if model.task.name == task.name]
-    if not (
-        models := [
-            model for model in models if model.first.is_judged or model.first.is_regression or model.first.is_view
-        ]
-    ):
+    models = [model for model in models if model.first.is_judged or model.first.also_by or not task.trains]
+    if not models:
         return None
-    best, values = results.best(task.name), results.store.arrays("grid", task.tokens_id, "test")["values"]
-    leading = [best, *results.views_of(best)] if best else []
-    places, measured = sampled_cases(models[0].test).tolist(), ~np.isnan(values)
-    # A band says little only if many patients share the variable.
-    common = np.array([len(np.unique(models[0].test.patients[has])) >= LEAST for has in measured.any(axis=1).T])
-    edges = [
-        np.percentile(values[..., n][measured[..., n]], _EDGES) if is_common else None
-        for n, is_common in enumerate(common)
+    best, values = results.best(task.name), FORMS[task.form].grids(results.store, task)
+    leading, places = [best, *results.views_of(best)] if best else [], sampled_cases(models[0].test).tolist()
+    wordings = [
+        in_a_cell if show_values else _in_bands(values[..., n], models[0].test.patients) for n in range(values.shape[2])
     ]
-
-    def row(series: np.ndarray, own_edges: np.ndarray | None) -> list[str]:
-        if show_values:
-            return ["" if np.isnan(value) else f"{value:.3g}" for value in series]
-        if own_edges is None:
-            return [""] * len(series)
-        return [
-            "" if np.isnan(value) else BANDS[(value >= own_edges[:2]).sum() + (value > own_edges[2:]).sum()]
-            for value in series
-        ]
-
     return {
         "name": task.name + " (synthetic)" * task.synthetic,
         "task": task.name,
         "labels": [*map(label_name, task.labels)],
         "variables": task.variables,
         "patients": [
-            {"truth": models[0].test.labels[place].tolist(), "cells": [*map(row, values[place].T, edges)]}
+            {
+                "truth": models[0].test.labels[place].tolist(),
+                "cells": [[*map(worded, row)] for worded, row in zip(wordings, values[place].T, strict=True)],
+            }
             for place in places
         ],
         "models": [
@@ -60,6 +48,20 @@ def series_content(results: SweepResults, task: TaskEntry, *, show_values: bool)
             for model in sorted(models, key=lambda model: (model not in leading, model.first.is_view))
         ],
     }
+
+
+def _in_bands(values: np.ndarray, patients: np.ndarray) -> Callable[[Any], str]:
+    """From one variable's (examples, hours) values. A band or a category says little only if many patients share it."""
+
+    def is_common(has: np.ndarray) -> bool:
+        return len(np.unique(patients[has.any(axis=1)])) >= LEAST_COUNT
+
+    if any(isinstance(value, str) for value in values.flat if values.dtype == object):
+        return lambda value: value if is_common(values == value) else ""
+    if not is_common(measured := ~np.isnan(values.astype(float))):
+        return lambda _: ""
+    edges = np.percentile(values[measured], _EDGES)
+    return lambda value: "" if np.isnan(value) else BANDS[(value >= edges[:2]).sum() + (value > edges[2:]).sum()]
 
 
 def _explanations(results: SweepResults, model: Model, places: list[int]) -> dict[str, Any]:
@@ -82,10 +84,10 @@ def _explanations(results: SweepResults, model: Model, places: list[int]) -> dic
             name = "attention" + f" for {task.labels[key % maps]}" * (maps > 1)
             about = {"method": "attention", "label": key % maps if maps > 1 else None, "signed": False, "holds": False}
             shown[key // maps].append(_scaled(name, row["attention_profile"]) | about)
-    seed = f", seed {trial.seed}" * (task.trains and not trial.is_regression)
+    seed = f", seed {trial.seed}" if trial.is_seeded else ""
     return {
         "name": results.marked(model.name, trial.config_id) + seed,
-        "by": trial.units(task)[0],
+        "by": list(trial.units.index(task).names),
         "advice": " ".join(instructions(choices_of(results, trial), name_labels=len(task.labels) > 1)),
         "risks": model.column("risk")[0][places].round(2).tolist(),
         "explanations": [shown[place] for place in places],

@@ -1,11 +1,12 @@
 """The methods of a paper, with the works that they cite."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from raysweep._util.references import Reference
 from raysweep.audit.methods import METHODS
+from raysweep.findings import Audience, Finding
 from raysweep.models.hourly import SERIES_ENCODERS
 from raysweep.report.paper import references
 from raysweep.report.paper.latex import escaped
@@ -17,7 +18,6 @@ from raysweep.results.stored import SweepResults
 _OF_OTHERS = [one.reference for one in METHODS.values()] + [one.reference for one in SERIES_ENCODERS.values()]
 _WORKS = {str(work): work for work in (*vars(references).values(), *_OF_OTHERS) if isinstance(work, Reference)}
 _MARK = re.compile(f" ({'|'.join(map(re.escape, _WORKS))})")
-_COUNTING = ("sizes", "external", "embedding")
 _VENUE_FIELDS = {"inproceedings": "booktitle", "article": "journal", "misc": "howpublished"}
 
 
@@ -52,16 +52,13 @@ class Methods:
         return "\n".join(map(_entry, self.cited()))
 
 
-def methods_of(results: SweepResults, reworded: Callable[[str], str]) -> Methods:
-    """`reworded` is for the sentences that count patients, and not for those that give a setting."""
-    paragraphs = (list(source(results)) for source in (of_data, of_models, of_audits, of_embeddings))
-    return Methods(
-        [
-            [(topic, reworded(text) if topic in _COUNTING else text) for topic, text in paragraph]
-            for paragraph in paragraphs
-            if paragraph
-        ]
+def methods_of(results: SweepResults, audience: Audience) -> Methods:
+    """A sentence that counts patients is a `Finding`."""
+    paragraphs = (
+        [(topic, text.told(audience) if isinstance(text, Finding) else text) for topic, text in source(results)]
+        for source in (of_data, of_models, of_audits, of_embeddings)
     )
+    return Methods(list(filter(None, paragraphs)))
 
 
 def _in_words(text: str) -> str:

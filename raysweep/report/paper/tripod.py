@@ -6,9 +6,9 @@ from operator import attrgetter
 
 import pandas as pd
 
+from raysweep.errors import listed
 from raysweep.report.exhibits.base import MISSING, Picture, Table
 from raysweep.report.paper.methods import Methods
-from raysweep.results.names import listed
 from raysweep.results.stored import SweepResults
 
 

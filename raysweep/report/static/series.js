@@ -40,14 +40,17 @@ function showSeries(tasks) {
     );
     const missing = explanation ? "" : " No explanation is advised for this patient, or they are not in the audited sample.";
     byId("advice").textContent = `${outcomes.join(" ")} ${model.advice}${missing}`;
+    const placeOf = (hour, variable) =>
+      !model.by.includes("hour") ? variable : model.by.includes("variable") ? hour * task.variables.length + variable : hour;
+    const isTimed = patient.cells[0].length > 1;
     const header = table.createTHead().insertRow(), body = table.createTBody();
-    cell(header, "th", "Hour");
-    patient.cells[0].forEach((_, hour) => cell(header, "th", String(hour)));
+    cell(header, "th", isTimed ? "Hour" : "Variable");
+    patient.cells[0].forEach((_, hour) => cell(header, "th", isTimed ? String(hour) : "Value"));
     task.variables.forEach((name, variable) => {
       const row = body.insertRow();
       cell(row, "th", name).scope = "row";
       patient.cells[variable].forEach((text, hour) =>
-        cell(row, "td", text, explanation?.weights[model.by === "hours" ? hour : variable], explanation?.signed),
+        cell(row, "td", text, explanation?.weights[placeOf(hour, variable)], explanation?.signed),
       );
     });
   }

@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Protocol
 
 from raysweep.errors import InputError
+from raysweep.families.base import EnvOf
+from raysweep.jobs.audit import Shard
+from raysweep.jobs.base import Context, Inputs
 from raysweep.space.load import validated
 from raysweep.space.schema import Resources
 from raysweep.store.files import ArrowFiles, Files
-from raysweep.sweep.work import Job, Shard
-from raysweep.trials.base import Inputs
-from raysweep.trials.context import Context
+from raysweep.sweep.work import Runnable
 
 _GPUS_VARIABLE = "RAYSWEEP_GPUS_PER_TRIAL"
 
@@ -21,7 +22,7 @@ class Queue(Protocol):
     @property
     def left(self) -> int: ...
 
-    def start_next(self) -> Job | None:
+    def start_next(self) -> Runnable | None:
         """None if nothing can start until another has ended."""
 
     def cpu_seconds(self, job: Any) -> float:
@@ -45,8 +46,8 @@ class Executor(Protocol):
     def share(self, files: ArrowFiles, inputs: Inputs) -> tuple[Files, Callable[[str], Any]]:
         """How workers reach the results folder, and a context's `fetch`."""
 
-    def spread(self, context: Context, function: Callable[[list[Any], Context, str], None], items: list[Any]) -> None:
-        """Divide the items among calls of `function`, which is also told its device."""
+    def spread(self, context: Context, function: Callable[[list[Any], EnvOf], None], items: list[Any]) -> None:
+        """Divide the items among calls of `function`."""
 
     def train(self, context: Context, queue: Queue, *, gpu: bool) -> None:
         """Returns once the queue is empty. Audits go on meanwhile."""

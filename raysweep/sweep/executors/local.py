@@ -8,15 +8,16 @@ from typing import Any
 import torch
 
 from raysweep._util.log import log
+from raysweep.families.base import EnvOf, Shared
+from raysweep.jobs.audit import Shard
+from raysweep.jobs.base import Context, Inputs
 from raysweep.models.devices import gpu_fault
 from raysweep.space.schema import Resources
 from raysweep.store.files import ArrowFiles, Files
 from raysweep.sweep.events import Progress
 from raysweep.sweep.executors.base import Queue, gpus_asked, refuse_gpu
 from raysweep.sweep.process import on_device, working
-from raysweep.sweep.work import Auditor, Shard, run_job
-from raysweep.trials.base import Inputs, Shared
-from raysweep.trials.context import Context
+from raysweep.sweep.work import Auditor, run_job
 
 
 class LocalExecutor:
@@ -43,22 +44,22 @@ class LocalExecutor:
 
         return files, lambda name: packed(name)()
 
-    def spread(self, context: Context, function: Callable[[list[Any], Context, str], None], items: list[Any]) -> None:
+    def spread(self, context: Context, function: Callable[[list[Any], EnvOf], None], items: list[Any]) -> None:
         with working(1, self.gpus > 0) as device:
-            function(items, on_device(context, device, 1), device)
+            function(items, on_device(context, device, 1).env)
 
     def train(self, context: Context, queue: Queue, *, gpu: bool) -> None:
         while job := queue.start_next():
             with working(self._threads, gpu and self.gpus > 0) as device:
-                for result in run_job(job, on_device(context, device, 1), device):
+                for result in run_job(job, on_device(context, device, 1)):
                     self._progress.epoch_ended(job.title, result)
                     if not queue.goes_on(job, result):
                         break
             queue.ended(job, None)
 
     def audit(self, context: Context, shard: Shard, on_end: Callable[[Shard, str | None], None], *, gpu: bool) -> None:
-        with working(self._threads if shard.trial.costly_to_read else 1, gpu and self.gpus > 0) as device:
-            error = self._auditor.audit(shard, on_device(context, device, 1), device)
+        with working(self._threads if shard.card.is_heavy else 1, gpu and self.gpus > 0) as device:
+            error = self._auditor.audit(shard, on_device(context, device, 1))
         on_end(shard, error)
 
     def finish_audits(self) -> None:

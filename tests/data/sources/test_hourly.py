@@ -9,11 +9,11 @@ import pytest
 from raysweep.data.sources.hourly_table import table_series
 from raysweep.data.sources.physionet import VARIABLES, physionet_series
 from raysweep.errors import InputError
+from raysweep.jobs.embedding import Embedding
 from raysweep.space.load import Paths, load_space
 from raysweep.space.tasks import HourlyTable, PhysioNet
 from raysweep.store.embeddings import embeddings_table
 from raysweep.sweep.plan import make_plan
-from raysweep.trials.fold import FoldTrial
 from tests.tables import hourly_rows, hourly_space, write_csv
 
 ROWS = hourly_rows()
@@ -91,8 +91,8 @@ def test_a_bad_prior_and_too_few_patients_are_refused(tmp_path):
 def test_idle_variables_are_named_and_the_prior_sets_the_dimensions(tmp_path):
     manifest = plan(tmp_path).manifest
     assert [warning.split(":")[1] for warning in manifest.series["icu"].warnings] == [" empty.", " constant."]
-    assert {trial.settings["dimensions"] for trial in manifest.of(FoldTrial)} == {2}
-    assert {trial.prior for trial in plan(tmp_path, "tasks.icu.prior=null").manifest.of(FoldTrial)} == {
+    assert {trial.settings["dimensions"] for trial in manifest.of(Embedding)} == {2}
+    assert {trial.prior for trial in plan(tmp_path, "tasks.icu.prior=null").manifest.of(Embedding)} == {
         "agnostic",
         "pca",
     }
@@ -100,7 +100,7 @@ def test_idle_variables_are_named_and_the_prior_sets_the_dimensions(tmp_path):
 
 def test_ids_are_pinned(tmp_path):
     manifest = plan(tmp_path).manifest
-    assert [manifest.series["icu"].series_id, *(trial.trial_id for trial in manifest.of(FoldTrial)[1::4])] == [
+    assert [manifest.series["icu"].series_id, *(trial.trial_id for trial in manifest.of(Embedding)[1::4])] == [
         "a0c1aa1989f08b6b98d7",
         "1fc36fd54da29f254589",
         "ae6329b1dba541a23af5",

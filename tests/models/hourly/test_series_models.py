@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from analysis.bench.retain import plain_retain
+from raysweep.arrays.grid import Grid, Preparation
 from raysweep.audit.analyses import ANALYSES
 from raysweep.audit.documents import Extras
 from raysweep.audit.methods import METHODS
@@ -19,7 +20,6 @@ from raysweep.models.hourly.encoders.retain import Retain
 from raysweep.models.hourly.network import SeriesNetwork
 from raysweep.models.hourly.summary import fit_summary, summaries
 from raysweep.models.pooled.architecture import Architecture
-from raysweep.units.grid import Grid, Preparation
 from tests.helpers import SETTINGS, calibration_of
 
 
@@ -56,13 +56,16 @@ def test_retains_states_and_gradients_equal_the_papers_in_plain_torch():
     torch.testing.assert_close(*found)
 
 
-def test_retains_contributions_sum_to_its_logit():
-    hourly, by_variable = small_model("retain"), small_model("retain", by="variables")
+@pytest.mark.parametrize("by", ["variables", "cells"])
+def test_retains_contributions_sum_to_its_logit(by):
+    hourly, by_variable = small_model("retain"), small_model("retain", by=by)
     batch = Batch.from_corpus(hourly.grid, rows := np.arange(24))
     _, parts, rest = hourly.contributions(batch)
+    is_median = torch.tensor(np.isnan(hourly.grid.values).cumprod(axis=1))  # such a value is no cell's
+    of_no_unit = torch.einsum("ehlv,ehv->el", parts[:, :, :, 0], is_median.double()) if by == "cells" else 0
     torch.testing.assert_close(parts.sum(dim=(1, 3, 4)) + rest, hourly(batch))
     ((_, readings, _),) = by_variable.read(by_variable.grid, rows, 999)
-    assert np.array([one.contributions.sum(axis=0) for one in readings]) + rest.numpy() == pytest.approx(
+    assert np.array([one.contributions.sum(axis=0) for one in readings]) + (rest + of_no_unit).numpy() == pytest.approx(
         hourly(batch).numpy()
     )
     assert parts.abs().sum(dim=(1, 3, 4)).min() > 0.01
@@ -73,7 +76,7 @@ def test_retains_contributions_sum_to_its_logit():
 def test_to_remove_a_unit_is_never_to_have_measured_it(encoder, by):
     model = small_model(encoder, by=by)
     grid, units, where = model.grid, model.grid.document(3), (3, [0, 2]) if by == "hours" else (3, slice(None), [0, 2])
-    swapped = np.where(np.isin(np.arange(len(units)), [0, 2]), model.donated(units, grid.document(9)), units)
+    swapped = np.where(np.isin(np.arange(len(units)), [0, 2]), grid.donated(units, grid.document(9)), units)
     whole, deleted, replaced = model.logits_of([units, np.delete(units, [0, 2]), swapped], 999)
     for found, filling in ((deleted, np.nan), (replaced, grid.values[9, *where[1:]])):
         values = grid.values.copy()
@@ -83,11 +86,32 @@ def test_to_remove_a_unit_is_never_to_have_measured_it(encoder, by):
         assert np.abs(found - whole).max() > 1e-3
 
 
-@pytest.mark.parametrize("by", ["hours", "variables"])
+@pytest.mark.parametrize("encoder", [*SERIES_ENCODERS, "summary"])
+def test_a_cell_is_unmeasured_or_takes_the_donors_nearest_value(encoder):
+    model = small_model(encoder, by="cells")
+    grid, units = model.grid, model.grid.document(3)
+    hour, variable = np.argwhere(~np.isnan(grid.values[3]) & np.isnan(grid.values[9]))[0]
+    is_chosen = grid.place_of(units) == 3 * hour + variable
+    swapped = np.where(is_chosen, grid.donated(units, grid.document(9)), units)
+    whole, deleted, replaced = model.logits_of([units, units[~is_chosen], swapped], 999)
+    nearest = min(np.flatnonzero(~np.isnan(grid.values[9, :, variable])), key=lambda other: abs(other - hour))
+    by_hours = small_model(encoder)
+    for found, filling in ((deleted, np.nan), (replaced, grid.values[9, nearest, variable])):
+        values = grid.values.copy()
+        values[3, hour, variable] = filling
+        by_hours.grid = replace(by_hours.grid, values=values)
+        assert found == pytest.approx(by_hours.logits_of([by_hours.grid.document(3)], 999)[0], abs=1e-6)
+        assert np.abs(found - whole).max() > 1e-4
+
+
+@pytest.mark.parametrize("by", ["hours", "variables", "cells"])
 @pytest.mark.parametrize("encoder", SERIES_ENCODERS)
 def test_a_units_gradient_follows_its_value_wherever_it_is_carried(encoder, by):
     model = small_model(encoder, by=by)
-    batch, (found,) = Batch.of([model.grid.document(3)]), model.input_gradients([model.grid.document(3)], [1], 999)
+    batch, (found,) = (
+        Batch.of([model.grid.completed(model.grid.document(3))]),
+        model.input_gradients([model.grid.document(3)], [1], 999),
+    )
     inputs, descriptors = model.inputs(batch)
     states, keys = model.encoder(inputs.requires_grad_())
     pooled = (model.attention.query(keys) / 8**0.5).softmax(dim=1).transpose(1, 2) @ states
@@ -95,11 +119,16 @@ def test_a_units_gradient_follows_its_value_wherever_it_is_carried(encoder, by):
     products, wanted = (slope * inputs.detach())[0].view(6, 2, 3), np.zeros(len(found))
     for hour, variable in np.ndindex(6, 3):
         if len(earlier := np.flatnonzero(~np.isnan(model.grid.values[3, : hour + 1, variable]))):
-            wanted[earlier[-1] if by == "hours" else variable] += products[hour, :, variable].sum()
+            cell = (~np.isnan(model.grid.values[3])).ravel()[: 3 * earlier[-1] + variable].sum()
+            wanted[{"hours": earlier[-1], "variables": variable, "cells": cell}[by]] += products[
+                hour, :, variable
+            ].sum()
     assert found == pytest.approx(wanted)
 
 
-@pytest.mark.parametrize(("attention", "by"), [*((one, "hours") for one in SERIES_ATTENTION), ("dot", "variables")])
+@pytest.mark.parametrize(
+    ("attention", "by"), [*((one, "hours") for one in SERIES_ATTENTION), ("dot", "variables"), ("dot", "cells")]
+)
 @pytest.mark.parametrize("encoder", SERIES_ENCODERS)
 def test_every_analysis_that_it_can_have_runs_and_no_neighbour_bears_on_a_score(encoder, attention, by):
     model = small_model(encoder, attention, by)

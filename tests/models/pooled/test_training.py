@@ -8,11 +8,11 @@ from sklearn.metrics import roc_auc_score
 from torch.testing import assert_close
 
 from raysweep._util.scores import predictive_scores
+from raysweep.arrays.corpus import shuffled_batches, under_cap
 from raysweep.errors import Diverged
 from raysweep.models.batch import Batch
 from raysweep.models.pooled.regression import bag_of_words, fit_regression, log_odds
 from raysweep.models.pooled.training import ClassifierFit, TrainingSettings
-from raysweep.units.corpus import shuffled_batches, under_cap
 from tests.helpers import EVERY_ENCODER, KEYWORD, WORDS, keyword_corpus, small_model, some
 
 CORPUS = keyword_corpus()

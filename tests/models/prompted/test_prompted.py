@@ -8,6 +8,8 @@ import pytest
 import torch
 
 from analysis.bench.prompted import captums_ablation
+from raysweep.arrays.pieces import Spelling
+from raysweep.arrays.sentences import sentence_starts
 from raysweep.audit.documents import Extras
 from raysweep.audit.methods import METHODS
 from raysweep.audit.methods.base import Sample
@@ -17,8 +19,6 @@ from raysweep.models.prompted.citations import cited_scores
 from raysweep.models.prompted.loading import open_prompted
 from raysweep.models.prompted.question import spellings
 from raysweep.models.prompted.readers import CausalWithCache, Plain
-from raysweep.units.sentences import sentence_starts
-from raysweep.units.spelling import Spelling
 from tests.classifiers import LANGUAGE_MODELS, Remembering, save_language_model, saved_in, small_tokeniser, transformers
 from tests.helpers import held_out
 from tests.lxt import patch_with_lxt
@@ -94,7 +94,7 @@ def test_scores_equal_a_plain_forward_pass_whatever_is_beside_them(folder_of, ki
     case = Case(folder_of(kind))
     assert max(len(ids) for spelt in spellings(case.tokeniser, ANSWERS) for ids in spelt) > 2
     variants = [*case.documents, *(np.delete(case.documents[0], n) for n in range(4))]
-    wanted = np.array([case.plain(case.model.text_of(units))[0].tolist() for units in variants])
+    wanted = np.array([case.plain(case.model.spelling.text_of(units))[0].tolist() for units in variants])
     assert np.ptp(np.diff(wanted)) > 0.01
     for cap, order in ((10_000, slice(None)), (1, slice(None, None, -1))):
         case.model.memory.clear()
@@ -181,7 +181,7 @@ def test_variants_read_only_what_follows_their_shared_start(folder_of, monkeypat
     monkeypatch.setattr(
         CausalWithCache, "_read", lambda self, rows, *more: read.append(len(rows)) or own(self, rows, *more)
     )
-    texts = [case.model.text_of(np.delete(case.documents[0], n)) for n in range(4)]
+    texts = [case.model.spelling.text_of(np.delete(case.documents[0], n)) for n in range(4)]
     list(case.model.score(texts, 500))
     prompts = [tuple(case.opened.question.about(text).ids) for text in texts]
     distinct = {ids[:end] for ids in prompts for end in range(1, len(ids) + 1)}

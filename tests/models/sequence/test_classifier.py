@@ -10,6 +10,7 @@ import torch
 from scipy.special import log_softmax, softmax
 
 from analysis.bench.usual_classifier import Usual, by_word
+from raysweep.arrays.pieces import Spelling
 from raysweep.audit.documents import Extras
 from raysweep.audit.methods import METHODS
 from raysweep.audit.methods.base import Sample
@@ -19,7 +20,6 @@ from raysweep.models.sequence.layouts import LAYOUTS
 from raysweep.models.sequence.loading import open_classifier
 from raysweep.models.sequence.network import Network, Trace
 from raysweep.models.sequence.unrolled import Unrolled
-from raysweep.units.spelling import Spelling
 from tests.classifiers import ARCHITECTURES, DECODERS, OTHERS, TEXTS, save_classifier, saved_in, transformers
 from tests.helpers import held_out
 from tests.lxt import patch_with_lxt

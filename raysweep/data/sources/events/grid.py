@@ -9,6 +9,7 @@ import pyarrow as pa
 from raysweep import limits
 from raysweep.data.sources.events.log import EventLog
 from raysweep.errors import InputError, counted
+from raysweep.findings import Finding
 from raysweep.space.tasks import EventKeys
 from raysweep.store.codebook import Codebook, Meaning, names_of
 
@@ -52,7 +53,7 @@ def read_by(log: EventLog, book: Codebook) -> None:
     )
 
 
-def filled(log: EventLog, book: Codebook, examples: int, task: EventKeys, warnings: list[str]) -> list[np.ndarray]:
+def filled(log: EventLog, book: Codebook, examples: int, task: EventKeys, warnings: list[Finding]) -> list[np.ndarray]:
     """The (examples, hours, variables) values, and the (examples, descriptors)."""
     shape = examples, task.max_hours, len(names_of(book.variables))
     if (cells := np.prod(shape)) > limits.GRID_CELLS:
@@ -61,7 +62,8 @@ def filled(log: EventLog, book: Codebook, examples: int, task: EventKeys, warnin
     warnings += _other_units(log, book, task)
     has_units = task.codebook and any(meaning.units for meaning in book.meanings)
     if has_units and not log.count("SELECT count(unit) FROM events"):
-        warnings.append("It gives no units, so they are taken to be the model's. If a column has them, set `unit`.")
+        assumed = "It gives no units, so they are taken to be the model's. If a column has them, set `unit`."
+        warnings.append(Finding("no_units", assumed))
     warnings += _unknown_variables(log, book) if task.codebook else ()
     warnings += _other_faults(log)
     latest = "max((coalesce(seconds, '-inf'::DOUBLE), reading))[2]"
@@ -83,7 +85,7 @@ def _array(log: EventLog, shape: tuple[int, ...], query: str) -> np.ndarray:
     return array
 
 
-def _other_units(log: EventLog, book: Codebook, task: EventKeys) -> Iterator[str]:
+def _other_units(log: EventLog, book: Codebook, task: EventKeys) -> Iterator[Finding]:
     """Such a value is unmeasured, whoever else is in the table. A test set that is mostly so is refused."""
     counts = log.frame(
         """SELECT key, static, place, unit, count(*) AS n, sum(n) OVER (PARTITION BY key, static) AS total
@@ -108,8 +110,8 @@ def _other_units(log: EventLog, book: Codebook, task: EventKeys) -> Iterator[str
         differ = f"in another unit, such as {unit}, where the model's is {meaning.unit or 'what the factors give'}"
         if task.codebook and task.labels and count > rows["total"].iloc[0] / 2:
             raise InputError(f"{log.origin}: most values of {meaning.variable} are {differ}. Convert them by {way}.")
-        counts_of = f"Of {meaning.variable}, {counted(count, 'value')}"
-        yield f"{counts_of}: {differ}, and taken as unmeasured. {way} converts them."
+        lost = "Of {variable}, {count:value}: {differ}, and taken as unmeasured. {way} converts them."
+        yield Finding("other_unit", lost, variable=meaning.variable, count=int(count), differ=differ, way=way)
 
 
 def _no_unit_known(log: EventLog, meaning: Meaning, unit: str, way: str) -> str:
@@ -120,7 +122,7 @@ def _no_unit_known(log: EventLog, meaning: Meaning, unit: str, way: str) -> str:
     )
 
 
-def _unknown_variables(log: EventLog, book: Codebook) -> Iterator[str]:
+def _unknown_variables(log: EventLog, book: Codebook) -> Iterator[Finding]:
     unknown = log.frame(
         """SELECT key, count(*) AS events FROM seen ANTI JOIN meanings USING (key) GROUP BY 1 ORDER BY 2 DESC, 1"""
     )
@@ -135,13 +137,16 @@ def _unknown_variables(log: EventLog, book: Codebook) -> Iterator[str]:
         for name in unknown["key"].head(_MOST_COMPARED)
         if (nearest := get_close_matches(name.lower(), known, n=1, cutoff=0.85))
     ]
-    yield (
-        f"Left out {counted(unknown['events'].sum(), 'row')} of {counted(len(unknown), 'variable')} that the model "
-        f"does not know{f': {_some(alike)}' if alike else ''}."
+    yield Finding(
+        "unknown_variables",
+        "Left out {rows:row} of {variables} that the model does not know{alike}.",
+        rows=unknown["events"].sum(),
+        variables=counted(len(unknown), "variable"),
+        alike=f": {_some(alike)}" if alike else "",
     )
 
 
-def _other_faults(log: EventLog) -> Iterator[str]:
+def _other_faults(log: EventLog) -> Iterator[Finding]:
     faults = log.frame(
         """WITH inputs AS (
                SELECT key, bool_or(kind IN ('number', 'truth')) AS is_measured, bool_and(NOT static) AS timed
@@ -160,13 +165,16 @@ def _other_faults(log: EventLog) -> Iterator[str]:
     ).set_index("name")
     for column, rule in _LEFT_OUT.items():
         if len(counts := faults[column][faults[column].fillna(0) > 0]):
-            yield f"Of {_some(counts.index.tolist())}, {counted(int(counts.sum()), 'value')}: {rule}."
+            about = {"variables": _some(counts.index.tolist()), "count": int(counts.sum()), "rule": rule}
+            yield Finding("unusable_values", "Of {variables}, {count:value}: {rule}.", **about)
     if count := log.count("SELECT count(*) FROM dated"):
-        yield f"Left out {counted(count, 'value')} from the day of a prediction: each may be only a date."
+        left_out = "Left out {count:value} from the day of a prediction: each may be only a date."
+        yield Finding("same_day_values", left_out, count=count)
     repeats = """SELECT sum(n - 1) FROM (SELECT count(*) AS n FROM seen WHERE value IS NOT NULL AND NOT static
                                          GROUP BY example, key, seconds)"""
     if count := log.count(repeats):
-        yield f"Times are repeated for {counted(count, 'value')}. An hour takes the mean of all its values."
+        repeated = "Times are repeated for {count:value}. An hour takes the mean of all its values."
+        yield Finding("repeated_times", repeated, count=count)
 
 
 def _some(names: Sequence[str]) -> str:

@@ -10,6 +10,7 @@ from raysweep.data.sources.events.letter_case import kept_apart, require_same_sp
 from raysweep.data.sources.events.log import EventLog
 from raysweep.data.sources.events.measures import unit_spelt_alike
 from raysweep.errors import InputError, counted
+from raysweep.findings import Finding
 from raysweep.limits import LEAST_COUNT
 from raysweep.space.tasks import EventKeys
 from raysweep.store.codebook import Codebook, Meaning
@@ -21,7 +22,7 @@ _LEAST_OF_WORDS = 0.2
 _MOST_NAMED = 5
 
 
-def codebook_for(log: EventLog, task: EventKeys, warnings: list[str]) -> Codebook:
+def codebook_for(log: EventLog, task: EventKeys, warnings: list[Finding]) -> Codebook:
     book = _stored(task.codebook, task, log) if task.codebook else _learnt(log, task, warnings)
     measured = {meaning.variable.lower() for meaning in book.meanings if meaning.is_measured}
     if strays := [name for name in task.unit_factors if name.lower() not in measured]:
@@ -48,7 +49,7 @@ def _stored(book: Codebook, task: EventKeys, log: EventLog) -> Codebook:
     )
 
 
-def _learnt(log: EventLog, task: EventKeys, warnings: list[str]) -> Codebook:
+def _learnt(log: EventLog, task: EventKeys, warnings: list[Finding]) -> Codebook:
     candidates = _candidates(log, task)
     read_by(log, candidates)
     counts = log.frame("SELECT static, place, count(DISTINCT patient) AS n FROM readings WHERE training GROUP BY ALL")
@@ -66,7 +67,8 @@ def _learnt(log: EventLog, task: EventKeys, warnings: list[str]) -> Codebook:
         one.variable for one, _ in timed.options.values()
     }
     if unread and not task.variables:
-        warnings.append(f"Left out {counted(len(unread), 'variable')} whose values, like 120/80, are no one number.")
+        left_out = "Left out {variables} whose values, like 120/80, are no one number."
+        warnings.append(Finding("compound_values", left_out, variables=counted(len(unread), "variable")))
     descriptors = untimed.named(task.descriptors, warnings)
     if task.source == "events":
         # Nothing says when such an event was known, and it may be the outcome itself.
@@ -77,7 +79,8 @@ def _learnt(log: EventLog, task: EventKeys, warnings: list[str]) -> Codebook:
         descriptors = untimed.commonest("descriptor", least, warnings)
     book = Codebook(variables=variables, descriptors=descriptors, letter_case=task.letter_case)
     if task.letter_case is None and (pairs := kept_apart(log, book)):
-        warnings.append(f"Letter case tells apart {'; '.join(pairs[:_MOST_NAMED])}. `letter_case: ignored` joins them.")
+        apart = "Letter case tells apart {pairs}. `letter_case: ignored` joins them."
+        warnings.append(Finding("letter_case", apart, pairs="; ".join(pairs[:_MOST_NAMED])))
         book.letter_case = "matters"
     return book
 
@@ -160,17 +163,16 @@ class _Choice:
         # A name that few patients have is not printed.
         self._common = [name for name, (_, patients) in self.options.items() if patients >= LEAST_COUNT]
 
-    def commonest(self, noun: str, least: float, warnings: list[str]) -> list[Meaning]:
+    def commonest(self, noun: str, least: float, warnings: list[Finding]) -> list[Meaning]:
         most = self._task.max_variables
         by_count = sorted(self.options, key=lambda name: -self.options[name][1])
         chosen = {name for name in by_count[:most] if self.options[name][1] >= least}
         if left_out := len(self.options) - len(chosen):
-            warnings.append(
-                f"Left out {counted(left_out, noun)}: rare in training, or past the {most} commonest (max_variables)."
-            )
+            rare = "Left out {inputs}: rare in training, or past the {most} commonest (max_variables)."
+            warnings.append(Finding("rare_variables", rare, inputs=counted(left_out, noun), most=str(most)))
         return [meaning for name, (meaning, _) in self.options.items() if name in chosen]
 
-    def named(self, names: Sequence[str], warnings: list[str]) -> list[Meaning]:
+    def named(self, names: Sequence[str], warnings: list[Finding]) -> list[Meaning]:
         """One with words stands for its categories too, but for a user's model, which takes each name as one input."""
         task, chosen = self._task, []
         for name in names:
@@ -184,20 +186,23 @@ class _Choice:
                     raise InputError(
                         f"{self._origin}: no training patient has '{name}' by the time of prediction.{hint}"
                     )
-                warnings.append(f"No patient has '{name}' in time, so it counts as unmeasured.{hint}")
+                absent = "No patient has '{name}' in time, so it counts as unmeasured.{hint}"
+                warnings.append(Finding("absent_variable", absent, name=name, hint=hint))
                 own = [Meaning(name=name, variable=name, kind="number", units=_factors(task, name))]
             chosen += own
         return chosen
 
-    def left_out(self, chosen: Sequence[Meaning]) -> list[str]:
+    def left_out(self, chosen: Sequence[Meaning]) -> list[Finding]:
         others = {meaning.variable for meaning, _ in self.options.values()} - {meaning.variable for meaning in chosen}
         if not others:
             return []
         names = sorted(others.intersection(self.options[name][0].variable for name in self._common))[:_MOST_NAMED]
-        return [
-            f"Left out {counted(len(others), 'variable')} with no time{': ' if names else ''}{', '.join(names)}. Name "
-            "as `descriptors` those that are known by the time of prediction."
-        ]
+        left_out = (
+            "Left out {variables} with no time{names}. Name as `descriptors` those that are known by the time of "
+            "prediction."
+        )
+        listed = f": {', '.join(names)}" if names else ""
+        return [Finding("untimed_variables", left_out, variables=counted(len(others), "variable"), names=listed)]
 
     def _matching(self, name: str, field: str) -> list[Meaning]:
         """A space may spell a name in another letter case, if that leaves one reading."""

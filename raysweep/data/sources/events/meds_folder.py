@@ -19,6 +19,7 @@ from raysweep.data.tables.opening import reading
 from raysweep.data.tables.table import Columns, Table
 from raysweep.data.tables.typed import parquet_in_parts
 from raysweep.errors import InputError
+from raysweep.findings import Finding
 from raysweep.space.tasks import EventsTable, Meds
 
 _ROWS_AT_ONCE = 200_000
@@ -31,7 +32,7 @@ def meds_series(name: str, task: Meds, folder: Path, outcomes: Path | None, scra
 
     if not (task.letter_case or task.codebook):  # its codes are exact by definition
         task = task.model_copy(update={"letter_case": "matters"})
-    warnings, synthetic = list[str](), False
+    warnings, synthetic = list[Finding](), False
     with closing(EventLog(scratch, str(folder))) as log:
         reader = EventReader(EventsTable(path=task.path, unit=task.unit, time_zone=task.time_zone, **_AS_EVENTS), log)
         examples = _examples(outcomes, task, reader) if outcomes else None
@@ -91,7 +92,7 @@ def _examples(path: Path, task: Meds, reader: EventReader) -> pd.DataFrame:
     return examples
 
 
-def _with_splits(examples: pd.DataFrame, file: Path, warnings: list[str]) -> pd.DataFrame:
+def _with_splits(examples: pd.DataFrame, file: Path, warnings: list[Finding]) -> pd.DataFrame:
     import meds
 
     if not file.is_file():
@@ -102,5 +103,6 @@ def _with_splits(examples: pd.DataFrame, file: Path, warnings: list[str]) -> pd.
         raise InputError(f"{file}, row {repeated.idxmax()}: the same subject is in another split.")
     names = {meds.train_split: "train", meds.tuning_split: "validation", meds.held_out_split: "test"}
     if not splits["split"].isin(names).all():
-        warnings.append(f"{file.name} has splits other than {', '.join(names)}, whose subjects are left out.")
+        left_out = "{file} has splits other than {splits}, whose subjects are left out."
+        warnings.append(Finding("other_splits", left_out, file=file.name, splits=", ".join(names)))
     return examples.assign(split=examples["group_id"].map(splits["split"].map(names).set_axis(splits["subject_id"])))

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from raysweep.arrays.stays import Stays
 from raysweep.data.flow import Flow
 from raysweep.data.hourly.labelled import EARLIER_OUTCOME, NOTHING_MEASURED, SeriesCohort, kept_examples
 from raysweep.data.hourly.series import Series
@@ -12,10 +13,9 @@ from raysweep.data.sources.events.grid import filled
 from raysweep.data.sources.events.learning import codebook_for
 from raysweep.data.sources.events.log import EventLog
 from raysweep.data.splits import shuffled_patients
-from raysweep.errors import counted
+from raysweep.findings import Finding
 from raysweep.space.tasks import EventKeys
 from raysweep.store.codebook import names_of
-from raysweep.units.stays import Stays
 
 HOUR, _YEAR = 3600, 365.25 * 86_400
 _AGE = "Age at prediction"
@@ -26,7 +26,7 @@ def through_windows(
     task: EventKeys,
     log: EventLog,
     examples: pd.DataFrame | None,
-    warnings: list[str],
+    warnings: list[Finding],
     *,
     clock: bool,
     synthetic: bool = False,
@@ -64,9 +64,8 @@ def through_windows(
         rules["Not the patient's first"] = visit > 1
     examples = kept_examples(examples, rules, task, flow, log.origin)
     if "cutoff" not in task.model_fields_set and task.source == "events" and counts.sum() < log.rows / 20:
-        warnings.append(
-            f"Only {counted(counts.sum(), 'value')} are in the first {task.max_hours} hours. Check `time_unit`."
-        )
+        doubt = "Only {values:value} are in the first {hours} hours. Check `time_unit`."
+        warnings.append(Finding("few_in_time", doubt, values=counts.sum(), hours=str(task.max_hours)))
     log.look_through(examples if task.is_classified else examples.drop(columns="split"), task)
     book = codebook_for(log, task, warnings)
     values, static = filled(log, book, len(examples), task, warnings)

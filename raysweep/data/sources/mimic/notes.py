@@ -10,7 +10,8 @@ from raysweep.data.flow import Flow
 from raysweep.data.sources.mimic.database import ID, TEXT, TIME, WHOLE, Mimic
 from raysweep.data.sources.mimic.scan import Column, quoted
 from raysweep.data.sources.note_times import MOVED_DATES, are_moved_dates
-from raysweep.errors import InputError, UnsupportedTask, counted
+from raysweep.errors import InputError, UnsupportedTask
+from raysweep.findings import Finding
 from raysweep.space.tasks import MimicNotes
 
 EVIDENCE_COLUMN = "raysweep_evidence"
@@ -76,7 +77,7 @@ class NoteTables:
         mimic.connection.execute(f"CREATE TABLE {table} AS SELECT * EXCLUDE (text) FROM read_parquet({copy})")
 
     def attach(
-        self, task: MimicNotes, unit: str, cutoff: str, warnings: list[str], *, summaries: bool
+        self, task: MimicNotes, unit: str, cutoff: str, warnings: list[Finding], *, summaries: bool
     ) -> tuple[pd.DataFrame, Flow]:
         """The notes that each row of `cohort` may see, in reading order, and what each rule kept from it."""
         connection = self._mimic.connection
@@ -102,10 +103,11 @@ class NoteTables:
         in_time = is_before("time")
         flow.remove("After the cut-off", late := later("time"))
         if unsure := late - later("as_written"):
-            warnings.append(
-                f"Left out {counted(unsure, 'note')} from the day of the cut-off: with only a date for its time, "
-                "a note may be later than its cut-off."
+            left_out = (
+                "Left out {notes:note} from the day of the cut-off: with only a date for its time, a note may be "
+                "later than its cut-off."
             )
+            warnings.append(Finding("same_day_notes", left_out, notes=unsure))
         if are_moved_dates(self._mimic.frame("SELECT DISTINCT charttime FROM notes LIMIT 10000")["charttime"].dropna()):
             raise InputError(
                 f"{self._mimic.layout.path(self._tables[0])}, column 'charttime': {MOVED_DATES}. Give bare dates."

@@ -15,6 +15,7 @@ from raysweep.data.sources.mimic.selection import DIED_IN_HOSPITAL, Selection
 from raysweep.data.sources.mimic.variables import Variable, read_variables
 from raysweep.data.tables.opening import reading
 from raysweep.errors import InputError
+from raysweep.findings import Finding
 from raysweep.space.tasks import MimicSepsis
 from raysweep.space.yaml_file import built_in
 from raysweep.store.codebook import Codebook
@@ -25,6 +26,9 @@ _EVENTS = {"chart": ("valuenum", "error"), "lab": ("valuenum", "error"), "output
 # Units are told by size, since values are often filed under the other unit's id.
 _CONVERTED = """CASE WHEN convert = 'celsius' AND value > 70 THEN (value - 32) / 1.8
                      WHEN convert = 'fraction' AND value >= 20 THEN value / 100 ELSE value END"""
+_ICD9_ALONE = Finding(
+    "mimic_cohort", "Angus's definition has ICD-9 codes alone, so it misses admissions coded in ICD-10."
+)
 
 
 def sepsis_series(
@@ -78,8 +82,7 @@ def sepsis_series(
         stays=grid,
         outcome="death in hospital",
         flow=selection.flow.steps,
-        warnings=["Angus's definition has ICD-9 codes alone, so it misses admissions coded in ICD-10."]
-        * angus_in_icd10,
+        warnings=[_ICD9_ALONE] if angus_in_icd10 else [],
     )
     # One who has left hospital by then has a known outcome too.
     return from_series(series, task, cohort.assign(**{task.labels[0]: cohort["died"]})) if task.labels else series

@@ -13,6 +13,7 @@ from raysweep.data.splits import contents_of, split_by_patient
 from raysweep.data.text.cohort import Cohort, TextReader
 from raysweep.data.text.evidence import evidence_in_examples
 from raysweep.data.text.tokeniser import blank_marks, tokenise
+from raysweep.findings import Finding
 from raysweep.space.tasks import MimicNotes
 
 _SUBGROUPS = {
@@ -29,7 +30,8 @@ def mimic_cohort(name: str, task: MimicNotes, mimic: Mimic, codes: Path | None =
     tables = NoteTables(mimic, summaries=definition.summaries)
     warnings = _warnings(task, mimic)
     if mimic.has_only_dates("cohort", definition.cutoff):
-        warnings.append(f"Every {definition.cutoff.upper()} is a bare date, so no note of that day is used.")
+        bare = "Every {column} is a bare date, so no note of that day is used."
+        warnings.append(Finding("bare_dates", bare, column=definition.cutoff.upper()))
     notes, note_flow = tables.attach(task, selection.unit, definition.cutoff, warnings, summaries=definition.summaries)
     columns = [f"coalesce({condition}, false) AS label{number}" for number, condition in enumerate(conditions.values())]
     columns += [f"coalesce({_SUBGROUPS[subgroup]}, '') AS {subgroup}" for subgroup in task.subgroups]
@@ -89,18 +91,20 @@ def _is_comparable(task: MimicNotes, mimic: Mimic) -> bool:
     return mimic.layout.version == 3 and not (mimic.synthetic or task.codes or task.cohort in ("hip", "knee"))
 
 
-def _warnings(task: MimicNotes, mimic: Mimic) -> list[str]:
+def _warnings(task: MimicNotes, mimic: Mimic) -> list[Finding]:
     if mimic.synthetic:
         return []
     if task.cohort in ("hip", "knee"):
-        return ["This is a public stand-in for Jain et al.'s private cohort, so its scores are not comparable."]
-    if mimic.layout.version == 4:
-        return [
+        caveat = "This is a public stand-in for Jain et al.'s private cohort, so its scores are not comparable."
+    elif mimic.layout.version == 4:
+        caveat = (
             "MIMIC-IV offers this task radiology reports alone, so its scores are not comparable with Jain et al.'s."
-        ]
-    if task.cohort == "mortality" and not task.carevue_only:
-        return [
+        )
+    elif task.cohort == "mortality" and not task.carevue_only:
+        caveat = (
             "MIMIC-III follows MetaVision patients for as little as 90 days, so some negatives may have died within "
             "the year. The task's `carevue_only: true` avoids that."
-        ]
-    return []
+        )
+    else:
+        return []
+    return [Finding("mimic_cohort", caveat)]

@@ -3,11 +3,9 @@
 Each file gives (topic, sentence) pairs. The topics are those of `tripod.py`, and a reference stands in as its mark.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
-from raysweep.results.names import listed
-
-Statements = Iterator[tuple[str, str]]
+from raysweep.errors import listed
 
 
 def either(values: Iterable[float]) -> str:

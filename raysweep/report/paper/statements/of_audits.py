@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 
 from raysweep.audit.methods import METHODS
-from raysweep.errors import counted
+from raysweep.errors import counted, listed
 from raysweep.report.paper.references import ERASER, JAIN, NORMALISED_DROP, RETRAINING, SHORTCUTS, WIEGREFFE
-from raysweep.report.paper.statements import Statements, either
-from raysweep.results.names import listed, method_name
+from raysweep.report.paper.statements import either
+from raysweep.results.names import method_name
 from raysweep.results.recommendations import by_earlier_rule
 from raysweep.results.stored import SweepResults
+from raysweep.units import FORMS
+from raysweep.units.base import Statements
 from raysweep.verdict.leaderboard import CONTROL
 from raysweep.verdict.terms import NOT_ASKED
 
@@ -32,7 +34,7 @@ def of_audits(results: SweepResults) -> Statements:
 
 def _of_attention(results: SweepResults) -> Iterator[str]:
     audit = results.manifest.space["audit"]
-    networks = [model for model in results.models if not model.first.is_regression]
+    networks = [model for model in results.models if not model.first.is_reference]
     if ran := [words for column, words in _ANALYSES.items() if any(model.has(column) for model in networks)]:
         apart = ", taking each label's own attention apart" * any(model.first.per_label for model in networks)
         yield f"On the test set, attention was audited by {listed(ran).format(**audit)}{apart} {JAIN}."
@@ -49,8 +51,9 @@ def _of_leaderboard(results: SweepResults) -> Statements:
             (
                 f"Erasure {ERASER} removed the top 1, 5, 10, 20 and 50% of units, in a sample of at most {sizes} test "
                 "examples a label, drawn alike from each predicted class and weighted back to the test set."
-                + " To remove an hour or a variable was to make it unmeasured."
-                * any(m.task.hours for m in results.models)
+                + "".join(
+                    f" {how}" for how in dict.fromkeys(FORMS[model.task.form].removal for model in sampled) if how
+                )
             ),
         )
     if (board := results.leaderboard[results.leaderboard["answer"] != NOT_ASKED]).empty:

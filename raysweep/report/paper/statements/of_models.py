@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 
-from raysweep.models.hourly import SERIES_ENCODERS
+from raysweep.errors import listed
+from raysweep.findings import Finding
 from raysweep.report.paper.references import ADAM, EMBEDDINGS, LABELWISE
-from raysweep.report.paper.statements import Statements, either
+from raysweep.report.paper.statements import either
 from raysweep.results.models import Model
-from raysweep.results.names import attention_name, encoder_name, listed
+from raysweep.results.names import attention_name, encoder_name
 from raysweep.results.stored import SweepResults
-from raysweep.trials.search import SearchEntry
+from raysweep.units.base import Statements
 from raysweep.verdict.bootstrap import RESAMPLES
 
 _SIZES = {
@@ -31,24 +32,12 @@ def of_models(results: SweepResults) -> Statements:
     for task in (task for task in results.manifest.tasks.values() if not task.trains):
         if models := results.of_task(task.name):
             yield "given", f"On {task.name} we audited {listed([one.name for one in models])}, trained elsewhere."
-            yield from (("given", said) for one in models if (said := one.first.method_sentence()))
-    if networks := [model for model in results.models if model.first.trains and not model.first.is_regression]:
+            yield from (("given", model.first.sentence) for model in models if model.first.sentence)
+    if networks := [model for model in results.models if model.first.is_seeded]:
         yield from (("model", sentence) for sentence in _of_training(results, networks))
-    regressions = [model for model in results.models if model.first.is_regression]
-    if of_notes := [model for model in regressions if not model.task.hours]:
-        penalty = results.manifest.space["notes"]["regression"]["penalty"].upper()
-        yield (
-            "model",
-            f"The baseline was an {penalty}-penalised logistic regression on a bag of words{_strength(of_notes)}.",
-        )
-    if of_series := [model for model in regressions if model.task.hours]:
-        yield (
-            "model",
-            (
-                "For series, the baseline was an L2-penalised logistic regression on each variable's summaries"
-                f"{_strength(of_series)}."
-            ),
-        )
+    regressions = [model for model in results.models if model.first.is_reference]
+    for sentence in dict.fromkeys(model.first.sentence for model in regressions):
+        yield "model", f"{sentence}{_strength([model for model in regressions if model.first.sentence == sentence])}."
     if networks or regressions:
         yield (
             "imbalance",
@@ -87,15 +76,9 @@ def _of_training(results: SweepResults, networks: list[Model]) -> Iterator[str]:
     yield f"We trained {listed(list(_encoders(networks)))}."
     if sizes := _phrases(networks, _SIZES):
         yield f"Where they apply, the networks had {listed(sizes)}."
-    for name, model in {model.first.encoder: model.first.imported for model in networks}.items():
-        if model:
-            yield (
-                f"The encoder {name} was the pretrained {model.origin} (revision {model.revision}), "
-                f"{'frozen' if model.frozen else 'fine-tuned without dropout'}, reading windows of {model.window} word "
-                "pieces; the attention that we audited pools the states of all windows."
-            )
+    yield from dict.fromkeys(model.first.sentence for model in networks if model.first.sentence)
     settings = _phrases(networks, _SETTINGS)
-    if not all(model.first.imported or model.task.hours for model in networks):
+    if any(model.first.by == "words" for model in networks):
         settings.insert(
             0, f"{'pretrained' if manifest.space['notes']['vectors'] else 'random'} initial word embeddings"
         )
@@ -103,11 +86,7 @@ def _of_training(results: SweepResults, networks: list[Model]) -> Iterator[str]:
         f"Training used Adam {ADAM}, {listed(settings)}, and kept the epoch with the best validation ROC AUC. "
         f"The number of seeds was {either(len(model.seeds) for model in networks)}."
     )
-    if searches := [
-        search
-        for search in manifest.of(SearchEntry)
-        if search.default.has_one_score and search.is_finished(search.candidates(results.store))
-    ]:
+    if searches := results.finished_searches:
         keys = listed(list(dict.fromkeys(key.replace("_", " ") for search in searches for key in search.ranges)))
         yield f"A search of {searches[0].trials} candidates (TPE with ASHA) chose the {keys} on validation data."
     if len({model.first.config_id for model in networks}) > len({model.task.name for model in networks}):
@@ -120,8 +99,7 @@ def _encoders(models: list[Model]) -> Iterator[str]:
         names = [
             name.removesuffix(" attention") for name in dict.fromkeys(attention_name(m.first.attention) for m in own)
         ]
-        kind = SERIES_ENCODERS.get(encoder) if own[0].task.hours else None
-        cited = f" {kind.reference}" if kind and kind.reference else ""
+        cited = f" {own[0].first.reference}" if own[0].first.reference else ""
         per_label = f" {LABELWISE}" * any(model.first.per_label for model in own)
         yield f"the {encoder_name(encoder)} encoder{cited} with {listed(names, 'or')} attention{per_label}"
 
@@ -136,13 +114,14 @@ def of_embeddings(results: SweepResults) -> Statements:
             f"{prior} loss at λ = {', '.join(f'{value:g}' for value in sorted(set(rows['lambda'])))}"
             for prior, rows in folds.groupby("prior", sort=False)
         ]
-        yield (
-            "embedding",
-            (
-                f"For {task} ({series.patients:,} patients, {series.hours:,} hours and {len(series.variables)} "
-                f"variables), we trained {cell} autoencoders of {len(series.groups) or temporal['dimensions']} "
-                f"dimensions jointly with an observer {EMBEDDINGS}, for at most {temporal['epochs']} epochs, under "
-                f"the {' and the '.join(grids)}. Scores are from {folds['fold'].nunique()} of {temporal['folds']} "
-                "folds by patient, with imputation and scaling fitted inside each."
-            ),
+        sizes = Finding(
+            "", "For {task} ({patients:patient}, {hours:hour}", task=task, patients=series.patients, hours=series.hours
         )
+        trained = (
+            f"and {len(series.variables)} variables), we trained {cell} autoencoders of "
+            f"{len(series.groups) or temporal['dimensions']} dimensions jointly with an observer {EMBEDDINGS}, for at "
+            f"most {temporal['epochs']} epochs, under the {' and the '.join(grids)}. Scores are from "
+            f"{folds['fold'].nunique()} of {temporal['folds']} folds by patient, with imputation and scaling fitted "
+            "inside each."
+        )
+        yield "embedding", Finding("sizes", "{sizes} {trained}", sizes=sizes, trained=trained)

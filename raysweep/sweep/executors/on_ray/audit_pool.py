@@ -8,9 +8,10 @@ from typing import Any
 import ray
 
 from raysweep.errors import StorageError
+from raysweep.jobs.audit import Shard
+from raysweep.jobs.base import Context
 from raysweep.sweep.process import on_device, prepare_process
-from raysweep.sweep.work import Auditor, Shard
-from raysweep.trials.context import Context
+from raysweep.sweep.work import Auditor
 
 _ATTEMPTS = 5
 _IDLE_SECONDS = 10
@@ -21,14 +22,13 @@ _MOST_STARTING = 16
 @ray.remote
 class AuditActor:
     def __init__(self, context: Context, gpus: float) -> None:
-        self._device, self._auditor = prepare_process(1, gpus > 0), Auditor()
-        self._context = on_device(context, self._device, gpus)
+        self._context, self._auditor = on_device(context, prepare_process(1, gpus > 0), gpus), Auditor()
 
     def ready(self) -> None:
         pass
 
     def audit(self, shard: Shard) -> str | None:
-        return self._auditor.audit(shard, self._context, self._device)
+        return self._auditor.audit(shard, self._context)
 
 
 class AuditPool:

@@ -9,6 +9,9 @@ from typing import Any
 import ray
 
 from raysweep._util.log import log
+from raysweep.families.base import EnvOf
+from raysweep.jobs.audit import Shard
+from raysweep.jobs.base import Context, Inputs
 from raysweep.space.schema import Resources
 from raysweep.store.files import ArrowFiles, Files
 from raysweep.sweep.events import Progress
@@ -20,9 +23,6 @@ from raysweep.sweep.executors.on_ray.resources import ClusterView, head_is_tempo
 from raysweep.sweep.executors.on_ray.session import Session
 from raysweep.sweep.executors.on_ray.tuning import run_trials
 from raysweep.sweep.process import on_device, prepare_process
-from raysweep.sweep.work import Shard
-from raysweep.trials.base import Inputs
-from raysweep.trials.context import Context
 
 _ITEMS_PER_CALL = 32
 _QUIET_SECONDS = 60
@@ -51,7 +51,7 @@ class RayExecutor:
             )
         return files_for_workers(files), partial(_fetch, {name: ray.put(load()) for name, load in inputs.items()})
 
-    def spread(self, context: Context, function: Callable[[list[Any], Context, str], None], items: list[Any]) -> None:
+    def spread(self, context: Context, function: Callable[[list[Any], EnvOf], None], items: list[Any]) -> None:
         calls = min(len(items), max(int(ray.cluster_resources().get("CPU", 1)), len(items) // _ITEMS_PER_CALL))
         remote = ray.remote(num_cpus=1, num_gpus=(gpus := self.gpus), max_calls=1)(_call)
         pending = [remote.remote(function, items[first::calls], context, gpus) for first in range(calls)]
@@ -130,5 +130,4 @@ def _fetch(shared: dict[str, ray.ObjectRef], name: str) -> Any:
 
 
 def _call(function: Callable[..., None], items: list[Any], context: Context, gpus: float) -> None:
-    device = prepare_process(1, gpus > 0)
-    function(items, on_device(context, device, gpus), device)
+    function(items, on_device(context, prepare_process(1, gpus > 0), gpus).env)

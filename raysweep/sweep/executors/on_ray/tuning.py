@@ -13,13 +13,13 @@ from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
 from raysweep.errors import StorageError
+from raysweep.jobs.base import Context
 from raysweep.models.devices import gpu_fault
 from raysweep.sweep.events import Progress
 from raysweep.sweep.executors.base import Queue
 from raysweep.sweep.executors.on_ray.placement import Needs, Placement
 from raysweep.sweep.process import on_device, prepare_process
-from raysweep.sweep.work import Job, run_job
-from raysweep.trials.context import Context
+from raysweep.sweep.work import Runnable, run_job
 
 _RESTARTS = 10
 
@@ -33,13 +33,12 @@ class _Trainable(tune.Trainable):
 
     def setup(self, config: dict[str, Any], context: Context) -> None:  # type: ignore[override]
         needs = config["needs"]
-        self._device = prepare_process(int(needs["CPU"]), needs["GPU"] > 0)
-        self._context = on_device(context, self._device, needs["GPU"])
+        self._context = on_device(context, prepare_process(int(needs["CPU"]), needs["GPU"] > 0), needs["GPU"])
         self._fault = gpu_fault() if needs["GPU"] else None
         self.reset_config(config)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
-        self._epochs = run_job(new_config["job"], self._context, self._device)
+        self._epochs = run_job(new_config["job"], self._context)
         torch.cuda.empty_cache()  # other trials share this GPU
         return True
 
@@ -51,10 +50,10 @@ class _Trainable(tune.Trainable):
 
 
 class _Proposer(Searcher):
-    def __init__(self, queue: Queue, place: Callable[[Job], Needs | None]) -> None:
+    def __init__(self, queue: Queue, place: Callable[[Runnable], Needs | None]) -> None:
         super().__init__()
         self._queue, self._place = queue, place
-        self._held: Job | None = None
+        self._held: Runnable | None = None
 
     def suggest(self, trial_id: str) -> dict[str, Any] | None:
         job = self._held or self._queue.start_next()

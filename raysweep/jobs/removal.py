@@ -1,0 +1,178 @@
+"""One step of remove and retrain: train afresh with a method's top units masked, and mask its next ones."""
+
+import time
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+import pyarrow as pa
+from sklearn.metrics import roc_auc_score
+
+from raysweep._util.columns import COUNT, FLOAT, TEXT, columns
+from raysweep.arrays.corpus import Corpus
+from raysweep.audit.calibration import Lines
+from raysweep.audit.explain import Target, explain
+from raysweep.audit.methods import METHODS
+from raysweep.audit.removal.drops import CHANCE
+from raysweep.audit.removal.masks import at_random, widened
+from raysweep.cards.card import Card
+from raysweep.families import FAMILIES
+from raysweep.families.base import Scores
+from raysweep.families.cards import DescribedCard, Loaded, trainer_of
+from raysweep.families.costs import Cost
+from raysweep.findings import Finding
+from raysweep.jobs.base import Context, Estimate, Inputs, Plan, Trial
+from raysweep.jobs.retraining import Tests, explaining_seconds, labels_in_turn, method_settings, refit_seconds
+from raysweep.models.capabilities import Model
+from raysweep.space.retraining import Retrain
+from raysweep.store.ids import chained_id
+from raysweep.store.manifest import Manifest
+from raysweep.store.parts import Store
+from raysweep.store.schemas import IDENTITY
+from raysweep.verdict.leaderboard import CONTROL
+
+_SCORED = "roc_auc", "random_mask_roc_auc", "unmasked_roc_auc"
+RETRAIN_STEPS = pa.schema(
+    [
+        *IDENTITY,
+        *columns(TEXT, "step_id label method"),
+        ("step", COUNT),
+        *columns(FLOAT, " ".join(["masked", *_SCORED])),
+        *columns(TEXT, "status error"),
+        ("seconds", FLOAT),
+        *columns(TEXT, "device node"),
+    ]
+)
+
+_REVISION = 1
+# Streams of random numbers. `chance` is drawn apart from the method `random`, which can so act as a control.
+_TIES, _BY_CHANCE, _FOR_THE_CONTROL = range(3)
+
+
+class RemovalStep(Trial):
+    kind: Literal["removal"] = "removal"
+    trial_id: str
+    original: DescribedCard
+    audit: dict[str, Any]
+    """The keys of `audit` that the methods read."""
+    label: int | None
+    """The one to test, if it is not the commonest."""
+    method: str
+    step: int
+    """From 1. The last has every unit masked, so the chain `chance` has it for all."""
+    steps: int
+    previous_id: str
+
+    tables: ClassVar = {"retrain_steps": RETRAIN_STEPS}
+
+    @classmethod
+    def planned(cls, plan: Plan, store: Store | None, attempted: Collection[str]) -> Iterator[Trial]:
+        return Tests(plan, "retrain", cls.following).planned()
+
+    @classmethod
+    def foreseen(cls, plan: Plan) -> Iterator[Estimate]:
+        return Tests(plan, "retrain", cls.following).foreseen()
+
+    @classmethod
+    def warnings(cls, plan: Plan) -> Iterator[Finding]:
+        return Tests(plan, "retrain", cls.following).warnings()
+
+    @classmethod
+    def following(cls, plan: Plan, original: Card, label: int | None) -> Iterator[Self]:
+        asked = plan.space.retrain or Retrain()
+        audit = plan.space.audit.model_dump() | {"slow_leave_one_out": True}
+        methods = [name for name in asked.methods if METHODS[name].needs in original.capabilities]
+        # A model that has none of the methods asked for has no use for their control.
+        if methods == [CONTROL] != asked.methods or not methods:
+            return
+        for method in (CHANCE, *methods):
+            ranked, previous = [] if method == CHANCE else [method], original.trial_id
+            for step in range(1, asked.steps + (method == CHANCE)):
+                keys: dict[str, Any] = {"method": method, "step": step, "steps": asked.steps}
+                keys |= {"audit": method_settings(ranked, audit), "label": label}
+                revisions = {"revisions": [METHODS[name].revision for name in ranked]}
+                trial_id = chained_id("removal", _REVISION, previous, keys | revisions)
+                yield cls(trial_id=trial_id, original=original, previous_id=previous, **keys)
+                previous = trial_id
+
+    @property
+    def task(self) -> str:
+        return self.original.task
+
+    def inputs(self, plan: Plan, store: Store) -> Inputs:
+        return plan.inputs(self.original, store)
+
+    @property
+    def title(self) -> str:
+        return f"{self.original.title}, {self.step / self.steps:.0%} masked by {self.method}"
+
+    @property
+    def follows(self) -> str:
+        return self.previous_id
+
+    @property
+    def _is_blind(self) -> bool:
+        return self.method in (CHANCE, CONTROL)
+
+    def cost(self, plan: Plan) -> Cost:
+        explained = 0 if self._is_blind else (self.step == 1) + (self.step < self.steps - 1)
+        seconds = refit_seconds(plan, self.original)
+        seconds += explained * explaining_seconds(plan, self.original, self.method, self.audit) if explained else 0
+        return replace(plan.cost(self.original), training_seconds=seconds, audit_seconds=0, disk=1e5)
+
+    def run(self, context: Context) -> Iterator[Scores]:
+        from raysweep.models.memory import TokenCap
+
+        started, store, original, env = time.monotonic(), context.store, self.original, context.env(self.original)
+        if not store.has("trial", self.previous_id):
+            raise ValueError("the trial before it in its chain has not finished")
+        plain, label = env.corpus, int(labels_in_turn(env.corpus, self.label)[0])
+        cap, nothing = TokenCap(FAMILIES[original.family].token_cap(original, env)), np.zeros(len(plain.ids), bool)
+        if self.step == 1:
+            first = Loaded.of(original, env)
+            hidden = cap.run(partial(self._widened, first.model, first.corpus, label, nothing, 1))
+            del first
+        else:
+            hidden = np.unpackbits(store.arrays("trial", self.previous_id, "next")["hidden"], count=len(nothing)) > 0
+        model = yield from trainer_of(original).refit(original, env, corpus := plain.masked(hidden), self.trial_id)
+
+        test, contents = plain.rows("test"), {}
+        # A model that has learnt from the mask's own pattern fails under a random mask, and under none.
+        blind = at_random(plain, nothing, test, self.step, self.steps, self.audit["seed"], _FOR_THE_CONTROL)
+        log_odds = {
+            name: model.link.log_odds(cap.run(partial(model.corpus_logits, seen, test)))[:, label]
+            for name, seen in zip(_SCORED, (corpus, plain.masked(blind), plain.masked(nothing)), strict=True)
+        }
+        if self.step + 1 < self.steps + (self.method == CHANCE):
+            wider = cap.run(partial(self._widened, model, corpus, label, hidden, self.step + 1))
+            contents["next"] = {"hidden": np.packbits(wider)}
+        truth = plain.labels[test, label]
+        record = {name: roc_auc_score(truth, one) if np.ptp(truth) else None for name, one in log_odds.items()}
+        record |= {"label": label, "seconds": time.monotonic() - started} | context.placement
+        store.put("trial", self.trial_id, self.model_dump() | record, log_odds=log_odds, **contents)
+
+    def _widened(
+        self, model: Model, corpus: Corpus, label: int, hidden: np.ndarray, step: int, token_cap: int
+    ) -> np.ndarray:
+        rows = np.arange(len(corpus.lengths))
+        seed = self.audit["seed"], self.original.seed, _BY_CHANCE if self.method == CHANCE else _TIES
+        if self._is_blind:
+            return at_random(corpus, hidden, rows, step, self.steps, *seed)
+        lines = Lines.of_model(model, label, corpus, corpus.rows("validation"), token_cap)
+        explained = explain(
+            model, corpus, rows, [Target(label, lines, [self.method], always_for=True)], self.audit, token_cap
+        )
+        return widened(
+            corpus, hidden, ((each.row, each.scores[self.method]) for each in explained), step, self.steps, *seed
+        )
+
+    def rows(self, table: str, store: Store, manifest: Manifest) -> pa.Table:
+        task, outcome = manifest.task(self.task), self.outcome(store)
+        row = outcome | self.original.who(task) | {"step_id": self.trial_id, "method": self.method, "step": self.step}
+        row |= {
+            "masked": self.step / self.steps,
+            "label": task.labels[outcome["label"]] if "label" in outcome else None,
+        }
+        return pa.Table.from_pylist([row], RETRAIN_STEPS)

@@ -1,0 +1,103 @@
+"""A model that is given text itself: units that are spelt in characters, and a memory of every call."""
+
+import hashlib
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from copy import copy
+from typing import Protocol, Self
+
+import numpy as np
+
+from raysweep.arrays.pieces import Spelling
+from raysweep.models.black_box import BlackBox, own_logits
+from raysweep.models.capabilities import ON_TEXT, Capability, Model
+from raysweep.models.link import link_for
+
+Answers = Mapping[int, np.ndarray]
+"""What one call gave, by each text's number."""
+Known = dict[bytes, np.ndarray]
+"""Some texts' probabilities, by a hash of each."""
+
+
+class Memory(Protocol):
+    def __contains__(self, key: bytes) -> bool: ...
+
+    def __getitem__(self, key: bytes) -> np.ndarray: ...
+
+    def __setitem__(self, key: bytes, values: np.ndarray) -> None: ...
+
+    def sync(self, *, if_due: bool = False) -> None:
+        """Keep what is new here, and take in what other workers have kept."""
+
+
+class TextModel(Model):
+    spelling: Spelling
+    memory: Memory
+
+    def __init__(self, outputs: np.ndarray, *, exclusive: bool) -> None:
+        """`outputs` is (the model's own logits, labels): how much of each goes into each label's."""
+        self.outputs, self.labels, self.link = outputs, outputs.shape[1], link_for(exclusive=exclusive)
+
+    @property
+    def capabilities(self) -> Capability:
+        return ON_TEXT
+
+    def reading(self, spelling: Spelling, memory: Memory, device: str = "cpu") -> Self:
+        reader = copy(self)
+        reader.spelling, reader.memory = spelling, memory
+        return reader
+
+    @abstractmethod
+    def score(self, texts: Sequence[str], token_cap: int) -> Iterator[Answers]:
+        """The model's own logits for the texts, in any order, as soon as they are known."""
+
+    def own_logits(self, documents: Sequence[np.ndarray], token_cap: int) -> np.ndarray:
+        texts = [*map(self.spelling.text_of, documents)]
+        found = self.remembered("logits", texts, lambda new: self.score([texts[n] for n in new], token_cap))
+        return np.reshape(found, (-1, len(self.outputs)))
+
+    def logits_of(self, documents: Sequence[np.ndarray], token_cap: int) -> np.ndarray:
+        return self.own_logits(documents, token_cap) @ self.outputs
+
+    def remembered(
+        self, kind: str, texts: Sequence[str], work: Callable[[list[int]], Iterable[Answers]]
+    ) -> list[np.ndarray]:
+        """`work` takes the places of the distinct texts that are new, and numbers its answers as that list does."""
+        keys = [key_of(kind, text) for text in texts]
+        if new := list({key: place for place, key in enumerate(keys) if key not in self.memory}.values()):
+            for answers in work(new):
+                for number, values in answers.items():
+                    self.memory[keys[new[number]]] = values
+                self.memory.sync(if_due=True)
+        return [self.memory[key] for key in keys]
+
+    def keep_answers(self) -> None:
+        self.memory.sync()
+
+
+def key_of(kind: str, text: str) -> bytes:
+    return hashlib.sha256(f"{kind}:{text}".encode()).digest()[:16]
+
+
+class TextFunction(TextModel):
+    def __init__(self, box: BlackBox, outputs: np.ndarray, *, exclusive: bool, is_softmax: bool, known: Known) -> None:
+        super().__init__(outputs, exclusive=exclusive)
+        self._box, self._is_softmax, self._known = box, is_softmax, known
+
+    def score(self, texts: Sequence[str], token_cap: int) -> Iterator[Answers]:
+        keys = [key_of("whole", text) for text in texts]
+        if known := [n for n, key in enumerate(keys) if key in self._known]:
+            yield self._answers(known, np.array([self._known[keys[n]] for n in known]))
+        for some in self._box.batches([n for n, key in enumerate(keys) if key not in self._known]):
+            yield self._answers(some, self._box.probabilities([texts[n] for n in some], len(self.outputs)))
+
+    def _answers(self, numbers: list[int], probabilities: np.ndarray) -> Answers:
+        return dict(zip(numbers, own_logits(probabilities, is_softmax=self._is_softmax), strict=True))
+
+
+def whole_scores(box: BlackBox, texts: Sequence[str], columns: int) -> Known:
+    """Each distinct text is asked once."""
+    distinct = list(dict.fromkeys(texts))
+    return {
+        key_of("whole", text): row for text, row in zip(distinct, box.probabilities(distinct, columns), strict=True)
+    }

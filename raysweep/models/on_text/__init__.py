@@ -1,1 +1,0 @@
-"""Models that are given text itself, and whose every call is worth remembering."""

@@ -1,1 +1,0 @@
-"""The trials of a time-series task that has labels."""

@@ -1,0 +1,99 @@
+"""What one model's audits found under each of its seeds, as arrays."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import combinations
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from raysweep.audit.measures import jsd
+from raysweep.models.capabilities import Capability
+
+COLUMNS = (
+    "log_odds",
+    "calibration_slope",
+    "predicted_positive",
+    "cross_fitted",
+    "calibrated_permutation",
+    "calibrated_unique",
+    "evidence_precision",
+)
+"""The columns of `instances` that a verdict reads."""
+
+
+class Drops(NamedTuple):
+    """One method's, for one label. Each is (seeds, documents), and NaN where it was not measured."""
+
+    weight: np.ndarray
+    drop: np.ndarray
+    replacement_drop: np.ndarray
+    passes: np.ndarray
+    seconds: np.ndarray
+    blank: np.ndarray
+    """1 where it gave every unit 0."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Audited:
+    labels: np.ndarray  # (documents, labels)
+    patients: np.ndarray  # (documents,)
+    columns: Mapping[str, np.ndarray]
+    """Each of COLUMNS as (seeds, documents, labels), NaN where it was not measured."""
+    drops: Mapping[int, Mapping[str, Drops]]
+    """By label and method, for the labels that erasure ran on."""
+    seeds_key: str = "notes.seeds"
+    """The key of a space that asks for more seeds."""
+    uniform: np.ndarray | None = None
+    """The log odds of the same encoder and seeds under uniform attention."""
+    seed_jsd: Mapping[int | None, np.ndarray] | None = None
+    """From `between_seeds`: by label, or under None for a shared attention. None if it is the same for every seed."""
+    wording_jsd: np.ndarray | None = None
+    """From `between_wordings`, for a prompted model that has others."""
+    folds: int = 0
+    capabilities: Capability = field(default=Capability.SCORE)
+
+    @property
+    def seeds(self) -> int:
+        return len(self.columns["log_odds"])
+
+
+def by_label(seeds: Sequence[Sequence[Mapping[str, Any]]], labels: int) -> dict[str, np.ndarray]:
+    """COLUMNS, from each seed's rows."""
+    missing = [None] * labels
+    return {
+        name: np.array([[missing if row.get(name) is None else row[name] for row in rows] for rows in seeds], float)
+        for name in COLUMNS
+    }
+
+
+def by_method(seeds: Sequence[pd.DataFrame], documents: int) -> dict[int, dict[str, Drops]]:
+    """From each seed's records of drops, which have a `document` column."""
+    found: dict[int, dict[str, Drops]] = {}
+    records = pd.concat([one.assign(seed=seed) for seed, one in enumerate(seeds)]) if seeds else None
+    for (label, method), rows in () if records is None else records.groupby(["label", "method"], sort=False):
+        values = np.full((len(Drops._fields), len(seeds), documents), np.nan)
+        values[:, rows["seed"], rows["document"]] = rows.reindex(columns=Drops._fields).to_numpy(float).T
+        found.setdefault(label, {})[method] = Drops(*values)
+    return found
+
+
+def between_seeds(attention: Sequence[Sequence[np.ndarray]], seed: int) -> np.ndarray:
+    """(2, seeds, seeds, documents): the JSD between two seeds' attention, and then with one of them shuffled."""
+    found = np.zeros((2, len(attention), len(attention), len(attention[0])))
+    rng = np.random.default_rng(seed)
+    for first, second in combinations(range(len(attention)), 2):
+        for document, (one, other) in enumerate(zip(attention[first], attention[second], strict=True)):
+            found[:, first, second, document] = jsd(one, np.stack([other, rng.permutation(other)]))
+    return found + found.swapaxes(1, 2)
+
+
+def between_wordings(own: Sequence[np.ndarray], others: Sequence[Sequence[np.ndarray]], seed: int) -> np.ndarray:
+    """(2, documents): the mean JSD from other prompts' attention, and from it shuffled, over the units both read."""
+    found, rng = np.zeros((2, len(own))), np.random.default_rng(seed)
+    for its in others:
+        for document, pair in enumerate(zip(own, its, strict=True)):
+            one, other = (values[: min(map(len, pair))].astype(float).clip(1e-30) for values in pair)
+            found[:, document] += jsd(one, np.stack([other, rng.permutation(other)])) / len(others)
+    return found

@@ -1,0 +1,117 @@
+"""The contract of a family: its model loads, is explained, predicts, is stored and is reported."""
+
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+import raysweep
+from raysweep.families import FAMILIES
+from raysweep.report.build import build_report
+from tests.classifiers import save_classifier, save_language_model
+from tests.compatibility.make_store import CODE
+from tests.helpers import some
+from tests.series import TASK, events
+from tests.tables import assert_as_stored, note_rows, run, save_small_transformer, tiny_space, trained, write_csv
+
+MORE_CODE = """
+import numpy as np
+from analysis.own_model import Coder
+
+
+def coder():
+    return Coder(1, 97, 5)
+
+
+def highest(values, descriptors):
+    return 1 / (1 + np.exp(5 - np.nan_to_num(values[..., 0]).max(axis=1)))
+
+
+def by_urea(frame):
+    return 1 / (1 + np.exp(-frame["urea"] - 0.1 * frame["age"]))
+"""
+NOTES = {"path": "notes.csv", "text": "text", "group": "patient", "labels": ["sick"]}
+SERIES = TASK | {"path": "events.csv", "variables": ["lactate", "marker"]}
+TASKS = {
+    "ward": NOTES,
+    "their notes": NOTES
+    | {
+        "path": "few.csv",
+        "models": [
+            {"model": "contracted:coder", "weights": "coder.pt"},
+            {"classifier": "classifier"},
+            {"llm": "llama", "prompt": "{text}\n\nSeptic?", "answers": ["stable", "septic"], "units": "words"},
+            {"function": "contracted:rule", "units": "words"},
+        ],
+    },
+    "icu": SERIES,
+    "their series": SERIES
+    | {"models": [{"model": "contracted:Lactate", "weights": "gain.pt"}, {"function": "contracted:highest"}]},
+    "their columns": {"path": "labs.csv", "features": ["age", "urea"], "labels": ["died"]}
+    | {"group": "patient", "models": [{"function": "contracted:by_urea"}]},
+}
+
+
+@pytest.fixture(scope="module")
+def sweep(tmp_path_factory):
+    """(the folder, its results, what its report offers)"""
+    from analysis.own_model import Coder
+
+    folder = tmp_path_factory.mktemp("families")
+    save_small_transformer(folder / "bert")
+    save_classifier(folder / "classifier", hidden_size=4, intermediate_size=4, num_hidden_layers=1)
+    save_language_model(folder / "llama")
+    (folder / "contracted.py").write_text(CODE + MORE_CODE)
+    torch.save({"gain": torch.ones(1)}, folder / "gain.pt")
+    torch.save(Coder(1, 97, 5).state_dict(), folder / "coder.pt")
+    write_csv(folder / "few.csv", note_rows(8, seed=2))
+    events(40).to_csv(folder / "events.csv", index=False)
+    labs = pd.DataFrame(np.random.default_rng(0).normal(size=(20, 2)), columns=["age", "urea"])
+    labs.assign(patient=range(20), died=(labs["urea"] > 0).astype(int)).to_csv(folder / "labs.csv", index=False)
+    space = tiny_space(
+        folder,
+        tasks=TASKS,
+        notes={"encoders": ["projection", {"transformer": "bert", "window": 16}], "epochs": 1},
+        series={"encoders": "gru", "attention": "dot", "epochs": 1, "hidden_size": 4, "attention_size": 2, "c": 1},
+        audit={"sample": 2, "integration_steps": 2, "analyses": ["erasure"], "slow_leave_one_out": True},
+    )
+    run("tune", "--space", space, "--out", folder / "out")
+    build_report(str(folder / "out"), None)
+    yield folder, raysweep.open_results(folder / "out")
+    sys.modules.pop("contracted", None)
+
+
+def cards_of(results, family):
+    """A new family needs a model in TASKS."""
+    return some(card for card in results.manifest.cards if card.family == family)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_it_is_stored_and_reported(sweep, family):
+    folder, results = sweep
+    reported = pd.read_csv(folder / "out/report/tables/leaderboard.csv")
+    for card in cards_of(results, family):
+        own = f"trial_id == '{card.trial_id}'"
+        assert results.trials.query(own)["status"].tolist() == ["done"]
+        assert "loo" in set(results.leaderboard.query(own)["method"])
+        assert np.isfinite(np.stack(results.instances.query(own)["risk"])).all()
+        assert (card.task, card.encoder) in set(zip(reported["task"], reported["encoder"], strict=True))
+        document = results.drops.query(own)["doc_id"].iloc[0]
+        assert results.show(card.trial_id, document, method="loo")._repr_html_()
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_it_loads_again_and_predicts_and_explains_as_it_was_audited(sweep, family):
+    folder, results = sweep
+    for card in cards_of(results, family):
+        table = folder / TASKS[card.task]["path"]
+        predicted = assert_as_stored(results, card.trial_id, table, folder / "out", 1e-5, method="loo")
+        audited = results.instances.query(f"trial_id == '{card.trial_id}'").set_index("doc_id")
+        assert predicted.loc[audited.index, "scores"].map(len).tolist() == audited["tokens"].tolist()
+        assert np.abs(np.concatenate(predicted["scores"].tolist())).max() > 0
+
+
+def test_a_second_run_trains_nothing(sweep):
+    assert trained(run("tune", "--space", sweep[0] / "space.yaml", "--out", sweep[0] / "out")) == 0
