@@ -12,7 +12,7 @@ from torch import Tensor
 from raysweep.arrays.corpus import Corpus
 from raysweep.models.batch import Batch
 from raysweep.models.fitting import seeded
-from raysweep.models.pooled.architecture import Architecture
+from raysweep.models.pooled import Architecture
 from raysweep.models.pooled.attention import Additive, LogOdds
 from raysweep.models.pooled.classifier import Classifier
 from raysweep.models.pooled.encoders.base import Embedded, States

@@ -11,17 +11,15 @@ from analysis.constructed_models import CONSTRUCTIONS, KEYWORD, TOKEN_CAP
 from raysweep._util.columns import Row
 from raysweep.arrays.corpus import Corpus
 from raysweep.audit.calibration import calibrate
-from raysweep.audit.documents import Extras
+from raysweep.audit.documents import Extras, draw_donor, sample_weights
 from raysweep.audit.run import audit_documents
-from raysweep.audit.sampling import draw_donor, sample_weights
 from raysweep.models.capabilities import Capability, Model
 from raysweep.space.schema import Audit
 from raysweep.verdict.answers import Answer
 from raysweep.verdict.audited import COLUMNS, Audited, Drops, between_seeds, by_method
 from raysweep.verdict.bootstrap import Bootstrap
-from raysweep.verdict.leaderboard import leaderboard
+from raysweep.verdict.leaderboard import Shares, leaderboard
 from raysweep.verdict.questions import ask
-from raysweep.verdict.shares import Shares
 from raysweep.verdict.terms import MARGINS
 
 _ANALYSES = ("attention", "calibrated", "permutation", "unique", "evidence", "erasure")

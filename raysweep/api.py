@@ -36,7 +36,7 @@ def run(
     Raises InputError before any work is done, and StorageError if `out` cannot be written. A trial that fails raises
     nothing: see the results' `finished` and `warnings`. Progress goes to the logger "raysweep".
     """
-    from raysweep.models.caller import state_kept
+    from raysweep.models.process import state_kept
     from raysweep.sweep.run import planned_sweep
 
     frame = data if isinstance(data, pd.DataFrame) else None
@@ -77,7 +77,7 @@ def check(
     judge, by name: each is a file or, for `features`, scores with a row for each of the table's, such as SHAP's.
     `overrides` are such as {"long_notes": "max"}. Errors and progress are as for `run`.
     """
-    from raysweep.models.caller import state_kept
+    from raysweep.models.process import state_kept
     from raysweep.one_model import planned_check
     from raysweep.report.build import build_report
 
@@ -129,7 +129,7 @@ def predict(
 
     from raysweep.data.export import check_parquet_path, write_parquet
     from raysweep.inference.predictor import Predictor
-    from raysweep.models.caller import state_kept
+    from raysweep.models.process import state_kept
 
     source = data if isinstance(data, pd.DataFrame) else Path(_path("data", data)).expanduser()
     if target := None if to is None else Path(_path("to", to)).expanduser():

@@ -46,9 +46,8 @@ def main(
       raysweep check --model ./my-llm --data notes.csv --text note --label fever --prompt '{text}\\n\\nAny fever?'
       raysweep check --model scoring:boosted --data labs.csv --features age,lactate --label died
     """
-    from raysweep._cli.dry_run import show_dry_run
-    from raysweep._cli.progress import DrawnProgress
     from raysweep._cli.report import show_check
+    from raysweep._cli.sweep import DrawnProgress, show_dry_run
     from raysweep.one_model import planned_check
     from raysweep.report.build import build_report
 

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from raysweep._cli.terminal import run_command, say, show_table, warn
 from raysweep._util.scratch import scratch_folder
-from raysweep.published import COHORT_SIZES
+from raysweep.literature import COHORT_SIZES
 
 if TYPE_CHECKING:
     from raysweep.data.text.cohort import Cohort

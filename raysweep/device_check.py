@@ -19,7 +19,7 @@ from raysweep.models.devices import gpu_token_cap, has_bfloat16
 from raysweep.models.fitting import denormals_flushed, seeded
 from raysweep.models.hourly import SERIES_ENCODERS
 from raysweep.models.hourly.network import SeriesNetwork
-from raysweep.models.pooled.architecture import Architecture
+from raysweep.models.pooled import Architecture
 from raysweep.models.pooled.classifier import Classifier
 from raysweep.models.pooled.encoders import ENCODERS
 from raysweep.models.pooled.training import ClassifierFit, TrainingSettings

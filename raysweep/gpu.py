@@ -17,7 +17,7 @@ def main() -> None:
 
     from raysweep.device_check import TOLERANCES, compare
     from raysweep.models.devices import gpu_fault
-    from raysweep.sweep.process import working
+    from raysweep.models.process import working
 
     if fault := gpu_fault():
         raise InputError(fault)

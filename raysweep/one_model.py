@@ -14,7 +14,7 @@ import yaml
 
 from raysweep._util.log import log
 from raysweep._util.scratch import scratch_folder
-from raysweep._util.spelling import suggestion
+from raysweep._util.wording import suggestion
 from raysweep.errors import InputError
 from raysweep.families.function import TextFunctionKeys
 from raysweep.families.hugging_face import lost_methods
@@ -78,7 +78,7 @@ def planned_check(
 
     `scores` are explanations of a table's columns, in memory.
     """
-    from raysweep.models.pretrained.comparison import AnotherModel
+    from raysweep.models.pretrained.in_memory import AnotherModel
 
     if bool(columns["text"]) == bool(columns["features"]):
         raise InputError("Name either the `text` that the model reads, or its `features`.")

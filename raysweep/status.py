@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from raysweep._cli.terminal import OutOption, run_command, say, show_table, warn
-from raysweep._util.durations import in_words
+from raysweep._util.wording import in_words
 
 _MOST_LISTED = 10
 _STATES = {

@@ -37,9 +37,7 @@ def main(
       raysweep tune --space space.yaml --address none
       raysweep tune --space full --data /data/mimic --set notes.epochs=2
     """
-    from raysweep._cli.dry_run import show_dry_run
-    from raysweep._cli.progress import DrawnProgress
-    from raysweep._cli.summary import show_summary
+    from raysweep._cli.sweep import DrawnProgress, show_dry_run, show_summary
     from raysweep.space.load import Paths, load_space, space_content
     from raysweep.sweep.faults import all_at_once
     from raysweep.sweep.run import planned_sweep

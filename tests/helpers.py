@@ -7,8 +7,7 @@ import torch
 from raysweep.arrays.corpus import Corpus
 from raysweep.audit.calibration import Calibration
 from raysweep.models.fitting import seeded
-from raysweep.models.pooled import ATTENTION
-from raysweep.models.pooled.architecture import Architecture
+from raysweep.models.pooled import ATTENTION, Architecture
 from raysweep.models.pooled.classifier import Classifier
 from raysweep.models.pooled.encoders import ENCODERS
 from raysweep.models.pretrained.encoder import Transformer

@@ -13,9 +13,9 @@ from raysweep.jobs import TABLES
 from raysweep.models.pooled import ATTENTION
 from raysweep.models.pooled.encoders import ENCODERS
 from raysweep.space.base import Section
+from raysweep.space.load import built_in
 from raysweep.space.models import OwnModel, model_keys
 from raysweep.space.schema import Audit, Space
-from raysweep.space.yaml_file import built_in
 from raysweep.temporal import CELLS
 from raysweep.units import FORMS
 

@@ -13,6 +13,7 @@ import raysweep
 from raysweep.findings import Audience, Finding, Place, Private
 from tests.helpers import some
 
+NOT_OF_PATIENTS = {"more label", "variable"}
 MIXED = Finding(
     "cut",
     "{few:admission} of {all:note}{place}, at most {limit}, scored {auc:.2f}: {error}",
@@ -57,7 +58,12 @@ def test_no_finding_has_a_count_worded_into_it_or_a_value_missing():
     for name, call in some(made):
         where, template = f"{name}:{call.lineno}", call.args[1]
         assert not isinstance(template, ast.JoinedStr), where
-        assert "counted(" not in ast.unparse(call), where
+        nouns = {
+            getattr(inner.args[1], "value", "variable")
+            for inner in ast.walk(call)
+            if getattr(getattr(inner, "func", 0), "id", 0) == "counted"
+        }
+        assert nouns <= NOT_OF_PATIENTS, where
         if isinstance(template, ast.Constant) and all(given.arg for given in call.keywords):
             fields = set(re.findall(r"\{(\w+)", template.value))
             assert fields == {given.arg for given in call.keywords}, where

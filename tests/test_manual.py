@@ -15,7 +15,7 @@ import yaml
 from raysweep import limits
 from raysweep.jobs import TABLES
 from raysweep.space import schema
-from raysweep.space.yaml_file import built_in
+from raysweep.space.load import built_in
 from tests.helpers import some
 from tests.pages import assert_usable
 from tests.public_names import flags, space_keys

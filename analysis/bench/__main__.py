@@ -10,7 +10,7 @@ import torch
 from analysis.bench import audits, classifier, prompted, retain, training
 from analysis.bench.timing import Contest, table_row
 from analysis.bench.workload import Workload
-from raysweep.sweep.process import prepare_process
+from raysweep.models.process import prepare_process
 
 CONTESTS: dict[str, Callable[[Workload], Contest]] = {
     "BiLSTM training": partial(training.classifier, encoder="bilstm", target=50),

@@ -15,7 +15,7 @@ from raysweep._util.arrays import as_float64
 from raysweep.audit import exact_adversary, jsd
 from raysweep.audit.adversary import Adversary
 from raysweep.audit.adversary.search import search_adversaries
-from raysweep.audit.analyses.adversary import largest_change
+from raysweep.audit.analyses.adversaries import largest_change
 from raysweep.audit.documents import Document, Encoded, Extras
 from raysweep.audit.run import audit_documents
 from raysweep.models.batch import Batch

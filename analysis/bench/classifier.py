@@ -11,21 +11,21 @@ from analysis.bench.scaling import peak_gigabytes
 from analysis.bench.timing import Contest, Side, require_same
 from analysis.bench.usual_classifier import Usual, by_word
 from analysis.bench.workload import Workload
-from raysweep.arrays.pieces import Spelling
+from raysweep.arrays.corpus import Spelling
 from raysweep.audit.documents import Document, Extras
+from raysweep.audit.drops import deleted_and_kept
+from raysweep.audit.measures import ranking
 from raysweep.audit.methods import METHODS
 from raysweep.audit.methods.base import Sample
-from raysweep.audit.rankings import ranking
-from raysweep.audit.removal.measures import deleted_and_kept
-from raysweep.audit.removal.variants import Removal, logits_after, top_units
 from raysweep.audit.run import audit_documents
+from raysweep.audit.variants import Removal, logits_after, top_units
 from raysweep.models.fitting import seeded
 from raysweep.models.pretrained.hub import Precision
+from raysweep.models.process import prepare_process
 from raysweep.models.sequence.classifier import SequenceClassifier
+from raysweep.models.sequence.network import Framing
 from raysweep.models.sequence.probing import capabilities_of, routes
-from raysweep.models.sequence.windows import Framing
 from raysweep.space.schema import Audit
-from raysweep.sweep.process import prepare_process
 
 _CLS, _SEP, _MASK, _FIRST_PIECE, _PIECES = 1, 2, 3, 4, 2000
 _WORDS, _DOCUMENTS, _TOKEN_CAP = 19, 8, 4096  # SST's mean length, and a shard's part of the sample

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from analysis.bench.timing import Contest, Side, require_same
 from analysis.bench.workload import Workload
 from raysweep.models.fitting import seeded
-from raysweep.models.hourly.encoders.retain import Retain
+from raysweep.models.hourly.encoders import Retain
 
 _BATCH, _HOURS, _FEATURES, _SIZE = 64, 48, 74, 64  # PhysioNet 2012, at the default sizes
 

@@ -15,8 +15,8 @@ from raysweep.audit.documents import Extras
 from raysweep.audit.run import audit_documents
 from raysweep.models.fitting import denormals_flushed
 from raysweep.models.pooled.training import ClassifierFit, TrainingSettings
+from raysweep.models.process import prepare_process
 from raysweep.space.schema import Audit
-from raysweep.sweep.process import prepare_process
 
 _MODELS = [("bilstm", "additive"), ("cnn", "additive"), ("projection", "additive"), ("projection", "uniform")]
 _SIZES = [(16, 2_000), (160, 2_000), (16, 20_000)]

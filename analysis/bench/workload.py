@@ -12,7 +12,7 @@ import torch
 from raysweep.arrays.corpus import SPLITS, UNKNOWN, Corpus
 from raysweep.models.batch import Batch
 from raysweep.models.fitting import seeded
-from raysweep.models.pooled.architecture import Architecture
+from raysweep.models.pooled import Architecture
 from raysweep.models.pooled.classifier import Classifier
 
 TOKEN_CAP = 32_768

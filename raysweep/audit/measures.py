@@ -1,10 +1,11 @@
-"""How far apart two attentions are."""
+"""Ranking units by their scores, and comparing two rankings or two attentions."""
 
 import math
 from typing import Any
 
 import numpy as np
 from scipy.special import xlogy
+from scipy.stats import kendalltau
 
 from raysweep._util.arrays import as_distribution
 
@@ -30,3 +31,20 @@ def jsd(p: Any, q: Any) -> Any:
         raise ValueError(f"p and q must cover the same tokens, but have shapes {p.shape} and {q.shape}.")
     divergence = jsd_from_overlap(overlap(p, q).sum(axis=-1))
     return divergence if divergence.ndim else float(divergence)
+
+
+def ranking(scores: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Positions from the highest score down. Ties fall at random, or the start of a note would always win them."""
+    return np.lexsort((rng.random(len(scores)), -scores))
+
+
+def top_count(tokens: int, percent: int) -> int:
+    return -(-tokens * percent // 100)
+
+
+def kendall(first: np.ndarray, second: np.ndarray) -> tuple[float | None, float | None]:
+    """Kendall's τ-b and its two-sided p-value; None for both if either vector is constant."""
+    if np.ptp(first) == 0 or np.ptp(second) == 0:
+        return None, None
+    result = kendalltau(first, second)
+    return float(result.statistic), float(result.pvalue)

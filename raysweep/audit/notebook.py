@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 
 from raysweep._util.columns import Row, of_one_label
-from raysweep._util.spelling import suggestion
+from raysweep._util.wording import suggestion
 from raysweep.arrays.corpus import SPLITS, Corpus
 from raysweep.audit.analyses import ANALYSES, SETTINGS
 from raysweep.audit.run import audit_documents
-from raysweep.models.caller import state_kept
 from raysweep.models.custom.adapter import CustomModel
-from raysweep.models.custom.copying import detached_copy, unwrapped
+from raysweep.models.custom.loading import detached_copy, unwrapped
 from raysweep.models.custom.protocol import AttentionModel, ModelError, check_methods, checked_tokens
+from raysweep.models.process import state_kept
 
 _OFFERED = [name for name, one in ANALYSES.items() if name != "attention" and one.per_label and not one.reads]
 _LEFT_OUT = {column.name for analysis in ANALYSES.values() for column in analysis.unit_columns}

@@ -12,7 +12,7 @@ from raysweep.arrays.corpus import Corpus
 from raysweep.audit.analyses import ANALYSES
 from raysweep.audit.documents import Extras, encoded_batches
 from raysweep.models.capabilities import Capability, Model
-from raysweep.models.memory import TokenCap
+from raysweep.models.devices import TokenCap
 
 
 def audit_documents(

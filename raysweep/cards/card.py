@@ -6,14 +6,14 @@ from typing import Any
 
 from pydantic import BaseModel, SerializerFunctionWrapHandler, model_serializer
 
-from raysweep._util.references import Reference
+from raysweep._util.ids import chained_id
 from raysweep.audit.methods import METHODS
 from raysweep.cards import risks
 from raysweep.cards.documents import DocumentTables
+from raysweep.literature import Reference
 from raysweep.models.capabilities import Capability
 from raysweep.space.schema import Audit, Space
 from raysweep.store.entries import AnalysisEntry, ImportedEntry, TaskEntry
-from raysweep.store.ids import chained_id
 from raysweep.store.manifest import Manifest
 from raysweep.store.parts import Store
 from raysweep.units import FORMS, UNITS

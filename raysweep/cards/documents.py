@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from raysweep.audit.drops import CHANCE, LIMIT
 from raysweep.audit.methods import METHODS
-from raysweep.audit.removal.drops import CHANCE, LIMIT
 from raysweep.store.entries import AnalysisEntry, TaskEntry
 from raysweep.store.parts import UNREADABLE, Store, read_parquet, table_path
 from raysweep.store.schemas import DROPS, EXPLANATIONS, EXTERNAL_INSTANCES, INSTANCES, LABEL_INSTANCES, RISKS

@@ -7,11 +7,10 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from raysweep._util.hashing import digest
+from raysweep._util.ids import chained_id, digest
 from raysweep.data.examples import Examples, at
 from raysweep.errors import InputError
-from raysweep.store.codebook import Codebook, Kind, Meaning
-from raysweep.store.ids import chained_id
+from raysweep.store.entries import Codebook, Kind, Meaning
 
 _REVISION = 1
 

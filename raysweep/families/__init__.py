@@ -11,7 +11,6 @@ from raysweep.families import (
     regression,
     series,
     series_function,
-    series_module,
 )
 from raysweep.families.base import Family
 
@@ -25,7 +24,7 @@ FAMILIES: dict[str, Family] = {
     "function": function.Function(),
     "summary": series.Summary(),
     "series_network": series.SeriesNetwork(),
-    "series_module": series_module.SeriesModule(),
+    "series_module": module.SeriesModule(),
     "series_function": series_function.SeriesFunction(),
     "columns": columns.ColumnsFunction(),
 }

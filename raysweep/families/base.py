@@ -1,15 +1,16 @@
-"""What a family of models provides, and what it is given.
+"""What a family of models provides, what it is given, and training epoch by epoch.
 
 Planning and the report read the families' files too, so each imports its model, and with it torch, only when it works.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields
 from functools import reduce
 from operator import or_
-from typing import Any, ClassVar, Literal, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol
 
+from raysweep._util.ids import chained_id
 from raysweep.arrays.corpus import Corpus
 from raysweep.cards.card import Card, Traits
 from raysweep.families.costs import Cost, Workload, cost_of_scoring
@@ -18,13 +19,15 @@ from raysweep.models.capabilities import Capability, Model
 from raysweep.models.link import Link, link_for
 from raysweep.space.base import Section
 from raysweep.space.load import Paths
-from raysweep.space.ranges import Search
 from raysweep.space.schema import Space
+from raysweep.space.sections import Search
 from raysweep.store.entries import ImportedEntry, TaskEntry
 from raysweep.store.files import Files
-from raysweep.store.ids import chained_id
 from raysweep.store.parts import Arrays, Store
 from raysweep.units.base import Imported
+
+if TYPE_CHECKING:
+    from raysweep.models.fitting import Fit
 
 Scores = dict[str, float]
 
@@ -188,3 +191,32 @@ def capabilities_of(entry: ImportedEntry) -> Capability:
 
 def names_of(capabilities: Capability) -> list[str]:
     return [str(capability.name) for capability in capabilities]
+
+
+def checkpointed_epochs(fit: "Fit", epochs: int, trial_id: str, store: Store) -> Iterator[Scores]:
+    """Carry on from the stored checkpoint, if any, and leave the model at its best epoch."""
+    if checkpoint := store.checkpoint(trial_id):
+        fit.resume(checkpoint)
+    while len(fit.history) < epochs:
+        scores = fit.run_epoch()
+        if len(fit.history) < epochs:
+            store.save_checkpoint(trial_id, fit.checkpoint())
+        yield scores
+    fit.keep_best()
+
+
+def fit_record(fit: "Fit") -> dict[str, Any]:
+    return {name: value for name, value in fit.best_epoch.items() if name.startswith("validation_")} | {
+        "best_epoch": fit.best_epoch["epoch"],
+        "history": fit.history,
+        "seconds": sum(scores["seconds"] for scores in fit.history),
+    }
+
+
+def best_record(history: Sequence[Scores]) -> dict[str, Any]:
+    """For a model that is fitted once for each of several settings."""
+    return max(history, key=lambda scores: scores["validation_roc_auc"]) | {"history": history}
+
+
+def fields_of(kind: type, settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {field.name: settings[field.name] for field in fields(kind) if field.name in settings}

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from raysweep._util.hashing import digest
+from raysweep._util.ids import chained_id, digest
 from raysweep.cards.card import Card
 from raysweep.data.examples import Examples
 from raysweep.errors import InputError
@@ -16,7 +16,6 @@ from raysweep.findings import Finding
 from raysweep.space.load import Paths
 from raysweep.space.models import ImportPath, OwnModel
 from raysweep.store.entries import ImportedEntry
-from raysweep.store.ids import chained_id
 from raysweep.units.base import Imported
 
 _REVISION = 2

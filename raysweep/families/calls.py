@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from raysweep.audit.limit import GUIDES, SPARE, stages_of
+from raysweep.audit.measures import top_count
 from raysweep.audit.methods import METHODS
-from raysweep.audit.methods.surrogate import MASKS
-from raysweep.audit.rankings import top_count
-from raysweep.audit.removal.guided import GUIDES, SPARE
-from raysweep.audit.removal.limit import stages_of
-from raysweep.audit.removal.variants import PERCENTS, removal_counts
+from raysweep.audit.methods.deletions import MASKS
+from raysweep.audit.variants import PERCENTS, removal_counts
 from raysweep.cards.card import Card
 from raysweep.data.text.cohort import Cohort
 from raysweep.errors import InputError

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Self, cast
 import numpy as np
 from pydantic import AfterValidator
 
+from raysweep._util.ids import chained_id
 from raysweep.arrays.corpus import Corpus
 from raysweep.audit import calibration
 from raysweep.audit.analyses import ANALYSES
@@ -18,7 +19,6 @@ from raysweep.findings import Finding
 from raysweep.models.capabilities import Capability, Model
 from raysweep.space.schema import Space
 from raysweep.store.entries import CUSTOM_ATTENTION, AnalysisEntry, TaskEntry
-from raysweep.store.ids import chained_id
 from raysweep.units import FORMS
 from raysweep.verdict.terms import MAY_BE_REVERSED
 
@@ -123,7 +123,7 @@ class Loaded:
         return cls(model, family.corpus(card, env), family.token_cap(card, env))
 
     def logits(self, rows: np.ndarray) -> np.ndarray:
-        from raysweep.models.memory import TokenCap
+        from raysweep.models.devices import TokenCap
 
         try:
             return TokenCap(self.token_cap).run(partial(self.model.corpus_logits, self.corpus, rows))

@@ -6,7 +6,8 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import NonNegativeInt, model_validator
 
-from raysweep._util.spelling import plain_name
+from raysweep._util.ids import chained_id
+from raysweep._util.wording import plain_name
 from raysweep.cards.card import Card, Traits
 from raysweep.data.text.cohort import Cohort
 from raysweep.errors import InputError
@@ -25,7 +26,6 @@ from raysweep.findings import Finding
 from raysweep.models.capabilities import Capability, Model
 from raysweep.space.load import Paths
 from raysweep.store.entries import ImportedEntry
-from raysweep.store.ids import chained_id
 from raysweep.units.base import Imported
 from raysweep.units.pieces import by_pieces
 

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from raysweep.arrays.columns import Columns
 from raysweep.cards.card import Card, Traits
 from raysweep.data.features import FeatureCohort
 from raysweep.errors import InputError
@@ -20,7 +19,7 @@ from raysweep.models.capabilities import Model
 from raysweep.models.link import link_for
 from raysweep.space.load import Paths
 from raysweep.units.base import Imported
-from raysweep.units.columns import STAND_INS, columns_of
+from raysweep.units.columns import STAND_INS, Columns, columns_of
 
 if TYPE_CHECKING:
     from raysweep.models.black_box import BlackBox

@@ -7,20 +7,19 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
+from raysweep._util.ids import chained_id
 from raysweep._util.log import log
 from raysweep.arrays.corpus import TRANSFORMER_MEMORY, Corpus
 from raysweep.cards.card import Card, Traits
 from raysweep.errors import StorageError, counted
 from raysweep.families.base import Env, EnvOf, Opened, Spread, entry_of
 from raysweep.families.costs import LIGHT_SECONDS, PIECES_PER_TOKEN, Cost, Workload, cost_of_scoring, forward_seconds
-from raysweep.families.frozen_states import Pack, make_room, with_cached_states
+from raysweep.families.frozen_states import FrozenCorpus, Pack, make_room, with_cached_states
 from raysweep.families.hugging_face import shown_name
 from raysweep.families.pooled import Pooled
-from raysweep.models.pretrained.frozen import FrozenCorpus
 from raysweep.space.load import Paths
 from raysweep.space.schema import EncoderChoice, Notes, Space
 from raysweep.store.entries import ImportedEntry
-from raysweep.store.ids import chained_id
 from raysweep.units.base import Imported
 
 _REVISION = 1
@@ -30,8 +29,8 @@ class Encoder(Pooled):
     keys = EncoderChoice
 
     def open(self, keys: EncoderChoice, paths: Paths) -> Opened:
+        from raysweep.models.pretrained.encoder import load_encoder
         from raysweep.models.pretrained.hub import locate
-        from raysweep.models.pretrained.loading import load_encoder
 
         name, origin = str(keys.transformer), f"{paths.space}, transformer {keys.transformer}"
         folder, revision = locate(name, keys.revision, paths.config_places(name), origin)
@@ -139,7 +138,7 @@ def _is_frozen(card: Card) -> bool:
 
 
 def _encode(packs: list[tuple[Card, Pack]], env_of: EnvOf) -> None:
-    from raysweep.models.memory import TokenCap, patiently
+    from raysweep.models.devices import TokenCap, patiently
 
     for card, pairs in groupby(packs, itemgetter(0)):
         env = env_of(card)

@@ -15,8 +15,8 @@ from raysweep.space.models import OwnModel
 from raysweep.store.entries import ImportedEntry
 
 if TYPE_CHECKING:
-    from raysweep.models.pretrained.comparison import Route
     from raysweep.models.pretrained.hub import Saved
+    from raysweep.models.pretrained.in_memory import Route
 
 _BERTS_STATE_BYTES = 4 * 768 * 12  # for a token, which token caps are made for
 

@@ -1,4 +1,4 @@
-"""A user's torch model of notes, which follows the protocol `AttentionModel`."""
+"""A user's torch model with attention: of notes, by the protocol `AttentionModel`, or of series, by `SeriesModel`."""
 
 import hashlib
 from collections.abc import Iterable, Sequence
@@ -7,22 +7,25 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from raysweep._util.hashing import file_digest
+from raysweep._util.ids import chained_id, file_digest
 from raysweep.arrays.corpus import TRANSFORMER_MEMORY, Corpus
 from raysweep.cards.card import Card, Traits
+from raysweep.data.labelled_series import SeriesCohort
 from raysweep.data.text.cohort import Cohort
 from raysweep.errors import InputError
 from raysweep.families.base import Env, Family, Opened, entry_of
+from raysweep.families.costs import Cost, Workload, cost_of_series
 from raysweep.families.outputs import assumed_order
+from raysweep.families.series import EVERY_DELETION, VIEWS
 from raysweep.models.capabilities import Capability, Model
 from raysweep.models.pooled import NO_SOFTMAX_PER_LABEL, custom_capabilities
 from raysweep.space.load import Paths
 from raysweep.space.models import ImportPath, OwnModel
 from raysweep.store.entries import ImportedEntry
-from raysweep.store.ids import chained_id
 from raysweep.units.base import Imported
 
 _REVISION = 1
+_EXAMPLES_TRIED = 100
 
 
 class ModuleKeys(OwnModel):
@@ -110,3 +113,45 @@ def _imported(keys: ModuleKeys, paths: Paths, cohort: Cohort, names: Sequence[st
 
 def _hash(contents: Iterable[bytes]) -> str:
     return hashlib.sha256(b"".join(contents)).hexdigest()
+
+
+class SeriesModule(Family):
+    form, keys = "series", ModuleKeys
+
+    def open(self, keys: ModuleKeys, paths: Paths) -> Opened:
+        from raysweep.models.custom.loading import load_module
+        from raysweep.models.custom.protocol import refusing
+        from raysweep.models.hourly.own import METHODS, FromUnits, OwnByHours
+
+        def for_cohort(cohort: SeriesCohort, _: Sequence[str]) -> Imported:
+            weights, grid = paths.locate_config(keys.weights), cohort.grid
+            tried = [*map(grid.document, grid.rows("test")[:_EXAMPLES_TRIED])]
+            with refusing(f"{paths.space}, model {keys.model}"):
+                model, shipment = load_module(
+                    keys.model,
+                    paths.space.parent,
+                    weights,
+                    METHODS,
+                    lambda module: OwnByHours.probed(FromUnits(module, grid), tried, cohort.labels.shape[1]),
+                )
+            return imported_module(keys, weights, model, shipment, "hours")
+
+        return Opened(for_cohort)
+
+    def describe(self, card: Card) -> Traits:
+        capabilities = Capability.SCORE if card.is_view else capabilities_of_module(card)
+        return Traits(
+            capabilities=capabilities, is_judged=not card.is_view, also_by=VIEWS, audit_defaults=EVERY_DELETION
+        )
+
+    def cost(self, card: Card, work: Workload) -> Cost:
+        return cost_of_series(card, work, 1e-5)
+
+    def load(self, card: Card, env: Env) -> Model:
+        from raysweep.models.hourly.own import FromUnits, OwnByHours, OwnByOtherUnits
+
+        module, labels = FromUnits(env.given().unpack(), env.corpus).to(env.device), len(env.task.labels)
+        if card.is_view:
+            return OwnByOtherUnits(module, labels)
+        facts = entry_of(card).facts
+        return OwnByHours(module, labels=labels, per_label=facts["per_label"], linear=facts["linear"])

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from raysweep._util.spelling import plain_name
-from raysweep.data.sources.outcomes import sorted_classes
+from raysweep._util.wording import plain_name
+from raysweep.data.sources.labelled_rows import sorted_classes
 from raysweep.data.tables.reader import read_table
 from raysweep.errors import InputError
 from raysweep.families import FAMILIES

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from raysweep._util.spelling import plain_name
+from raysweep._util.wording import plain_name
 from raysweep.data.examples import Examples
 from raysweep.errors import InputError, counted
 from raysweep.findings import Finding

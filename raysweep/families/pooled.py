@@ -8,13 +8,11 @@ import numpy as np
 
 from raysweep.arrays.corpus import BATCH_TOKEN_BYTES, NEW_WORDS, Corpus
 from raysweep.cards.card import Card, Traits
-from raysweep.families.base import Env, Family, Fitted, Recipe, Scores
+from raysweep.families.base import Env, Family, Fitted, Recipe, Scores, checkpointed_epochs, fields_of, fit_record
 from raysweep.families.costs import ERASURE_GRADIENTS, ERASURE_PASSES, PROCESS_BYTES, Cost, Workload
-from raysweep.families.epochs import checkpointed_epochs, fields_of, fit_record
 from raysweep.families.regression import regression_on, word_scores
 from raysweep.models.capabilities import Capability
-from raysweep.models.pooled import ATTENTION, pooled_capabilities
-from raysweep.models.pooled.architecture import Architecture
+from raysweep.models.pooled import ATTENTION, Architecture, pooled_capabilities
 from raysweep.models.pooled.encoders import ENCODERS
 from raysweep.models.pooled.regression import log_odds
 from raysweep.space.schema import EncoderChoice, Notes, Space

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from raysweep._util.ids import chained_id
 from raysweep.arrays import sentences
 from raysweep.cards.card import Card, Traits
 from raysweep.data.tables.cells import zero_or_one
@@ -20,7 +21,6 @@ from raysweep.models.capabilities import Capability, Model
 from raysweep.space.base import Several
 from raysweep.space.load import Paths
 from raysweep.store.entries import ImportedEntry
-from raysweep.store.ids import chained_id
 from raysweep.store.memory import StoredMemory
 from raysweep.units.base import Imported
 from raysweep.units.pieces import BY_CHARACTERS, by_characters

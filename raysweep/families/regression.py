@@ -7,9 +7,8 @@ import numpy as np
 
 from raysweep.arrays.corpus import Corpus
 from raysweep.cards.card import Card, Traits
-from raysweep.families.base import Env, Family, Fitted, Recipe, Scores
+from raysweep.families.base import Env, Family, Fitted, Recipe, Scores, best_record
 from raysweep.families.costs import PROCESS_BYTES, Cost, Workload
-from raysweep.families.epochs import best_record
 from raysweep.models.capabilities import Capability
 from raysweep.models.pooled.regression import Regression, RegressionModel, fit_regression, log_odds
 from raysweep.space.schema import Space

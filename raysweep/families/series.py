@@ -5,14 +5,22 @@ from typing import Any
 
 from raysweep.arrays.grid import Grid, Preparation
 from raysweep.cards.card import Card, Traits
-from raysweep.families.base import Env, Family, Fitted, Recipe, Scores
+from raysweep.families.base import (
+    Env,
+    Family,
+    Fitted,
+    Recipe,
+    Scores,
+    best_record,
+    checkpointed_epochs,
+    fields_of,
+    fit_record,
+)
 from raysweep.families.costs import Cost, Workload, cost_of_series
-from raysweep.families.epochs import best_record, checkpointed_epochs, fields_of, fit_record
 from raysweep.models.capabilities import Capability, Model
 from raysweep.models.hourly import SERIES_ENCODERS, series_capabilities
 from raysweep.models.hourly.summary import SummaryModel, fit_summary, summary_capabilities
-from raysweep.models.pooled import ATTENTION
-from raysweep.models.pooled.architecture import Architecture
+from raysweep.models.pooled import ATTENTION, Architecture
 from raysweep.space.schema import Space
 from raysweep.store.entries import SUMMARY, TaskEntry
 

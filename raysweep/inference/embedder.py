@@ -7,15 +7,15 @@ import pyarrow as pa
 import torch
 
 from raysweep.arrays.stays import Scaling
-from raysweep.data.hourly.series import Series
+from raysweep.data.series import Series
 from raysweep.errors import InputError
 from raysweep.jobs import load_manifest
 from raysweep.store import migrate
-from raysweep.store.embeddings import embeddings_table
 from raysweep.store.entries import SeriesEntry
 from raysweep.store.files import ArrowFiles
 from raysweep.store.manifest import sweep_ids
 from raysweep.store.parts import Store, is_store
+from raysweep.store.schemas import embeddings_table
 from raysweep.temporal.autoencoder import Autoencoder, Design
 from raysweep.temporal.evaluation import embed
 

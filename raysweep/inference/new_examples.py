@@ -13,8 +13,8 @@ from raysweep.data.examples import Examples
 from raysweep.data.sources.notes_table import table_cohort
 from raysweep.data.sources.reader import Sources
 from raysweep.data.tables import cells
-from raysweep.data.tables.conventions import conventions
 from raysweep.data.tables.reader import read_in_parts
+from raysweep.data.tables.table import conventions
 from raysweep.data.text.cohort import Cohort
 from raysweep.data.text.markup import without_markup
 from raysweep.errors import InputError, counted

@@ -2,11 +2,11 @@
 
 from collections.abc import Collection
 
-from raysweep.jobs import areas, challenge, embedding, fit, prior_test, removal, search, shortcut
+from raysweep.jobs import challenge, embedding, fit, prior_test, removal, search, shortcut
 from raysweep.jobs.base import Estimate, Job, Plan, Trial
-from raysweep.store.judgements import JUDGEMENTS
 from raysweep.store.manifest import Manifest, read_manifest
 from raysweep.store.parts import Store
+from raysweep.store.schemas import JUDGEMENTS
 
 KINDS: dict[str, type[Job]] = {
     "search": search.Search,
@@ -14,7 +14,7 @@ KINDS: dict[str, type[Job]] = {
     "challenge": challenge.Challenge,
     "shortcut": shortcut.Shortcut,
     "removal": removal.RemovalStep,
-    "areas": areas.RemovalAreas,
+    "areas": removal.RemovalAreas,
     "embedding": embedding.Embedding,
     "prior_test": prior_test.PriorTest,
 }

@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from raysweep.audit.analyses import ANALYSES
-from raysweep.audit.documents import Extras
+from raysweep.audit.documents import Extras, draw_donor, plain_sample, sample_weights, sampled_labels
 from raysweep.audit.run import audit_documents
-from raysweep.audit.sampling import draw_donor, plain_sample, sample_weights, sampled_labels
 from raysweep.cards import risks
 from raysweep.cards.card import Card
 from raysweep.families.base import Env

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from raysweep.cards.card import Card
 from raysweep.data.examples import Examples
-from raysweep.data.hourly.series import Series
+from raysweep.data.series import Series
 from raysweep.data.text.vectors import VectorFile
 from raysweep.families import FAMILIES
 from raysweep.families.base import Env, Scores, Shared

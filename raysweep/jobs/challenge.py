@@ -12,18 +12,17 @@ from typing import Any, ClassVar, Literal, cast
 import pyarrow as pa
 
 from raysweep._util.columns import FLOAT, TEXT, columns
+from raysweep._util.ids import chained_id
 from raysweep.cards.card import Card, by_config
 from raysweep.families import FAMILIES
-from raysweep.families.base import Scores
+from raysweep.families.base import Scores, checkpointed_epochs, fields_of, fit_record
 from raysweep.families.cards import DescribedCard, without_analyses
 from raysweep.families.costs import LIGHT_SECONDS, Cost
-from raysweep.families.epochs import checkpointed_epochs, fields_of, fit_record
 from raysweep.families.pooled import Pooled, load_classifier
 from raysweep.jobs.base import LATER, Context, Estimate, Inputs, Plan, Trial
 from raysweep.jobs.search import Search
-from raysweep.models.pooled.architecture import Architecture
+from raysweep.models.pooled import Architecture
 from raysweep.space import schema
-from raysweep.store.ids import chained_id
 from raysweep.store.manifest import Manifest
 from raysweep.store.parts import Store
 from raysweep.store.schemas import IDENTITY
@@ -138,8 +137,8 @@ class Challenge(Trial):
         context.store.put("trial", self.trial_id, record, predictions=table, **contents)
 
     def _trainer(self, context: Context) -> Any:
+        from raysweep.models.devices import TokenCap
         from raysweep.models.fitting import seeded
-        from raysweep.models.memory import TokenCap
         from raysweep.models.pooled import classifier, guided, training
 
         target, env, family = self.target, context.env(self.target), cast(Pooled, FAMILIES[self.target.family])

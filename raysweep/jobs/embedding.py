@@ -11,18 +11,17 @@ import numpy as np
 import pyarrow as pa
 
 from raysweep._util.columns import COUNT, FLAG, FLOAT, TEXT, columns
+from raysweep._util.ids import chained_id
 from raysweep.arrays.stays import Fold
-from raysweep.data.hourly.series import load_stays
-from raysweep.families.base import Scores
+from raysweep.data.series import load_stays
+from raysweep.families.base import Scores, checkpointed_epochs, fields_of, fit_record
 from raysweep.families.costs import PROCESS_BYTES, Cost
-from raysweep.families.epochs import checkpointed_epochs, fields_of, fit_record
 from raysweep.jobs.base import Context, Inputs, Plan, Trial
 from raysweep.space.schema import Temporal
-from raysweep.store.embeddings import embeddings_table
 from raysweep.store.entries import SeriesEntry
-from raysweep.store.ids import chained_id
 from raysweep.store.manifest import Manifest
 from raysweep.store.parts import Store, parquet_bytes
+from raysweep.store.schemas import embeddings_table
 
 if TYPE_CHECKING:
     from raysweep.temporal.autoencoder import Autoencoder
@@ -161,9 +160,9 @@ class Embedding(Trial):
 
     def _before_training(self, context: Context, fold: Fold) -> dict[str, Any]:
         """The aware model's scores as it starts."""
+        from raysweep.temporal.autoencoder import log_prior
         from raysweep.temporal.evaluation import evaluate
-        from raysweep.temporal.observer import log_prior
-        from raysweep.temporal.warm_start import warm_start
+        from raysweep.temporal.training import warm_start
 
         rng = np.random.default_rng(self._seed)
         membership, model = self._membership(context, fold, rng), self._random_model(fold, "cpu")

@@ -8,12 +8,12 @@ from typing import ClassVar, Literal, Self
 import pyarrow as pa
 
 from raysweep._util.columns import COUNT, FLAG, FLOAT, TEXT, columns
+from raysweep._util.ids import chained_id
 from raysweep.arrays.stays import Fold
 from raysweep.families.base import Scores
 from raysweep.families.costs import Cost
 from raysweep.jobs.base import Context, Inputs, Plan, Trial
 from raysweep.jobs.embedding import groups_in_an_id, reading_cost, stays_of
-from raysweep.store.ids import chained_id
 from raysweep.store.manifest import Manifest
 from raysweep.store.parts import Store
 from raysweep.temporal.prior_test import Moments, permutation_test

@@ -1,4 +1,4 @@
-"""One step of remove and retrain: train afresh with a method's top units masked, and mask its next ones."""
+"""Remove and retrain: steps that train afresh with a method's top units masked, and the areas under their curves."""
 
 import time
 from collections.abc import Collection, Iterator
@@ -10,29 +10,33 @@ import numpy as np
 import pyarrow as pa
 from sklearn.metrics import roc_auc_score
 
-from raysweep._util.columns import COUNT, FLOAT, TEXT, columns
+from raysweep._util.columns import COUNT, FLAG, FLOAT, TEXT, Row, columns
+from raysweep._util.ids import chained_id
 from raysweep.arrays.corpus import Corpus
 from raysweep.audit.calibration import Lines
+from raysweep.audit.drops import CHANCE
 from raysweep.audit.explain import Target, explain
 from raysweep.audit.methods import METHODS
-from raysweep.audit.removal.drops import CHANCE
-from raysweep.audit.removal.masks import at_random, widened
+from raysweep.audit.variants import at_random, widened
 from raysweep.cards.card import Card
 from raysweep.families import FAMILIES
 from raysweep.families.base import Scores
 from raysweep.families.cards import DescribedCard, Loaded, trainer_of
 from raysweep.families.costs import Cost
 from raysweep.findings import Finding
-from raysweep.jobs.base import Context, Estimate, Inputs, Plan, Trial
+from raysweep.jobs.base import Context, Estimate, Inputs, Job, Plan, Trial
 from raysweep.jobs.retraining import Tests, explaining_seconds, labels_in_turn, method_settings, refit_seconds
 from raysweep.models.capabilities import Model
-from raysweep.space.retraining import Retrain
-from raysweep.store.ids import chained_id
+from raysweep.space.sections import Retrain
 from raysweep.store.manifest import Manifest
 from raysweep.store.parts import Store
 from raysweep.store.schemas import IDENTITY
+from raysweep.verdict.bootstrap import Bootstrap, interval, over_patients, ratio
 from raysweep.verdict.leaderboard import CONTROL
 
+LEAST_CARRIED = 0.02
+"""In ROC AUC, on average over the steps. A mask that is clearly worth more than this carries the label."""
+_LEAST_ROOM = 0.02
 _SCORED = "roc_auc", "random_mask_roc_auc", "unmasked_roc_auc"
 RETRAIN_STEPS = pa.schema(
     [
@@ -49,6 +53,54 @@ RETRAIN_STEPS = pa.schema(
 _REVISION = 1
 # Streams of random numbers. `chance` is drawn apart from the method `random`, which can so act as a control.
 _TIES, _BY_CHANCE, _FOR_THE_CONTROL = range(3)
+RETRAIN = pa.schema(
+    [
+        *columns(TEXT, "config_id task encoder attention"),
+        ("synthetic", FLAG),
+        *columns(TEXT, "label method"),
+        *columns(FLOAT, "area low high carried carried_low carried_high"),
+        ("leaks", FLAG),
+        *columns(COUNT, "seeds steps"),
+        ("curve", pa.list_(FLOAT)),
+        ("chance_curve", pa.list_(FLOAT)),
+        ("reason", TEXT),
+    ]
+)
+
+
+class Curves:
+    """Scores are (steps, seeds, documents), and curves are (steps + 1, the bootstrap's resamples)."""
+
+    def __init__(self, bootstrap: Bootstrap, truth: np.ndarray, unmasked: np.ndarray, by_chance: np.ndarray) -> None:
+        """`by_chance` ends with every unit masked. The methods' scores stop a step short of that."""
+        self._bootstrap, self._truth = bootstrap, truth
+        self._chance = self._roc_aucs(np.concatenate([unmasked[None], by_chance]))
+        self._room = np.trapezoid(self._chance - self._chance[-1], axis=0) / len(by_chance)
+
+    def _roc_aucs(self, scores: np.ndarray) -> np.ndarray:
+        return np.array([self._bootstrap.roc_auc(self._truth, step) for step in scores])
+
+    def against_chance(self, masked: np.ndarray, controls: list[np.ndarray]) -> Row:
+        """`controls` are from the same models, on test documents whose masks, if any, can carry nothing.
+
+        The best of them counts: a random mask hides evidence that a poor method leaves, and no mask is unlike training.
+        """
+        inner = self._roc_aucs(masked)
+        curve = np.concatenate([self._chance[:1], inner, self._chance[-1:]])
+        row: Row = {"curve": curve[:, 0].tolist(), "chance_curve": self._chance[:, 0].tolist()}
+        if not (room := interval(over_patients(self._room))) or room[1] < _LEAST_ROOM:
+            return row | {
+                "reason": "Under random masks the models are not clearly better than with all masked: no area."
+            }
+        area = ratio(np.trapezoid(self._chance - curve, axis=0) / (len(curve) - 1), self._room)
+        row |= zip(("area", "low", "high"), interval(area) or (), strict=False)
+        carried = (inner - np.max([*map(self._roc_aucs, controls)], axis=0)).mean(axis=0)
+        row |= zip(("carried", "carried_low", "carried_high"), interval(over_patients(carried)) or (), strict=False)
+        if leaks := row["carried_low"] > LEAST_CARRIED:
+            row["reason"] = (
+                "Its masks carry the label: the retrained models do worse without them. The area is too low."
+            )
+        return row | {"leaks": leaks}
 
 
 class RemovalStep(Trial):
@@ -123,7 +175,7 @@ class RemovalStep(Trial):
         return replace(plan.cost(self.original), training_seconds=seconds, audit_seconds=0, disk=1e5)
 
     def run(self, context: Context) -> Iterator[Scores]:
-        from raysweep.models.memory import TokenCap
+        from raysweep.models.devices import TokenCap
 
         started, store, original, env = time.monotonic(), context.store, self.original, context.env(self.original)
         if not store.has("trial", self.previous_id):
@@ -176,3 +228,59 @@ class RemovalStep(Trial):
             "label": task.labels[outcome["label"]] if "label" in outcome else None,
         }
         return pa.Table.from_pylist([row], RETRAIN_STEPS)
+
+
+class RemovalAreas(Job):
+    kind: Literal["areas"] = "areas"
+    areas_of: str
+    """A `config_id`."""
+    task: str
+
+    tables: ClassVar = {"retrain": RETRAIN}
+
+    @classmethod
+    def planned(cls, plan: Plan, store: Store | None, attempted: Collection[str]) -> Iterator[Self]:
+        tasks = {step.original.config_id: step.task for step in plan.manifest.of(RemovalStep)}
+        return (cls(areas_of=config_id, task=task) for config_id, task in tasks.items())
+
+    @property
+    def id(self) -> str:
+        return chained_id("areas", 1, self.areas_of, {})
+
+    @property
+    def title(self) -> str:
+        return f"{self.task}: the areas under remove and retrain"
+
+    def rows(self, table: str, store: Store, manifest: Manifest) -> pa.Table | None:
+        """For each method whose chains have all finished, as have those of chance."""
+        chains: dict[str, dict[str, list[RemovalStep]]] = {}
+        for step in (step for step in manifest.of(RemovalStep) if step.original.config_id == self.areas_of):
+            chains.setdefault(step.method, {}).setdefault(step.original.trial_id, []).append(step)
+        done = {name: list(seeds.values()) for name, seeds in chains.items()}
+        done = {name: seeds for name, seeds in done.items() if all(chain[-1].is_done(store) for chain in seeds)}
+        if not (by_chance := done.pop(CHANCE, None)):
+            return None
+        first, task = by_chance[0][0], manifest.task(self.task)
+        label, test = first.record(store)["label"], store.table("cohort", task.cohort_id, "test")
+        rng = np.random.default_rng(first.audit["seed"])
+        bootstrap = Bootstrap(np.array(test["group_id"].to_pylist()), len(by_chance), rng)
+        whole = [store.table("trial", chain[0].original.trial_id, "predictions")["predictions"] for chain in by_chance]
+        curves = Curves(
+            bootstrap,
+            np.array(test["labels"].to_pylist())[:, label],
+            np.array([predictions.to_pylist() for predictions in whole])[..., label],
+            _log_odds(store, by_chance)["roc_auc"],
+        )
+        shared = first.original.who(task) | {"label": task.labels[label], "seeds": len(by_chance), "steps": first.steps}
+        found = {name: _log_odds(store, seeds) for name, seeds in done.items()}
+        rows = [
+            shared | {"method": name} | curves.against_chance(one.pop("roc_auc"), list(one.values()))
+            for name, one in found.items()
+        ]
+        return pa.Table.from_pylist(rows, RETRAIN)
+
+
+def _log_odds(store: Store, seeds: list[list[RemovalStep]]) -> dict[str, np.ndarray]:
+    """Each is (steps, seeds, test documents)."""
+    stored = [[store.arrays("trial", one.trial_id, "log_odds") for one in step] for step in zip(*seeds, strict=True)]
+    return {name: np.array([[one[name] for one in step] for step in stored]) for name in stored[0][0]}

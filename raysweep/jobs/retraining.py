@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from raysweep.arrays.corpus import Corpus
+from raysweep.audit.documents import sampled_labels
 from raysweep.audit.methods import METHODS
-from raysweep.audit.sampling import sampled_labels
 from raysweep.cards.card import Card
 from raysweep.families.cards import without_analyses
 from raysweep.findings import Finding
 from raysweep.jobs.base import LATER, Estimate, Plan, Trial
 from raysweep.jobs.search import Search
 from raysweep.models.capabilities import Capability
-from raysweep.space.retraining import Retraining
+from raysweep.space.sections import Retraining
 
 _CHEAP_DELETION_PASSES = 10
 _PASSES_AN_EPOCH = 2.2  # three over the training documents, and one over those for validation

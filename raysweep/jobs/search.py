@@ -10,18 +10,16 @@ import pyarrow as pa
 from pydantic import Field
 
 from raysweep._util.columns import COUNT, FLAG, FLOAT, TEXT, columns
+from raysweep._util.ids import chained_id
 from raysweep.cards.card import Card
 from raysweep.errors import Diverged
-from raysweep.families.base import Recipe
+from raysweep.families.base import Recipe, checkpointed_epochs
 from raysweep.families.cards import new_card, recipes, without_analyses
-from raysweep.families.epochs import checkpointed_epochs
 from raysweep.jobs.base import LATER, Context, Estimate, Inputs, Job, Plan
 from raysweep.jobs.embedding import Embedding
-from raysweep.jobs.fit import Fit
-from raysweep.jobs.views import with_views
-from raysweep.space import ranges as keys
+from raysweep.jobs.fit import Fit, with_views
+from raysweep.space import sections as keys
 from raysweep.space.schema import SEARCHED_NOTES, SEARCHED_TEMPORAL
-from raysweep.store.ids import chained_id
 from raysweep.store.manifest import Manifest
 from raysweep.store.parts import Store
 

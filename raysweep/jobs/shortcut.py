@@ -10,11 +10,12 @@ import numpy as np
 import pyarrow as pa
 
 from raysweep._util.columns import COUNT, FLAG, FLOAT, TEXT, columns
+from raysweep._util.ids import chained_id
 from raysweep.arrays.planting import LEAST_UNITS, Planted, planted
 from raysweep.audit.calibration import Lines
 from raysweep.audit.explain import Target, explain
+from raysweep.audit.measures import ranking
 from raysweep.audit.methods import METHODS
-from raysweep.audit.rankings import ranking
 from raysweep.cards.card import Card
 from raysweep.families import FAMILIES
 from raysweep.families.base import Scores
@@ -24,8 +25,7 @@ from raysweep.findings import Finding
 from raysweep.jobs.base import Context, Estimate, Inputs, Plan, Trial
 from raysweep.jobs.retraining import Tests, explaining_seconds, labels_in_turn, method_settings, refit_seconds
 from raysweep.models.capabilities import Capability, Model
-from raysweep.space.retraining import Shortcuts
-from raysweep.store.ids import chained_id
+from raysweep.space.sections import Shortcuts
 from raysweep.store.manifest import Manifest
 from raysweep.store.parts import Store
 from raysweep.store.schemas import IDENTITY
@@ -107,7 +107,7 @@ class Shortcut(Trial):
         return replace(plan.cost(self.original), training_seconds=seconds, audit_seconds=0, disk=0)
 
     def run(self, context: Context) -> Iterator[Scores]:
-        from raysweep.models.memory import TokenCap
+        from raysweep.models.devices import TokenCap
 
         started, original, env = time.monotonic(), self.original, context.env(self.original)
         labels = labels_in_turn(env.corpus, self.label)[: 2 if env.task.exclusive else 1].tolist()

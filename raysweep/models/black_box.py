@@ -9,7 +9,7 @@ import torch
 from scipy.special import logit
 
 from raysweep._util.arrays import as_float64
-from raysweep.models.custom.copying import detached_copy, unwrapped
+from raysweep.models.custom.loading import detached_copy, unwrapped
 from raysweep.models.custom.protocol import ModelError, described
 
 _TOLERANCE, _LEAST = 1e-4, 1e-12

@@ -16,7 +16,7 @@ import torch
 from torch import Tensor, nn
 
 from raysweep.errors import Diverged
-from raysweep.models.memory import patiently
+from raysweep.models.devices import patiently
 
 _TYPES = {torch.float64: "F64", torch.float32: "F32", torch.int64: "I64", torch.int32: "I32"}
 _TYPES |= {torch.float16: "F16", torch.bfloat16: "BF16", torch.uint8: "U8", torch.bool: "BOOL"}

@@ -8,7 +8,7 @@ from typing import Protocol, Self
 
 import numpy as np
 
-from raysweep.arrays.pieces import Spelling
+from raysweep.arrays.corpus import Spelling
 from raysweep.models.black_box import BlackBox, own_logits
 from raysweep.models.capabilities import ON_TEXT, Capability, Model
 from raysweep.models.link import link_for

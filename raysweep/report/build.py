@@ -4,32 +4,25 @@ from dataclasses import replace
 
 from raysweep.errors import InputError
 from raysweep.findings import Audience
+from raysweep.report.browser import Browser, build_browser
 from raysweep.report.exhibits.base import Picture, Table, of_one_fold
-from raysweep.report.exhibits.challenges import challenge_exhibits
-from raysweep.report.exhibits.classes import class_tables
-from raysweep.report.exhibits.cohorts import cohort_tables
-from raysweep.report.exhibits.comparisons import comparisons
-from raysweep.report.exhibits.erasure import erasure_tables
-from raysweep.report.exhibits.explanations import explanation_tables
+from raysweep.report.exhibits.cohorts import cohort_tables, reading_tables
+from raysweep.report.exhibits.comparisons import class_tables, comparisons
+from raysweep.report.exhibits.erasure import erasure_tables, explanation_tables
 from raysweep.report.exhibits.external import external_tables
-from raysweep.report.exhibits.leaderboard import leaderboard_tables
 from raysweep.report.exhibits.leanings import leaning_tables
-from raysweep.report.exhibits.learning_curves import learning_curves
 from raysweep.report.exhibits.notes_figures import notes_figures
 from raysweep.report.exhibits.notes_tables import attention_tables, score_tables
-from raysweep.report.exhibits.patient_figures import patient_figures
-from raysweep.report.exhibits.reading import reading_tables
-from raysweep.report.exhibits.retraining import retraining_exhibits
-from raysweep.report.exhibits.searches import search_exhibits
+from raysweep.report.exhibits.retraining import challenge_exhibits, retraining_exhibits
 from raysweep.report.exhibits.temporal import temporal_exhibits
-from raysweep.report.exhibits.verdicts import changed_margins, verdict_tables
-from raysweep.report.folder import REPORT, unused_folder, write_report
-from raysweep.report.pages.browser import Browser, build_browser
-from raysweep.report.pages.first_screen import Panel, panels
+from raysweep.report.exhibits.temporal_checks import patient_figures
+from raysweep.report.exhibits.training import learning_curves, search_exhibits
+from raysweep.report.exhibits.verdicts import changed_margins, leaderboard_tables, verdict_tables
+from raysweep.report.first_screen import Panel, panels
 from raysweep.report.paper.methods import methods_of
 from raysweep.report.paper.tripod import tripod_table
-from raysweep.report.site import Page, Site
-from raysweep.report.small_counts import SmallClasses, without_small_counts
+from raysweep.report.privacy import SmallClasses, without_small_counts
+from raysweep.report.site import REPORT, Page, Site, unused_folder, write_report
 from raysweep.results.names import without_code_marks
 from raysweep.results.stored import SweepResults
 from raysweep.store.files import ArrowFiles

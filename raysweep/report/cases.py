@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-from raysweep.audit.sampling import commonest_labels
+from raysweep.audit.documents import commonest_labels
 from raysweep.models.pooled.regression import log_odds
+from raysweep.results.documents import has_unit_values, method_scores, unit_values, unit_words
 from raysweep.results.models import HeldOut, Model
 from raysweep.results.recommendations import holds
 from raysweep.results.stored import SweepResults
-from raysweep.results.units import has_unit_values, method_scores, unit_values, unit_words
 from raysweep.store.entries import TaskEntry
 from raysweep.store.parts import Store
 

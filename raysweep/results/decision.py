@@ -9,12 +9,18 @@ from raysweep.audit.methods import METHODS
 from raysweep.cards.card import Card
 from raysweep.errors import counted, listed
 from raysweep.models.capabilities import Capability
-from raysweep.results import several_labels
-from raysweep.results.agreement import disagreements
-from raysweep.results.choices import FEW, Choice, by_instruction, choices_of, named
+from raysweep.results.choices import (
+    FEW,
+    Choice,
+    by_instruction,
+    choices_of,
+    instruction_for_labels,
+    named,
+    reason_for_labels,
+)
 from raysweep.results.frames import Results
 from raysweep.results.names import capitalised, card_name, method_name
-from raysweep.results.recommendations import by_earlier_rule
+from raysweep.results.recommendations import by_earlier_rule, disagreements
 from raysweep.store.entries import TaskEntry
 from raysweep.verdict.terms import LEAST_PATIENTS, NO, NOT_ASKED, NOTHING, UNDECIDED, YES
 
@@ -132,8 +138,8 @@ class _Decider:
 
     def _of_view(self, choices: list[Choice]) -> _Said:
         if (labels := len(self.task.labels)) > 1:
-            headline, details = several_labels.instruction(choices, labels)
-            return _Said(headline, several_labels.reason(choices, labels), details)
+            headline, details = instruction_for_labels(choices, labels)
+            return _Said(headline, reason_for_labels(choices, labels), details)
         (choice,) = choices
         return _Said(f"{capitalised(choice.instruction)}.", choice.reason, list(self._scores(choice)))
 
@@ -196,13 +202,13 @@ class _Decider:
             yield f"Over all the seeds, attention {_OUTCOMES[verdict]}: test any model that is trained anew."
 
     def _of_several_labels(self, best: Card, choices: list[Choice]) -> _Said:
-        headline, details = several_labels.instruction(choices, len(self.task.labels))
+        headline, details = instruction_for_labels(choices, len(self.task.labels))
         for answer, outcome in _OUTCOMES.items():
             if labels := [one.label for one in choices if self.answers.get((best.config_id, one.label)) == answer]:
                 details.append(f"Attention {outcome} for {named(labels)}.")
         if self._other_seeds(best):
             details.append(f"What to show is for seed {best.seed}, and attention's answers cover all the seeds.")
-        return _Said(headline, several_labels.reason(choices, len(self.task.labels)), details)
+        return _Said(headline, reason_for_labels(choices, len(self.task.labels)), details)
 
     def _other_seeds(self, best: Card) -> list[Card]:
         trials = (one for one in self.results.manifest.cards if one.task == best.task)

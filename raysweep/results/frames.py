@@ -15,19 +15,17 @@ from raysweep.findings import Finding, Private
 from raysweep.jobs import TABLES, load_manifest
 from raysweep.jobs.base import Trial
 from raysweep.jobs.search import Candidate, Search
-from raysweep.results.agreement import agreement
-from raysweep.results.grids import GridHighlights
-from raysweep.results.highlights import Highlighter, Highlights
+from raysweep.results.highlights import GridHighlights, Highlighter, Highlights
 from raysweep.results.leanings import leanings
 from raysweep.results.names import spelt_out
 from raysweep.results.notices import task_warnings
-from raysweep.results.recommendations import EARLIER_RULE_WARNING, by_earlier_rule, recommendations
-from raysweep.store import heartbeat
+from raysweep.results.recommendations import EARLIER_RULE_WARNING, agreement, by_earlier_rule, recommendations
 from raysweep.store.files import ArrowFiles
-from raysweep.store.judgements import JUDGEMENTS
 from raysweep.store.manifest import Manifest
 from raysweep.store.parts import Store, is_store
+from raysweep.store.schemas import JUDGEMENTS
 from raysweep.store.snapshot import as_it_is_now
+from raysweep.store.standing import is_running
 
 READERS = 8  # most of the time on S3 is spent waiting
 
@@ -164,7 +162,7 @@ class Results:
                 yield Finding("failed", "{trial} failed ({error}).", trial=trial.title, error=Private(error))
             else:
                 waiting += 1
-        if heartbeat.is_running(self.store.files, self.manifest.sweep_id):
+        if is_running(self.store.files, self.manifest.sweep_id):
             running = (
                 "The sweep is still running: {ended} of its {total} trials have ended, and its verdicts come last. "
                 "`raysweep status` shows the time left."

@@ -1,4 +1,4 @@
-"""One test note under one of a model's explanations, for a notebook."""
+"""One test example under one of a model's explanations, for a notebook."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -12,17 +12,56 @@ import pyarrow.compute as pc
 
 from raysweep.cards.card import Card
 from raysweep.errors import InputError
-from raysweep.results.grids import GridHighlights
+from raysweep.results.documents import has_unit_values, method_scores, unit_values
 from raysweep.results.names import Terms, label_name
 from raysweep.results.recommendations import as_advice, holds, marked_answers, recommendations
-from raysweep.results.shading import shade
-from raysweep.results.units import has_unit_values, method_scores, unit_values
 from raysweep.store.entries import TaskEntry
 from raysweep.store.parts import Store
 from raysweep.units import FORMS
 from raysweep.verdict.terms import NOT_ASKED
 
+_FOR, _AGAINST = "213, 94, 0", "0, 114, 178"
+_DEEPEST = 0.7
 _MOST_LABELS = 3
+
+
+def shade(weight: float, peak: float) -> str:
+    return f"background: rgba({_AGAINST if weight < 0 else _FOR}, {_DEEPEST * abs(weight) / (peak or 1):.2f})"
+
+
+@dataclass(frozen=True)
+class GridHighlights:
+    """A notebook draws this with the patient's values. Printed or logged, it shows its caption alone."""
+
+    caption: str
+    values: pd.DataFrame = field(repr=False)
+    """Variables by hours, NaN where nothing was measured."""
+    weights: pd.Series = field(repr=False)
+    """By `hour`, by `variable` or by both; under 0 where one speaks against the label."""
+    method: str = "attention"
+
+    def _repr_html_(self) -> str:
+        levels, by_place = self.weights.index.names, self.weights.to_numpy()
+        along = by_place.reshape(len(self.values.columns) if "hour" in levels else 1, -1).T
+        shades, peak = np.broadcast_to(along, self.values.shape), self.weights.abs().max()
+        header = "".join(f"<th>{hour}</th>" for hour in ["Hour", *self.values.columns] if self.values.shape[1] > 1)
+        rows = (
+            f"<tr><th>{escape(name)}</th>"
+            + "".join(
+                f'<td style="{shade(weight, peak)}">{escape(in_a_cell(value))}</td>'
+                for value, weight in zip(values, weights, strict=True)
+            )
+            + "</tr>"
+            for (name, values), weights in zip(self.values.iterrows(), shades, strict=True)
+        )
+        return (
+            f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{escape(self.caption)}</b></p>'
+            f'<table style="font-size: 70%"><tr>{header}</tr>{"".join(rows)}</table></div>'
+        )
+
+
+def in_a_cell(value: float | str) -> str:
+    return value if isinstance(value, str) else "" if np.isnan(value) else f"{value:.3g}"
 
 
 @dataclass(frozen=True)

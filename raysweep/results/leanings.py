@@ -9,10 +9,9 @@ import pandas as pd
 
 from raysweep.arrays.corpus import UNKNOWN
 from raysweep.cards.card import Card
+from raysweep.results.documents import method_scores, subgroups
 from raysweep.results.names import spelt_out
 from raysweep.results.recommendations import holds
-from raysweep.results.subgroups import subgroups
-from raysweep.results.units import method_scores
 from raysweep.store.entries import TaskEntry
 from raysweep.store.manifest import Manifest
 from raysweep.store.parts import Store

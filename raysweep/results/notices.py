@@ -6,7 +6,7 @@ from statistics import mean
 
 import numpy as np
 
-from raysweep._util.scores import LEAST_AUC
+from raysweep._util.arrays import LEAST_AUC
 from raysweep.cards.card import Card, by_config
 from raysweep.errors import counted
 from raysweep.families.cards import remarks

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from raysweep.cards.card import Card, by_config
 from raysweep.jobs.search import Search
-from raysweep.results.checkpoints import ranked_checkpoints
+from raysweep.results.documents import has_unit_values
 from raysweep.results.frames import READERS, Results
 from raysweep.results.models import HeldOut, Model, as_array
 from raysweep.results.names import BEST
@@ -19,6 +19,7 @@ from raysweep.store.entries import TaskEntry
 from raysweep.store.manifest import Manifest
 from raysweep.store.parts import Store
 from raysweep.store.schemas import INSTANCES, LABEL_INSTANCES
+from raysweep.store.standing import merit
 
 MODEL = ["task", "encoder", "attention", "config_id"]
 """What rows must share to be averaged."""
@@ -33,6 +34,33 @@ _KEPT_BY_LABEL = [
     if name.endswith(("prediction", "_jsd", "_delta", "_bound"))
     or name.startswith(("max_", "gradient_tau", "gradient_p"))
 ]
+
+
+def ranked_checkpoints(results: Results) -> dict[str, list[Card]]:
+    """By task, one for each finished model, the best first. Models trained elsewhere keep their order."""
+    rows = pd.concat([results.trials, results.cross_validation]).dropna(subset="roc_auc")
+    scores = dict(zip(rows["trial_id"], rows["validation_roc_auc"], strict=True))
+    done = [card for card in results.manifest.cards if card.trial_id in scores]
+
+    def order(seeds: list[Card]) -> tuple[object, ...]:
+        score = pd.Series([scores[card.trial_id] for card in seeds]).mean()
+        return not seeds[0].is_view, merit(seeds[0].encoder, seeds[0].attention, score) if seeds[0].trains else ()
+
+    def ranked(task: str) -> list[Card]:
+        configs = by_config(card for card in done if card.task == task)
+        return [_shown_seed(results, seeds) for seeds in sorted(configs, key=order, reverse=True)]
+
+    return {task: ranked(task) for task in results.manifest.tasks}
+
+
+def _shown_seed(results: Results, seeds: list[Card]) -> Card:
+    """The lowest that has been audited, which no result bears on."""
+
+    def audits(card: Card) -> tuple[bool, bool]:
+        has_attention = "attention" not in card.analyses or has_unit_values(results.store, card, "attention")
+        return has_attention, card.trial_id in results.manifest.leaderboards
+
+    return next((card for card in seeds if all(audits(card))), None) or max(seeds, key=audits)
 
 
 class SweepResults(Results):

@@ -19,7 +19,7 @@ from pydantic import (
 from pydantic_core import PydanticCustomError
 
 from raysweep import limits
-from raysweep._util.spelling import plain_name, suggestion
+from raysweep._util.wording import plain_name, suggestion
 from raysweep.errors import InputError
 
 T = TypeVar("T")

@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import AfterValidator, BeforeValidator, SerializeAsAny, model_validator
 
-from raysweep._util.spelling import suggestion
+from raysweep._util.wording import suggestion
 from raysweep.models.pooled.encoders import ENCODERS
 from raysweep.space.base import Section, Several, Some, plain_keys
 from raysweep.store.entries import REGRESSION

@@ -30,8 +30,7 @@ from raysweep.models.pooled import ATTENTION, NO_SOFTMAX_PER_LABEL
 from raysweep.models.pooled.encoders import ENCODERS
 from raysweep.space.base import Section, Seed, Several, Some, known_name, one_of, plain_keys
 from raysweep.space.models import not_built_in
-from raysweep.space.ranges import HalvingSearch, Search
-from raysweep.space.retraining import Retrain, Shortcuts
+from raysweep.space.sections import HalvingSearch, Retrain, Search, Shortcuts
 from raysweep.space.tasks import HourlyKeys, Task
 from raysweep.store.entries import REGRESSION, SUMMARY
 from raysweep.temporal import CELLS

@@ -8,11 +8,11 @@ from zoneinfo import available_timezones
 
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, PositiveInt, RootModel, model_validator
 
-from raysweep._util.spelling import plain_name, suggestion
-from raysweep.published import COHORT_SIZES
+from raysweep._util.wording import plain_name, suggestion
+from raysweep.literature import COHORT_SIZES
 from raysweep.space.base import Section, Seed, Several, Some, one_of, plain_keys
 from raysweep.space.models import ModelsOfColumns, ModelsOfSeries, NotesModels, OwnModel
-from raysweep.store.codebook import Codebook, LetterCase, names_of
+from raysweep.store.entries import Codebook, LetterCase, names_of
 
 NONE = "none"
 """In place of a column's name, this says that none is meant."""

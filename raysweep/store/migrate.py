@@ -9,8 +9,7 @@ import numpy as np
 
 from raysweep.arrays.corpus import SPLITS
 from raysweep.findings import Finding, Place, Private
-from raysweep.store.codebook import Codebook, Meaning
-from raysweep.store.entries import SeriesEntry, TaskEntry
+from raysweep.store.entries import Codebook, Meaning, SeriesEntry, TaskEntry
 from raysweep.store.parts import Store
 from raysweep.verdict import terms
 

@@ -1,14 +1,19 @@
 """The columns of the tables that follow from audits. Columns may be added, and never changed."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
 
 from raysweep._util.columns import BY_LABEL, COUNT, FLAG, FLOAT, TEXT, columns, label_column
 from raysweep.audit.analyses import ANALYSES
 from raysweep.audit.analyses.base import Analysis
 from raysweep.audit.analyses.explanations import EXPLAINED
-from raysweep.audit.removal.drops import DROP_FIELDS
+from raysweep.audit.drops import DROP_FIELDS
+from raysweep.store import migrate, schemas
+from raysweep.store.manifest import Manifest
+from raysweep.store.parts import Store
 
 IDENTITY = [
     *columns(TEXT, "trial_id config_id task encoder attention"),
@@ -107,3 +112,41 @@ EXTERNAL_INSTANCES, EXTERNAL_VERDICTS, EXTERNAL_LEADERBOARD = (
 VERDICTS = pa.schema([*_VERDICTS, *_REASONS])
 LEADERBOARD = pa.schema([*_LEADERBOARD, *_REASONS, ("advice_codes", pa.list_(TEXT))])
 EMBEDDING_KEYS = ("patient_id", "hour", "time", "synthetic")
+
+
+def embeddings_table(
+    patients: pa.Table, lengths: np.ndarray, embeddings: np.ndarray, names: Sequence[str], synthetic: bool
+) -> pa.Table:
+    """One row for each of the `patients` and each hour, on the source's own clock, and a column for each dimension."""
+    owners, elapsed = (
+        patients.take(np.repeat(np.arange(len(lengths)), lengths)),
+        np.concatenate([*map(np.arange, lengths)]),
+    )
+    hours, times = owners["first_hour"].to_numpy() + elapsed, owners["first_time"].to_numpy() + elapsed.astype("m8[h]")
+    keys = owners["patient_id"], hours, times, np.full(len(embeddings), synthetic)
+    return pa.table([*keys, *embeddings.T], names=[*EMBEDDING_KEYS, *names])
+
+
+@dataclass(frozen=True)
+class Judgement:
+    kind: str
+    """Of its parts."""
+    field: str
+    schema: pa.Schema
+
+    def parts(self, manifest: Manifest) -> dict[str, str]:
+        """By the id of the configuration or the trial that owns each."""
+        return getattr(manifest, self.field)
+
+    def rows(self, store: Store, part: str) -> pa.Table:
+        """With any columns that have been added since they were stored."""
+        rows = store.table(self.kind, part, "rows").to_pylist()
+        return pa.Table.from_pylist([*map(migrate.judgement, rows)], self.schema)
+
+
+JUDGEMENTS = {
+    "verdicts": Judgement("verdict", "verdicts", schemas.VERDICTS),
+    "leaderboard": Judgement("leaderboard", "leaderboards", schemas.LEADERBOARD),
+    "external_verdicts": Judgement("verdict", "external_verdicts", schemas.EXTERNAL_VERDICTS),
+    "external_leaderboard": Judgement("leaderboard", "external_leaderboards", schemas.EXTERNAL_LEADERBOARD),
+}

@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from raysweep._util.hashing import digest
+from raysweep._util.ids import digest
 from raysweep.audit.analyses import ANALYSES
 from raysweep.store.files import ArrowFiles, side_by_side
 from raysweep.store.parts import RECORD, UNREADABLE, parquet_bytes, read_parquet

@@ -4,8 +4,8 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from raysweep._util.durations import in_words
 from raysweep._util.log import log
+from raysweep._util.wording import in_words
 
 _QUIET_SECONDS = 30
 

@@ -1,27 +1,181 @@
 """Everything that can be checked and decided before any work starts."""
 
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
-from raysweep.data.examples import Examples
-from raysweep.data.hourly.priors import read_prior
-from raysweep.data.hourly.series import Series, idle_variables
+import numpy as np
+
+from raysweep._util.ids import chained_id
+from raysweep.arrays.corpus import SPLITS
+from raysweep.audit.documents import sampled_labels
+from raysweep.data.examples import Examples, cross_validated, tested_on, without_internal
+from raysweep.data.series import Series, idle_variables, read_prior
 from raysweep.data.sources.reader import Sources
+from raysweep.data.text.checks import check_classes, few_positives
 from raysweep.data.text.vectors import VectorFile
 from raysweep.errors import InputError, UnsupportedTask, counted
+from raysweep.families.base import Opened
 from raysweep.families.opening import open_model, open_models
 from raysweep.findings import Finding
 from raysweep.jobs import KINDS, extend_plan
 from raysweep.jobs.base import Plan
 from raysweep.space.departures import departures_from_paper_a, departures_from_paper_b
-from raysweep.space.load import Paths
-from raysweep.space.schema import Space
-from raysweep.space.tasks import HourlyKeys
-from raysweep.space.yaml_file import built_in
-from raysweep.store.entries import SeriesEntry
+from raysweep.space.load import Paths, built_in, elsewhere
+from raysweep.space.schema import Audit, Space
+from raysweep.space.tasks import HourlyKeys, LabelledTable
+from raysweep.store.entries import SeriesEntry, TaskEntry
 from raysweep.store.manifest import Manifest
-from raysweep.sweep.labelled import LabelledTask
+from raysweep.units import FORMS
+from raysweep.units.base import Form, Imported, Request
+from raysweep.verdict.terms import LEAST_PATIENTS
 
 _LEAST_PATIENTS = 4  # so that each fold has some to train on, to validate on and to hold out
+
+
+@dataclass
+class LabelledTask:
+    plan: Plan
+    keys: Any
+    sources: Sources
+    opened: Mapping[str, Opened]
+    """Its models from elsewhere, by name."""
+
+    @property
+    def form(self) -> Form:
+        return FORMS[self.keys.form]
+
+    @cached_property
+    def request(self) -> Request:
+        return Request(self.keys, self.plan.space, self.plan.paths, self.plan.vectors)
+
+    def add(self, cohort: Examples) -> None:
+        keys, manifest, cohort = self.keys, self.plan.manifest, self.form.prepared(cohort, self.request)
+        whole, folds = cross_validated(cohort, keys.folds, keys.split_seed) if keys.folds else (cohort, [])
+        trained, splits = folds or [whole], ["test"] if keys.own_models else SPLITS
+        warnings = list(whole.warnings)
+        for fold in trained:
+            warnings += check_classes(fold, getattr(keys, "min_positives", 1), splits)
+        warnings += self.form.checked(whole, self.request) + few_positives(whole, ["test"] if folds else splits)
+        warnings += self._dead_ends(whole, trained[0].rows("train"))
+        externals = {name: self._external(name, cohort, trained[0]) for name in keys.external}
+        models = self._models(whole, [tested for tested, _ in externals.values()])
+        warnings += [warning.about(name) for name, model in models.items() for warning in model.warnings]
+        manifest.tasks[whole.task] = shown = self._entered(whole, models, warnings, folds=len(folds))
+        shared = {"vectors": shown.vectors_id, "regression": shown.regression_id or shown.inputs_id}
+        of_folds = {
+            "parent": shown.name,
+            "folds": len(folds),
+            "folds_id": chained_id("folds", 1, shown.inputs_id, shared),
+        }
+        entries = [self._entered(fold, models, [], fold=number, **of_folds) for number, fold in enumerate(folds)]
+        first = entries[0] if entries else shown
+        for name, (tested, counts) in externals.items():
+            about = {"parent": shown.name, "table": name, "models_of": first.name, "regression_id": first.regression_id}
+            entries.append(self._entered(tested, models, [], **about, shared=counts))
+            shown.warnings += [warning.about(f"In the external table {name}") for warning in tested.warnings]
+        manifest.derived |= {entry.name: entry for entry in entries}
+
+    def _models(self, cohort: Examples, externals: list[Examples]) -> dict[str, Imported]:
+        scored, most = (cohort.examples["split"] != "train").sum(), self.plan.space.audit.max_calls
+        if most and most < scored and any(model.scores_every_note for model in self.opened.values()):
+            raise InputError(f"{cohort.task}: audit.max_calls is {most:,}. Scoring the table takes {scored:,} calls.")
+        cohort = self.form.beside(cohort, externals) if self.keys.own_models else cohort
+        names = getattr(self.keys, "class_names", ())
+        models = {name: model.for_cohort(cohort, names) for name, model in self.opened.items()}
+        if len({model.entry.model_id for model in models.values()}) < len(models):
+            raise InputError(
+                f"{self.plan.paths.space}: among {', '.join(models)}, one model is listed twice under two names."
+            )
+        return models
+
+    def _entered(
+        self, cohort: Examples, models: Mapping[str, Imported], warnings: list[Finding], **more: Any
+    ) -> TaskEntry:
+        """Its entry, once its data is in the plan."""
+        plan, keys, rows = self.plan, self.keys, {split: cohort.rows(split) for split in SPLITS}
+        if supplied := [] if cohort.is_external else list(getattr(keys, "explanations", ())):
+            cohort = self.form.with_explanations(cohort, self.request, warnings)
+        lengths = self.form.lengths(cohort, self.request)
+        plan.cohorts[cohort.task] = cohort
+        plan.sizes[cohort.task] = (
+            {split: len(rows[split]) for split in rows},
+            {split: lengths[rows[split]].sum() for split in rows},
+        )
+        plan.imported.update({(cohort.task, model.entry.model_id): model for model in models.values()})
+        fields = {"imported": {name: model.entry for name, model in models.items()}}
+        return TaskEntry(
+            name=cohort.task,
+            form=keys.form,
+            source=keys.source,
+            synthetic=cohort.synthetic,
+            labels=list(cohort.labels),
+            exclusive=cohort.exclusive,
+            trains=not keys.own_models,
+            cohort_id=cohort.id,
+            test_documents=len(rows["test"]),
+            flow=cohort.flow,
+            conventions=cohort.conventions,
+            warnings=list(dict.fromkeys(warnings)),
+            threshold=keys.threshold,
+            explanations=supplied,
+            **fields | self.form.entry_fields(cohort, self.request, models) | more,
+        )
+
+    def _external(self, name: str, internal: Examples, trained: Examples) -> tuple[Examples, dict[str, int]]:
+        """The cohort that has it as its test set, and how many of its patients and texts were internal ones."""
+        keys = elsewhere(self.keys, self.keys.external[name], f"{self.plan.paths.space}, external table {name}")
+        try:
+            external = self.sources.read_like(f"{internal.task}, on {name}", keys, internal)
+            # With no column of patients, the examples' ids are not theirs.
+            has_ids = not isinstance(keys, LabelledTable) or bool(keys.group_column and self.keys.group_column)
+            external, shared = without_internal(external, internal, same_ids=has_ids and keys.same_ids)
+            tested = tested_on(trained, external)
+            warnings = external.warnings + check_classes(tested, splits=["test"])
+            warnings += self.form.checked(external.with_splits("test"), self.request)
+        except UnsupportedTask as error:  # or the whole task would be skipped
+            raise InputError(str(error)) from None
+        return replace(tested, warnings=warnings), shared
+
+    def _dead_ends(self, cohort: Examples, training: np.ndarray) -> Iterator[Finding]:
+        """Settings and sizes that would leave a question open whatever the model."""
+        audit, enough = self.plan.space.audit.for_task(exclusive=cohort.exclusive), 2 * LEAST_PATIENTS
+        if "erasure" not in audit.analyses:
+            return
+        needs = f"A verdict or a recommendation needs {LEAST_PATIENTS} patients in each predicted class that is judged"
+        if (patients := cohort.examples["group_id"].iloc[cohort.rows("test")].nunique()) < enough:
+            few = "{needs}, and there are only {patients:test patient} in all. Expect “undecided”."
+            yield Finding("few_test_patients", few, needs=needs, patients=patients)
+        elif audit.sample < enough:
+            yield Finding(
+                "small_sample",
+                "{needs}, and audit.sample: {sample} draws about {half} of each. Expect “undecided” and "
+                "“show nothing”, or set it to at least {enough}; {usual} is usual.",
+                needs=needs,
+                sample=str(audit.sample),
+                half=str(audit.sample // 2),
+                enough=str(enough),
+                usual=str(Audit().sample),
+            )
+        if not self.keys.own_models and len(getattr(self.plan.space, self.form.section).seeds) == 2:
+            yield Finding(
+                "two_seeds",
+                "With two seeds, `stable` cannot be decided and the other verdicts seldom are. Use three "
+                "({section}.seeds). What to show is decided for each seed alone.",
+                section=self.form.section,
+            )
+        chosen = sampled_labels(cohort.labels.to_numpy(), training, audit.sample_labels)
+        if others := cohort.labels.shape[1] - len(chosen):
+            yield Finding(
+                "unjudged_labels",
+                "Of {labels} labels, explanations are judged for {names}, and not for the other {others}. To judge "
+                "them all, add --set audit.sample_labels=all.",
+                labels=str(cohort.labels.shape[1]),
+                names=", ".join(cohort.labels.columns[chosen]),
+                others=str(others),
+            )
 
 
 def make_plan(space: Space, paths: Paths, scratch: Path) -> Plan:

@@ -18,7 +18,7 @@ from raysweep.store.files import ArrowFiles
 from raysweep.store.parts import Store
 from raysweep.store.snapshot import as_it_is_now
 from raysweep.sweep.events import Progress
-from raysweep.sweep.executors.base import Executor, Queue
+from raysweep.sweep.executors import Executor, Queue
 from raysweep.sweep.work import IN_AUDIT, Runnable
 from raysweep.units import FORMS
 from raysweep.units.base import Request

@@ -7,21 +7,20 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
+from raysweep._util.ids import chained_id
 from raysweep.audit.analyses import ANALYSES
 from raysweep.cards.card import Card, by_config
 from raysweep.models.capabilities import Capability
 from raysweep.space.schema import Space
 from raysweep.store.entries import TaskEntry
-from raysweep.store.ids import chained_id
-from raysweep.store.judgements import JUDGEMENTS
 from raysweep.store.manifest import Manifest
 from raysweep.store.parts import Store
+from raysweep.store.schemas import JUDGEMENTS
 from raysweep.units import FORMS
 from raysweep.verdict.audited import COLUMNS, Audited, between_seeds, between_wordings, by_label, by_method
 from raysweep.verdict.bootstrap import Bootstrap
-from raysweep.verdict.leaderboard import leaderboard
+from raysweep.verdict.leaderboard import Shares, leaderboard
 from raysweep.verdict.questions import ask
-from raysweep.verdict.shares import Shares
 from raysweep.verdict.terms import RULE
 
 _READ = {

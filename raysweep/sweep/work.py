@@ -11,7 +11,7 @@ from raysweep.families.cards import Loaded
 from raysweep.jobs.audit import Shard
 from raysweep.jobs.base import Context, Trial
 from raysweep.jobs.search import CandidateTrial
-from raysweep.models.memory import Patience, patiently
+from raysweep.models.devices import Patience, patiently
 
 Runnable = Trial | CandidateTrial
 IN_AUDIT = "in its audit: "

@@ -11,4 +11,4 @@ __all__ = ["Explainability", "explainability"]
 __getattr__ = on_first_use(__name__, Explainability=".black_box", explainability=".black_box")
 
 CELLS = {"minimal": "MinimalRNN", "gru": "GRU", "lstm": "LSTM"}
-"""The classes in `cells.py`, by their names in a space."""
+"""The classes in `autoencoder.py`, by their names in a space."""

@@ -9,10 +9,10 @@ from sklearn.model_selection import GroupShuffleSplit
 from sklearn.preprocessing import StandardScaler
 
 from raysweep._util.arrays import as_float64
-from raysweep.models.caller import state_kept
 from raysweep.models.fitting import seeded
+from raysweep.models.process import state_kept
+from raysweep.temporal.autoencoder import Observer, log_prior, unexplained
 from raysweep.temporal.evaluation import mean_distribution
-from raysweep.temporal.observer import Observer, log_prior, unexplained
 
 _BATCH, _LEARNING_RATE, _SIZE = 256, 5e-3, 64
 _LEAST_ROWS = 20

@@ -13,8 +13,7 @@ from sklearn.preprocessing import StandardScaler
 from torch import Tensor
 
 from raysweep.arrays.stays import Stays
-from raysweep.temporal.autoencoder import Autoencoder, padded
-from raysweep.temporal.observer import Observer, unexplained
+from raysweep.temporal.autoencoder import Autoencoder, Observer, padded, unexplained
 
 _PATIENTS_AT_ONCE = 1024
 _ROWS_AT_ONCE = 8192

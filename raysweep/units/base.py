@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from raysweep.arrays.corpus import Corpus
-from raysweep.data.text.token_cache import Mapper
+from raysweep.data.text.tokeniser import Mapper
 from raysweep.data.text.vectors import VectorFile
 from raysweep.findings import Finding
 from raysweep.space.load import Paths

@@ -1,21 +1,20 @@
 """A table's columns, each of which is a unit."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from raysweep._util.spelling import plain_name
-from raysweep.arrays.columns import Columns
-from raysweep.arrays.corpus import SPLITS
+from raysweep._util.wording import plain_name
+from raysweep.arrays.corpus import SPLITS, Corpus
 from raysweep.data.examples import store_annotations, store_examples, stored_spans
 from raysweep.data.features import FeatureCohort
 from raysweep.data.tables import cells
-from raysweep.data.tables.numbers import read_numbers
+from raysweep.data.tables.cells import read_numbers
 from raysweep.data.tables.reader import read_table
 from raysweep.errors import InputError
 from raysweep.findings import Finding
@@ -25,6 +24,38 @@ from raysweep.store.parts import Store
 from raysweep.units.base import Divided, Form, Imported, Request, Statements, Units
 
 STAND_INS = 32
+
+
+@dataclass(frozen=True)
+class Columns(Corpus):
+    frame: pd.DataFrame
+    """The examples, and after them the stand-ins: other patients, whose values fill a column that is removed."""
+    patients: np.ndarray  # (rows of the frame,)
+
+    @classmethod
+    def of(cls, frame: pd.DataFrame, patients: np.ndarray, labels: np.ndarray, splits: np.ndarray) -> Self:
+        bounds = np.arange(len(labels) + 1) * frame.shape[1]
+        return cls(np.arange(bounds[-1]), bounds, labels, splits, np.empty(0, bool), frame, patients)
+
+    def sources(self, units: np.ndarray) -> np.ndarray:
+        """(variants, columns): the row that gives each value. With any removed, each stand-in makes a variant."""
+        rows, columns = np.divmod(units, self.frame.shape[1])
+        if len(units) == self.frame.shape[1]:
+            return rows[None]
+        stand_ins = np.arange(len(self.labels), len(self.frame))
+        sources = stand_ins[self.patients[stand_ins] != self.patients[rows[0]], None].repeat(
+            self.frame.shape[1], axis=1
+        )
+        sources[:, columns] = rows
+        return sources
+
+    def filled(self, sources: np.ndarray) -> pd.DataFrame:
+        """Each column keeps its type."""
+        taken = (
+            column.take(rows).reset_index(drop=True)
+            for (_, column), rows in zip(self.frame.items(), sources.T, strict=True)
+        )
+        return pd.concat(taken, axis=1)
 
 
 class ColumnsForm(Form):

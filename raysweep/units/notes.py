@@ -8,16 +8,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from raysweep._util.ids import chained_id
 from raysweep._util.log import log
 from raysweep.arrays.corpus import SPLITS, UNKNOWN, Corpus
 from raysweep.data.examples import store_annotations, store_examples, stored_spans
 from raysweep.data.text import tokeniser
+from raysweep.data.text.checks import check_legible, leaking_words
 from raysweep.data.text.cohort import Cohort
 from raysweep.data.text.evidence import spans_in_tokens
 from raysweep.data.text.explanations import read_explanations
-from raysweep.data.text.leakage import leaking_words
-from raysweep.data.text.legibility import check_legible
-from raysweep.data.text.token_cache import Mapper, TokenCache
+from raysweep.data.text.tokeniser import Mapper, TokenCache
 from raysweep.data.text.vectors import store_vectors
 from raysweep.data.text.vocabulary import build_tokens, known_tokens, tokens_id
 from raysweep.errors import counted
@@ -26,7 +26,6 @@ from raysweep.space.schema import Notes
 from raysweep.space.tasks import NotesTable
 from raysweep.store.entries import ImportedEntry, TaskEntry
 from raysweep.store.files import Files
-from raysweep.store.ids import chained_id
 from raysweep.store.parts import Store
 from raysweep.units.base import Divided, Form, Imported, Request, Statements, Units
 from raysweep.units.pieces import OF_MODELS

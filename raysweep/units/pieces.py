@@ -9,17 +9,16 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from raysweep._util.ids import chained_id
 from raysweep.arrays import sentences
-from raysweep.arrays.corpus import SPLITS, Corpus
-from raysweep.arrays.pieces import MOST_IDS, Pieces, Spelling, SpeltCorpus
+from raysweep.arrays.corpus import MOST_IDS, SPLITS, Corpus, Pieces, Spelling, SpeltCorpus
 from raysweep.data.examples import stored_spans
 from raysweep.data.text.cohort import Cohort
 from raysweep.data.text.evidence import spans_in_tokens
-from raysweep.data.text.token_cache import TokenCache
+from raysweep.data.text.tokeniser import TokenCache
 from raysweep.data.text.vocabulary import word_places
 from raysweep.store.entries import ImportedEntry, TaskEntry
 from raysweep.store.files import Files
-from raysweep.store.ids import chained_id
 from raysweep.store.parts import Store
 from raysweep.units.base import Divided, Imported, Spread, Units
 

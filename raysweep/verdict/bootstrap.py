@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import stdtrit
 
-from raysweep._util.scores import has_both_classes
+from raysweep._util.arrays import has_both_classes
 
 RESAMPLES = 1000
 _TAILS, _Z = (0.025, 0.975), 1.96

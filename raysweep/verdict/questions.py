@@ -10,7 +10,7 @@ from raysweep.models.capabilities import Capability
 from raysweep.verdict.answers import Answer, decide, worse_of
 from raysweep.verdict.audited import Audited
 from raysweep.verdict.bootstrap import Bootstrap, ratio
-from raysweep.verdict.shares import Shares
+from raysweep.verdict.leaderboard import Shares
 from raysweep.verdict.terms import MARGINS
 
 CEILING_AUC = 0.99

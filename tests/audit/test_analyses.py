@@ -10,7 +10,7 @@ from scipy.stats import kendalltau
 
 from raysweep.audit.analyses import ANALYSES
 from raysweep.audit.documents import Encoded, Extras
-from raysweep.audit.rankings import kendall
+from raysweep.audit.measures import kendall
 from raysweep.audit.run import audit_documents
 from raysweep.models.batch import Batch
 from raysweep.models.capabilities import Reading

@@ -7,11 +7,10 @@ from captum.attr import FeatureAblation, InputXGradient, IntegratedGradients
 from scipy.special import expit
 
 from raysweep.arrays.corpus import PADDING
-from raysweep.audit.documents import Extras
+from raysweep.audit.documents import Extras, commonest_labels, draw_donor, plain_sample, sample_weights
 from raysweep.audit.methods import METHODS
 from raysweep.audit.methods.base import Sample
 from raysweep.audit.run import audit_documents
-from raysweep.audit.sampling import commonest_labels, draw_donor, plain_sample, sample_weights
 from raysweep.models.batch import Batch
 from raysweep.models.pooled.encoders.base import Embedded
 from tests.helpers import EVERY_ENCODER, MASK, WITH_ATTENTION, documents, held_out, small_model

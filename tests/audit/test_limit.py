@@ -9,7 +9,7 @@ import pytest
 from scipy.special import expit, softmax
 
 from raysweep.audit.documents import Extras
-from raysweep.audit.removal.limit import best_deletion
+from raysweep.audit.limit import best_deletion
 from raysweep.audit.run import audit_documents
 from raysweep.models.pooled.regression import Regression, RegressionModel, bag_of_words
 from tests.helpers import SETTINGS, WORDS, calibration_of, distinct_words, documents, held_out, small_model, some

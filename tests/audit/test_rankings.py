@@ -8,9 +8,9 @@ from scipy.special import expit, logit, softmax
 from sklearn.metrics import average_precision_score
 
 from raysweep.audit.adversary import adversary_inside
-from raysweep.audit.analyses.evidence import evidence_precision
-from raysweep.audit.analyses.unique import is_unique, not_avoided
-from raysweep.audit.rankings import ranking
+from raysweep.audit.analyses.adversaries import is_unique, not_avoided
+from raysweep.audit.analyses.agreement import evidence_precision
+from raysweep.audit.measures import ranking
 
 
 def slab_rows(token_logits, own, epsilon):

@@ -10,7 +10,7 @@ from scipy.special import logit, softmax
 from raysweep.audit import jsd
 from raysweep.audit.analyses import ANALYSES
 from raysweep.audit.documents import Encoded, Extras
-from raysweep.audit.removal.limit import _best_under_link, _Step
+from raysweep.audit.limit import _best_under_link, _Step
 from raysweep.models.capabilities import Model, Reading
 from raysweep.models.link import SOFTMAX
 

@@ -1,6 +1,6 @@
 import pytest
 
-from raysweep.sweep.executors.on_ray.placement import Placement
+from raysweep.sweep.on_ray.resources import Placement
 from tests.tables import run, tiny_space
 
 

@@ -60,7 +60,7 @@ def test_trials_pack_by_gpu_share_and_outlive_a_node_and_an_actor(tmp_path, ray_
 
 
 def test_a_request_that_no_node_can_ever_meet_is_refused():
-    from raysweep.sweep.executors.on_ray.resources import check_request, possible_nodes
+    from raysweep.sweep.on_ray.resources import check_request, possible_nodes
 
     shapes = possible_nodes([{"CPU": 4.0}], AWS)
     check_request(8, 1, shapes)

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import raysweep
-from raysweep.audit.removal.measures import MEASURES
+from raysweep.audit.drops import MEASURES
 from raysweep.errors import InputError
 from raysweep.report.build import build_report
 from raysweep.store.parts import FORMAT

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 import torch
 
+from raysweep.arrays.corpus import Spelling
 from raysweep.arrays.grid import Grid, Preparation
-from raysweep.arrays.pieces import Spelling
 from raysweep.arrays.stays import Stays
 from raysweep.audit.analyses import ANALYSES
 from raysweep.audit.documents import Extras
@@ -16,8 +16,7 @@ from raysweep.audit.run import audit_documents
 from raysweep.models.fitting import seeded
 from raysweep.models.hourly import SERIES_ENCODERS
 from raysweep.models.hourly.network import SeriesNetwork
-from raysweep.models.pooled import ATTENTION
-from raysweep.models.pooled.architecture import Architecture
+from raysweep.models.pooled import ATTENTION, Architecture
 from raysweep.models.pooled.guided import AdversaryFit, GuidedCorpus, diagnostic_mlp
 from raysweep.models.pooled.training import ClassifierFit, TrainingSettings
 from raysweep.models.prompted.loading import open_prompted

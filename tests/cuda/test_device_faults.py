@@ -14,7 +14,7 @@ from analysis.own_model import Coder
 from raysweep import device_check
 from raysweep.audit import audit_model
 from raysweep.device_check import FINE_TUNED, MODELS, Sizes, fit_of
-from raysweep.models import memory
+from raysweep.models import devices
 from raysweep.models.devices import MOST_RNN_STEPS
 from raysweep.models.fitting import seeded
 from raysweep.temporal import explainability
@@ -84,7 +84,7 @@ def test_memory_that_never_comes_is_an_error_that_says_what_to_do(simulated, mon
     fit = fit_of("notes: projection", NAME, SMALL)
     monkeypatch.setattr(time, "sleep", lambda seconds: None)
     simulated.neighbour = simulated.memory
-    with pytest.raises(memory.NoRoom, match="gpus_per_trial"):
+    with pytest.raises(devices.NoRoom, match="gpus_per_trial"):
         fit.accumulate_gradients(np.arange(4))
 
 
@@ -188,8 +188,7 @@ def test_a_card_with_no_kernels_is_found_before_any_trial(simulated, monkeypatch
 
 def test_a_sweep_of_every_kind_of_trial_gives_the_cpus_tables(simulated, monkeypatch, tmp_path):
     import raysweep
-    from raysweep.families import encoder
-    from raysweep.models.pretrained import frozen
+    from raysweep.families import encoder, frozen_states
     from raysweep.models.pretrained.encoder import Transformer
     from tests import series
 
@@ -215,7 +214,7 @@ def test_a_sweep_of_every_kind_of_trial_gives_the_cpus_tables(simulated, monkeyp
         retrain={"steps": 2, "methods": "attention", "encoders": "cnn"},
         resources={"bfloat16": False},
     )
-    monkeypatch.setattr(frozen, "_PACK_TOKENS", 300)
+    monkeypatch.setattr(frozen_states, "_PACK_TOKENS", 300)
     caps, moves, encode, move = [], [], encoder._encode, Transformer.to
 
     def watched(packs, env_of):

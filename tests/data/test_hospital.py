@@ -2,8 +2,8 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
+from raysweep.data.hospital.patients import OUTCOME_GIVEN_AWAY, PHENOTYPES, REASSURING, RISKS, WORRYING
 from raysweep.data.hospital.tables import write_hospital
-from raysweep.data.hospital.writing import OUTCOME_GIVEN_AWAY, PHENOTYPES, REASSURING, RISKS, WORRYING
 from raysweep.data.sources.mimic.database import Mimic
 from raysweep.data.sources.mimic.definitions import DEFINITIONS
 from raysweep.data.sources.mimic.text_tasks import mimic_cohort

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import raysweep
-from raysweep.data.resplit import cross_validated
+from raysweep.data.examples import cross_validated
 from raysweep.errors import InputError
 from tests.series import read, removed
 from tests.tables import note_rows

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from raysweep.arrays.pieces import Spelling
+from raysweep.arrays.corpus import Spelling
 from raysweep.errors import InputError
 from raysweep.models.capabilities import Capability
 from raysweep.models.prompted.loading import open_prompted

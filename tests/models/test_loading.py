@@ -13,7 +13,7 @@ import safetensors.torch
 import torch
 
 from analysis import own_model
-from raysweep.data.text.token_cache import TokenCache
+from raysweep.data.text.tokeniser import TokenCache
 from raysweep.errors import InputError
 from raysweep.families.frozen_states import make_room
 from raysweep.jobs import TABLES

@@ -11,7 +11,7 @@ import torch
 
 from raysweep.audit.run import audit_documents
 from raysweep.models.custom.protocol import call
-from raysweep.models.memory import TokenCap
+from raysweep.models.devices import TokenCap
 from raysweep.models.pooled.training import ClassifierFit, TrainingSettings
 from tests.forked import FORKS
 from tests.helpers import keyword_corpus, small_model

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from raysweep.report.small_counts import joined_until_large
+from raysweep.report.privacy import joined_until_large
 from tests.tables import note_rows, run, tiny_space
 
 SPLITS = ["train"] * 157 + ["dev"] * 61 + ["test"] * 103

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from raysweep.errors import InputError
-from raysweep.report.folder import write_report
+from raysweep.report.site import write_report
 from raysweep.store.files import ArrowFiles
 from tests.helpers import some
 from tests.tables import run

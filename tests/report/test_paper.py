@@ -9,7 +9,7 @@ import pytest
 from pypdf import PdfReader
 
 from raysweep.report.exhibits.base import Table
-from raysweep.report.paper.long_tables import table_latex
+from raysweep.report.paper.latex import table_latex
 from tests.helpers import some
 from tests.report.conftest import LABELS
 

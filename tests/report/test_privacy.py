@@ -7,7 +7,7 @@ import pytest
 from pypdf import PdfReader
 
 from raysweep.report.exhibits.base import table
-from raysweep.report.small_counts import SmallClasses, without_small_counts
+from raysweep.report.privacy import SmallClasses, without_small_counts
 from tests.helpers import some
 from tests.tables import run
 

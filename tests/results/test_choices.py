@@ -7,10 +7,9 @@ import pytest
 
 from raysweep.models.capabilities import Capability
 from raysweep.models.pooled import ATTENTION
-from raysweep.results import several_labels
-from raysweep.results.choices import Choice
+from raysweep.results.choices import Choice, instruction_for_labels
 from raysweep.results.names import Terms
-from raysweep.store.merit import merit
+from raysweep.store.standing import merit
 from raysweep.verdict.terms import AT_CHANCE, COVERS_UNDER_HALF, NOTHING
 
 ONLY_FLAGGED = ", and only for notes that the model flags"
@@ -56,7 +55,7 @@ def test_the_reason_tells_a_failure_from_a_doubt_and_from_a_model_at_chance():
 
 def test_a_headline_for_several_labels_names_no_method_that_failed_for_one_of_them():
     made = [choice("attention", "yes yes", "no no"), *[choice("gradient", "no no", "yes yes")] * 4]
-    headline, details = several_labels.instruction([replace(one, label=f"L{n}") for n, one in enumerate(made)], 6)
+    headline, details = instruction_for_labels([replace(one, label=f"L{n}") for n, one in enumerate(made)], 6)
     assert (
         headline
         == "For 5 of the 6 labels, show each one's own method, as listed below. For the other label, show nothing."

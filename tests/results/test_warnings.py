@@ -7,8 +7,8 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import raysweep
-from raysweep.data.text.leakage import leaking_words
-from raysweep.data.text.token_cache import TokenCache
+from raysweep.data.text.checks import leaking_words
+from raysweep.data.text.tokeniser import TokenCache
 from raysweep.data.text.vectors import store_vectors
 from raysweep.jobs import TABLES
 from raysweep.results.notices import task_warnings

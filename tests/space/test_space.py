@@ -1,8 +1,7 @@
 import pytest
 
 from raysweep.errors import InputError
-from raysweep.space.load import Paths, load_space
-from raysweep.space.yaml_file import built_in
+from raysweep.space.load import Paths, built_in, load_space
 from raysweep.sweep.plan import make_plan
 from tests.helpers import some
 from tests.tables import note_rows, tiny_space

@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 from scipy.special import expit
 
 import raysweep
-from raysweep._cli.advice import show_advice
+from raysweep._cli.sweep import show_advice
 from raysweep.results.recommendations import CHECKPOINT
 from tests.helpers import some
 from tests.tables import note_rows, run, tiny_space, write_csv

@@ -8,11 +8,11 @@ import pyarrow as pa
 import pytest
 
 from raysweep.space.load import Paths, load_space
-from raysweep.store.damage import cut_short
 from raysweep.store.files import ArrowFiles
 from raysweep.store.parts import parquet_bytes
 from raysweep.store.snapshot import Snapshot
 from raysweep.sweep.events import Progress
+from raysweep.sweep.repair import cut_short
 from raysweep.sweep.run import planned_sweep
 from tests.slow_s3 import KEYS, imitation, tables_in
 from tests.tables import run, run_alone, tiny_space, trained

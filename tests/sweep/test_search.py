@@ -9,7 +9,7 @@ from raysweep.errors import InputError
 from raysweep.jobs.search import Candidate, Search
 from raysweep.space.load import Paths, load_space
 from raysweep.sweep.plan import make_plan
-from raysweep.sweep.proposals import next_values, should_stop
+from raysweep.sweep.searching import next_values, should_stop
 from tests.helpers import some
 from tests.tables import hourly_space, note_rows, run, run_alone, tiny_space, trained
 

@@ -7,7 +7,7 @@ import time
 
 import raysweep
 from raysweep.families.pooled import Pooled
-from raysweep.store import heartbeat
+from raysweep.store import standing
 from raysweep.sweep import events
 from tests.tables import clean_environment, command_line, note_rows, run, tiny_space
 
@@ -38,9 +38,9 @@ def test_during_a_sweep_after_a_kill_and_at_the_end(tmp_path, monkeypatch):
     assert "run the same command again" in run("status", "--out", out)
     assert "command again" in raysweep.open_results(out).warnings[-1]
 
-    monkeypatch.setattr(heartbeat, "_system", lambda: "another machine")
+    monkeypatch.setattr(standing, "_system", lambda: "another machine")
     assert status(out)["state"] == "running"
-    monkeypatch.setattr(heartbeat, "_SILENT_SECONDS", 0)
+    monkeypatch.setattr(standing, "_SILENT_SECONDS", 0)
     assert status(out)["state"] == "stopped"
 
     run("tune", *given, "--set", "notes.epochs=2")

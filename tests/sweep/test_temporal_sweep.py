@@ -7,11 +7,11 @@ import pandas as pd
 import pytest
 
 from raysweep import open_results
-from raysweep.data.hourly.series import load_stays
+from raysweep.data.series import load_stays
 from raysweep.jobs.base import Context
 from raysweep.jobs.embedding import Embedding
-from raysweep.report.exhibits.prior_tests import finding
 from raysweep.report.exhibits.temporal import temporal_exhibits
+from raysweep.report.exhibits.temporal_checks import finding
 from raysweep.results.stored import SweepResults
 from raysweep.store.files import ArrowFiles
 from raysweep.store.parts import Store, table_path

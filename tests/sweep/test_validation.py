@@ -9,7 +9,7 @@ from scipy.special import expit
 from sklearn.metrics import average_precision_score, brier_score_loss, roc_auc_score
 
 import raysweep
-from raysweep._util.scores import calibration_slope
+from raysweep._util.arrays import calibration_slope
 from raysweep.errors import InputError
 from raysweep.report.build import build_report
 from raysweep.verdict.bootstrap import Bootstrap, interval

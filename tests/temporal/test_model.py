@@ -9,9 +9,16 @@ from torch.testing import assert_close
 
 from raysweep.models.fitting import seeded
 from raysweep.temporal import CELLS
-from raysweep.temporal.autoencoder import Autoencoder, Design, Terms
-from raysweep.temporal.cells import MinimalRNN
-from raysweep.temporal.observer import PRIOR_FLOOR, Observer, log_prior, unexplained
+from raysweep.temporal.autoencoder import (
+    PRIOR_FLOOR,
+    Autoencoder,
+    Design,
+    MinimalRNN,
+    Observer,
+    Terms,
+    log_prior,
+    unexplained,
+)
 
 
 def new_model(**keys):

@@ -1,38 +1,23 @@
 """The analyses by name, in the order of their columns. Reading this table imports no torch."""
 
-from raysweep.audit.analyses import (
-    adversary,
-    attention,
-    calibrated,
-    capped,
-    erasure,
-    evidence,
-    explanations,
-    gradient,
-    logodds,
-    permutation,
-    search,
-    specials,
-    tight,
-    unique,
-)
+from raysweep.audit.analyses import adversaries, agreement, counterfactuals, erasure, explanations, recorded
 from raysweep.audit.settings import SAMPLE_SETTINGS
 
 ANALYSES = {
-    "attention": attention.ANALYSIS,
-    "gradient": gradient.ANALYSIS,
-    "permutation": permutation.ANALYSIS,
-    "adversary": adversary.ANALYSIS,
-    "search": search.ANALYSIS,
-    "logodds": logodds.ANALYSIS,
-    "capped": capped.ANALYSIS,
-    "unique": unique.ANALYSIS,
-    "evidence": evidence.ANALYSIS,
+    "attention": recorded.ATTENTION,
+    "gradient": agreement.GRADIENT,
+    "permutation": counterfactuals.PERMUTATION,
+    "adversary": adversaries.ADVERSARY,
+    "search": adversaries.SEARCH,
+    "logodds": counterfactuals.LOGODDS,
+    "capped": adversaries.CAPPED,
+    "unique": adversaries.UNIQUE,
+    "evidence": agreement.EVIDENCE,
     "erasure": erasure.ANALYSIS,
     "explanations": explanations.ANALYSIS,
-    "tight": tight.ANALYSIS,
-    "calibrated": calibrated.ANALYSIS,
-    "specials": specials.ANALYSIS,
+    "tight": adversaries.TIGHT,
+    "calibrated": recorded.CALIBRATED,
+    "specials": recorded.SPECIALS,
 }
 SETTINGS = {
     setting.name: setting for one in ANALYSES.values() for setting in (*one.settings, *one.switches, *SAMPLE_SETTINGS)

@@ -10,15 +10,14 @@ from raysweep._util.columns import BY_LABEL, Row, columns
 from raysweep.audit.analyses.base import Analysis
 from raysweep.audit.analyses.explanations import unit_scores
 from raysweep.audit.documents import Document, Encoded
+from raysweep.audit.drops import DROP_FIELDS, MEASURES, SCORE_FIELDS, Contest, Explanation, deleted_and_kept, measures
 from raysweep.audit.explain import method_scores
+from raysweep.audit.limit import searched
+from raysweep.audit.measures import kendall
 from raysweep.audit.methods import METHODS
 from raysweep.audit.methods.base import Sample
-from raysweep.audit.rankings import kendall
-from raysweep.audit.removal.drops import DROP_FIELDS, SCORE_FIELDS, Contest, Explanation
-from raysweep.audit.removal.limit import searched
-from raysweep.audit.removal.measures import MEASURES, deleted_and_kept, measures
-from raysweep.audit.removal.variants import logits_after
 from raysweep.audit.settings import SEED, Setting
+from raysweep.audit.variants import logits_after
 from raysweep.models.capabilities import Capability
 
 # Stored ids hash these for every model.

@@ -7,11 +7,11 @@ import numpy as np
 from raysweep._util.columns import COUNT, FLOAT, Row, columns
 from raysweep.audit.analyses.base import Analysis
 from raysweep.audit.documents import Encoded
+from raysweep.audit.drops import MEASURES, deleted_and_kept, measures
+from raysweep.audit.measures import kendall
 from raysweep.audit.methods.base import Sample
-from raysweep.audit.rankings import kendall
-from raysweep.audit.removal.measures import MEASURES, deleted_and_kept, measures
-from raysweep.audit.removal.variants import logits_after
 from raysweep.audit.settings import SAMPLE, SEED
+from raysweep.audit.variants import logits_after
 from raysweep.models.capabilities import Capability
 
 _BESIDE = ("attention", "random")

@@ -6,9 +6,9 @@ from typing import Any, cast
 
 import numpy as np
 
-from raysweep._util.references import Reference
 from raysweep.audit.documents import Document
 from raysweep.audit.settings import Setting
+from raysweep.literature import Reference
 from raysweep.models.capabilities import BagOfWords, Capability, Differentiable, LinearHead, Model, SelfAttention
 
 

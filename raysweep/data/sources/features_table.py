@@ -6,13 +6,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from raysweep._util.spelling import plain_name
+from raysweep._util.wording import plain_name
+from raysweep.data.examples import Flow
 from raysweep.data.features import FeatureCohort
-from raysweep.data.flow import Flow
-from raysweep.data.sources.labelled_rows import kept_rows, patients_of, read_rows, row_ids, splits_of
-from raysweep.data.sources.outcomes import read_outcomes
+from raysweep.data.sources.labelled_rows import kept_rows, patients_of, read_outcomes, read_rows, row_ids, splits_of
 from raysweep.data.tables import cells
-from raysweep.data.tables.numbers import read_numbers
+from raysweep.data.tables.cells import read_numbers
 from raysweep.data.tables.table import Table
 from raysweep.errors import InputError
 from raysweep.findings import Finding

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from raysweep.data.tables.numbers import read_numbers
+from raysweep.data.tables.cells import read_numbers
 from raysweep.data.tables.table import Table
 from raysweep.data.tables.times import SECONDS, clock_at, in_zone, instants, is_midnight, read_clocks
 from raysweep.errors import InputError

@@ -8,10 +8,9 @@ import numpy as np
 import pandas as pd
 
 from raysweep import limits
-from raysweep.data.flow import Flow
-from raysweep.data.sources.labelled_rows import kept_rows, patients_of, read_rows, row_ids, splits_of
+from raysweep.data.examples import Flow
+from raysweep.data.sources.labelled_rows import kept_rows, patients_of, read_outcomes, read_rows, row_ids, splits_of
 from raysweep.data.sources.note_times import has_whole_times, note_times
-from raysweep.data.sources.outcomes import read_outcomes
 from raysweep.data.splits import contents_of
 from raysweep.data.tables import cells
 from raysweep.data.tables.table import Table

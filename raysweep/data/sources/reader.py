@@ -11,19 +11,18 @@ import numpy as np
 from raysweep._util.log import log
 from raysweep.data.examples import Examples
 from raysweep.data.hospital.tables import write_hospital
-from raysweep.data.hourly.labelled import SeriesCohort
-from raysweep.data.hourly.series import Series
+from raysweep.data.labelled_series import SeriesCohort
+from raysweep.data.series import Series
 from raysweep.data.sources.events.long_table import events_series
 from raysweep.data.sources.events.meds_folder import meds_series
-from raysweep.data.sources.events.physionet2012 import physionet2012_series
 from raysweep.data.sources.features_table import features_cohort
 from raysweep.data.sources.hourly_table import table_series
 from raysweep.data.sources.mimic.database import Mimic
 from raysweep.data.sources.mimic.sepsis import sepsis_series
 from raysweep.data.sources.mimic.text_tasks import mimic_cohort
 from raysweep.data.sources.notes_table import table_cohort
-from raysweep.data.sources.physionet import physionet_series
-from raysweep.data.tables.conventions import conventions
+from raysweep.data.sources.physionet import physionet2012_series, physionet_series
+from raysweep.data.tables.table import conventions
 from raysweep.data.text.cohort import Cohort
 from raysweep.errors import InputError
 from raysweep.findings import Finding

@@ -1,19 +1,72 @@
-"""Tables in text: CSV and its kin, and JSON Lines."""
+"""Tables that come as rows: CSV and its kin, JSON Lines, and Excel workbooks."""
 
 import csv
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
+from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from raysweep import limits
-from raysweep.data.tables.rows import HEADER_WITHIN, TOO_LONG, Rows, cell_of, select, table_with_numbers
-from raysweep.data.tables.table import Columns, Table
+from raysweep.data.tables.table import Columns, Table, spelt
 from raysweep.errors import InputError
 
+HEADER_WITHIN = 50
+TOO_LONG = f"a cell may have at most {limits.DOCUMENT_CHARACTERS:,} characters"
+
+Rows = Iterator[tuple[int, Sequence[str]]]
 _SEPARATORS = ",;\t|"
 _UNESCAPED = {'\\"': '""', "\\\\": "\\"}
+
+
+class _Fraction(str):
+    """A number that its file holds as one, so that no decimal mark applies to it."""
+
+
+def cell_of(value: Any) -> str:
+    return _Fraction(spelt(value)) if isinstance(value, float) and value % 1 > 0 else spelt(value)
+
+
+def select(wanted: Columns, header: Sequence[str], header_place: int, rows: Rows, unit: str) -> tuple[list[str], Rows]:
+    """The wanted columns' names, and their cells in each row that is not empty."""
+    positions = wanted.positions(header, header_place, unit)
+    width = max(i for i, name in enumerate(header, start=1) if name.strip())
+
+    def selected() -> Rows:
+        for place, row in rows:
+            if not any(map(str.strip, row)):
+                continue
+            if len(row) < width or any(map(str.strip, row[len(header) :])):
+                raise InputError(
+                    f"{wanted.origin}, {unit} {place}: this row has {len(row)} cells and the header has "
+                    f"{len(header)}. A cell that holds the separator or a line break must be in quotes."
+                )
+            kept = [row[position] for position in positions.values()]
+            if max(map(len, kept)) > limits.DOCUMENT_CHARACTERS:
+                raise InputError(f"{wanted.origin}, {unit} {place}: {TOO_LONG}.")
+            yield place, kept
+
+    return list(positions), selected()
+
+
+def table_of(wanted: Columns, names: list[str], rows: Rows, unit: str, separator: str = ",") -> Table:
+    kept = dict(rows)
+    cells = pd.DataFrame(list(kept.values()), index=list(kept), columns=names, dtype="str")
+    return Table(wanted.origin, cells, unit, separator)
+
+
+def table_with_numbers(wanted: Columns, names: list[str], rows: Rows, unit: str) -> Table:
+    """For rows made by `cell_of`."""
+    kept = dict(rows)
+    table = table_of(wanted, names, iter(kept.items()), unit)
+    for name, column in zip(names, zip(*kept.values(), strict=True), strict=False):
+        if _Fraction in map(type, column):
+            values = [float(cell) if type(cell) is _Fraction else cell for cell in column]
+            table.cells[name] = pd.Series(values, table.cells.index, object)
+    return table
 
 
 def find_header(lines: Sequence[str], wanted: Columns) -> tuple[int, str, list[str]]:
@@ -97,3 +150,36 @@ def _json_records(stream: Iterable[str], origin: str) -> Iterator[tuple[int, dic
         if not isinstance(record, dict):
             raise InputError(f"{origin}, line {place}: expected one JSON object on each line.")
         yield place, record
+
+
+def workbook(path: Path, wanted: Columns, sheet: str | None) -> Table:
+    import openpyxl
+
+    with path.open("rb") as stream:
+        try:
+            book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
+        except (KeyError, ValueError):
+            raise InputError(f"{path}: this is not an Excel workbook, or it is damaged. Save it again.") from None
+        if sheet is not None and sheet not in book.sheetnames:
+            raise InputError(f"{path}: there is no sheet '{sheet}'. The sheets are {', '.join(book.sheetnames)}.")
+        headers = {}
+        for page in book.worksheets if sheet is None else [book[sheet]]:
+            page.reset_dimensions()  # some programs record a wrong size, which would cut the sheet short
+            top = [list(map(_as_shown, row)) for row in islice(page.rows, HEADER_WITHIN)] or [[]]
+            headers[page.title] = max(enumerate(top, start=1), key=lambda found: wanted.matches(found[1]))
+        fitting = [name for name in headers if wanted.matches(headers[name][1]) == len(wanted.required)]
+        if len(fitting) > 1:
+            raise InputError(f"{path}: the sheets {' and '.join(fitting)} all fit. Choose with the task's `sheet`.")
+        title = max(headers, key=lambda name: wanted.matches(headers[name][1]))
+        place, header = headers[title]
+        cells = ([*map(_as_shown, row), *[""] * len(header)] for row in islice(book[title].rows, place, None))
+        rows = ((number, row[: len(header)]) for number, row in enumerate(cells, start=place + 1))
+        return table_with_numbers(wanted, *select(wanted, header, place, rows, "row"), "row")
+
+
+def _as_shown(cell: Any) -> str:
+    """A workbook keeps 007 as 7 with a format, and a carriage return as _x000D_."""
+    text = cell_of(cell.value)
+    if cell.data_type == "n" and text.isdecimal() and re.fullmatch("0+", cell.number_format):
+        return text.zfill(len(cell.number_format))
+    return text if cell.data_type == "n" else text.replace("_x000D_", "\r")

@@ -1,8 +1,8 @@
-"""A table's cells, and finding the wanted columns in its header."""
+"""A table's cells, finding the wanted columns in its header, and how it wrote what can be read in two ways."""
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
@@ -13,10 +13,30 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from raysweep._util.spelling import plain_name, suggestion
+from raysweep._util.wording import plain_name, suggestion
 from raysweep.errors import InputError
 
+_CONVENTIONS: ContextVar[tuple[Mapping[str, str], dict[str, str]]] = ContextVar("conventions")
 _GATHERED: ContextVar[tuple[list[str], set[Any]] | None] = ContextVar("gathered", default=None)
+
+
+@contextmanager
+def conventions(of_training: Mapping[str, str]) -> Iterator[dict[str, str]]:
+    """Gives those that the tables read meanwhile show. One on which they disagree is empty."""
+    token = _CONVENTIONS.set((of_training, shown := dict[str, str]()))
+    try:
+        yield shown
+    finally:
+        _CONVENTIONS.reset(token)
+
+
+def in_training(name: str) -> str | None:
+    return _CONVENTIONS.get(({}, {}))[0].get(name) or None
+
+
+def record(name: str, convention: str) -> None:
+    shown = _CONVENTIONS.get(({}, {}))[1]
+    shown[name] = convention if shown.get(name, convention) == convention else ""
 
 
 class MissingColumns(InputError):

@@ -11,8 +11,7 @@ import pyarrow as pa
 from dateutil import parser
 
 from raysweep.data.tables.cells import is_unknown
-from raysweep.data.tables.conventions import in_training, record
-from raysweep.data.tables.table import Table
+from raysweep.data.tables.table import Table, in_training, record
 
 SECONDS = {"milliseconds": 0.001, "seconds": 1, "minutes": 60, "hours": 3600, "days": 86_400}
 _TIME = "datetime64[us]"

@@ -16,9 +16,9 @@ import pyarrow.parquet as pq
 from pandas.api.types import is_float, is_integer
 
 from raysweep import limits
-from raysweep._util.spelling import plain_name
+from raysweep._util.wording import plain_name
+from raysweep.data.tables.delimited import TOO_LONG
 from raysweep.data.tables.opening import check_size
-from raysweep.data.tables.rows import TOO_LONG
 from raysweep.data.tables.table import Columns, Table, as_text, spelt
 from raysweep.errors import InputError
 

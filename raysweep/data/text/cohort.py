@@ -9,10 +9,9 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from raysweep._util.hashing import digest
+from raysweep._util.ids import chained_id, digest
 from raysweep.data.examples import Examples
 from raysweep.store.entries import TaskEntry
-from raysweep.store.ids import chained_id
 
 NOTE_SEPARATOR = "\n\n"
 _REVISION = 1

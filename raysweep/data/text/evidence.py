@@ -1,27 +1,69 @@
-"""Character spans that mark the true evidence for a label."""
+"""Character spans that mark the true evidence for a label, however their places were counted."""
 
 import ast
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from raysweep._util.spelling import plain_name
+from raysweep._util.wording import plain_name
 from raysweep.data.tables.cells import is_unknown
 from raysweep.data.tables.table import Table
 from raysweep.data.text.cohort import note_offsets
-from raysweep.data.text.offsets import cuts_a_word, miscounted, recounted
 
+Span = tuple[str, int, int]
+"""A text, and a start and an end in it."""
+
+# How many places each character takes. A tool that counts CRLF once has not counted its CR.
+_COUNTINGS: dict[str, Callable[[str], Iterable[int]]] = {
+    "with CRLF as one character": lambda text: (text[n : n + 2] != "\r\n" for n in range(len(text))),
+    "in UTF-16, as JavaScript does": lambda text: (1 + (character > "\uffff") for character in text),
+    "in bytes": lambda text: (len(character.encode(errors="replace")) for character in text),
+}
+_INSIDE_A_WORD = re.compile(r"[^\W\d_\u0e00-\uffff]{2}")  # scripts with no spaces come after these
 Spans = dict[str, list[list[int]]]
 """[start, end) pairs, by the label that they are evidence for."""
 
 _SPAN = r"(\d{1,9})\s*[-–:]\s*(\d{1,9})"
 _EXPECTED = "spans must read like 10-24; 31-40, or [[10, 24], [31, 40]], or as Label Studio exports them"
+
+
+def recounted(text: str, start: int, end: int) -> Iterator[tuple[str, int, int]]:
+    """For each other way of counting, where a span that was counted so lies in Python's."""
+    for way, ends in _ends(text).items():
+        yield way, int(np.searchsorted(ends, start, "right")), int(np.searchsorted(ends, end, "left")) + 1
+
+
+@lru_cache(maxsize=1)
+def _ends(text: str) -> dict[str, np.ndarray]:
+    if "\r\n" not in text and text.isascii():
+        return {}
+    return {way: np.fromiter(widths(text), int, len(text)).cumsum() for way, widths in _COUNTINGS.items()}
+
+
+def cuts_a_word(text: str, start: int, end: int) -> bool:
+    return any(place > 0 and _INSIDE_A_WORD.match(text, place - 1) for place in (start, end))
+
+
+def miscounted(spans: Sequence[Span]) -> tuple[str, list[bool]] | None:
+    """A way of counting under which fewer spans cut a word, if there is one, and the spans that it mends."""
+    cut = np.array([cuts_a_word(*span) for span in spans], bool)
+    if not cut.any():
+        return None
+    otherwise = {way: cut.copy() for way in _COUNTINGS}
+    for number, (text, start, end) in enumerate(spans):
+        for way, first, last in recounted(text, start, end):
+            otherwise[way][number] = cuts_a_word(text, first, last)
+    way = min(otherwise, key=lambda way: otherwise[way].sum())
+    # Right spans that divide words, as pieces do, are mended by chance about as often as they are spoilt.
+    mended, spoilt = cut & ~otherwise[way], ~cut & otherwise[way]
+    return (way, mended.tolist()) if mended.sum() > 2 * spoilt.sum() else None
 
 
 def read_spans(table: Table, column: str, text: str, labels: Sequence[str], own: pd.Series | None = None) -> pd.Series:

@@ -10,12 +10,11 @@ from typing import IO, Any
 
 import numpy as np
 
-from raysweep._util.hashing import file_digest
+from raysweep._util.ids import chained_id, file_digest
 from raysweep.arrays.corpus import PADDING, UNKNOWN
 from raysweep.data.tables.opening import reading
 from raysweep.errors import InputError
 from raysweep.store.entries import TaskEntry
-from raysweep.store.ids import chained_id
 from raysweep.store.parts import Store
 
 _REVISION = 1

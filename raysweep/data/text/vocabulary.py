@@ -8,11 +8,11 @@ import pandas as pd
 import pyarrow as pa
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
+from raysweep._util.ids import chained_id
 from raysweep.arrays.corpus import SPLITS, UNKNOWN, Corpus
 from raysweep.data.text import tokeniser
 from raysweep.data.text.cohort import Cohort, note_offsets
-from raysweep.data.text.token_cache import TokenCache
-from raysweep.store.ids import chained_id
+from raysweep.data.text.tokeniser import TokenCache
 
 _REVISION = 1
 _RESERVED = ["<pad>", "<unk>"]

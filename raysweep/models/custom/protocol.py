@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from raysweep.arrays.pieces import MOST_IDS
+from raysweep.arrays.corpus import MOST_IDS
 from raysweep.errors import InputError
 
 METHODS = ("tokens", "embed", "encode", "attend", "logits")

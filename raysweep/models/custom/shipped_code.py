@@ -13,7 +13,7 @@ from typing import Any
 
 import cloudpickle
 
-from raysweep.models.unpickled import registered
+from raysweep.models.pretrained.hub import registered
 
 
 @dataclass(frozen=True)

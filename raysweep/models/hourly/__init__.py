@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass
 
-from raysweep._util.references import Reference
+from raysweep.literature import Reference
 from raysweep.models.capabilities import Capability
 from raysweep.models.pooled import ATTENTION
 
 
 @dataclass(frozen=True)
 class SeriesEncoderKind:
-    class_path: str
-    """MODULE:CLASS, within `encoders`."""
+    class_name: str
+    """In `encoders.py`."""
     title: str
     own_attention: str | None = None
     """It takes the place of every learned attention type."""
@@ -29,9 +29,9 @@ _RETAIN = Reference(
 
 
 SERIES_ENCODERS = {
-    "gru": SeriesEncoderKind("gru:Gru", "GRU"),
-    "retain": SeriesEncoderKind("retain:Retain", "RETAIN", own_attention="dot", decomposes=True, reference=_RETAIN),
-    "transformer": SeriesEncoderKind("transformer:SmallTransformer", "Transformer"),
+    "gru": SeriesEncoderKind("Gru", "GRU"),
+    "retain": SeriesEncoderKind("Retain", "RETAIN", own_attention="dot", decomposes=True, reference=_RETAIN),
+    "transformer": SeriesEncoderKind("SmallTransformer", "Transformer"),
 }
 SERIES_ATTENTION = ("additive", "dot", "uniform", "none")
 

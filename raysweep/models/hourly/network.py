@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
@@ -15,12 +14,54 @@ from raysweep.arrays.grid import Grid, Preparation
 from raysweep.models.batch import Batch
 from raysweep.models.capabilities import Capability, Gradients, Model, Reading
 from raysweep.models.devices import upload
-from raysweep.models.hourly import SERIES_ENCODERS, series_capabilities
-from raysweep.models.hourly.unmeasured import OnGrid
-from raysweep.models.pooled import ATTENTION
+from raysweep.models.hourly import SERIES_ENCODERS, encoders, series_capabilities
+from raysweep.models.pooled import ATTENTION, Architecture
 from raysweep.models.pooled import attention as attention_types
-from raysweep.models.pooled.architecture import Architecture
+from raysweep.models.pooled.base import PooledModel
 from raysweep.models.pooled.encoders.base import States
+
+
+class OnGrid(PooledModel):
+    """A pooled model that is always given whole examples, and answers for the units that were asked about."""
+
+    grid: Grid
+
+    def logits_of(self, documents: Sequence[np.ndarray], token_cap: int) -> np.ndarray:
+        return super().logits_of(self._whole(documents), self._in_places(token_cap))
+
+    def corpus_logits(self, corpus: Corpus, rows: np.ndarray, token_cap: int) -> np.ndarray:
+        if self.grid.by == "cells":  # its documents lack the cells that were not measured
+            return self.logits_of([*map(corpus.document, rows)], token_cap) if len(rows) else np.empty((0, self.labels))
+        return super().corpus_logits(corpus, rows, token_cap)
+
+    def unit_terms(self, documents: Sequence[np.ndarray], token_cap: int) -> list[tuple[np.ndarray, np.ndarray]]:
+        terms, places = super().unit_terms(self._whole(documents), token_cap), map(self.grid.place_of, documents)
+        return [(scores[asked], logits[asked]) for (scores, logits), asked in zip(terms, places, strict=True)]
+
+    def scaled_gradients(
+        self,
+        documents: Sequence[np.ndarray],
+        labels: Sequence[int],
+        scales: np.ndarray,
+        token_cap: int,
+        *,
+        from_mask: bool = False,
+    ) -> list[np.ndarray]:
+        paths = super().scaled_gradients(self._whole(documents), labels, scales, self._in_places(token_cap))
+        return [path[:, self.grid.place_of(units)] for path, units in zip(paths, documents, strict=True)]
+
+    def gradient_norms(
+        self, documents: Sequence[np.ndarray], labels: Sequence[int], token_cap: int
+    ) -> list[np.ndarray]:
+        norms = super().gradient_norms(self._whole(documents), labels, self._in_places(token_cap))
+        return [every[self.grid.place_of(units)] for every, units in zip(norms, documents, strict=True)]
+
+    def _whole(self, documents: Sequence[np.ndarray]) -> list[np.ndarray]:
+        return [*map(self.grid.completed, documents)]
+
+    def _in_places(self, token_cap: int) -> int:
+        """All of an hour's cells together take what one token does."""
+        return token_cap * self.grid.values.shape[2] if self.grid.by == "cells" else token_cap
 
 
 @dataclass(frozen=True)
@@ -42,7 +83,7 @@ class SeriesNetwork(OnGrid):
             preparation,
         )
         (_, hours, variables), size = grid.values.shape, architecture.hidden_size
-        kind = resolve_name(f"{__package__}.encoders.{SERIES_ENCODERS[architecture.encoder].class_path}")
+        kind = getattr(encoders, SERIES_ENCODERS[architecture.encoder].class_name)
         self.encoder, self.head = (
             kind(2 * variables, size, hours),
             nn.Linear(size + 2 * grid.descriptors.shape[1], self.labels),

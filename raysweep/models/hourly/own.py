@@ -12,7 +12,7 @@ from raysweep.arrays.grid import Grid
 from raysweep.models.capabilities import Model
 from raysweep.models.custom.adapter import CustomModel
 from raysweep.models.custom.protocol import ModelError, call
-from raysweep.models.hourly.unmeasured import OnGrid
+from raysweep.models.hourly.network import OnGrid
 
 METHODS = ("embed", "encode", "attend", "logits")
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from raysweep._util.scores import predictive_scores
+from raysweep._util.arrays import predictive_scores
 from raysweep.arrays.corpus import Corpus
 from raysweep.arrays.grid import Grid, Preparation
 from raysweep.models.capabilities import Capability, Gradients, Model, Reading

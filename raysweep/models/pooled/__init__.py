@@ -5,6 +5,18 @@ from dataclasses import dataclass
 from raysweep.models.capabilities import Capability
 
 
+@dataclass(frozen=True, kw_only=True)
+class Architecture:
+    encoder: str
+    attention: str
+    vocabulary_size: int
+    labels: int
+    exclusive: bool = False
+    embedding_size: int = 300
+    hidden_size: int = 256
+    attention_size: int = 128
+
+
 @dataclass(frozen=True)
 class AttentionKind:
     class_name: str | None

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from raysweep.models.batch import Batch
-from raysweep.models.pooled.architecture import Architecture
+from raysweep.models.pooled import Architecture
 from raysweep.models.pooled.encoders.base import States
 
 

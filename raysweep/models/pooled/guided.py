@@ -10,7 +10,7 @@ from torch import Tensor
 from raysweep._util.arrays import as_float64
 from raysweep.arrays.corpus import Corpus
 from raysweep.models.batch import Batch
-from raysweep.models.pooled.architecture import Architecture
+from raysweep.models.pooled import Architecture
 from raysweep.models.pooled.attention import Attention
 from raysweep.models.pooled.classifier import Classifier
 from raysweep.models.pooled.encoders.base import Embedded, States

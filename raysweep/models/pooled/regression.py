@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
 
-from raysweep._util.scores import predictive_scores
+from raysweep._util.arrays import predictive_scores
 from raysweep.arrays.corpus import Corpus
 from raysweep.models.capabilities import Capability, Model
 from raysweep.models.link import SIGMOID, Link, link_for

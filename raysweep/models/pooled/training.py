@@ -7,13 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from raysweep._util.scores import predictive_scores
+from raysweep._util.arrays import predictive_scores
 from raysweep.arrays.corpus import Corpus, shuffled_batches, under_cap
 from raysweep.errors import Diverged
 from raysweep.models.batch import Batch
-from raysweep.models.devices import upload
+from raysweep.models.devices import TokenCap, upload
 from raysweep.models.fitting import Fit
-from raysweep.models.memory import TokenCap
 from raysweep.models.pooled.classifier import Classifier
 
 

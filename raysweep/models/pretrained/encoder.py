@@ -1,8 +1,10 @@
-"""A pretrained transformer, which reads a long note in windows that do not overlap (Huang et al., 2022)."""
+"""A pretrained transformer as an encoder, which reads a long note in windows that do not overlap."""
 
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
+from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,14 +13,61 @@ from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from raysweep.arrays.corpus import MASK, NEW_WORDS, Corpus, under_cap
+from raysweep.errors import InputError
+from raysweep.findings import Finding
 from raysweep.models.batch import Batch
 from raysweep.models.devices import has_bfloat16, upload
 from raysweep.models.pooled.encoders.base import Embedded, Encoder, States, look_up
-from raysweep.models.pretrained.windows import Framed, windows_of
+from raysweep.models.pretrained.hub import first_line, quietly, read_model, refuse_weights
+from raysweep.models.pretrained.tokenisers import Tokeniser, read_tokeniser
 
 _PIECES_AT_ONCE = 2048
 # Past this, as for one long note, a backward pass encodes each group of windows again rather than hold them all.
 _MOST_PIECES_HELD = 4096
+_AS_IT_IS = (
+    "To audit a fine-tuned classifier as it is, use `raysweep check`, or `models: [{classifier: …}]` in its task."
+)
+
+
+def windows_of(lengths: np.ndarray, width: int, room: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each window's start and size, in documents that are padded to `width` and laid end to end."""
+    offsets = np.arange(0, width, room)
+    sizes = (lengths[:, None] - offsets).clip(0, room)
+    return (np.arange(len(lengths))[:, None] * width + offsets)[sizes > 0], sizes[sizes > 0]
+
+
+@dataclass(frozen=True)
+class Framed:
+    """Groups of windows, each with its special tokens and padded to the group's longest, laid end to end."""
+
+    sources: np.ndarray
+    """For each place, a row in a table of the batch's pieces, then the special tokens, and then a blank."""
+    real: list[np.ndarray]
+    """For each group, (windows, places): False at padding."""
+    places: np.ndarray
+    """For each of the batch's pieces, its place. The batch's padding has the one after the last."""
+
+    @classmethod
+    def of(
+        cls,
+        starts: np.ndarray,
+        sizes: np.ndarray,
+        groups: Sequence[np.ndarray],
+        pieces: int,
+        opening: int,
+        specials: int,
+    ) -> "Framed":
+        by_group, real = [], []
+        for group in groups:
+            size, columns = sizes[group, None], np.arange(sizes[group].max() + specials)
+            special = np.where(columns < opening, columns, np.minimum(columns - size, specials))
+            is_own = (columns >= opening) & (columns < opening + size)
+            by_group.append(np.where(is_own, starts[group, None] + columns - opening, pieces + special).ravel())
+            real.append(columns < size + specials)
+        sources = np.concatenate(by_group)
+        places = np.full(pieces, len(sources))
+        places[sources[sources < pieces]] = np.flatnonzero(sources < pieces)
+        return cls(sources, real, places)
 
 
 class Transformer(Encoder):
@@ -136,3 +185,65 @@ class Transformer(Encoder):
 
     def pool(self, states: States, mask: Tensor) -> Tensor:
         return (states.dense() * mask[..., None]).sum(dim=1) / mask.sum(dim=1, keepdim=True)
+
+
+@dataclass(frozen=True)
+class OpenEncoder:
+    encoder: Transformer
+    tokeniser: Tokeniser
+    warnings: list[Finding]
+
+    def tokenise(self, texts: Sequence[str]) -> list[np.ndarray]:
+        # A note that spells out "[SEP]" stays text.
+        pairs = zip(texts, self.tokeniser.pieces(texts, split_special_tokens=True), strict=True)
+        unknown = self.tokeniser.own.unk_token_id or 0
+        return [pieces if len(pieces) else np.array([[unknown, 0, len(text)]]) for text, pieces in pairs]
+
+
+@quietly()
+def load_encoder(folder: Path, origin: str, *, window: int, frozen: bool, lowercase: bool | None = None) -> OpenEncoder:
+    network, report = read_model(folder, origin, "AutoModel")
+    missing = sorted(name for name in report["missing_keys"] if not name.startswith("pooler"))
+    refuse_weights(origin, [f"{name} is missing" for name in missing])
+    if network.config.is_encoder_decoder:
+        raise InputError(f"{origin}: expected an encoder, such as BERT, and this is an encoder with a decoder.")
+    tokeniser = read_tokeniser(folder, origin, network, lowercase)
+    encoder, warnings = _wrapped(tokeniser.own, network, window, frozen, origin), list(tokeniser.warnings)
+    if any(name.endswith("Classification") for name in network.config.architectures or ()):
+        dropped = (
+            "Under `transformer:` its trained head is dropped, and a new attention and head are trained on its "
+            "states, so the verdicts are not about that classifier. {way}"
+        )
+        warnings.append(Finding("head_dropped", dropped, way=_AS_IT_IS))
+    if _reads_one_way(network):
+        decoder = (
+            "It is a decoder, taken here as an encoder: a word's state reflects only the words before it in its "
+            "window. {way}"
+        )
+        warnings.append(Finding("decoder_as_encoder", decoder, way=_AS_IT_IS))
+    return OpenEncoder(encoder, tokeniser, warnings)
+
+
+@torch.no_grad()
+def _reads_one_way(network: Any) -> bool:
+    with suppress(RuntimeError):  # some encoders need a longer text
+        return torch.equal(*(network(torch.tensor([[2, 3, last]]))[0][0, 0] for last in (2, 4)))
+    return False
+
+
+def _wrapped(tokeniser: Any, network: Any, window: int, frozen: bool, origin: str) -> Transformer:
+    """The encoder, once a whole window through it has given what the network gives by itself."""
+    try:
+        ids = tokeniser("a " * window, truncation=True, max_length=window)
+        places = [place for place, sequence in enumerate(ids.sequence_ids()) if sequence is not None]
+        ids, inside = ids["input_ids"], slice(places[0], places[-1] + 1)
+        specials = {"opening": ids[: inside.start], "closing": ids[inside.stop :]}
+        encoder = Transformer(network, **specials, window=window, frozen=frozen, mask_id=tokeniser.mask_token_id)
+        with torch.no_grad():
+            expected, index = network(torch.tensor([ids]))[0][:, inside], torch.arange(len(places))[None]
+            found = encoder(Embedded(encoder.embed(torch.tensor(ids[inside])), index, index >= 0)).dense()
+        if not torch.allclose(found, expected, rtol=1e-2, atol=1e-3):
+            raise ValueError("its states from embeddings differ from its states from ids, so gradients would mislead")
+    except Exception as error:
+        raise InputError(f"{origin}: it could not encode a `window` of {window} pieces: {first_line(error)}.") from None
+    return encoder

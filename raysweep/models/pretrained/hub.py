@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import sys
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from copy import deepcopy
@@ -13,7 +14,7 @@ from typing import Any, Self
 
 import torch
 
-from raysweep._util.hashing import digest, file_digest
+from raysweep._util.ids import digest, file_digest
 from raysweep._util.log import log
 from raysweep._util.scratch import scratch_folder
 from raysweep.errors import InputError
@@ -28,6 +29,16 @@ _UNLIMITED, _MOST_TRIED = 2**24, 4096
 _HEADS = r"(classifier(\.out_proj)?|score|classification_head\.out_proj)\.weight"
 _QUIET = {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_PROGRESS_BARS": "1", "TOKENIZERS_PARALLELISM": "true"}
 FROM_DISK_ALONE = {"local_files_only": True, "trust_remote_code": False}
+
+
+def registered(module: Any) -> Any:
+    """transformers learns which outputs a class can record only when one is built. Until then it gives none."""
+    if (transformers := sys.modules.get("transformers")) and isinstance(module, torch.nn.Module):
+        for part in (part for part in module.modules() if isinstance(part, transformers.PreTrainedModel)):
+            # An empty one will do. A class that takes more than a config is built by the model that holds it.
+            with suppress(Exception), torch.device("meta"), torch.random.fork_rng(devices=[]):
+                type(part)(deepcopy(part.config))
+    return module
 
 
 @dataclass(frozen=True)

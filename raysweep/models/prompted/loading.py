@@ -16,7 +16,6 @@ from raysweep.findings import Finding
 from raysweep.models.capabilities import ON_TEXT, Capability
 from raysweep.models.link import SOFTMAX
 from raysweep.models.pretrained.adapters import merge
-from raysweep.models.pretrained.comparison import AnotherModel, Expected, Route, probe_texts
 from raysweep.models.pretrained.hub import (
     Precision,
     Saved,
@@ -28,14 +27,20 @@ from raysweep.models.pretrained.hub import (
     twin_of,
     with_attention,
 )
-from raysweep.models.pretrained.in_memory import Loaded
+from raysweep.models.pretrained.in_memory import AnotherModel, Expected, Loaded, Route, probe_texts
 from raysweep.models.pretrained.tokenisers import read_tokeniser
-from raysweep.models.prompted import unrolled
-from raysweep.models.prompted.citations import ANSWER, REPLY_TOKENS, REQUEST
-from raysweep.models.prompted.model import PromptedModel
-from raysweep.models.prompted.question import PLACE, Question, Spelt, in_template, spellings
-from raysweep.models.prompted.readers import CausalWithCache, EncoderDecoder, Plain, Reader
-from raysweep.models.prompted.rounding import with_wide_sums
+from raysweep.models.prompted.model import PromptedModel, answered, next_logits
+from raysweep.models.prompted.question import (
+    ANSWER,
+    PLACE,
+    REPLY_TOKENS,
+    REQUEST,
+    Question,
+    Spelt,
+    in_template,
+    spellings,
+)
+from raysweep.models.prompted.readers import CausalWithCache, EncoderDecoder, Plain, Reader, with_wide_sums
 from raysweep.models.sequence.layouts import LAYOUTS
 
 _LEAST_NOTE = 8  # tokens
@@ -155,7 +160,7 @@ class OpenPrompted:
         for capability, scored in (
             (_ATTENTION, _with_attention),
             (Capability.INPUT_GRADIENT, _with_gradient),
-            (_LAYER_BY_LAYER, lambda twin, ids: unrolled.answered(twin, unrolled.next_logits(twin, ids))),
+            (_LAYER_BY_LAYER, lambda twin, ids: answered(twin, next_logits(twin, ids))),
         ):
             with suppress(Exception):  # an architecture may fail in any way at what it does not offer
                 twin = type(reader)(twin_of(reader.model), self.spelt)

@@ -7,18 +7,53 @@ from typing import Self
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from raysweep.arrays.corpus import Corpus
-from raysweep.arrays.pieces import Spelling
+from raysweep.arrays.corpus import Corpus, Spelling
 from raysweep.arrays.sentences import joined, sentence_starts
 from raysweep.models.capabilities import Capability, Gradients, Model, Reading
 from raysweep.models.on_text import Answers, Memory, TextModel, key_of
-from raysweep.models.pretrained.hub import Precision, quietly
-from raysweep.models.prompted import unrolled
-from raysweep.models.prompted.citations import REPLY_TOKENS, cited_scores, numbered
-from raysweep.models.prompted.question import Prompt, Question
+from raysweep.models.pretrained.hub import Precision, quietly, registered
+from raysweep.models.prompted.question import REPLY_TOKENS, Prompt, Question, Spelt, cited_scores, numbered
 from raysweep.models.prompted.readers import Reader
-from raysweep.models.unpickled import registered
+from raysweep.models.sequence.network import Keep, LastLayer
+from raysweep.models.sequence.unrolled import Unrolled
+
+
+@torch.no_grad()
+def next_logits(reader: Reader, ids: np.ndarray, *, skip_first: bool = False) -> dict[Spelt, Tensor]:
+    """After the prompt and each start of an answer."""
+    starts = sorted({stem[:end] for stem in reader.stems for end in range(int(skip_first), len(stem) + 1)})
+    return {start: Unrolled(reader.model, "end").run([_followed(ids, start)]).logits[0] for start in starts}
+
+
+def answered(reader: Reader, logits: dict[Spelt, Tensor]) -> Tensor:
+    return reader.answered(
+        {stem: torch.stack([logits[stem[:end]] for end in range(len(stem) + 1)]) for stem in reader.stems}
+    )
+
+
+@torch.enable_grad()
+def relevance(reader: Reader, ids: np.ndarray, pulls: dict[Spelt, Tensor]) -> Tensor:
+    """Each of the prompt's tokens', given a target's slope in each of `next_logits`. One graph is held at a time."""
+    network, total = Unrolled(reader.model, "end"), torch.zeros(len(ids), device=reader.model.device)
+    for start, pull in pulls.items():
+        embeddings = network.embed(whole := _followed(ids, start)).requires_grad_()
+        (slope,) = torch.autograd.grad(network.run([whole], embeddings, lrp=True).logits[0], embeddings, pull)
+        total += (slope.float() * embeddings.detach()).sum(dim=1)[: len(ids)]
+    return total
+
+
+@torch.no_grad()
+def permuted(reader: Reader, ids: np.ndarray, owners: np.ndarray, orders: np.ndarray) -> Tensor:
+    """(orders, answers). The last layer's attention as the answer begins bears on no later token."""
+    done, later = Unrolled(reader.model, "end").run([ids], keep=Keep.LAST), next_logits(reader, ids, skip_first=True)
+    firsts = LastLayer(done.attention[0][0][0], owners, done.resumed[0]).permuted(orders)
+    return torch.stack([answered(reader, later | {(): first}) for first in firsts])
+
+
+def _followed(ids: np.ndarray, start: Spelt) -> np.ndarray:
+    return np.array([*ids, *start])
 
 
 class PromptedModel(TextModel):
@@ -90,13 +125,9 @@ class PromptedModel(TextModel):
         @torch.enable_grad()
         def work(units: np.ndarray, label: int) -> np.ndarray:
             prompt = self.question.about(self.spelling.text_of(units))
-            logits = {
-                start: own.requires_grad_() for start, own in unrolled.next_logits(self.reader, prompt.ids).items()
-            }
-            pulls = torch.autograd.grad(
-                self._log_odds(unrolled.answered(self.reader, logits), label), [*logits.values()]
-            )
-            by_token = unrolled.relevance(self.reader, prompt.ids, dict(zip(logits, pulls, strict=True)))
+            logits = {start: own.requires_grad_() for start, own in next_logits(self.reader, prompt.ids).items()}
+            pulls = torch.autograd.grad(self._log_odds(answered(self.reader, logits), label), [*logits.values()])
+            by_token = relevance(self.reader, prompt.ids, dict(zip(logits, pulls, strict=True)))
             return self._by_unit(units, prompt, by_token)
 
         return self._for_each("relevance", documents, labels, work)
@@ -108,7 +139,7 @@ class PromptedModel(TextModel):
         def work(_: list[int]) -> Iterator[Answers]:
             prompt = self.question.about(self.spelling.text_of(units))
             owners = np.searchsorted(self._starts(units), prompt.places, "right") - 1
-            yield {0: unrolled.permuted(self.reader, prompt.ids, owners, orders).cpu().numpy().ravel()}
+            yield {0: permuted(self.reader, prompt.ids, owners, orders).cpu().numpy().ravel()}
 
         (scores,) = self.remembered("permuted", [repr((orders.tolist(), self.spelling.unit_texts(units)))], work)
         return scores.reshape(len(orders), -1) @ self.outputs

@@ -13,16 +13,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from raysweep.arrays.corpus import Corpus
-from raysweep.arrays.pieces import Spelling
+from raysweep.arrays.corpus import Corpus, Spelling
 from raysweep.models.capabilities import Capability, Differentiable, Gradients, Model, Reading
 from raysweep.models.link import link_for
-from raysweep.models.pretrained.hub import Precision
-from raysweep.models.sequence.network import Keep, Network
-from raysweep.models.sequence.passes import LastLayer, in_passes
+from raysweep.models.pretrained.hub import Precision, registered
+from raysweep.models.sequence.network import SPECIAL, Framing, Keep, LastLayer, Network, Window, in_passes
 from raysweep.models.sequence.unrolled import Unrolled
-from raysweep.models.sequence.windows import SPECIAL, Framing, Window
-from raysweep.models.unpickled import registered
 
 _BACKWARD_MEMORY = 2  # how many times as much a pass holds if it is to be differentiated
 

@@ -10,20 +10,17 @@ import pandas as pd
 import torch
 from scipy.special import logit
 
-from raysweep.arrays.pieces import Spelling
+from raysweep.arrays.corpus import Spelling
 from raysweep.errors import InputError, counted
 from raysweep.findings import Finding
 from raysweep.models.capabilities import Capability
 from raysweep.models.link import link_for
-from raysweep.models.pretrained.comparison import AnotherModel, Expected, Route, probe_texts
 from raysweep.models.pretrained.hub import Precision, Saved, context_length, first_line, quietly, read_as_run
-from raysweep.models.pretrained.in_memory import Loaded, PipelineScores
+from raysweep.models.pretrained.in_memory import AnotherModel, Expected, Loaded, PipelineScores, Route, probe_texts
 from raysweep.models.pretrained.tokenisers import Tokeniser, read_tokeniser
 from raysweep.models.sequence.classifier import SequenceClassifier
-from raysweep.models.sequence.network import Network
-from raysweep.models.sequence.probing import capabilities_of, routes
-from raysweep.models.sequence.reference import reference_logits
-from raysweep.models.sequence.windows import Framing, LongNotes
+from raysweep.models.sequence.network import Framing, LongNotes, Network
+from raysweep.models.sequence.probing import capabilities_of, reference_logits, routes
 
 _SUFFIX = "ForSequenceClassification"
 _PROBE = "no fever today, and the chest is clear"

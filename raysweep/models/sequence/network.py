@@ -1,4 +1,4 @@
-"""One pass of a classifier over some sequences, by its own forward method. No sequence is ever padded."""
+"""A document as the sequences that a classifier is given, and its passes over them by its own forward method."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import partial
 from itertools import groupby
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -15,8 +15,73 @@ from torch import Tensor
 
 from raysweep.models.pretrained.hub import twin_of
 
+LongNotes = Literal["cut", "mean", "max"]
+SPECIAL = -1
 Readout = Literal["first", "last", "end", "all"]
 """Which position the head reads. The `last` is the last that is not padding."""
+# Past this length, a sequence's attention matrices outweigh its states.
+_MATRIX_LENGTH = 128
+_WEIGHTS_AT_ONCE = 2**22
+
+
+class Window(NamedTuple):
+    ids: np.ndarray
+    owners: np.ndarray
+    """For each piece, the place of its unit in the document, or SPECIAL."""
+
+    def by_unit(self, values: np.ndarray, units: int) -> np.ndarray:
+        """The sum of each unit's pieces' values."""
+        return np.bincount(self.owners - SPECIAL, values, units + 1)[1:]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Framing:
+    opening: tuple[int, ...]
+    closing: tuple[int, ...]
+    """The special ids around every sequence."""
+    max_length: int
+    keeps_end: bool = False
+    long_notes: LongNotes = "cut"
+    stride: int = 0
+    """How many pieces a window shares with the one before it."""
+
+    @property
+    def room(self) -> int:
+        return self.max_length - len(self.opening) - len(self.closing)
+
+    @property
+    def seen(self) -> slice:
+        """Which of a document's pieces the model is given."""
+        if self.long_notes != "cut":
+            return slice(None)
+        return slice(-self.room, None) if self.keeps_end else slice(self.room)
+
+    def windows(self, pieces: np.ndarray, owners: np.ndarray) -> list[Window]:
+        pieces, owners, found = pieces[self.seen], owners[self.seen], []
+        for start in range(0, max(len(pieces) - self.stride, 1), self.room - self.stride):
+            # As in transformers, the first window is at the end that is kept.
+            end = len(pieces) - start
+            part = slice(max(end - self.room, 0), end) if self.keeps_end else slice(start, start + self.room)
+            ids = np.concatenate([self.opening, pieces[part], self.closing]).astype(np.int64)
+            found.append(Window(ids, np.full(len(ids), SPECIAL)))
+            found[-1].owners[len(self.opening) : len(ids) - len(self.closing)] = owners[part]
+        return found
+
+    def pool(self, logits: Tensor, windows: Sequence[Window], *, exclusive: bool) -> Tensor:
+        """(…, labels) from (…, windows, labels). Under a softmax, only normalised logits can be compared."""
+        if len(windows) == 1:
+            return logits[..., 0, :]
+        if self.long_notes != "max":
+            return logits.new_tensor(self.shares(logits, windows, exclusive=exclusive)) @ logits
+        return (logits.log_softmax(dim=-1) if exclusive else logits).max(dim=-2).values
+
+    def shares(self, logits: Tensor, windows: Sequence[Window], *, exclusive: bool) -> np.ndarray:
+        """(windows,): how much each counts. In a plain mean, one more word could add a window that halves the rest."""
+        if self.long_notes != "max":
+            sizes = np.array([max((window.owners != SPECIAL).sum(), 1) for window in windows])
+            return sizes / sizes.sum()
+        winners = (logits.log_softmax(dim=-1) if exclusive else logits).argmax(dim=0).numpy()
+        return np.bincount(winners, minlength=len(logits)) / len(winners)
 
 
 class Keep(Enum):
@@ -164,3 +229,50 @@ class Fresh(Network):
 
     def _forward(self, run: np.ndarray, embeddings: Tensor | None, keep: Keep) -> Any:
         return Network._forward(self.twin(), run, embeddings, keep)
+
+
+def in_passes(sequences: Sequence[np.ndarray], token_cap: int, *, matrices: bool) -> Iterator[np.ndarray]:
+    """Places in `sequences`, with equal lengths together. With `matrices`, few long ones share a pass."""
+    lengths = np.array([*map(len, sequences)])
+    order = np.argsort(lengths, kind="stable")
+    costs = (lengths * np.maximum(lengths / _MATRIX_LENGTH, 1) if matrices else lengths)[order]
+    start, load = 0, 0.0
+    for place, cost in enumerate(costs):
+        if load and load + cost > token_cap:
+            yield order[start:place]
+            start, load = place, 0
+        load += cost
+    yield from [order[start:]] * bool(load)
+
+
+@dataclass(frozen=True)
+class LastLayer:
+    attention: Tensor  # (heads, queries, pieces), from the positions that the head reads
+    owners: np.ndarray
+    """For each piece, its unit or SPECIAL."""
+    resumed: Callable[[Tensor], Tensor]
+
+    @torch.no_grad()
+    def permuted(self, orders: np.ndarray) -> Tensor:
+        """(orders, outputs), when in each head the units trade their attention.
+
+        Pieces keep their parts of a unit's, and special tokens keep theirs.
+        """
+        is_word = self.owners != SPECIAL
+        units, words = np.unique(self.owners[is_word], return_inverse=True)
+        # Special tokens are one more word, which trades with none.
+        words_of, sources = np.full(len(is_word), len(units)), np.full((len(orders), len(is_word)), len(units))
+        # An order of the whole document gives one of this sequence's units.
+        words_of[is_word], sources[:, is_word] = words, orders[:, units].argsort(axis=1).argsort(axis=1)[:, words]
+        by_piece, places = self.attention.float().clamp(min=1e-30), self._tensor(words_of)
+        by_word = by_piece.new_zeros(*by_piece.shape[:2], len(units) + 1).index_add_(2, places, by_piece)
+        parts, at_once = by_piece / by_word[..., places], max(1, _WEIGHTS_AT_ONCE // by_piece.numel())
+        return torch.cat(
+            [
+                self.resumed((by_word[..., some].permute(2, 0, 1, 3) * parts).to(self.attention.dtype))
+                for some in self._tensor(sources).split(at_once)
+            ]
+        )
+
+    def _tensor(self, places: np.ndarray) -> Tensor:
+        return torch.as_tensor(places, device=self.attention.device)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from raysweep._util.scores import calibration_slope
+from raysweep._util.arrays import calibration_slope
 from raysweep.report.exhibits import base
 from raysweep.report.exhibits.base import (
     LABEL_COLUMN,
@@ -20,7 +20,7 @@ from raysweep.report.exhibits.base import (
     number,
     table,
 )
-from raysweep.report.sentences import tally
+from raysweep.report.exhibits.verdicts import tally
 from raysweep.results.models import Model, with_interval
 from raysweep.results.stored import SweepResults
 from raysweep.verdict.terms import NO, NOT_ASKED, NOTHING, UNDECIDED

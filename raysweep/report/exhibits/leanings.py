@@ -6,7 +6,7 @@ from operator import attrgetter
 import pandas as pd
 
 from raysweep.report.exhibits.base import LABEL_COLUMN, MODEL_COLUMNS, Cell, Table, count, table
-from raysweep.report.redaction import LEAST_PATIENTS, without_digits
+from raysweep.report.privacy import LEAST_PATIENTS, without_digits
 from raysweep.results.leanings import EVERYONE, leanings
 from raysweep.results.stored import SweepResults
 

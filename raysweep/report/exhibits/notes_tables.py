@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from raysweep.errors import listed
-from raysweep.published import CORRELATIONS, SCORES
+from raysweep.literature import CORRELATIONS, SCORES
 from raysweep.report.exhibits.base import (
     INTERVALS,
     JAIN,

@@ -22,8 +22,7 @@ from raysweep.report.exhibits.base import (
     table,
     task_name,
 )
-from raysweep.report.exhibits.prior_tests import prior_test_tables
-from raysweep.report.exhibits.temporal_published import published_tables
+from raysweep.report.exhibits.temporal_checks import prior_test_tables, published_tables
 from raysweep.results.stored import SweepResults
 from raysweep.store.entries import SeriesEntry
 

@@ -1,24 +1,155 @@
-"""The methods of a paper, with the works that they cite."""
+"""The methods of a paper with the works that they cite, and one document that gathers them, tables and figures."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
-from raysweep._util.references import Reference
+from raysweep import literature
 from raysweep.audit.methods import METHODS
+from raysweep.errors import counted, listed
 from raysweep.findings import Audience, Finding
+from raysweep.literature import ERASER, JAIN, NORMALISED_DROP, RETRAINING, SHORTCUTS, WIEGREFFE, Reference
 from raysweep.models.hourly import SERIES_ENCODERS
-from raysweep.report.paper import references
-from raysweep.report.paper.latex import escaped
-from raysweep.report.paper.statements.of_audits import of_audits
-from raysweep.report.paper.statements.of_data import of_data
-from raysweep.report.paper.statements.of_models import of_embeddings, of_models
+from raysweep.report.exhibits.base import Picture, Table
+from raysweep.report.paper.latex import escaped, figure_latex, table_latex
+from raysweep.report.paper.of_models import either, of_data, of_embeddings, of_models
+from raysweep.results.names import method_name
+from raysweep.results.recommendations import by_earlier_rule
 from raysweep.results.stored import SweepResults
+from raysweep.units import FORMS
+from raysweep.units.base import Statements
+from raysweep.verdict.leaderboard import CONTROL
+from raysweep.verdict.terms import NOT_ASKED
 
+_ANALYSES = {
+    "gradient_tau": "Kendall's τ with gradient × input",
+    "permutation_delta": "{permutations} permutations",
+    "logodds_jsd": "substitution of the regression's log odds",
+    "adversary_jsd": "an adversary solved for within {epsilon:g} of the output",
+    "tight_jsd": "a tightened bound on that adversary",
+    "search_jsd": "an adversary found by {search_steps} steps of gradient search",
+    "capped_jsd": "an adversary capped at the model's largest weight",
+}
+_RULES = {"single": "a single new word", "pair": "the order of two new words"}
 _OF_OTHERS = [one.reference for one in METHODS.values()] + [one.reference for one in SERIES_ENCODERS.values()]
-_WORKS = {str(work): work for work in (*vars(references).values(), *_OF_OTHERS) if isinstance(work, Reference)}
+_WORKS = {str(work): work for work in (*vars(literature).values(), *_OF_OTHERS) if isinstance(work, Reference)}
 _MARK = re.compile(f" ({'|'.join(map(re.escape, _WORKS))})")
 _VENUE_FIELDS = {"inproceedings": "booktitle", "article": "journal", "misc": "howpublished"}
+
+
+def of_audits(results: SweepResults) -> Statements:
+    yield from (("audit", sentence) for sentence in _of_attention(results))
+    yield from _of_leaderboard(results)
+    yield from (("audit", sentence) for sentence in (*_of_further_training(results), *_of_verdicts(results)))
+
+
+def _of_attention(results: SweepResults) -> Iterator[str]:
+    audit = results.manifest.space["audit"]
+    networks = [model for model in results.models if not model.first.is_reference]
+    if ran := [words for column, words in _ANALYSES.items() if any(model.has(column) for model in networks)]:
+        apart = ", taking each label's own attention apart" * any(model.first.per_label for model in networks)
+        yield f"On the test set, attention was audited by {listed(ran).format(**audit)}{apart} {JAIN}."
+    if any(model.first.analyses["gradient"].settings.get("sampled") for model in networks if model.has("max_gradient")):
+        which = "" if audit["sample_gradients"] else " through a transformer"
+        yield f"Gradients{which} were taken on a stratified sample of at most {audit['sample']} documents a label."
+
+
+def _of_leaderboard(results: SweepResults) -> Statements:
+    if sampled := [model for model in results.models if model.has("sample_weight")]:
+        sizes = either(one.first.analyses["erasure"].settings["sample"] * (one.task.folds or 1) for one in sampled)
+        yield (
+            "audit",
+            (
+                f"Erasure {ERASER} removed the top 1, 5, 10, 20 and 50% of units, in a sample of at most {sizes} test "
+                "examples a label, drawn alike from each predicted class and weighted back to the test set."
+                + "".join(
+                    f" {how}" for how in dict.fromkeys(FORMS[model.task.form].removal for model in sampled) if how
+                )
+            ),
+        )
+    if (board := results.leaderboard[results.leaderboard["answer"] != NOT_ASKED]).empty:
+        return
+    for name, rows in board.groupby("task", sort=False):
+        task, tested = results.manifest.tasks[name], list(rows["label"].unique())
+        if len(tested) < len(task.labels):
+            yield (
+                "audit",
+                (
+                    f"For {name}, that and the verdicts that rest on it covered {len(tested)} of the "
+                    f"{len(task.labels)} labels ({listed(tested)}), and no other."
+                ),
+            )
+        elif len(tested) > 1:
+            yield "audit", f"For {name}, it covered all {len(tested)} labels."
+    present = set(board["method"])
+    built_in = [name for name in METHODS if name in present and name != CONTROL]
+    methods = [f"{method_name(name)} {METHODS[name].reference or ''}".strip() for name in built_in]
+    methods += [f"the supplied explanation {name}" for name in sorted(present - METHODS.keys())]
+    steps = results.manifest.space["audit"]["integration_steps"]
+    fitted = {False: "on validation data", True: "by cross-fitting on the test patients"}
+    yield (
+        "audit",
+        (
+            f"The explanation methods, where a model allowed them, were {listed(methods)}, with a random ranking as a "
+            "control." + f" Integrated gradients took {counted(steps, 'step')}." * ("integrated" in present)
+        ),
+    )
+    thresholds = [f"{task.threshold:g} for {task.name}" for task in results.manifest.tasks.values() if task.threshold]
+    yield (
+        "output",
+        (
+            "For these tests, log odds were calibrated "
+            f"{listed([fitted[how] for how in sorted(set(board['cross_fitted']))], 'or')} with the classes weighted "
+            "equally, and the predicted class was the side of 0.5 that they gave"
+            + (
+                f", except where a threshold was set on the model's own probability ({listed(thresholds)})."
+                if thresholds
+                else "."
+            )
+        ),
+    )
+    yield (
+        "audit",
+        (
+            "Each method was scored by the fall in the predicted class's calibrated probability on deleting its top "
+            "units, and on replacing them by another patient's, as a share of the way from a random ranking to the "
+            f"largest fall that any method or search found {NORMALISED_DROP}. The method to show was the cheapest "
+            f"whose share was clearly over {results.manifest.space['margins']['faithful']:g} and not clearly below "
+            "the best. It was chosen on these test patients."
+        ),
+    )
+
+
+def _of_further_training(results: SweepResults) -> Iterator[str]:
+    if len(done := results.challenges[results.challenges["status"] == "done"]):
+        kinds = {"adversary": "trained adversaries", "diagnostic": "diagnostic MLPs"}
+        tests = listed([kinds[test] for test in done["test"].unique()])
+        yield f"We tested {counted(done['target_id'].nunique(), 'model')} with {tests} {WIEGREFFE}."
+    if len(planted := results.shortcuts.query("status == 'done'")):
+        rules = listed([_RULES.get(kind, kind) for kind in planted["kind"].unique()], "or")
+        yield (
+            f"We also trained models in which {rules} decided the label of "
+            f"{results.manifest.space['shortcuts']['share']:.0%} of training examples, beside decoys, and scored each "
+            f"method by how often it ranked those words first {SHORTCUTS}."
+        )
+    if len(areas := results.retrain):
+        yield (
+            f"Methods were scored by recursive remove and retrain in {areas['steps'].iloc[0]} steps, ranking units by "
+            f"the size of their scores, against a random ranking {RETRAINING}."
+        )
+    if any(task.folds for task in results.manifest.tasks.values()) and len(done) + len(planted) + len(areas):
+        yield "Under cross-validation, the tests that train further models used the first fold alone."
+
+
+def _of_verdicts(results: SweepResults) -> Iterator[str]:
+    if by_earlier_rule(results.verdicts).any():
+        yield "The verdicts, and their intervals, follow raysweep's earlier rule, which has since been corrected."
+    if len(asked := results.verdicts[results.verdicts["answer"] != NOT_ASKED]):
+        margins = listed([f"{row.question} {row.margin:g}" for row in asked.drop_duplicates("question").itertuples()])
+        yield (
+            f"We asked {counted(len(asked), 'question')} about attention, with no correction for their number, and "
+            f"answered one only if its interval lay wholly to one side of its margin ({margins})."
+        )
 
 
 @dataclass(frozen=True)
@@ -79,3 +210,41 @@ def _entry(work: Reference) -> str:
     }
     lines = "".join(f"  {name} = {{{value}}},\n" for name, value in fields.items() if value)
     return f"@{work.kind}{{{work.key},\n{lines}}}\n"
+
+
+_DOCUMENT = r"""\documentclass[a4paper]{article}
+\usepackage[margin=22mm]{geometry}
+\usepackage{booktabs, graphicx, longtable}
+\begin{document}
+\raggedright
+\setlength{\parskip}{1ex}
+\section*{Methods}
+\input{methods}
+\bibliographystyle{plain}
+\bibliography{references}
+\clearpage
+%s
+\clearpage
+%s
+\end{document}
+"""
+_MOST_WAITING = 8  # LaTeX holds only so many figures that it has not placed
+
+
+def paper_files(methods: Methods, exhibits: Sequence[Table | Picture]) -> dict[str, bytes]:
+    tables = {f"tables/{one.name}.tex": table_latex(one) for one in exhibits if isinstance(one, Table)}
+    figures = {f"figures/{one.name}.tex": figure_latex(one) for one in exhibits if isinstance(one, Picture)}
+    inputs = (
+        "\n".join(
+            rf"\input{{{name}}}" + r"\clearpage" * (files is figures and not n % _MOST_WAITING)
+            for n, name in enumerate(files, 1)
+        )
+        for files in (tables, figures)
+    )
+    files = {
+        "paper.tex": _DOCUMENT % tuple(inputs),
+        "methods.txt": "\n\n".join([*methods.paragraphs(), "\n".join(methods.bibliography())]) + "\n",
+        "methods.tex": f"{methods.latex()}\n",
+        "references.bib": methods.bibtex(),
+    }
+    return {name: text.encode() for name, text in (files | tables | figures).items()}

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from raysweep.data.hospital.tables import write_hospital
-from raysweep.data.hourly.labelled import telling_ends
+from raysweep.data.labelled_series import telling_ends
 from raysweep.data.tables import reader
 from raysweep.errors import InputError
 from raysweep.space.schema import Hospital

@@ -12,7 +12,7 @@ from raysweep.errors import InputError
 from raysweep.jobs.embedding import Embedding
 from raysweep.space.load import Paths, load_space
 from raysweep.space.tasks import HourlyTable, PhysioNet
-from raysweep.store.embeddings import embeddings_table
+from raysweep.store.schemas import embeddings_table
 from raysweep.sweep.plan import make_plan
 from tests.tables import hourly_rows, hourly_space, write_csv
 

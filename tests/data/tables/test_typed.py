@@ -13,7 +13,7 @@ from raysweep import limits
 from raysweep.data.sources.hourly_table import table_series
 from raysweep.data.sources.notes_table import table_cohort
 from raysweep.data.tables import cells
-from raysweep.data.tables.numbers import read_numbers
+from raysweep.data.tables.cells import read_numbers
 from raysweep.data.tables.reader import read_table
 from raysweep.data.tables.times import read_times
 from raysweep.errors import InputError

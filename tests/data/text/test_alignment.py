@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, trainers
 
-from raysweep.data.text.alignment import align, could_spell
+from raysweep.data.text.explanations import align, could_spell
 
 PLAIN = "fever cough lactate no and of naive mg a sepsis 2 38.5 , . ( ) patient's".split()  # noqa: SIM905
 ODD = ["≥", "µg", "°C", "naïve", "nai\u0308ve", "m²", "发热", "🙂", "→", "ﬁbrosis", "Straße", "a\u00adnd", "\n", "≥2"]

@@ -6,9 +6,8 @@ import pytest
 import spacy
 
 from raysweep.data.sources.notes_table import table_cohort
-from raysweep.data.text import token_cache
-from raysweep.data.text.token_cache import TokenCache
-from raysweep.data.text.tokeniser import tokenise
+from raysweep.data.text import tokeniser
+from raysweep.data.text.tokeniser import TokenCache, tokenise
 from raysweep.data.text.vocabulary import build_tokens
 from raysweep.space.tasks import NotesTable
 from raysweep.store.files import ArrowFiles
@@ -76,7 +75,7 @@ def test_a_mark_and_a_cut_rule_keep_their_places():
 @pytest.fixture
 def cohort(tmp_path, monkeypatch):
     """Three notes an example and two examples a patient, over many packs."""
-    monkeypatch.setattr(token_cache, "_PACK_CHARACTERS", 2000)
+    monkeypatch.setattr(tokeniser, "_PACK_CHARACTERS", 2000)
     rows = [row | {"stay": n // 3, "patient": n // 6, "sick": n // 3 % 2} for n, row in enumerate(note_rows(180))]
     task = NotesTable(path="x", text="text", labels="sick", group="patient", example="stay")
     return table_cohort("ward", task, write_csv(tmp_path / "notes.csv", rows))

@@ -16,10 +16,10 @@ from raysweep.audit.run import audit_documents
 from raysweep.models.batch import Batch
 from raysweep.models.fitting import seeded
 from raysweep.models.hourly import SERIES_ATTENTION, SERIES_ENCODERS
-from raysweep.models.hourly.encoders.retain import Retain
+from raysweep.models.hourly.encoders import Retain
 from raysweep.models.hourly.network import SeriesNetwork
 from raysweep.models.hourly.summary import fit_summary, summaries
-from raysweep.models.pooled.architecture import Architecture
+from raysweep.models.pooled import Architecture
 from tests.helpers import SETTINGS, calibration_of
 
 

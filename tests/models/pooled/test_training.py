@@ -7,7 +7,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics import roc_auc_score
 from torch.testing import assert_close
 
-from raysweep._util.scores import predictive_scores
+from raysweep._util.arrays import predictive_scores
 from raysweep.arrays.corpus import shuffled_batches, under_cap
 from raysweep.errors import Diverged
 from raysweep.models.batch import Batch

@@ -4,11 +4,11 @@ import torch
 from torch.testing import assert_close
 
 from raysweep.audit.run import audit_documents
+from raysweep.families import frozen_states
+from raysweep.families.frozen_states import FrozenCorpus
 from raysweep.models.batch import Batch
 from raysweep.models.pooled.training import ClassifierFit, TrainingSettings
 from raysweep.models.pretrained import encoder as transformer
-from raysweep.models.pretrained import frozen
-from raysweep.models.pretrained.frozen import FrozenCorpus
 from tests.helpers import SETTINGS, documents, held_out, keyword_corpus, merged, small_model
 
 
@@ -59,7 +59,7 @@ def test_only_fine_tuning_moves_and_keeps_the_pretrained_weights(encoder):
 
 
 def test_cached_states_change_no_result_and_are_read_once_an_epoch(monkeypatch):
-    monkeypatch.setattr(frozen, "_PACK_TOKENS", 60)
+    monkeypatch.setattr(frozen_states, "_PACK_TOKENS", 60)
     corpus, encoder, reads = keyword_corpus(150), small_model("frozen", "none").encoder, []
 
     def read(rows):
@@ -67,8 +67,8 @@ def test_cached_states_change_no_result_and_are_read_once_an_epoch(monkeypatch):
         return encoder.encode_pack(corpus, rows, 500)
 
     cached, live = (trained("frozen", FrozenCorpus.of(corpus, source), 1) for source in (read, lambda rows: None))
-    assert len(reads) > 2 * frozen._PACKS_IN_MEMORY
+    assert len(reads) > 2 * frozen_states._PACKS_IN_MEMORY
     assert sorted(np.concatenate(reads)) == np.flatnonzero(corpus.splits < 2).tolist()
-    assert cached.corpus.states_of.cache_info().currsize == frozen._PACKS_IN_MEMORY
+    assert cached.corpus.states_of.cache_info().currsize == frozen_states._PACKS_IN_MEMORY
     monkeypatch.setattr(cached.model.encoder, "forward", None)
     assert cached.predictions(corpus.rows("test")) == pytest.approx(live.predictions(corpus.rows("test")), abs=1e-9)

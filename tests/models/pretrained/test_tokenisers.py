@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from raysweep.models.pretrained.loading import load_encoder
+from raysweep.models.pretrained.encoder import load_encoder
 from raysweep.models.sequence.loading import open_classifier
 from tests.classifiers import TEXTS, save_classifier, saved_in, small_classifier, transformers
 

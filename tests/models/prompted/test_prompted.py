@@ -8,16 +8,15 @@ import pytest
 import torch
 
 from analysis.bench.prompted import captums_ablation
-from raysweep.arrays.pieces import Spelling
+from raysweep.arrays.corpus import Spelling
 from raysweep.arrays.sentences import sentence_starts
 from raysweep.audit.documents import Extras
 from raysweep.audit.methods import METHODS
 from raysweep.audit.methods.base import Sample
 from raysweep.errors import InputError
 from raysweep.models.capabilities import Capability
-from raysweep.models.prompted.citations import cited_scores
 from raysweep.models.prompted.loading import open_prompted
-from raysweep.models.prompted.question import spellings
+from raysweep.models.prompted.question import cited_scores, spellings
 from raysweep.models.prompted.readers import CausalWithCache, Plain
 from tests.classifiers import LANGUAGE_MODELS, Remembering, save_language_model, saved_in, small_tokeniser, transformers
 from tests.helpers import held_out

@@ -10,12 +10,12 @@ import torch
 from scipy.special import log_softmax, softmax
 
 from analysis.bench.usual_classifier import Usual, by_word
-from raysweep.arrays.pieces import Spelling
+from raysweep.arrays.corpus import Spelling
 from raysweep.audit.documents import Extras
 from raysweep.audit.methods import METHODS
 from raysweep.audit.methods.base import Sample
 from raysweep.models.capabilities import Capability
-from raysweep.models.sequence import products
+from raysweep.models.sequence import layouts
 from raysweep.models.sequence.layouts import LAYOUTS
 from raysweep.models.sequence.loading import open_classifier
 from raysweep.models.sequence.network import Network, Trace
@@ -176,7 +176,7 @@ def test_either_library_of_products_gives_the_same(folder_of, kind, monkeypatch)
         pytest.skip("this torch has no oneDNN")
     case, found = Case(folder_of(kind)), []
     for preferred in (False, True):
-        monkeypatch.setattr(products, "prefers_onednn", lambda preferred=preferred: preferred)
+        monkeypatch.setattr(layouts, "prefers_onednn", lambda preferred=preferred: preferred)
         permuted = case.read()[0].logits_permuted(np.arange(7)[None, ::-1])[0]
         found.append(np.concatenate([*case.scores("integrated"), *case.scores("loo"), permuted]))
     assert found[1] == close(found[0])

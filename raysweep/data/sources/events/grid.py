@@ -11,7 +11,7 @@ from raysweep.data.sources.events.log import EventLog
 from raysweep.errors import InputError, counted
 from raysweep.findings import Finding
 from raysweep.space.tasks import EventKeys
-from raysweep.store.codebook import Codebook, Meaning, names_of
+from raysweep.store.entries import Codebook, Meaning, names_of
 
 _MEANINGS = pa.schema(
     {"key": pa.string(), "static": pa.bool_(), "place": pa.int64(), "kind": pa.string()}

@@ -1,25 +1,84 @@
-"""Learning a codebook from the training patients' events, or fitting a stored one to a new table's keys."""
+"""Learning a codebook from the training patients' events, or fitting a stored one to a new table's keys.
 
+None is ever folded into another unasked. Those that are plainly different stay apart, and the rest are refused.
+"""
+
+import re
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import combinations
+from typing import Any
 
 import pandas as pd
 
-from raysweep._util.spelling import suggestion
+from raysweep._util.wording import suggestion
 from raysweep.data.sources.events.grid import read_by
-from raysweep.data.sources.events.letter_case import kept_apart, require_same_spellings
-from raysweep.data.sources.events.log import EventLog
-from raysweep.data.sources.events.measures import unit_spelt_alike
+from raysweep.data.sources.events.log import EventLog, unit_spelt_alike
 from raysweep.errors import InputError, counted
 from raysweep.findings import Finding
 from raysweep.limits import LEAST_COUNT
 from raysweep.space.tasks import EventKeys
-from raysweep.store.codebook import Codebook, Meaning
+from raysweep.store.entries import Codebook, Meaning
 
+_WAY = "Spell them alike, or set `letter_case`: `ignored` if they are the same, and `matters` if they are not"
 _MOST_GRADES, _BAND = 20, r"[0-9.,]+ ?([-–]|to) ?[0-9.,]+[^/]*|[0-9]+ ?[+]"
 """Results that start with a digit are grades, as 3a is. Any more are measurements, as 120/80 is, or else bands."""
 _LEAST_OF_WORDS = 0.2
 """Where this much of a variable is words and the rest is numbers, both are inputs."""
 _MOST_NAMED = 5
+
+
+def kept_apart(log: EventLog, book: Codebook) -> list[str]:
+    """For the training table: the inputs' spellings that are plainly different, in pairs."""
+    pairs = []
+    for what, spellings in _spellings(log, book):
+        for first, second in combinations(spellings.itertuples(), 2):
+            pairs.append(f"'{first.spelling}' and '{second.spelling}'")
+            if (_is_word(first.spelling) and _is_word(second.spelling)) or _measure_alike(first, second):
+                raise InputError(f"{log.origin}: the {what} {pairs[-1]} differ only in letter case. {_WAY}.")
+    return pairs
+
+
+def require_same_spellings(log: EventLog, book: Codebook) -> None:
+    """For a new table, where the training table had one spelling of each."""
+    known = {spelling for meaning in book.meanings for spelling in (meaning.variable, meaning.result)}
+    for what, spellings in _spellings(log, book):
+        for other in spellings["spelling"][~spellings["spelling"].isin(known)]:
+            own = next(spelling for spelling in known if spelling.lower() == other.lower())
+            raise InputError(
+                f"{log.origin}: the {what} '{other}' here and '{own}' in training differ only in letter case. {_WAY}."
+            )
+
+
+def _spellings(log: EventLog, book: Codebook) -> Iterator[tuple[str, pd.DataFrame]]:
+    """Of each variable and each result that is an input."""
+    inputs = pd.DataFrame(
+        [(meaning.variable, meaning.result) for meaning in book.meanings], columns=["variable", "word"], dtype="str"
+    )
+    log.duck.register("inputs", inputs)
+    variables = log.frame(
+        """SELECT variable AS spelling, lower(variable) AS folded, min(value) AS low, max(value) AS high,
+                  coalesce(mode(unit), '') AS unit
+           FROM seen WHERE folded IN (SELECT lower(variable) FROM inputs) GROUP BY 1 ORDER BY 1"""
+    )
+    yield from (("variables", spellings) for _, spellings in variables.groupby("folded"))
+    results = log.frame(
+        """SELECT DISTINCT seen.variable, seen.word AS spelling, lower(seen.word) AS folded, NULL::FLOAT AS low
+           FROM seen JOIN inputs ON seen.variable = inputs.variable AND lower(seen.word) = lower(inputs.word)
+           ORDER BY ALL"""
+    )
+    yield from ((f"results of {name}", spellings) for (name, _), spellings in results.groupby(["variable", "folded"]))
+
+
+def _is_word(spelling: str) -> bool:
+    is_regular = spelling in (spelling.lower(), spelling.upper(), spelling.title(), spelling.capitalize())
+    return is_regular and bool(re.search(r"[^\W\d_]{3}", spelling))
+
+
+def _measure_alike(first: Any, second: Any) -> bool:
+    """Numbers in one unit, whose ranges overlap."""
+    if pd.isna(first.low) or pd.isna(second.low) or first.low == first.high == second.low == second.high:
+        return False
+    return first.unit == second.unit and first.low <= second.high and second.low <= first.high
 
 
 def codebook_for(log: EventLog, task: EventKeys, warnings: list[Finding]) -> Codebook:

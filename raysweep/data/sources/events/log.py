@@ -1,8 +1,9 @@
-"""Events in DuckDB, which holds more of them than memory does, and what each example may see of them."""
+"""Events in DuckDB, which holds more of them than memory does, with their units of measurement."""
 
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,21 @@ import pyarrow as pa
 from raysweep.data.duck import connect
 from raysweep.space.tasks import EventKeys
 
+# In any letter case, these mean one thing in a clinical record.
+_PLAIN = """l dl ml ul fl mg ug mcg ng pg kg lb lbs oz mol mmol umol nmol pmol meq mosm iu uiu unit units mmhg cmh kpa
+bpm sec min hr hour day cm insp ratio""".split()  # noqa: SIM905
+_SPELT = {
+    "l": "L",
+    "dl": "dL",
+    "ml": "mL",
+    "ul": "uL",
+    "fl": "fL",
+    "meq": "mEq",
+    "iu": "IU",
+    "mmhg": "mmHg",
+    "kpa": "kPa",
+}
+_SPELLINGS = {name: _SPELT.get(name, name) for name in _PLAIN}
 _COLUMNS = {
     "patient": pa.string(),
     "seconds": pa.float64(),  # null for a descriptor
@@ -22,6 +38,13 @@ _COLUMNS = {
     "at_midnight": pa.bool_(),
 }
 _OUTCOME_KEYS = ("cutoff", "outcome_time", "split")
+
+
+def unit_spelt_alike(unit: str) -> str:
+    """One spelling for all that can only be the same unit."""
+    unit = re.sub(r"\s", "", normalize("NFKC", unit)).replace("\N{GREEK SMALL LETTER MU}", "u")
+    unit = re.sub("[A-Za-z]+", lambda part: _SPELLINGS.get(part[0].lower(), part[0]), unit)
+    return {"G/dL": "g/dL", "u/L": "U/L"}.get(unit, unit)
 
 
 class EventLog:

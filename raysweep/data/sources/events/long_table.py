@@ -1,21 +1,135 @@
-"""The `events` source: a long table of patient, time, variable and value, read a part at a time."""
+"""The `events` source: a long table of patient, time, variable and value. `meds` reads its cells by the same rules."""
 
+import re
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
-from raysweep.data.hourly.labelled import SeriesCohort
-from raysweep.data.hourly.series import Series
-from raysweep.data.sources.events.log import EventLog
-from raysweep.data.sources.events.reading import EventReader
+from raysweep.data.labelled_series import SeriesCohort
+from raysweep.data.series import Series
+from raysweep.data.sources.events.log import EventLog, unit_spelt_alike
 from raysweep.data.sources.events.windows import through_windows
 from raysweep.data.tables import cells
+from raysweep.data.tables.cells import COUNT, read_numbers
 from raysweep.data.tables.reader import read_in_parts, read_table
 from raysweep.data.tables.table import Table
+from raysweep.data.tables.times import SECONDS, instants, is_midnight, read_clocks
 from raysweep.errors import InputError
 from raysweep.space.tasks import EventsTable
+
+_WITH_POINT, _WITH_COMMA = (rf"(?:\d+|\d{{1,3}}(?:[{other}]\d{{3}})+)(?:[{mark}]\d*)?" for mark, other in (".,", ",."))
+_NUMBER = rf"[-+−]?(?:{_WITH_POINT}|{_WITH_COMMA}|[.,]\d+)(?:[eE][-+]?0?\d{{1,2}})?"
+_DURATION = r"(?:(-?\d+) days? \+?)?(\d+):(\d\d)(?::(\d\d(?:\.\d+)?))?"
+_OTHER_UNITS = r"(?i)(?<![a-z])(min(ute)?|sec(ond)?|day|offset)s?(?![a-z])"
+_MOST_HOURS = 20_000
+_LIFE = r"(?i)^MEDS_(BIRTH|DEATH)(?://|$)"
+
+
+class EventReader:
+    """Reads a table a part at a time. Times are seconds from a patient's own zero, or on the clock; never both."""
+
+    def __init__(self, task: EventsTable, log: EventLog) -> None:
+        self._task, self._log, self._zoned = task, log, set[bool]()
+        self.on_clock = None if task.time_unit is None else False
+        self._lives = [pd.DataFrame({"patient": [], "event": [], "seconds": []})]
+
+    @property
+    def lives(self) -> pd.DataFrame:
+        """Each patient's `birth` and `death`, by MEDS's codes. Neither is an input."""
+        earliest = pd.concat(self._lives).groupby(["patient", "event"])["seconds"].min()
+        return earliest.unstack().reindex(columns=["birth", "death"]).astype(float)
+
+    def add(self, table: Table) -> None:
+        task = self._task
+        names, numbers = _distinct(table, task.variable)
+        name = names.text(task.variable).str.strip().str.normalize("NFC")
+        names.refuse(cells.is_unknown(name) & name.str.lower().ne("na"), task.variable, "this variable has no name")
+        seconds, at_midnight = self.times(table, task.time, latest=True)
+        events = pd.DataFrame(
+            {"patient": self.patients(table), "seconds": seconds, "at_midnight": at_midnight}
+            | {"variable": name.array[numbers], **self._values(table), **self._units(table)}
+        )
+        life = name.str.extract(_LIFE)[0].str.lower().to_numpy()[numbers]
+        of_life = pd.notna(life)
+        table.refuse((life == "death") & np.isnan(seconds), task.time, "a death needs its time")
+        self._lives.append(events.loc[of_life, ["patient", "seconds"]].assign(event=life[of_life]))
+        self._log.add((~of_life).sum(), **dict(events[~of_life].items()))
+
+    def patients(self, table: Table) -> np.ndarray:
+        distinct, numbers = _distinct(table, self._task.group)
+        return cells.identifiers(distinct, self._task.group).to_numpy()[numbers]
+
+    def times(self, whole: Table, column: str, *, latest: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        """The seconds, and whether each is at midnight."""
+        task, (table, numbers) = self._task, _distinct(whole, column)
+        known, is_typed_clock = ~cells.is_unknown(table.cells[column]), table.cells[column].dtype.kind == "M"
+        text = table.text(column).str.strip() if not is_typed_clock else pd.Series("a date", known.index, "str")
+        spans, midnight = text.str.extract(f"^{_DURATION}$").astype(float), np.full(len(text), None)
+        is_count = task.time_unit is not None or text[known].str.fullmatch(COUNT).all()
+        on_clock = not (is_count or spans[1][known].notna().all())
+        if known.any() and self.on_clock not in (None, on_clock):
+            table.refuse(
+                known, column, "some of the task's times are dates, and others are counts from a patient's start"
+            )
+        self.on_clock = on_clock if known.any() else self.on_clock
+        if on_clock:
+            clock = read_clocks(table, [column], task.date_order, task.time_zone)[column]
+            seconds = (instants(clock, task.time_zone, latest=latest) - pd.Timestamp(0)) / pd.Timedelta(seconds=1)
+            self._zoned |= set(clock["offset"][known].notna())
+            if len(self._zoned) > 1 and not task.time_zone:
+                table.refuse(
+                    known, column, "some of the task's times have a zone and others have none; set `time_zone`"
+                )
+            midnight = is_midnight(clock["wall"]).astype(object).where(known, None).to_numpy()
+        elif spans[1][known].notna().all():
+            seconds = (spans.fillna(0) @ [86_400, 3600, 60, 1]).where(known)
+        else:
+            counts = read_numbers(table, [column], task.decimal)[column]
+            if not task.time_unit and (re.search(_OTHER_UNITS, column) or counts.median() > _MOST_HOURS):
+                raise InputError(
+                    f"{table.origin}, column '{column}': its name or its size suggests that these are not hours. "
+                    "Set `time_unit`; a spreadsheet's dates are days."
+                )
+            seconds = (counts * SECONDS[task.time_unit or "hours"]).round(3)
+        return seconds.to_numpy(float)[numbers], midnight[numbers]
+
+    def _units(self, whole: Table) -> dict[str, np.ndarray]:
+        if not (column := next((name for name in self._task.unit_columns if name in whole.cells), None)):
+            return {}
+        table, numbers = _distinct(whole, column)
+        text = table.text(column)
+        return {"unit": text.map(unit_spelt_alike).where(~cells.is_unknown(text), None).to_numpy()[numbers]}
+
+    def _values(self, whole: Table) -> dict[str, np.ndarray]:
+        task = self._task
+        if whole.cells[task.value].dtype.kind in "biuf":
+            return {"value": read_numbers(whole, [task.value], task.decimal)[task.value].to_numpy()}
+        table, numbers = _distinct(whole, task.value)
+        text = table.text(task.value).str.strip().str.normalize("NFC")
+        bare = text.str.replace(r"^[<>≤≥]=?\s*", "", regex=True)
+        # One letter is more often a category, such as F, than a truth value.
+        is_number, flags = (
+            bare.str.fullmatch(_NUMBER),
+            text.map(cells.zero_or_one).astype(float).where(text.str.len() > 1),
+        )
+        is_typed = table.cells[task.value].map(type).ne(str) & is_number
+        figures = bare.where(is_number, "").astype(object).mask(is_typed, table.cells[task.value])
+        values = read_numbers(replace(table, cells=figures.to_frame(task.value)), [task.value], task.decimal)[
+            task.value
+        ]
+        is_bound = is_number & (bare != text)
+        words = text.mask(flags.notna(), text.str.lower()).where((is_bound | ~is_number) & ~cells.is_unknown(text))
+        columns = {"value": values.fillna(flags), "word": words, "is_bound": is_bound}
+        return {name: column.to_numpy()[numbers] for name, column in columns.items()}
+
+
+def _distinct(table: Table, column: str) -> tuple[Table, np.ndarray]:
+    """The first row that has each of a column's values, and for every row the number of its own among them."""
+    numbers = pd.factorize(table.cells[column], use_na_sentinel=False)[0]
+    return replace(table, cells=table.cells[[column]].iloc[np.unique(numbers, return_index=True)[1]]), numbers
 
 
 def events_series(

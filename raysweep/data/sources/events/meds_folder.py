@@ -9,10 +9,10 @@ from typing import Any
 import pandas as pd
 import pyarrow.parquet as pq
 
-from raysweep.data.hourly.labelled import SeriesCohort
-from raysweep.data.hourly.series import Series
+from raysweep.data.labelled_series import SeriesCohort
+from raysweep.data.series import Series
 from raysweep.data.sources.events.log import EventLog
-from raysweep.data.sources.events.reading import EventReader
+from raysweep.data.sources.events.long_table import EventReader
 from raysweep.data.sources.events.windows import through_windows
 from raysweep.data.tables.cells import SYNTHETIC_COLUMN, binary
 from raysweep.data.tables.opening import reading

@@ -6,16 +6,16 @@ import numpy as np
 import pandas as pd
 
 from raysweep.arrays.stays import Stays
-from raysweep.data.flow import Flow
-from raysweep.data.hourly.labelled import EARLIER_OUTCOME, NOTHING_MEASURED, SeriesCohort, kept_examples
-from raysweep.data.hourly.series import Series
+from raysweep.data.examples import Flow
+from raysweep.data.labelled_series import EARLIER_OUTCOME, NOTHING_MEASURED, SeriesCohort, kept_examples
+from raysweep.data.series import Series
 from raysweep.data.sources.events.grid import filled
 from raysweep.data.sources.events.learning import codebook_for
 from raysweep.data.sources.events.log import EventLog
 from raysweep.data.splits import shuffled_patients
 from raysweep.findings import Finding
 from raysweep.space.tasks import EventKeys
-from raysweep.store.codebook import names_of
+from raysweep.store.entries import names_of
 
 HOUR, _YEAR = 3600, 365.25 * 86_400
 _AGE = "Age at prediction"

@@ -13,8 +13,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, RootModel
 from raysweep.data.sources.mimic.database import Mimic
 from raysweep.errors import InputError
 from raysweep.space.base import Section
-from raysweep.space.load import validated
-from raysweep.space.yaml_file import read_yaml
+from raysweep.space.load import read_yaml, validated
 
 
 def _split(given: Any) -> Any:

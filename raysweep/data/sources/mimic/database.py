@@ -1,16 +1,20 @@
 """Either MIMIC, under one set of table and column names. Tables are read when first needed."""
 
+import os
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import duckdb
 import pandas as pd
 
 from raysweep.data.duck import connect
-from raysweep.data.sources.mimic.code_forms import CLEAN_CODE, check_code_forms
-from raysweep.data.sources.mimic.layout import Layout
 from raysweep.data.sources.mimic.scan import Column, Scan
-from raysweep.errors import InputError
+from raysweep.errors import InputError, UnsupportedTask
 
+# Deep enough for PhysioNet's own physionet.org/files/mimiciv/3.1/hosp.
+_DEPTH = 5
+_MODULES = {"icustays": "icu", "chartevents": "icu", "outputevents": "icu", "discharge": "note", "radiology": "note"}
 ID = Column("whole", filled=True)
 TIME, TEXT, WHOLE = Column("time"), Column("text"), Column("whole")
 _SPARE_TEXT = Column("text", optional=True)
@@ -25,6 +29,62 @@ _AGE = {
               CASE WHEN completed_years(p.dob, moment) > 150 THEN 91.4 ELSE completed_years(p.dob, moment) END""",
     4: "CREATE MACRO age_at(p, moment) AS p.anchor_age + year(moment) - p.anchor_year",
 }
+
+
+@dataclass(frozen=True)
+class Layout:
+    data: Path
+    version: int
+    home: Path
+    """The folder that holds the admissions."""
+
+    @classmethod
+    def find(cls, data: Path) -> "Layout":
+        homes = [folder for folder in (data, data / "hosp") if _table_file(folder, "admissions")]
+        homes = homes or [folder for folder in _folders(data) if _table_file(folder, "admissions")]
+        if not homes:
+            raise InputError(
+                f"{data}: this is neither MIMIC-III nor MIMIC-IV. Looked here and in the folders below for "
+                "ADMISSIONS.csv and hosp/admissions.csv, plain or gzipped."
+            )
+        if len(homes) > 1:
+            raise InputError(f"{data}: there is MIMIC in both {homes[0]} and {homes[1]}. Point --data at one.")
+        if homes[0].name.lower() == "core":
+            raise InputError(f"{homes[0]}: MIMIC-IV before 2.0 lacks deaths out of hospital. Use version 2.0 or later.")
+        return cls(data, 4 if homes[0].absolute().name.lower() == "hosp" else 3, homes[0].absolute())
+
+    @property
+    def name(self) -> str:
+        return "MIMIC-III" if self.version == 3 else "MIMIC-IV"
+
+    def path(self, table: str) -> Path:
+        folder = self.home if self.version == 3 else self.home.parent / _MODULES.get(table, "hosp")
+        if found := _table_file(folder, table):
+            return found
+        if folder.name != "note":
+            name = table.upper() if self.version == 3 else table
+            raise InputError(f"{folder}: {self.name} needs {name}.csv or {name}.csv.gz here, and there is neither.")
+        elsewhere = [found for folder in _folders(self.data) if (found := _table_file(folder, table))]
+        if len(elsewhere) != 1:
+            raise (InputError if elsewhere else UnsupportedTask)(
+                f"{self.data}: expected one {table}.csv or {table}.csv.gz in {folder} or below --data, and found "
+                f"{len(elsewhere)}. MIMIC-IV's notes are a separate download, MIMIC-IV-Note; the open demo has none."
+            )
+        return elsewhere[0]
+
+
+def _table_file(folder: Path, table: str) -> Path | None:
+    files = {path.name.lower(): path for path in folder.glob("*")}
+    return files.get(f"{table}.csv") or files.get(f"{table}.csv.gz")
+
+
+def _folders(top: Path) -> list[Path]:
+    found = []
+    for folder, below, _ in os.walk(top, followlinks=True):
+        found.append(Path(folder))
+        too_deep = len(Path(folder).relative_to(top).parts) >= _DEPTH
+        below[:] = [] if too_deep else sorted(name for name in below if not name.startswith("."))
+    return found
 
 
 def _columns(table: str, version: int) -> dict[str, Column]:
@@ -100,3 +160,32 @@ class Mimic:
                 raise InputError(f"{scan.path}: this table has a header and no rows.")
             if table in _KEYS and self.count(f"(FROM {table} SELECT {_KEYS[table]} GROUP BY ALL HAVING count(*) > 1)"):
                 raise InputError(f"{scan.path}: two rows have the same {_KEYS[table]}.")
+
+
+# An all-digit ICD-10 procedure has seven characters, so its zeros can be put back. ICD-9's vary in length.
+CLEAN_CODE = r"""CASE WHEN icd_version = 10 AND regexp_full_match(trim(code), '\d{4,6}') THEN lpad(trim(code), 7, '0')
+                      ELSE upper(replace(trim(code), '.', '')) END"""
+_ANY = r".*\dE\+\d+|\d+,\d+|\d\d?"
+_DAMAGED = {
+    # No patient is given these as they stand, and with their zeros they are common infections.
+    "diagnoses_icd": rf"(?i){_ANY}|(\d\d?|\d{{4,}})\.\d*|(38\d|845|381[12]|384[0234]|7054)",
+    "procedures_icd": rf"(?i){_ANY}|(\d|\d{{3,}})\.\d*",
+}
+_SURELY_SOME = 300  # distinct codes; about one in thirty starts with a zero
+
+
+def check_code_forms(connection: duckdb.DuckDBPyConnection, table: str, path: Path) -> None:
+    """`table` holds each code as it was `written`."""
+    every = f"SELECT written FROM {table} WHERE written NOTNULL"
+    ((damaged, numeric, with_zero),) = connection.execute(
+        rf"""SELECT count(*) FILTER (regexp_full_match(written, ?) AND '0' || written NOT IN ({every})),
+                    count(DISTINCT written) FILTER (regexp_matches(written, '^\d')),
+                    count(*) FILTER (starts_with(written, '0'))
+             FROM {table} WHERE icd_version = 9 OR contains(written, '+')""",
+        [_DAMAGED[table]],
+    ).fetchall()
+    if damaged or (numeric >= _SURELY_SOME and not with_zero):
+        raise InputError(
+            f"{path}: its ICD codes were saved as numbers, as when 0389 becomes 389, and which zeros were lost cannot "
+            "be told. Use the file as it was downloaded, or load the codes as text before saving it."
+        )

@@ -6,7 +6,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from raysweep.data.flow import Flow
+from raysweep.data.examples import Flow
 from raysweep.data.sources.mimic.database import ID, TEXT, TIME, WHOLE, Mimic
 from raysweep.data.sources.mimic.scan import Column, quoted
 from raysweep.data.sources.note_times import MOVED_DATES, are_moved_dates

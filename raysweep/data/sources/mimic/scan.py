@@ -6,21 +6,61 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import Literal
 
 import duckdb
 
-from raysweep.data.sources.mimic import cell_types
-from raysweep.data.sources.mimic.cell_types import EXPECTED, Kind
 from raysweep.data.tables.cells import SYNTHETIC_COLUMN
-from raysweep.data.tables.delimited import find_header
+from raysweep.data.tables.delimited import HEADER_WITHIN, find_header
 from raysweep.data.tables.opening import lines_of, open_text, reading
-from raysweep.data.tables.rows import HEADER_WITHIN
 from raysweep.data.tables.table import Columns
 from raysweep.errors import InputError, StorageError
 
+Kind = Literal["text", "whole", "number", "time"]
+EXPECTED = {
+    "whole": "a whole number",
+    "number": "a number, with no mark that could stand for either thousands or decimals",
+    "time": "a time as MIMIC writes it, such as 2150-01-31 14:05:00, in no other zone than UTC",
+}
+_SAS_AND_STATA = "['%d%b%Y:%H:%M:%S', '%d%b%Y %H:%M:%S', '%d%b%Y:%H:%M', '%d%b%Y %H:%M', '%d%b%Y']"
+# This also keeps DuckDB from reading 23/10/64 as a day in the year 23, and from moving a time that has an offset.
+_TIME = r"\d{4}\D\d\d?\D\d\d?([T ]+\d\d?:[\d:.]+ ?(Z|UTC|\+00(:?00)?)?)?"
 _LONGEST_ROW = 8_000_000
 _ROWS_SAMPLED = 200_000
 _BAD_CELL = "raysweep found a bad cell"
+
+
+def is_empty(cell: str) -> str:
+    return rf"coalesce(trim({cell}) IN ('', 'NA', 'NaN', 'nan', 'NULL', 'null', '.', '\N'), true)"
+
+
+def shows_decimal(cell: str, mark: str) -> str:
+    return rf"(regexp_full_match(trim({cell}), '[-+]?[\d.,]*[{mark}]\d+') AND NOT {_grouped(f'trim({cell})', mark)})"
+
+
+def converted(cell: str, kind: Kind, separator: str, decimal_marks: str) -> str:
+    if kind == "text":
+        return cell
+    cell = f"trim({cell})"
+    if kind == "time":
+        return rf"""CASE WHEN regexp_full_match({cell}, '{_TIME}') THEN TRY_CAST({cell} AS TIMESTAMP)
+                         WHEN regexp_matches({cell}, '^\d\d\pL{{3}}\d{{4}}')
+                         THEN try_strptime({cell}, {_SAS_AND_STATA}) END"""
+    if kind == "whole":  # R writes 12000000 as 1.2e+07
+        exact = rf"NOT regexp_matches({cell}, '\.(\d*[1-9]|000$)|E') OR regexp_full_match({cell}, '\d\.\de\+07')"
+        return f"CASE WHEN {exact} THEN TRY_CAST({cell} AS BIGINT) END"
+    decimal = decimal_marks if len(decimal_marks) == 1 else ""
+    with_commas = {".": f"replace({cell}, ',', '')", ",": f"replace({cell}, ',', '.')", "": "NULL"}[decimal]
+    with_points = {".": cell, ",": f"replace({cell}, '.', '')", "": "NULL" if separator == ";" else cell}[decimal]
+    text = f"""CASE WHEN {_grouped(cell, ",")} THEN {with_commas} WHEN {_grouped(cell, ".")} THEN {with_points}
+                    WHEN regexp_matches({cell}, ',\\d{{3}}\\.') THEN replace({cell}, ',', '')
+                    WHEN regexp_matches({cell}, '\\.\\d{{3}},') THEN replace(replace({cell}, '.', ''), ',', '.')
+                    WHEN NOT {is_empty(cell)} THEN replace({cell}, ',', '.') END"""
+    return f"TRY_CAST({text} AS DOUBLE)"
+
+
+def _grouped(cell: str, mark: str) -> str:
+    return rf"regexp_full_match({cell}, '[-+]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+')"
 
 
 @dataclass(frozen=True)
@@ -91,7 +131,7 @@ class Scan:
         numbers = [self._cells[name] for name in self._cells if self._columns[name].kind == "number"]
         if not numbers:
             return ""
-        used = (" OR ".join(cell_types.shows_decimal(cell, mark) for cell in numbers) for mark in ".,")
+        used = (" OR ".join(shows_decimal(cell, mark) for cell in numbers) for mark in ".,")
         rows = f"(SELECT {', '.join(numbers)} FROM {self._source} LIMIT {_ROWS_SAMPLED})"
         (found,) = connection.execute(f"SELECT {', '.join(f'bool_or({one})' for one in used)} FROM {rows}").fetchall()
         return "".join(mark for mark, seen in zip(".,", found, strict=True) if seen)
@@ -103,12 +143,12 @@ class Scan:
 
     def _converted(self, name: str) -> str:
         cell, kind = self._cells.get(name, "NULL::VARCHAR"), self._columns[name].kind
-        return cell_types.converted(cell, kind, self._separator, self._decimal)
+        return converted(cell, kind, self._separator, self._decimal)
 
     def _is_bad(self, name: str) -> str:
         if self._columns[name].filled:
             return f"{name} ISNULL"
-        return f"{name} ISNULL AND NOT {cell_types.is_empty(self._cells[name])}" if name in self._cells else "false"
+        return f"{name} ISNULL AND NOT {is_empty(self._cells[name])}" if name in self._cells else "false"
 
     def _checked(self, name: str) -> str:
         return f"CASE WHEN {self._is_bad(name)} THEN error('{_BAD_CELL} in {name}') ELSE {name} END"

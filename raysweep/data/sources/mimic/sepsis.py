@@ -2,23 +2,25 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Annotated, Literal
 
 import numpy as np
 import pandas as pd
+from pydantic import Field, RootModel, model_validator
 
-from raysweep.data.hourly.labelled import SeriesCohort, from_series
-from raysweep.data.hourly.series import Series, hourly_grid
+from raysweep.data.labelled_series import SeriesCohort, from_series
+from raysweep.data.series import Series, hourly_grid
 from raysweep.data.sources.mimic.codes import coded, read_codes
 from raysweep.data.sources.mimic.database import TIME, WHOLE, Mimic
+from raysweep.data.sources.mimic.definitions import DIED_IN_HOSPITAL, Selection
 from raysweep.data.sources.mimic.scan import Column
-from raysweep.data.sources.mimic.selection import DIED_IN_HOSPITAL, Selection
-from raysweep.data.sources.mimic.variables import Variable, read_variables
 from raysweep.data.tables.opening import reading
 from raysweep.errors import InputError
 from raysweep.findings import Finding
+from raysweep.space.base import Section, Several
+from raysweep.space.load import built_in, read_yaml, validated
 from raysweep.space.tasks import MimicSepsis
-from raysweep.space.yaml_file import built_in
-from raysweep.store.codebook import Codebook
+from raysweep.store.entries import Codebook
 
 # For each event table: the column that holds the number, and the one that MIMIC-III sets to 1 on a bad row.
 _EVENTS = {"chart": ("valuenum", "error"), "lab": ("valuenum", "error"), "output": ("value", "iserror")}
@@ -29,6 +31,34 @@ _CONVERTED = """CASE WHEN convert = 'celsius' AND value > 70 THEN (value - 32) /
 _ICD9_ALONE = Finding(
     "mimic_cohort", "Angus's definition has ICD-9 codes alone, so it misses admissions coded in ICD-10."
 )
+
+
+class Variable(Section):
+    chart: Several[int] = []
+    lab: Several[int] = []
+    output: Several[int] = []
+    """Outputs are summed within an hour, and an hour with none is 0. The others are averaged."""
+    subtract: Several[int] = []
+    convert: Literal["celsius", "fraction"] | None = None
+    min: float | None = None
+    max: float | None = None
+    below: float | None = None
+    typical: float | None = None
+
+    @model_validator(mode="after")
+    def _summed_or_averaged(self) -> "Variable":
+        if bool(self.chart or self.lab) == bool(self.output or self.subtract):
+            raise ValueError("give item ids under `chart` and `lab`, or else under `output`")
+        return self
+
+
+class _VariableFile(RootModel):
+    root: Annotated[dict[str, Variable], Field(min_length=1)]
+
+
+def read_variables(path: Path | None = None) -> dict[str, Variable]:
+    path = path or built_in("variables")["mimic"]
+    return validated(_VariableFile, read_yaml(path), str(path)).root
 
 
 def sepsis_series(

@@ -4,8 +4,7 @@ import pytest
 
 from raysweep.data.hospital.tables import write_hospital
 from raysweep.data.sources.mimic.database import Mimic
-from raysweep.data.sources.mimic.sepsis import sepsis_series
-from raysweep.data.sources.mimic.variables import read_variables
+from raysweep.data.sources.mimic.sepsis import read_variables, sepsis_series
 from raysweep.space.schema import Hospital
 from raysweep.space.tasks import MimicSepsis
 from tests.data.sources.mimic.by_hand import DAY, INTIME, MINUTE, OUTTIME, Ward

@@ -1,0 +1,23 @@
+"""Names as people type them, and times as they read them."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from unicodedata import normalize
+
+
+def plain_name(name: str) -> str:
+    """A name without its letter case, its spaces for underscores, or the way in which its accents are encoded."""
+    return "_".join(normalize("NFKC", name).casefold().replace("_", " ").split())
+
+
+def suggestion(wrong: str, known: Iterable[str]) -> str:
+    """A sentence naming the nearest of `known`, with a leading space, or nothing if none is near."""
+    by_lower_case = {name.lower(): name for name in known}
+    nearest = get_close_matches(wrong.lower(), by_lower_case, n=1)
+    return f" Did you mean '{by_lower_case[nearest[0]]}'?" if nearest else ""
+
+
+def in_words(seconds: float) -> str:
+    if (minutes := round(seconds / 60)) >= 120:
+        return f"about {seconds / 3600:.1f} hours"
+    return "under a minute" if seconds < 60 else f"about {minutes} minute{'s' * (minutes > 1)}"

@@ -1,1 +1,0 @@
-"""A time-series task's hourly grid, and its prior."""

@@ -1,1 +1,0 @@
-"""What the pages hold besides tables and figures."""

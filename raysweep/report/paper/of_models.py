@@ -1,0 +1,204 @@
+"""The methods' sentences on the tasks, their splits and inputs, and on the models, their training and their scores.
+
+Each file gives (topic, sentence) pairs. The topics are those of `tripod.py`, and a reference stands in as its mark.
+"""
+
+from collections.abc import Iterable, Iterator
+
+from raysweep.errors import counted, listed
+from raysweep.findings import Finding
+from raysweep.literature import ADAM, EMBEDDINGS, FOLD_VARIANCE, LABELWISE, RAYSWEEP
+from raysweep.results.models import Model
+from raysweep.results.names import attention_name, encoder_name
+from raysweep.results.stored import SweepResults
+from raysweep.store.entries import TaskEntry
+from raysweep.units import FORMS
+from raysweep.units.base import Statements
+from raysweep.verdict.bootstrap import RESAMPLES
+
+_SIZES = {
+    "embedding_size": "embeddings of size {}",
+    "hidden_size": "states of size {}",
+    "attention_size": "an attention layer of size {}",
+}
+_SETTINGS = {
+    "epochs": "at most {} epochs",
+    "batch_size": "batches of {}",
+    "learning_rate": "a learning rate of {}",
+    "transformer_learning_rate": "a rate of {} for pretrained weights",
+    "weight_decay": "a weight decay of {}",
+}
+
+
+def either(values: Iterable[float]) -> str:
+    return listed([f"{value:,g}" for value in sorted(set(values))], "or")
+
+
+def of_data(results: SweepResults) -> Statements:
+    manifest = results.manifest
+    yield "software", f"We used raysweep {manifest.versions['raysweep']} {RAYSWEEP}."
+    if synthetic := [task.name for task in manifest.all_tasks if task.synthetic]:
+        yield "source", f"The data for {listed(synthetic)} were synthetic."
+    for task in (task for task in manifest.tasks.values() if results.of_task(task.name)):
+        yield "sizes", _sizes(results, task)
+        yield from FORMS[task.form].statements(results.store, task)
+        tested = {one.task.name: one.task for _, others in results.elsewhere for one in others}
+        tables = [
+            Finding("", "{table} ({size:example})", table=other.table, size=other.test_documents)
+            for other in tested.values()
+            if other.parent == task.name
+        ]
+        if tables:
+            scored = "{whose} were also scored and audited, unchanged, on the external data of {tables}."
+            whose = "The first fold's models" if task.folds else "Its models"
+            yield "external", Finding("external", scored, whose=whose, tables=Finding.listed(tables))
+    if any(task.trains_on_words for task in manifest.tasks.values() if results.of_task(task.name)):
+        notes = manifest.space["notes"]
+        masked = "numbers" if notes["tokens"] == "clinical" else "any that had a digit"
+        yield (
+            "inputs",
+            (
+                f"Notes were split into lower-case words, with {masked} masked, and kept their last "
+                f"{notes['max_tokens']:,} tokens. A vocabulary had the words that were in {notes['min_documents']} or "
+                "more of the training notes."
+            ),
+        )
+
+
+def _sizes(results: SweepResults, task: TaskEntry) -> Finding:
+    splits = results.store.record("cohort", task.cohort_id)["splits"]
+    is_grouped = results.manifest.knows_patients(task)
+
+    def size(split: str, noun: str) -> Finding:
+        counts = splits[split]
+        parts = [Finding("", "{n:patient}", n=counts["patients"])] if is_grouped else []
+        parts += [Finding("", "{n:positive example}", n=counts["positives"][0])] if len(task.labels) == 1 else []
+        examples = Finding("", "{n:{noun}}", n=counts["examples"], noun=noun)
+        return (
+            Finding("", "{examples} ({parts})", examples=examples, parts=Finding.joined(parts, ", "))
+            if parts
+            else examples
+        )
+
+    outcomes = f"{len(task.labels)} exclusive classes" if task.exclusive else counted(len(task.labels), "label")
+    start, unit = f"The task {task.name} ({outcomes}) had", "by patient" if is_grouped else "by example"
+    test, validation = size("test", "test example"), size("validation", "validation example")
+    if task.folds:
+        return Finding(
+            "sizes",
+            "{start} {test}, in {folds}-fold cross-validation {unit}, with validation examples inside each training "
+            "fold. Scores and audits pool the folds' test sets, and their variances were corrected for the shared "
+            "training data {reference}.",
+            start=start,
+            test=size("test", "example"),
+            folds=str(task.folds),
+            unit=unit,
+            reference=str(FOLD_VARIANCE),
+        )
+    if task.trains:
+        sizes = Finding.listed([size("train", "training example"), validation, test])
+        return Finding("sizes", "{start} {sizes}, split {unit}.", start=start, sizes=sizes, unit=unit)
+    if splits["validation"]["examples"]:
+        return Finding("sizes", "{start} {test}, and {more} for calibration.", start=start, test=test, more=validation)
+    return Finding("sizes", "{start} {test}.", start=start, test=test)
+
+
+def of_models(results: SweepResults) -> Statements:
+    if not results.models:
+        return
+    for task in (task for task in results.manifest.tasks.values() if not task.trains):
+        if models := results.of_task(task.name):
+            yield "given", f"On {task.name} we audited {listed([one.name for one in models])}, trained elsewhere."
+            yield from (("given", model.first.sentence) for model in models if model.first.sentence)
+    if networks := [model for model in results.models if model.first.is_seeded]:
+        yield from (("model", sentence) for sentence in _of_training(results, networks))
+    regressions = [model for model in results.models if model.first.is_reference]
+    for sentence in dict.fromkeys(model.first.sentence for model in regressions):
+        yield "model", f"{sentence}{_strength([model for model in regressions if model.first.sentence == sentence])}."
+    if networks or regressions:
+        yield (
+            "imbalance",
+            (
+                "In training, examples were weighted so that the classes counted equally. Outputs were scored as they "
+                "came, and risks were those outputs calibrated without weights."
+            ),
+        )
+    yield (
+        "scores",
+        (
+            "Models were scored on test patients by ROC AUC, average precision and the Brier score, and compared on "
+            f"the same resamples. Intervals are at 95%, from {RESAMPLES:,} resamples of test patients"
+            + "; where a model had several seeds, a Student's t term for their variation was added in quadrature"
+            * any(len(model.seeds) > 1 for model in networks)
+            + "."
+        ),
+    )
+
+
+def _strength(regressions: list[Model]) -> str:
+    grid = {c for model in regressions for c in model.first.settings["c"]}
+    return f", with C = {either(grid)}" + ", chosen on validation data" * (len(grid) > 1)
+
+
+def _phrases(networks: list[Model], wording: dict[str, str]) -> list[str]:
+    return [
+        words.format(either(values))
+        for key, words in wording.items()
+        if (values := [model.first.settings[key] for model in networks if key in model.first.settings])
+    ]
+
+
+def _of_training(results: SweepResults, networks: list[Model]) -> Iterator[str]:
+    manifest = results.manifest
+    yield f"We trained {listed(list(_encoders(networks)))}."
+    if sizes := _phrases(networks, _SIZES):
+        yield f"Where they apply, the networks had {listed(sizes)}."
+    yield from dict.fromkeys(model.first.sentence for model in networks if model.first.sentence)
+    settings = _phrases(networks, _SETTINGS)
+    if any(model.first.by == "words" for model in networks):
+        settings.insert(
+            0, f"{'pretrained' if manifest.space['notes']['vectors'] else 'random'} initial word embeddings"
+        )
+    yield (
+        f"Training used Adam {ADAM}, {listed(settings)}, and kept the epoch with the best validation ROC AUC. "
+        f"The number of seeds was {either(len(model.seeds) for model in networks)}."
+    )
+    if searches := results.finished_searches:
+        keys = listed(list(dict.fromkeys(key.replace("_", " ") for search in searches for key in search.ranges)))
+        yield f"A search of {searches[0].trials} candidates (TPE with ASHA) chose the {keys} on validation data."
+    if len({model.first.config_id for model in networks}) > len({model.task.name for model in networks}):
+        yield "A task's best model had the highest mean validation ROC AUC, among those with learned attention if any."
+
+
+def _encoders(models: list[Model]) -> Iterator[str]:
+    for encoder in dict.fromkeys(model.first.encoder for model in models):
+        own = [model for model in models if model.first.encoder == encoder]
+        names = [
+            name.removesuffix(" attention") for name in dict.fromkeys(attention_name(m.first.attention) for m in own)
+        ]
+        cited = f" {own[0].first.reference}" if own[0].first.reference else ""
+        per_label = f" {LABELWISE}" * any(model.first.per_label for model in own)
+        yield f"the {encoder_name(encoder)} encoder{cited} with {listed(names, 'or')} attention{per_label}"
+
+
+def of_embeddings(results: SweepResults) -> Statements:
+    temporal = results.manifest.space["temporal"]
+    done = results.folds.query("status == 'done' and prior in ('aware', 'agnostic')")
+    for task, folds in done.groupby("task", sort=False):
+        series = results.manifest.series[task]
+        cell = {"minimal": "minimalRNN"}.get(temporal["cell"], temporal["cell"].upper())
+        grids = [
+            f"{prior} loss at λ = {', '.join(f'{value:g}' for value in sorted(set(rows['lambda'])))}"
+            for prior, rows in folds.groupby("prior", sort=False)
+        ]
+        sizes = Finding(
+            "", "For {task} ({patients:patient}, {hours:hour}", task=task, patients=series.patients, hours=series.hours
+        )
+        trained = (
+            f"and {len(series.variables)} variables), we trained {cell} autoencoders of "
+            f"{len(series.groups) or temporal['dimensions']} dimensions jointly with an observer {EMBEDDINGS}, for at "
+            f"most {temporal['epochs']} epochs, under the {' and the '.join(grids)}. Scores are from "
+            f"{folds['fold'].nunique()} of {temporal['folds']} folds by patient, with imputation and scaling fitted "
+            "inside each."
+        )
+        yield "embedding", Finding("sizes", "{sizes} {trained}", sizes=sizes, trained=trained)

@@ -1,0 +1,166 @@
+"""What a report leaves out: a note's rare words and, with `--aggregate`, small counts.
+
+Every table and plotted count of such a report passes through here. A `Finding` hides its own.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pandas as pd
+
+from raysweep.findings import HIDDEN, rounded
+from raysweep.limits import LEAST_COUNT as LEAST
+from raysweep.report.cases import Case, TaskTokens
+from raysweep.report.exhibits.base import Table
+from raysweep.results.leanings import LEAST_PATIENTS
+from raysweep.results.names import spelt_out
+from raysweep.results.stored import SweepResults
+from raysweep.verdict.terms import AT_CHANCE, FEW_PATIENTS, UNASKED
+
+MOST_WORDS, MOST_SHARE = 8, 0.05
+WITHHELD = f"Its figures are hidden, as the test set has {HIDDEN} patients of one class."
+# Not worked out from patients.
+_SETTINGS = re.compile(r"seeds?|margin|lambda|published\w*|gap")
+# Whole numbers over a count, which three digits would give away.
+_DIGITS = {"observed_rate": 2, "brier_without_model": 2, "significant_share": 2, "passes": 0, "mean_tokens": 0}
+
+
+@dataclass(frozen=True)
+class Wording:
+    words: dict[int, str]
+    """By token. The rest are hidden."""
+    gaps: dict[int, str]
+    """What comes before a token, where that is not one space."""
+
+
+def without_digits(word: str) -> str:
+    """A word of the vocabulary, as the report gives it. A clinical term could as well be a login or a bed."""
+    return "[term]" if any(map(str.isdigit, word)) else spelt_out(word)
+
+
+def wordless(_: TaskTokens) -> Callable[[Case], Wording]:
+    return lambda _: Wording({}, {})
+
+
+def redacted(tokens: TaskTokens) -> Callable[[Case], Wording]:
+    """Words come from the vocabulary and never from the note, so they keep neither case nor digits."""
+    words, shared = tokens.vocabulary["word"].to_numpy(), tokens.vocabulary["patients"].to_numpy() >= LEAST_PATIENTS
+
+    def wording(case: Case) -> Wording:
+        most = min(MOST_WORDS, int(np.ceil(MOST_SHARE * len(case.ids))))
+        relevant = {
+            int(token)
+            for weights in (*case.weights.values(), *(np.abs(one.scores) for one in case.recommended))
+            for token in np.argsort(-weights, kind="stable")[:most]
+            if weights[token] > weights.min() and shared[case.ids[token]]
+        }
+        shown = {token: words[case.ids[token]] for token in sorted(relevant)}
+        return Wording({token: without_digits(word) for token, word in shown.items()}, {})
+
+    return wording
+
+
+def verbatim(tokens: TaskTokens) -> Callable[[Case], Wording]:
+    texts = tokens.store.table("cohort", tokens.task.cohort_id, "texts")["text"]
+    places = tokens.store.table("tokens", tokens.task.inputs_id, "test", ["starts", "ends"])
+
+    def wording(case: Case) -> Wording:
+        text = texts[case.position].as_py()
+        starts, ends = (places[name][case.position].as_py() for name in ("starts", "ends"))
+        gaps = ["… " if text[: starts[0]].strip() else "", *(text[a:b] for a, b in zip(ends, starts[1:], strict=False))]
+        words = (text[start:end] for start, end in zip(starts, ends, strict=True))
+        return Wording(dict(enumerate(words)), {token: gap for token, gap in enumerate(gaps) if gap != " "})
+
+    return wording
+
+
+@dataclass(frozen=True)
+class SmallClasses:
+    """The tasks, by split, in which every label has a small class; and such labels of the other tasks' test sets.
+
+    A score gives the count away: the ROC AUC of 8 positives moves in steps of an eighth of a negative's share.
+    """
+
+    train: set[str] = field(default_factory=set)
+    validation: set[str] = field(default_factory=set)
+    test: set[str] = field(default_factory=set)
+    labels: set[tuple[str, str]] = field(default_factory=set)
+
+    @classmethod
+    def of(cls, results: SweepResults) -> "SmallClasses":
+        found, store = cls(), results.store
+        tasks = *results.manifest.tasks.values(), *results.manifest.derived.values()
+        for task in (task for task in tasks if store.has("cohort", task.cohort_id)):
+            sizes = store.record("cohort", task.cohort_id)["splits"]
+            for size, names in ((sizes["train"], found.train), (sizes["validation"], found.validation)):
+                if size["examples"] and all(min(n, size["examples"] - n) < LEAST for n in size["positives"]):
+                    names.add(task.parent or task.name)
+            test = store.table("cohort", task.cohort_id, "test", ["group_id", "labels"]).to_pandas()
+            by_patient = pd.DataFrame(np.stack(test["labels"]), columns=task.labels).groupby(test["group_id"])
+            small = np.minimum(by_patient.max().sum(), (1 - by_patient.min()).sum()) < LEAST
+            found.labels.update((task.name, label) for label in small.index[small])
+            found.test.update([task.name] * bool(small.all()))
+        return found
+
+
+def is_small(counts: np.ndarray) -> np.ndarray:
+    return (counts > 0) & (counts < LEAST)
+
+
+def joined_until_large(bins: list[np.ndarray], labels: np.ndarray, patients: np.ndarray) -> list[np.ndarray]:
+    """Neighbouring bins of places in `labels` and `patients`, joined so that no rate rests on a small class."""
+
+    def is_large(members: np.ndarray) -> bool:
+        return all(len(np.unique(patients[members][labels[members] == label])) >= LEAST for label in (0, 1))
+
+    joined = bins[:1]
+    for members in bins[1:]:
+        joined.append(members if is_large(joined[-1]) else np.append(joined.pop(), members))
+    return joined if is_large(joined[-1]) else [*joined[:-2], np.concatenate(joined[-2:])]
+
+
+def without_small_counts(table: Table, classes: SmallClasses | None = None) -> Table:
+    """A row's `patients`, where a table has that column, is how many its figures rest on."""
+    frame, counts = table.frame.copy(), list(table.counts)
+    figures = [name for name in frame.select_dtypes("float") if name not in counts and not _SETTINGS.fullmatch(name)]
+    small, blank = is_small(frame[counts].to_numpy(float)), np.zeros(len(frame), bool)
+    if "patients" in counts:
+        small[few := is_small(frame["patients"].to_numpy())] = True
+        blank = few | is_small(frame.filter(regex="^(posi|nega)tive(s|_patients)$").to_numpy(float)).any(axis=1)
+    if classes and "task" in frame:
+        blank |= _hide_small_classes(frame, figures, classes)
+    if "reason_codes" in frame:  # such an estimate may rest on a single patient
+        blank |= frame["reason_codes"].map({FEW_PATIENTS, AT_CHANCE}.intersection).to_numpy(bool)
+    frame.loc[blank, figures] = np.nan
+    frame[figures] = frame[figures].round(dict.fromkeys(figures, 3) | _DIGITS)
+    for name, hidden in zip(counts, small.T, strict=True):
+        frame[name] = pd.Series(rounded(frame[name]), frame.index).astype("Int64").astype(object).mask(hidden, HIDDEN)
+    note = (
+        f" Counts under {LEAST} are hidden, and the others are rounded to tens, and up to 20 at least."
+        if counts
+        else ""
+    )
+    return replace(table, frame=frame, caption=table.caption + note)
+
+
+def _hide_small_classes(frame: pd.DataFrame, figures: list[str], classes: SmallClasses) -> np.ndarray:
+    """Blanks what rests on a small class in training or validation, and returns the rows that do in test."""
+    frame.loc[frame["task"].isin(classes.train), [name for name in figures if name == "brier_without_model"]] = np.nan
+    frame.loc[frame["task"].isin(classes.validation), [name for name in figures if "validation" in name]] = np.nan
+    tested = frame["tested"] if "tested" in frame else frame["task"]  # an external table has classes of its own
+    pairs = zip(tested, frame.get("label", tested), strict=True)
+    rows = np.array(
+        [task in classes.test or ("label" in frame and (task, own) in classes.labels) for task, own in pairs], bool
+    )
+    if {"label", "roc_auc"} <= set(frame):
+        # One hidden score would follow from the others and their mean, so a second goes with it.
+        alone = {task for task, count in Counter(task for task, _ in classes.labels).items() if count == 1}
+        spare = frame["label"].mask(rows).groupby(tested).transform("first")
+        frame.loc[tested.isin(alone) & (frame["label"] == spare), [name for name in figures if "_auc" in name]] = np.nan
+    unasked = frame["reason_codes"].map(lambda codes: list(codes) == [UNASKED]) if "reason_codes" in frame else False
+    for name in frame.columns.intersection(["reason", "advice"]):  # they may quote a figure
+        frame[name] = frame[name].mask(frame[name].notna() & rows & np.logical_not(unasked), WITHHELD)
+    return rows
