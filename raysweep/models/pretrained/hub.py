@@ -4,6 +4,7 @@ import json
 import os
 import re
 import sys
+from collections import OrderedDict
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from copy import deepcopy
@@ -215,7 +216,11 @@ def read_model(
 def twin_of(model: Any) -> Any:
     """A copy on the same weights. Calling a model may change it, and asking for attention leaves hooks in it."""
     buffers = {id(buffer): buffer.clone() for buffer in model.buffers()}
-    return deepcopy(model, buffers | {id(weights): weights for weights in model.parameters()})
+    parameters = {id(weights): weights for weights in model.parameters()}
+    # Each module has a dozen empty tables of hooks, and deepcopy would spend most of its time on them.
+    attributes = (value for module in model.modules() for value in vars(module).values())
+    tables = {id(value): value.copy() for value in attributes if type(value) in (OrderedDict, set) and not value}
+    return deepcopy(model, buffers | parameters | tables)
 
 
 def with_attention(model: Any, kind: str) -> Any:
