@@ -1,16 +1,14 @@
-"""What the report command prints. A sweep and `check` print its decisions too."""
+"""What the report command prints. `check` prints its decisions too."""
 
 from collections.abc import Iterable
 from dataclasses import replace
 
-from raysweep._cli.terminal import say, say_wrapped, show_table, warn_wrapped
+from raysweep._cli.terminal import say, say_wrapped, show_headline, show_table, warn_wrapped
 from raysweep.report.exhibits.base import SYNTHETIC, Table, bracketed
 from raysweep.report.exhibits.verdicts import of_best_models
 from raysweep.report.first_screen import Panel
 from raysweep.report.site import Site
-from raysweep.results.decision import Decision
 from raysweep.results.frames import later_warnings
-from raysweep.results.names import card_name
 from raysweep.store.files import ArrowFiles
 
 # The papers' own tables, and the columns that a terminal has no room for.
@@ -21,22 +19,6 @@ _PRINTED = {
     "search_fronts": (),
     "reading": (),
 }
-
-
-def show_decisions(decisions: Iterable[Decision]) -> None:
-    for one in decisions:
-        model = card_name(one.card) if one.card else ""
-        show_headline(
-            one.task.name + " (SYNTHETIC)" * one.task.synthetic, model, one.headline, one.reason, one.cautions
-        )
-    say("")
-
-
-def show_headline(task: str, model: str, headline: str, reason: str, cautions: list[str]) -> None:
-    say("")
-    say_wrapped(f"{task}{f', by {model}' * bool(model)}: {headline}", style="bold")
-    for sentence in (reason, *(f"But: {caution}" for caution in cautions)):
-        say_wrapped(sentence, is_item=True)
 
 
 def show_report(site: Site, out: str) -> None:

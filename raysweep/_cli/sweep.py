@@ -3,20 +3,20 @@
 import os
 import shlex
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 import pandas as pd
 import rich.progress as bars
 
-from raysweep._cli.report import show_decisions
-from raysweep._cli.terminal import command_as_typed, console, say, say_wrapped, show_table, warn_wrapped
+from raysweep._cli.terminal import command_as_typed, console, say, say_wrapped, show_headline, show_table, warn_wrapped
 from raysweep.errors import counted
 from raysweep.jobs import estimates
 from raysweep.jobs.base import Plan, Trial
 from raysweep.jobs.search import Search
-from raysweep.results.decision import decisions
+from raysweep.results.decision import Decision, decisions
 from raysweep.results.frames import Results
-from raysweep.results.names import encoder_name, label_name, model_name, settings_in_words
+from raysweep.results.names import card_name, encoder_name, label_name, model_name, settings_in_words
 from raysweep.results.notices import task_warnings
 from raysweep.results.recommendations import by_recommendation, disagreements
 from raysweep.results.stored import ranked_checkpoints
@@ -107,6 +107,14 @@ def _labels_together(advised: pd.DataFrame) -> pd.DataFrame:
     return lowest.assign(label=names, **least).drop_duplicates(["trial_id", "recommendation", "holds_for"])
 
 
+def _show_decisions(decided: Iterable[Decision]) -> None:
+    for decision in decided:
+        task = f"{decision.task.name} (SYNTHETIC)" if decision.task.synthetic else decision.task.name
+        model = card_name(decision.card) if decision.card else ""
+        show_headline(task, model, decision.headline, decision.reason, decision.cautions)
+    say("")
+
+
 def show_summary(results: Results, out: str, progress: Progress) -> bool:
     """Returns whether everything finished."""
     store, manifest = results.store, results.manifest
@@ -119,7 +127,7 @@ def show_summary(results: Results, out: str, progress: Progress) -> bool:
         _show_autoencoders(results.table("temporal", "controls"))
     searched = [_show_search(search, store) for search in manifest.of(Search)]
     trials = manifest.of(Trial)
-    show_decisions(decided := decisions(results, ranked_checkpoints(results)))
+    _show_decisions(decided := decisions(results, ranked_checkpoints(results)))
     for warning in task_warnings(store, manifest):
         warn_wrapped(warning)
     unfinished = [trial for trial in trials if not trial.is_complete(store)]

@@ -93,6 +93,13 @@ def show_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object
     console.print(table, width=min(console.width, width))
 
 
+def show_headline(task: str, model: str, headline: str, reason: str, cautions: list[str]) -> None:
+    say("")
+    say_wrapped(f"{task}, by {model}: {headline}" if model else f"{task}: {headline}", style="bold")
+    for sentence in (reason, *(f"But: {caution}" for caution in cautions)):
+        say_wrapped(sentence, is_item=True)
+
+
 def command_as_typed(name: str) -> str:
     """In the form in which this one was started."""
     return f"raysweep {name}" if Path(sys.argv[0]).stem == "raysweep" else f"python -m raysweep.{name}"
