@@ -1,1 +1,1 @@
-"""raysweep beside the same methods written the usual way. `docs/performance.md` gives the method and the figures."""
+"""raysweep beside the same methods written the usual way. `docs/results.md` gives the method and the figures."""

@@ -1,6 +1,6 @@
 # Hip and knee replacement, after the CMS complication measure (CBE 1550). The exclusions and diagnoses have not been
 # checked against CMS's own tables, and the ICD-10 diagnoses are approximate equivalents of the ICD-9 ones.
-# docs/mimic.md explains how codes match, and how to use a file of your own.
+# docs/data.md explains how codes match, and how to use a file of your own.
 
 # A sixth character of E is a spacer, and L, M and N are partial knees.
 hip_procedure:

@@ -1,6 +1,6 @@
 # The 25 phenotypes of Harutyunyan et al. (Scientific Data 6:96, 2019), one label each.
 # ICD-9 follows HCUP's single-level CCS 2015, and ICD-10 follows AHRQ's CCS for ICD-10-CM v2019.1.
-# docs/mimic.md explains how codes match, and how to use a file of your own.
+# docs/data.md explains how codes match, and how to use a file of your own.
 acute_renal_failure:  # CCS 157
   icd9: 584 586
   icd10: N17 N19

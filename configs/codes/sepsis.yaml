@@ -1,4 +1,4 @@
-# Sepsis by billing codes. docs/mimic.md explains how codes match, and how to use a file of your own.
+# Sepsis by billing codes. docs/data.md explains how codes match, and how to use a file of your own.
 explicit:
   icd9: 99591 99592 78552
   icd10: A40 A41 R652

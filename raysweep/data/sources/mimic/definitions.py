@@ -1,4 +1,4 @@
-"""Paper A's five tasks: who is in each, and what the label is. `docs/mimic.md` gives the rules in words."""
+"""Paper A's five tasks: who is in each, and what the label is. `docs/data.md` gives the rules in words."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
