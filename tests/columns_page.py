@@ -45,8 +45,8 @@ def page(meanings=None):
         inherited = TABLES[about["like"]].names if "like" in about else []
         if inherited:
             lacking = ", ".join(f"`{name}`" for name in inherited if name not in TABLES[table].names)
-            exceptions = f" but {lacking}" if lacking else ""
-            lines += ["", f"It has the columns of [`{about['like']}`](#{about['like']}){exceptions}, and these:"]
+            exceptions = f", except for {lacking}" if lacking else ""
+            lines += ["", f"It has the columns of [`{about['like']}`](#{about['like']}){exceptions}. It adds these:"]
         lines += ["", "| Column | Type | Meaning |", "|---|---|---|"]
         for field in TABLES[table]:
             if field.name not in inherited:
