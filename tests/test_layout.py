@@ -1,5 +1,6 @@
 """What the design promises of the code's shape, beyond the import rules in pyproject.toml."""
 
+import ast
 import re
 import shutil
 import subprocess
@@ -11,6 +12,7 @@ import pandas as pd
 import pytest
 
 import raysweep
+from tests.helpers import some
 from tests.tables import clean_environment, command_line, tiny_space
 
 ADDITIONS = {
@@ -139,6 +141,29 @@ def test_an_encoder_an_analysis_a_method_and_a_kind_of_job_are_each_one_file_and
     assert "opposite" in set(pd.read_parquet(out / "leaderboard").query("encoder == 'squashed'")["method"])
     command("report")
     assert re.search("Squashed, additive attention.* · Least attended", (out / "report/deletion.html").read_text())
+
+
+def kinds_tested(source):
+    """Lines that compare a model's family, form, units or encoder with a name, or ask whether it is imported."""
+
+    def is_named(node):
+        return isinstance(node, ast.Constant | ast.Tuple) or getattr(node, "id", "").isupper()
+
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Compare):
+            attributes = {getattr(side, "attr", None) for side in (node.left, *node.comparators)}
+            if attributes & {"family", "form", "by", "encoder"} and any(map(is_named, (node.left, *node.comparators))):
+                yield node.lineno
+        elif isinstance(node, ast.If | ast.IfExp) and getattr(node.test, "attr", None) in ("imported", "hours"):
+            yield node.lineno
+
+
+def test_nothing_above_the_families_tests_a_models_kind():
+    assert [*kinds_tested('if card.family == "llm": x = 1 if task.hours else 2')] == [1, 1]
+    package = Path(raysweep.__file__).parent
+    folders = ("jobs", "sweep", "results", "report", "inference", "_cli")
+    above = [*package.glob("*.py"), *(path for folder in folders for path in (package / folder).rglob("*.py"))]
+    assert [f"{path.name}:{line}" for path in some(above) for line in kinds_tested(path.read_text())] == []
 
 
 def loaded_by(script):

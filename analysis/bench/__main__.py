@@ -7,7 +7,7 @@ from pathlib import Path
 
 import torch
 
-from analysis.bench import audits, classifier, prompted, retain, training
+from analysis.bench import audits, classifier, prompted, retain, training, verdicts
 from analysis.bench.timing import Contest, table_row
 from analysis.bench.workload import Workload
 from raysweep.models.process import prepare_process
@@ -35,7 +35,7 @@ def main() -> None:
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--notes", type=Path, help="a CSV file whose `text` column gives the words")
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--only", default="", help="run the rows whose name holds this text")
+    parser.add_argument("--only", default="", help="run the rows whose name holds this text, or `verdicts`")
     options = parser.parse_args()
     device = torch.device(prepare_process(1, options.device == "cuda"))
     if device.type != options.device:
@@ -53,6 +53,8 @@ def main() -> None:
         from analysis.bench.events import show_scaling  # a bare GPU machine may lack DuckDB
 
         show_scaling()
+    if options.only.lower() == "verdicts":  # it is long, and times nothing
+        verdicts.show_answers()
 
 
 def _show_arithmetic(workload: Workload) -> None:

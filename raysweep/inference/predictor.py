@@ -180,7 +180,7 @@ class Predictor:
             shares = [*map(_share_read, part.texts(part.rows("test")), places["starts"], places["ends"])]
             self._cut += [share for share in shares if share < 1]
             columns["words_read"] = pa.array(shares, pa.float64())
-        if self.stored.card.by == "words":
+        if self.stored.card.units.may_be_unknown:
             self._words += len(loaded.corpus.ids)
             self._unknown += (loaded.corpus.ids == UNKNOWN).sum()
         if self.explainer:

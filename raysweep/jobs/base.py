@@ -15,7 +15,7 @@ from raysweep.data.examples import Examples
 from raysweep.data.series import Series
 from raysweep.data.text.vectors import VectorFile
 from raysweep.families import FAMILIES
-from raysweep.families.base import Env, Scores, Shared
+from raysweep.families.base import Env, Scores, Shared, entry_of
 from raysweep.families.costs import Cost, Workload
 from raysweep.findings import Finding
 from raysweep.space.load import Paths
@@ -87,7 +87,7 @@ class Context:
             task=task,
             examples=self.fetch(task.inputs_id),
             corpus=card.units.divided(self.fetch(card.units_part(task)[1])),
-            given=lambda: Shared.opened(self.fetch(card.imported.model_id if card.imported else "")),
+            given=lambda: Shared.opened(self.fetch(entry_of(card).model_id)),
             cache=self.store.files,
             device=self.device,
             token_cap=self.token_cap,

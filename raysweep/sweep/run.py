@@ -76,9 +76,8 @@ def _of_task(plan: Plan, task: TaskEntry) -> Iterator[str]:
     for name, model in task.imported.items():
         if about := plan.imported[task.name, model.model_id].about:
             yield f"{task.name}: {name} {about}."
-    if task.hours:
-        descriptors = ", ".join(task.descriptors) or "none"
-        yield f"{task.name}: {len(task.variables)} variables by hour. Descriptors: {descriptors}."
+    if inputs := FORMS[task.form].inputs_in_words(task):
+        yield f"{task.name}: {inputs}"
     for number, spans in () if cohort.explanations is None else cohort.explanations.groupby("explanation"):
         yield f"{task.name}: {task.explanations[number]} covers {counted(spans['document'].nunique(), 'test example')}."
 

@@ -86,7 +86,8 @@ def _put_verdict(
         "uniform": [card.trial_id for card in baselines],
         "margins": margins,
         "seed": seed,
-    } | ({"name": model.encoder} if model.imported else {})
+        "name": model.encoder,
+    }
     sources |= {"wordings": [card.trial_id for card in wordings]} if wordings else {}
     part = chained_id("verdict", RULE, model.config_id, sources)
     if store.has("verdict", part):

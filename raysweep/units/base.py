@@ -72,6 +72,8 @@ class Units(ABC):
     """Where a model is audited again in these units: what is added to its name, as in "by variable"."""
     scores_each_word: bool = False
     scores_punctuation: bool = False
+    may_be_unknown: bool = False
+    """Whether they come from a vocabulary that was learnt from the task."""
 
     @abstractmethod
     def part(self, task: TaskEntry, model: ImportedEntry | None) -> tuple[str, str]:
@@ -157,6 +159,10 @@ class Form(ABC):
     @abstractmethod
     def test_set(self, store: Store, task: TaskEntry) -> Any:
         """As a cohort."""
+
+    def inputs_in_words(self, task: TaskEntry) -> str:
+        """For the log, where they were learnt from a table and so are worth a look."""
+        return ""
 
     def unknown_share(self, store: Store, task: TaskEntry) -> float | None:
         """Of the test set's inputs, those that the task's models could not have learnt from."""

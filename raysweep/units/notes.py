@@ -137,7 +137,8 @@ NOTES = NotesForm()
 
 
 class Words(Units):
-    noun, scores_each_word, scores_punctuation = "word", True, True
+    noun = "word"
+    scores_each_word = scores_punctuation = may_be_unknown = True
 
     def part(self, task: TaskEntry, model: ImportedEntry | None) -> tuple[str, str]:
         return "tokens", task.inputs_id

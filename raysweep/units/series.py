@@ -73,6 +73,9 @@ class SeriesForm(Form):
             static=grid["descriptors"][is_test],
         )
 
+    def inputs_in_words(self, task: TaskEntry) -> str:
+        return f"{len(task.variables)} variables by hour. Descriptors: {', '.join(task.descriptors) or 'none'}."
+
     def unknown_share(self, store: Store, task: TaskEntry) -> float:
         return float(np.isnan(self.grids(store, task)).all(axis=(0, 1)).mean())
 

@@ -1,9 +1,5 @@
-"""How often the constructed models get their known answers, on synthetic data sets that no test uses.
+"""How often the constructed models get their known answers, on synthetic data sets that no test uses."""
 
-python -m analysis.verdict_benchmark [WORKERS]
-"""
-
-import sys
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from itertools import repeat
@@ -28,13 +24,13 @@ def outcome(kind: str, data_seed: int) -> tuple[list[dict[str, str]], list[str],
     )
 
 
-def main(workers: int | None) -> None:
+def show_answers() -> None:
     print("Right / undecided / wrong, on synthetic data\n")
     print(f"| Model | {' | '.join(QUESTIONS)} | Recommended |\n{'|---' * (2 + len(QUESTIONS))}|")
     every: Counter[str] = Counter()
     definite: Counter[str] = Counter()
     controls: list[bool] = []
-    with ProcessPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(1,)) as pool:
+    with ProcessPoolExecutor(initializer=torch.set_num_threads, initargs=(1,)) as pool:
         for kind, construction in CONSTRUCTIONS.items():
             found = list(pool.map(outcome, repeat(kind), DATA_SEEDS))
             cells = []
@@ -50,7 +46,3 @@ def main(workers: int | None) -> None:
     print(f"\nWrong: {every['wrong']} of {every.total()} answers.")
     print(f"Of {definite.total()} that should be yes or no: {dict(definite)}.")
     print(f"A random ranking's interval held 0 in {sum(controls)} of {len(controls)}.")
-
-
-if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else None)
