@@ -161,7 +161,7 @@ def _moved(keys: Any, stored: StoredClassifier, out: str, given: Any) -> tuple[A
     data = places["data"] if "data" in places and places["data"].is_dir() else None
     paths = Paths(places.get("space", Path("the space")), data, working=places.get("working", Path()))
     # What `check` was given in memory is in the results folder, which may be a copy.
-    folders = {key: Path(getattr(keys, key, "") or "").name for key in (keys.place_key, "tokenizer")}
+    folders = {key: Path(str(getattr(keys, key, ""))).name for key in (keys.place_key, "tokenizer")}
     changes: dict[str, Any] = {
         key: str(Path(out).expanduser().absolute() / name)
         for key, name in folders.items()

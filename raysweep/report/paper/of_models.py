@@ -155,7 +155,7 @@ def _of_training(results: SweepResults, networks: list[Model]) -> Iterator[str]:
         yield f"Where they apply, the networks had {listed(sizes)}."
     yield from dict.fromkeys(model.first.sentence for model in networks if model.first.sentence)
     settings = _phrases(networks, _SETTINGS)
-    if any(model.first.by == "words" for model in networks):
+    if any(model.first.units.may_be_unknown for model in networks):
         settings.insert(
             0, f"{'pretrained' if manifest.space['notes']['vectors'] else 'random'} initial word embeddings"
         )
