@@ -8,11 +8,10 @@ from raysweep.audit.measures import jsd
 
 if TYPE_CHECKING:
     from raysweep.audit.notebook import audit_model
-    from raysweep.models.custom.protocol import AttentionModel
-    from raysweep.models.hourly.own import SeriesModel
+    from raysweep.models.custom.protocol import AttentionModel, SeriesModel
 
 __all__ = ["Adversary", "AttentionModel", "SeriesModel", "audit_model", "exact_adversary", "jsd"]
 # These bring in torch, which the others do without.
 __getattr__ = on_first_use(
-    __name__, audit_model=".notebook", AttentionModel="..models.custom.protocol", SeriesModel="..models.hourly.own"
+    __name__, audit_model=".notebook", AttentionModel="..models.custom.protocol", SeriesModel="..models.custom.protocol"
 )

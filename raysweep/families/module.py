@@ -5,10 +5,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from raysweep._util.ids import chained_id, file_digest
 from raysweep.arrays.corpus import TRANSFORMER_MEMORY, Corpus
+from raysweep.arrays.grid import Grid
 from raysweep.cards.card import Card, Traits
 from raysweep.data.labelled_series import SeriesCohort
 from raysweep.data.text.cohort import Cohort
@@ -23,6 +26,10 @@ from raysweep.space.load import Paths
 from raysweep.space.models import ImportPath, OwnModel
 from raysweep.store.entries import ImportedEntry
 from raysweep.units.base import Imported
+
+if TYPE_CHECKING:
+    from raysweep.models.custom.adapter import CustomModel
+    from raysweep.models.custom.shipped_code import Shipment
 
 _REVISION = 1
 _EXAMPLES_TRIED = 100
@@ -39,10 +46,10 @@ class Module(Family):
     keys = ModuleKeys
 
     def open(self, keys: ModuleKeys, paths: Paths) -> Opened:
-        return Opened(partial(_imported, keys, paths))
+        return Opened(partial(_of_notes, keys, paths))
 
     def describe(self, card: Card) -> Traits:
-        return Traits(capabilities=capabilities_of_module(card), is_heavy=True, reads_validation=False, shard_size=32)
+        return Traits(capabilities=_capabilities(card), is_heavy=True, reads_validation=False, shard_size=32)
 
     def corpus(self, card: Card, env: Env) -> Corpus:
         return env.corpus.in_model_ids()
@@ -51,20 +58,83 @@ class Module(Family):
         return max(1, env.token_cap // TRANSFORMER_MEMORY)
 
     def load(self, card: Card, env: Env) -> Model:
-        from raysweep.models.custom.adapter import CustomModel
-
-        facts, labels = entry_of(card).facts, len(env.task.labels)
-        model = CustomModel(env.given().unpack(), labels=labels, per_label=facts["per_label"], linear=facts["linear"])
-        model.link = env.link
-        return model.to(env.device)
+        return _loaded(card, env)
 
 
-def capabilities_of_module(card: Card) -> Capability:
-    facts = entry_of(card).facts
-    return custom_capabilities(per_label=facts["per_label"], linear=facts["linear"])
+class SeriesModule(Family):
+    form, keys = "series", ModuleKeys
+
+    def open(self, keys: ModuleKeys, paths: Paths) -> Opened:
+        return Opened(partial(_of_series, keys, paths))
+
+    def describe(self, card: Card) -> Traits:
+        capabilities = Capability.SCORE if card.is_view else _capabilities(card)
+        return Traits(
+            capabilities=capabilities, is_judged=not card.is_view, also_by=VIEWS, audit_defaults=EVERY_DELETION
+        )
+
+    def cost(self, card: Card, work: Workload) -> Cost:
+        return cost_of_series(card, work, 1e-5)
+
+    def load(self, card: Card, env: Env) -> Model:
+        from raysweep.models.custom.adapter import ByOtherUnits
+
+        if card.is_view:
+            return ByOtherUnits(env.given().unpack().to(env.device), env.corpus, len(env.task.labels))
+        return _loaded(card, env, env.corpus)
 
 
-def imported_module(keys: ModuleKeys, weights: Path, model: Any, shipment: Any, units: str) -> Imported:
+def _of_notes(keys: ModuleKeys, paths: Paths, cohort: Cohort, names: Sequence[str]) -> Imported:
+    from raysweep.models.custom.adapter import CustomModel
+    from raysweep.models.custom.loading import load_module
+    from raysweep.models.custom.protocol import METHODS, ModelError, checked_tokens, refusing
+
+    weights, origin = paths.locate_config(keys.weights), f"{paths.space}, model {keys.model}"
+    test_texts, tokens = cohort.texts(cohort.rows("test")), {}
+
+    def tried(module: Any) -> CustomModel:
+        for number, text in enumerate(test_texts, start=1):
+            try:
+                tokens[text] = checked_tokens(module, text)
+            except ModelError as error:
+                raise ModelError(f"on test document {number:,} of {cohort.origin}, {error}") from None
+        return CustomModel.probed(module, [each[:, 0] for each in tokens.values()], cohort.labels.shape[1])
+
+    try:
+        model, shipment = load_module(keys.model, paths.space.parent, weights, METHODS, tried)
+    except ModelError as error:
+        may_lack_classes = cohort.exclusive and error.method == "logits"
+        way = " If it has classes that the table lacks, list them all as `class_names`." if may_lack_classes else ""
+        raise InputError(f"{origin}: {error}.{way}") from None
+    if cohort.exclusive and model.per_label:
+        raise InputError(f"{origin}: an attention for each label {NO_SOFTMAX_PER_LABEL}.")
+
+    def tokenise(texts: Sequence[str]) -> list[np.ndarray]:
+        with refusing(origin):
+            return [tokens[text] if text in tokens else checked_tokens(model.module, text) for text in texts]
+
+    return replace(
+        _imported(keys, weights, model, shipment, "tokens"),
+        divide=tokenise,
+        divider_id=_hash(each.tobytes() + b";" for each in tokens.values()),
+        warnings=[assumed_order(list(cohort.labels))] if cohort.exclusive and not names else [],
+    )
+
+
+def _of_series(keys: ModuleKeys, paths: Paths, cohort: SeriesCohort, _: Sequence[str]) -> Imported:
+    from raysweep.models.custom.adapter import CustomModel
+    from raysweep.models.custom.loading import load_module
+    from raysweep.models.custom.protocol import SERIES_METHODS, refusing
+
+    weights, grid = paths.locate_config(keys.weights), cohort.grid
+    examples = [*map(grid.document, grid.rows("test")[:_EXAMPLES_TRIED])]
+    tried = partial(CustomModel.probed, documents=examples, labels=cohort.labels.shape[1], grid=grid)
+    with refusing(f"{paths.space}, model {keys.model}"):
+        model, shipment = load_module(keys.model, paths.space.parent, weights, SERIES_METHODS, tried)
+    return _imported(keys, weights, model, shipment, "hours")
+
+
+def _imported(keys: ModuleKeys, weights: Path, model: "CustomModel", shipment: "Shipment", units: str) -> Imported:
     revision, code = f"sha256:{file_digest(weights)}", _hash(source.code for source in shipment.sources.values())
     linear = model.linear and keys.linear is not False
     entry = ImportedEntry(
@@ -82,76 +152,19 @@ def imported_module(keys: ModuleKeys, weights: Path, model: Any, shipment: Any, 
     return Imported(entry, shipment, about=f"has {attention}; its head {head}")
 
 
-def _imported(keys: ModuleKeys, paths: Paths, cohort: Cohort, names: Sequence[str]) -> Imported:
-    from raysweep.models.custom.loading import load_custom_model
-    from raysweep.models.custom.protocol import ModelError, checked_tokens, refusing
+def _capabilities(card: Card) -> Capability:
+    facts = entry_of(card).facts
+    return custom_capabilities(per_label=facts["per_label"], linear=facts["linear"])
 
-    weights, origin = paths.locate_config(keys.weights), f"{paths.space}, model {keys.model}"
-    texts, labels = cohort.texts(cohort.rows("test")), cohort.labels.shape[1]
-    try:
-        model, shipment, tokens = load_custom_model(
-            keys.model, paths.space.parent, weights, texts, cohort.origin, labels
-        )
-    except ModelError as error:
-        may_lack_classes = cohort.exclusive and error.method == "logits"
-        way = " If it has classes that the table lacks, list them all as `class_names`." if may_lack_classes else ""
-        raise InputError(f"{origin}: {error}.{way}") from None
-    if cohort.exclusive and model.per_label:
-        raise InputError(f"{origin}: an attention for each label {NO_SOFTMAX_PER_LABEL}.")
 
-    def tokenise(texts: Sequence[str]) -> list[Any]:
-        with refusing(origin):
-            return [tokens[text] if text in tokens else checked_tokens(model.module, text) for text in texts]
+def _loaded(card: Card, env: Env, grid: Grid | None = None) -> Model:
+    from raysweep.models.custom.adapter import CustomModel
 
-    return replace(
-        imported_module(keys, weights, model, shipment, "tokens"),
-        divide=tokenise,
-        divider_id=_hash(each.tobytes() + b";" for each in tokens.values()),
-        warnings=[assumed_order(list(cohort.labels))] if cohort.exclusive and not names else [],
-    )
+    module, labels, facts = env.given().unpack(), len(env.task.labels), entry_of(card).facts
+    model = CustomModel(module, labels=labels, per_label=facts["per_label"], linear=facts["linear"], grid=grid)
+    model.link = env.link
+    return model.to(env.device)
 
 
 def _hash(contents: Iterable[bytes]) -> str:
     return hashlib.sha256(b"".join(contents)).hexdigest()
-
-
-class SeriesModule(Family):
-    form, keys = "series", ModuleKeys
-
-    def open(self, keys: ModuleKeys, paths: Paths) -> Opened:
-        from raysweep.models.custom.loading import load_module
-        from raysweep.models.custom.protocol import refusing
-        from raysweep.models.hourly.own import METHODS, FromUnits, OwnByHours
-
-        def for_cohort(cohort: SeriesCohort, _: Sequence[str]) -> Imported:
-            weights, grid = paths.locate_config(keys.weights), cohort.grid
-            tried = [*map(grid.document, grid.rows("test")[:_EXAMPLES_TRIED])]
-            with refusing(f"{paths.space}, model {keys.model}"):
-                model, shipment = load_module(
-                    keys.model,
-                    paths.space.parent,
-                    weights,
-                    METHODS,
-                    lambda module: OwnByHours.probed(FromUnits(module, grid), tried, cohort.labels.shape[1]),
-                )
-            return imported_module(keys, weights, model, shipment, "hours")
-
-        return Opened(for_cohort)
-
-    def describe(self, card: Card) -> Traits:
-        capabilities = Capability.SCORE if card.is_view else capabilities_of_module(card)
-        return Traits(
-            capabilities=capabilities, is_judged=not card.is_view, also_by=VIEWS, audit_defaults=EVERY_DELETION
-        )
-
-    def cost(self, card: Card, work: Workload) -> Cost:
-        return cost_of_series(card, work, 1e-5)
-
-    def load(self, card: Card, env: Env) -> Model:
-        from raysweep.models.hourly.own import FromUnits, OwnByHours, OwnByOtherUnits
-
-        module, labels = FromUnits(env.given().unpack(), env.corpus).to(env.device), len(env.task.labels)
-        if card.is_view:
-            return OwnByOtherUnits(module, labels)
-        facts = entry_of(card).facts
-        return OwnByHours(module, labels=labels, per_label=facts["per_label"], linear=facts["linear"])

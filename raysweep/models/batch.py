@@ -13,6 +13,14 @@ from raysweep.arrays.corpus import PADDING, Corpus
 from raysweep.models.devices import upload
 
 
+def padded(documents: Sequence[np.ndarray]) -> np.ndarray:
+    """(documents, tokens)"""
+    ids = np.full((len(documents), max(map(len, documents))), PADDING, dtype=np.int64)
+    for row, document in zip(ids, documents, strict=True):
+        row[: len(document)] = document
+    return ids
+
+
 @dataclass(frozen=True)
 class Batch:
     ids: Tensor  # (documents, tokens)
@@ -22,10 +30,7 @@ class Batch:
 
     @classmethod
     def of(cls, documents: Sequence[np.ndarray], device: torch.device | str = "cpu") -> "Batch":
-        lengths = np.array([len(document) for document in documents])
-        ids = np.full((len(documents), lengths.max()), PADDING, dtype=np.int64)
-        for row, document in zip(ids, documents, strict=True):
-            row[: len(document)] = document
+        ids, lengths = padded(documents), np.array([*map(len, documents)])
         batch = cls(upload(ids, device), upload(lengths, device))
         vars(batch).update(host_ids=ids, host_lengths=lengths)
         return batch

@@ -205,7 +205,9 @@ class Citing(Protocol):
         """For each document, (units,): over 0 for those that it gives as its reason for or against the label."""
 
 
-class Differentiable(Model):
+class Differentiable(ABC):
+    """Mixed into a model that can have DIFFERENTIATE."""
+
     def input_gradients(
         self, documents: Sequence[np.ndarray], labels: Sequence[int], token_cap: int
     ) -> list[np.ndarray]:

@@ -1,4 +1,4 @@
-"""A user's own model, as the audits need it."""
+"""A user's own model, of notes or of series, as the audits need it."""
 
 from collections.abc import Callable, Sequence
 from copy import copy
@@ -10,9 +10,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
+from raysweep._util.arrays import as_float64
+from raysweep.arrays.grid import Grid
 from raysweep.errors import counted
 from raysweep.models.batch import Batch
-from raysweep.models.capabilities import Capability
+from raysweep.models.capabilities import Capability, Model
 from raysweep.models.custom.protocol import ModelError, call, require_attention, require_shape
 from raysweep.models.devices import MOST_RNN_STEPS, cudnn_only_if
 from raysweep.models.pooled import custom_capabilities
@@ -32,41 +34,27 @@ class _Padded(States):
 class CustomModel(PooledModel):
     """Runs the user's model on documents of one length at a time, and checks all that comes back."""
 
-    takes_any_length = True
-
-    def __init__(self, module: Any, *, labels: int, per_label: bool, linear: bool) -> None:
+    def __init__(self, module: Any, *, labels: int, per_label: bool, linear: bool, grid: Grid | None = None) -> None:
+        """A model of series needs the `grid`, by hours."""
         super().__init__()
-        self.module, self.labels, self.linear = module, labels, linear
+        self.module, self.labels, self.linear, self.grid = module, labels, linear, grid
         self._all_labels, self._per_label = labels, per_label
         self._only: int | None = None
         # A subclass may drop weights in training mode, so it stays in the other.
-        self._suits_cudnn = all(type(one) in _PLAIN_RNNS for one in self.modules() if isinstance(one, nn.RNNBase))
+        self._suits_cudnn = all(type(part) in _PLAIN_RNNS for part in self.modules() if isinstance(part, nn.RNNBase))
         self.train()
 
     @classmethod
-    def probed(cls, module: Any, documents: Sequence[np.ndarray], labels: int | None = None) -> "CustomModel":
+    def probed(cls, module: Any, documents: Sequence[np.ndarray], labels: int | None = None, grid: Grid | None = None) -> "CustomModel":
         """Try the model on some documents' ids, to learn its kind of attention and whether its head is linear."""
         module.eval().requires_grad_(False)
         # Half precision cannot hold an output to within ε.
         module = module if next(module.parameters()).dtype == torch.float64 else module.float()
         with torch.no_grad(), cudnn_only_if(len(documents[0]) <= MOST_RNN_STEPS):
-            ids = torch.tensor(documents[0][None], device=next(module.parameters()).device)
-            states = call(module, "encode", call(module, "embed", ids))
-            require_shape("encode", states, documents=1, tokens=ids.shape[1], hidden=None)
-            attention = call(module, "attend", states)
-            require_attention(attention, 1, None, ids.shape[1])
-            logits = call(module, "logits", states, attention)
-            require_shape("logits", logits, documents=1, labels=labels)
-        model = cls(module, labels=logits.shape[1], per_label=attention.ndim == 3, linear=True)
-        for extreme in (
-            documents[0][:1],
-            max(documents, key=len),
-        ) * cls.takes_any_length:  # erasure may leave a single token
-            try:
-                with torch.no_grad():
-                    model(Batch.of([extreme], model.device))
-            except ModelError as error:
-                raise ModelError(f"on a document of {counted(len(extreme), 'token')}, {error}") from None
+            attention, logits = _called_plainly(module, documents[0][None], grid, labels)
+        model = cls(module, labels=logits.shape[1], per_label=attention.ndim == 3, linear=True, grid=grid)
+        if grid is None:
+            model._require_any_length(documents)
         model._require_documents_apart(documents)
         model.linear = all(map(model._tried_and_linear, documents[:_DOCUMENTS_TRIED]))
         return model
@@ -77,7 +65,8 @@ class CustomModel(PooledModel):
 
     @property
     def embedding_size(self) -> int:
-        return call(self.module, "embed", torch.zeros(1, 1, dtype=torch.long, device=self.device)).shape[-1]
+        ids = np.zeros(1, np.int64) if self.grid is None else self.grid.document(0)
+        return _embedded(self.module, torch.tensor(ids[None]), self.grid).shape[-1]
 
     def train(self, mode: bool = True) -> "CustomModel":
         """Always for evaluation. But cuDNN refuses a recurrent layer's backward pass in that mode."""
@@ -94,7 +83,7 @@ class CustomModel(PooledModel):
 
     def encode(self, batch: Batch, scale: Tensor | None = None) -> _Padded:
         def encode(rows: list[int], length: int) -> Tensor:
-            embeddings = call(self.module, "embed", batch.ids[rows, :length])
+            embeddings = _embedded(self.module, batch.ids[rows, :length], self.grid)
             require_shape("embed", embeddings, documents=len(rows), tokens=length, size=None)
             with cudnn_only_if(length <= MOST_RNN_STEPS and (scale is None or self._suits_cudnn)):
                 scaled = embeddings if scale is None else embeddings * torch.atleast_3d(scale[rows, :length])
@@ -112,6 +101,9 @@ class CustomModel(PooledModel):
 
         return _by_length(attend, states.lengths)
 
+    def attention_scores(self, states: _Padded, batch: Batch) -> Tensor:  # type: ignore[override]
+        return self.attend(states, batch).log()
+
     def logits_under(self, attention: Tensor, states: _Padded) -> Tensor:  # type: ignore[override]
         def logits(rows: list[int], length: int) -> Tensor:
             return self._logits(states.rows[rows, :length], attention[rows][..., :length])
@@ -124,7 +116,7 @@ class CustomModel(PooledModel):
     def token_logits(self, states: _Padded, attention: Tensor) -> Tensor | None:  # type: ignore[override]
         if not self.linear:
             return None
-        found = attention.new_zeros(len(attention), attention.shape[-1], self.labels)
+        logits = attention.new_zeros(len(attention), attention.shape[-1], self.labels)
         for row, length in enumerate(states.lengths):
             terms = self._linear_terms(states.rows[row, :length].detach(), attention[row, ..., :length])
             if terms is None:
@@ -132,24 +124,29 @@ class CustomModel(PooledModel):
                     "the head was linear in the attention on the documents tried first, and is not on this one; "
                     "set `linear: false` for this model"
                 )
-            found[row, :length] = terms
-        return found
+            logits[row, :length] = terms
+        return logits
+
+    @torch.no_grad()
+    def _require_any_length(self, documents: Sequence[np.ndarray]) -> None:
+        for extreme in (documents[0][:1], max(documents, key=len)):  # erasure may leave a single token
+            try:
+                self(Batch.of([extreme], self.device))
+            except ModelError as error:
+                raise ModelError(f"on a document of {counted(len(extreme), 'token')}, {error}") from None
 
     @torch.no_grad()
     def _require_documents_apart(self, documents: Sequence[np.ndarray]) -> None:
         """A document must get the same from every method, whatever is beside it."""
-        first, units = (
-            max(documents[:_DOCUMENTS_TRIED], key=len)[: _UNITS_TRIED if self.takes_any_length else None],
-            np.concatenate(documents[:100]),
-        )
-        others = np.random.default_rng(0).choice(units, (2, len(first)))
+        first = max(documents[:_DOCUMENTS_TRIED], key=len)
+        if self.grid is None:
+            first = first[:_UNITS_TRIED]
+        others = np.random.default_rng(0).choice(np.concatenate(documents[:100]), (2, len(first)))
 
         def outputs(batch: Batch, row: int) -> dict[str, Tensor]:
             attention = self.attend(states := self.encode(batch), batch)
-            found = {"embed() or encode()": states.rows, "attend()": attention}
-            return {
-                name: part[row] for name, part in (found | {"logits()": self.logits_under(attention, states)}).items()
-            }
+            logits = self.logits_under(attention, states)
+            return {"embed() or encode()": states.rows[row], "attend()": attention[row], "logits()": logits[row]}
 
         alone, again = (outputs(Batch.of([first], self.device), 0) for _ in range(2))
         if not all(_agree(alone[name], again[name]) for name in alone):
@@ -206,6 +203,43 @@ class CustomModel(PooledModel):
                 if not error.abs().max() <= _LINEAR_TOLERANCE * terms.abs().max().clamp(min=1):
                     return None
         return terms.T
+
+
+class ByOtherUnits(Model):
+    """A model of series embeds and attends to hours, so of variables or cells it can only be asked for scores."""
+
+    def __init__(self, module: Any, grid: Grid, labels: int) -> None:
+        self._module, self._grid, self.labels = module, grid, labels
+
+    @torch.no_grad()
+    def logits_of(self, documents: Sequence[np.ndarray], token_cap: int) -> np.ndarray:
+        logits, at_once = np.empty((len(documents), self.labels)), max(1, token_cap // self._grid.values.shape[1])
+        for first in range(0, len(documents), at_once):
+            ids = np.array([*map(self._grid.completed, documents[first : first + at_once])])
+            logits[first : first + at_once] = as_float64(_called_plainly(self._module, ids, self._grid, self.labels)[1])
+        return logits
+
+
+def _embedded(module: Any, ids: Tensor, grid: Grid | None) -> Tensor:
+    like = next(module.parameters())
+    if grid is None:
+        return call(module, "embed", ids.to(like.device))
+    embeddings = call(module, "embed", *(torch.tensor(part).to(like) for part in grid.filled(ids.cpu().numpy())))
+    if embeddings.isnan().any():
+        raise ModelError("embed() gave NaN; it must impute what was not measured")
+    return embeddings
+
+
+def _called_plainly(module: Any, ids: np.ndarray, grid: Grid | None, labels: int | None) -> tuple[Tensor, Tensor]:
+    """The attention and the logits of (documents, units), checked."""
+    tokens = ids.shape[1] if grid is None else grid.values.shape[1]
+    states = call(module, "encode", _embedded(module, torch.tensor(ids), grid))
+    require_shape("encode", states, documents=len(ids), tokens=tokens, hidden=None)
+    attention = call(module, "attend", states)
+    require_attention(attention, len(ids), None, tokens)
+    logits = call(module, "logits", states, attention)
+    require_shape("logits", logits, documents=len(ids), labels=labels)
+    return attention, logits
 
 
 def _agree(first: Tensor, second: Tensor) -> bool:

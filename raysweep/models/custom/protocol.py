@@ -1,4 +1,4 @@
-"""The protocol that a user's own model follows, and the checks that hold it to that."""
+"""The protocols that a user's own model follows, of notes or of series, and the checks that hold it to them."""
 
 import operator
 import traceback
@@ -14,7 +14,8 @@ from torch import Tensor, nn
 from raysweep.arrays.corpus import MOST_IDS
 from raysweep.errors import InputError
 
-METHODS = ("tokens", "embed", "encode", "attend", "logits")
+SERIES_METHODS = ("embed", "encode", "attend", "logits")
+METHODS = ("tokens", *SERIES_METHODS)
 _SUM_TOLERANCE = 1e-3
 
 
@@ -35,6 +36,22 @@ class AttentionModel(Protocol):
 
     def logits(self, states: Tensor, attention: Tensor) -> Tensor:
         """(documents, labels), before any sigmoid."""
+
+
+class SeriesModel(Protocol):
+    """A `torch.nn.Module` with these methods can be audited. It scales and imputes for itself."""
+
+    def embed(self, values: Tensor, descriptors: Tensor) -> Tensor:
+        """(examples, hours, size), from (examples, hours, variables) and (examples, descriptors). NaN is unmeasured."""
+
+    def encode(self, embeddings: Tensor) -> Tensor:
+        """The (examples, hours, hidden) states."""
+
+    def attend(self, states: Tensor) -> Tensor:
+        """(examples, hours), or (examples, labels, hours). It sums to 1 over hours."""
+
+    def logits(self, states: Tensor, attention: Tensor) -> Tensor:
+        """(examples, labels), before the sigmoid."""
 
 
 class ModelError(ValueError):
@@ -101,22 +118,22 @@ def check_methods(module: Any, methods: Sequence[str] = METHODS) -> None:
 
 def call(module: Any, method: str, *arguments: Tensor) -> Tensor:
     try:
-        found = getattr(module, method)(*(argument.contiguous() for argument in arguments))
+        result = getattr(module, method)(*(argument.contiguous() for argument in arguments))
     except torch.OutOfMemoryError:
         raise
     except Exception as error:
         raise ModelError(f"{method}() raised {described(error)}") from None
-    if not isinstance(found, Tensor):
-        raise ModelError(f"{method}() must give a tensor, and gave a {type(found).__name__}")
-    return found
+    if not isinstance(result, Tensor):
+        raise ModelError(f"{method}() must give a tensor, and gave a {type(result).__name__}")
+    return result
 
 
-def require_shape(method: str, found: Tensor, **axes: int | None) -> None:
+def require_shape(method: str, result: Tensor, **axes: int | None) -> None:
     """An axis of None may have any size."""
-    if found.ndim != len(axes) or any(size not in (None, got) for size, got in zip(axes.values(), found.shape)):  # noqa: B905
+    if result.ndim != len(axes) or any(size not in (None, got) for size, got in zip(axes.values(), result.shape)):  # noqa: B905
         sizes = ", ".join(name if size is None else str(size) for name, size in axes.items())
         raise ModelError(
-            f"{method}() must give ({', '.join(axes)}), here ({sizes}), and gave {tuple(found.shape)}", method
+            f"{method}() must give ({', '.join(axes)}), here ({sizes}), and gave {tuple(result.shape)}", method
         )
 
 

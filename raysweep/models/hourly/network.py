@@ -1,6 +1,6 @@
 """An encoder of hours, attention over them, and a linear head that also takes the descriptors."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,53 +15,10 @@ from raysweep.models.batch import Batch
 from raysweep.models.capabilities import Capability, Gradients, Model, Reading
 from raysweep.models.devices import upload
 from raysweep.models.hourly import SERIES_ENCODERS, encoders, series_capabilities
-from raysweep.models.pooled import ATTENTION, Architecture
-from raysweep.models.pooled import attention as attention_types
+from raysweep.models.pooled import Architecture
+from raysweep.models.pooled.attention import attention_for
 from raysweep.models.pooled.base import PooledModel
 from raysweep.models.pooled.encoders.base import States
-
-
-class OnGrid(PooledModel):
-    """A pooled model that is always given whole examples, and answers for the units that were asked about."""
-
-    grid: Grid
-
-    def logits_of(self, documents: Sequence[np.ndarray], token_cap: int) -> np.ndarray:
-        return super().logits_of(self._whole(documents), self._in_places(token_cap))
-
-    def corpus_logits(self, corpus: Corpus, rows: np.ndarray, token_cap: int) -> np.ndarray:
-        if self.grid.by == "cells":  # its documents lack the cells that were not measured
-            return self.logits_of([*map(corpus.document, rows)], token_cap) if len(rows) else np.empty((0, self.labels))
-        return super().corpus_logits(corpus, rows, token_cap)
-
-    def unit_terms(self, documents: Sequence[np.ndarray], token_cap: int) -> list[tuple[np.ndarray, np.ndarray]]:
-        terms, places = super().unit_terms(self._whole(documents), token_cap), map(self.grid.place_of, documents)
-        return [(scores[asked], logits[asked]) for (scores, logits), asked in zip(terms, places, strict=True)]
-
-    def scaled_gradients(
-        self,
-        documents: Sequence[np.ndarray],
-        labels: Sequence[int],
-        scales: np.ndarray,
-        token_cap: int,
-        *,
-        from_mask: bool = False,
-    ) -> list[np.ndarray]:
-        paths = super().scaled_gradients(self._whole(documents), labels, scales, self._in_places(token_cap))
-        return [path[:, self.grid.place_of(units)] for path, units in zip(paths, documents, strict=True)]
-
-    def gradient_norms(
-        self, documents: Sequence[np.ndarray], labels: Sequence[int], token_cap: int
-    ) -> list[np.ndarray]:
-        norms = super().gradient_norms(self._whole(documents), labels, self._in_places(token_cap))
-        return [every[self.grid.place_of(units)] for every, units in zip(norms, documents, strict=True)]
-
-    def _whole(self, documents: Sequence[np.ndarray]) -> list[np.ndarray]:
-        return [*map(self.grid.completed, documents)]
-
-    def _in_places(self, token_cap: int) -> int:
-        """All of an hour's cells together take what one token does."""
-        return token_cap * self.grid.values.shape[2] if self.grid.by == "cells" else token_cap
 
 
 @dataclass(frozen=True)
@@ -71,25 +28,18 @@ class _Hours(States):
     keys: Any = None
 
 
-class SeriesNetwork(OnGrid):
+class SeriesNetwork(PooledModel):
+    grid: Grid
     pretrained = None
 
     def __init__(self, architecture: Architecture, grid: Grid, preparation: Preparation) -> None:
         super().__init__()
-        self.architecture, self.labels, self.grid, self.preparation = (
-            architecture,
-            architecture.labels,
-            grid,
-            preparation,
-        )
+        self.architecture, self.labels = architecture, architecture.labels
+        self.grid, self.preparation = grid, preparation
         (_, hours, variables), size = grid.values.shape, architecture.hidden_size
-        kind = getattr(encoders, SERIES_ENCODERS[architecture.encoder].class_name)
-        self.encoder, self.head = (
-            kind(2 * variables, size, hours),
-            nn.Linear(size + 2 * grid.descriptors.shape[1], self.labels),
-        )
-        name = ATTENTION[architecture.attention].class_name
-        self.attention = getattr(attention_types, name)(architecture) if name else None
+        self.encoder = getattr(encoders, SERIES_ENCODERS[architecture.encoder].class_name)(2 * variables, size, hours)
+        self.head = nn.Linear(size + 2 * grid.descriptors.shape[1], self.labels)
+        self.attention = attention_for(architecture)
 
     @property
     def capabilities(self) -> Capability:
@@ -98,13 +48,6 @@ class SeriesNetwork(OnGrid):
     @property
     def embedding_size(self) -> int:
         return 2 * self.grid.values[0].size // self.grid.places
-
-    def trained_weights(self) -> dict[str, Tensor]:
-        return self.state_dict()
-
-    def load_trained(self, weights: Mapping[str, np.ndarray]) -> "SeriesNetwork":
-        self.load_state_dict({name: torch.tensor(values) for name, values in weights.items()})
-        return self.requires_grad_(False)
 
     def inputs(self, batch: Batch, scale: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """(examples, hours, 2 × variables): the values and whether each was measured; and the descriptors.
@@ -135,23 +78,13 @@ class SeriesNetwork(OnGrid):
             raise ValueError("This classifier has no attention.")
         return self.attention.scores(States(states.keys), batch)
 
-    def attend(self, states: _Hours, batch: Batch) -> Tensor:  # type: ignore[override]
-        return self.attention_scores(states, batch).softmax(dim=-1)
-
     def pool(self, states: States, batch: Batch) -> Tensor:
         return self.head(states.rows[:, -1]) if self.attention is None else super().pool(states, batch)
 
-    def token_logits(self, states: States, attention: Tensor) -> Tensor:
-        return self.head(states.rows)
-
-    def logits_under(self, attention: Tensor, states: States) -> Tensor:
-        return (attention[:, None] @ self.head(states.rows))[:, 0]
-
-    def document_logits(self, states: Tensor, attentions: Tensor) -> Tensor:
-        return self.head((attentions @ states.to(attentions.dtype)).to(states.dtype))
-
-    def for_label(self, label: int) -> "SeriesNetwork":
-        raise ValueError("Its labels share one attention.")
+    def corpus_logits(self, corpus: Corpus, rows: np.ndarray, token_cap: int) -> np.ndarray:
+        if self.grid.by == "cells":  # its documents lack the cells that were not measured
+            return self.logits_of([*map(corpus.document, rows)], token_cap)
+        return super().corpus_logits(corpus, rows, token_cap)
 
     @torch.no_grad()
     def contributions(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
@@ -168,16 +101,13 @@ class SeriesNetwork(OnGrid):
     def read(
         self, corpus: Corpus, rows: np.ndarray, token_cap: int, *, keep_graph: bool = False
     ) -> Iterator[tuple[Model, list[Reading], Gradients | None]]:
-        if Capability.SUBSTITUTE_ATTENTION in self.capabilities:
-            yield from super().read(corpus, rows, token_cap, keep_graph=keep_graph)
-        elif Capability.CONTRIBUTE not in self.capabilities:
-            yield from Model.read(self, corpus, rows, token_cap)
+        if self.grid.by != "hours" and Capability.CONTRIBUTE in self.capabilities:
+            yield self, list(self._decomposed([*map(corpus.document, rows)])), None
         else:
-            documents = [*map(corpus.document, rows)]
-            yield self, list(self._decomposed(documents)), None
+            yield from super().read(corpus, rows, token_cap, keep_graph=keep_graph)
 
     def _decomposed(self, documents: Sequence[np.ndarray]) -> Iterator[Reading]:
-        batch = Batch.of(self._whole(documents), self.device)
+        batch = Batch.of([*map(self.grid.completed, documents)], self.device)
         coefficients, terms, rest = map(as_float64, self.contributions(batch))
         by_variable = terms.sum(axis=(1, 3))
         logits = by_variable.sum(axis=2) + rest

@@ -48,15 +48,12 @@ class SummaryModel(Model):
         documents, variables = [corpus.document(row) for row in rows], self.grid.values.shape[2]
         terms = self._centred(documents)[..., None] * self.weights["beta"].T
         by_variable = terms[:, : 6 * variables].reshape(len(rows), 6, variables, -1).sum(axis=1)
-        found = zip(documents, terms.sum(axis=1) + self.weights["intercept"], by_variable, strict=True)
-        yield (
-            self,
-            [
-                Reading(units=units, logits=logits, contributions=parts if self.grid.by == "variables" else None)
-                for units, logits, parts in found
-            ],
-            None,
-        )
+        logits = terms.sum(axis=1) + self.weights["intercept"]
+        contributions = by_variable if self.grid.by == "variables" else [None] * len(rows)
+        readings = [
+            Reading(units=units, logits=logits[n], contributions=contributions[n]) for n, units in enumerate(documents)
+        ]
+        yield self, readings, None
 
     def _centred(self, documents: Sequence[np.ndarray]) -> np.ndarray:
         return _summaries_of(self.grid, self.preparation, documents) - self.weights["centre"]
@@ -70,20 +67,15 @@ def _summaries_of(grid: Grid, preparation: Preparation, documents: Sequence[np.n
 def fit_summary(grid: Grid, c: Sequence[float]) -> tuple[SummaryModel, list[dict[str, float]]]:
     """The model whose inverse L2 penalty in `c` has the best validation ROC AUC, and each one's validation scores."""
     preparation, training, validation = Preparation.fit(grid), grid.rows("train"), grid.rows("validation")
-    features, held_out = (
-        _summaries_of(grid, preparation, [*map(grid.document, rows)]) for rows in (training, validation)
-    )
-    centre, spread, models, history = features.mean(axis=0), features.std(axis=0).clip(min=0.1), [], []
+    features = _summaries_of(grid, preparation, [*map(grid.document, training)])
+    held_out = _summaries_of(grid, preparation, [*map(grid.document, validation)])
+    centre, spread = features.mean(axis=0), features.std(axis=0).clip(min=0.1)
+    standard, models, history = (features - centre) / spread, [], []
     for strength in sorted(c):
         regression = {"C": strength, "class_weight": "balanced", "max_iter": 1000}
-        fits = [
-            LogisticRegression(**regression).fit((features - centre) / spread, truth)
-            for truth in grid.labels[training].T
-        ]
-        beta, intercept = (
-            np.vstack([fit.coef_ for fit in fits]) / spread,
-            np.concatenate([fit.intercept_ for fit in fits]),
-        )
+        fits = [LogisticRegression(**regression).fit(standard, truth) for truth in grid.labels[training].T]
+        beta = np.vstack([fit.coef_ for fit in fits]) / spread
+        intercept = np.concatenate([fit.intercept_ for fit in fits])
         models.append(SummaryModel(grid, preparation, beta=beta, intercept=intercept, centre=centre))
         scores = predictive_scores(grid.labels[validation], models[-1].link((held_out - centre) @ beta.T + intercept))
         history.append({"c": strength} | {f"validation_{name}": scores[name] for name in scores})

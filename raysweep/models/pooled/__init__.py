@@ -47,13 +47,13 @@ ATTENTION = {
 
 def pooled_capabilities(attention: str, reach: int | None) -> Capability:
     """`reach` is the encoder's."""
-    found = ATTENTION[attention].capabilities
-    if reach is None or Capability.LINEAR_HEAD not in found:
-        return found
-    return found | Capability.DELETE_CHEAPLY | (Capability(0) if reach else Capability.CONTEXT_FREE)
+    capabilities = ATTENTION[attention].capabilities
+    if reach is None or Capability.LINEAR_HEAD not in capabilities:
+        return capabilities
+    return capabilities | Capability.DELETE_CHEAPLY | (Capability(0) if reach else Capability.CONTEXT_FREE)
 
 
 def custom_capabilities(*, per_label: bool, linear: bool) -> Capability:
     """Those of a user's model."""
-    found = _FIXED if linear else _POOLING
-    return found | Capability.ATTEND_PER_LABEL if per_label else found
+    capabilities = _FIXED if linear else _POOLING
+    return capabilities | Capability.ATTEND_PER_LABEL if per_label else capabilities

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from raysweep.models.batch import Batch
-from raysweep.models.pooled import Architecture
+from raysweep.models.pooled import ATTENTION, Architecture
 from raysweep.models.pooled.encoders.base import States
 
 
@@ -70,7 +70,7 @@ class LogOdds(Attention):
         self.register_buffer("word_scores", torch.zeros(sizes.vocabulary_size))
 
     def scores(self, states: States, batch: Batch) -> Tensor:
-        return level_if_none(self.word_scores[batch.ids].masked_fill(~batch.mask, -torch.inf))
+        return _level_if_none(self.word_scores[batch.ids].masked_fill(~batch.mask, -torch.inf))
 
 
 class Uniform(Attention):
@@ -80,11 +80,18 @@ class Uniform(Attention):
         return states.rows.new_zeros(batch.ids.shape)
 
 
-def level_if_none(scores: Tensor) -> Tensor:
-    """Words outside the regression score −∞; a document of only those scores level."""
-    return scores.masked_fill(scores.isneginf().all(dim=-1, keepdim=True), 0.0)
+def attention_for(architecture: Architecture) -> Attention | None:
+    name = ATTENTION[architecture.attention].class_name
+    return globals()[name](architecture) if name else None
 
 
 def log_odds_attention(scores: np.ndarray) -> np.ndarray:
     """What `LogOdds` gives one document, from its words' scores."""
-    return level_if_none(torch.tensor(scores)).softmax(dim=0).numpy()
+    return _level_if_none(torch.tensor(scores)).softmax(dim=0).numpy()
+
+
+def _level_if_none(scores: Tensor) -> Tensor:
+    """Words outside the regression score −∞; a document of only those scores level."""
+    return scores.masked_fill(scores.isneginf().all(dim=-1, keepdim=True), 0.0)
+
+

@@ -1,67 +1,26 @@
 """Embedding, encoder, attention and a linear head, with a quick leave-one-out for local encoders."""
 
-from collections.abc import Iterator, Mapping
 from copy import deepcopy
 from dataclasses import replace
-from pkgutil import resolve_name
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from raysweep._util.arrays import as_float64
-from raysweep.arrays.corpus import PADDING, Corpus
+from raysweep.arrays.corpus import PADDING
 from raysweep.models.batch import Batch
-from raysweep.models.capabilities import Capability, Gradients, Model, Reading
+from raysweep.models.capabilities import Capability
 from raysweep.models.fitting import denormals_flushed
 from raysweep.models.link import link_for
-from raysweep.models.pooled import ATTENTION, Architecture, pooled_capabilities
-from raysweep.models.pooled.attention import Additive, Attention, Labelwise, LogOdds
+from raysweep.models.pooled import Architecture, pooled_capabilities
+from raysweep.models.pooled.attention import Additive, Attention, Labelwise, LogOdds, attention_for
 from raysweep.models.pooled.base import PooledModel
 from raysweep.models.pooled.encoders import ENCODERS
 from raysweep.models.pooled.encoders.base import Embedded, Encoder, States
 from raysweep.models.pretrained.encoder import Transformer
 
 _TINY = 1e-250
-
-
-@denormals_flushed()
-def local_deletions(
-    model: "Classifier", attention: Attention, text: np.ndarray, reach: int, token_cap: int
-) -> np.ndarray:
-    """Encode again only the states within `reach` of each deletion. NaN where no attention is left to share out."""
-    scores, token_logits = (values[0] for values in _scores_and_logits(model, attention, [text]))
-    peak, tokens = scores.max(), np.arange(len(text))
-
-    def terms(scores: np.ndarray, token_logits: np.ndarray) -> np.ndarray:
-        """Each token's part in the softmax's denominator, and then in each label's numerator."""
-        return np.exp(scores - peak)[..., None] * np.insert(token_logits, 0, 1, axis=-1)
-
-    # Sums from either end, since subtracting from the total would cancel where one token holds all the attention.
-    parts = np.pad(terms(scores, token_logits), ((1, 1), (0, 0)))
-    before, after = parts.cumsum(axis=0), parts[::-1].cumsum(axis=0)[::-1]
-    sums = before[np.maximum(tokens - reach, 0)] + after[np.minimum(tokens + reach + 2, len(text) + 1)]
-
-    span = 2 * reach  # a changed state sees this far from the deletion
-    for some in np.split(tokens, tokens[:: max(1, token_cap // (2 * span))][1:]) if reach else ():
-        windows = [np.append(text[max(token - span, 0) : token], text[token + 1 : token + span + 1]) for token in some]
-        new_scores, new_logits = _scores_and_logits(model, attention, windows)
-        source = np.maximum(some - span, 0)[:, None] + np.arange(new_scores.shape[1])
-        source += source >= some[:, None]
-        near = (np.abs(source - some[:, None]) <= reach) & (source < len(text))
-        if not attention.reads_states:
-            new_scores = scores[np.minimum(source, len(text) - 1)]
-        sums[some] += terms(np.where(near, new_scores, -np.inf), new_logits).sum(axis=1)
-    return sums[:, 1:] / np.where(sums[:, :1] > _TINY, sums[:, :1], np.nan)
-
-
-@torch.no_grad()
-def _scores_and_logits(
-    model: "Classifier", attention: Attention, texts: list[np.ndarray]
-) -> tuple[np.ndarray, np.ndarray]:
-    batch = Batch.of(texts, model.device)
-    states = model.encode(batch)
-    return as_float64(attention.scores(states, batch)), as_float64(states.map(model.head).dense())
 
 
 class Classifier(PooledModel):
@@ -78,10 +37,7 @@ class Classifier(PooledModel):
             self.encoder = pretrained
         self.head = nn.Linear(architecture.hidden_size, architecture.labels)
         # Built last, so that one seed starts every attention type from the same other weights.
-        kind = ATTENTION[architecture.attention].class_name
-        self.attention: Attention | None = (
-            resolve_name(f"{Attention.__module__}:{kind}")(architecture) if kind else None
-        )
+        self.attention = attention_for(architecture)
 
     @property
     def capabilities(self) -> Capability:
@@ -120,10 +76,6 @@ class Classifier(PooledModel):
         frozen = self.pretrained is not None and self.pretrained.frozen
         return {name: value for name, value in self.state_dict().items() if not (frozen and name.startswith("encoder"))}
 
-    def load_trained(self, weights: Mapping[str, np.ndarray]) -> "Classifier":
-        self.load_state_dict(self.state_dict() | {name: torch.tensor(weights[name]) for name in self.trained_weights()})
-        return self.requires_grad_(False)
-
     def embed(self, ids: Tensor) -> Tensor:
         return self.pretrained.embed(ids) if self.pretrained else self.embedding(ids)  # type: ignore[misc]
 
@@ -151,25 +103,9 @@ class Classifier(PooledModel):
         mask = batch.mask[:, None] if self.per_label else batch.mask
         return self.attention.scores(states, batch).masked_fill(~mask, -torch.inf)
 
-    def attend(self, states: States, batch: Batch) -> Tensor:
-        return self.attention_scores(states, batch).softmax(dim=-1)
-
-    def token_logits(self, states: States, attention: Tensor) -> Tensor:
-        return states.map(self.head).dense()
-
-    def logits_under(self, attention: Tensor, states: States) -> Tensor:
-        """The head is linear, so it can go first and only `labels` numbers a token are pooled."""
-        token_logits = self.token_logits(states, attention)
-        if self.per_label:
-            return (attention * token_logits.transpose(1, 2)).sum(dim=-1)
-        return (attention[:, None] @ token_logits)[:, 0]
-
-    def document_logits(self, states: Tensor, attentions: Tensor) -> Tensor:
-        return self.head((attentions @ states.to(attentions.dtype)).to(states.dtype))
-
-    def for_label(self, label: int) -> "Classifier":
+    def for_label(self, label: int) -> PooledModel:
         if not isinstance(self.attention, Labelwise):
-            raise ValueError("This classifier's labels share one attention.")
+            return super().for_label(label)
         alone = deepcopy(self, {id(shared): shared for shared in (self.embedding, self.encoder, self.attention)})
         alone.architecture, alone.labels = replace(self.architecture, attention="additive", labels=1), 1
         with torch.device("meta"):  # so that no weights are drawn
@@ -183,16 +119,49 @@ class Classifier(PooledModel):
             return self.head(self.encoder.pool(states, batch.mask))
         return super().pool(states, batch)
 
-    def read(
-        self, corpus: Corpus, rows: np.ndarray, token_cap: int, *, keep_graph: bool = False
-    ) -> Iterator[tuple[Model, list[Reading], Gradients | None]]:
-        reader = Model if self.attention is None else PooledModel
-        return reader.read(self, corpus, rows, token_cap, keep_graph=keep_graph)
-
     def _quick_deletions(self, units: np.ndarray, token_cap: int) -> np.ndarray:
         if self.attention is None or self.reach is None or self.per_label:
             return super()._quick_deletions(units, token_cap)
-        return local_deletions(self, self.attention, units, self.reach, token_cap)
+        return _local_deletions(self, self.attention, units, self.reach, token_cap)
+
+
+@denormals_flushed()
+def _local_deletions(
+    model: Classifier, attention: Attention, text: np.ndarray, reach: int, token_cap: int
+) -> np.ndarray:
+    """Encode again only the states within `reach` of each deletion. NaN where no attention is left to share out."""
+    scores, token_logits = (values[0] for values in _scores_and_logits(model, attention, [text]))
+    peak, tokens = scores.max(), np.arange(len(text))
+
+    def terms(scores: np.ndarray, token_logits: np.ndarray) -> np.ndarray:
+        """Each token's part in the softmax's denominator, and then in each label's numerator."""
+        return np.exp(scores - peak)[..., None] * np.insert(token_logits, 0, 1, axis=-1)
+
+    # Sums from either end, since subtracting from the total would cancel where one token holds all the attention.
+    parts = np.pad(terms(scores, token_logits), ((1, 1), (0, 0)))
+    before, after = parts.cumsum(axis=0), parts[::-1].cumsum(axis=0)[::-1]
+    sums = before[np.maximum(tokens - reach, 0)] + after[np.minimum(tokens + reach + 2, len(text) + 1)]
+
+    span = 2 * reach  # a changed state sees this far from the deletion
+    for some in np.split(tokens, tokens[:: max(1, token_cap // (2 * span))][1:]) if reach else ():
+        windows = [np.append(text[max(token - span, 0) : token], text[token + 1 : token + span + 1]) for token in some]
+        new_scores, new_logits = _scores_and_logits(model, attention, windows)
+        source = np.maximum(some - span, 0)[:, None] + np.arange(new_scores.shape[1])
+        source += source >= some[:, None]
+        near = (np.abs(source - some[:, None]) <= reach) & (source < len(text))
+        if not attention.reads_states:
+            new_scores = scores[np.minimum(source, len(text) - 1)]
+        sums[some] += terms(np.where(near, new_scores, -np.inf), new_logits).sum(axis=1)
+    return sums[:, 1:] / np.where(sums[:, :1] > _TINY, sums[:, :1], np.nan)
+
+
+@torch.no_grad()
+def _scores_and_logits(
+    model: Classifier, attention: Attention, texts: list[np.ndarray]
+) -> tuple[np.ndarray, np.ndarray]:
+    batch = Batch.of(texts, model.device)
+    states = model.encode(batch)
+    return as_float64(attention.scores(states, batch)), as_float64(states.map(model.head).dense())
 
 
 def _one_output(layer: nn.Linear, output: int) -> nn.Linear:

@@ -123,14 +123,15 @@ class AdversaryFit(ClassifierFit):
 
         @torch.no_grad()
         def measure(token_cap: int) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-            predictions, found = np.empty(self.corpus.labels[rows].shape), np.empty((3, len(rows)))
+            predictions = np.empty(self.corpus.labels[rows].shape)
+            delta, kl, jsd = np.empty((3, len(rows)))
             for group in self.corpus.groups(rows, token_cap):
                 batch = Batch.from_corpus(self.corpus, rows[group], self.model.device)
-                moved, predictions[group], found[0, group], found[1, group] = map(as_float64, self._compare(batch))
+                moved, predictions[group], delta[group], kl[group] = map(as_float64, self._compare(batch))
                 guide = as_float64(batch.beside["log_attention"].exp() * batch.mask[..., None])
                 middle = (moved + guide) / 2
-                found[2, group] = (rel_entr(moved, middle) + rel_entr(guide, middle)).sum(axis=1).mean(axis=1) / 2
-            return predictions, dict(zip(("delta", "kl", "jsd"), found, strict=True))
+                jsd[group] = (rel_entr(moved, middle) + rel_entr(guide, middle)).sum(axis=1).mean(axis=1) / 2
+            return predictions, {"delta": delta, "kl": kl, "jsd": jsd}
 
         return self.token_cap.run(measure)
 

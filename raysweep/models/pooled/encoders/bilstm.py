@@ -21,13 +21,13 @@ _STEPS_PER_BLOCK = 16
 _LEAST_DOCUMENTS, _LEAST_WITHOUT_GRADIENTS = 8, 16
 
 
-def sigmoids_first(parameter: Tensor) -> Tensor:
+def _sigmoids_first(parameter: Tensor) -> Tensor:
     """Reorder PyTorch's gates (input, forget, cell, output) to (input, forget, output, cell)."""
     input_gate, forget_gate, cell, output_gate = parameter.chunk(4)
     return torch.cat([input_gate, forget_gate, output_gate, cell])
 
 
-class Recurrence(torch.autograd.Function):
+class _Recurrence(torch.autograd.Function):
     """Hidden states (directions, steps, documents, hidden) from zero initial states.
 
     The gates' input at a step is table[index] × scale + bias, with the sigmoid gates first. Shapes: `table` (rows,
@@ -146,12 +146,12 @@ class BiLSTM(Encoder):
 
     def _per_word(self, vectors: Tensor, index: Tensor, scale: Tensor | None) -> tuple[Tensor, ...]:
         def both(name: str) -> Tensor:
-            return torch.stack([sigmoids_first(getattr(lstm, name)) for lstm in (self.rightward, self.leftward)])
+            return torch.stack([_sigmoids_first(getattr(lstm, name)) for lstm in (self.rightward, self.leftward)])
 
         bias = (both("bias_ih_l0") + both("bias_hh_l0"))[:, None]
         table = nn.functional.linear(vectors, both("weight_ih_l0").flatten(0, 1)).view(2 * len(vectors), -1)
         rows = 2 * index + torch.arange(2, device=index.device)[:, None]
-        return Recurrence.apply(table, rows, scale, bias, both("weight_hh_l0")).unbind()
+        return _Recurrence.apply(table, rows, scale, bias, both("weight_hh_l0")).unbind()
 
     def pool(self, states: States, mask: Tensor) -> Tensor:
         rightward, leftward = states.dense().chunk(2, dim=-1)
@@ -161,8 +161,8 @@ class BiLSTM(Encoder):
 
 def _in_stretches(lstm: nn.LSTM, inputs: Tensor) -> Tensor:
     """Each goes on from the last one's state."""
-    found, state = [], None
+    parts, state = [], None
     for stretch in inputs.split(MOST_RNN_STEPS) if len(inputs) > MOST_RNN_STEPS else [inputs]:
         outputs, state = lstm(stretch, state)
-        found.append(outputs)
-    return torch.cat(found) if len(found) > 1 else found[0]
+        parts.append(outputs)
+    return torch.cat(parts) if len(parts) > 1 else parts[0]

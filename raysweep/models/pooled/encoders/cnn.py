@@ -9,17 +9,17 @@ from torch import Tensor, nn
 from raysweep.models.devices import upload
 from raysweep.models.pooled.encoders.base import Embedded, Encoder, States
 
-WIDTHS = (1, 3, 5, 7)
+_WIDTHS = (1, 3, 5, 7)
 
 
 class CNN(Encoder):
-    reach = max(WIDTHS) // 2
+    reach = max(_WIDTHS) // 2
 
     def __init__(self, embedding_size: int, hidden_size: int) -> None:
         super().__init__(embedding_size, hidden_size)
-        self.filters = hidden_size // len(WIDTHS)
+        self.filters = hidden_size // len(_WIDTHS)
         self.convolutions: Any = nn.ModuleList(
-            nn.Conv1d(embedding_size, self.filters, width, padding="same") for width in WIDTHS
+            nn.Conv1d(embedding_size, self.filters, width, padding="same") for width in _WIDTHS
         )
 
     def forward(self, embedded: Embedded) -> States:
@@ -28,9 +28,9 @@ class CNN(Encoder):
         weight = torch.cat([layer.weight.permute(2, 0, 1) for layer in self.convolutions]).flatten(0, 1)
         taps = nn.functional.linear(nn.functional.pad(embedded.vectors, (0, 0, 0, 1)), weight).view(-1, self.filters)
         index = embedded.index.masked_fill(~mask, blank)
-        members = _windows(index, blank) * sum(WIDTHS) + torch.arange(sum(WIDTHS), device=device)
-        first_taps = upload(np.cumsum([0, *WIDTHS[:-1]]), device)
-        starts = (torch.arange(mask.numel(), device=device)[:, None] * sum(WIDTHS) + first_taps).flatten()
+        members = _windows(index, blank) * sum(_WIDTHS) + torch.arange(sum(_WIDTHS), device=device)
+        first_taps = upload(np.cumsum([0, *_WIDTHS[:-1]]), device)
+        starts = (torch.arange(mask.numel(), device=device)[:, None] * sum(_WIDTHS) + first_taps).flatten()
         scale = None if embedded.scale is None else _windows(embedded.scale, 0).flatten()
         sums = nn.functional.embedding_bag(members.flatten(), taps, starts, mode="sum", per_sample_weights=scale)
         return States((sums.view(*mask.shape, -1) + torch.cat([layer.bias for layer in self.convolutions])).relu_())
@@ -41,5 +41,5 @@ class CNN(Encoder):
 
 def _windows(values: Tensor, beyond: int) -> Tensor:
     """(documents, tokens, taps): what each tap of each width sees around each token."""
-    padded = [nn.functional.pad(values, (width // 2, width // 2), value=beyond) for width in WIDTHS]
-    return torch.cat([row.unfold(1, width, 1) for row, width in zip(padded, WIDTHS, strict=True)], dim=-1)
+    padded = [nn.functional.pad(values, (width // 2, width // 2), value=beyond) for width in _WIDTHS]
+    return torch.cat([row.unfold(1, width, 1) for row, width in zip(padded, _WIDTHS, strict=True)], dim=-1)
