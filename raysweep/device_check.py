@@ -15,7 +15,7 @@ from raysweep.arrays.stays import Stays
 from raysweep.audit.calibration import Lines
 from raysweep.audit.explain import Target, explain
 from raysweep.audit.methods import METHODS
-from raysweep.models.devices import gpu_token_cap, has_bfloat16
+from raysweep.models.devices import gpu_token_cap, is_native
 from raysweep.models.fitting import denormals_flushed, seeded
 from raysweep.models.hourly import SERIES_ENCODERS
 from raysweep.models.hourly.network import SeriesNetwork
@@ -30,7 +30,9 @@ from raysweep.temporal.evaluation import embed
 from raysweep.temporal.training import AutoencoderFit, AutoencoderSettings
 
 FINE_TUNED, FROZEN = "notes: fine-tuned", "notes: frozen"
-MODELS = [f"notes: {name}" for name in ENCODERS] + [FINE_TUNED, FROZEN] * bool(find_spec("transformers"))
+MODELS = [f"notes: {name}" for name in ENCODERS]
+if find_spec("transformers"):
+    MODELS += [FINE_TUNED, FROZEN]
 MODELS += [f"series: {name}" for name in SERIES_ENCODERS] + [f"embedding: {name}" for name in CELLS]
 
 TOLERANCES = {"outputs": 1e-4, "gradients": 2e-3, "explanations": 2e-3}
@@ -70,11 +72,11 @@ class Comparison:
 def compare(device: str, sizes: Sizes | None = None) -> Iterator[Comparison]:
     """Both sides start from the same weights."""
     for name in MODELS:
-        (wanted, slow), (found, quick) = (_measured(fit_of(name, one, sizes or Sizes())) for one in ("cpu", device))
+        (on_cpu, slow), (on_gpu, quick) = (_measured(fit_of(name, side, sizes or Sizes())) for side in ("cpu", device))
         differences = {
-            key: float(np.linalg.norm(found[key] - wanted[key]) / np.linalg.norm(wanted[key])) for key in wanted
+            key: float(np.linalg.norm(on_gpu[key] - on_cpu[key]) / np.linalg.norm(on_cpu[key])) for key in on_cpu
         }
-        halved = name == FINE_TUNED and has_bfloat16(torch.empty(0, device=device))
+        halved = name == FINE_TUNED and device != "cpu" and is_native(device)
         tolerances = TOLERANCES | ({"gradients": _IN_BFLOAT16} if halved else {})
         yield Comparison(name, differences, tolerances, {key: (slow[key], quick[key]) for key in slow})
 
@@ -93,18 +95,16 @@ def _measured(fit: Any) -> tuple[dict[str, np.ndarray], dict[str, float]]:
 
         def scores() -> np.ndarray:
             explained = explain(model, corpus, test, [target], {"integration_steps": 8, "seed": 0}, cap)
-            return np.concatenate(
-                [own for each in sorted(explained, key=lambda each: each.row) for own in each.scores.values()]
-            )
+            in_order = sorted(explained, key=lambda each: each.row)
+            return np.concatenate([by_unit for each in in_order for by_unit in each.scores.values()])
 
         values = {"outputs": model.corpus_logits(corpus, rows, cap), "explanations": scores()}
         seconds = {"explaining": _seconds(scores)}
         for weights in trained:
             weights.requires_grad_(True)
     fit.accumulate_gradients(rows)
-    values["gradients"] = (
-        torch.cat([one.grad.flatten() for one in model.parameters() if one.grad is not None]).cpu().numpy()
-    )
+    gradients = [weights.grad.flatten() for weights in model.parameters() if weights.grad is not None]
+    values["gradients"] = torch.cat(gradients).cpu().numpy()
     fit.step()
     return values, {"training": _seconds(lambda: (fit.accumulate_gradients(rows), fit.step()))} | seconds
 
@@ -127,27 +127,19 @@ def fit_of(name: str, device: str, sizes: Sizes) -> Any:
         model: Any = Autoencoder(Design(variables=_VARIABLES, dimensions=16, cell=kind)).to(device)
         settings = AutoencoderSettings(epochs=1, batch_size=sizes.batch, learning_rate=1e-3, recipe="plain")
         return AutoencoderFit(model, _stays(training), _stays(_HELD_OUT), settings, strength=1, membership=None, seed=0)
-    splits, cap = (
-        np.repeat([0, 1, 2], [training, _HELD_OUT, _HELD_OUT]),
-        CPU_TOKEN_CAP if device == "cpu" else gpu_token_cap(1),
-    )
+    splits = np.repeat([0, 1, 2], [training, _HELD_OUT, _HELD_OUT])
+    cap = CPU_TOKEN_CAP if device == "cpu" else gpu_token_cap(1)
     labels = np.arange(len(splits))[:, None] % 2
     shape: dict[str, Any] = {"encoder": kind, "attention": "additive", "labels": 1}
     if family == "series":
         values = _stays(len(splits)).values.reshape(-1, _HOURS, _VARIABLES)
         corpus: Any = Grid.of(values, values[:, 0, :2], labels, splits)
-        model = SeriesNetwork(
-            Architecture(**shape, vocabulary_size=0, hidden_size=sizes.hidden // 4), corpus, Preparation.fit(corpus)
-        )
+        architecture = Architecture(**shape, vocabulary_size=0, hidden_size=sizes.hidden // 4)
+        model = SeriesNetwork(architecture, corpus, Preparation.fit(corpus))
     elif name in (FINE_TUNED, FROZEN):
-        corpus, size, cap = (
-            _notes(sizes.transformer_tokens, labels, splits),
-            sizes.transformer_hidden,
-            cap // TRANSFORMER_MEMORY,
-        )
-        model = Classifier(
-            Architecture(**shape, vocabulary_size=_WORDS, hidden_size=size), _transformer(sizes, name == FROZEN)
-        )
+        corpus, cap = _notes(sizes.transformer_tokens, labels, splits), cap // TRANSFORMER_MEMORY
+        architecture = Architecture(**shape, vocabulary_size=_WORDS, hidden_size=sizes.transformer_hidden)
+        model = Classifier(architecture, _transformer(sizes, name == FROZEN))
     else:
         corpus = _notes(sizes.tokens, labels, splits)
         model = Classifier(Architecture(**shape, vocabulary_size=_WORDS, hidden_size=sizes.hidden))

@@ -78,7 +78,7 @@ def planned_check(
 
     `scores` are explanations of a table's columns, in memory.
     """
-    from raysweep.models.pretrained.in_memory import AnotherModel
+    from raysweep.models.pretrained.routes import AnotherModel
 
     if bool(columns["text"]) == bool(columns["features"]):
         raise InputError("Name either the `text` that the model reads, or its `features`.")

@@ -21,9 +21,9 @@ from raysweep.audit.run import audit_documents
 from raysweep.audit.variants import Removal, logits_after, top_units
 from raysweep.models.fitting import seeded
 from raysweep.models.pretrained.hub import Precision
+from raysweep.models.pretrained.tokenisers import Framing
 from raysweep.models.process import prepare_process
 from raysweep.models.sequence.classifier import SequenceClassifier
-from raysweep.models.sequence.network import Framing
 from raysweep.models.sequence.probing import capabilities_of, routes
 from raysweep.space.schema import Audit
 

@@ -30,7 +30,7 @@ from raysweep.units.base import Imported
 from raysweep.units.pieces import by_pieces
 
 _REVISION, _TEXTS_MEASURED = 1, 500
-SHORT_NOTE = 128
+_SHORT_NOTE = 128
 """In pieces. Up to here, leaving out each word in turn adds at most about half to an audit."""
 
 
@@ -70,7 +70,7 @@ class Classifier(Family):
             notes, warnings = cohort.telling_notes(), list(opened.warnings)
             outputs = _outputs(opened, names, cohort, origin, warnings)
             route = opened.route_for(notes)
-            gap = opened.gap_from(paths.loaded, route, notes, _pipeline_settings(keys), outputs) if paths.loaded else 0
+            gap = opened.gap_from(paths.loaded, route, notes, outputs) if paths.loaded else 0
             identity = reading | {"outputs": outputs.tolist()} | _unusual(opened, route)
             measured = opened.tokeniser.pieces(cohort.some_test_texts(_TEXTS_MEASURED))
             lengths = np.array([len(pieces[framing.seen]) + 1 for pieces in measured])
@@ -109,7 +109,7 @@ class Classifier(Family):
 
     def describe(self, card: Card) -> Traits:
         model = entry_of(card)
-        has_short_notes = model.facts["typical_pieces"] <= SHORT_NOTE
+        has_short_notes = model.facts["typical_pieces"] <= _SHORT_NOTE
         return Traits(
             capabilities=capabilities_of(model),
             is_heavy=True,
@@ -159,21 +159,13 @@ def _outputs(opened: Any, names: Sequence[str], cohort: Cohort, origin: str, war
     return label_outputs(opened.names, cohort, origin, warnings)
 
 
-def _pipeline_settings(keys: ClassifierKeys) -> dict[str, Any] | None:
-    """None where the user has asked for what no pipeline does."""
-    if keys.lowercase is not None:
-        return None
-    settings: dict[str, Any] = {"function_to_apply": keys.function_to_apply} if keys.function_to_apply else {}
-    return settings | ({"truncation": True, "max_length": keys.max_length} if keys.max_length else {})
-
-
 def _unusual(opened: Any, route: Any) -> dict[str, Any]:
     """What else decides its results. Each is left out of an id while it is as usual."""
     network, closing = route.runner, opened.framing.closing
-    found = {
+    unusual = {
         "dtype": opened.precision.name == "bfloat16" and "bfloat16",
         "route": type(network).__name__ == "Fresh" and "fresh",
         "lost": sorted(str(capability.name) for capability in route.lost),
         "reads_before_padding": network.readout == "last" and closing[-1:] == (network.model.config.pad_token_id,),
     }
-    return {key: value for key, value in found.items() if value}
+    return {key: value for key, value in unusual.items() if value}

@@ -142,9 +142,7 @@ def _encode(packs: list[tuple[Card, Pack]], env_of: EnvOf) -> None:
 
     for card, pairs in groupby(packs, itemgetter(0)):
         env = env_of(card)
-        encoder, cap = (
-            patiently(partial(env.given().reading(env.corpus.piece_ids).to, env.device)),
-            TokenCap(env.token_cap),
-        )
+        encoder = patiently(partial(env.given().reading(env.corpus.piece_ids).to, env.device))
+        cap = TokenCap(env.token_cap)
         for _, pack in pairs:
             pack.write(env.cache, cap.run(partial(encoder.encode_pack, env.corpus, pack.rows)))

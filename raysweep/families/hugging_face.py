@@ -16,7 +16,7 @@ from raysweep.store.entries import ImportedEntry
 
 if TYPE_CHECKING:
     from raysweep.models.pretrained.hub import Saved
-    from raysweep.models.pretrained.in_memory import Route
+    from raysweep.models.pretrained.routes import OpenModel, Route
 
 _BERTS_STATE_BYTES = 4 * 768 * 12  # for a token, which token caps are made for
 
@@ -56,7 +56,8 @@ def located(name: str, choice: FromTransformers, paths: Paths, origin: str) -> t
     from raysweep.models.pretrained.adapters import ADAPTER_FILE, base_name
     from raysweep.models.pretrained.hub import Saved, locate
 
-    weights, revision = folder, _ = locate(name, choice.revision, paths.config_places(name), origin)
+    folder, revision = locate(name, choice.revision, paths.config_places(name), origin)
+    weights = folder
     if base := base_name(folder, origin):
         places = [*paths.config_places(base), folder / base]
         weights, of_base = locate(base, None, places, f"{origin}, its base {base}")
@@ -69,7 +70,7 @@ def located(name: str, choice: FromTransformers, paths: Paths, origin: str) -> t
     return Saved(weights, tokeniser, folder if (folder / ADAPTER_FILE).is_file() else None), revision, of_tokeniser
 
 
-def route_facts(route: "Route", opened: Any, gap_from_given: float) -> dict[str, Any]:
+def route_facts(route: "Route", opened: "OpenModel", gap_from_given: float) -> dict[str, Any]:
     """What a report and a trial need to know of how a Hugging Face model is run."""
     model = opened.reference
     size = 2 if opened.precision.name == "bfloat16" else 4

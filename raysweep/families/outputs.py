@@ -16,34 +16,35 @@ def class_outputs(
     names: Sequence[str], wanted: Sequence[str], cohort: Examples, origin: str, warnings: list[Finding]
 ) -> np.ndarray:
     """(outputs, labels) for a softmax over `names`, where the table was read by the classes `wanted`."""
-    own, keys = [*map(plain_name, names)], [*map(plain_name, wanted)]
-    if len(own) != len(keys):
-        raise InputError(f"{origin}: it has {len(own)} classes, and the task has {len(keys)}.")
-    by_name = sorted(own) == sorted(keys)
+    plain, keys = [*map(plain_name, names)], [*map(plain_name, wanted)]
+    if len(plain) != len(keys):
+        raise InputError(f"{origin}: it has {len(plain)} classes, and the task has {len(keys)}.")
+    by_name = sorted(plain) == sorted(keys)
     if not by_name and not are_unnamed(names):
         assumed = "Its classes ({own}) are taken to be, in this order, {wanted}."
         warnings.append(Finding("assumed_order", assumed, own=", ".join(names), wanted=", ".join(wanted)))
-    chosen = np.eye(len(own))[:, [own.index(key) for key in keys] if by_name else slice(None)]
+    chosen = np.eye(len(plain))[:, [plain.index(key) for key in keys] if by_name else slice(None)]
     return chosen if cohort.exclusive else chosen @ [[-1], [1]]
 
 
 def label_outputs(names: Sequence[str], cohort: Examples, origin: str, warnings: list[Finding]) -> np.ndarray:
     """(outputs, labels) for outputs that each have a sigmoid."""
-    labels, own = list(cohort.labels), [*map(plain_name, names)]
+    labels, plain = list(cohort.labels), [*map(plain_name, names)]
     if cohort.exclusive:
         raise InputError(f"{origin}: each output has its own sigmoid, so name columns of 0 and 1 as `labels`.")
-    known = {str(number): number for number in range(len(own))} | {name: own.index(name) for name in own}
+    known = {str(number): number for number in range(len(plain))} | {name: plain.index(name) for name in plain}
     if all(plain_name(label) in known for label in labels):
-        return np.eye(len(own))[:, [known[plain_name(label)] for label in labels]]
-    if len(labels) == len(own) and (len(own) == 1 or are_unnamed(names)):
-        if len(own) > 1:
+        return np.eye(len(plain))[:, [known[plain_name(label)] for label in labels]]
+    if len(labels) == len(plain) and (len(plain) == 1 or are_unnamed(names)):
+        if len(plain) > 1:
             assumed = "Its outputs have no names, and are taken to be, in this order, {labels}."
             warnings.append(Finding("assumed_order", assumed, labels=", ".join(labels)))
-        return np.eye(len(own))
+        return np.eye(len(plain))
     stray = next(label for label in labels if plain_name(label) not in known)
+    more = ", …" if len(names) > 12 else ""
     raise InputError(
-        f"{origin}: it has {counted(len(own), 'output')}, and the label '{stray}' is neither one of their names "
-        f"({', '.join(names[:12])}{', …' * (len(own) > 12)}) nor an index. Name each column as its output is named."
+        f"{origin}: it has {counted(len(plain), 'output')}, and the label '{stray}' is neither one of their names "
+        f"({', '.join(names[:12])}{more}) nor an index. Name each column as its output is named."
     )
 
 

@@ -26,9 +26,9 @@ from raysweep.units.base import Imported
 from raysweep.units.pieces import BY_CHARACTERS, by_characters
 
 _REVISION, _TEMPLATED = 2, 2000
-SAMPLE = 64
+_SAMPLE = 64
 """By default. Each note takes over a hundred calls, and a verdict needs 30 of each predicted class."""
-LEAST_ANSWERED = 0.5
+_LEAST_ANSWERED = 0.5
 
 
 class PromptedKeys(hugging_face.FromTransformers):
@@ -70,7 +70,7 @@ class Prompted(Family):
             notes, warnings = cohort.telling_notes(), list(opened.warnings)
             outputs = class_outputs(answers, names, cohort, origin, warnings)
             route = opened.route_for(notes, cohort.some_test_texts(_TEMPLATED))
-            gap = opened.gap_from(paths.loaded, route, notes) if paths.loaded else 0
+            gap = opened.gap_from(paths.loaded, route, notes, outputs) if paths.loaded else 0
             identity = {"tokeniser": tokeniser, "asked": asked, "answers": answers, "outputs": outputs.tolist()}
             identity |= {"dtype": opened.precision.name, "route": type(route.runner).__name__, "units": keys.units}
             permuted = len(cohort.rows("test")) if Capability.PERMUTE_ATTENTION in route.capabilities else 0
@@ -114,7 +114,7 @@ class Prompted(Family):
             capabilities=capabilities_of(model) | Capability.REWORD,
             is_heavy=True,
             shard_size=16,
-            audit_defaults={"slow_leave_one_out": True, "sample": SAMPLE},
+            audit_defaults={"slow_leave_one_out": True, "sample": _SAMPLE},
             expected_methods=("attention", "gradient", "lrp", "cited"),
             architecture=facts["architecture"],
             sentence=sentence + hugging_face.agreement_sentence(model),
@@ -138,7 +138,7 @@ class Prompted(Family):
         return {"answer_probability": float(np.median(np.exp(logs).sum(axis=1)))}
 
     def remarks(self, card: Card, record: Mapping[str, Any]) -> Iterator[Finding]:
-        if (held := record["answer_probability"]) < LEAST_ANSWERED:
+        if (held := record["answer_probability"]) < _LEAST_ANSWERED:
             yield Finding(
                 "hardly_answering",
                 "{model} is hardly answering the question: on the median note, its answers hold {held} of the "

@@ -22,7 +22,7 @@ _LAST_IN_CUDA_12 = 7, 0  # Volta. CUDA 13 has no kernels for it, or for any card
 _CUDA_12_BUILDS = "https://download.pytorch.org/whl/cu126"
 T = TypeVar("T")
 
-_LEAST = 16
+_SMALLEST_CAP = 16
 _PAUSES = (1, 2, 4, 8, 15, *[30] * 9)  # in seconds: five minutes in all
 _STEPS_BEFORE_GROWING = 8
 # cuBLAS, cuDNN and the driver each say it in their own way. The last is of a card that takes one process at a time.
@@ -48,10 +48,6 @@ def widest(device: torch.device) -> torch.dtype:
     return torch.float64
 
 
-def has_bfloat16(tensor: Tensor) -> bool:
-    return tensor.is_cuda and torch.cuda.is_bf16_supported(including_emulation=False)
-
-
 def is_native(device: str) -> bool:
     """Whether the device computes in bfloat16 without emulating it."""
     if device != "cpu":
@@ -74,18 +70,19 @@ def gpu_fault() -> str | None:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # torch says the same at length
         card = torch.cuda.get_device_properties()
-    own, targets = (card.major, card.minor), re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(torch.cuda.get_arch_list()))
+    generation = card.major, card.minor
+    targets = re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(torch.cuda.get_arch_list()))
     # Machine code runs on later cards of its own generation, and PTX on all later ones. AMD's builds list neither.
     runs = (
-        (int(major), int(minor)) <= own and (kind == "compute" or int(major) == own[0])
+        (int(major), int(minor)) <= generation and (kind == "compute" or int(major) == card.major)
         for kind, major, minor in targets
     )
     if not targets or any(runs):
         return None
     version, way = torch.__version__.partition("+")[0], "Install a later PyTorch."
-    if own <= _LAST_IN_CUDA_12:
+    if generation <= _LAST_IN_CUDA_12:
         way = f"Install its build for CUDA 12.6: pip install torch=={version}+cu126 --index-url {_CUDA_12_BUILDS}"
-    return f"PyTorch {version} has no kernels for the {card.name} (compute capability {own[0]}.{own[1]}). {way}"
+    return f"PyTorch {version} has no kernels for the {card.name} (compute capability {card.major}.{card.minor}). {way}"
 
 
 @contextmanager
@@ -127,13 +124,13 @@ class NoRoom(torch.OutOfMemoryError):
     """Waiting has not helped."""
 
 
-def lacks_memory(error: BaseException | None) -> bool:
+def _lacks_memory(error: BaseException | None) -> bool:
     """A user's model's error may be its cause."""
     if error is None or isinstance(error, NoRoom):
         return False
     if isinstance(error, RuntimeError) and _SIGNS.search(str(error)):
         return True
-    return lacks_memory(error.__context__)
+    return _lacks_memory(error.__context__)
 
 
 class Patience:
@@ -148,7 +145,7 @@ class Patience:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
         # Only its words are kept: its traceback would keep the failed batch's tensors alive.
         self._cause = str(error).partition("\n")[0]
-        return lacks_memory(error)
+        return _lacks_memory(error)
 
     def wait(self) -> None:
         torch.cuda.empty_cache()
@@ -184,12 +181,13 @@ class TokenCap:
         patience, before = Patience(), self.tokens
         while True:
             with patience:
-                found = work(self.tokens)
+                result = work(self.tokens)
                 self._steps += 1
-                return found
+                return result
             # Where the larger cap never fits, it is tried ever more rarely.
-            self._steps_before_growing *= 2 if has_grown and self.tokens == before else 1
-            if self.tokens > _LEAST:
+            if has_grown and self.tokens == before:
+                self._steps_before_growing *= 2
+            if self.tokens > _SMALLEST_CAP:
                 torch.cuda.empty_cache()
                 self.tokens //= 2
             else:  # so size is not the trouble

@@ -53,8 +53,8 @@ class TextModel(Model):
 
     def own_logits(self, documents: Sequence[np.ndarray], token_cap: int) -> np.ndarray:
         texts = [*map(self.spelling.text_of, documents)]
-        found = self.remembered("logits", texts, lambda new: self.score([texts[n] for n in new], token_cap))
-        return np.reshape(found, (-1, len(self.outputs)))
+        logits = self.remembered("logits", texts, lambda new: self.score([texts[n] for n in new], token_cap))
+        return np.reshape(logits, (-1, len(self.outputs)))
 
     def logits_of(self, documents: Sequence[np.ndarray], token_cap: int) -> np.ndarray:
         return self.own_logits(documents, token_cap) @ self.outputs

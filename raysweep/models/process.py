@@ -17,11 +17,13 @@ from threadpoolctl import threadpool_limits
 
 from raysweep._util.allocator import keep_freed_memory
 from raysweep.models import devices
-from raysweep.models.devices import full_precision
+from raysweep.models.custom.shipped_code import shipments_undone
 from raysweep.models.fitting import denormals_flushed
 
 if TYPE_CHECKING:
     from raysweep.jobs.base import Context
+
+_FOR_GOOD = ExitStack()
 
 
 @contextmanager
@@ -47,7 +49,8 @@ def state_kept() -> Iterator[None]:
         stack.enter_context(torch.autocast("cpu", enabled=False))
         stack.enter_context(torch.autocast("cuda", enabled=False))
         stack.enter_context(torch.autograd.set_detect_anomaly(False))
-        stack.enter_context(full_precision())
+        stack.enter_context(devices.full_precision())
+        stack.enter_context(shipments_undone())
         yield
 
 
@@ -73,9 +76,6 @@ def on_device(context: "Context", device: str, share: float) -> "Context":
     if device == "cpu" or not context.sizes_token_cap:
         return replace(context, device=device)
     return replace(context, device=device, token_cap=devices.gpu_token_cap(share), gpu_share=share)
-
-
-_FOR_GOOD = ExitStack()
 
 
 def prepare_process(threads: int, use_gpu: bool) -> str:

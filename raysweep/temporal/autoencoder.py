@@ -4,9 +4,7 @@ Axes: n rows (hours), k outputs (dimensions), m inputs (variables).
 """
 
 import math
-from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from pkgutil import resolve_name
 from typing import NamedTuple
 
 import numpy as np
@@ -81,20 +79,11 @@ def _log(values: Tensor) -> Tensor:
     return values.clamp(min=_TINY).log()
 
 
-class Cell(nn.Module, ABC):
-    def __init__(self, variables: int, dimensions: int) -> None:
-        super().__init__()
-
-    @abstractmethod
-    def start_near(self, weight: Tensor, rows: Tensor) -> None:
-        """Set the dimensions in the mask `rows` close to tanh(weight · x), with little memory."""
-
-
-class MinimalRNN(Cell):
+class MinimalRNN(nn.Module):
     """z = tanh(W x + b);  u = σ(U_h h + U_z z + b_u);  h ← u ⊙ h + (1 − u) ⊙ z"""
 
     def __init__(self, variables: int, dimensions: int) -> None:
-        super().__init__(variables, dimensions)
+        super().__init__()
         self.candidate = nn.Linear(variables, dimensions)
         self.gate_from_candidate = nn.Linear(dimensions, dimensions)
         self.gate_from_state = nn.Linear(dimensions, dimensions, bias=False)
@@ -108,18 +97,19 @@ class MinimalRNN(Cell):
         return torch.stack(states[1:], dim=1)
 
     def start_near(self, weight: Tensor, rows: Tensor) -> None:
+        """Set the dimensions in the mask `rows` close to tanh(weight · x), with little memory. Every cell can."""
         self.candidate.weight[rows] = weight
         self.candidate.bias.zero_()
         self.gate_from_candidate.bias.fill_(_SHUT)
 
 
-class _BuiltIn(Cell):
+class _BuiltIn(nn.Module):
     kind: type[nn.GRU | nn.LSTM]
     biases: tuple[float, ...]
     """Each gate's bias for little memory, in PyTorch's order. The third gate is the candidate in both kinds."""
 
     def __init__(self, variables: int, dimensions: int) -> None:
-        super().__init__(variables, dimensions)
+        super().__init__()
         self.layer = self.kind(variables, dimensions, batch_first=True)
 
     def forward(self, inputs: Tensor) -> Tensor:
@@ -190,7 +180,7 @@ class Autoencoder(nn.Module):
         super().__init__()
         self.design = design
         sizes = {"variables": design.variables, "dimensions": design.dimensions}
-        self.encoder = resolve_name(f"{__name__}:{CELLS[design.cell]}")(design.variables, design.dimensions)
+        self.encoder = globals()[CELLS[design.cell]](design.variables, design.dimensions)
         self.decoder = Decoder(**sizes, size=design.decoder_size, window=design.window)
         self.observer = Observer(**sizes, size=design.observer_size, q=design.q)
 

@@ -24,9 +24,9 @@ def mean_r2(truth: np.ndarray, estimate: np.ndarray, counted: np.ndarray | None 
     scores = []
     for column in range(truth.shape[1]):
         rows = slice(None) if counted is None else counted[:, column]
-        actual, found = truth[rows, column].astype(np.float64), estimate[rows, column]
+        actual, estimated = truth[rows, column].astype(np.float64), estimate[rows, column]
         if len(actual) and np.ptp(actual) > 0:
-            scores.append(1 - np.mean((actual - found) ** 2) / actual.var())
+            scores.append(1 - np.mean((actual - estimated) ** 2) / actual.var())
     return float(np.mean(scores)) if scores else None
 
 

@@ -52,12 +52,12 @@ def permutation_test(folds: Sequence[Moments], membership: np.ndarray, shuffles:
         return []
     rng, variables = np.random.default_rng(seed), membership.shape[1]
     orders = np.array([np.arange(variables), *(rng.permutation(variables) for _ in range(shuffles))])
-    step, own = max(1, _CELLS_AT_ONCE // max(membership.shape) ** 2), _groups(membership)
+    step, of_prior = max(1, _CELLS_AT_ONCE // max(membership.shape) ** 2), _groups(membership)
     scores, alike = np.empty((len(orders), len(MEASURES))), 0
     for start in range(0, len(orders), step):
         deals = membership[:, orders[start : start + step]].swapaxes(0, 1)
         scores[start : start + step] = np.mean([held_out_shares(fold, deals) for fold in folds], axis=0)
-        alike += sum(_groups(deal) == own for deal in deals)
+        alike += sum(_groups(deal) == of_prior for deal in deals)
     # The prior counts as one of the deals, so that p is valid however few there are.
     p_values = (scores >= scores[0] - _TIE).mean(axis=0)
     return [

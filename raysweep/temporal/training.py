@@ -24,7 +24,7 @@ _RATES = (1, 1, 0.2, 4)
 _SCORER_DECAY = 0.01
 
 
-def principal_directions(values: np.ndarray, dimensions: int, membership: np.ndarray | None) -> np.ndarray:
+def _principal_directions(values: np.ndarray, dimensions: int, membership: np.ndarray | None) -> np.ndarray:
     """(dimensions, variables): each group's first principal component, or with no groups the leading ones of all.
 
     A row is 0 where there is no such component.
@@ -44,12 +44,11 @@ def principal_directions(values: np.ndarray, dimensions: int, membership: np.nda
 @torch.no_grad()
 def warm_start(model: Autoencoder, values: np.ndarray, membership: np.ndarray | None) -> None:
     """`values` is the training patients' standardised hours."""
-    directions = torch.tensor(principal_directions(values, model.design.dimensions, membership)).to(
-        model.observer.weight
-    )
-    found = directions.any(dim=1)
-    model.encoder.start_near(directions[found], found)
-    model.observer.linear.weight[found] = directions[found]
+    principal = _principal_directions(values, model.design.dimensions, membership)
+    directions = torch.tensor(principal).to(model.observer.weight)
+    has_direction = directions.any(dim=1)
+    model.encoder.start_near(directions[has_direction], has_direction)
+    model.observer.linear.weight[has_direction] = directions[has_direction]
     model.observer.linear.bias.zero_()
     for parameter in model.observer.scorer[-1].parameters():
         parameter.zero_()

@@ -8,10 +8,12 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 import safetensors.torch
 import torch
 
+import raysweep
 from analysis import own_model
 from raysweep.data.text.tokeniser import TokenCache
 from raysweep.errors import InputError
@@ -195,6 +197,21 @@ class Model(layers.Coder):
     script = "import pickle, sys; assert pickle.load(sys.stdin.buffer).unpack().encode(21) == 42"
     shipment = pickle.dumps([*first.imported.values()][1].for_workers)
     assert subprocess.run([sys.executable, "-c", script], input=shipment).returncode == 0
+
+
+def test_code_that_is_edited_after_a_prediction_is_read_again(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    frame, out = pd.DataFrame(note_rows(10))[["text", "sick"]], tmp_path / "out"
+
+    def checked(risk):
+        (tmp_path / "revised.py").write_text(f"def rule(texts):\n    return [{risk} for text in texts]\n")
+        return raysweep.check(
+            "revised:rule", frame, text="text", label="sick", out=out, overrides=["audit.analyses=[]"]
+        )
+
+    raysweep.predict(checked(0.5).trials["trial_id"][0], frame, out=out)
+    assert np.stack(checked(0.125).instances["predictions"]) == pytest.approx(0.125)
+    assert "revised" not in sys.modules
 
 
 def test_an_own_model_that_cannot_be_used_is_refused(plan_custom, tmp_path):

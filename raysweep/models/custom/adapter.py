@@ -45,7 +45,9 @@ class CustomModel(PooledModel):
         self.train()
 
     @classmethod
-    def probed(cls, module: Any, documents: Sequence[np.ndarray], labels: int | None = None, grid: Grid | None = None) -> "CustomModel":
+    def probed(
+        cls, module: Any, documents: Sequence[np.ndarray], labels: int | None = None, grid: Grid | None = None
+    ) -> "CustomModel":
         """Try the model on some documents' ids, to learn its kind of attention and whether its head is linear."""
         module.eval().requires_grad_(False)
         # Half precision cannot hold an output to within ε.

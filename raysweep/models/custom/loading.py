@@ -127,5 +127,3 @@ def _without_wrappers(saved: dict[str, Any], wanted: set[str]) -> dict[str, torc
     while not wanted & weights.keys() and {name.partition(".")[0] for name in weights} in ({"module"}, {"model"}):
         weights = {name.partition(".")[2]: value for name, value in weights.items()}
     return weights
-
-

@@ -152,5 +152,3 @@ class _Pickler(cloudpickle.Pickler):
             if names := [name for name, member in vars(home).items() if member is value]:
                 return pkgutil.resolve_name, (f"{home.__name__}:{names[0]}",)
         return super().reducer_override(value)
-
-

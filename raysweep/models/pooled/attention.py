@@ -93,5 +93,3 @@ def log_odds_attention(scores: np.ndarray) -> np.ndarray:
 def _level_if_none(scores: Tensor) -> Tensor:
     """Words outside the regression score −∞; a document of only those scores level."""
     return scores.masked_fill(scores.isneginf().all(dim=-1, keepdim=True), 0.0)
-
-

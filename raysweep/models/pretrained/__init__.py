@@ -1,1 +1,1 @@
-"""Hugging Face encoders."""
+"""What all Hugging Face models share, and a pretrained transformer as an encoder."""

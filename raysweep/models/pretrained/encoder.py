@@ -12,14 +12,14 @@ import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
-from raysweep.arrays.corpus import MASK, NEW_WORDS, Corpus, under_cap
+from raysweep.arrays.corpus import MASK, NEW_WORDS, PADDING, Corpus, under_cap
 from raysweep.errors import InputError
 from raysweep.findings import Finding
-from raysweep.models.batch import Batch
-from raysweep.models.devices import has_bfloat16, upload
+from raysweep.models.batch import Batch, padded
+from raysweep.models.devices import GPU, is_native, upload
 from raysweep.models.pooled.encoders.base import Embedded, Encoder, States, look_up
-from raysweep.models.pretrained.hub import first_line, quietly, read_model, refuse_weights
-from raysweep.models.pretrained.tokenisers import Tokeniser, read_tokeniser
+from raysweep.models.pretrained.hub import quietly, read_model, refuse_weights, refused_as
+from raysweep.models.pretrained.tokenisers import Framing, Tokeniser, read_tokeniser, special_ids
 
 _PIECES_AT_ONCE = 2048
 # Past this, as for one long note, a backward pass encodes each group of windows again rather than hold them all.
@@ -27,47 +27,6 @@ _MOST_PIECES_HELD = 4096
 _AS_IT_IS = (
     "To audit a fine-tuned classifier as it is, use `raysweep check`, or `models: [{classifier: …}]` in its task."
 )
-
-
-def windows_of(lengths: np.ndarray, width: int, room: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each window's start and size, in documents that are padded to `width` and laid end to end."""
-    offsets = np.arange(0, width, room)
-    sizes = (lengths[:, None] - offsets).clip(0, room)
-    return (np.arange(len(lengths))[:, None] * width + offsets)[sizes > 0], sizes[sizes > 0]
-
-
-@dataclass(frozen=True)
-class Framed:
-    """Groups of windows, each with its special tokens and padded to the group's longest, laid end to end."""
-
-    sources: np.ndarray
-    """For each place, a row in a table of the batch's pieces, then the special tokens, and then a blank."""
-    real: list[np.ndarray]
-    """For each group, (windows, places): False at padding."""
-    places: np.ndarray
-    """For each of the batch's pieces, its place. The batch's padding has the one after the last."""
-
-    @classmethod
-    def of(
-        cls,
-        starts: np.ndarray,
-        sizes: np.ndarray,
-        groups: Sequence[np.ndarray],
-        pieces: int,
-        opening: int,
-        specials: int,
-    ) -> "Framed":
-        by_group, real = [], []
-        for group in groups:
-            size, columns = sizes[group, None], np.arange(sizes[group].max() + specials)
-            special = np.where(columns < opening, columns, np.minimum(columns - size, specials))
-            is_own = (columns >= opening) & (columns < opening + size)
-            by_group.append(np.where(is_own, starts[group, None] + columns - opening, pieces + special).ravel())
-            real.append(columns < size + specials)
-        sources = np.concatenate(by_group)
-        places = np.full(pieces, len(sources))
-        places[sources[sources < pieces]] = np.flatnonzero(sources < pieces)
-        return cls(sources, real, places)
 
 
 class Transformer(Encoder):
@@ -91,7 +50,13 @@ class Transformer(Encoder):
         self.embedding_size, self.hidden_size = network.get_input_embeddings().embedding_dim, network.config.hidden_size
         super().__init__(self.embedding_size, self.hidden_size)
         self.network, self.frozen = network.eval().requires_grad_(not frozen), frozen
-        self._opening, self._room, self.mask_id = len(opening), window - len(opening) - len(closing), mask_id
+        self.mask_id = mask_id
+        # Windows are made of rows of a table, which has a blank for padding, the special tokens, and a batch's pieces.
+        # Any `long_notes` but "cut" gives every window.
+        rows = tuple(range(1, 1 + len(opening) + len(closing)))
+        self._framing = Framing(
+            opening=rows[: len(opening)], closing=rows[len(opening) :], max_length=window, long_notes="mean"
+        )
         self._takes_broadcast_masks: bool | None = None
         self.register_buffer("specials", torch.tensor([*opening, *closing], dtype=torch.long), persistent=False)
         self.register_buffer("piece_ids", torch.arange(network.get_input_embeddings().num_embeddings), persistent=False)
@@ -125,7 +90,7 @@ class Transformer(Encoder):
             words, index = batch.distinct()
             embedded = Embedded(self.embed(words), index, batch.mask, lengths=batch.host_lengths)
             encoded = self(embedded).dense().half().cpu().numpy()
-            states |= {row: padded[: corpus.lengths[row]] for row, padded in zip(rows[group], encoded, strict=True)}
+            states |= {row: whole[: corpus.lengths[row]] for row, whole in zip(rows[group], encoded, strict=True)}
         return np.concatenate([states[row] for row in rows])
 
     def embed(self, ids: Tensor) -> Tensor:
@@ -139,32 +104,43 @@ class Transformer(Encoder):
         if embedded.scale is not None:
             inputs = inputs * embedded.scale[..., None]
         lengths = mask.sum(dim=1).cpu().numpy() if embedded.lengths is None else embedded.lengths
-        starts, sizes = windows_of(lengths, mask.shape[1], self._room)
+        blank = inputs.new_zeros(1, inputs.shape[2])
+        table = torch.cat([blank, self.network.get_input_embeddings()(self.specials), inputs.flatten(0, 1)])
+        pieces = np.arange(1 + len(self.specials), len(table)).reshape(mask.shape)
         is_long = lengths.sum() > _MOST_PIECES_HELD and (len(lengths) == 1 or not mask.is_cuda)
         # A GPU's time goes in starting operators, and the token cap already bounds its memory.
-        groups = list(under_cap(sizes, _PIECES_AT_ONCE)) if is_long or not mask.is_cuda else [np.arange(len(sizes))]
-        framed = Framed.of(starts, sizes, groups, mask.numel(), self._opening, len(self.specials))
-        blank = inputs.new_zeros(1, inputs.shape[2])
-        table = torch.cat([inputs.flatten(0, 1), self.network.get_input_embeddings()(self.specials), blank])
-        windows = look_up(table, upload(framed.sources, mask.device)).split([real.size for real in framed.real])
+        groups = self._grouped_windows(pieces, lengths, all_at_once=mask.is_cuda and not is_long)
+        sources = np.concatenate([group.ravel() for group in groups])
+        by_group = look_up(table, upload(sources, mask.device)).split([group.size for group in groups])
         encode: Any = partial(checkpoint, self._encode, use_reentrant=False)
         encode = encode if is_long and inputs.requires_grad else self._encode
         states = [
-            encode(flat.view(*real.shape, -1), upload(real, mask.device)).flatten(0, 1)
-            for flat, real in zip(windows, framed.real, strict=True)
+            encode(flat.view(*group.shape, -1), upload(group != PADDING, mask.device)).flatten(0, 1)
+            for flat, group in zip(by_group, groups, strict=True)
         ]
         rows = torch.cat([*states, inputs.new_zeros(1, self.hidden_size)])
         if self.frozen:
             # Rounded as the cached states are, so that no result depends on what the cache had room for.
             rows = rows.detach().half().to(rows) + (rows - rows.detach())
-        return States(look_up(rows, upload(framed.places, mask.device).view_as(mask)))
+        places = np.full(len(table), len(sources))  # the batch's padding is in no window, and gets the last row
+        places[sources] = np.arange(len(sources))
+        return States(look_up(rows, upload(places[pieces], mask.device)))
+
+    def _grouped_windows(self, pieces: np.ndarray, lengths: np.ndarray, *, all_at_once: bool) -> list[np.ndarray]:
+        """Each group is (windows, places), padded to its longest."""
+        documents = (row[:length] for row, length in zip(pieces, lengths, strict=True))
+        windows = [window.ids for rows in documents for window in self._framing.windows(rows)]
+        if all_at_once:
+            return [padded(windows)]
+        sizes = np.array([*map(len, windows)]) - len(self.specials)
+        return [padded([windows[number] for number in group]) for group in under_cap(sizes, _PIECES_AT_ONCE)]
 
     def _encode(self, windows: Tensor, real: Tensor) -> Tensor:
         if windows.is_cuda and self._takes_broadcast_masks is None:
             self._takes_broadcast_masks = self._use_fused_attention(windows)
         mask = real[:, None, None] if self._takes_broadcast_masks else real.long()
         is_training = torch.is_grad_enabled() and self.network.get_input_embeddings().weight.requires_grad
-        halved = self.trains_in_bfloat16 and is_training and has_bfloat16(windows)
+        halved = self.trains_in_bfloat16 and is_training and windows.is_cuda and is_native(GPU)
         with torch.autocast(windows.device.type, torch.bfloat16) if halved else nullcontext():
             return self.network(inputs_embeds=windows, attention_mask=mask)[0].to(windows.dtype)
 
@@ -173,14 +149,14 @@ class Transformer(Encoder):
         """Returns whether a ready-made mask gives the same states. transformers waits for the GPU to read any other."""
         if not self.network._supports_sdpa:
             return False
-        places = torch.arange(window := self._room + len(self.specials), device=like.device)
+        places = torch.arange(window := self._framing.max_length, device=like.device)
         table, real = self.network.get_input_embeddings(), torch.stack([places >= 0, places <= window // 2])
         windows = table(places % table.num_embeddings).expand(2, -1, -1)
         expected = self.network(inputs_embeds=windows, attention_mask=real.long())[0]
         self.network.set_attn_implementation("sdpa")
         with suppress(ValueError, RuntimeError, IndexError):
-            found = self.network(inputs_embeds=windows, attention_mask=real[:, None, None])[0]
-            return torch.allclose(found[real], expected[real], rtol=1e-3, atol=1e-3)
+            states = self.network(inputs_embeds=windows, attention_mask=real[:, None, None])[0]
+            return torch.allclose(states[real], expected[real], rtol=1e-3, atol=1e-3)
         return False
 
     def pool(self, states: States, mask: Tensor) -> Tensor:
@@ -208,7 +184,7 @@ def load_encoder(folder: Path, origin: str, *, window: int, frozen: bool, lowerc
     if network.config.is_encoder_decoder:
         raise InputError(f"{origin}: expected an encoder, such as BERT, and this is an encoder with a decoder.")
     tokeniser = read_tokeniser(folder, origin, network, lowercase)
-    encoder, warnings = _wrapped(tokeniser.own, network, window, frozen, origin), list(tokeniser.warnings)
+    encoder, warnings = _wrapped(tokeniser, network, window, frozen, origin), list(tokeniser.warnings)
     if any(name.endswith("Classification") for name in network.config.architectures or ()):
         dropped = (
             "Under `transformer:` its trained head is dropped, and a new attention and head are trained on its "
@@ -231,19 +207,18 @@ def _reads_one_way(network: Any) -> bool:
     return False
 
 
-def _wrapped(tokeniser: Any, network: Any, window: int, frozen: bool, origin: str) -> Transformer:
+def _wrapped(tokeniser: Tokeniser, network: Any, window: int, frozen: bool, origin: str) -> Transformer:
     """The encoder, once a whole window through it has given what the network gives by itself."""
-    try:
-        ids = tokeniser("a " * window, truncation=True, max_length=window)
-        places = [place for place, sequence in enumerate(ids.sequence_ids()) if sequence is not None]
-        ids, inside = ids["input_ids"], slice(places[0], places[-1] + 1)
-        specials = {"opening": ids[: inside.start], "closing": ids[inside.stop :]}
-        encoder = Transformer(network, **specials, window=window, frozen=frozen, mask_id=tokeniser.mask_token_id)
+    with refused_as(f"{origin}: it could not encode a `window` of {window} pieces"):
+        opening, closing = special_ids(tokeniser.own)
+        ids = tokeniser.own("a " * window, truncation=True, max_length=window)["input_ids"]
+        inside = slice(len(opening), len(ids) - len(closing))
+        encoder = Transformer(
+            network, opening=opening, closing=closing, window=window, frozen=frozen, mask_id=tokeniser.mask_id
+        )
         with torch.no_grad():
-            expected, index = network(torch.tensor([ids]))[0][:, inside], torch.arange(len(places))[None]
-            found = encoder(Embedded(encoder.embed(torch.tensor(ids[inside])), index, index >= 0)).dense()
-        if not torch.allclose(found, expected, rtol=1e-2, atol=1e-3):
+            expected, index = network(torch.tensor([ids]))[0][:, inside], torch.arange(len(ids[inside]))[None]
+            states = encoder(Embedded(encoder.embed(torch.tensor(ids[inside])), index, index >= 0)).dense()
+        if not torch.allclose(states, expected, rtol=1e-2, atol=1e-3):
             raise ValueError("its states from embeddings differ from its states from ids, so gradients would mislead")
-    except Exception as error:
-        raise InputError(f"{origin}: it could not encode a `window` of {window} pieces: {first_line(error)}.") from None
     return encoder

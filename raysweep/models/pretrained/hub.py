@@ -32,16 +32,6 @@ _QUIET = {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_PROGRESS_BARS": "1", 
 FROM_DISK_ALONE = {"local_files_only": True, "trust_remote_code": False}
 
 
-def registered(module: Any) -> Any:
-    """transformers learns which outputs a class can record only when one is built. Until then it gives none."""
-    if (transformers := sys.modules.get("transformers")) and isinstance(module, torch.nn.Module):
-        for part in (part for part in module.modules() if isinstance(part, transformers.PreTrainedModel)):
-            # An empty one will do. A class that takes more than a config is built by the model that holds it.
-            with suppress(Exception), torch.device("meta"), torch.random.fork_rng(devices=[]):
-                type(part)(deepcopy(part.config))
-    return module
-
-
 @dataclass(frozen=True)
 class Saved:
     """The folders that hold a model."""
@@ -78,7 +68,7 @@ class Precision:
         return cls(asked or ("bfloat16" if is_narrow else "float32"), asked is not None)
 
     def __str__(self) -> str:
-        return self.name + " on a device that has it" * (self.name == "bfloat16" and not self.is_asked)
+        return "bfloat16 on a device that has it" if self.name == "bfloat16" and not self.is_asked else self.name
 
     def on(self, device: str) -> torch.dtype:
         return torch.bfloat16 if self.name == "bfloat16" and (self.is_asked or is_native(device)) else torch.float32
@@ -122,7 +112,7 @@ def locate(
         return folder, f"sha256:{digest([file.name for file in files], [*map(file_digest, files)])}"
     # A mistyped folder must not be looked for on the hub.
     if name[0] in "./~" or name.count("/") > 1 or ("/" in name and any(place.parent.is_dir() for place in places)):
-        where = " beside the space, in the working folder or under --data" * (len(set(places)) > 1)
+        where = " beside the space, in the working folder or under --data" if len(set(places)) > 1 else ""
         raise InputError(f"{origin}: there is no such folder{where}.")
 
     from huggingface_hub import snapshot_download
@@ -136,7 +126,7 @@ def locate(
                 "Check the name and the connection, or give a folder that holds the model."
             ) from None
 
-    folder = download(revision, *_SETTINGS_FILES, *_ALSO_FETCHED, *[_SAFE_WEIGHTS] * weights)
+    folder = download(revision, *_SETTINGS_FILES, *_ALSO_FETCHED, *([_SAFE_WEIGHTS] if weights else []))
     if weights and not any(folder.glob(_SAFE_WEIGHTS)):
         download(folder.name, *_OLDER_WEIGHTS)
     return folder, folder.name
@@ -148,19 +138,15 @@ def read_as_run(saved: Saved, origin: str, auto_class: str, precision: Precision
     if not saved.adapter:
         model, report = read_model(saved.weights, origin, auto_class, ("sdpa", "eager"), **options)
         return model.eval().requires_grad_(False), report
-    try:
+    with refused_as(f"{origin}: its adapter could not be loaded"):
         shapes = adapters.saved_shapes(saved.adapter)
-    except Exception as error:
-        raise InputError(f"{origin}: its adapter could not be loaded: {first_line(error)}.") from None
+    heads = [shape[0] for name, shape in shapes.items() if re.fullmatch(_HEADS, name)]
+    if heads and len(saved.config.get("id2label") or "01") != heads[0]:
+        options["num_labels"] = heads[0]
     with _without_adapter(saved) as folder:
-        heads = [shape[0] for name, shape in shapes.items() if re.fullmatch(_HEADS, name)]
-        if heads and len(saved.config.get("id2label") or "01") != heads[0]:
-            options["num_labels"] = heads[0]
         model, report = read_model(folder, origin, auto_class, ("sdpa", "eager"), replaced=shapes, **options)
-        try:
+        with refused_as(f"{origin}: its adapter could not be loaded"):
             model = adapters.adapted(model, saved.adapter)
-        except Exception as error:
-            raise InputError(f"{origin}: its adapter could not be loaded: {first_line(error)}.") from None
     report = {"missing_keys": set(report["missing_keys"]) - shapes.keys(), "unexpected_keys": ()}
     return model.eval().requires_grad_(False), report
 
@@ -190,10 +176,9 @@ def read_model(
     import transformers
 
     if not (folder / "config.json").is_file():
-        inner = "".join(
-            f" Did you mean its folder {one.parent.name}?" for one in sorted(folder.glob("*/config.json"))[-1:]
-        )
-        raise InputError(f"{origin}: expected config.json, weights and a tokeniser, and found no config.json.{inner}")
+        inner = max(folder.glob("*/config.json"), default=None)
+        hint = f" Did you mean its folder {inner.parent.name}?" if inner else ""
+        raise InputError(f"{origin}: expected config.json, weights and a tokeniser, and found no config.json.{hint}")
     options = {"dtype": torch.float32, "ignore_mismatched_sizes": True, "output_loading_info": True} | options
     for attention in attentions:
         try:
@@ -207,10 +192,22 @@ def read_model(
                 cause = "it needs code of its own, which is never run" if "trust_remote_code" in str(error) else None
                 raise InputError(f"{origin}: the model could not be loaded: {cause or first_line(error)}.") from None
     mismatched = sorted(fault for fault in report["mismatched_keys"] if fault[0] not in replaced)
-    refuse_weights(origin, [f"{name} should be {tuple(own)} and is {tuple(saved)}" for name, saved, own in mismatched])
+    refuse_weights(
+        origin, [f"{name} should be {tuple(wanted)} and is {tuple(saved)}" for name, saved, wanted in mismatched]
+    )
     if any("lora_" in name for name in report["unexpected_keys"]):
         raise InputError(f"{origin}: its weights hold a LoRA that is not merged. Save it with peft's save_pretrained.")
     return model, report
+
+
+def registered(module: Any) -> Any:
+    """transformers learns which outputs a class can record only when one is built. Until then it gives none."""
+    if (transformers := sys.modules.get("transformers")) and isinstance(module, torch.nn.Module):
+        for part in (part for part in module.modules() if isinstance(part, transformers.PreTrainedModel)):
+            # An empty one will do. A class that takes more than a config is built by the model that holds it.
+            with suppress(Exception), torch.device("meta"), torch.random.fork_rng(devices=[]):
+                type(part)(deepcopy(part.config))
+    return module
 
 
 def twin_of(model: Any) -> Any:
@@ -263,6 +260,15 @@ def _runs_on(model: Any, length: int) -> bool:
 def refuse_weights(origin: str, faults: Sequence[str]) -> None:
     if faults:
         raise InputError(f"{origin}: {len(faults)} of its weights do not fit its config.json: {faults[0]}.")
+
+
+@contextmanager
+def refused_as(fault: str) -> Iterator[None]:
+    """The libraries raise errors of every kind for files that they cannot use."""
+    try:
+        yield
+    except Exception as error:
+        raise InputError(f"{fault}: {first_line(error)}.") from None
 
 
 def first_line(error: Exception) -> str:

@@ -1,17 +1,21 @@
-"""A model's tokeniser, from whichever of its files were saved."""
+"""A model's tokeniser, from whichever of its files were saved, and the windows in which its pieces are read."""
 
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from torch import Tensor
 
 from raysweep.errors import InputError
 from raysweep.findings import Finding
 from raysweep.models.pretrained.hub import FROM_DISK_ALONE, first_line
 
+LongNotes = Literal["cut", "mean", "max"]
+SPECIAL = -1
+ANY_TEXT = "no fever today, and the chest is clear"
 _CASED_SHARE, _PADDED = 0.01, 512
 _GIVE = "Save it beside the model with save_pretrained; `raysweep check` also takes --tokenizer"
 
@@ -34,11 +38,80 @@ class Tokeniser:
     def pieces(self, texts: Sequence[str], **options: Any) -> list[np.ndarray]:
         """For each text, (pieces, 3): an id, and a start and an end in characters."""
         options |= {"add_special_tokens": False, "truncation": False, "padding": False, "verbose": False}
-        found = self.own(list(texts), return_offsets_mapping=True, **options)
-        if any(max(ids, default=0) >= self.embeddings for ids in found["input_ids"]):
+        encoded = self.own(list(texts), return_offsets_mapping=True, **options)
+        if any(max(ids, default=0) >= self.embeddings for ids in encoded["input_ids"]):
             raise InputError(f"{self.origin}: a note spells a token that was added to the tokeniser and not the model.")
-        pairs = zip(found["input_ids"], found["offset_mapping"], strict=True)
+        pairs = zip(encoded["input_ids"], encoded["offset_mapping"], strict=True)
         return [np.column_stack([ids, np.reshape(spans, (-1, 2))]).astype(np.int64) for ids, spans in pairs]
+
+
+class Window(NamedTuple):
+    ids: np.ndarray
+    owners: np.ndarray
+    """For each piece, the place of its unit in the document, or SPECIAL."""
+
+    def by_unit(self, values: np.ndarray, units: int) -> np.ndarray:
+        """The sum of each unit's pieces' values."""
+        return np.bincount(self.owners - SPECIAL, values, units + 1)[1:]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Framing:
+    opening: tuple[int, ...]
+    closing: tuple[int, ...]
+    """The special ids around every sequence."""
+    max_length: int
+    keeps_end: bool = False
+    long_notes: LongNotes = "cut"
+    stride: int = 0
+    """How many pieces a window shares with the one before it."""
+
+    @property
+    def room(self) -> int:
+        return self.max_length - len(self.opening) - len(self.closing)
+
+    @property
+    def seen(self) -> slice:
+        """Which of a document's pieces the model is given."""
+        if self.long_notes != "cut":
+            return slice(None)
+        return slice(-self.room, None) if self.keeps_end else slice(self.room)
+
+    def windows(self, pieces: np.ndarray, owners: np.ndarray | None = None) -> list[Window]:
+        """Without `owners`, each piece is a unit."""
+        owners = np.arange(len(pieces)) if owners is None else owners
+        pieces, owners, windows = pieces[self.seen], owners[self.seen], []
+        for start in range(0, max(len(pieces) - self.stride, 1), self.room - self.stride):
+            # As in transformers, the first window is at the end that is kept.
+            end = len(pieces) - start
+            part = slice(max(end - self.room, 0), end) if self.keeps_end else slice(start, start + self.room)
+            ids = np.concatenate([self.opening, pieces[part], self.closing]).astype(np.int64)
+            windows.append(Window(ids, np.full(len(ids), SPECIAL)))
+            windows[-1].owners[len(self.opening) : len(ids) - len(self.closing)] = owners[part]
+        return windows
+
+    def pool(self, logits: Tensor, windows: Sequence[Window], *, exclusive: bool) -> Tensor:
+        """(…, labels) from (…, windows, labels). Under a softmax, only normalised logits can be compared."""
+        if len(windows) == 1:
+            return logits[..., 0, :]
+        if self.long_notes != "max":
+            return logits.new_tensor(self.shares(logits, windows, exclusive=exclusive)) @ logits
+        return (logits.log_softmax(dim=-1) if exclusive else logits).max(dim=-2).values
+
+    def shares(self, logits: Tensor, windows: Sequence[Window], *, exclusive: bool) -> np.ndarray:
+        """(windows,): how much each counts. In a plain mean, one more word could add a window that halves the rest."""
+        if self.long_notes != "max":
+            sizes = np.array([max((window.owners != SPECIAL).sum(), 1) for window in windows])
+            return sizes / sizes.sum()
+        winners = (logits.log_softmax(dim=-1) if exclusive else logits).argmax(dim=0).numpy()
+        return np.bincount(winners, minlength=len(logits)) / len(winners)
+
+
+def special_ids(tokeniser: Any) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """Those that a tokeniser from transformers puts before a text, and after it."""
+    encoded = tokeniser(ANY_TEXT, verbose=False)
+    places = [place for place, sequence in enumerate(encoded.sequence_ids()) if sequence is not None] or [0]
+    return tuple(encoded["input_ids"][: places[0]]), tuple(encoded["input_ids"][places[-1] + 1 :])
 
 
 def read_tokeniser(
@@ -46,12 +119,12 @@ def read_tokeniser(
 ) -> Tokeniser:
     """`as_saved` is for a model that is audited as it is, and so must be given what transformers would give it."""
     embeddings = model.get_input_embeddings().weight.shape[0]
-    found = Tokeniser(*_in_its_case(folder, origin, model, lowercase, as_saved), origin, embeddings)
+    tokeniser, recased, warnings = _in_its_case(folder, origin, model, lowercase, as_saved)
     # Embeddings are often padded to a round number.
-    if embeddings - len(found.own) > max(_PADDED, embeddings / 25):
+    if embeddings - len(tokeniser) > max(_PADDED, embeddings / 25):
         doubt = "It has {own} pieces, and its tokeniser only {known}. Is that its own?"
-        found.warnings.append(Finding("smaller_tokeniser", doubt, own=f"{embeddings:,}", known=f"{len(found.own):,}"))
-    return found
+        warnings.append(Finding("smaller_tokeniser", doubt, own=f"{embeddings:,}", known=f"{len(tokeniser):,}"))
+    return Tokeniser(tokeniser, recased, warnings, origin, embeddings)
 
 
 def _in_its_case(

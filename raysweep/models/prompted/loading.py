@@ -1,6 +1,6 @@
 """Opening a language model with a question, and learning what can be asked of it by trying."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -8,11 +8,9 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
-import pandas as pd
 import torch
 
 from raysweep.errors import InputError
-from raysweep.findings import Finding
 from raysweep.models.capabilities import ON_TEXT, Capability
 from raysweep.models.link import SOFTMAX
 from raysweep.models.pretrained.adapters import merge
@@ -20,14 +18,14 @@ from raysweep.models.pretrained.hub import (
     Precision,
     Saved,
     context_length,
-    first_line,
     quietly,
     read_as_run,
     refuse_weights,
+    refused_as,
     twin_of,
     with_attention,
 )
-from raysweep.models.pretrained.in_memory import AnotherModel, Expected, Loaded, Route, probe_texts
+from raysweep.models.pretrained.routes import ATTENTION, TOKEN_CAP, Expected, OpenModel, Route
 from raysweep.models.pretrained.tokenisers import read_tokeniser
 from raysweep.models.prompted.model import PromptedModel, answered, next_logits
 from raysweep.models.prompted.question import (
@@ -44,27 +42,23 @@ from raysweep.models.prompted.readers import CausalWithCache, EncoderDecoder, Pl
 from raysweep.models.sequence.layouts import LAYOUTS
 
 _LEAST_NOTE = 8  # tokens
-_TOLERANCE, _TOKEN_CAP, _MOST_REWRITTEN = 1e-3, 2048, 2
-_ATTENTION = Capability.EXPOSE_ATTENTION | Capability.SPECIAL_TOKENS
+_MOST_REWRITTEN = 2
 _LAYER_BY_LAYER = Capability.PERMUTE_ATTENTION | Capability.PROPAGATE_RELEVANCE
 _LOADED: WeakValueDictionary[tuple[Any, ...], Any] = WeakValueDictionary()
 """So that several prompts share one copy of their model."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class OpenPrompted:
-    origin: str
-    reference: Any
-    """The model as transformers loads it. It is never called, so nothing in it changes."""
-    precision: Precision
+class OpenPrompted(OpenModel):
+    """Its outputs are its answers."""
+
+    tolerance, scored = 1e-3, "a prompt"
     prompt: str
-    answers: Sequence[str]
     spelt: list[list[Spelt]]
     question: Question
     requests: list[Question]
     max_length: int
     chat: bool
-    warnings: list[Finding]
 
     def model(self, route: Route, outputs: np.ndarray, *, exclusive: bool) -> PromptedModel:
         parts = route.runner, self.question, self.requests, outputs, self.precision
@@ -74,45 +68,24 @@ class OpenPrompted:
     @torch.no_grad()
     def route_for(self, notes: Sequence[str], others: Iterable[str] = ()) -> Route:
         """The fastest that gives the reference's scores on these notes, and on any other that its template rewrites."""
-        tokeniser, read = self.question.tokeniser, map(self.question.as_read, others if self.chat else ())
+        tokeniser, read = self.tokeniser.own, map(self.question.as_read, others if self.chat else ())
         rewritten = (note for note in read if not np.array_equal(self._ids(tokeniser, note), self._prompts([note])[0]))
         texts, offered = [*self._probes(notes), *islice(rewritten, _MOST_REWRITTEN)], ON_TEXT
-        expected, prompts = self._expected(self.reference, self.question.tokeniser, texts), self._prompts(texts)
+        expected, prompts = self._expected(self.reference, tokeniser, texts), self._prompts(texts)
         ends = [int(np.argmin([*map(len, prompts)])), int(np.argmax([*map(len, prompts)]))]
         can_cite = all(len(request.about("").ids) + _LEAST_NOTE <= request.room for request in self.requests)
         for reader in self._readers():
             with suppress(Exception):  # a route may fail in any way, and the next is then tried
-                if expected.is_met_by(found := self._log_odds(reader, prompts)):
-                    able = self._capabilities(reader, [prompts[n] for n in ends], expected[ends])
-                    able |= Capability.CITE if can_cite else able
-                    return Route(reader, able, expected.gap(found), offered & ~able)
-                offered |= _ATTENTION | (_LAYER_BY_LAYER if reader.model.config.model_type in LAYOUTS else offered)
-        raise InputError(
-            f"{self.origin}: raysweep cannot reproduce its scores, which change from one call to the next or need more "
-            "of its template than a note put in its place. Give raysweep.check a function from texts to probabilities."
-        )
+                if expected.is_met_by(log_odds := self._log_odds(reader, texts)):
+                    able = _capabilities(reader, [prompts[n] for n in ends], expected[ends])
+                    if can_cite:
+                        able |= Capability.CITE
+                    return Route(reader, able, expected.gap(log_odds), offered & ~able)
+                offered |= ATTENTION | _LAYER_BY_LAYER if reader.model.config.model_type in LAYOUTS else ATTENTION
+        raise self._no_route("its template than a note put in its place")
 
-    @quietly()
-    @torch.no_grad()
-    def gap_from(self, loaded: Loaded, route: Route, notes: Sequence[str]) -> float:
-        """From the user's own objects."""
-        texts, tokeniser = self._probes(notes), loaded.tokeniser or self.question.tokeniser
-        loaded = loaded.in_precision(self.precision)
-        expected, found = (
-            self._expected(loaded.model, tokeniser, texts),
-            self._log_odds(route.runner, self._prompts(texts)),
-        )
-        if expected.is_met_by(found):
-            return expected.gap(found)
-
-        def own(texts: list[str]) -> pd.DataFrame:
-            logs = self._plainly(loaded.model, tokeniser, [*map(self.question.as_read, texts)])
-            return pd.DataFrame(SOFTMAX(logs), columns=self.answers)
-
-        raise AnotherModel.of_copy(expected.gap(found), route.capabilities, own)
-
-    def _probes(self, notes: Sequence[str]) -> list[str]:
-        return [*map(self.question.as_read, probe_texts([*map(self.question.as_read, notes)]))]
+    def _as_read(self, notes: Sequence[str]) -> list[str]:
+        return [*map(self.question.as_read, notes)]
 
     def _prompts(self, texts: Sequence[str]) -> list[np.ndarray]:
         return [self.question.about(text).ids for text in texts]
@@ -125,49 +98,46 @@ class OpenPrompted:
         bare = tokeniser(prompt, add_special_tokens=False)["input_ids"]
         return np.array([*self.question.opening, *bare, *self.question.closing])
 
-    def _plainly(self, model: Any, tokeniser: Any, texts: Sequence[str]) -> np.ndarray:
+    def _plain_logits(self, model: Any, tokeniser: Any, texts: Sequence[str]) -> np.ndarray:
         """The answers' log probabilities."""
         prompts = [self._ids(tokeniser, text) for text in texts]
-        return np.array([logs.cpu().numpy() for _, logs in Plain(model, self.spelt).score(prompts, _TOKEN_CAP)])
-
-    def _expected(self, model: Any, tokeniser: Any, texts: Sequence[str]) -> Expected:
-        try:
-            return Expected.of(
-                lambda model: SOFTMAX.log_odds(self._plainly(model, tokeniser, texts)), model, _TOLERANCE
-            )
-        except Exception as error:
-            raise InputError(f"{self.origin}: it could not score a prompt: {first_line(error)}.") from None
+        return np.array([logs.cpu().numpy() for _, logs in Plain(model, self.spelt).score(prompts, TOKEN_CAP)])
 
     def _readers(self) -> Iterator[Reader]:
-        own = merge(twin_of(self.reference))
-        for part in list(own.modules()):
+        merged = merge(twin_of(self.reference))
+        for part in list(merged.modules()):
             for name, child in part.named_children():
                 if type(child).__name__ == "NewGELUActivation":  # the same, in one operation where that takes eight
                     setattr(part, name, torch.nn.GELU("tanh"))
-        if self.precision.name == "bfloat16" and own.config.model_type in LAYOUTS:
-            with_wide_sums(own, sorted({token for answer in self.spelt for ids in answer for token in ids}))
-        kind = EncoderDecoder if own.config.is_encoder_decoder else CausalWithCache
-        yield kind(with_attention(own, "sdpa"), self.spelt)
+        if self.precision.name == "bfloat16" and merged.config.model_type in LAYOUTS:
+            with_wide_sums(merged, sorted({token for answer in self.spelt for ids in answer for token in ids}))
+        kind = EncoderDecoder if merged.config.is_encoder_decoder else CausalWithCache
+        yield kind(with_attention(merged, "sdpa"), self.spelt)
         yield Plain(self.reference, self.spelt)
 
-    def _log_odds(self, reader: Reader, prompts: Sequence[np.ndarray]) -> np.ndarray:
-        scores = dict(type(reader)(twin_of(reader.model), self.spelt).score(prompts, _TOKEN_CAP))
-        return SOFTMAX.log_odds(np.array([scores[number].cpu().numpy() for number in range(len(prompts))]))
+    def _log_odds(self, reader: Reader, texts: Sequence[str]) -> np.ndarray:
+        scores = dict(reader.twin().score(self._prompts(texts), TOKEN_CAP))
+        return SOFTMAX.log_odds(np.array([scores[number].cpu().numpy() for number in range(len(texts))]))
 
-    def _capabilities(self, reader: Reader, prompts: Sequence[np.ndarray], expected: Expected) -> Capability:
-        """Those that it has on all the prompts, with its scores unchanged."""
-        able = ON_TEXT
-        for capability, scored in (
-            (_ATTENTION, _with_attention),
-            (Capability.INPUT_GRADIENT, _with_gradient),
-            (_LAYER_BY_LAYER, lambda twin, ids: answered(twin, next_logits(twin, ids))),
-        ):
-            with suppress(Exception):  # an architecture may fail in any way at what it does not offer
-                twin = type(reader)(twin_of(reader.model), self.spelt)
-                scores = np.array([scored(twin, ids).detach().cpu().numpy() for ids in prompts])
-                is_needed = capability != _LAYER_BY_LAYER or _ATTENTION in able
-                able |= capability if is_needed and expected.is_met_by(SOFTMAX.log_odds(scores)) else able
-        return able
+
+def _capabilities(reader: Reader, prompts: Sequence[np.ndarray], expected: Expected) -> Capability:
+    """Those that it has on all the prompts, with its scores unchanged."""
+
+    def keeps_scores(scored: Callable[[Reader, np.ndarray], torch.Tensor]) -> bool:
+        with suppress(Exception):  # an architecture may fail in any way at what it does not offer
+            twin = reader.twin()
+            scores = np.array([scored(twin, ids).detach().cpu().numpy() for ids in prompts])
+            return expected.is_met_by(SOFTMAX.log_odds(scores))
+        return False
+
+    able = ON_TEXT
+    if keeps_scores(_with_gradient):
+        able |= Capability.INPUT_GRADIENT
+    if keeps_scores(_with_attention):
+        able |= ATTENTION
+        if keeps_scores(lambda twin, ids: answered(twin, next_logits(twin, ids))):
+            able |= _LAYER_BY_LAYER
+    return able
 
 
 def _with_attention(reader: Reader, ids: np.ndarray) -> torch.Tensor:
@@ -209,25 +179,26 @@ def open_prompted(
     chat = bool(tokeniser.chat_template) if chat is None else chat
 
     def question(text: str, reply: int) -> Question:
-        found = Question.of(tokeniser, text, chat=chat, room=length - reply * is_causal)
+        if not is_causal:
+            return Question.of(tokeniser, text, chat=chat, room=length)
         # An end-of-text token would tell a causal model that there is nothing more to say.
-        return replace(found, closing=()) if is_causal else found
+        return replace(Question.of(tokeniser, text, chat=chat, room=length - reply), closing=())
 
-    try:
+    with refused_as(origin):
         spelt = spellings(tokeniser, answers)
-        asked = question(prompt, max(len(ids) for own in spelt for ids in own))
+        asked = question(prompt, max(len(ids) for answer in spelt for ids in answer))
         request = f"{prompt}\n\n{citation_prompt or REQUEST}"
         requests = [question(request.replace(ANSWER, answer), REPLY_TOKENS) for answer in answers]
-    except Exception as error:
-        raise InputError(f"{origin}: {first_line(error)}.") from None
     if len(asked.about("").ids) + _LEAST_NOTE > asked.room:
         raise InputError(f"{origin}: the prompt leaves no room for a note in its {length:,} tokens.")
     return OpenPrompted(
         origin=origin,
         reference=model,
         precision=Precision.of(saved, dtype),
+        tokeniser=read,
+        names=answers,
+        exclusive=True,
         prompt=prompt,
-        answers=answers,
         spelt=spelt,
         question=asked,
         requests=requests,
@@ -242,11 +213,8 @@ def _read(saved: Saved, origin: str, dtype: str | None) -> Any:
 
     saved_as = saved.architecture or ""
     if hasattr(transformers, saved_as) and not getattr(transformers, saved_as).can_generate():
-        way = (
-            "Leave the prompt out to audit it as a classifier"
-            if "Classification" in saved_as
-            else "Choose one that can"
-        )
+        is_classifier = "Classification" in saved_as
+        way = "Leave the prompt out to audit it as a classifier" if is_classifier else "Choose one that can"
         raise InputError(f"{origin}: it was saved as a {saved_as}, which cannot answer a question. {way}.")
     auto_class = "AutoModelForSeq2SeqLM" if saved.config.get("is_encoder_decoder") else "AutoModelForCausalLM"
     model, report = read_as_run(saved, origin, auto_class, Precision.of(saved, dtype))

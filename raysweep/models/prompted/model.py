@@ -9,51 +9,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from raysweep._util.arrays import as_float64
 from raysweep.arrays.corpus import Corpus, Spelling
 from raysweep.arrays.sentences import joined, sentence_starts
 from raysweep.models.capabilities import Capability, Gradients, Model, Reading
 from raysweep.models.on_text import Answers, Memory, TextModel, key_of
 from raysweep.models.pretrained.hub import Precision, quietly, registered
-from raysweep.models.prompted.question import REPLY_TOKENS, Prompt, Question, Spelt, cited_scores, numbered
+from raysweep.models.pretrained.tokenisers import Window
+from raysweep.models.prompted.question import REPLY_TOKENS, Question, Spelt, cited_scores, numbered
 from raysweep.models.prompted.readers import Reader
 from raysweep.models.sequence.network import Keep, LastLayer
 from raysweep.models.sequence.unrolled import Unrolled
-
-
-@torch.no_grad()
-def next_logits(reader: Reader, ids: np.ndarray, *, skip_first: bool = False) -> dict[Spelt, Tensor]:
-    """After the prompt and each start of an answer."""
-    starts = sorted({stem[:end] for stem in reader.stems for end in range(int(skip_first), len(stem) + 1)})
-    return {start: Unrolled(reader.model, "end").run([_followed(ids, start)]).logits[0] for start in starts}
-
-
-def answered(reader: Reader, logits: dict[Spelt, Tensor]) -> Tensor:
-    return reader.answered(
-        {stem: torch.stack([logits[stem[:end]] for end in range(len(stem) + 1)]) for stem in reader.stems}
-    )
-
-
-@torch.enable_grad()
-def relevance(reader: Reader, ids: np.ndarray, pulls: dict[Spelt, Tensor]) -> Tensor:
-    """Each of the prompt's tokens', given a target's slope in each of `next_logits`. One graph is held at a time."""
-    network, total = Unrolled(reader.model, "end"), torch.zeros(len(ids), device=reader.model.device)
-    for start, pull in pulls.items():
-        embeddings = network.embed(whole := _followed(ids, start)).requires_grad_()
-        (slope,) = torch.autograd.grad(network.run([whole], embeddings, lrp=True).logits[0], embeddings, pull)
-        total += (slope.float() * embeddings.detach()).sum(dim=1)[: len(ids)]
-    return total
-
-
-@torch.no_grad()
-def permuted(reader: Reader, ids: np.ndarray, owners: np.ndarray, orders: np.ndarray) -> Tensor:
-    """(orders, answers). The last layer's attention as the answer begins bears on no later token."""
-    done, later = Unrolled(reader.model, "end").run([ids], keep=Keep.LAST), next_logits(reader, ids, skip_first=True)
-    firsts = LastLayer(done.attention[0][0][0], owners, done.resumed[0]).permuted(orders)
-    return torch.stack([answered(reader, later | {(): first}) for first in firsts])
-
-
-def _followed(ids: np.ndarray, start: Spelt) -> np.ndarray:
-    return np.array([*ids, *start])
 
 
 class PromptedModel(TextModel):
@@ -100,10 +66,10 @@ class PromptedModel(TextModel):
             yield from super().read(corpus, rows, token_cap)
             return
         documents = [corpus.document(row) for row in rows]
-        found = zip(documents, self._attention(documents), self.logits_of(documents, token_cap), strict=True)
+        parts = zip(documents, self._attention(documents), self.logits_of(documents, token_cap), strict=True)
         readings = [
             Reading.with_specials(units, logits, attention, permuted=partial(self._permuted, units))
-            for units, attention, logits in found
+            for units, attention, logits in parts
         ]
         yield self, readings, None
 
@@ -112,23 +78,22 @@ class PromptedModel(TextModel):
     ) -> list[np.ndarray]:
         @torch.enable_grad()
         def work(units: np.ndarray, label: int) -> np.ndarray:
-            prompt = self.question.about(self.spelling.text_of(units))
-            scores = self.reader.score_embedded(
-                prompt.ids, embeddings := self.reader.embed(prompt.ids).requires_grad_()
-            )
+            prompt = self._as_window(units)
+            embeddings = self.reader.embed(prompt.ids).requires_grad_()
+            scores = self.reader.score_embedded(prompt.ids, embeddings)
             (slope,) = torch.autograd.grad(self._log_odds(scores, label), embeddings)
-            return self._by_unit(units, prompt, (slope.float() * embeddings.detach()).sum(dim=1))
+            return prompt.by_unit(as_float64((slope.float() * embeddings.detach()).sum(dim=1)), len(units))
 
         return self._for_each("gradient", documents, labels, work)
 
     def relevance(self, documents: Sequence[np.ndarray], labels: Sequence[int], token_cap: int) -> list[np.ndarray]:
         @torch.enable_grad()
         def work(units: np.ndarray, label: int) -> np.ndarray:
-            prompt = self.question.about(self.spelling.text_of(units))
-            logits = {start: own.requires_grad_() for start, own in next_logits(self.reader, prompt.ids).items()}
+            prompt = self._as_window(units)
+            logits = {start: row.requires_grad_() for start, row in next_logits(self.reader, prompt.ids).items()}
             pulls = torch.autograd.grad(self._log_odds(answered(self.reader, logits), label), [*logits.values()])
-            by_token = relevance(self.reader, prompt.ids, dict(zip(logits, pulls, strict=True)))
-            return self._by_unit(units, prompt, by_token)
+            by_token = _relevance(self.reader, prompt.ids, dict(zip(logits, pulls, strict=True)))
+            return prompt.by_unit(as_float64(by_token), len(units))
 
         return self._for_each("relevance", documents, labels, work)
 
@@ -137,9 +102,8 @@ class PromptedModel(TextModel):
 
     def _permuted(self, units: np.ndarray, orders: np.ndarray) -> np.ndarray:
         def work(_: list[int]) -> Iterator[Answers]:
-            prompt = self.question.about(self.spelling.text_of(units))
-            owners = np.searchsorted(self._starts(units), prompt.places, "right") - 1
-            yield {0: permuted(self.reader, prompt.ids, owners, orders).cpu().numpy().ravel()}
+            prompt = self._as_window(units)
+            yield {0: _scores_permuted(self.reader, prompt.ids, prompt.owners, orders).cpu().numpy().ravel()}
 
         (scores,) = self.remembered("permuted", [repr((orders.tolist(), self.spelling.unit_texts(units)))], work)
         return scores.reshape(len(orders), -1) @ self.outputs
@@ -164,11 +128,11 @@ class PromptedModel(TextModel):
 
     def _attention(self, documents: Sequence[np.ndarray]) -> list[np.ndarray]:
         def work(units: np.ndarray, _: int) -> np.ndarray:
-            prompt = self.question.about(text := self.spelling.text_of(units))
+            prompt, text = self._as_window(units), self.spelling.text_of(units)
             scores, attention = self.reader.attend(prompt.ids)
             if key_of("logits", text) not in self.memory:
                 self.memory[key_of("logits", text)] = scores.cpu().numpy()
-            return self._by_unit(units, prompt, attention)
+            return prompt.by_unit(as_float64(attention), len(units))
 
         return self._for_each("attention", documents, [0] * len(documents), work)
 
@@ -191,6 +155,43 @@ class PromptedModel(TextModel):
         sizes = [len(joined([text, ""])) for text in self.spelling.unit_texts(units)]
         return np.cumsum([0, *sizes[:-1]])
 
-    def _by_unit(self, units: np.ndarray, prompt: Prompt, values: torch.Tensor) -> np.ndarray:
-        owners = np.searchsorted(self._starts(units), prompt.places, "right")
-        return np.bincount(owners, values.cpu().double().numpy(), len(units) + 1)[1:]
+    def _as_window(self, units: np.ndarray) -> Window:
+        """A document's prompt. The question's tokens and the template's belong to no unit."""
+        prompt = self.question.about(self.spelling.text_of(units))
+        return Window(prompt.ids, np.searchsorted(self._starts(units), prompt.places, "right") - 1)
+
+
+@torch.no_grad()
+def next_logits(reader: Reader, ids: np.ndarray, *, skip_first: bool = False) -> dict[Spelt, Tensor]:
+    """After the prompt and each start of an answer."""
+    starts = sorted({stem[:end] for stem in reader.stems for end in range(int(skip_first), len(stem) + 1)})
+    return {start: Unrolled(reader.model, "end").run([_followed(ids, start)]).logits[0] for start in starts}
+
+
+def answered(reader: Reader, logits: dict[Spelt, Tensor]) -> Tensor:
+    return reader.answered(
+        {stem: torch.stack([logits[stem[:end]] for end in range(len(stem) + 1)]) for stem in reader.stems}
+    )
+
+
+@torch.enable_grad()
+def _relevance(reader: Reader, ids: np.ndarray, pulls: dict[Spelt, Tensor]) -> Tensor:
+    """Each of the prompt's tokens', given a target's slope in each of `next_logits`. One graph is held at a time."""
+    network, total = Unrolled(reader.model, "end"), torch.zeros(len(ids), device=reader.model.device)
+    for start, pull in pulls.items():
+        embeddings = network.embed(whole := _followed(ids, start)).requires_grad_()
+        (slope,) = torch.autograd.grad(network.run([whole], embeddings, lrp=True).logits[0], embeddings, pull)
+        total += (slope.float() * embeddings.detach()).sum(dim=1)[: len(ids)]
+    return total
+
+
+@torch.no_grad()
+def _scores_permuted(reader: Reader, ids: np.ndarray, owners: np.ndarray, orders: np.ndarray) -> Tensor:
+    """(orders, answers). The last layer's attention as the answer begins bears on no later token."""
+    done, later = Unrolled(reader.model, "end").run([ids], keep=Keep.LAST), next_logits(reader, ids, skip_first=True)
+    firsts = LastLayer(done.attention[0][0][0], owners, done.resumed[0]).permuted(orders)
+    return torch.stack([answered(reader, later | {(): first}) for first in firsts])
+
+
+def _followed(ids: np.ndarray, start: Spelt) -> np.ndarray:
+    return np.array([*ids, *start])

@@ -10,18 +10,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from raysweep.models.pretrained.tokenisers import special_ids
+
 PLACE = "{text}"
-_MARK = "\U0010ffff"  # a noncharacter, which no template holds
-
-_TODAY = datetime(2025, 1, 1)  # for a template that writes the date, or a score would change each day
-
-Spelt = tuple[int, ...]
 ANSWER = "{answer}"
 REQUEST = (
     "The answer is: {answer}. Which of the numbered sentences did you rely on for that answer? Reply with their "
     "numbers only, the most important first."
 )
 REPLY_TOKENS = 32
+
+_MARK = "\U0010ffff"  # a noncharacter, which no template holds
+_TODAY = datetime(2025, 1, 1)  # for a template that writes the date, or a score would change each day
 
 _NUMBER = r"[\[(#]?\d{1,4}[\])]?"
 _LIST = rf"{_NUMBER}(?:(?:[ ,;&–-]|and|to)+{_NUMBER})*"
@@ -30,6 +30,9 @@ _MARKED = re.compile(rf"\[{_LIST}\]|\b(?:sentences?|numbers?|lines?)(?: are| is|
 _BARE = re.compile(rf"(?:[\w ]{{1,30}}[:.] ?|I relied (?:most )?on )?({_LIST})\W*(?:\(\D*\)\W*)?", re.IGNORECASE)
 _ITEM_MARK = re.compile(r"^(?:[-•]|\d{1,2}[.)]) +(?=\S)")
 _LEAST_QUOTED = 5  # words, unless the sentence has fewer
+
+
+Spelt = tuple[int, ...]
 
 
 class Prompt(NamedTuple):
@@ -54,16 +57,13 @@ class Question:
 
     @classmethod
     def of(cls, tokeniser: Any, prompt: str, *, chat: bool, room: int) -> "Question":
-        whole, ends, trims = prompt.replace(PLACE, _MARK), ((), ()), (False, False)
-        if chat:  # the template writes its own special tokens
-            whole, spaced = (in_template(tokeniser, prompt.replace(PLACE, own)) for own in (_MARK, f"\t{_MARK}\t"))
-            trims = f"\t{_MARK}" not in spaced, f"{_MARK}\t" not in spaced
-        else:
-            probe = tokeniser("a")
-            inside = [place for place, sequence in enumerate(probe.sequence_ids()) if sequence is not None]
-            ends = probe["input_ids"][: inside[0]], probe["input_ids"][inside[-1] + 1 :]
+        if not chat:
+            before, after = prompt.split(PLACE)
+            return cls(tokeniser, before, after, *special_ids(tokeniser), room)
+        whole, spaced = (in_template(tokeniser, prompt.replace(PLACE, note)) for note in (_MARK, f"\t{_MARK}\t"))
         before, after = whole.split(_MARK)
-        return cls(tokeniser, before, after, tuple(ends[0]), tuple(ends[1]), room, trims)
+        trims = f"\t{_MARK}" not in spaced, f"{_MARK}\t" not in spaced
+        return cls(tokeniser, before, after, (), (), room, trims)  # the template writes its own special tokens
 
     @cached_property
     def _commands(self) -> re.Pattern[str]:
@@ -81,18 +81,18 @@ class Question:
             ids, places = self._tokens(note)
             if (excess := len(ids) - self.room) <= 0 or not note:
                 return Prompt(ids, places, len(note))
-            own = places[places >= 0]
-            note = note[: min(own[-excess - 1] + 1, len(note) - 1) if excess < len(own) else 0]
+            in_note = places[places >= 0]
+            note = note[: min(in_note[-excess - 1] + 1, len(note) - 1) if excess < len(in_note) else 0]
 
     def _tokens(self, note: str) -> tuple[np.ndarray, np.ndarray]:
         """Where the note spells a special token it is tokenised in two, so that it stays text."""
         note = note.rstrip() if self.trims[1] else note
         skipped = len(note) - len(note := note.lstrip() if self.trims[0] else note)
         whole, start = self.before + note + self.after, len(self.before)
-        cuts = [0, *(start + found.start() + 1 for found in self._commands.finditer(note)), len(whole)]
+        cuts = [0, *(start + match.start() + 1 for match in self._commands.finditer(note)), len(whole)]
         options = {"add_special_tokens": False, "return_offsets_mapping": True, "truncation": False, "verbose": False}
         parts = self.tokeniser([whole[first:last] for first, last in pairwise(cuts)], **options)
-        ids = [*self.opening, *(one for part in parts["input_ids"] for one in part), *self.closing]
+        ids = [*self.opening, *(token for part in parts["input_ids"] for token in part), *self.closing]
         ends = [cut + end for cut, spans in zip(cuts, parts["offset_mapping"], strict=False) for _, end in spans]
         places = np.pad(np.array(ends, int) - 1 - start, (len(self.opening), len(self.closing)), constant_values=-1)
         return np.array(ids), np.where((places >= 0) & (places < len(note)), places + skipped, -1)
@@ -108,7 +108,7 @@ def spellings(tokeniser: Any, answers: Sequence[str]) -> list[list[Spelt]]:
 
     Raises ValueError if the tokeniser cannot tell two answers apart.
     """
-    found = []
+    by_answer = []
     for answer in map(str.strip, answers):
         cases = (answer, answer.lower(), answer[:1].upper() + answer[1:])
         spelt = {
@@ -117,14 +117,14 @@ def spellings(tokeniser: Any, answers: Sequence[str]) -> list[list[Spelt]]:
         if not (known := {ids for ids in spelt if ids and tokeniser.unk_token_id not in ids}):
             raise ValueError(f"its tokeniser cannot spell the answer '{answer}'")
         # What another spelling begins is counted in that one already.
-        found.append(sorted(ids for ids in known if not any(_begins(ids, other) for other in known - {ids})))
-    for (first, its), (second, others) in permutations(zip(answers, found, strict=True), 2):
+        by_answer.append(sorted(ids for ids in known if not any(_begins(ids, other) for other in known - {ids})))
+    for (first, its), (second, others) in permutations(zip(answers, by_answer, strict=True), 2):
         if any(_begins(other, ids) for ids in its for other in others):
             raise ValueError(
                 f"its tokeniser cannot tell the answers '{first}' and '{second}' apart, as one is spelt as the other "
                 "is, or as it begins"
             )
-    return found
+    return by_answer
 
 
 def _begins(ids: Spelt, start: Spelt) -> bool:
@@ -132,7 +132,7 @@ def _begins(ids: Spelt, start: Spelt) -> bool:
 
 
 def numbered(sentences: Sequence[str]) -> str:
-    return "\n".join(f"[{number}] {' '.join(one.split())}" for number, one in enumerate(sentences, start=1))
+    return "\n".join(f"[{number}] {' '.join(text.split())}" for number, text in enumerate(sentences, start=1))
 
 
 def cited_scores(reply: str, sentences: Sequence[str]) -> np.ndarray:

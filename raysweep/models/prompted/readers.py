@@ -2,10 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cached_property, partial
 from inspect import signature
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -18,39 +18,15 @@ from raysweep.models.pretrained.hub import twin_of
 from raysweep.models.prompted.question import Spelt
 
 
-def with_wide_sums(model: Any, answer_ids: Sequence[int]) -> None:
-    """The sum over layers and the answers' logits stay in float32. The products, which take the time, do not."""
-    from transformers.modeling_layers import GradientCheckpointingLayer
-
-    for module in model.modules():
-        if isinstance(module, GradientCheckpointingLayer):
-            module.register_forward_pre_hook(_widened)
-        elif hasattr(module, "weight") and not isinstance(module, nn.Embedding):
-            module.register_forward_pre_hook(_as_its_weight)
-    model.get_output_embeddings().register_forward_hook(partial(_with_exact, list(answer_ids)))
-
-
-def _widened(_: nn.Module, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
-    return inputs[0].float(), *inputs[1:]
-
-
-def _as_its_weight(module: Any, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
-    return inputs[0].to(module.weight.dtype), *inputs[1:]
-
-
-def _with_exact(ids: list[int], head: Any, inputs: tuple[Tensor], logits: Tensor) -> Tensor:
-    logits = logits.float().clone()
-    logits[..., ids] = inputs[0].float() @ head.weight[ids].float().T
-    return logits
-
-
 class Reader(ABC):
+    """A model's id holds the name of its reader's class."""
+
     def __init__(self, model: Any, answers: Sequence[Sequence[Spelt]]) -> None:
         """`answers` has each one's spellings."""
         self.model, self._answers = model, answers
         stems = {ids[:-1] for spelt in answers for ids in spelt}
         # All but an answer's last token must be read. One pass serves every answer that begins alike.
-        self.stems = sorted(one for one in stems if not any(other[: len(one)] == one for other in stems - {one}))
+        self.stems = sorted(stem for stem in stems if not any(other[: len(stem)] == stem for other in stems - {stem}))
 
     @abstractmethod
     def score(self, prompts: Sequence[np.ndarray], token_cap: int) -> Iterator[tuple[int, Tensor]]:
@@ -64,6 +40,10 @@ class Reader(ABC):
     def attend(self, ids: np.ndarray) -> tuple[Tensor, Tensor]:
         """Its log probabilities, and the last layer's attention on each token as the answer begins, over all heads."""
 
+    def twin(self) -> Self:
+        """To try things on."""
+        return type(self)(twin_of(self.model), self._answers)
+
     def tensor(self, ids: Any) -> Tensor:
         return torch.as_tensor(np.asarray(ids, np.int64), device=self.model.device)
 
@@ -75,8 +55,8 @@ class Reader(ABC):
         """The likeliest token at each step."""
         given = self.tensor(ids)[None]
         options = {"max_new_tokens": most_tokens, "do_sample": False, "num_beams": 1}
-        found = twin_of(self.model).generate(given, attention_mask=torch.ones_like(given), **options)[0].tolist()
-        return found if self.model.config.is_encoder_decoder else found[len(ids) :]
+        written = twin_of(self.model).generate(given, attention_mask=torch.ones_like(given), **options)[0].tolist()
+        return written if self.model.config.is_encoder_decoder else written[len(ids) :]
 
     def answered(self, logits: Mapping[Spelt, Tensor]) -> Tensor:
         """From each stem's logits: at the prompt's end, and after each of its own tokens."""
@@ -103,18 +83,18 @@ def _embedder(model: Any) -> Any:
     return (model.get_encoder() if model.config.is_encoder_decoder else model).get_input_embeddings()
 
 
-@contextmanager
-def _embedded_as(model: Any, embeddings: Tensor | None) -> Iterator[None]:
+def _embedded_as(model: Any, embeddings: Tensor | None) -> AbstractContextManager[Any]:
     """For the start of the next ids. Models are always given ids, since some treat embeddings differently."""
 
-    def replace(_: Any, __: Any, own: Tensor) -> Tensor:
-        hook.remove()
-        return torch.cat([embeddings[None], own[:, len(embeddings) :]], dim=1)  # type: ignore[index, arg-type]
+    if embeddings is None:
+        return nullcontext()
 
-    if embeddings is not None:
-        hook = _embedder(model).register_forward_hook(replace)
-    with nullcontext() if embeddings is None else hook:
-        yield
+    def replace(_: Any, __: Any, of_ids: Tensor) -> Tensor:
+        hook.remove()
+        return torch.cat([embeddings[None], of_ids[:, len(embeddings) :]], dim=1)
+
+    hook = _embedder(model).register_forward_hook(replace)
+    return hook
 
 
 class Plain(Reader):
@@ -130,10 +110,11 @@ class Plain(Reader):
             model, kept = twin_of(self.model).eval(), len(stem) + 1
             if model.config.is_encoder_decoder:
                 answer = self.tensor([[model.generation_config.decoder_start_token_id, *stem]])
-                given = {"input_ids": self.tensor(ids)[None], "decoder_input_ids": answer}
+                given: dict[str, Any] = {"input_ids": self.tensor(ids)[None], "decoder_input_ids": answer}
             else:
                 given = {"input_ids": self.tensor([[*ids, *stem]])}
-                given |= {"logits_to_keep": kept} if "logits_to_keep" in signature(model.forward).parameters else {}  # type: ignore[dict-item]
+                if "logits_to_keep" in signature(model.forward).parameters:
+                    given["logits_to_keep"] = kept
             with _embedded_as(model, embeddings):
                 logits[stem] = model(**given, use_cache=False).logits[0, -kept:]
         # As in generating, the answer's length has no bearing on its first token.
@@ -200,28 +181,54 @@ class EncoderDecoder(Reader):
     def score(self, prompts: Sequence[np.ndarray], token_cap: int) -> Iterator[tuple[int, Tensor]]:
         for group in under_cap(np.array([*map(len, prompts)]), token_cap):
             # The encoder has work enough in one prompt and needs no padding. The decoder's steps are worth batching.
-            states = [self._encode(input_ids=self.tensor(prompts[number])[None]) for number in group]
+            states = [self._encode(prompts[number]) for number in group]
             yield from zip(group.tolist(), self._decode(states)[0], strict=True)
 
     def score_embedded(self, ids: np.ndarray, embeddings: Tensor) -> Tensor:
         with _embedded_as(self.model, embeddings):
-            return self._decode([self._encode(input_ids=self.tensor(ids)[None])])[0][0]
+            return self._decode([self._encode(ids)])[0][0]
 
     @torch.no_grad()
     def attend(self, ids: np.ndarray) -> tuple[Tensor, Tensor]:
-        states = self._encode(input_ids=self.tensor(ids)[None])
+        states = self._encode(ids)
         with self._giving_attention(self.model.get_decoder()):
             (scores,), output = self._decode([states], output_attentions=True)
         return scores, output.cross_attentions[-1][0, :, 0].mean(dim=0)
 
-    def _encode(self, **inputs: Tensor) -> Tensor:
-        return self.model.get_encoder()(**inputs)[0][0]
+    def _encode(self, ids: np.ndarray) -> Tensor:
+        return self.model.get_encoder()(input_ids=self.tensor(ids)[None])[0][0]
 
     def _decode(self, states: Sequence[Tensor], **options: Any) -> tuple[list[Tensor], Any]:
-        mask = pad_sequence([torch.ones_like(own[:, 0], dtype=torch.long) for own in states], batch_first=True)
+        mask = pad_sequence([torch.ones_like(rows[:, 0], dtype=torch.long) for rows in states], batch_first=True)
         given, logits = {"encoder_outputs": (pad_sequence(list(states), batch_first=True),), "attention_mask": mask}, {}
         for stem in self.stems:
             ids = self.tensor([self.model.generation_config.decoder_start_token_id, *stem]).expand(len(states), -1)
             output = self.model(**given, decoder_input_ids=ids, use_cache=False, **options)
             logits[stem] = output.logits
         return [self.answered({stem: rows[n] for stem, rows in logits.items()}) for n in range(len(states))], output
+
+
+def with_wide_sums(model: Any, answer_ids: Sequence[int]) -> None:
+    """The sum over layers and the answers' logits stay in float32. The products, which take the time, do not."""
+    from transformers.modeling_layers import GradientCheckpointingLayer
+
+    for module in model.modules():
+        if isinstance(module, GradientCheckpointingLayer):
+            module.register_forward_pre_hook(_widened)
+        elif hasattr(module, "weight") and not isinstance(module, nn.Embedding):
+            module.register_forward_pre_hook(_as_its_weight)
+    model.get_output_embeddings().register_forward_hook(partial(_with_exact, list(answer_ids)))
+
+
+def _widened(_: nn.Module, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
+    return inputs[0].float(), *inputs[1:]
+
+
+def _as_its_weight(module: Any, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
+    return inputs[0].to(module.weight.dtype), *inputs[1:]
+
+
+def _with_exact(ids: list[int], head: Any, inputs: tuple[Tensor], logits: Tensor) -> Tensor:
+    logits = logits.float().clone()
+    logits[..., ids] = inputs[0].float() @ head.weight[ids].float().T
+    return logits

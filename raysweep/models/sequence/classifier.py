@@ -17,7 +17,8 @@ from raysweep.arrays.corpus import Corpus, Spelling
 from raysweep.models.capabilities import Capability, Differentiable, Gradients, Model, Reading
 from raysweep.models.link import link_for
 from raysweep.models.pretrained.hub import Precision, registered
-from raysweep.models.sequence.network import SPECIAL, Framing, Keep, LastLayer, Network, Window, in_passes
+from raysweep.models.pretrained.tokenisers import SPECIAL, Framing, Window
+from raysweep.models.sequence.network import Keep, LastLayer, Network, in_passes
 from raysweep.models.sequence.unrolled import Unrolled
 
 _BACKWARD_MEMORY = 2  # how many times as much a pass holds if it is to be differentiated
@@ -32,7 +33,15 @@ class _Aim:
     scale: float = 1
 
 
-class SequenceClassifier(Differentiable):
+@dataclass(frozen=True)
+class _Seen:
+    window: Window
+    logits: Tensor
+    attention: np.ndarray  # (pieces,), from the positions that the head reads, over all heads
+    last_layer: LastLayer | Any
+
+
+class SequenceClassifier(Model, Differentiable):
     spelling: Spelling
 
     def __init__(
@@ -72,15 +81,15 @@ class SequenceClassifier(Differentiable):
     @torch.no_grad()
     def logits_of(self, documents: Sequence[np.ndarray], token_cap: int) -> np.ndarray:
         windows = [self._windows(units) for units in documents]
-        keys = [[hashlib.sha256(window.ids.tobytes()).digest() for window in own] for own in windows]
+        keys = [[hashlib.sha256(window.ids.tobytes()).digest() for window in document] for document in windows]
         pairs = zip(chain(*keys), chain(*windows), strict=True)
         unscored = {key: window.ids for key, window in pairs if key not in self._scored}
         new, sequences = list(unscored), list(unscored.values())
         for group in self._passes(sequences, token_cap):
             logits = self._labelled(self.network.run([sequences[n] for n in group]).logits).numpy()
             self._scored |= {new[n]: row for n, row in zip(group, logits, strict=True)}
-        by_window = (torch.from_numpy(np.array([self._scored[key] for key in own])) for own in keys)
-        return np.array([one.numpy() for one in map(self._pool, by_window, windows)]).reshape(-1, self.labels)
+        by_window = (torch.from_numpy(np.array([self._scored[key] for key in document])) for document in keys)
+        return np.array([pooled.numpy() for pooled in map(self._pool, by_window, windows)]).reshape(-1, self.labels)
 
     def corpus_logits(self, corpus: Corpus, rows: np.ndarray, token_cap: int) -> np.ndarray:
         logits = np.empty((len(rows), self.labels))
@@ -99,9 +108,9 @@ class SequenceClassifier(Differentiable):
             return
         documents = [corpus.document(row) for row in rows]
         windows = [self._windows(units) for units in documents]
-        seen = iter(self._last_layers([window for own in windows for window in own], token_cap))
+        seen = iter(self._last_layers(list(chain(*windows)), token_cap))
         pairs = zip(documents, windows, strict=True)
-        yield self, [self._reading(units, list(islice(seen, len(own)))) for units, own in pairs], None
+        yield self, [self._reading(units, list(islice(seen, len(its_windows)))) for units, its_windows in pairs], None
 
     def scaled_gradients(
         self,
@@ -115,14 +124,14 @@ class SequenceClassifier(Differentiable):
         if np.array_equal(scales, [1]) and not from_mask:
             return [trace["gradient"][None] for trace in self._traced(documents, labels, token_cap)]
         aims = [_Aim(*pair, scale) for pair in zip(documents, labels, strict=True) for scale in scales]
-        found = iter(self._backward(aims, token_cap, from_mask=from_mask))
-        return [np.array([one["gradient"] for one in islice(found, len(scales))]) for _ in documents]
+        traces = iter(self._backward(aims, token_cap, from_mask=from_mask))
+        return [np.array([trace["gradient"] for trace in islice(traces, len(scales))]) for _ in documents]
 
     def gradient_norms(
         self, documents: Sequence[np.ndarray], labels: Sequence[int], token_cap: int
     ) -> list[np.ndarray]:
         """A word's is its pieces' mean under attention, so that attention × this is the sum of their products."""
-        return [one["norm"] / one["attention"].clip(1e-300) for one in self._traced(documents, labels, token_cap)]
+        return [trace["norm"] / trace["attention"].clip(1e-300) for trace in self._traced(documents, labels, token_cap)]
 
     def rollout(self, documents: Sequence[np.ndarray], labels: Sequence[int], token_cap: int) -> list[np.ndarray]:
         return [trace["rollout"] for trace in self._traced(documents, labels, token_cap)]
@@ -135,7 +144,7 @@ class SequenceClassifier(Differentiable):
 
     def relevance(self, documents: Sequence[np.ndarray], labels: Sequence[int], token_cap: int) -> list[np.ndarray]:
         aims = [_Aim(*pair) for pair in zip(documents, labels, strict=True)]
-        return [found["gradient"] for found in self._backward(aims, token_cap, lrp=True)]
+        return [trace["gradient"] for trace in self._backward(aims, token_cap, lrp=True)]
 
     def _windows(self, units: np.ndarray) -> list[Window]:
         return self.framing.windows(*self.spelling.spell(units))
@@ -151,8 +160,8 @@ class SequenceClassifier(Differentiable):
         return in_passes(sequences, token_cap, matrices=keep == Keep.ALL or has_matrices)
 
     @torch.no_grad()
-    def _last_layers(self, windows: Sequence[Window], token_cap: int) -> list["_Seen"]:
-        found: dict[int, _Seen] = {}
+    def _last_layers(self, windows: Sequence[Window], token_cap: int) -> list[_Seen]:
+        seen: dict[int, _Seen] = {}
         for group in self._passes([window.ids for window in windows], token_cap, Keep.LAST):
             done = self.network.run([windows[n].ids for n in group], keep=Keep.LAST)
             for place, (n, heads) in enumerate(zip(group, chain(*(run[-1] for run in done.attention)), strict=True)):
@@ -161,13 +170,13 @@ class SequenceClassifier(Differentiable):
                     mean[0] if len(mean) == 1 else mean.new_tensor(self.network.read_from(windows[n].ids)) @ mean
                 )
                 layer = LastLayer(heads, windows[n].owners, done.resumed[place]) if done.resumed else None
-                found[n] = _Seen(windows[n], self._labelled(done.logits[place]), attention.cpu().numpy(), layer)
-        return [found[n] for n in range(len(windows))]
+                seen[n] = _Seen(windows[n], self._labelled(done.logits[place]), attention.cpu().numpy(), layer)
+        return [seen[n] for n in range(len(windows))]
 
-    def _reading(self, units: np.ndarray, layers: Sequence["_Seen"]) -> Reading:
+    def _reading(self, units: np.ndarray, layers: Sequence[_Seen]) -> Reading:
         logits, windows = torch.stack([layer.logits for layer in layers]), [layer.window for layer in layers]
         pairs = zip(self.framing.shares(logits, windows, exclusive=self._exclusive), layers, strict=True)
-        on_words = np.sum([share * one.window.by_unit(one.attention, len(units)) for share, one in pairs], 0)
+        on_words = np.sum([share * seen.window.by_unit(seen.attention, len(units)) for share, seen in pairs], 0)
 
         def permuted(orders: np.ndarray) -> np.ndarray:
             by_window = [self._labelled(seen.last_layer.permuted(orders)) for seen in layers]
@@ -196,7 +205,7 @@ class SequenceClassifier(Differentiable):
         lrp: bool = False,
     ) -> list[dict[str, np.ndarray]]:
         """For each aim, its values by unit: `gradient`, `norm` and `attention`, and more if attention is kept."""
-        found: list[dict[str, Any]] = [defaultdict(partial(np.zeros, len(aim.units))) for aim in aims]
+        by_unit: list[dict[str, Any]] = [defaultdict(partial(np.zeros, len(aim.units))) for aim in aims]
         work = list(self._pulls(aims, token_cap, from_mask))
         for group in self._passes([window.ids for _, window, _ in work], token_cap // _BACKWARD_MEMORY, keep):
             numbers, windows, pulls = zip(*(work[n] for n in group), strict=True)
@@ -204,21 +213,22 @@ class SequenceClassifier(Differentiable):
             done = self.network.run([window.ids for window in windows], inputs.requires_grad_(), keep, lrp)
             logits = self._labelled(done.logits)
             targets = zip(numbers, pulls, logits, self.link.log_odds(logits), strict=True)
-            total: Any = sum(own[aims[n].label] if pull is None else pull @ row for n, pull, row, own in targets)
+            total: Any = sum(odds[aims[n].label] if pull is None else pull @ row for n, pull, row, odds in targets)
             (slopes,) = torch.autograd.grad(total, inputs)
             products = (slopes.float() * offsets).split([len(window.ids) for window in windows])
             by_piece = [
-                {"gradient": one.sum(1), "norm": one.norm(dim=1), "attention": one.new_ones(len(one))}
-                for one in products
+                {"gradient": product.sum(1), "norm": product.norm(dim=1), "attention": product.new_ones(len(product))}
+                for product in products
             ]
             if keep == Keep.ALL:
-                for own, rows in zip(by_piece, chain(*(trace.by_sequence() for trace in done.traces)), strict=True):
-                    own |= rows
-                    own["norm"] = own["norm"] * own["attention"]
-            for number, window, own in zip(numbers, windows, by_piece, strict=True):
-                for name, values in own.items():
-                    found[number][name] += window.by_unit(values.cpu().numpy(), len(aims[number].units))
-        return found
+                traced = chain(*(trace.by_sequence() for trace in done.traces))
+                for figures, rows in zip(by_piece, traced, strict=True):
+                    figures |= rows
+                    figures["norm"] = figures["norm"] * figures["attention"]
+            for number, window, figures in zip(numbers, windows, by_piece, strict=True):
+                for name, values in figures.items():
+                    by_unit[number][name] += window.by_unit(values.cpu().numpy(), len(aims[number].units))
+        return by_unit
 
     def _pulls(
         self, aims: Sequence[_Aim], token_cap: int, from_mask: bool
@@ -243,15 +253,7 @@ class SequenceClassifier(Differentiable):
 
     def _scaled(self, windows: Sequence[Window], scales: Sequence[float], from_mask: bool) -> tuple[Tensor, Tensor]:
         """The pieces' embeddings on their way from the baseline, and the whole way. Special tokens do not move."""
-        own = self.network.embed(np.concatenate([window.ids for window in windows]))
-        offsets = own - self.network.embed(np.array([self._mask_id])) if from_mask else own
+        embeddings = self.network.embed(np.concatenate([window.ids for window in windows]))
+        offsets = embeddings - self.network.embed(np.array([self._mask_id])) if from_mask else embeddings
         left = [(1 - scale) * (window.owners != SPECIAL) for window, scale in zip(windows, scales, strict=True)]
-        return own - own.new_tensor(np.concatenate(left))[:, None] * offsets, offsets
-
-
-@dataclass(frozen=True)
-class _Seen:
-    window: Window
-    logits: Tensor
-    attention: np.ndarray  # (pieces,), from the positions that the head reads, over all heads
-    last_layer: LastLayer | Any
+        return embeddings - embeddings.new_tensor(np.concatenate(left))[:, None] * offsets, offsets

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 Function = Callable[[Tensor], Tensor]
 
 
-def product(weight: Tensor, bias: Tensor | None) -> Callable[[Tensor], Tensor]:
+def _product(weight: Tensor, bias: Tensor | None) -> Callable[[Tensor], Tensor]:
     """As `nn.Linear`, with no gradient for the weights."""
     if weight.is_cpu and weight.dtype == torch.float32 and prefers_onednn():
         return lambda inputs: _OneDnn.apply(inputs, weight, bias)
@@ -78,16 +78,16 @@ class Layout:
 
 
 def _linear(module: Any) -> Function:
-    return product(module.weight, module.bias)
+    return _product(module.weight, module.bias)
 
 
 def _transposed(module: Any) -> Function:
-    return product(module.weight.T, module.bias)
+    return _product(module.weight.T, module.bias)
 
 
 def _part(module: Any, number: int, parts: int) -> Function:
     """Of a layer that makes several products in one."""
-    return product(
+    return _product(
         module.weight.chunk(parts)[number], None if module.bias is None else module.bias.chunk(parts)[number]
     )
 
@@ -166,7 +166,7 @@ def _gpt2(model: Any) -> Layout:
     fused = partial(nn.functional.gelu, approximate="tanh") if config.activation_function == "gelu_new" else None
 
     def third(joined: Any, number: int) -> Function:
-        return product(joined.weight.T.chunk(3)[number], joined.bias.chunk(3)[number])
+        return _product(joined.weight.T.chunk(3)[number], joined.bias.chunk(3)[number])
 
     layers = [
         Layer(

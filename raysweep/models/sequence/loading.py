@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import torch
 from scipy.special import logit
 
@@ -14,17 +13,15 @@ from raysweep.arrays.corpus import Spelling
 from raysweep.errors import InputError, counted
 from raysweep.findings import Finding
 from raysweep.models.capabilities import Capability
-from raysweep.models.link import link_for
-from raysweep.models.pretrained.hub import Precision, Saved, context_length, first_line, quietly, read_as_run
-from raysweep.models.pretrained.in_memory import AnotherModel, Expected, Loaded, PipelineScores, Route, probe_texts
-from raysweep.models.pretrained.tokenisers import Tokeniser, read_tokeniser
+from raysweep.models.pretrained.hub import Precision, Saved, context_length, quietly, read_as_run
+from raysweep.models.pretrained.in_memory import Loaded, PipelineScores
+from raysweep.models.pretrained.routes import TOKEN_CAP, Expected, OpenModel, Route, Scorer
+from raysweep.models.pretrained.tokenisers import ANY_TEXT, Framing, LongNotes, read_tokeniser, special_ids
 from raysweep.models.sequence.classifier import SequenceClassifier
-from raysweep.models.sequence.network import Framing, LongNotes, Network
+from raysweep.models.sequence.network import Network
 from raysweep.models.sequence.probing import capabilities_of, reference_logits, routes
 
 _SUFFIX = "ForSequenceClassification"
-_PROBE = "no fever today, and the chest is clear"
-_TOLERANCE, _TOKEN_CAP = 2e-4, 2048
 _NO_HEAD = (
     "Fine-tune it with AutoModelForSequenceClassification first, or let raysweep train a head on it with "
     "`notes.encoders: [{transformer: …}]`"
@@ -32,18 +29,12 @@ _NO_HEAD = (
 
 
 @dataclass(frozen=True, kw_only=True)
-class OpenClassifier:
-    origin: str
-    reference: Any
-    """The model as transformers loads it. It is never called, so nothing in it changes."""
-    precision: Precision
-    tokeniser: Tokeniser
+class OpenClassifier(OpenModel):
+    tolerance, scored = 2e-4, "a note"
     framing: Framing
     types: Sequence[int]
-    names: list[str]
-    """Of its outputs."""
-    exclusive: bool
-    warnings: list[Finding]
+    pipeline_settings: dict[str, Any] | None
+    """For a call of the user's pipeline. None where they have asked for what no pipeline does."""
 
     def model(self, route: Route, outputs: np.ndarray, *, exclusive: bool) -> SequenceClassifier:
         options: dict[str, Any] = {"mask_id": self.tokeniser.mask_id, "capabilities": route.capabilities}
@@ -53,74 +44,48 @@ class OpenClassifier:
     @torch.no_grad()
     def route_for(self, notes: Sequence[str]) -> Route:
         """The fastest that gives the reference's scores on these notes."""
-        texts, offered = probe_texts(notes), Capability.SCORE
+        texts, offered = self._probes(notes), Capability.SCORE
         expected = self._expected(self.reference, self.tokeniser.own, texts)
-        windows = [self.framing.windows(pieces[:, 0], pieces[:, 0])[0].ids for pieces in self.tokeniser.pieces(notes)]
-        short = self.framing.windows(*self.tokeniser.pieces([_PROBE])[0].T[[0, 0]])[0].ids
+        short, *firsts = (
+            self.framing.windows(pieces[:, 0])[0].ids for pieces in self.tokeniser.pieces([ANY_TEXT, *notes])
+        )
         for network in routes(self.reference, short, self.types):
             with suppress(Exception):  # a route may fail in any way, and the next is then tried
                 offered |= capabilities_of(network, [short])
-                if expected.is_met_by(found := self._log_odds(network, texts)):
-                    able = capabilities_of(network, [short, min(windows, key=len), max(windows, key=len)])
-                    return Route(network, able, expected.gap(found), offered & ~able)
-        raise InputError(
-            f"{self.origin}: raysweep cannot reproduce its scores, which change from one call to the next or need more "
-            "of its tokeniser than ids. Give raysweep.check a function from texts to probabilities."
-        )
+                if expected.is_met_by(log_odds := self._log_odds(network, texts)):
+                    able = capabilities_of(network, [short, min(firsts, key=len), max(firsts, key=len)])
+                    return Route(network, able, expected.gap(log_odds), offered & ~able)
+        raise self._no_route("its tokeniser than ids")
 
-    @quietly()
-    @torch.no_grad()
-    def gap_from(
-        self, loaded: Loaded, route: Route, notes: Sequence[str], settings: dict[str, Any] | None, outputs: np.ndarray
-    ) -> float:
-        """From the user's own objects. `settings` are for a call of their pipeline, if that is to be the reference."""
-        texts, tokeniser = probe_texts(notes), loaded.tokeniser or self.tokeniser.own
-        loaded = loaded.in_precision(self.precision)
-        if loaded.pipeline and settings is not None:
-            # No pipeline reads in windows, and how it cuts is of no account if every note fits.
-            if self.framing.long_notes != "cut" or max(map(len, self.tokeniser.pieces(notes))) <= self.framing.room:
-                lengths = map(len, self.tokeniser.pieces(texts))
-                texts = [text for text, length in zip(texts, lengths, strict=True) if length <= self.framing.room]
-            own: Any = PipelineScores(loaded.pipeline, **settings)
-            expected = Expected.of(
-                lambda model: logit(PipelineScores(loaded.pipeline, model, **settings)(texts).to_numpy()),
-                loaded.model,
-                _TOLERANCE,
-            )
-        else:
-            expected = self._expected(loaded.model, tokeniser, texts)
+    def _plain_logits(self, model: Any, tokeniser: Any, texts: Sequence[str]) -> np.ndarray:
+        return reference_logits(model, tokeniser, texts, self.framing, exclusive=self.exclusive)
 
-            def own(texts: list[str]) -> pd.DataFrame:
-                logits = reference_logits(loaded.model, tokeniser, texts, self.framing, exclusive=self.exclusive)
-                return pd.DataFrame(link_for(exclusive=self.exclusive)(logits), columns=self.names)
+    def _as_given(self, loaded: Loaded, notes: Sequence[str]) -> tuple[list[str], Expected, Scorer]:
+        if not loaded.pipeline or (settings := self.pipeline_settings) is None:
+            return super()._as_given(loaded, notes)
+        texts, room = self._probes(notes), self.framing.room
+        # No pipeline reads in windows, and how it cuts is of no account if every note fits.
+        if self.framing.long_notes != "cut" or max(map(len, self.tokeniser.pieces(notes))) <= room:
+            texts = [
+                text for text, pieces in zip(texts, self.tokeniser.pieces(texts), strict=True) if len(pieces) <= room
+            ]
 
-        if expected.is_met_by(found := self._log_odds(route.runner, texts)):
-            return expected.gap(found)
-        wanted = slice(None) if self.exclusive else outputs.argmax(axis=0)
-        raise AnotherModel.of_copy(expected.gap(found), route.capabilities, lambda texts: own(texts).iloc[:, wanted])
-
-    def _expected(self, model: Any, tokeniser: Any, texts: Sequence[str]) -> Expected:
         def log_odds(model: Any) -> np.ndarray:
-            logits = reference_logits(model, tokeniser, texts, self.framing, exclusive=self.exclusive)
-            return link_for(exclusive=self.exclusive).log_odds(logits)
+            return logit(PipelineScores(loaded.pipeline, model, **settings)(texts).to_numpy())
 
-        try:
-            return Expected.of(log_odds, model, _TOLERANCE)
-        except Exception as error:
-            raise InputError(f"{self.origin}: it could not score a note: {first_line(error)}.") from None
+        return texts, Expected.of(log_odds, loaded.model, self.tolerance), PipelineScores(loaded.pipeline, **settings)
 
     def _log_odds(self, network: Network, texts: Sequence[str]) -> np.ndarray:
         """In one batch, after some alone: each may change a model, as dynamic rotary angles do, for the next."""
         spelling = Spelling.of(pieces[:, 0] for pieces in self.tokeniser.pieces(texts))
-        model = self.model(Route(network.twin()), np.eye(len(self.names)), exclusive=self.exclusive).reading(
-            spelling, None
-        )
+        model = self.model(Route(network.twin()), np.eye(len(self.names)), exclusive=self.exclusive)
+        model = model.reading(spelling, None)
         documents, order = np.arange(len(texts))[:, None], np.argsort([*map(len, texts)])
         for first in order[[0, -1, len(order) // 2]]:
-            model.logits_of([documents[first]], _TOKEN_CAP)
+            model.logits_of([documents[first]], TOKEN_CAP)
             if not all(map(torch.equal, model.network.model.buffers(), network.model.buffers())):
                 raise ValueError("a call changes it")
-        return model.link.log_odds(model.logits_of(list(documents), _TOKEN_CAP))
+        return model.link.log_odds(model.logits_of(list(documents), TOKEN_CAP))
 
 
 @quietly()
@@ -155,12 +120,11 @@ def open_classifier(
         doubt = "Every bias of its last layer is 0, as before training. Was it saved after fine-tuning?"
         warnings.append(Finding("untrained_head", doubt))
     tokeniser = read_tokeniser(saved.tokeniser, origin, model, lowercase, as_saved=True)
-    given = tokeniser.own(_PROBE, verbose=False)
-    places = [place for place, sequence in enumerate(given.sequence_ids()) if sequence is not None] or [0]
-    ids, end, types = given["input_ids"], places[-1] + 1, given.get("token_type_ids", ())
+    opening, closing = special_ids(tokeniser.own)
+    types = tokeniser.own(ANY_TEXT, verbose=False).get("token_type_ids", ())
     framing = Framing(
-        opening=tuple(ids[: places[0]]),
-        closing=tuple(ids[end:]),
+        opening=opening,
+        closing=closing,
         max_length=context_length(model, tokeniser.own, max_length, origin),
         keeps_end=tokeniser.own.truncation_side == "left",
         long_notes=long_notes,
@@ -171,13 +135,17 @@ def open_classifier(
     if framing.room <= stride:
         raise InputError(f"{origin}: its windows hold {framing.room:,} pieces, so `stride` must be less than that.")
     is_softmax = config.num_labels > 1 and config.problem_type != "multi_label_classification"
+    settings: dict[str, Any] = {"function_to_apply": function_to_apply} if function_to_apply else {}
+    if max_length:
+        settings |= {"truncation": True, "max_length": max_length}
     return OpenClassifier(
         origin=origin,
         reference=model,
         precision=precision,
         tokeniser=tokeniser,
         framing=framing,
-        types=types[end:] if any(types) else (),
+        types=types[len(types) - len(closing) :] if any(types) else (),
+        pipeline_settings=settings if lowercase is None else None,
         names=[str(config.id2label[number]) for number in range(config.num_labels)],
         exclusive=function_to_apply == "softmax" if function_to_apply else is_softmax,
         warnings=warnings + tokeniser.warnings,
@@ -196,5 +164,7 @@ def _require_classifier(saved: Saved, origin: str) -> None:
             "to probabilities."
         )
     if saved_as and not saved_as.endswith(_SUFFIX) and not saved.adapter:
-        way = _NO_HEAD + ". To ask it a question, give a prompt" * getattr(transformers, saved_as).can_generate()
+        way = _NO_HEAD
+        if getattr(transformers, saved_as).can_generate():
+            way += ". To ask it a question, give a prompt"
         raise InputError(f"{origin}: it was saved as a {saved_as}, with no trained head for whole texts. {way}.")

@@ -1,4 +1,4 @@
-"""A document as the sequences that a classifier is given, and its passes over them by its own forward method."""
+"""A classifier's passes over sequences by its own forward method, and what a pass keeps of its attention."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
@@ -7,81 +7,20 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import partial
 from itertools import groupby
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from raysweep.models.pretrained.hub import twin_of
+from raysweep.models.pretrained.tokenisers import SPECIAL
 
-LongNotes = Literal["cut", "mean", "max"]
-SPECIAL = -1
 Readout = Literal["first", "last", "end", "all"]
 """Which position the head reads. The `last` is the last that is not padding."""
 # Past this length, a sequence's attention matrices outweigh its states.
 _MATRIX_LENGTH = 128
 _WEIGHTS_AT_ONCE = 2**22
-
-
-class Window(NamedTuple):
-    ids: np.ndarray
-    owners: np.ndarray
-    """For each piece, the place of its unit in the document, or SPECIAL."""
-
-    def by_unit(self, values: np.ndarray, units: int) -> np.ndarray:
-        """The sum of each unit's pieces' values."""
-        return np.bincount(self.owners - SPECIAL, values, units + 1)[1:]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Framing:
-    opening: tuple[int, ...]
-    closing: tuple[int, ...]
-    """The special ids around every sequence."""
-    max_length: int
-    keeps_end: bool = False
-    long_notes: LongNotes = "cut"
-    stride: int = 0
-    """How many pieces a window shares with the one before it."""
-
-    @property
-    def room(self) -> int:
-        return self.max_length - len(self.opening) - len(self.closing)
-
-    @property
-    def seen(self) -> slice:
-        """Which of a document's pieces the model is given."""
-        if self.long_notes != "cut":
-            return slice(None)
-        return slice(-self.room, None) if self.keeps_end else slice(self.room)
-
-    def windows(self, pieces: np.ndarray, owners: np.ndarray) -> list[Window]:
-        pieces, owners, found = pieces[self.seen], owners[self.seen], []
-        for start in range(0, max(len(pieces) - self.stride, 1), self.room - self.stride):
-            # As in transformers, the first window is at the end that is kept.
-            end = len(pieces) - start
-            part = slice(max(end - self.room, 0), end) if self.keeps_end else slice(start, start + self.room)
-            ids = np.concatenate([self.opening, pieces[part], self.closing]).astype(np.int64)
-            found.append(Window(ids, np.full(len(ids), SPECIAL)))
-            found[-1].owners[len(self.opening) : len(ids) - len(self.closing)] = owners[part]
-        return found
-
-    def pool(self, logits: Tensor, windows: Sequence[Window], *, exclusive: bool) -> Tensor:
-        """(…, labels) from (…, windows, labels). Under a softmax, only normalised logits can be compared."""
-        if len(windows) == 1:
-            return logits[..., 0, :]
-        if self.long_notes != "max":
-            return logits.new_tensor(self.shares(logits, windows, exclusive=exclusive)) @ logits
-        return (logits.log_softmax(dim=-1) if exclusive else logits).max(dim=-2).values
-
-    def shares(self, logits: Tensor, windows: Sequence[Window], *, exclusive: bool) -> np.ndarray:
-        """(windows,): how much each counts. In a plain mean, one more word could add a window that halves the rest."""
-        if self.long_notes != "max":
-            sizes = np.array([max((window.owners != SPECIAL).sum(), 1) for window in windows])
-            return sizes / sizes.sum()
-        winners = (logits.log_softmax(dim=-1) if exclusive else logits).argmax(dim=0).numpy()
-        return np.bincount(winners, minlength=len(logits)) / len(winners)
 
 
 class Keep(Enum):
@@ -117,7 +56,7 @@ class Trace:
         self.layers += 1
 
     def by_sequence(self) -> list[dict[str, Tensor]]:
-        return [dict(zip(self.rows, own, strict=True)) for own in zip(*self.rows.values(), strict=True)]
+        return [dict(zip(self.rows, rows, strict=True)) for rows in zip(*self.rows.values(), strict=True)]
 
 
 @dataclass
@@ -189,7 +128,8 @@ class Network:
                 given = None if embeddings is None else embeddings[done : done + ids.size].unflatten(0, ids.shape)
                 output, done = self._forward(ids, given, keep), done + ids.size
                 logits.append(output.logits)
-                attention += [] if keep == Keep.NONE else [list(output.attentions[-1 if keep == Keep.LAST else 0 :])]
+                if keep != Keep.NONE:
+                    attention.append(list(output.attentions[-1:] if keep == Keep.LAST else output.attentions))
                 if keep == Keep.ALL and output.logits.requires_grad:
                     traces.append(self.trace(ids))
                     for weights in output.attentions:
@@ -215,7 +155,7 @@ class Network:
                 # Longformer pads the ids itself.
                 stack.enter_context(
                     self.model.get_input_embeddings().register_forward_hook(
-                        lambda _, __, own: torch.cat([embeddings, own[:, ids.shape[1] :]], dim=1)
+                        lambda _, __, of_ids: torch.cat([embeddings, of_ids[:, ids.shape[1] :]], dim=1)
                     )
                 )
             return self.model(**inputs, **({} if keep == Keep.NONE else {"output_attentions": True}))
@@ -242,7 +182,8 @@ def in_passes(sequences: Sequence[np.ndarray], token_cap: int, *, matrices: bool
             yield order[start:place]
             start, load = place, 0
         load += cost
-    yield from [order[start:]] * bool(load)
+    if load:
+        yield order[start:]
 
 
 @dataclass(frozen=True)

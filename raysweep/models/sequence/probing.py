@@ -10,12 +10,13 @@ import torch
 from raysweep.models.capabilities import Capability
 from raysweep.models.pretrained.adapters import merge
 from raysweep.models.pretrained.hub import twin_of, with_attention
+from raysweep.models.pretrained.routes import ATTENTION
+from raysweep.models.pretrained.tokenisers import Framing
 from raysweep.models.sequence.layouts import LAYOUTS
-from raysweep.models.sequence.network import Framing, Fresh, Keep, Network, Readout
+from raysweep.models.sequence.network import Fresh, Keep, Network, Readout
 from raysweep.models.sequence.unrolled import Unrolled
 
-_ATTENTION = Capability.EXPOSE_ATTENTION | Capability.SPECIAL_TOKENS
-_LAYERS = _ATTENTION | Capability.DIFFERENTIATE | Capability.SELF_ATTENTION
+_LAYERS = ATTENTION | Capability.DIFFERENTIATE | Capability.SELF_ATTENTION
 _UNROLLED = _LAYERS | Capability.SCORE | Capability.PERMUTE_ATTENTION | Capability.PROPAGATE_RELEVANCE
 
 
@@ -52,12 +53,12 @@ def _called(model: Any, inputs: dict[str, torch.Tensor]) -> torch.Tensor:
 
 def routes(reference: Any, ids: np.ndarray, types: Sequence[int]) -> Iterator[Network]:
     """The fastest first. The last is the reference itself. `ids` are any short text's."""
-    own = with_attention(merge(twin_of(reference)), "eager")
-    readout = _readout(twin_of(own), ids)
-    if own.config.model_type in LAYOUTS and not types:
-        yield Unrolled(own, readout)
-    yield Network(own, readout, types)
-    yield Fresh(own, readout, types)
+    merged = with_attention(merge(twin_of(reference)), "eager")
+    readout = _readout(twin_of(merged), ids)
+    if merged.config.model_type in LAYOUTS and not types:
+        yield Unrolled(merged, readout)
+    yield Network(merged, readout, types)
+    yield Fresh(merged, readout, types)
     yield Fresh(reference, readout, types)
 
 
@@ -70,7 +71,7 @@ def capabilities_of(network: Network, sequences: Sequence[np.ndarray]) -> Capabi
     for capability, works in (
         (_LAYERS, _has_gradients_of_attention),
         (Capability.DIFFERENTIATE, _has_gradients),
-        (_ATTENTION, _has_attention),
+        (ATTENTION, _has_attention),
     ):
         with suppress(Exception):  # an architecture may fail in any way at what it does not offer
             if capability not in able and all(works(network.twin(), ids) for ids in sequences):
@@ -84,8 +85,9 @@ def _agree(first: torch.Tensor, second: torch.Tensor) -> bool:
 
 
 def _require_own_attention(network: Unrolled, ids: np.ndarray) -> None:
-    own, theirs = (one.run([ids], keep=Keep.LAST).attention[0][0] for one in (network, Network(twin_of(network.model))))
-    if not _agree(own, theirs if network.readout == "all" else theirs[:, :, [network.classified(ids)]]):
+    unrolled = network.run([ids], keep=Keep.LAST).attention[0][0]
+    plain = Network(twin_of(network.model)).run([ids], keep=Keep.LAST).attention[0][0]
+    if not _agree(unrolled, plain if network.readout == "all" else plain[:, :, [network.classified(ids)]]):
         raise ValueError("its attention is not its layout's")
 
 

@@ -7,6 +7,7 @@ last layer is worked out for that alone.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -38,11 +39,9 @@ class _Relevance(_Plain):
         wide = wide - wide.mean(dim=-1, keepdim=True) if is_centred else wide
         variance = wide.detach().square().mean(dim=-1, keepdim=True)
         scaled = (wide * (variance + (norm.eps if is_centred else norm.variance_epsilon)).rsqrt()).to(states.dtype)
-        return (
-            scaled * norm.weight
-            if getattr(norm, "bias", None) is None
-            else torch.addcmul(norm.bias, scaled, norm.weight)
-        )
+        if getattr(norm, "bias", None) is None:
+            return scaled * norm.weight
+        return torch.addcmul(norm.bias, scaled, norm.weight)
 
     def activate(self, activation: Function, states: Tensor) -> Tensor:
         return states * (activation(states.detach()) / states.detach()).nan_to_num_(0)
@@ -68,7 +67,9 @@ class _Attending:
     def allowed(self) -> Tensor | None:
         behind = self.asking[:, None, :, None] - torch.arange(self.keys.shape[2], device=self.asking.device)
         near = None if self.layer.reach is None else behind.abs() <= self.layer.reach
-        return near if not self.layout.is_causal else behind >= 0 if near is None else near & (behind >= 0)
+        if not self.layout.is_causal:
+            return near
+        return behind >= 0 if near is None else near & (behind >= 0)
 
     def weights(self) -> Tensor:
         scores = self.queries @ self.keys.transpose(2, 3) * (self.layer.scale or self.keys.shape[3] ** -0.5)
@@ -121,15 +122,21 @@ class Unrolled(Network):
                 asking = list(tensor(places[:, None]).split([count for count, _ in shapes]))
             queries = rules.factor(layer.query(inputs), 1 / 4)
             mixed = []
-            for n, own in enumerate(self._heads(queries, shapes, layout, partial(rules.norm, layer.query_norm))):
+            for n, its_queries in enumerate(
+                self._heads(queries, shapes, layout, partial(rules.norm, layer.query_norm))
+            ):
                 its_keys = keys[n]
                 if layer.rotation:
                     turns = layer.rotation(states, everywhere[n])
-                    own, its_keys = _rotated(own, turns, asking[n]), _rotated(its_keys, turns, everywhere[n])
-                attending = _Attending(layout, layer, own, its_keys, values[n], asking[n])
+                    its_queries, its_keys = (
+                        _rotated(its_queries, turns, asking[n]),
+                        _rotated(its_keys, turns, everywhere[n]),
+                    )
+                attending = _Attending(layout, layer, its_queries, its_keys, values[n], asking[n])
                 if is_last and (keep == Keep.LAST or self.readout != "all"):
                     mixed.append((weights := attending.weights()) @ values[n])
-                    done.attention += [[weights]] if keep == Keep.LAST else []
+                    if keep == Keep.LAST:
+                        done.attention.append([weights])
                 else:
                     mixed.append(attending.mixed())
                 if keep == Keep.ALL:
@@ -138,10 +145,10 @@ class Unrolled(Network):
             entering, states = states, _after_attention(layout, layer, rules, states, joined)
         sizes = [length for count, length in shapes for _ in range(count)]
         if keep == Keep.LAST:
-            pairs = zip(entering.split(sizes), (own for run in values for own in run), strict=True)
+            pairs = zip(entering.split(sizes), chain(*values), strict=True)
             done.resumed = [partial(_resumed, layout, *pair) for pair in pairs]
         states = rules.norm(layout.last_norm, states)
-        pooled = torch.stack([own.mean(dim=0) for own in states.split(sizes)]) if self.readout == "all" else states
+        pooled = torch.stack([rows.mean(dim=0) for rows in states.split(sizes)]) if self.readout == "all" else states
         done.logits = _head(layout, rules, pooled)
         return done
 

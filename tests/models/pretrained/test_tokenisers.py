@@ -60,3 +60,14 @@ def test_an_encoder_says_what_it_drops_or_assumes(tmp_path):
     assert all("models: [{classifier: …}]" in said for said in (dropped, assumed))
     transformers.AutoModel.from_pretrained(tmp_path / "bert").save_pretrained(tmp_path / "bert")
     assert warnings("bert") == []
+
+
+def test_a_mask_token_that_the_encoder_has_no_embedding_for_is_not_its_baseline(tmp_path):
+    tokeniser = transformers.AutoTokenizer.from_pretrained(save_classifier(tmp_path))
+    assert load_encoder(tmp_path, "model", window=16, frozen=True).encoder.mask_id == tokeniser.mask_token_id
+    tokeniser.add_special_tokens({"mask_token": "[SPARE]"})
+    tokeniser.save_pretrained(tmp_path)
+    edited = transformers.AutoModel.from_pretrained(tmp_path)
+    edited.resize_token_embeddings(len(tokeniser) - 1, mean_resizing=False)
+    edited.save_pretrained(tmp_path)
+    assert load_encoder(tmp_path, "model", window=16, frozen=True).encoder.mask_id is None
