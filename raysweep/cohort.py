@@ -1,7 +1,7 @@
 """`python -m raysweep.cohort`"""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, cast
 
 from typer import Argument, Option
 
@@ -35,7 +35,7 @@ def main(
     check_parquet_path(to)
     settings = validated(MimicNotes, overridden({"cohort": task}, overrides or ()), "The command line")
     with scratch_folder() as scratch:
-        cohort = Sources(Paths(Path("cohort"), data), scratch).mimic_cohort(settings.cohort, settings)
+        cohort = cast("Cohort", Sources(Paths(Path("cohort"), data), scratch).read(settings.cohort, settings))
         export_cohort(cohort, to)
     _describe(cohort)
     say(f"Wrote {len(cohort.examples):,} examples to {to}.")

@@ -1,6 +1,7 @@
 """Names as people type them, and times as they read them."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from unicodedata import normalize
 
@@ -8,6 +9,15 @@ from unicodedata import normalize
 def plain_name(name: str) -> str:
     """A name without its letter case, its spaces for underscores, or the way in which its accents are encoded."""
     return "_".join(normalize("NFKC", name).casefold().replace("_", " ").split())
+
+
+def words_in(name: str) -> list[str]:
+    """In lower case, from a column's name such as PatientKey or time_in_days."""
+    return re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
+
+
+def first_few(names: Sequence[str], most: int, rest: str = ", …") -> str:
+    return ", ".join(names[:most]) + (rest if len(names) > most else "")
 
 
 def suggestion(wrong: str, known: Iterable[str]) -> str:

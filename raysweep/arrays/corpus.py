@@ -97,27 +97,6 @@ class Corpus:
             yield from (stretch[group] for group in under_cap(self.lengths[rows[stretch]], token_cap))
 
 
-def shuffled_batches(lengths: np.ndarray, size: int, rng: np.random.Generator) -> list[np.ndarray]:
-    """One epoch's batches of documents of like length, as positions in `lengths`."""
-    order = rng.permutation(len(lengths))
-    batches = []
-    for pool in np.split(order, range(size * _BATCHES_PER_POOL, len(order), size * _BATCHES_PER_POOL)):
-        batches += np.split(pool[np.argsort(lengths[pool], kind="stable")], range(size, len(pool), size))
-    return [batches[number] for number in rng.permutation(len(batches))]
-
-
-def under_cap(lengths: np.ndarray, token_cap: int) -> Iterator[np.ndarray]:
-    """Groups of positions in `lengths` that each pad to at most `token_cap` tokens. A longer document goes alone."""
-    remaining = np.argsort(-lengths, kind="stable")
-    while len(remaining):
-        longest = lengths[remaining[0]]
-        group = remaining[: max(1, token_cap // longest)]
-        # A document under half the longest would be mostly padding.
-        group = group[2 * lengths[group] >= longest]
-        yield group
-        remaining = remaining[len(group) :]
-
-
 @dataclass(frozen=True)
 class Pieces(Corpus):
     """A token id stands for a piece within one word, so it keeps its word wherever erasure moves it."""
@@ -167,3 +146,24 @@ class Spelling:
 @dataclass(frozen=True)
 class SpeltCorpus(Corpus):
     spelling: Spelling
+
+
+def shuffled_batches(lengths: np.ndarray, size: int, rng: np.random.Generator) -> list[np.ndarray]:
+    """One epoch's batches of documents of like length, as positions in `lengths`."""
+    order = rng.permutation(len(lengths))
+    batches = []
+    for pool in np.split(order, range(size * _BATCHES_PER_POOL, len(order), size * _BATCHES_PER_POOL)):
+        batches += np.split(pool[np.argsort(lengths[pool], kind="stable")], range(size, len(pool), size))
+    return [batches[number] for number in rng.permutation(len(batches))]
+
+
+def under_cap(lengths: np.ndarray, token_cap: int) -> Iterator[np.ndarray]:
+    """Groups of positions in `lengths` that each pad to at most `token_cap` tokens. A longer document goes alone."""
+    remaining = np.argsort(-lengths, kind="stable")
+    while len(remaining):
+        longest = lengths[remaining[0]]
+        group = remaining[: max(1, token_cap // longest)]
+        # A document under half the longest would be mostly padding.
+        group = group[2 * lengths[group] >= longest]
+        yield group
+        remaining = remaining[len(group) :]

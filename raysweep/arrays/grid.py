@@ -5,13 +5,13 @@ values fill it.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from raysweep.arrays.corpus import NEW_WORDS, Corpus
-from raysweep.arrays.stays import CLIP, Scaling, Stays
+from raysweep.arrays.stays import Scaling, Stays
 
 By = Literal["hours", "variables", "cells"]
 
@@ -103,7 +103,7 @@ class Inputs(NamedTuple):
 
 @dataclass(frozen=True)
 class Preparation:
-    """Imputation and scaling, from the training examples alone."""
+    """The scalings of a grid, from the training examples alone."""
 
     of_values: Scaling
     of_descriptors: Scaling
@@ -113,10 +113,8 @@ class Preparation:
         training = grid.rows("train")
 
         def scaling(values: np.ndarray) -> Scaling:
-            if not values.shape[2]:
-                return Scaling(*np.empty((5, 0)))
             bounds = np.arange(len(values) + 1) * values.shape[1]
-            return Scaling.fit(Stays(values.reshape(-1, values.shape[2]).astype(float), bounds, np.empty(0)))
+            return Scaling.fit(Stays(values.reshape(bounds[-1], values.shape[2]).astype(float), bounds, np.empty(0)))
 
         return cls(scaling(grid.values[training]), scaling(grid.descriptors[training, None]))
 
@@ -125,19 +123,12 @@ class Preparation:
         return cls(Scaling(*arrays["of_values"]), Scaling(*arrays["of_descriptors"]))
 
     def arrays(self) -> dict[str, np.ndarray]:
-        return {name: np.array(list(vars(scaling).values())) for name, scaling in vars(self).items()}
+        return {name: np.array(astuple(scaling)) for name, scaling in vars(self).items()}
 
     def __call__(self, values: np.ndarray, descriptors: np.ndarray) -> Inputs:
         measured = ~np.isnan(values)
         hours = np.where(measured, np.arange(values.shape[1], dtype=np.int16)[:, None], np.int16(-1))
         sources = np.maximum.accumulate(hours, axis=1)
         carried = np.take_along_axis(values, sources.clip(min=0), axis=1)
-        known = np.hstack([standardised(self.of_descriptors, descriptors), ~np.isnan(descriptors)])
-        return Inputs(standardised(self.of_values, carried), measured, sources, known)
-
-
-def standardised(scaling: Scaling, values: np.ndarray) -> np.ndarray:
-    """In float32. What is missing takes the median."""
-    median, low, high, mean, sd = (field.astype(np.float32) for field in vars(scaling).values())
-    centred = np.where(np.isnan(values), median, values).clip(low, high) - mean
-    return (centred / np.where(sd > 0, sd, np.inf)).clip(-CLIP, CLIP).astype(np.float32, copy=False)
+        known = np.hstack([self.of_descriptors.standardised(descriptors), ~np.isnan(descriptors)])
+        return Inputs(self.of_values.standardised(carried), measured, sources, known)

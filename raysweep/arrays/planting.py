@@ -59,7 +59,8 @@ def planted(corpus: Corpus, kind: str, labels: tuple[int, ...], *, share: float,
         if rng.random() < share or corpus.splits[row] == SPLITS.index("test"):
             words = rule.plant(length, positive := bool(rng.integers(2)), gap, rng)
             reasons[row] = np.array(list(words))
-            truth[row] *= len(labels) == 1
+            if len(labels) > 1:
+                truth[row] = 0
             truth[row, labels] = (positive, not positive)[: len(labels)]
         elif rule.lone and rng.random() < _WITH_A_LONE_WORD:
             words = {int(rng.integers(length)): int(rng.choice(rule.lone))}

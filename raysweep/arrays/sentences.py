@@ -28,10 +28,8 @@ def sentence_starts(text: str) -> list[int]:
     starts, first, last_gap, line = [0], len(text) - len(text.lstrip()), 0, 0
     for gap in _GAP.finditer(text.rstrip(), first):
         word, ends_line = text[max(last_gap, first) : gap.start()], "\n" in gap[0] or "\r" in gap[0]
-        so_far, following = (
-            text[max(starts[-1], first, gap.start() - 60) : gap.start()],
-            text[gap.end() : gap.end() + 60],
-        )
+        so_far = text[max(starts[-1], first, gap.start() - 60) : gap.start()]
+        following = text[gap.end() : gap.end() + 60]
         if not re.fullmatch(_MARKER, so_far) and (
             _ends_sentence(word, so_far, following)
             or (ends_line and _ends_unit(gap, so_far, following, gap.start() - line))
@@ -41,11 +39,11 @@ def sentence_starts(text: str) -> list[int]:
     return [start for begin, end in pairwise([*starts, len(text)]) for start in _shortened(text, begin, end)]
 
 
-def word_starts(text: str) -> list[int]:
+def _word_starts(text: str) -> list[int]:
     return [0, *(word.start() for word in list(re.finditer(r"\S+", text))[1:])]
 
 
-UNITS: dict[str, Callable[[str], list[int]]] = {"sentences": sentence_starts, "words": word_starts}
+UNITS: dict[str, Callable[[str], list[int]]] = {"sentences": sentence_starts, "words": _word_starts}
 
 
 def joined(units: Iterable[str]) -> str:
@@ -71,9 +69,8 @@ def _ends_unit(gap: re.Match[str], so_far: str, following: str, line_length: int
     """At the end of a line, which may only have been wrapped."""
     if len((gap[0] + " ").splitlines()) > 2 or _ITEM.match(following) or _HEADING.match(following):
         return True
-    return (
-        line_length < _SHORT_LINE and not following[0].islower() and not re.search(r"(?:,|\b(?:Drs?|Mrs?)\.)$", so_far)
-    )
+    goes_on = following[0].islower() or re.search(r"(?:,|\b(?:Drs?|Mrs?)\.)$", so_far)
+    return line_length < _SHORT_LINE and not goes_on
 
 
 def _shortened(text: str, begin: int, end: int) -> Iterator[int]:

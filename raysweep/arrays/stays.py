@@ -1,11 +1,11 @@
-"""Patients' hourly values, and their preparation for a model."""
+"""Patients' hourly values end to end, their folds, and the imputation and scaling of any series."""
 
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from typing import Self
 
 import numpy as np
 
-CLIP = 5.0
+_CLIP = 5.0
 _VALIDATION_EVERY = 10
 
 
@@ -28,11 +28,8 @@ class Stays:
     def hour_of_stay(self) -> np.ndarray:
         return np.arange(len(self.values)) - np.repeat(self.bounds[:-1], self.lengths)
 
-    def hours_of(self, patients: np.ndarray) -> np.ndarray:
-        return np.concatenate([np.arange(self.bounds[patient], self.bounds[patient + 1]) for patient in patients])
-
     def only(self, patients: np.ndarray) -> "Stays":
-        hours = self.hours_of(patients)
+        hours = np.concatenate([np.arange(self.bounds[patient], self.bounds[patient + 1]) for patient in patients])
         return Stays(self.values[hours], np.cumsum([0, *self.lengths[patients]]), self.outcome[hours])
 
     def carried_forward(self) -> np.ndarray:
@@ -40,14 +37,6 @@ class Stays:
         hours = np.arange(len(self.values))[:, None]
         source = np.where(np.isnan(self.values) & (self.hour_of_stay > 0)[:, None], 0, hours)
         return np.take_along_axis(self.values, np.maximum.accumulate(source, axis=0), axis=0)
-
-
-def fold_patients(patients: int, folds: int, fold: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """One fold's training, validation and held-out patients. Validation is a tenth of those not held out."""
-    held_out = np.arange(patients) % folds == fold
-    rest = np.flatnonzero(~held_out)
-    validation = np.arange(len(rest)) % _VALIDATION_EVERY == 0
-    return rest[~validation], rest[validation], np.flatnonzero(held_out)
 
 
 @dataclass(frozen=True)
@@ -63,8 +52,9 @@ class Scaling:
 
     @classmethod
     def fit(cls, stays: Stays) -> "Scaling":
-        median, low, high = np.array([_centre_and_fences(column[~np.isnan(column)]) for column in stays.values.T]).T
-        filled = _filled(stays, median, low, high)
+        fences = [_centre_and_fences(column[~np.isnan(column)]) for column in stays.values.T]
+        median, low, high = np.reshape(fences, (-1, 3)).T
+        filled = _filled(stays.carried_forward(), median, low, high)
         return cls(median, low, high, filled.mean(axis=0), np.where(np.ptp(filled, axis=0) > 0, filled.std(axis=0), 0))
 
     @property
@@ -72,9 +62,27 @@ class Scaling:
         return self.sd > 0
 
     def apply(self, stays: Stays) -> Stays:
-        centred = _filled(stays, self.median, self.low, self.high) - self.mean
-        standard = np.divide(centred, self.sd, out=np.zeros_like(centred), where=self.active)
-        return replace(stays, values=standard.clip(-CLIP, CLIP).astype(np.float32))
+        return replace(stays, values=self.standardised(stays.carried_forward(), np.float64))
+
+    def standardised(self, values: np.ndarray, precision: type = np.float32) -> np.ndarray:
+        """Worked out in `precision`, and given in float32. What is missing takes the median."""
+        median, low, high, mean, sd = np.array(astuple(self), precision)
+        centred = _filled(values, median, low, high) - mean
+        return (centred / np.where(sd > 0, sd, np.inf)).clip(-_CLIP, _CLIP).astype(np.float32, copy=False)
+
+
+def _filled(values: np.ndarray, median: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    return np.where(np.isnan(values), median, values).clip(low, high)
+
+
+def _centre_and_fences(measured: np.ndarray) -> tuple[float, float, float]:
+    """The median, and limits that stop one wild value from inflating the SD until the rest look constant."""
+    if not len(measured):
+        return 0.0, 0.0, 0.0
+    low, high = np.quantile(measured, 0.01, method="higher"), np.quantile(measured, 0.99, method="lower")
+    if low >= high:
+        low, high = measured.min(), measured.max()
+    return float(np.median(measured)), low - (high - low), high + (high - low)
 
 
 @dataclass(frozen=True)
@@ -99,16 +107,9 @@ class Fold:
         return cls(scaling, *scaled, patients[2], ~np.isnan(held_out.values))
 
 
-def _filled(stays: Stays, median: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    values = stays.carried_forward()
-    return np.where(np.isnan(values), median, values).clip(low, high)
-
-
-def _centre_and_fences(measured: np.ndarray) -> tuple[float, float, float]:
-    """The median, and limits that stop one wild value from inflating the SD until the rest look constant."""
-    if not len(measured):
-        return 0.0, 0.0, 0.0
-    low, high = np.quantile(measured, 0.01, method="higher"), np.quantile(measured, 0.99, method="lower")
-    if low >= high:
-        low, high = measured.min(), measured.max()
-    return float(np.median(measured)), low - (high - low), high + (high - low)
+def fold_patients(patients: int, folds: int, fold: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """One fold's training, validation and held-out patients. Validation is a tenth of those not held out."""
+    held_out = np.arange(patients) % folds == fold
+    rest = np.flatnonzero(~held_out)
+    validation = np.arange(len(rest)) % _VALIDATION_EVERY == 0
+    return rest[~validation], rest[validation], np.flatnonzero(held_out)

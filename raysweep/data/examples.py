@@ -1,6 +1,6 @@
-"""A task's labelled examples, whatever their form: what each rule removed, and their folds and external test sets."""
+"""A task's labelled examples, whatever their form: what each rule removed, and their splits, folds and test sets."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self, TypeVar
@@ -14,11 +14,14 @@ from raysweep.arrays.corpus import SPLITS
 from raysweep.data.splits import copies_across, folds_by_patient, split_by_patient
 from raysweep.errors import InputError, UnsupportedTask, counted
 from raysweep.findings import Finding
+from raysweep.space.tasks import TaskKeys
 from raysweep.store.entries import FlowStep, TaskEntry
 from raysweep.store.parts import Store
 
 
 class Flow:
+    """How many each rule of a cohort removed."""
+
     def __init__(self, start: str, count: int, unit: str = "examples") -> None:
         self.steps: list[FlowStep] = []
         self.restart(start, count, unit)
@@ -30,15 +33,37 @@ class Flow:
         last = self.steps[-1]
         self.steps.append(FlowStep(rule=rule, removed=int(count), remaining=last.remaining - count, unit=last.unit))
 
+    def keep(self, rows: pd.Index, rules: Mapping[str, pd.Series]) -> pd.Series:
+        """Whether each row breaks no rule. The others are counted under the first that they break."""
+        kept = pd.Series(True, rows)
+        for rule, breaks in rules.items():
+            self.remove(rule, (kept & breaks).sum())
+            kept &= ~breaks
+        return kept
+
+    def why_none_is_left(self) -> str:
+        counts = "; ".join(f"{step.rule}: {step.removed:,}" for step in self.steps if step.removed)
+        return counts or "It has only a header"
+
 
 @dataclass(frozen=True, kw_only=True)
-class Examples:
+class Sourced:
+    """What every source says of the data that it gives."""
+
     task: str
     origin: str
-    """The file or folder that they came from, for messages."""
+    """The file or folder that it came from, for messages."""
     synthetic: bool
+    flow: list[FlowStep]
+    warnings: list[Finding] = field(default_factory=list)
+    conventions: dict[str, str] = field(default_factory=dict)
+    """How its table wrote numbers and dates."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Examples(Sourced):
     examples: pd.DataFrame
-    """`doc_id`, `group_id` and `split`. Its rows, numbered from 0, are the rows of the other frames."""
+    """`doc_id`, `group_id`, `split` and, for notes, `content`. Its rows, numbered from 0, are the other frames'."""
     labels: pd.DataFrame
     """A column of 0 and 1 for each label."""
     exclusive: bool = False
@@ -49,15 +74,20 @@ class Examples:
     explanations: pd.DataFrame | None = None
     """From elsewhere: `document` (its place in the test set), `label`, `start`, `end`, `explanation` and `score`."""
     is_external: bool = False
-    flow: list[FlowStep]
-    warnings: list[Finding] = field(default_factory=list)
-    conventions: dict[str, str] = field(default_factory=dict)
-    """How its table wrote numbers and dates."""
 
     if TYPE_CHECKING:
 
         @cached_property
         def id(self) -> str: ...
+
+    def _digest(self, *more: Any) -> str:
+        """Of who the examples are, their splits and labels, and the columns that a form adds."""
+        names = (self.examples[name] for name in ("doc_id", "group_id", "split"))
+        return digest(*names, self.labels.to_numpy(int).ravel(), *more)
+
+    def _id(self, kind: str, revision: int, **settings: Any) -> str:
+        shared = {"task": self.task, "labels": list(self.labels), "synthetic": self.synthetic}
+        return chained_id(kind, revision, None, shared | settings)
 
     @property
     def annotations_id(self) -> str:
@@ -76,9 +106,8 @@ class Examples:
         return 0
 
     @property
-    def contents(self) -> pd.Series | None:
-        """Tells which examples share a text."""
-        return self.examples.get("content")
+    def split_numbers(self) -> np.ndarray:
+        return self.examples["split"].map(SPLITS.index).to_numpy(np.int8)
 
     def rows(self, split: str) -> np.ndarray:
         return np.flatnonzero(self.examples["split"] == split)
@@ -100,10 +129,8 @@ class Examples:
 
     def without_copies(self, ranks: np.ndarray | None = None) -> Self:
         """A text that is in two splits, or in two of the parts that `ranks` numbers, stays in the first alone."""
-        ranks = self.examples["split"].map(SPLITS.index).to_numpy() if ranks is None else ranks
-        return self.without(
-            copies_across(self.examples["group_id"], self.contents, ranks), "Its text is in another split"
-        )
+        ranks = self.split_numbers if ranks is None else ranks
+        return self.without(copies_across(self.examples, ranks), "Its text is in another split")
 
     def followed_by(self, other: Self) -> Self:
         """With no subgroups."""
@@ -114,6 +141,87 @@ class Examples:
 
 def at(frame: pd.DataFrame, rows: np.ndarray) -> pd.DataFrame:
     return frame.iloc[rows].reset_index(drop=True)
+
+
+Kind = TypeVar("Kind", bound=Examples)
+
+
+def splits_for(
+    task: TaskKeys, examples: pd.DataFrame, labels: pd.DataFrame, warnings: list[Finding], *, exclusive: bool = False
+) -> pd.Series:
+    """The `split` in `examples`, completed, or else one by patient. Where nothing is to be trained, none is made."""
+    trains = len(labels.columns) and not (task.own_models or task.codebook)
+    if "split" not in examples:
+        if not trains:
+            return pd.Series("test", examples.index)
+        return split_by_patient(examples, labels, task.split_seed, exclusive=exclusive)
+    splits, rest = examples["split"].copy(), examples["split"] == "train"
+    if trains and not splits.eq("validation").any():
+        splits[rest] = split_by_patient(
+            examples[rest], labels[rest], task.split_seed, ["validation"], exclusive=exclusive
+        )
+        instead = "'{column}' has no validation split, so 15% of the training patients serve as one."
+        warnings.append(Finding("no_validation_split", instead, column=task.split_column or "split"))
+    return splits
+
+
+def cross_validated(cohort: Kind, folds: int, seed: int) -> tuple[Kind, list[Kind]]:
+    """All the examples as one test set, which is the folds' test sets end to end; and each fold."""
+    patients = cohort.examples["group_id"]
+    if patients.nunique() < 3 * folds:
+        raise UnsupportedTask(
+            f"{cohort.origin}: task '{cohort.task}' has {counted(patients.nunique(), 'patient')}, too few for "
+            f"{folds} `folds`."
+        )
+    fold_of = folds_by_patient(cohort.examples, cohort.labels, seed, folds, exclusive=cohort.exclusive).to_numpy()
+    cohort = cohort.with_splits(fold_of).without_copies(fold_of)
+    fold_of = cohort.examples["split"].to_numpy()
+    ordered = cohort.taken(np.argsort(fold_of, kind="stable"))
+    return ordered.with_splits("test"), list(_each_fold(ordered, np.sort(fold_of), seed))
+
+
+def _each_fold(cohort: Kind, fold_of: np.ndarray, seed: int) -> Iterator[Kind]:
+    examples = cohort.examples
+    for fold in np.unique(fold_of):
+        splits, rest = pd.Series("test", examples.index), fold_of != fold
+        # A seed of its own, or the same few patients would validate every fold.
+        splits[rest] = split_by_patient(
+            examples[rest], cohort.labels[rest], seed + 1 + fold, ["validation"], exclusive=cohort.exclusive
+        )
+        is_copy = copies_across(examples, splits.eq("validation").to_numpy(int))
+        yield replace(cohort.with_splits(splits).taken(np.flatnonzero(~is_copy)), task=f"{cohort.task}, fold {fold}")
+
+
+def without_internal(external: Kind, internal: Kind, *, same_ids: bool) -> tuple[Kind, dict[str, int]]:
+    """Without the patients and the texts that the task's own table has, and how many those were."""
+    patients, shared = external.examples["group_id"], {}
+    is_known = patients.isin(internal.examples["group_id"]).to_numpy() & same_ids
+    shared["patients"], is_copy = patients[is_known].nunique(), np.zeros(len(patients), bool)
+    if "content" in external.examples:
+        both = pd.concat([internal.examples, external.examples], ignore_index=True)
+        ranks = np.repeat([0, 1], [len(internal.examples), len(patients)])
+        is_copy = copies_across(both, ranks)[ranks == 1]
+        shared["texts"] = int(is_copy.sum())
+    if (is_copy | is_known).all():
+        raise InputError(
+            f"{external.origin}: the task's own table has every patient or text of it. If the two only number their "
+            "patients alike, give the external table `same_ids: false`."
+        )
+    external = external.without(is_copy, "Its text is in the task's own table")
+    return external.without(is_known[~is_copy], "Its patient is in the task's own table (same_ids)"), shared
+
+
+def tested_on(internal: Kind, external: Kind) -> Kind:
+    """The training and validation examples stay, so that all that follows from them is as the models had it."""
+    kept = internal.taken(np.flatnonzero(internal.examples["split"] != "test"))
+    return replace(
+        kept.followed_by(external.with_splits("test")),
+        task=external.task,
+        origin=external.origin,
+        synthetic=internal.synthetic or external.synthetic,
+        flow=external.flow,
+        warnings=external.warnings,
+    )
 
 
 def store_examples(store: Store, cohort_id: str, cohort: Examples, **more: pa.Table) -> None:
@@ -142,74 +250,3 @@ def stored_spans(store: Store, task: TaskEntry) -> dict[str, pa.Table]:
     """Its `evidence` and `explanations`, where it has them."""
     names = {"evidence", "explanations"}.intersection(store.record("annotations", task.annotations_id)["tables"])
     return {name: store.table("annotations", task.annotations_id, name) for name in names}
-
-
-Kind = TypeVar("Kind", bound=Examples)
-
-
-def cross_validated(cohort: Kind, folds: int, seed: int) -> tuple[Kind, list[Kind]]:
-    """All the examples as one test set, which is the folds' test sets end to end; and each fold."""
-    patients = cohort.examples["group_id"]
-    if patients.nunique() < 3 * folds:
-        raise UnsupportedTask(
-            f"{cohort.origin}: task '{cohort.task}' has {counted(patients.nunique(), 'patient')}, too few for "
-            f"{folds} `folds`."
-        )
-    fold_of = folds_by_patient(
-        patients, cohort.labels.to_numpy(), seed, folds, exclusive=cohort.exclusive, contents=cohort.contents
-    ).to_numpy()
-    cohort = cohort.with_splits(fold_of).without_copies(fold_of)
-    fold_of = cohort.examples["split"].to_numpy()
-    ordered = cohort.taken(np.argsort(fold_of, kind="stable"))
-    return ordered.with_splits("test"), list(_each_fold(ordered, np.sort(fold_of), seed))
-
-
-def _each_fold(cohort: Kind, fold_of: np.ndarray, seed: int) -> Iterator[Kind]:
-    patients, labels = cohort.examples["group_id"], cohort.labels.to_numpy()
-    for fold in np.unique(fold_of):
-        splits, rest = pd.Series("test", patients.index), fold_of != fold
-        contents = None if cohort.contents is None else cohort.contents[rest]
-        # A seed of its own, or the same few patients would validate every fold.
-        splits[rest] = split_by_patient(
-            patients[rest],
-            labels[rest],
-            seed + 1 + fold,
-            ("validation",),
-            exclusive=cohort.exclusive,
-            contents=contents,
-        )
-        is_copy = copies_across(patients, cohort.contents, splits.eq("validation").to_numpy(int))
-        yield replace(cohort.with_splits(splits).taken(np.flatnonzero(~is_copy)), task=f"{cohort.task}, fold {fold}")
-
-
-def without_internal(external: Kind, internal: Kind, *, same_ids: bool) -> tuple[Kind, dict[str, int]]:
-    """Without the patients and the texts that the task's own table has, and how many those were."""
-    patients, shared = external.examples["group_id"], {}
-    is_known = patients.isin(internal.examples["group_id"]).to_numpy() & same_ids
-    shared["patients"], is_copy = patients[is_known].nunique(), np.zeros(len(patients), bool)
-    if external.contents is not None:
-        both = internal.followed_by(external).examples
-        ranks = np.repeat([0, 1], [len(internal.examples), len(patients)])
-        is_copy = copies_across(both["group_id"], both["content"], ranks)[ranks == 1]
-        shared["texts"] = int(is_copy.sum())
-    if (is_copy | is_known).all():
-        raise InputError(
-            f"{external.origin}: the task's own table has every patient or text of it. If the two only number their "
-            "patients alike, give the external table `same_ids: false`."
-        )
-    external = external.without(is_copy, "Its text is in the task's own table")
-    return external.without(is_known[~is_copy], "Its patient is in the task's own table (same_ids)"), shared
-
-
-def tested_on(internal: Kind, external: Kind) -> Kind:
-    """The training and validation examples stay, so that all that follows from them is as the models had it."""
-    kept = internal.taken(np.flatnonzero(internal.examples["split"] != "test"))
-    shared: dict[str, Any] = {
-        "task": external.task,
-        "origin": external.origin,
-        "flow": external.flow,
-        "warnings": external.warnings,
-    }
-    return replace(
-        kept.followed_by(external.with_splits("test")), synthetic=internal.synthetic or external.synthetic, **shared
-    )

@@ -7,7 +7,6 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from raysweep._util.ids import chained_id, digest
 from raysweep.data.examples import Examples, at
 from raysweep.errors import InputError
 from raysweep.store.entries import Codebook, Kind, Meaning
@@ -23,14 +22,9 @@ class FeatureCohort(Examples):
 
     @cached_property
     def id(self) -> str:
-        content = digest(
-            *(self.examples[name] for name in ("doc_id", "group_id", "split")),
-            self.labels.to_numpy(int).ravel(),
-            [repr(getattr(dtype, "categories", pd.Index([dtype])).tolist()) for dtype in self.features.dtypes],
-            *(column.astype(object) for _, column in self.features.items()),
-        )
-        names = {"task": self.task, "labels": list(self.labels), "features": list(self.features)}
-        return chained_id("columns", _REVISION, None, names | {"synthetic": self.synthetic, "content": content})
+        types = [repr(getattr(dtype, "categories", pd.Index([dtype])).tolist()) for dtype in self.features.dtypes]
+        content = self._digest(types, *(column.astype(object) for _, column in self.features.items()))
+        return self._id("columns", _REVISION, features=list(self.features), content=content)
 
     @property
     def codebook(self) -> Codebook:

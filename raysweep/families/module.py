@@ -13,7 +13,7 @@ from raysweep._util.ids import chained_id, file_digest
 from raysweep.arrays.corpus import TRANSFORMER_MEMORY, Corpus
 from raysweep.arrays.grid import Grid
 from raysweep.cards.card import Card, Traits
-from raysweep.data.labelled_series import SeriesCohort
+from raysweep.data.series import SeriesCohort
 from raysweep.data.text.cohort import Cohort
 from raysweep.errors import InputError
 from raysweep.families.base import Env, Family, Opened, entry_of

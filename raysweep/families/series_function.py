@@ -9,7 +9,7 @@ import numpy as np
 
 from raysweep.arrays.grid import Grid
 from raysweep.cards.card import Card, Traits
-from raysweep.data.labelled_series import SeriesCohort
+from raysweep.data.series import SeriesCohort
 from raysweep.families import black_boxes
 from raysweep.families.base import Env, Family, Opened, Shared, entry_of
 from raysweep.families.costs import Cost, Workload, cost_of_series

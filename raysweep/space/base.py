@@ -26,7 +26,7 @@ T = TypeVar("T")
 
 _IN_THOUSANDS = re.compile(r"[1-9]\d{0,2}([., ]\d{3})+")
 _WITH_COMMA = re.compile(r"\d+,\d+([eE][-+]?\d+)?")
-AMBIGUOUS_COMMA = "this comma could be read in two ways; write decimals with a point, and a list as [0.5, 1]"
+_AMBIGUOUS_COMMA = "this comma could be read in two ways; write decimals with a point, and a list as [0.5, 1]"
 
 
 class UnevenList(list):
@@ -42,7 +42,7 @@ class UnevenList(list):
             raise self.refusal()
 
     def refusal(self) -> InputError:
-        return InputError(f"{self._place}: {AMBIGUOUS_COMMA}.")
+        return InputError(f"{self._place}: {_AMBIGUOUS_COMMA}.")
 
 
 def plain_key(key: Any) -> str:
@@ -95,10 +95,10 @@ class Section(BaseModel):
         """Thousands marks in a count; and, where the value fails as it is, decimal commas and capitals."""
         if isinstance(given, UnevenList):
             try:
-                given.check(found := read(given))
+                given.check(value := read(given))
             except ValidationError:
                 raise given.refusal() from None  # as for the 0 of [0,5] where all must be positive
-            return found
+            return value
         in_thousands = isinstance(given, str) and _IN_THOUSANDS.fullmatch(given)
         with suppress(ValidationError):
             if in_thousands and type(count := read(re.sub(r"\D", "", given))) is int:
@@ -110,16 +110,16 @@ class Section(BaseModel):
             return read(given)
         except ValidationError as error:
             try:
-                found = read([*map(_respelt, given)] if isinstance(given, list) else _respelt(given))
+                value = read([*map(_respelt, given)] if isinstance(given, list) else _respelt(given))
             except ValidationError:
                 raise error from None
         texts = [text for text in (given if isinstance(given, list) else [given]) if isinstance(text, str)]
         if any(
-            "," in text and (_IN_THOUSANDS.fullmatch(text) or (text is given and isinstance(found, list)))
+            "," in text and (_IN_THOUSANDS.fullmatch(text) or (text is given and isinstance(value, list)))
             for text in texts
         ):
-            raise ValueError(AMBIGUOUS_COMMA)
-        return found
+            raise ValueError(_AMBIGUOUS_COMMA)
+        return value
 
 
 def _respelt(given: Any) -> Any:
@@ -146,6 +146,7 @@ def _distinct(values: list[T]) -> list[T]:
 # A single value stands for a list of one.
 Several = Annotated[list[T], BeforeValidator(_as_list), AfterValidator(_distinct)]
 Some = Annotated[list[T], BeforeValidator(_as_list), Field(min_length=1), AfterValidator(_distinct)]
+Named = Annotated[dict[str, T], Field(min_length=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 
 

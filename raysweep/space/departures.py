@@ -7,23 +7,27 @@ _PUBLISHED = ("batch_size", "epochs", "learning_rate", "weight_decay", "embeddin
 
 def departures_from_paper_a(space: Space) -> list[str]:
     notes, audit = space.notes, space.audit
-    found = [
+    departures = [
         "Log-odds attention is the softmax of abs(β), as paper A's text says; its formula omits the absolute value.",
         f"Documents keep their last {notes.max_tokens:,} tokens, and runs of punctuation are cut to three characters.",
     ]
     if notes.tokens == "clinical":
-        found.append("Short terms with digits, such as pT3, are kept, where paper A masks every word that has one.")
+        departures.append(
+            "Short terms with digits, such as pT3, are kept, where paper A masks every word that has one."
+        )
     if any(encoder.transformer for encoder in notes.encoders):
-        found.append("Paper A has no transformer. What is audited is the attention that pools one's states.")
+        departures.append("Paper A has no transformer. What is audited is the attention that pools one's states.")
     if any("labelwise" in (encoder.attention or notes.attention) for encoder in notes.encoders):
-        found.append("Label-wise attention is audited label by label, where paper A's labels share one attention.")
+        departures.append("Label-wise attention is audited label by label, where paper A's labels share one attention.")
     if notes.vectors is None and not all(encoder.transformer for encoder in notes.encoders):
-        found.append("Embeddings start at random, where paper A starts from pretrained vectors.")
+        departures.append("Embeddings start at random, where paper A starts from pretrained vectors.")
     if audit.adversary == "exact":
-        found.append("The adversary is solved for, where paper A searches for it with Adam and finds a weaker one.")
+        departures.append(
+            "The adversary is solved for, where paper A searches for it with Adam and finds a weaker one."
+        )
     if (notes.regression.penalty, notes.regression.c) != ("l1", [1.0]):
         grid = ", ".join(f"{c:g}" for c in sorted(notes.regression.c))
-        found.append(
+        departures.append(
             f"The regression has an {notes.regression.penalty.upper()} penalty with C chosen on validation from "
             f"{grid}, where paper A's authors use L1 with C = 1."
         )
@@ -32,39 +36,39 @@ def departures_from_paper_a(space: Space) -> list[str]:
         used = {getattr(encoder, name, None) or getattr(notes, name) for encoder in notes.encoders} - {published}
         if used:
             values = " or ".join(f"{value:g}" for value in sorted(used))
-            found.append(
+            departures.append(
                 f"notes.{name} is {values} for some or all encoders, where paper A's authors use {published:g}."
             )
     if notes.search:
-        found.append(f"A search on validation data chooses {', '.join(notes.search.ranges)}, which paper A fixes.")
+        departures.append(f"A search on validation data chooses {', '.join(notes.search.ranges)}, which paper A fixes.")
     if audit.permutations != 100:
-        found.append(f"Attention is shuffled {audit.permutations} times, where paper A shuffles it 100 times.")
-    return found
+        departures.append(f"Attention is shuffled {audit.permutations} times, where paper A shuffles it 100 times.")
+    return departures
 
 
 def departures_from_paper_b(temporal: Temporal) -> list[str]:
-    found = [
+    departures = [
         "Paper B names neither its sepsis definition nor its variables, so the cohort and the prior are not its own.",
         "The aware complexity has the minus sign that paper B's equations 10 and 13 lack, and the prior has a floor.",
     ]
     if temporal.loss == "corrected":
-        found.append(
+        departures.append(
             "λ weighs the observer's complexity alone, and its fit is divided by each dimension's variance. "
             "In paper B's loss, λ weighs the fit too, and the encoder can improve that by shrinking its output."
         )
     if temporal.q == "share":
-        found.append("Q is abs(P) divided by its sum, where paper B's softmax of abs(P) stays almost uniform.")
+        departures.append("Q is abs(P) divided by its sum, where paper B's softmax of abs(P) stays almost uniform.")
     if (temporal.learning_rate, temporal.batch_size) != (5e-4, 10):
-        found.append(
+        departures.append(
             f"Autoencoders train at a learning rate of {temporal.learning_rate:g} in batches of {temporal.batch_size}, "
             "where paper B uses 0.0005 and 10."
         )
     if temporal.recipe == "tuned":
-        found.append(
+        departures.append(
             "Each dimension starts as a principal component, of its own group where a prior applies, and the learning "
             "rates differ by part and fall to 0. So a high prior mass and own group's share are there before "
             "training, and show nothing learnt. The observer's attention has a weight decay."
         )
     if temporal.cell != "minimal":
-        found.append(f"The encoder's cell is a {temporal.cell.upper()}, where paper B's is a minimalRNN.")
-    return found
+        departures.append(f"The encoder's cell is a {temporal.cell.upper()}, where paper B's is a minimalRNN.")
+    return departures

@@ -1,4 +1,4 @@
-"""From a name, a YAML file or a mapping, and `--set` overrides, to a checked space. Errors name the line."""
+"""From a name, a YAML file or a mapping, and `--set` overrides, to a checked space; and where its paths start."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -24,118 +24,13 @@ _ADVICE = {
     "escape": " Put a Windows path in single quotes, or in none.",
 }
 _TOO_DEEP = f"values may be nested at most {limits.YAML_DEPTH} deep"
+_TOO_MANY = f"with its aliases written out, a file may hold at most {limits.YAML_VALUES:,} values"
 FRAME, IN_MEMORY = "<data frame>", "<given in memory>"
 _OF_THE_MODELS = {"models", "features", "labels", "max_hours", "descriptors", "threshold", "folds", "external", "split"}
 _OF_ONE_TABLE = {"folds", "external", "split", "subgroups", "evidence", "explanations", "sheet"}
 NO_SPACE = Path("raysweep check")
 """Stands for the space of a user who wrote none."""
 Model = TypeVar("Model", bound=BaseModel)
-
-
-class _Refused(Exception):
-    """Valid YAML that is not taken. Its arguments are the cause and the place."""
-
-
-class _TextLoader(yaml.SafeLoader):
-    """Leaves scalars as text for the schema to convert, or a column named `no` or `007` would turn into a number."""
-
-    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {  # type: ignore[misc]
-        first: [resolver for resolver in resolvers if resolver[0] in _KEPT_TAGS]
-        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
-    }
-
-    _depth, origin = 0, ""
-
-    def compose_node(self, parent: Any, index: Any) -> Any:
-        """Each node learns its `extent`: its depth and its number of values, with aliases written out."""
-        mark = self.peek_event().start_mark
-        self._depth += 1
-        if self._depth > limits.YAML_DEPTH:
-            raise _Refused(_TOO_DEEP, mark)
-        node: Any = super().compose_node(parent, index)
-        self._depth -= 1
-        if not hasattr(node, "extent"):
-            inner = chain.from_iterable(node.value) if isinstance(node, yaml.MappingNode) else node.value
-            extents = [] if isinstance(node, yaml.ScalarNode) else [child.extent for child in inner]
-            if node.end_mark is None:  # an alias within its own anchor
-                raise _Refused(_TOO_DEEP, mark)
-            node.extent = 1 + max((depth for depth, _ in extents), default=0), 1 + sum(size for _, size in extents)
-        if self._depth + node.extent[0] > limits.YAML_DEPTH:
-            raise _Refused(_TOO_DEEP, mark)
-        if node.extent[1] > limits.YAML_VALUES:
-            raise _Refused(f"with its aliases written out, a file may hold at most {limits.YAML_VALUES:,} values", mark)
-        return node
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode):
-                if key.value in seen:
-                    raise yaml.MarkedYAMLError(problem=f"'{key.value}' is given twice", problem_mark=key.start_mark)
-                seen.add(key.value)
-        return super().construct_mapping(node, deep)
-
-    def construct_list(self, node: yaml.SequenceNode) -> list[Any]:
-        items = self.construct_sequence(node, deep=True)
-        if node.flow_style and (doubtful := _after_doubtful_commas(node.value)):
-            return UnevenList(items, doubtful, f"{self.origin}, line {node.start_mark.line + 1}")
-        return items
-
-
-_TextLoader.add_constructor("tag:yaml.org,2002:seq", _TextLoader.construct_list)
-
-
-def _after_doubtful_commas(items: list[yaml.Node]) -> list[str]:
-    """As in [0,5, 1], where only some commas lack a space, or in [0,001]."""
-    if len(items) < 2 or not all(isinstance(item, yaml.ScalarNode) and item.value.isdecimal() for item in items):
-        return []
-    tight = [after.value for before, after in pairwise(items) if after.start_mark.index == before.end_mark.index + 1]
-    return tight * (len(tight) < len(items) - 1 or any(len(item) > 1 and item[0] == "0" for item in tight))
-
-
-def parse_yaml(content: bytes | str, origin: str) -> Any:
-    try:
-        loader = _TextLoader(content)
-        loader.origin = origin
-        return loader.get_single_data()
-    except _Refused as refusal:
-        raise InputError(f"{origin}, line {refusal.args[1].line + 1}: {refusal.args[0]}.") from None
-    except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        hint = next((advice for fault, advice in _ADVICE.items() if fault in str(error.problem)), "")
-        raise InputError(f"{origin}{line}: this is not valid YAML: {error.problem}.{hint}") from None
-    except yaml.YAMLError:
-        raise InputError(f"{origin}: this is not UTF-8 text. Save it as UTF-8.") from None
-    except (ValueError, KeyError, AttributeError):
-        raise InputError(f"{origin}: a value does not fit the !!tag before it. Leave tags out.") from None
-
-
-def read_yaml(path: Path) -> Any:
-    try:
-        with path.open("rb") as stream:
-            content = stream.read(limits.YAML_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}.") from None
-    if len(content) > limits.YAML_BYTES:
-        raise InputError(f"{path}: a YAML file may have at most {limits.YAML_BYTES:,} bytes. Is this the right file?")
-    return parse_yaml(content, str(path))
-
-
-def built_in(folder: str) -> dict[str, Path]:
-    """The YAML files that ship in one folder of `configs/`, by name."""
-    return {path.stem: path for path in sorted(Path(str(files("raysweep") / "configs" / folder)).glob("*.yaml"))}
-
-
-def find_config(name: str, folder: str, noun: str, beside: Path = Path()) -> Path:
-    """A built-in file by its name, or the user's own by its path."""
-    known = built_in(folder)
-    path = known.get(name, beside / Path(name).expanduser())
-    if not path.is_file():
-        raise InputError(
-            f"{path}: there is no such file, and no built-in {noun} of that name.{suggestion(name, known)} "
-            f"The built-in ones are {', '.join(known)}."
-        )
-    return path
 
 
 @dataclass(frozen=True)
@@ -166,12 +61,12 @@ class Paths:
         return part if self.space == NO_SPACE else f"{self.space}, {part}"
 
     def locate(self, path: str) -> Path:
-        found = (self.data or self.space.parent) / Path(path).expanduser()
-        if not found.exists():
+        place = (self.data or self.space.parent) / Path(path).expanduser()
+        if not place.exists():
             start = "the space file's folder, as no --data was given" if self.space.is_file() else "the working folder"
             start = "--data" if self.data else start
-            raise InputError(f"{found}: there is no such file. Paths in {self.space.name} start from {start}.")
-        return found
+            raise InputError(f"{place}: there is no such file. Paths in {self.space.name} start from {start}.")
+        return place
 
     def table(self, path: str) -> Any:
         return self.frame if path == FRAME and self.frame is not None else self.locate(path)
@@ -204,7 +99,7 @@ def space_content(
     origin: Path = Path("the space"),
 ) -> tuple[dict[str, Any], Path]:
     """Before its keys are checked."""
-    path = find_config(given, "spaces", "space") if isinstance(given, str) else origin
+    path = _find_space(given) if isinstance(given, str) else origin
     content = read_yaml(path) if isinstance(given, str) else as_yaml_holds(given)
     if not isinstance(content, dict):
         raise InputError(f"{path}: a space is a mapping with at least the key 'tasks'.")
@@ -217,6 +112,23 @@ def space_content(
                 raise InputError(f"{path}: no task reads the data frame. Leave out the `path` of each that should.")
             content[tasks] |= framed
     return content, path
+
+
+def _find_space(name: str) -> Path:
+    """A built-in one by its name, or the user's own by its path."""
+    known = built_in("spaces")
+    path = known.get(name, Path(name).expanduser())
+    if not path.is_file():
+        raise InputError(
+            f"{path}: there is no such file, and no built-in space of that name.{suggestion(name, known)} "
+            f"The built-in ones are {', '.join(known)}."
+        )
+    return path
+
+
+def built_in(folder: str) -> dict[str, Path]:
+    """The YAML files that ship in one folder of `configs/`, by name."""
+    return {path.stem: path for path in sorted(Path(str(files("raysweep") / "configs" / folder)).glob("*.yaml"))}
 
 
 def as_yaml_holds(given: Any) -> Any:
@@ -241,12 +153,29 @@ def overridden(content: dict[str, Any], overrides: Sequence[str]) -> dict[str, A
             raise InputError(f"--set {override}: expected KEY=VALUE, such as notes.epochs=2.")
         if key.count(".") >= limits.YAML_DEPTH:
             raise InputError(f"--set: a key may be nested at most {limits.YAML_DEPTH} deep.")
-        content = _with_value(content, key.strip().split("."), parse_yaml(value, f"--set {key}"), override)
+        content = _with_value(content, key.strip().split("."), _parse_yaml(value, f"--set {key}"), override)
     return content
 
 
+def _with_value(content: Any, keys: list[str], value: Any, override: str) -> Any:
+    """A changed copy, since YAML anchors may share one mapping between tasks."""
+    if not keys:
+        return value
+    if not isinstance(content, dict | None):
+        raise InputError(f"--set {override}: what stands above '{keys[0]}' is not a mapping, so set it whole.")
+    content = content or {}
+    key = _as_spelt(keys[0], content)
+    return content | {key: _with_value(content.get(key), keys[1:], value, override)}
+
+
+def _as_spelt(key: str, content: dict[Any, Any]) -> Any:
+    if key in content:
+        return key
+    return next((written for written in content if plain_key(written) == plain_key(key)), key)
+
+
 def validated(model: type[Model], content: Any, origin: str) -> Model:
-    """`content` as a `model`, or one message for its first fault."""
+    """`content` as a `model`, or a message for each fault."""
     try:
         return model.model_validate(content)
     except ValidationError as error:
@@ -274,27 +203,97 @@ def elsewhere(task: Any, changes: str | Mapping[str, Any], origin: str) -> Any:
         raise InputError(f"{origin}: it needs a `path`.")
     if getattr(task, "outcomes", None) and "outcomes" not in changes:
         raise InputError(f"{origin}: it needs `outcomes` of its own, as in {{path: …, outcomes: …}}.")
-    own = {key: getattr(task, key) for key in task.model_fields_set - _OF_ONE_TABLE - {"models"}}
-    if "features" in own:  # such a task is refused without its models
-        own["models"] = [model.model_dump(exclude_unset=True) for model in task.models]
-    found = validated(AnyTask, own | {"source": task.source} | changes, origin).root
+    kept = {key: getattr(task, key) for key in task.model_fields_set - _OF_ONE_TABLE - {"models"}}
+    if "features" in kept:  # such a task is refused without its models
+        kept["models"] = [model.model_dump(exclude_unset=True) for model in task.models]
+    other = validated(AnyTask, kept | {"source": task.source} | changes, origin).root
     if not task.own_models:
-        return found
-    return found.model_copy(update={"models": task.models} | ({"split": NONE} if hasattr(task, "split") else {}))
+        return other
+    return other.model_copy(update={"models": task.models} | ({"split": NONE} if hasattr(task, "split") else {}))
 
 
-def _with_value(content: Any, keys: list[str], value: Any, override: str) -> Any:
-    """A changed copy, since YAML anchors may share one mapping between tasks."""
-    if not keys:
-        return value
-    if not isinstance(content, dict | None):
-        raise InputError(f"--set {override}: what stands above '{keys[0]}' is not a mapping, so set it whole.")
-    content = content or {}
-    key = _as_spelt(keys[0], content)
-    return content | {key: _with_value(content.get(key), keys[1:], value, override)}
+def read_yaml(path: Path) -> Any:
+    try:
+        with path.open("rb") as stream:
+            content = stream.read(limits.YAML_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}.") from None
+    if len(content) > limits.YAML_BYTES:
+        raise InputError(f"{path}: a YAML file may have at most {limits.YAML_BYTES:,} bytes. Is this the right file?")
+    return _parse_yaml(content, str(path))
 
 
-def _as_spelt(key: str, content: dict[Any, Any]) -> Any:
-    return (
-        key if key in content else next((written for written in content if plain_key(written) == plain_key(key)), key)
-    )
+def _parse_yaml(content: bytes | str, origin: str) -> Any:
+    try:
+        loader = _TextLoader(content)
+        loader.origin = origin
+        return loader.get_single_data()
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        hint = next((advice for fault, advice in _ADVICE.items() if fault in str(error.problem)), "")
+        raise InputError(f"{origin}{line}: this is not valid YAML: {error.problem}.{hint}") from None
+    except yaml.YAMLError:
+        raise InputError(f"{origin}: this is not UTF-8 text. Save it as UTF-8.") from None
+    except (ValueError, KeyError, AttributeError):
+        raise InputError(f"{origin}: a value does not fit the !!tag before it. Leave tags out.") from None
+
+
+class _TextLoader(yaml.SafeLoader):
+    """Leaves scalars as text for the schema to convert, or a column named `no` or `007` would turn into a number."""
+
+    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {  # type: ignore[misc]
+        first: [resolver for resolver in resolvers if resolver[0] in _KEPT_TAGS]
+        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+    _depth, origin = 0, ""
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        """Each node learns its `extent`: its depth and its number of values, with aliases written out."""
+        mark = self.peek_event().start_mark
+        self._depth += 1
+        if self._depth > limits.YAML_DEPTH:
+            raise self._refusal(_TOO_DEEP, mark)
+        node: Any = super().compose_node(parent, index)
+        self._depth -= 1
+        if not hasattr(node, "extent"):
+            inner = chain.from_iterable(node.value) if isinstance(node, yaml.MappingNode) else node.value
+            extents = [] if isinstance(node, yaml.ScalarNode) else [child.extent for child in inner]
+            if node.end_mark is None:  # an alias within its own anchor
+                raise self._refusal(_TOO_DEEP, mark)
+            node.extent = 1 + max((depth for depth, _ in extents), default=0), 1 + sum(size for _, size in extents)
+        if self._depth + node.extent[0] > limits.YAML_DEPTH:
+            raise self._refusal(_TOO_DEEP, mark)
+        if node.extent[1] > limits.YAML_VALUES:
+            raise self._refusal(_TOO_MANY, mark)
+        return node
+
+    def _refusal(self, cause: str, mark: yaml.Mark) -> InputError:
+        return InputError(f"{self.origin}, line {mark.line + 1}: {cause}.")
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in seen:
+                    raise yaml.MarkedYAMLError(problem=f"'{key.value}' is given twice", problem_mark=key.start_mark)
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+    def construct_list(self, node: yaml.SequenceNode) -> list[Any]:
+        items = self.construct_sequence(node, deep=True)
+        if node.flow_style and (doubtful := _after_doubtful_commas(node.value)):
+            return UnevenList(items, doubtful, f"{self.origin}, line {node.start_mark.line + 1}")
+        return items
+
+
+_TextLoader.add_constructor("tag:yaml.org,2002:seq", _TextLoader.construct_list)
+
+
+def _after_doubtful_commas(items: list[yaml.Node]) -> list[str]:
+    """As in [0,5, 1], where only some commas lack a space, or in [0,001]."""
+    if len(items) < 2 or not all(isinstance(item, yaml.ScalarNode) and item.value.isdecimal() for item in items):
+        return []
+    tight = [after.value for before, after in pairwise(items) if after.start_mark.index == before.end_mark.index + 1]
+    is_doubtful = len(tight) < len(items) - 1 or any(len(item) > 1 and item[0] == "0" for item in tight)
+    return tight if is_doubtful else []

@@ -43,9 +43,10 @@ class OwnModel(Section):
     @model_validator(mode="before")
     @classmethod
     def _with_a_name(cls, given: Any) -> Any:
-        return (
-            plain_keys(given) | {"name": _name(plain_keys(given), cls.named_by)} if isinstance(given, dict) else given
-        )
+        if not isinstance(given, dict):
+            return given
+        keys = plain_keys(given)
+        return keys | {"name": _name(keys, cls.named_by)}
 
     @property
     def place_key(self) -> str:
@@ -79,12 +80,10 @@ def _one_for_each_prompt(given: Any) -> Any:
         several = "llm" in keys and isinstance(keys.get("prompt"), list) and keys["prompt"]
         entries += [keys | {"prompt": prompt} for prompt in several] if several else [keys or entry]
     names = [_name(entry, "llm") if isinstance(entry, dict) and "llm" in entry else None for entry in entries]
-    return [
-        entry | {"name": f"{name}, prompt {names[: place + 1].count(name)}"}
-        if name and names.count(name) > 1
-        else entry
-        for place, (entry, name) in enumerate(zip(entries, names, strict=True))
-    ]
+    for place, name in enumerate(names):
+        if name and names.count(name) > 1:
+            entries[place] |= {"name": f"{name}, prompt {names[: place + 1].count(name)}"}
+    return entries
 
 
 def _each_named_once(models: list[OwnModel]) -> list[OwnModel]:

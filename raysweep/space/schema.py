@@ -1,6 +1,7 @@
 """The keys of a space, with their defaults. `docs/space.md` explains each."""
 
 from collections.abc import Callable
+from itertools import product, starmap
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
@@ -28,7 +29,7 @@ from raysweep.models.capabilities import Capability
 from raysweep.models.hourly import SERIES_ATTENTION, SERIES_ENCODERS
 from raysweep.models.pooled import ATTENTION, NO_SOFTMAX_PER_LABEL
 from raysweep.models.pooled.encoders import ENCODERS
-from raysweep.space.base import Section, Seed, Several, Some, known_name, one_of, plain_keys
+from raysweep.space.base import Named, Section, Seed, Several, Some, known_name, one_of, plain_keys
 from raysweep.space.models import not_built_in
 from raysweep.space.sections import HalvingSearch, Retrain, Search, Shortcuts
 from raysweep.space.tasks import HourlyKeys, Task
@@ -36,18 +37,18 @@ from raysweep.store.entries import REGRESSION, SUMMARY
 from raysweep.temporal import CELLS
 from raysweep.verdict.terms import MARGINS
 
-AttentionName = Annotated[str, one_of(ATTENTION)]
+_AttentionName = Annotated[str, one_of(ATTENTION)]
 
 HIDDEN_MULTIPLE = 4  # the CNN has four widths
-HiddenSize = Annotated[int, Field(gt=0, multiple_of=HIDDEN_MULTIPLE)]
-Window = Annotated[int, Field(ge=0, lt=10)]
+_HiddenSize = Annotated[int, Field(gt=0, multiple_of=HIDDEN_MULTIPLE)]
+_Window = Annotated[int, Field(ge=0, lt=10)]
 
 SEARCHED_NOTES = {
     "learning_rate": PositiveFloat,
     "weight_decay": NonNegativeFloat,
     "batch_size": PositiveInt,
     "embedding_size": PositiveInt,
-    "hidden_size": HiddenSize,
+    "hidden_size": _HiddenSize,
     "attention_size": PositiveInt,
 }
 SEARCHED_TEMPORAL = {
@@ -56,7 +57,7 @@ SEARCHED_TEMPORAL = {
     "batch_size": PositiveInt,
     "decoder_size": PositiveInt,
     "observer_size": PositiveInt,
-    "window": Window,
+    "window": _Window,
 }
 
 _TRANSFORMER_KEYS = {"frozen", "revision", "window", "lowercase", "transformer_learning_rate"}
@@ -92,7 +93,7 @@ class EncoderChoice(Section):
 
     transformer: str | None = None
     name: str
-    attention: Some[AttentionName] | None = None
+    attention: Some[_AttentionName] | None = None
     epochs: PositiveInt | None = None
     batch_size: PositiveInt | None = None
     learning_rate: PositiveFloat | None = None
@@ -139,14 +140,14 @@ class RegressionSettings(Section):
 
 class Notes(Section):
     encoders: Several[EncoderChoice] = [EncoderChoice(name=name) for name in ("bilstm", "cnn", "projection")]
-    attention: Some[AttentionName] = ["additive", "logodds", "uniform", "none"]
+    attention: Some[_AttentionName] = ["additive", "logodds", "uniform", "none"]
     seeds: Some[Seed] = [0]
     epochs: PositiveInt = 8
     batch_size: PositiveInt = 32
     learning_rate: PositiveFloat = 1e-3
     weight_decay: NonNegativeFloat = 1e-5
     embedding_size: PositiveInt = 300
-    hidden_size: HiddenSize = 256
+    hidden_size: _HiddenSize = 256
     attention_size: PositiveInt = 128
     min_documents: PositiveInt = 10
     max_tokens: PositiveInt = 20_000
@@ -155,6 +156,11 @@ class Notes(Section):
     expect_vectors: bool = False
     regression: RegressionSettings = RegressionSettings()
     search: Annotated[HalvingSearch | None, _of_keys(SEARCHED_NOTES)] = None
+
+    @property
+    def networks(self) -> list[tuple[str, str]]:
+        """Each encoder's name with each of its kinds of attention."""
+        return [(encoder.name, kind) for encoder in self.encoders for kind in encoder.attention or self.attention]
 
     def most_tokens(self, *, trains: bool) -> int:
         """A user's own model is given each document whole."""
@@ -176,7 +182,7 @@ class SeriesModels(Section):
     batch_size: PositiveInt = 64
     learning_rate: PositiveFloat = 1e-3
     weight_decay: NonNegativeFloat = 1e-4
-    hidden_size: HiddenSize = 64
+    hidden_size: _HiddenSize = 64
     attention_size: PositiveInt = 32
     c: Some[PositiveFloat] = [0.001, 0.003, 0.01, 0.03, 0.1, 1.0]
 
@@ -204,16 +210,16 @@ class Challenge(Section):
     lambda_adversary: Several[NonNegativeFloat] = [0, 2e-4, 5e-4, 1e-3, 2e-3, 5e-3]
 
 
-Margin = Annotated[float, Field(ge=0, le=1)]
+_Margin = Annotated[float, Field(ge=0, le=1)]
 
 
 class Margins(Section):
-    helps: Margin = MARGINS["helps"]
-    matters: Margin = MARGINS["matters"]
-    stable: Margin = MARGINS["stable"]
-    faithful: Margin = MARGINS["faithful"]
-    unique: Margin = MARGINS["unique"]
-    plausible: Margin = MARGINS["plausible"]
+    helps: _Margin = MARGINS["helps"]
+    matters: _Margin = MARGINS["matters"]
+    stable: _Margin = MARGINS["stable"]
+    faithful: _Margin = MARGINS["faithful"]
+    unique: _Margin = MARGINS["unique"]
+    plausible: _Margin = MARGINS["plausible"]
 
 
 class Temporal(Section):
@@ -223,7 +229,7 @@ class Temporal(Section):
     folds: Annotated[int, Field(ge=2, le=1000)] = 5
     cell: Annotated[str, one_of(CELLS)] = "minimal"
     dimensions: PositiveInt = 16
-    window: Window = 5
+    window: _Window = 5
     decoder_size: PositiveInt = 64
     observer_size: PositiveInt = 64
     q: Literal["share", "softmax"] = "share"
@@ -262,7 +268,7 @@ def _known(encoders: list[str] | None, known: set[str], section: str) -> list[st
 
 
 class Space(Section):
-    tasks: Annotated[dict[str, Task], Field(min_length=1)]
+    tasks: Named[Task]
     notes: Notes = Notes()
     series: SeriesModels = SeriesModels()
     audit: Audit = Audit()
@@ -286,41 +292,42 @@ class Space(Section):
 
     @model_validator(mode="after")
     def _classes_share_an_attention(self) -> "Space":
-        kinds = {kind for encoder in self.notes.encoders for kind in encoder.attention or self.notes.attention}
-        per_label = [kind for kind in kinds if Capability.ATTEND_PER_LABEL in ATTENTION[kind].capabilities]
+        per_label = [
+            kind for _, kind in self.notes.networks if Capability.ATTEND_PER_LABEL in ATTENTION[kind].capabilities
+        ]
         for name, task in self.tasks.items():
             if per_label and getattr(task, "classes", None) and not task.own_models:
                 raise ValueError(f"task '{name}' has `classes`, and {per_label[0]} attention {NO_SOFTMAX_PER_LABEL}")
         return self
 
-    def _retrained(self, encoder: str, attention: str) -> int:
-        asked = filter(None, (self.shortcuts, self.retrain))
-        return sum(section.trials_a_model for section in asked if section.covers(encoder, attention))
-
     @model_validator(mode="after")
     def _within_the_limit_on_trials(self) -> "Space":
-        notes, temporal = self.notes, self.temporal
-        models = sum(len(encoder.attention or notes.attention) for encoder in notes.encoders)
-        challenged = {"none": 0, "best": 1, "all": models}[self.challenge.models]
-        of_notes = 1 + models * (len(notes.seeds) + (notes.search.trials if notes.search else 0))
-        of_notes += challenged * (len(self.challenge.lambda_adversary) + 4)
-        of_notes += self._retrained(REGRESSION, "none") + len(notes.seeds) * sum(
-            self._retrained(one.name, kind) for one in notes.encoders for kind in one.attention or notes.attention
-        )
-        grids = temporal.lambda_aware + temporal.lambda_agnostic + temporal.lambda_shuffled
-        of_hours = temporal.folds * (len(grids) + 2) + 1 + (temporal.search.trials if temporal.search else 0)
-        of_series = 2 + 2 * len(self.series.encoders) * len(self.series.attention) * len(self.series.seeds)
-        of_series += self._retrained(SUMMARY, "none") + len(self.series.seeds) * sum(
-            self._retrained(encoder, kind) for encoder in self.series.encoders for kind in self.series.attention
-        )
+        """Before any data is read or any trial is listed."""
         total = sum(
-            (
-                len(task.own_models)
-                or ((of_series if task.labels else of_hours) if isinstance(task, HourlyKeys) else of_notes)
-            )
-            * (1 + (task.folds or 0) + len(task.external))
-            for task in self.tasks.values()
+            self._most_trials(task) * (1 + (task.folds or 0) + len(task.external)) for task in self.tasks.values()
         )
         if total > limits.TRIALS:
             raise ValueError(f"a sweep may have at most {limits.TRIALS:,} trials, and this asks for up to {total:,}")
         return self
+
+    def _most_trials(self, task: Task) -> int:
+        notes, series, temporal = self.notes, self.series, self.temporal
+        if task.own_models:
+            return len(task.own_models)
+        if not isinstance(task, HourlyKeys):
+            trained = len(notes.networks) * (len(notes.seeds) + (notes.search.trials if notes.search else 0))
+            challenged = {"none": 0, "best": 1, "all": len(notes.networks)}[self.challenge.models]
+            challenges = challenged * (len(self.challenge.lambda_adversary) + 4)
+            return 1 + trained + challenges + self._retrained(REGRESSION, notes.networks, notes.seeds)
+        if task.labels:
+            networks = list(product(series.encoders, series.attention))
+            return 2 + 2 * len(networks) * len(series.seeds) + self._retrained(SUMMARY, networks, series.seeds)
+        grids = temporal.lambda_aware + temporal.lambda_agnostic + temporal.lambda_shuffled
+        return temporal.folds * (len(grids) + 2) + 1 + (temporal.search.trials if temporal.search else 0)
+
+    def _retrained(self, regression: str, networks: list[tuple[str, str]], seeds: list[int]) -> int:
+        total = 0
+        for section in filter(None, (self.shortcuts, self.retrain)):
+            models = section.covers(regression, "none") + len(seeds) * sum(starmap(section.covers, networks))
+            total += models * section.trials_a_model
+        return total

@@ -12,19 +12,19 @@ from raysweep.audit.methods import METHODS
 from raysweep.models.capabilities import Capability
 from raysweep.models.hourly import SERIES_ATTENTION
 from raysweep.models.pooled import ATTENTION
-from raysweep.space.base import Section, Seed, Some, UnevenList, one_of
+from raysweep.space.base import Named, Section, Seed, Some, UnevenList, one_of
 
 _OF_USERS_MODELS = Capability.SELF_ATTENTION | Capability.PROPAGATE_RELEVANCE | Capability.FEW_UNITS | Capability.CITE
 _METHODS = [name for name, method in METHODS.items() if not method.needs & _OF_USERS_MODELS]
 
 
-class Range(Section):
+class _Range(Section):
     low: float
     high: float
     log: bool | None = None
 
     @model_validator(mode="after")
-    def _is_a_range(self) -> "Range":
+    def _is_a_range(self) -> "_Range":
         if self.low >= self.high:
             raise ValueError("`low` must be under `high`")
         if self.log and self.low <= 0:
@@ -35,34 +35,32 @@ class Range(Section):
 def _range_or_choices(given: Any) -> Any:
     if isinstance(given, UnevenList):
         raise given.refusal()
-    return Range.model_validate(given) if isinstance(given, dict) else TypeAdapter(Some[float]).validate_python(given)
+    return _Range.model_validate(given) if isinstance(given, dict) else TypeAdapter(Some[float]).validate_python(given)
 
 
 class Search(Section):
     trials: Annotated[int, Field(ge=2, le=10_000)] = 20
-    ranges: Annotated[
-        dict[str, Annotated[Range | list[float], BeforeValidator(_range_or_choices)]], Field(min_length=1)
-    ]
+    ranges: Named[Annotated[_Range | list[float], BeforeValidator(_range_or_choices)]]
     parallel: PositiveInt = 4
     seed: Seed = 0
 
     def distributions(self, kinds: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
         """Each range as `choices`, or as `low`, `high` and `log`, in the type that `kinds` gives its key."""
-        found: dict[str, dict[str, Any]] = {}
+        by_key: dict[str, dict[str, Any]] = {}
         for key, values in self.ranges.items():
             if key not in kinds:
                 raise ValueError(f"'{key}' cannot be searched.{suggestion(key, kinds)} These can: {', '.join(kinds)}.")
             typed = TypeAdapter(kinds[key]).validate_python
             try:
-                if isinstance(values, Range):
+                if isinstance(values, _Range):
                     log = values.low > 0 if values.log is None else values.log
-                    found[key] = {"low": typed(values.low), "high": typed(values.high), "log": log}
+                    by_key[key] = {"low": typed(values.low), "high": typed(values.high), "log": log}
                 else:
-                    found[key] = {"choices": [typed(value) for value in values]}
+                    by_key[key] = {"choices": [typed(value) for value in values]}
             except ValidationError as error:
                 cause = error.errors()[0]["msg"].replace("Input should be", "expected")
                 raise ValueError(f"in the range of '{key}', {cause}") from None
-        return found
+        return by_key
 
 
 class HalvingSearch(Search):

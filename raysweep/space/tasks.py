@@ -12,7 +12,7 @@ from raysweep._util.wording import plain_name, suggestion
 from raysweep.literature import COHORT_SIZES
 from raysweep.space.base import Section, Seed, Several, Some, one_of, plain_keys
 from raysweep.space.models import ModelsOfColumns, ModelsOfSeries, NotesModels, OwnModel
-from raysweep.store.entries import Codebook, LetterCase, names_of
+from raysweep.store.entries import Codebook, LetterCase
 
 NONE = "none"
 """In place of a column's name, this says that none is meant."""
@@ -39,6 +39,8 @@ TimeZone = Annotated[str, AfterValidator(_known_zone)]
 
 
 class TableFile(Section):
+    """How a user's table was saved."""
+
     path: str
     encoding: Annotated[str, AfterValidator(_known_encoding)] = "utf-8"
     sheet: str | None = None
@@ -54,18 +56,37 @@ class TableFile(Section):
         return self.model_dump(include={"encoding", "sheet", "quotes"})
 
 
-Threshold = Annotated[float, Field(gt=0, lt=1)]
-
-
-class Classified(Section):
-    """What every task that can have labels has."""
+class TaskKeys(Section):
+    """What every task has."""
 
     form: ClassVar[str] = "notes"
+    split_seed: Seed = 0
+    threshold: Annotated[float, Field(gt=0, lt=1)] | None = None
     folds: Annotated[int, Field(ge=2, le=100)] | None = None
     external: dict[str, str | dict[str, Any]] = {}
     """Each table's path, or the keys in which it differs from the task."""
     same_ids: bool = True
     """Of an external table: whether a patient id means there what it means in the task's own."""
+    _codebook: Codebook | None = None
+    _has_whole_times: bool | None = None
+    _scored: bool = False
+
+    def knowing(
+        self, codebook: Codebook | None = None, *, whole_times: bool | None = None, scored: bool = False
+    ) -> Self:
+        """For reading other patients as a model's own were read. Series are `scored` unless they are embedded."""
+        task = self.model_copy()
+        task._codebook, task._has_whole_times, task._scored = codebook, whole_times, scored
+        return task
+
+    @property
+    def codebook(self) -> Codebook | None:
+        return self._codebook
+
+    @property
+    def has_whole_times(self) -> bool | None:
+        """Whether the model's own table counted its notes' times in whole hours or days."""
+        return self._has_whole_times
 
     @property
     def own_models(self) -> list[OwnModel]:
@@ -84,7 +105,7 @@ class Classified(Section):
         return self.split_column or next((name for name in self.implied_split if name in columns), None)
 
     @model_validator(mode="after")
-    def _folds_replace_a_split(self) -> "Classified":
+    def _folds_replace_a_split(self) -> Self:
         if "internal" in map(plain_name, self.external):
             raise ValueError("'internal' is what the report calls the task's own table, so rename the external one")
         if self.folds and self.split_column:
@@ -94,7 +115,7 @@ class Classified(Section):
         return self
 
 
-class LabelledTable(TableFile, Classified):
+class LabelledTable(TableFile, TaskKeys):
     """What a table has whose examples' labels are among its columns."""
 
     source: Literal["table"] = "table"
@@ -104,10 +125,8 @@ class LabelledTable(TableFile, Classified):
     group: Column | None = None
     id: str | None = None
     split: Column | None = None
-    split_seed: Seed = 0
     subgroups: Several[str] = []
     explanations: dict[str, str] = {}
-    threshold: Threshold | None = None
 
     @property
     def group_column(self) -> str | None:
@@ -140,29 +159,22 @@ class NotesTable(LabelledTable):
     cutoff: str | None = None
     models: NotesModels = []
     strip_markup: bool | None = None
-    _has_whole_times: bool | None = None
 
     @property
     def input_columns(self) -> list[str]:
         return [self.text]
 
     @property
+    def time_columns(self) -> list[str]:
+        return [*filter(None, [self.time, self.cutoff])]
+
+    @property
     def strips_markup(self) -> bool:
         """A user's own model is given what it would be given in use."""
         return not self.models if self.strip_markup is None else self.strip_markup
 
-    @property
-    def has_whole_times(self) -> bool | None:
-        """Whether the training table counted its times in whole hours or days, if these notes are read for a model."""
-        return self._has_whole_times
-
-    def knowing(self, *, whole_times: bool | None) -> Self:
-        task = self.model_copy()
-        task._has_whole_times = whole_times
-        return task
-
     @model_validator(mode="after")
-    def _columns_fit_together(self) -> "NotesTable":
+    def _columns_fit_together(self) -> Self:
         if self.text in self.outcome_columns:
             raise ValueError(f"'{self.text}' is both the text and a label")
         if self.cutoff and not self.time:
@@ -182,21 +194,10 @@ class ColumnsTable(LabelledTable):
     form: ClassVar = "columns"
     features: Some[str]
     models: ModelsOfColumns
-    _codebook: Codebook | None = None
 
     @property
     def input_columns(self) -> list[str]:
         return self.features
-
-    @property
-    def codebook(self) -> Codebook | None:
-        """That of a model which these patients are read for."""
-        return self._codebook
-
-    def knowing(self, codebook: Codebook) -> Self:
-        task = self.model_copy()
-        task._codebook = codebook
-        return task
 
     @model_validator(mode="after")
     def _no_label_is_a_feature(self) -> Self:
@@ -205,7 +206,7 @@ class ColumnsTable(LabelledTable):
         return self
 
 
-class MimicNotes(Classified):
+class MimicNotes(TaskKeys):
     source: Literal["mimic"] = "mimic"
     cohort: Annotated[str, one_of(COHORT_SIZES)]
     path: str | None = None
@@ -214,52 +215,32 @@ class MimicNotes(Classified):
     untimed_notes: bool = False
     carevue_only: bool = False
     min_positives: PositiveInt = 20
-    split_seed: Seed = 0
     subgroups: Several[Literal["gender", "age_group", "insurance", "ethnicity"]] = ["gender", "age_group"]
-    threshold: Threshold | None = None
 
     @model_validator(mode="after")
-    def _codes_are_used(self) -> "MimicNotes":
+    def _codes_are_used(self) -> Self:
         if self.codes and self.cohort in ("readmission", "mortality"):
             raise ValueError(f"{self.cohort} uses no code lists, so leave `codes` out")
         return self
 
 
-class HourlyKeys(Classified):
+class HourlyKeys(TaskKeys):
     """What every time-series task has."""
 
     form: ClassVar = "series"
     source: str
     prior: str | None = None
     max_hours: Annotated[int, Field(gt=0, le=10_000)] = 48
-    split_seed: Seed = 0
     labels: Several[str] = []
     descriptors: Several[str] = []
-    threshold: Threshold | None = None
     models: ModelsOfSeries = []
-    _codebook: Codebook | None = None
-    _scored: bool = False
-
-    @property
-    def codebook(self) -> Codebook | None:
-        """That of a model which these patients are read for."""
-        return self._codebook
 
     @property
     def is_classified(self) -> bool:
         return bool(self.labels) or self._scored
 
-    def knowing(self, codebook: Codebook | None, *, scored: bool) -> Self:
-        """`scored` is for a classifier, and not for an embedding."""
-        changes: dict[str, Any] = {"descriptors": names_of(codebook.descriptors)} if codebook else {}
-        if codebook and getattr(self, "letter_case", "") is None:
-            changes["letter_case"] = codebook.letter_case
-        task = self.model_copy(update=changes)
-        task._codebook, task._scored = codebook, scored
-        return task
-
     @model_validator(mode="after")
-    def _keys_have_a_use(self) -> "HourlyKeys":
+    def _keys_have_a_use(self) -> Self:
         of_classifiers = {"models", "threshold", "split", "outcome_time", "folds", "external", "same_ids"}
         if not self.labels and (keys := self.model_fields_set & of_classifiers):
             raise ValueError(f"`{min(keys)}` needs `labels`; without them a time-series task trains embeddings")
@@ -280,7 +261,7 @@ class EventKeys(HourlyKeys):
     unit_factors: dict[str, dict[str, PositiveFloat]] = {}
 
     @model_validator(mode="after")
-    def _labels_and_inputs_are_known(self) -> "EventKeys":
+    def _labels_and_inputs_are_known(self) -> Self:
         if self.labels and not self.outcomes and self.source != "events":
             raise ValueError("`labels` needs `outcomes`, the file that holds them")
         if self.models and not self.variables:
@@ -331,7 +312,7 @@ class HourlyTable(TableFile, HourlyKeys):
         return list(dict.fromkeys(filter(None, [self.outcome, *self.labels, self.split_column])))
 
     @model_validator(mode="after")
-    def _outcome_is_no_input(self) -> "HourlyTable":
+    def _outcome_is_no_input(self) -> Self:
         if self.outcome in (self.variables or ()):
             raise ValueError(f"'{self.outcome}' is both the outcome and a variable")
         return self
@@ -353,11 +334,9 @@ class PhysioNet(HourlyKeys):
     @model_validator(mode="before")
     @classmethod
     def _everyone_is_classified(cls, given: Any) -> Any:
-        return (
-            {"patients": "all"} | plain_keys(given)
-            if isinstance(given, dict) and plain_keys(given).get("labels")
-            else given
-        )
+        if isinstance(given, dict) and plain_keys(given).get("labels"):
+            return {"patients": "all"} | plain_keys(given)
+        return given
 
 
 class MimicSepsis(HourlyKeys):

@@ -12,7 +12,8 @@ from raysweep._util.ids import chained_id
 from raysweep.arrays.corpus import SPLITS
 from raysweep.audit.documents import sampled_labels
 from raysweep.data.examples import Examples, cross_validated, tested_on, without_internal
-from raysweep.data.series import Series, idle_variables, read_prior
+from raysweep.data.prior import read_prior
+from raysweep.data.series import Series, idle_variables
 from raysweep.data.sources.reader import Sources
 from raysweep.data.text.checks import check_classes, few_positives
 from raysweep.data.text.vectors import VectorFile

@@ -10,7 +10,7 @@ import pyarrow as pa
 from raysweep.arrays.corpus import SPLITS, Corpus
 from raysweep.arrays.grid import By, Grid
 from raysweep.data.examples import store_annotations, store_examples
-from raysweep.data.labelled_series import SeriesCohort, telling_ends
+from raysweep.data.series import SeriesCohort, telling_ends
 from raysweep.errors import counted
 from raysweep.findings import Finding
 from raysweep.store.entries import ImportedEntry, TaskEntry

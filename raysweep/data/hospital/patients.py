@@ -8,7 +8,7 @@ from random import Random
 from raysweep.data.text.evidence import Spans
 from raysweep.space.schema import Hospital
 
-Code = tuple[str, str]
+_Code = tuple[str, str]
 """The same diagnosis or procedure in ICD-9 and in ICD-10."""
 _HOUR, _DAY = timedelta(hours=1), timedelta(days=1)
 _NOTED, _FALSE_ALARM = 0.92, 0.02  # how often evidence is written when the outcome follows, and when it does not
@@ -47,8 +47,8 @@ class Admission:
     deathtime: datetime | None = None
     reason: str = "EVALUATION"
     stays: list[Stay] = field(default_factory=list)
-    diagnoses: list[Code] = field(default_factory=list)
-    procedures: list[Code] = field(default_factory=list)
+    diagnoses: list[_Code] = field(default_factory=list)
+    procedures: list[_Code] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
 
 
@@ -63,7 +63,7 @@ class Patient:
 
 
 # Each label of the phenotyping task: the word that shows it in a note, and a code that bills for it.
-PHENOTYPES: dict[str, tuple[str, Code]] = {
+PHENOTYPES: dict[str, tuple[str, _Code]] = {
     "acute_renal_failure": ("anuria", ("5849", "N179")),
     "acute_cerebrovascular_disease": ("stroke", ("43491", "I639")),
     "acute_myocardial_infarction": ("nstemi", ("41071", "I214")),
@@ -102,18 +102,7 @@ REASSURING = "dry normothermic walking healing supple painless oriented eating p
 OUTCOME_GIVEN_AWAY = "This was written with hindsight and states the outcome."
 """Goes in the notes that no task may read, so that a leak can be seen."""
 
-_BENIGN = (
-    "comfortable",
-    "afebrile",
-    "alert",
-    "drowsy",
-    "pale",
-    "anxious",
-    "ambulating",
-    "cooperative",
-    "tired",
-    "calm",
-)
+_BENIGN = "comfortable afebrile alert drowsy pale anxious ambulating cooperative tired calm".split()  # noqa: SIM905
 _FILLER = (
     "Heart rate {n}, pressure {n}/{m}.",
     "Seen with Dr. {mark} on rounds.",
@@ -135,59 +124,8 @@ _FILLER = (
 _SYLLABLES = [consonant + vowel for consonant in "bcdfglmnprstvz" for vowel in "aeiou"]
 
 
-Finding = tuple[str | None, str]
+_Sign = tuple[str | None, str]
 """The label that a word is evidence for, if any, and the word."""
-
-
-class Writer:
-    """Writes one admission's notes."""
-
-    def __init__(self, rng: Random, mark: str) -> None:
-        self._rng, self._mark = rng, mark
-        self._earlier: list[str] = []
-
-    def note(self, time: datetime, category: str, words: int, findings: Sequence[Finding]) -> Note:
-        """About `words` words, with each of `findings` somewhere among them."""
-        rng = self._rng
-        sentences = self._earlier[: len(self._earlier) // 3]
-        length = sum(len(sentence.split()) for sentence in sentences) + 2 * len(findings)
-        while length < words:
-            sentences.append(self._filler())
-            length += len(sentences[-1].split())
-        self._earlier = sentences
-        parts: list[str | Finding] = [*sentences]
-        for finding in findings:
-            parts.insert(rng.randint(0, len(parts)), finding)
-        text, evidence = _lay_out(parts)
-        return Note(time, category, text, evidence)
-
-    def _filler(self) -> str:
-        rng = self._rng
-        if rng.random() < 0.15:
-            return f"Noted {rng.choice(_BENIGN)}."  # the same frame as evidence, so that only the word tells
-        sentence = rng.choice(_FILLER)
-        if "{" not in sentence:
-            return sentence
-        # A long tail of rare words, as real notes have.
-        rank = int(rng.paretovariate(0.25)) % len(_SYLLABLES) ** 3
-        drug = "".join(_SYLLABLES[rank // len(_SYLLABLES) ** place % len(_SYLLABLES)] for place in range(3))
-        numbers = {"n": rng.randint(60, 160), "m": rng.randint(40, 99), "d": rng.randint(1, 9)}
-        return sentence.format(mark=self._mark, drug=f"{drug}l", **numbers)
-
-
-def _lay_out(parts: Sequence[str | Finding]) -> tuple[str, Spans]:
-    text = ""
-    evidence: Spans = {}
-    for number, part in enumerate(parts):
-        if isinstance(part, str):
-            text += part
-        else:
-            label, word = part
-            text += f"Noted {word}."
-            if label:
-                evidence.setdefault(label, []).append([len(text) - 1 - len(word), len(text) - 1])
-        text += " " if (number + 1) % 4 else "\n"
-    return text.rstrip(), evidence
 
 
 class Life:
@@ -260,13 +198,13 @@ class Life:
             cause = _ROUTINE if course == "other cause" else _INFECTED_JOINT
             self.patient.admissions.append(Admission(back, back + 3 * _DAY, diagnoses=[cause]))
 
-    def _findings(self, outcomes: dict[str, bool]) -> list[Finding]:
+    def _findings(self, outcomes: dict[str, bool]) -> list[_Sign]:
         noted = [
             task for task, follows in outcomes.items() if self._rng.random() < (_NOTED if follows else _FALSE_ALARM)
         ]
         return [(task, self._rng.choice(RISKS[task])) for task in noted]
 
-    def _mixed_findings(self, outcomes: dict[str, bool]) -> list[Finding]:
+    def _mixed_findings(self, outcomes: dict[str, bool]) -> list[_Sign]:
         """For and against, so that only their balance tells the outcome."""
         return [
             (label, word)
@@ -276,9 +214,9 @@ class Life:
             if self._rng.random() < chances[follows]
         ]
 
-    def _write(self, admission: Admission, start: datetime, end: datetime, findings: list[Finding]) -> Writer:
+    def _write(self, admission: Admission, start: datetime, end: datetime, findings: list[_Sign]) -> "_Writer":
         """Admit the patient, with `findings` in notes from `start` to `end`, and some notes that no task may read."""
-        rng, writer = self._rng, Writer(self._rng, self._mark)
+        rng, writer = self._rng, _Writer(self._rng, self._mark)
         self.patient.admissions.append(admission)
         count = max(2, self._words // _NOTE_WORDS)
         homes = [rng.randrange(count) for _ in findings]
@@ -297,3 +235,54 @@ class Life:
         )
         admission.notes += [trap for trap in traps if rng.random() < 0.1]
         return writer
+
+
+class _Writer:
+    """Writes one admission's notes."""
+
+    def __init__(self, rng: Random, mark: str) -> None:
+        self._rng, self._mark = rng, mark
+        self._earlier: list[str] = []
+
+    def note(self, time: datetime, category: str, words: int, findings: Sequence[_Sign]) -> Note:
+        """About `words` words, with each of `findings` somewhere among them."""
+        rng = self._rng
+        sentences = self._earlier[: len(self._earlier) // 3]
+        length = sum(len(sentence.split()) for sentence in sentences) + 2 * len(findings)
+        while length < words:
+            sentences.append(self._filler())
+            length += len(sentences[-1].split())
+        self._earlier = sentences
+        parts: list[str | _Sign] = [*sentences]
+        for finding in findings:
+            parts.insert(rng.randint(0, len(parts)), finding)
+        text, evidence = _lay_out(parts)
+        return Note(time, category, text, evidence)
+
+    def _filler(self) -> str:
+        rng = self._rng
+        if rng.random() < 0.15:
+            return f"Noted {rng.choice(_BENIGN)}."  # the same frame as evidence, so that only the word tells
+        sentence = rng.choice(_FILLER)
+        if "{" not in sentence:
+            return sentence
+        # A long tail of rare words, as real notes have.
+        rank = int(rng.paretovariate(0.25)) % len(_SYLLABLES) ** 3
+        drug = "".join(_SYLLABLES[rank // len(_SYLLABLES) ** place % len(_SYLLABLES)] for place in range(3))
+        numbers = {"n": rng.randint(60, 160), "m": rng.randint(40, 99), "d": rng.randint(1, 9)}
+        return sentence.format(mark=self._mark, drug=f"{drug}l", **numbers)
+
+
+def _lay_out(parts: Sequence[str | _Sign]) -> tuple[str, Spans]:
+    text = ""
+    evidence: Spans = {}
+    for number, part in enumerate(parts):
+        if isinstance(part, str):
+            text += part
+        else:
+            label, word = part
+            text += f"Noted {word}."
+            if label:
+                evidence.setdefault(label, []).append([len(text) - 1 - len(word), len(text) - 1])
+        text += " " if (number + 1) % 4 else "\n"
+    return text.rstrip(), evidence

@@ -62,55 +62,6 @@ _HEADERS = {
 _MARKS = {3: "[**Last Name (un) 123**]", 4: "___"}
 
 
-class Event(NamedTuple):
-    table: str
-    itemid: int
-    time: datetime
-    value: float
-    is_error: bool = False
-
-
-@cache
-def _groups() -> dict[str, list[Variable]]:
-    variables = read_variables()
-    return {
-        group: [variables[name] for name in names] for group, names in read_yaml(built_in("priors")["mimic"]).items()
-    }
-
-
-def measurements(stay: Stay, rng: Random, *, dies: bool, metavision: bool) -> Iterator[Event]:
-    for group, variables in _groups().items():
-        course = rng.gauss(0, 1)
-        for hour in range((stay.outtime - stay.intime) // timedelta(hours=1)):
-            course = _PERSISTENCE * course + math.sqrt(1 - _PERSISTENCE**2) * rng.gauss(0, 1)
-            level = course + 1.5 * (dies and group in _WORSE_BEFORE_DEATH)
-            time = stay.intime + timedelta(hours=hour, minutes=rng.randrange(60))
-            for variable in variables:
-                if rng.random() < 0.9 and (variable.chart or variable.output or hour % _LAB_EVERY == 0):
-                    event = _event(variable, level + rng.gauss(0, _NOISE), time, rng, metavision)
-                    yield event
-                    if rng.random() < 0.01:
-                        yield rng.choice(_traps(event))
-
-
-def _event(variable: Variable, level: float, time: datetime, rng: Random, metavision: bool) -> Event:
-    low, high = variable.min or 0, variable.max or variable.below or math.inf
-    centre = min(max(variable.typical or 0, low + (high - low) / 10 * (low > 0)), high - (high - low) / 10)
-    value = min(max(centre + level * min(centre - low, high - centre) / 5, low), high)
-    if variable.convert and rng.random() < 0.5:
-        value = value * 1.8 + 32 if variable.convert == "celsius" else value * 100
-    if not (variable.chart or variable.output):
-        return Event("labevents", variable.lab[0], time, round(value, 2))
-    items = [item for item in variable.chart or variable.output if (item >= _FIRST_METAVISION_ITEM) == metavision]
-    return Event("chartevents" if variable.chart else "outputevents", rng.choice(items), time, round(value, 2))
-
-
-def _traps(event: Event) -> list[Event]:
-    """Rows that a reader must drop."""
-    traps = [event._replace(value=999_999), event._replace(time=event.time + timedelta(days=400))]
-    return traps if event.table == "labevents" else [*traps, event._replace(value=event.value / 2, is_error=True)]
-
-
 def write_hospital(folder: Path, hospital: Hospital, *, gzipped: bool = False) -> None:
     """Patients are written one at a time, so any size fits in memory."""
     with ExitStack() as stack:
@@ -128,7 +79,7 @@ class MimicWriter:
         self._tables = {}
         for name, header in _HEADERS[version].items():
             spell = str.upper if version == 3 else str.lower
-            path = folder / f"{spell(name)}.csv{'.gz' * gzipped}"
+            path = folder / (spell(name) + (".csv.gz" if gzipped else ".csv"))
             path.parent.mkdir(parents=True, exist_ok=True)
             opener: Callable[..., Any] = partial(gzip.open, compresslevel=1) if gzipped else open
             stream = stack.enter_context(opener(path, "wt", encoding="utf-8", newline=""))
@@ -141,10 +92,6 @@ class MimicWriter:
         writer, columns = self._tables[table]
         cells = {"row_id": self.rows[table]} | cells
         writer.writerow([*map(cells.get, columns), 1])
-
-
-def _midnight(time: datetime) -> datetime:
-    return time.replace(hour=0, minute=0, second=0)
 
 
 def _write_patient(tables: MimicWriter, patient: Patient) -> None:
@@ -180,11 +127,10 @@ def _write_admission(tables: MimicWriter, ids: dict[str, int], admission: Admiss
         has_chartevents_data=int(bool(admission.stays)),
     )
     for stay in admission.stays:
-        stay_id = 30_000_000 + tables.rows["icustays"]
+        stay_ids = ids | dict.fromkeys(("stay_id", "icustay_id"), 30_000_000 + tables.rows["icustays"])
         tables.add(
             "icustays",
-            **ids,
-            **dict.fromkeys(("stay_id", "icustay_id"), stay_id),
+            **stay_ids,
             dbsource="carevue" if earlier_era else "metavision",
             first_careunit="MICU",
             last_careunit="SICU" if stay.moved else "MICU",
@@ -195,7 +141,7 @@ def _write_admission(tables: MimicWriter, ids: dict[str, int], admission: Admiss
             los=round((stay.outtime - stay.intime) / timedelta(days=1), 4),
         )
         if stay.monitored:
-            _write_events(tables, ids | dict.fromkeys(("stay_id", "icustay_id"), stay_id), stay, admission, earlier_era)
+            _write_events(tables, stay_ids, stay, admission, earlier_era)
     for table, codes in (("diagnoses_icd", admission.diagnoses), ("procedures_icd", admission.procedures)):
         for place, (icd9, icd10) in enumerate(codes, start=1):
             code, version = (icd9, 9) if earlier_era else (icd10, 10)
@@ -208,7 +154,7 @@ def _write_events(
     tables: MimicWriter, ids: dict[str, int], stay: Stay, admission: Admission, earlier_era: bool
 ) -> None:
     metavision = tables.version == 4 or not earlier_era
-    for event in measurements(stay, Random(str(stay.intime)), dies=bool(admission.deathtime), metavision=metavision):
+    for event in _measurements(stay, Random(str(stay.intime)), dies=bool(admission.deathtime), metavision=metavision):
         if tables.version == 3 or not event.is_error:
             flags = dict.fromkeys(("error", "iserror"), 1 if event.is_error else None)
             values = dict.fromkeys(("value", "valuenum"), event.value)
@@ -241,3 +187,56 @@ def _write_note(tables: MimicWriter, ids: dict[str, int], note: Note) -> None:
         tables.add(
             table, **cells, note_id=note_id, note_type=kind, charttime=_midnight(note.time) if is_summary else note.time
         )
+
+
+def _midnight(time: datetime) -> datetime:
+    return time.replace(hour=0, minute=0, second=0)
+
+
+class _Event(NamedTuple):
+    table: str
+    itemid: int
+    time: datetime
+    value: float
+    is_error: bool = False
+
+
+@cache
+def _groups() -> dict[str, list[Variable]]:
+    variables = read_variables()
+    return {
+        group: [variables[name] for name in names] for group, names in read_yaml(built_in("priors")["mimic"]).items()
+    }
+
+
+def _measurements(stay: Stay, rng: Random, *, dies: bool, metavision: bool) -> Iterator[_Event]:
+    for group, variables in _groups().items():
+        course = rng.gauss(0, 1)
+        for hour in range((stay.outtime - stay.intime) // timedelta(hours=1)):
+            course = _PERSISTENCE * course + math.sqrt(1 - _PERSISTENCE**2) * rng.gauss(0, 1)
+            level = course + 1.5 if dies and group in _WORSE_BEFORE_DEATH else course
+            time = stay.intime + timedelta(hours=hour, minutes=rng.randrange(60))
+            for variable in variables:
+                if rng.random() < 0.9 and (variable.chart or variable.output or hour % _LAB_EVERY == 0):
+                    event = _event(variable, level + rng.gauss(0, _NOISE), time, rng, metavision)
+                    yield event
+                    if rng.random() < 0.01:
+                        yield rng.choice(_traps(event))
+
+
+def _event(variable: Variable, level: float, time: datetime, rng: Random, metavision: bool) -> _Event:
+    low, high = variable.min or 0, variable.max or variable.below or math.inf
+    centre = min(max(variable.typical or 0, low + (high - low) / 10 * (low > 0)), high - (high - low) / 10)
+    value = min(max(centre + level * min(centre - low, high - centre) / 5, low), high)
+    if variable.convert and rng.random() < 0.5:
+        value = value * 1.8 + 32 if variable.convert == "celsius" else value * 100
+    if not (variable.chart or variable.output):
+        return _Event("labevents", variable.lab[0], time, round(value, 2))
+    items = [item for item in variable.chart or variable.output if (item >= _FIRST_METAVISION_ITEM) == metavision]
+    return _Event("chartevents" if variable.chart else "outputevents", rng.choice(items), time, round(value, 2))
+
+
+def _traps(event: _Event) -> list[_Event]:
+    """Rows that a reader must drop."""
+    traps = [event._replace(value=999_999), event._replace(time=event.time + timedelta(days=400))]
+    return traps if event.table == "labevents" else [*traps, event._replace(value=event.value / 2, is_error=True)]

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from raysweep._util.wording import words_in
 from raysweep.data.examples import Flow
-from raysweep.data.labelled_series import SeriesCohort, from_series
-from raysweep.data.series import Series, hourly_grid
+from raysweep.data.series import Series, SeriesCohort, from_series, hourly_grid
 from raysweep.data.tables import cells
 from raysweep.data.tables.cells import COUNT, read_numbers
 from raysweep.data.tables.reader import read_table
@@ -31,15 +31,72 @@ _HOUR = pd.Timedelta(hours=1)
 _NOT_A_VARIABLE = "; if this column is no variable, list those that are in the task's `variables`"
 
 
-def variables_of(table: Table, task: HourlyTable, warnings: list[Finding]) -> list[str]:
+def table_series(name: str, task: HourlyTable, path: Path | pd.DataFrame) -> Series | SeriesCohort:
+    if task.codebook:
+        task = task.model_copy(update={"variables": names_of(task.codebook.meanings)})
+    required = [task.group, task.time, *task.about_patients, *task.descriptors, *(task.variables or ())]
+    table = read_table(
+        path, required, [cells.SYNTHETIC_COLUMN, *task.implied_split], others=not task.variables, **task.reading
+    )
+    return series_from_cells(name, task, table)
+
+
+def series_from_cells(name: str, task: HourlyTable, table: Table, *, timeline: bool = False) -> Series | SeriesCohort:
+    """Hours are counted from each patient's first row. In a `timeline`, a label is 1 from when its outcome came."""
+    warnings: list[Finding] = []
+    task = task.model_copy(update={"split": task.split_among(table.cells)})
+    variables = _variables_of(table, task, warnings)
+    if table.cells.empty or not variables:
+        raise InputError(f"{table.origin}: there are no {'rows' if variables else 'columns of variables'}.")
+    patients = cells.identifiers(table, task.group)
+    table.refuse(cells.is_unknown(table.cells[task.time]), task.time, "this time is empty")
+    numbers, times = _numbers_and_times(table, task, variables, patients, warnings)
+    if not task.variables:
+        variables = _without_row_counters(numbers[variables], patients, warnings)
+    in_hours, elapsed = times.dtype.kind != "M", times - times.groupby(patients).transform("min")
+    hours = np.floor((elapsed if in_hours else elapsed / _HOUR).round(6)).astype(np.int64)
+    index = pd.MultiIndex.from_arrays([patients, hours])
+    if task.repeats == "refuse":
+        places = table.cells.index.to_series()
+        cause = "unless the task sets `repeats: mean`, a patient has one row an hour, and this hour is also"
+        table.require_agreement(places, pd.Series(index.factorize()[0], places.index), task.time, cause)
+
+    flow = Flow("Rows in the table", len(index), "rows")
+    flow.remove(f"After the first {task.max_hours} hours", (hours >= task.max_hours).sum())
+    outcome = pd.Series(np.nan, table.cells.index)
+    if task.outcome:
+        outcome = cells.binary(table, task.outcome, task.unknown_labels)
+    order, stays = hourly_grid(
+        numbers[variables].set_axis(index).groupby(level=[0, 1]).mean(),
+        outcome.set_axis(index).groupby(level=[0, 1]).max(),
+        (hours.groupby(patients).max() + 1).clip(upper=task.max_hours),
+        task.split_seed,
+    )
+    first = times.groupby(patients).min().loc[order].to_numpy()
+    series = Series(
+        task=name,
+        origin=table.origin,
+        synthetic=cells.SYNTHETIC_COLUMN in table.cells,
+        patients=order,
+        starts=np.floor(first.round(6)) if in_hours else first,
+        variables=variables,
+        codebook=Codebook.of_columns(variables, stays.values),
+        stays=stays,
+        outcome=task.outcome,
+        flow=flow.steps,
+        warnings=warnings,
+    )
+    if not task.is_classified:
+        return series
+    return from_series(series, task, _outcomes(table, task, patients, hours, timeline=timeline))
+
+
+def _variables_of(table: Table, task: HourlyTable, warnings: list[Finding]) -> list[str]:
     """Row order can carry the outcome, so what an exporter added is no variable."""
     if task.variables:
         return list(dict.fromkeys(task.variables + task.descriptors))
-    names = [
-        name
-        for name in table.cells
-        if name not in (task.group, task.time, *task.about_patients, cells.SYNTHETIC_COLUMN)
-    ]
+    no_inputs = (task.group, task.time, *task.about_patients, cells.SYNTHETIC_COLUMN)
+    names = [name for name in table.cells if name not in no_inputs]
     from_redcap = any(name.lower().startswith("redcap_") for name in names)
     added = [
         name
@@ -58,7 +115,7 @@ def _numbers_rows(column: pd.Series) -> bool:
     return column.is_unique and column.str.strip().str.isdecimal().all()
 
 
-def without_row_counters(numbers: pd.DataFrame, patients: pd.Series, warnings: list[Finding]) -> list[str]:
+def _without_row_counters(numbers: pd.DataFrame, patients: pd.Series, warnings: list[Finding]) -> list[str]:
     """The variables, but for those that only rise, down the file and from one patient to the next."""
     rising = [name for name in numbers if (np.diff(numbers[name]) > 0).all()]
     if not rising or len(numbers) < _LEAST_ROWS or patients.nunique() < 2 or len(rising) == numbers.shape[1]:
@@ -66,129 +123,6 @@ def without_row_counters(numbers: pd.DataFrame, patients: pd.Series, warnings: l
     left_out = "Left out, as each rises with every row like a row number: {columns}. `variables` can name them."
     warnings.append(Finding("row_counters", left_out, columns=", ".join(rising)))
     return [name for name in numbers if name not in rising]
-
-
-def check_assumed_hours(table: Table, task: HourlyTable, times: pd.Series, patients: pd.Series) -> list[Finding]:
-    """For a clock of numbers with no `time_unit`. Returns a warning where hours are possible but unlikely."""
-    column = task.time
-    if times.between(*_SPREADSHEET_DAYS).all():
-        cause = f"these look like a spreadsheet's count of days; save them as dates, or {_SET_UNIT}"
-        table.refuse(times % 1 != 0, column, cause)
-    place, words = (
-        f"{table.origin}, column '{column}'",
-        set(re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", column).lower())),
-    )
-    if words & _OTHER_UNITS and not words & {"hour", "hours", "hr", "h", "of"}:
-        raise InputError(f"{place}: its name says that it does not count hours; {_SET_UNIT}.")
-    gaps = times.sort_values().groupby(patients).diff()
-    if task.codebook and (gaps > 0).sum() < _LEAST_ROWS:  # one new patient may well be seldom measured
-        return []
-    gap = gaps[gaps > 0].median()
-    found = f"as hours, a patient's rows are typically {gap:.3g} apart"
-    if gap > _MOST_HOURS_APART:
-        raise InputError(f"{place}: {found}, which would leave the hourly grid nearly empty; {_SET_UNIT}.")
-    if gap > 4 or gap < 0.2:
-        doubt = "With '{column}' read {spacing}. If it counts something else, {way}."
-        return [Finding("unlikely_hours", doubt, column=column, spacing=found, way=_SET_UNIT)]
-    return []
-
-
-def table_series(name: str, task: HourlyTable, path: Path | pd.DataFrame) -> Series | SeriesCohort:
-    if task.codebook:
-        task = task.model_copy(update={"variables": names_of(task.codebook.meanings)})
-    required = [task.group, task.time, *task.about_patients, *task.descriptors, *(task.variables or ())]
-    table = read_table(
-        path, required, [cells.SYNTHETIC_COLUMN, *task.implied_split], others=not task.variables, **task.reading
-    )
-    return series_from_cells(name, task, table)
-
-
-def series_from_cells(name: str, task: HourlyTable, table: Table, *, timeline: bool = False) -> Series | SeriesCohort:
-    """Hours are counted from each patient's first row. In a `timeline`, a label is 1 from when its outcome came."""
-    warnings: list[Finding] = []
-    task = task.model_copy(update={"split": task.split_among(table.cells)})
-    variables = variables_of(table, task, warnings)
-    if table.cells.empty or not variables:
-        raise InputError(f"{table.origin}: there are no {'rows' if variables else 'columns of variables'}.")
-    patients = cells.identifiers(table, task.group)
-    table.refuse(cells.is_unknown(table.cells[task.time]), task.time, "this time is empty")
-    numbers, times = _numbers_and_times(table, task, variables, patients, warnings)
-    if not task.variables:
-        variables = without_row_counters(numbers[variables], patients, warnings)
-    in_hours, elapsed = times.dtype.kind != "M", times - times.groupby(patients).transform("min")
-    hours = np.floor((elapsed if in_hours else elapsed / _HOUR).round(6)).astype(np.int64)
-    index = pd.MultiIndex.from_arrays([patients, hours])
-    if task.repeats == "refuse":
-        places = table.cells.index.to_series()
-        table.require_agreement(
-            places,
-            pd.Series(index.factorize()[0], places.index),
-            task.time,
-            "unless the task sets `repeats: mean`, a patient has one row an hour, and this hour is also",
-        )
-
-    flow = Flow("Rows in the table", len(index), "rows")
-    flow.remove(f"After the first {task.max_hours} hours", (hours >= task.max_hours).sum())
-    outcome = (
-        cells.binary(table, task.outcome, task.unknown_labels) if task.outcome else pd.Series(np.nan, table.cells.index)
-    )
-    order, stays = hourly_grid(
-        numbers[variables].set_axis(index).groupby(level=[0, 1]).mean(),
-        outcome.set_axis(index).groupby(level=[0, 1]).max(),
-        (hours.groupby(patients).max() + 1).clip(upper=task.max_hours),
-        task.split_seed,
-    )
-    first = times.groupby(patients).min().loc[order]
-    starts = (
-        {"first_hour": np.floor(first.round(6)), "first_time": pd.NaT}
-        if in_hours
-        else {"first_hour": 0, "first_time": first}
-    )
-    series = Series(
-        task=name,
-        origin=table.origin,
-        synthetic=cells.SYNTHETIC_COLUMN in table.cells,
-        patients=order,
-        starts=pd.DataFrame(starts),
-        variables=variables,
-        codebook=Codebook.of_columns(variables, stays.values),
-        stays=stays,
-        outcome=task.outcome,
-        flow=flow.steps,
-        warnings=warnings,
-    )
-    if not task.is_classified:
-        return series
-    return from_series(series, task, _outcomes(table, task, patients, hours, timeline=timeline))
-
-
-def _outcomes(
-    table: Table, task: HourlyTable, patients: pd.Series, hours: pd.Series, *, timeline: bool
-) -> pd.DataFrame:
-    """By patient. A label that changes within any patient is a timeline."""
-    by_row = pd.DataFrame(
-        {name: cells.binary(table, name, task.unknown_labels) for name in task.labels}, table.cells.index
-    )
-    found = by_row.groupby(patients).max()
-    changing = [name for name in task.labels if timeline or (by_row[name].groupby(patients).nunique() > 1).any()]
-    found["early"] = (by_row[changing].eq(1).any(axis=1) & (hours < task.max_hours)).groupby(patients).any()
-    if task.split:
-        table.require_agreement(
-            splits := cells.split_names(table, task.split), patients, task.split, "the same patient is in another split"
-        )
-        found["split"] = splits.groupby(patients).first()
-    # A timeline that stops before the time of prediction has nothing left to predict.
-    found["ended"] = bool(changing) & (hours.groupby(patients).max() < task.max_hours)
-    return found
-
-
-def _as_figures(table: Table, column: str) -> pd.Series:
-    """With 1 and 0 for yes and no."""
-    if table.cells[column].dtype.kind in "iuf":
-        return table.cells[column]
-    text = table.text(column)
-    flags = text.map({cell: cells.zero_or_one(cell) for cell in text.unique()}).astype(float)
-    return flags.astype(object).where(flags.notna(), table.cells[column].astype(object))
 
 
 def _numbers_and_times(
@@ -205,11 +139,13 @@ def _numbers_and_times(
     else:
         truths = [name for name in variables if cells.is_yes_or_no(table, name)]
     table = replace(table, cells=table.cells.assign(**{name: _as_figures(table, name) for name in truths}))
-    advice = dict.fromkeys(variables, _NOT_A_VARIABLE * (not task.variables))
-    advice |= {task.time: ", as `time_unit` is set"} if task.time_unit else {}
+    advice = {} if task.variables else dict.fromkeys(variables, _NOT_A_VARIABLE)
+    if task.time_unit:
+        advice[task.time] = ", as `time_unit` is set"
     numbers = read_numbers(table, [*variables, task.time] if counts else variables, task.decimal, advice)
     if counts:
-        warnings += [] if task.time_unit else check_assumed_hours(table, task, numbers[task.time], patients)
+        if not task.time_unit:
+            warnings += _check_assumed_hours(table, task, numbers[task.time], patients)
         return numbers, numbers[task.time] * (SECONDS[task.time_unit or "hours"] / SECONDS["hours"])
     if clock.dtype.kind == "O" and table.text(task.time).str.fullmatch(r"-?\d+ days(?: \+?[\d:.]+)?").all():
         spans = pd.to_timedelta(table.text(task.time), errors="coerce")
@@ -220,3 +156,50 @@ def _numbers_and_times(
         sparse = "'{column}' holds dates with no time of day, so 23 hours in 24 have no values."
         warnings.append(Finding("bare_dates", sparse, column=task.time))
     return numbers, times
+
+
+def _as_figures(table: Table, column: str) -> pd.Series:
+    """With 1 and 0 for yes and no."""
+    if table.cells[column].dtype.kind in "iuf":
+        return table.cells[column]
+    text = table.text(column)
+    flags = text.map({cell: cells.zero_or_one(cell) for cell in text.unique()}).astype(float)
+    return flags.astype(object).where(flags.notna(), table.cells[column].astype(object))
+
+
+def _check_assumed_hours(table: Table, task: HourlyTable, times: pd.Series, patients: pd.Series) -> list[Finding]:
+    """For a clock of numbers with no `time_unit`. Returns a warning where hours are possible but unlikely."""
+    column = task.time
+    if times.between(*_SPREADSHEET_DAYS).all():
+        cause = f"these look like a spreadsheet's count of days; save them as dates, or {_SET_UNIT}"
+        table.refuse(times % 1 != 0, column, cause)
+    place, words = f"{table.origin}, column '{column}'", set(words_in(column))
+    if words & _OTHER_UNITS and not words & {"hour", "hours", "hr", "h", "of"}:
+        raise InputError(f"{place}: its name says that it does not count hours; {_SET_UNIT}.")
+    gaps = times.sort_values().groupby(patients).diff()
+    if task.codebook and (gaps > 0).sum() < _LEAST_ROWS:  # one new patient may well be seldom measured
+        return []
+    gap = gaps[gaps > 0].median()
+    spacing = f"as hours, a patient's rows are typically {gap:.3g} apart"
+    if gap > _MOST_HOURS_APART:
+        raise InputError(f"{place}: {spacing}, which would leave the hourly grid nearly empty; {_SET_UNIT}.")
+    if gap > 4 or gap < 0.2:
+        doubt = "With '{column}' read {spacing}. If it counts something else, {way}."
+        return [Finding("unlikely_hours", doubt, column=column, spacing=spacing, way=_SET_UNIT)]
+    return []
+
+
+def _outcomes(
+    table: Table, task: HourlyTable, patients: pd.Series, hours: pd.Series, *, timeline: bool
+) -> pd.DataFrame:
+    """By patient. A label that changes within any patient is a timeline."""
+    labels = {name: cells.binary(table, name, task.unknown_labels) for name in task.labels}
+    by_row = pd.DataFrame(labels, table.cells.index)
+    outcomes = by_row.groupby(patients).max()
+    changing = [name for name in task.labels if timeline or (by_row[name].groupby(patients).nunique() > 1).any()]
+    outcomes["early"] = (by_row[changing].eq(1).any(axis=1) & (hours < task.max_hours)).groupby(patients).any()
+    if task.split:
+        outcomes["split"] = cells.splits_by_patient(table, task.split, patients).groupby(patients).first()
+    # A timeline that stops before the time of prediction has nothing left to predict.
+    outcomes["ended"] = bool(changing) & (hours.groupby(patients).max() < task.max_hours)
+    return outcomes

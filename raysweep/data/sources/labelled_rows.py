@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 
 from raysweep import limits
-from raysweep._util.wording import plain_name
-from raysweep.data.examples import Flow
-from raysweep.data.splits import split_by_patient
+from raysweep._util.wording import first_few, plain_name, words_in
+from raysweep.data.examples import Examples, Flow, at, splits_for
 from raysweep.data.tables import cells
 from raysweep.data.tables.reader import read_table
 from raysweep.data.tables.table import Table
@@ -37,11 +36,88 @@ _PATIENT = re.compile(
 )
 
 
+def read_rows(task: LabelledTable, path: Path | pd.DataFrame, more: Sequence[str | None] = ()) -> Table:
+    named = [*task.input_columns, *task.outcome_columns, task.group_column, task.id, task.split_column]
+    required = list(dict.fromkeys(filter(None, [*named, *more, *task.subgroups])))
+    needs_patients = task.group is None and bool(task.outcome_columns)
+    optional = [cells.SYNTHETIC_COLUMN, *task.implied_split]
+    table = read_table(path, required, optional, others=needs_patients and _names_patients, **task.reading)
+    candidates = [
+        name for name in table.cells if name not in (*task.input_columns, *task.outcome_columns, *task.subgroups)
+    ]
+    if needs_patients and (column := next(filter(_names_patients, candidates), None)):
+        table.object_to(
+            f"{table.origin}: the column '{column}' looks like a patient's id, and no `group` is named. Name it "
+            f"(group: {column}, or --group {column}), so that no patient counts twice or is in two splits. If no "
+            "column says who a patient is, set `group` to none.",
+            column,
+        )
+    return table
+
+
+def _names_patients(column: str) -> bool:
+    """Such as patient_id, PatientDurableKey, SUBJID or MRN."""
+    return bool(_PATIENT.search(" ".join(words_in(column))))
+
+
+def row_ids(table: Table, task: LabelledTable, way: str = "") -> pd.Series:
+    if task.id is None:
+        return pd.Series(np.arange(1, len(table.cells) + 1), table.cells.index).astype("str")
+    ids = cells.identifiers(table, task.id)
+    table.refuse(ids.duplicated(), task.id, f"an earlier row has this id too{way}")
+    return ids
+
+
+def kept_rows(table: Table, task: LabelledTable, rules: dict[str, pd.Series], flow: Flow) -> pd.Series:
+    """Those that break no rule."""
+    kept = flow.keep(table.cells.index, rules)
+    if not kept.any():
+        purpose = "to learn from" if task.outcome_columns else "to score"
+        raise InputError(f"{table.origin}: no row is left {purpose}. {flow.why_none_is_left()}.")
+    return kept
+
+
+def examples_in(
+    name: str,
+    task: LabelledTable,
+    table: Table,
+    rows: pd.DataFrame,
+    labels: pd.DataFrame,
+    flow: Flow,
+    warnings: list[Finding],
+) -> Examples:
+    """One for each `doc_id` in `rows`, from its first row, with its patient, split and subgroups."""
+    ids, labels = rows["doc_id"], labels.astype(np.int8)
+    rows = rows.assign(group_id=ids)
+    if task.group_column:
+        rows["group_id"] = table.one_value_each(cells.identifiers(table, task.group_column), ids, task.group_column)
+    elif task.group is None and task.outcome_columns:
+        warnings.append(_NO_GROUP)
+    if column := task.split_among(table.cells):
+        rows["split"] = cells.splits_by_patient(table, column, rows["group_id"])
+    rows["split"] = splits_for(task, rows, labels, warnings, exclusive=bool(task.classes))
+    subgroups = pd.DataFrame({column: table.text(column).str.strip() for column in task.subgroups}, ids.index)
+    first = np.flatnonzero(~ids.duplicated())
+    return Examples(
+        task=name,
+        origin=table.origin,
+        synthetic=cells.SYNTHETIC_COLUMN in table.cells,
+        examples=at(rows, first),
+        labels=at(labels, first),
+        exclusive=bool(task.classes),
+        subgroups=at(subgroups, first),
+        flow=flow.steps,
+        warnings=warnings,
+    )
+
+
 def read_outcomes(table: Table, task: LabelledTable, examples: pd.Series, warnings: list[Finding]) -> pd.DataFrame:
     """NaN where one is unknown."""
-    if not ((names := task.class_names) or task.classes):
-        found = {name: cells.binary(table, name, task.unknown_labels) for name in task.labels}
-        return pd.DataFrame({name: table.one_value_each(values, examples, name) for name, values in found.items()})
+    names = task.class_names
+    if not (task.classes or (names and task.labels)):
+        by_row = {name: cells.binary(table, name, task.unknown_labels) for name in task.labels}
+        labels = {name: table.one_value_each(values, examples, name) for name, values in by_row.items()}
+        return pd.DataFrame(labels, table.cells.index)
     (column,) = task.outcome_columns
     keys = _keys(table, column, task.unknown_labels, names)
     numbers = _by_the_model(table, column, keys, names, warnings) if names else None
@@ -90,7 +166,7 @@ def _by_the_model(
         doubt = "'{column}' could hold the model's names for its classes or its indices, and is read as names."
         warnings.append(Finding("names_or_indices", doubt, column=column))
     numbers = by_name if by_name.count() >= by_index.count() else by_index
-    listed = ", ".join(names[:_MOST_NAMED]) + ", …" * (len(names) > _MOST_NAMED)
+    listed = first_few(names, _MOST_NAMED)
     cause = (
         f"labels must all be the classes' names, as in the model's id2label ({listed}), or all be their indices (0 to "
         f"{len(names) - 1}). Recode the column, give its own names in the model's order as `class_names`, or list "
@@ -117,80 +193,5 @@ def _own_classes(table: Table, column: str, keys: pd.Series) -> tuple[list[str],
     table.refuse(keys.notna() & ~keys.duplicated(keep=False), column, alone)
     if all(re.fullmatch(r"-?\d+", key) for key in order):
         return (order := sorted(order, key=int)), order
-    spellings = table.text(column).str.strip().groupby(keys).agg(lambda own: own.mode().iloc[0])
+    spellings = table.text(column).str.strip().groupby(keys).agg(lambda spelt: spelt.mode().iloc[0])
     return order, spellings[order].tolist()
-
-
-def read_rows(task: LabelledTable, path: Path | pd.DataFrame, more: Sequence[str | None] = ()) -> Table:
-    named = [*task.input_columns, *task.outcome_columns, task.group_column, task.id, task.split_column]
-    required = list(dict.fromkeys(filter(None, [*named, *more, *task.subgroups])))
-    needs_patients = task.group is None and bool(task.outcome_columns)
-    optional = [cells.SYNTHETIC_COLUMN, *task.implied_split]
-    table = read_table(path, required, optional, others=needs_patients and names_patients, **task.reading)
-    candidates = (
-        name for name in table.cells if name not in (*task.input_columns, *task.outcome_columns, *task.subgroups)
-    )
-    if needs_patients and (column := next(filter(names_patients, candidates), None)):
-        table.object_to(
-            f"{table.origin}: the column '{column}' looks like a patient's id, and no `group` is named. Name it "
-            f"(group: {column}, or --group {column}), so that no patient counts twice or is in two splits. If no "
-            "column says who a patient is, set `group` to none.",
-            column,
-        )
-    return table
-
-
-def row_ids(table: Table, task: LabelledTable, way: str = "") -> pd.Series:
-    if task.id is None:
-        return pd.Series(np.arange(1, len(table.cells) + 1), table.cells.index).astype("str")
-    ids = cells.identifiers(table, task.id)
-    table.refuse(ids.duplicated(), task.id, f"an earlier row has this id too{way}")
-    return ids
-
-
-def patients_of(table: Table, task: LabelledTable, ids: pd.Series, warnings: list[Finding]) -> pd.Series:
-    if task.group_column:
-        return table.one_value_each(cells.identifiers(table, task.group_column), ids, task.group_column)
-    if task.group is None and task.outcome_columns:
-        warnings.append(_NO_GROUP)
-    return ids
-
-
-def splits_of(
-    table: Table, task: LabelledTable, examples: pd.DataFrame, labels: pd.DataFrame, warnings: list[Finding]
-) -> pd.Series:
-    def split(rows: pd.Series, *held_out: str) -> pd.Series:
-        patients, contents, outcomes = examples["group_id"][rows], examples["content"][rows], labels[rows].to_numpy()
-        return split_by_patient(
-            patients, outcomes, task.split_seed, held_out, exclusive=bool(task.classes), contents=contents
-        )
-
-    if not (column := task.split_among(table.cells)):
-        splits = pd.Series("test", examples.index)
-        return splits if task.own_models or not task.outcome_columns else split(splits.notna(), "test", "validation")
-    splits = cells.split_names(table, column)
-    table.require_agreement(splits, examples["group_id"], column, "the same patient is in another split")
-    if not (splits.eq("validation").any() or task.own_models):
-        splits[splits == "train"] = split(splits == "train", "validation")
-        instead = "'{column}' has no validation split, so 15% of the training patients serve as one."
-        warnings.append(Finding("no_validation_split", instead, column=column))
-    return splits
-
-
-def kept_rows(table: Table, task: LabelledTable, rules: dict[str, pd.Series], flow: Flow) -> pd.Series:
-    """Those that break no rule."""
-    kept = pd.Series(True, table.cells.index)
-    for rule, breaks in rules.items():
-        flow.remove(rule, (kept & breaks).sum())
-        kept &= ~breaks
-    if not kept.any():
-        counts = "; ".join(f"{step.rule}: {step.removed:,}" for step in flow.steps if step.removed)
-        purpose = "to learn from" if task.outcome_columns else "to score"
-        raise InputError(f"{table.origin}: no row is left {purpose}. {counts or 'It has only a header'}.")
-    return kept
-
-
-def names_patients(column: str) -> bool:
-    """Such as patient_id, PatientDurableKey, SUBJID or MRN."""
-    words = re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", column).lower())
-    return bool(_PATIENT.search(" ".join(words)))

@@ -23,7 +23,7 @@ def note_times(
     table: Table, task: NotesTable, time: str, ids: pd.Series, warnings: list[Finding]
 ) -> tuple[pd.Series, dict[str, pd.Series]]:
     """The latest that each note can have been written, and the rows that each rule on time removes."""
-    clocks = _clocks(table, task, [time, *filter(None, [task.cutoff])])
+    clocks = _clocks(table, task)
     note, written = clocks[time], _latest(clocks[time], task.time_zone)
     if task.cutoff is None:
         return written, {"No time": written.isna()}
@@ -48,28 +48,36 @@ def has_whole_times(table: Table, task: NotesTable) -> bool | None:
     """A model's own table decides, so that a new patient's notes do not depend on the others' times."""
     if task.has_whole_times is not None or not (task.time and task.time_unit):
         return task.has_whole_times
-    times = read_numbers(table, [task.time, *filter(None, [task.cutoff])], task.decimal, _advice(task))[task.time]
+    times = _counts(table, task)[task.time]
     return bool((times.dropna() % 1 == 0).all())
 
 
-def _clocks(table: Table, task: NotesTable, columns: list[str]) -> dict[str, pd.DataFrame]:
+def are_moved_dates(wall: pd.Series) -> bool:
+    hours = wall - wall.dt.normalize()
+    alike = hours.nunique() == 1 or (hours.nunique() == 2 and hours.max() - hours.min() == _HOUR)
+    return alike and hours.max() > _SECOND and wall.nunique() >= _LEAST_ALIKE
+
+
+def _clocks(table: Table, task: NotesTable) -> dict[str, pd.DataFrame]:
     if task.time_unit is None:
-        return read_clocks(table, columns, task.date_order, task.time_zone)
-    numbers = read_numbers(table, columns, task.decimal, _advice(task))
+        return read_clocks(table, task.time_columns, task.date_order, task.time_zone)
+    numbers = _counts(table, task)
     seconds, whole = numbers * SECONDS[task.time_unit], has_whole_times(table, task)
-    is_whole = (numbers[columns[0]] % 1 == 0) & bool(whole)
-    for name in columns:
+    is_whole = (numbers[task.time] % 1 == 0) & bool(whole)
+    for name in numbers:
         table.refuse(seconds[name].abs() > 1e11, name, f"as {task.time_unit}, this is over 3,000 years")
     # Every program counts dates from a midnight, and which one makes no difference here. Hours since admission
     # have no midnights, so they are moved off them.
     since_admission = seconds.abs().max(axis=None) < _LONGEST_STAY and not (whole and task.time_unit == "days")
     walls = seconds.mul(1000).round().astype("datetime64[ms]") + pd.Timedelta(microseconds=int(since_admission))
     known = {"offset": pd.Timedelta(0), "hour_only": is_whole & (task.time_unit == "hours")}
-    return {name: clock_at(walls[name]).assign(**known) for name in columns}
+    return {name: clock_at(walls[name]).assign(**known) for name in numbers}
 
 
-def _advice(task: NotesTable) -> dict[str, str]:
-    return dict.fromkeys(filter(None, [task.time, task.cutoff]), ", as `time_unit` is set")
+def _counts(table: Table, task: NotesTable) -> pd.DataFrame:
+    return read_numbers(
+        table, task.time_columns, task.decimal, dict.fromkeys(task.time_columns, ", as `time_unit` is set")
+    )
 
 
 def _latest(clock: pd.DataFrame, time_zone: str | None) -> pd.Series:
@@ -85,9 +93,3 @@ def _latest(clock: pd.DataFrame, time_zone: str | None) -> pd.Series:
     local = in_zone(instants(clock, time_zone), time_zone)
     end_of_local_day = by(local, clock_at(local)["offset"]).where(is_midnight(local))
     return as_written.mask(end_of_local_day > as_written, end_of_local_day)
-
-
-def are_moved_dates(wall: pd.Series) -> bool:
-    hours = wall - wall.dt.normalize()
-    alike = hours.nunique() == 1 or (hours.nunique() == 2 and hours.max() - hours.min() == _HOUR)
-    return alike and hours.max() > _SECOND and wall.nunique() >= _LEAST_ALIKE

@@ -4,12 +4,11 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from raysweep import limits
 from raysweep.data.examples import Flow
-from raysweep.data.sources.labelled_rows import kept_rows, patients_of, read_outcomes, read_rows, row_ids, splits_of
+from raysweep.data.sources.labelled_rows import examples_in, kept_rows, read_outcomes, read_rows, row_ids
 from raysweep.data.sources.note_times import has_whole_times, note_times
 from raysweep.data.splits import contents_of
 from raysweep.data.tables import cells
@@ -31,11 +30,8 @@ def table_cohort(name: str, task: NotesTable, path: Path | pd.DataFrame) -> Coho
     table = _as_plain_text(table, task)
     way = "; for one row a note, name it as `example`"
     ids = cells.identifiers(table, task.example) if task.example else row_ids(table, task, way)
-    labels = read_outcomes(table, task, ids, warnings) if task.outcome_columns else table.cells[[]]
-    rules = {
-        "No text": cells.has_no_text(table, task.text),
-        "No label": labels.isna().any(axis=1),
-    }
+    labels = read_outcomes(table, task, ids, warnings)
+    rules = {"No text": cells.has_no_text(table, task.text), "No label": labels.isna().any(axis=1)}
     times, whole_times = None, has_whole_times(table, task)
     if task.time:
         times, time_rules = note_times(table, task, task.time, ids, warnings)
@@ -46,50 +42,46 @@ def table_cohort(name: str, task: NotesTable, path: Path | pd.DataFrame) -> Coho
         flow.remove("No label", unlabelled := ids[rules["No label"]].nunique())
         flow.remove("No notes left", ids.nunique() - unlabelled - ids[kept].nunique())
 
-    table, ids, labels = table.only(kept), ids[kept], labels[kept].astype(np.int8)
-    patients = patients_of(table, task, ids, warnings)
-    subgroups = pd.DataFrame({column: table.text(column).str.strip() for column in task.subgroups}, ids.index)
+    table, ids, labels = table.only(kept), ids[kept], labels[kept]
+    notes, texts = _in_reading_order(table, task, ids, times, warnings), table.text(task.text)
+    contents = ids.map(contents_of(ids[notes.index], texts[notes.index].map(content_key), notes["characters"]))
+    examples = examples_in(
+        name, task, table, pd.DataFrame({"doc_id": ids, "content": contents}), labels, flow, warnings
+    )
+    if task.evidence:
+        classes = labels.idxmax(axis=1) if task.classes else None
+        spans = read_spans(table, task.evidence, task.text, list(labels), classes)
+        examples = replace(examples, evidence=evidence_in_examples(notes, spans, list(labels)))
+    keys = notes["key"].loc[texts.index]
+
+    def read_texts(wanted: Collection[str]) -> Iterator[tuple[str, str]]:
+        chosen = keys.isin(wanted) & ~keys.duplicated()
+        return zip(keys[chosen], texts[chosen], strict=True)
+
+    cohort = Cohort(
+        **vars(examples),
+        places=[f"{table.unit} {place}" for place in ids.drop_duplicates().index],
+        notes=notes.reset_index(drop=True),
+        read_texts=read_texts,
+        whole_times=whole_times,
+    )
+    return cohort if task.folds else cohort.without_copies()
+
+
+def _in_reading_order(
+    table: Table, task: NotesTable, ids: pd.Series, times: pd.Series | None, warnings: list[Finding]
+) -> pd.DataFrame:
+    """As `Cohort.notes`, indexed by place in the table."""
     texts = table.text(task.text)
-    keys = texts.map(note_key)
-    notes = pd.DataFrame({"example": pd.factorize(ids)[0], "key": keys, "characters": texts.str.len()})
+    notes = pd.DataFrame({"example": pd.factorize(ids)[0], "key": texts.map(note_key), "characters": texts.str.len()})
     too_long = notes.groupby("example")["characters"].transform("sum") > limits.DOCUMENT_CHARACTERS
     table.refuse(too_long, task.text, f"an example's notes may have {limits.DOCUMENT_CHARACTERS:,} characters in all")
     if cut := (notes["characters"] == _EXCEL_CELL).sum():
         doubt = "Excel may have cut {cut:note} short, at its limit of {limit} characters."
         warnings.append(Finding("excel_cut", doubt, cut=cut, limit=f"{_EXCEL_CELL:,}"))
     if times is not None:
-        notes = notes.loc[times[kept].sort_values(kind="stable").index]
-    notes, evidence = notes.sort_values("example", kind="stable"), None
-    contents = ids.map(contents_of(ids[notes.index], texts[notes.index].map(content_key), notes["characters"]))
-    examples = pd.DataFrame({"doc_id": ids, "group_id": patients, "content": contents})
-    examples["split"] = splits_of(table, task, examples, labels, warnings)
-    if task.evidence:
-        own = labels.idxmax(axis=1) if task.classes else None
-        spans = read_spans(table, task.evidence, task.text, list(labels), own)
-        evidence = evidence_in_examples(notes, spans, list(labels))
-
-    def read_texts(wanted: Collection[str]) -> Iterator[tuple[str, str]]:
-        chosen = keys.isin(wanted) & ~keys.duplicated()
-        return zip(keys[chosen], texts[chosen], strict=True)
-
-    first = ~ids.duplicated()
-    cohort = Cohort(
-        task=name,
-        origin=table.origin,
-        synthetic=cells.SYNTHETIC_COLUMN in table.cells,
-        examples=examples[first].reset_index(drop=True),
-        places=[f"{table.unit} {place}" for place in ids.index[first]],
-        labels=labels[first].reset_index(drop=True),
-        exclusive=bool(task.classes),
-        subgroups=subgroups[first].reset_index(drop=True),
-        notes=notes.reset_index(drop=True),
-        read_texts=read_texts,
-        evidence=evidence,
-        flow=flow.steps,
-        warnings=warnings,
-        whole_times=whole_times,
-    )
-    return cohort if task.folds else cohort.without_copies()
+        notes = notes.loc[times.loc[notes.index].sort_values(kind="stable").index]
+    return notes.sort_values("example", kind="stable")
 
 
 def _as_plain_text(table: Table, task: NotesTable) -> Table:

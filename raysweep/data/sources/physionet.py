@@ -15,17 +15,16 @@ import numpy as np
 import pandas as pd
 
 from raysweep.data.examples import Flow
-from raysweep.data.labelled_series import SeriesCohort
-from raysweep.data.series import Series
+from raysweep.data.series import Series, SeriesCohort
 from raysweep.data.sources.events.log import EventLog
 from raysweep.data.sources.events.windows import through_windows
 from raysweep.data.sources.hourly_table import series_from_cells
 from raysweep.data.tables import cells
 from raysweep.data.tables.cells import read_numbers
-from raysweep.data.tables.delimited import delimited_rows
+from raysweep.data.tables.delimited import delimited_rows, table_of
 from raysweep.data.tables.opening import check_expansion, check_size, reading
 from raysweep.data.tables.reader import read_table
-from raysweep.data.tables.table import Columns, Table
+from raysweep.data.tables.table import Table, Wanted
 from raysweep.errors import InputError
 from raysweep.space.tasks import HourlyTable, PhysioNet, PhysioNet2012
 
@@ -48,28 +47,72 @@ def physionet_series(name: str, task: PhysioNet, path: Path) -> Series | SeriesC
     rows: dict[str, list[str]] = {}
     seen, septic = set(), 0
     with reading(path):
-        for file, patient, content in patient_files(path, ".psv"):
+        for file, patient, content in _patient_files(path, ".psv"):
             seen.add(patient)
             if task.patients == "septic" and _NEVER_SEPTIC.fullmatch(content):
                 continue
-            lines = io.StringIO(content.decode("utf-8-sig"), newline="")
-            hours = list(delimited_rows(lines, Columns(f"{path}, {file}", [*VARIABLES, _LABEL]))[1])
-            if task.patients == "all" or any(row[-1].strip() not in ("0", "0.0") for _, row in hours):
+            hours = _rows(path, file, patient, content, [*VARIABLES, _LABEL])
+            if task.patients == "all" or any(row[-1].strip() not in ("0", "0.0") for row in hours.values()):
                 septic += bool(hours)
-                rows |= {f"{line} of {file}": [patient, *row] for line, row in hours}
+                rows |= hours
     if not rows:
         raise InputError(f"{path}: there is no {'septic patient' if seen else '.psv file'} here.")
     flow = Flow("Patients", len(seen), "patients")
     flow.remove("Never septic" if task.patients == "septic" else "No rows", len(seen) - septic)
-    cells = pd.DataFrame(list(rows.values()), index=list(rows), columns=[_PATIENT, *VARIABLES, _LABEL], dtype="str")
+    table = table_of(str(path), [_PATIENT, *VARIABLES, _LABEL], rows, "line")
     keys = {key: getattr(task, key) for key in ("path", "max_hours", "split_seed", "labels", "descriptors")}
     as_table = HourlyTable(**keys, group=_PATIENT, time=_HOUR, variables=VARIABLES, outcome=_LABEL, time_unit="hours")
     as_table = as_table.model_copy(update={"models": task.models}).knowing(task.codebook, scored=task.is_classified)
-    series = series_from_cells(name, as_table, Table(str(path), cells, "line"), timeline=True)
+    series = series_from_cells(name, as_table, table, timeline=True)
     return replace(series, flow=flow.steps + series.flow)
 
 
-def patient_files(path: Path, suffix: str) -> Iterator[tuple[str, str, bytes]]:
+def physionet2012_series(
+    name: str, task: PhysioNet2012, path: Path, outcomes: Path | None, scratch: Path
+) -> Series | SeriesCohort:
+    examples = _examples(outcomes, task) if outcomes and task.labels else None
+    with reading(path), closing(EventLog(scratch, str(path))) as log:
+        files = (file for file in _patient_files(path, ".txt") if file[1].isdecimal())
+        while some := list(islice(files, _FILES_AT_ONCE)):
+            rows = {place: row for file in some for place, row in _rows(path, *file, _COLUMNS).items()}
+            _add(log, table_of(str(path), [_ID, *_COLUMNS], rows, "line"))
+        if not log.rows:
+            raise InputError(f"{path}: there is no stay's file here, such as 132539.txt.")
+        return through_windows(name, task, log, examples, clock=False)
+
+
+def _add(log: EventLog, table: Table) -> None:
+    clock = table.cells["Time"].str.strip()
+    table.refuse(~clock.str.fullmatch(r"\d+:\d\d"), "Time", "expected hours and minutes since admission, such as 07:30")
+    values, names = read_numbers(table, ["Value"], "point")["Value"], table.cells["Parameter"].str.strip()
+    seconds = (clock.str[:-3].astype(int) * 3600.0 + clock.str[-2:].astype(int) * 60).mask(names.isin(_DESCRIPTORS))
+    kept, is_category = (values != _UNKNOWN) & values.notna() & ~names.isin([_ID, ""]), names == _CATEGORY
+    words = table.cells["Value"].str.strip().where(is_category)
+    events = pd.DataFrame({"patient": table.cells[_ID], "seconds": seconds, "variable": names})
+    log.add(events.assign(value=values.mask(is_category), word=words)[kept])
+
+
+def _examples(path: Path, task: PhysioNet2012) -> pd.DataFrame:
+    """`Survival` is the days to death, which says only whether that came before the time of prediction."""
+    table = read_table(path, [_ID, *task.labels], [_SURVIVAL])
+    examples = pd.DataFrame({"group_id": cells.identifiers(table, _ID)})
+    for name in task.labels:
+        examples[name] = cells.binary(table, name)
+    table.refuse(examples["group_id"].duplicated(), _ID, "an earlier row has this id too")
+    if _SURVIVAL in table.cells:
+        days = read_numbers(table, [_SURVIVAL], "point")[_SURVIVAL]
+        examples["outcome_time"] = np.where(days >= 0, (days + 1) * _DAY - 1, np.nan)
+    return examples
+
+
+def _rows(path: Path, file: str, patient: str, content: bytes, columns: list[str]) -> dict[str, list[str]]:
+    """By place, each with the patient before its cells."""
+    lines = io.StringIO(content.decode("utf-8-sig"), newline="")
+    _, rows, _ = delimited_rows(lines, Wanted(f"{path}, {file}", columns))
+    return {f"{line} of {file}": [patient, *row] for line, row in rows}
+
+
+def _patient_files(path: Path, suffix: str) -> Iterator[tuple[str, str, bytes]]:
     """Each file's name, its patient and its content."""
     check_expansion(path)
     seen = set()
@@ -102,53 +145,3 @@ def _files(path: Path, suffix: str) -> Iterator[tuple[str, IO[bytes]]]:
                 check_size(path, stated := stated + member.size)
                 if member.isfile() and is_patient(member.name) and (opened := bundle.extractfile(member)):
                     yield member.name, opened
-
-
-def physionet2012_series(
-    name: str, task: PhysioNet2012, path: Path, outcomes: Path | None, scratch: Path
-) -> Series | SeriesCohort:
-    examples = _examples(outcomes, task) if outcomes and task.labels else None
-    with reading(path), closing(EventLog(scratch, str(path))) as log:
-        files = (file for file in patient_files(path, ".txt") if file[1].isdecimal())
-        while some := list(islice(files, _FILES_AT_ONCE)):
-            rows = {
-                f"{line} of {file}": [patient, *row]
-                for file, patient, content in some
-                for line, row in delimited_rows(
-                    io.StringIO(content.decode("utf-8-sig"), newline=""), Columns(f"{path}, {file}", _COLUMNS)
-                )[1]
-            }
-            _add(log, Table(str(path), pd.DataFrame(list(rows.values()), list(rows), [_ID, *_COLUMNS], "str"), "line"))
-        if not log.rows:
-            raise InputError(f"{path}: there is no stay's file here, such as 132539.txt.")
-        return through_windows(name, task, log, examples, [], clock=False)
-
-
-def _add(log: EventLog, table: Table) -> None:
-    clock = table.cells["Time"].str.strip()
-    table.refuse(~clock.str.fullmatch(r"\d+:\d\d"), "Time", "expected hours and minutes since admission, such as 07:30")
-    values, names = read_numbers(table, ["Value"], "point")["Value"], table.cells["Parameter"].str.strip()
-    seconds = (clock.str[:-3].astype(int) * 3600.0 + clock.str[-2:].astype(int) * 60).mask(names.isin(_DESCRIPTORS))
-    kept, is_category = (values != _UNKNOWN) & values.notna() & ~names.isin([_ID, ""]), names == _CATEGORY
-    words = table.cells["Value"].str.strip().where(is_category)
-    columns = {
-        "patient": table.cells[_ID],
-        "seconds": seconds,
-        "variable": names,
-        "value": values.mask(is_category),
-        "word": words,
-    }
-    log.add(kept.sum(), **{name: column[kept] for name, column in columns.items()})
-
-
-def _examples(path: Path, task: PhysioNet2012) -> pd.DataFrame:
-    """`Survival` is the days to death, which says only whether that came before the time of prediction."""
-    table = read_table(path, [_ID, *task.labels], [_SURVIVAL])
-    found = pd.DataFrame(
-        {"group_id": cells.identifiers(table, _ID)} | {name: cells.binary(table, name) for name in task.labels}
-    )
-    table.refuse(found["group_id"].duplicated(), _ID, "an earlier row has this id too")
-    if _SURVIVAL in table.cells:
-        days = read_numbers(table, [_SURVIVAL], "point")[_SURVIVAL]
-        found["outcome_time"] = np.where(days >= 0, (days + 1) * _DAY - 1, np.nan)
-    return found

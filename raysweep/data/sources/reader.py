@@ -4,15 +4,15 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from itertools import compress
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
 from raysweep._util.log import log
+from raysweep._util.wording import first_few
 from raysweep.data.examples import Examples
 from raysweep.data.hospital.tables import write_hospital
-from raysweep.data.labelled_series import SeriesCohort
-from raysweep.data.series import Series
+from raysweep.data.series import Series, SeriesCohort
 from raysweep.data.sources.events.long_table import events_series
 from raysweep.data.sources.events.meds_folder import meds_series
 from raysweep.data.sources.features_table import features_cohort
@@ -43,7 +43,7 @@ from raysweep.space.tasks import (
     PhysioNet2012,
     Task,
 )
-from raysweep.store.entries import SeriesEntry
+from raysweep.store.entries import SeriesEntry, names_of
 
 _MOST_NAMED = 10
 
@@ -64,36 +64,41 @@ class Sources:
 
         Of fewer patients than `least`, no warning says what they lack, since it would reach a report.
         """
-        if isinstance(task, NotesTable | ColumnsTable):
-            task = task.model_copy(
-                update={"class_names": task.class_names or list(like.labels)} if like.exclusive else {}
-            )
-            task = (
-                task.knowing(whole_times=like.whole_times)
-                if isinstance(task, NotesTable)
-                else task.knowing(like.codebook)
-            )
-        if not isinstance(task, HourlyKeys):
-            return self.read(name, task, like.conventions)
-        scored = not isinstance(like, SeriesEntry)
-        found: Any = self.read(name, cast(Task, task.knowing(like.codebook, scored=scored)), like.conventions)
-        if found.variables != like.variables:
-            raise InputError(f"{found.origin}: the model needs exactly the variables {', '.join(like.variables)}.")
-        values = found.values.reshape(-1, len(like.variables)) if scored else found.stays.values
-        absent = list(compress(like.variables, np.isnan(values).all(axis=0)))
-        if absent and len(found.values if scored else found.patients) >= least:
-            named = ", ".join(absent[:_MOST_NAMED]) + ", …" * (len(absent) > _MOST_NAMED)
-            found.warnings.append(Finding("absent_variable", "No patient has {names}. Check the names.", names=named))
-        return found
+        if isinstance(task, HourlyKeys):
+            return self._series_like(name, task, like, least)
+        if like.exclusive and not task.class_names:
+            task = task.model_copy(update={"class_names": list(like.labels)})
+        if isinstance(task, NotesTable):
+            task = task.knowing(whole_times=like.whole_times)
+        elif isinstance(task, ColumnsTable):
+            task = task.knowing(like.codebook)
+        return self.read(name, task, like.conventions)
 
-    def mimic_cohort(self, name: str, task: MimicNotes) -> Cohort:
+    def _series_like(self, name: str, task: Any, like: Any, least: int) -> Series | SeriesCohort:
+        learnt: dict[str, Any] = {"descriptors": names_of(like.codebook.descriptors)}
+        if isinstance(task, EventKeys):
+            learnt["letter_case"] = task.letter_case or like.codebook.letter_case
+        scored = not isinstance(like, SeriesEntry)
+        series: Any = self.read(
+            name, task.model_copy(update=learnt).knowing(like.codebook, scored=scored), like.conventions
+        )
+        if series.variables != like.variables:
+            raise InputError(f"{series.origin}: the model needs exactly the variables {', '.join(like.variables)}.")
+        values = series.values.reshape(-1, len(like.variables)) if scored else series.stays.values
+        absent = list(compress(like.variables, np.isnan(values).all(axis=0)))
+        if absent and len(series.values if scored else series.patients) >= least:
+            lacking = "No patient has {names}. Check the names."
+            series.warnings.append(Finding("absent_variable", lacking, names=first_few(absent, _MOST_NAMED)))
+        return series
+
+    def _mimic_cohort(self, name: str, task: MimicNotes) -> Cohort:
         return mimic_cohort(name, task, self._mimic(task.path), self._config(task.codes))
 
-    def mimic_series(self, name: str, task: MimicSepsis) -> Series | SeriesCohort:
+    def _mimic_series(self, name: str, task: MimicSepsis) -> Series | SeriesCohort:
         files = {key: self._config(getattr(task, key)) for key in ("codes", "stays", "variables")}
         return sepsis_series(name, task, self._mimic(task.path), **files)
 
-    def events(self, read: Callable[..., Series | SeriesCohort], name: str, task: EventKeys) -> Series | SeriesCohort:
+    def _events(self, read: Callable[..., Series | SeriesCohort], name: str, task: EventKeys) -> Series | SeriesCohort:
         """The outcomes may lie beside the space, since the data's folder is often read-only."""
         beside = (place for place in self.paths.config_places(task.outcomes or "") if place.exists())
         outcomes = (next(beside, None) or self.paths.locate(task.outcomes)) if task.outcomes else None
@@ -127,9 +132,9 @@ _READERS: dict[type, Callable[[Sources, str, Any], Examples | Series]] = {
     NotesTable: lambda sources, name, task: table_cohort(name, task, sources.paths.table(task.path)),
     HourlyTable: lambda sources, name, task: table_series(name, task, sources.paths.table(task.path)),
     PhysioNet: lambda sources, name, task: physionet_series(name, task, sources.paths.locate(task.path)),
-    EventsTable: lambda sources, name, task: sources.events(events_series, name, task),
-    PhysioNet2012: lambda sources, name, task: sources.events(physionet2012_series, name, task),
-    Meds: lambda sources, name, task: sources.events(meds_series, name, task),
-    MimicNotes: Sources.mimic_cohort,
-    MimicSepsis: Sources.mimic_series,
+    EventsTable: lambda sources, name, task: sources._events(events_series, name, task),
+    PhysioNet2012: lambda sources, name, task: sources._events(physionet2012_series, name, task),
+    Meds: lambda sources, name, task: sources._events(meds_series, name, task),
+    MimicNotes: Sources._mimic_cohort,
+    MimicSepsis: Sources._mimic_series,
 }

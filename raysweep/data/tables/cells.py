@@ -1,4 +1,4 @@
-"""What a table's cells mean. A number may have a decimal point or a decimal comma."""
+"""What a table's cells mean: labels, ids, splits, and numbers with a decimal point or a decimal comma."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -10,25 +10,14 @@ import numpy as np
 import pandas as pd
 
 from raysweep._util.wording import plain_name
-from raysweep.data.tables.table import Table, as_text, in_training, record
+from raysweep.data.tables.table import Table, as_text, in_training, record_convention
 
 SYNTHETIC_COLUMN = "raysweep_synthetic"
 """Every generated table has this column, so the mark survives copying, renaming and converting."""
 
 # SAS and Stata write a point, with a letter for the reason; databases and Spark write \N.
-_UNKNOWN = (
-    "",
-    "na",
-    "n/a",
-    "nan",
-    "null",
-    "#n/a",
-    "<na>",
-    "nat",
-    "\\n",
-    ".",
-    *(f".{c}" for c in f"_{ascii_lowercase}"),
-)
+_UNKNOWN = ["", "na", "n/a", "nan", "null", "#n/a", "<na>", "nat", "\\n", "."]
+_UNKNOWN += [f".{reason}" for reason in f"_{ascii_lowercase}"]
 _NO_TEXT = ("", "NA", "NaN", "nan", "NULL", "null", "<NA>", "\\N")
 _YES, _NO = ("true", "t", "yes", "y", "checked"), ("false", "f", "no", "n", "unchecked")
 _LABELS = dict.fromkeys(("1", *_YES), 1.0) | dict.fromkeys(("0", *_NO), 0.0)
@@ -103,51 +92,15 @@ def _in_full(cell: str, longest: int) -> str | None:
 
 def split_names(table: Table, column: str) -> pd.Series:
     splits = table.text(column).str.strip().str.lower().map(_SPLITS)
-    table.refuse(
-        splits.isna(),
-        column,
-        "a split must be train, validation (or val or dev) or test; `split: none` ignores the column",
-    )
+    cause = "a split must be train, validation (or val or dev) or test; `split: none` ignores the column"
+    table.refuse(splits.isna(), column, cause)
     return splits
 
 
-def _in_thousands(mark: str) -> str:
-    return rf"[-+]?[1-9]\d{{0,2}}(?:[{mark}]\d{{3}})+"
-
-
-def _shows_decimal(cells: pd.Series, mark: str, grouping: str) -> bool:
-    """Whether some cell can be read only with `mark` as the decimal mark."""
-    ends_so = cells.str.fullmatch(rf"[-+]?[\d.,]*[{mark}]\d+(?:[eE][-+]?\d+)?")
-    in_millions = cells.str.fullmatch(rf"{_in_thousands(grouping)}[{grouping}]\d{{3}}")
-    return bool((ends_so & ~cells.str.fullmatch(_in_thousands(mark)) | in_millions).any())
-
-
-def _decimal_mark(table: Table, cells: dict[str, pd.Series], typed: dict[str, pd.Series]) -> str:
-    """For each mark, training recorded the `decimal` under which it read a cell such as 1.125, or would have."""
-    is_plain = table.separator == "," and not any(column.str.contains(r",|\.\d+\.").any() for column in cells.values())
-    if is_plain and in_training(".") != "comma":
-        record(".", "point")
-        return "point"
-    # Typed numbers count as they would in a CSV of the same table.
-    written = [*cells.values(), *(as_text(column.dropna()) for column in typed.values())]
-    used = [mark for mark, other in (".,", ",.") if any(_shows_decimal(column, mark, other) for column in written)]
-    decimal = "comma" if used == [","] else "point" if used else None
-    for (name, column), mark in product(cells.items(), ",."):
-        unclear, learnt = column.str.fullmatch(rf"[-+]?[1-9]\d{{0,2}}[{mark}]\d{{3}}"), in_training(mark)
-        if not unclear.any():
-            continue
-        is_doubtful = mark == "," or table.separator == ";"
-        is_doubtful |= table.separator != "," and column.str.fullmatch(r"[-+]?\d+").any()
-        cause = f"this {_NAMES[mark]} could mark thousands or decimals"
-        if decimal and learnt not in (None, decimal):
-            table.refuse(unclear, name, f"{cause}, as the model's own table had a decimal {learnt}; {_SAY_WHICH}")
-        elif not decimal and is_doubtful and (not learnt or (mark, learnt) == (".", "point")):
-            table.refuse(unclear, name, f"{cause}; {_SAY_WHICH}")
-        decimal = decimal or learnt
-        record(mark, decimal or "point")
-    for mark in used:
-        record(mark, decimal or "point")
-    return decimal or "point"
+def splits_by_patient(table: Table, column: str, patients: pd.Series) -> pd.Series:
+    splits = split_names(table, column)
+    table.require_agreement(splits, patients, column, "the same patient is in another split")
+    return splits
 
 
 def read_numbers(
@@ -172,3 +125,42 @@ def read_numbers(
         expected = f"expected a number with a decimal {decimal}, or an empty cell"
         table.refuse(np.isinf(column), name, expected + advice.get(name, ""))
     return pd.DataFrame(numbers, index=table.cells.index)
+
+
+def _decimal_mark(table: Table, cells: dict[str, pd.Series], typed: dict[str, pd.Series]) -> str:
+    """For each mark, training recorded the `decimal` under which it read a cell such as 1.125, or would have."""
+    is_plain = table.separator == "," and not any(column.str.contains(r",|\.\d+\.").any() for column in cells.values())
+    if is_plain and in_training(".") != "comma":
+        record_convention(".", "point")
+        return "point"
+    # Typed numbers count as they would in a CSV of the same table.
+    written = [*cells.values(), *(as_text(column.dropna()) for column in typed.values())]
+    used = [mark for mark, other in (".,", ",.") if any(_shows_decimal(column, mark, other) for column in written)]
+    decimal = "comma" if used == [","] else "point" if used else None
+    for (name, column), mark in product(cells.items(), ",."):
+        unclear, learnt = column.str.fullmatch(rf"[-+]?[1-9]\d{{0,2}}[{mark}]\d{{3}}"), in_training(mark)
+        if not unclear.any():
+            continue
+        is_doubtful = mark == "," or table.separator == ";"
+        is_doubtful |= table.separator != "," and column.str.fullmatch(r"[-+]?\d+").any()
+        cause = f"this {_NAMES[mark]} could mark thousands or decimals"
+        if decimal and learnt not in (None, decimal):
+            table.refuse(unclear, name, f"{cause}, as the model's own table had a decimal {learnt}; {_SAY_WHICH}")
+        elif not decimal and is_doubtful and (not learnt or (mark, learnt) == (".", "point")):
+            table.refuse(unclear, name, f"{cause}; {_SAY_WHICH}")
+        decimal = decimal or learnt
+        record_convention(mark, decimal or "point")
+    for mark in used:
+        record_convention(mark, decimal or "point")
+    return decimal or "point"
+
+
+def _shows_decimal(cells: pd.Series, mark: str, grouping: str) -> bool:
+    """Whether some cell can be read only with `mark` as the decimal mark."""
+    ends_so = cells.str.fullmatch(rf"[-+]?[\d.,]*[{mark}]\d+(?:[eE][-+]?\d+)?")
+    in_millions = cells.str.fullmatch(rf"{_in_thousands(grouping)}[{grouping}]\d{{3}}")
+    return bool((ends_so & ~cells.str.fullmatch(_in_thousands(mark)) | in_millions).any())
+
+
+def _in_thousands(mark: str) -> str:
+    return rf"[-+]?[1-9]\d{{0,2}}(?:[{mark}]\d{{3}})+"

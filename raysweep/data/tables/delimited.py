@@ -3,15 +3,15 @@
 import csv
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, islice, product
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from raysweep import limits
-from raysweep.data.tables.table import Columns, Table, spelt
+from raysweep.data.tables.table import Table, Wanted, spelt
 from raysweep.errors import InputError
 
 HEADER_WITHIN = 50
@@ -22,77 +22,25 @@ _SEPARATORS = ",;\t|"
 _UNESCAPED = {'\\"': '""', "\\\\": "\\"}
 
 
-class _Fraction(str):
-    """A number that its file holds as one, so that no decimal mark applies to it."""
+class Header(NamedTuple):
+    lines_above: int
+    separator: str
+    names: list[str]
 
 
-def cell_of(value: Any) -> str:
-    return _Fraction(spelt(value)) if isinstance(value, float) and value % 1 > 0 else spelt(value)
+def delimited(lines: Iterable[str], wanted: Wanted, most: int | None) -> Iterator[Table]:
+    names, rows, separator = delimited_rows(lines, wanted)
+    while True:
+        part = dict(islice(rows, most))
+        yield table_of(wanted.origin, names, part, "line", separator)
+        if len(part) != most:
+            return
 
 
-def select(wanted: Columns, header: Sequence[str], header_place: int, rows: Rows, unit: str) -> tuple[list[str], Rows]:
-    """The wanted columns' names, and their cells in each row that is not empty."""
-    positions = wanted.positions(header, header_place, unit)
-    width = max(i for i, name in enumerate(header, start=1) if name.strip())
-
-    def selected() -> Rows:
-        for place, row in rows:
-            if not any(map(str.strip, row)):
-                continue
-            if len(row) < width or any(map(str.strip, row[len(header) :])):
-                raise InputError(
-                    f"{wanted.origin}, {unit} {place}: this row has {len(row)} cells and the header has "
-                    f"{len(header)}. A cell that holds the separator or a line break must be in quotes."
-                )
-            kept = [row[position] for position in positions.values()]
-            if max(map(len, kept)) > limits.DOCUMENT_CHARACTERS:
-                raise InputError(f"{wanted.origin}, {unit} {place}: {TOO_LONG}.")
-            yield place, kept
-
-    return list(positions), selected()
-
-
-def table_of(wanted: Columns, names: list[str], rows: Rows, unit: str, separator: str = ",") -> Table:
-    kept = dict(rows)
-    cells = pd.DataFrame(list(kept.values()), index=list(kept), columns=names, dtype="str")
-    return Table(wanted.origin, cells, unit, separator)
-
-
-def table_with_numbers(wanted: Columns, names: list[str], rows: Rows, unit: str) -> Table:
-    """For rows made by `cell_of`."""
-    kept = dict(rows)
-    table = table_of(wanted, names, iter(kept.items()), unit)
-    for name, column in zip(names, zip(*kept.values(), strict=True), strict=False):
-        if _Fraction in map(type, column):
-            values = [float(cell) if type(cell) is _Fraction else cell for cell in column]
-            table.cells[name] = pd.Series(values, table.cells.index, object)
-    return table
-
-
-def find_header(lines: Sequence[str], wanted: Columns) -> tuple[int, str, list[str]]:
-    """The first line and separator that give the most of the required names: (lines above it, separator, names)."""
-    csv.field_size_limit(limits.LINE_CHARACTERS)
-    candidates = (
-        (above, separator, next(csv.reader([line], delimiter=separator, skipinitialspace=True), []))
-        for above, line in enumerate(lines)
-        for separator in _SEPARATORS
-    )
-    if not any(line.strip() for line in lines):
-        raise InputError(f"{wanted.origin}: the file is empty.")
-    if "\0" in lines[0]:
-        raise InputError(f"{wanted.origin}: this is not a table in text. If it is UTF-16, set the task's `encoding`.")
-    tried = []
-    for found in candidates:
-        if len(found[2]) > 1 and wanted.matches(found[2]) == len(wanted.required):
-            return found
-        tried.append(found)
-    return max(tried, key=lambda found: (wanted.matches(found[2]), -found[0], len(found[2])))
-
-
-def delimited_rows(stream: Iterable[str], wanted: Columns, quotes: str = "doubled") -> tuple[list[str], Rows, str]:
+def delimited_rows(stream: Iterable[str], wanted: Wanted) -> tuple[list[str], Rows, str]:
     """The wanted columns' names, their rows and the separator."""
     stream = iter(stream)
-    if quotes == "backslash":
+    if wanted.quotes == "backslash":
         stream = (re.sub(r'\\["\\]', lambda escape: _UNESCAPED[escape[0]], line) for line in stream)
     top = list(islice(stream, HEADER_WITHIN))
     above, separator, header = find_header(top, wanted)
@@ -104,7 +52,8 @@ def delimited_rows(stream: Iterable[str], wanted: Columns, quotes: str = "double
     # R's write.table gives its row names no heading.
     if set(map(str.strip, names)) == {'"'} and re.match(r'"\d+"', first):
         row = next(csv.reader(top[above + 1 :], delimiter=separator))
-        header = [""] * (len(row) == len(header) + 1 and row[-1] != "") + header
+        if len(row) == len(header) + 1 and row[-1]:
+            header = ["", *header]
     lines = chain(top[above + 1 :], stream)
     reader = csv.reader(lines, delimiter=separator, strict=True, skipinitialspace=spaced == {True} or ' "' in cells)
 
@@ -123,20 +72,32 @@ def delimited_rows(stream: Iterable[str], wanted: Columns, quotes: str = "double
                 "set the task's `quotes` to backslash."
             ) from None
 
-    return *select(wanted, header, above + 1, rows(), "line"), separator
+    return *_selected(wanted, header, above + 1, rows(), "line"), separator
 
 
-def json_lines(stream: Iterable[str], wanted: Columns) -> Table:
-    return next(json_lines_in_parts(stream, wanted, None))
+def find_header(lines: Sequence[str], wanted: Wanted) -> Header:
+    """The first line and separator that give the most of the required names."""
+    if not any(line.strip() for line in lines):
+        raise InputError(f"{wanted.origin}: the file is empty.")
+    if "\0" in lines[0]:
+        raise InputError(f"{wanted.origin}: this is not a table in text. If it is UTF-16, set the task's `encoding`.")
+    csv.field_size_limit(limits.LINE_CHARACTERS)
+    tried = []
+    for (above, line), separator in product(enumerate(lines), _SEPARATORS):
+        names = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+        tried.append(Header(above, separator, names))
+        if len(names) > 1 and wanted.matches(names) == len(wanted.required):
+            return tried[-1]
+    return max(tried, key=lambda header: (wanted.matches(header.names), -header.lines_above, len(header.names)))
 
 
-def json_lines_in_parts(stream: Iterable[str], wanted: Columns, most: int | None) -> Iterator[Table]:
+def json_lines(stream: Iterable[str], wanted: Wanted, most: int | None) -> Iterator[Table]:
     """A part has the keys of its own lines and of all earlier ones."""
     every, header = _json_records(stream, wanted.origin), list[str]()
     while records := dict(islice(every, most)):
         header = list(dict.fromkeys(chain(header, *records.values())))
-        rows = ((place, [cell_of(record.get(name)) for name in header]) for place, record in records.items())
-        yield table_with_numbers(wanted, *select(wanted, header, 0, rows, "line"), "line")
+        rows = ((place, [_cell_of(record.get(name)) for name in header]) for place, record in records.items())
+        yield _with_numbers(wanted, header, 0, rows, "line")
     if not header:
         raise InputError(f"{wanted.origin}: the file is empty.")
 
@@ -152,9 +113,10 @@ def _json_records(stream: Iterable[str], origin: str) -> Iterator[tuple[int, dic
         yield place, record
 
 
-def workbook(path: Path, wanted: Columns, sheet: str | None) -> Table:
+def workbook(path: Path, wanted: Wanted) -> Table:
     import openpyxl
 
+    sheet = wanted.sheet
     with path.open("rb") as stream:
         try:
             book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
@@ -166,7 +128,7 @@ def workbook(path: Path, wanted: Columns, sheet: str | None) -> Table:
         for page in book.worksheets if sheet is None else [book[sheet]]:
             page.reset_dimensions()  # some programs record a wrong size, which would cut the sheet short
             top = [list(map(_as_shown, row)) for row in islice(page.rows, HEADER_WITHIN)] or [[]]
-            headers[page.title] = max(enumerate(top, start=1), key=lambda found: wanted.matches(found[1]))
+            headers[page.title] = max(enumerate(top, start=1), key=lambda numbered: wanted.matches(numbered[1]))
         fitting = [name for name in headers if wanted.matches(headers[name][1]) == len(wanted.required)]
         if len(fitting) > 1:
             raise InputError(f"{path}: the sheets {' and '.join(fitting)} all fit. Choose with the task's `sheet`.")
@@ -174,12 +136,63 @@ def workbook(path: Path, wanted: Columns, sheet: str | None) -> Table:
         place, header = headers[title]
         cells = ([*map(_as_shown, row), *[""] * len(header)] for row in islice(book[title].rows, place, None))
         rows = ((number, row[: len(header)]) for number, row in enumerate(cells, start=place + 1))
-        return table_with_numbers(wanted, *select(wanted, header, place, rows, "row"), "row")
+        return _with_numbers(wanted, header, place, rows, "row")
 
 
 def _as_shown(cell: Any) -> str:
     """A workbook keeps 007 as 7 with a format, and a carriage return as _x000D_."""
-    text = cell_of(cell.value)
+    text = _cell_of(cell.value)
     if cell.data_type == "n" and text.isdecimal() and re.fullmatch("0+", cell.number_format):
         return text.zfill(len(cell.number_format))
     return text if cell.data_type == "n" else text.replace("_x000D_", "\r")
+
+
+def table_of(
+    origin: str, names: list[str], rows: Mapping[Any, Sequence[str]], unit: str, separator: str = ","
+) -> Table:
+    """`rows` is by place in the file."""
+    return Table(origin, pd.DataFrame(list(rows.values()), list(rows), names, "str"), unit, separator)
+
+
+def _selected(
+    wanted: Wanted, header: Sequence[str], header_place: int, rows: Rows, unit: str
+) -> tuple[list[str], Rows]:
+    """The wanted columns' names, and their cells in each row that is not empty."""
+    positions = wanted.positions(header, header_place, unit)
+    width = max(i for i, name in enumerate(header, start=1) if name.strip())
+
+    def filled_rows() -> Rows:
+        for place, row in rows:
+            if not any(map(str.strip, row)):
+                continue
+            if len(row) < width or any(map(str.strip, row[len(header) :])):
+                raise InputError(
+                    f"{wanted.origin}, {unit} {place}: this row has {len(row)} cells and the header has "
+                    f"{len(header)}. A cell that holds the separator or a line break must be in quotes."
+                )
+            kept = [row[position] for position in positions.values()]
+            if max(map(len, kept)) > limits.DOCUMENT_CHARACTERS:
+                raise InputError(f"{wanted.origin}, {unit} {place}: {TOO_LONG}.")
+            yield place, kept
+
+    return list(positions), filled_rows()
+
+
+class _Fraction(str):
+    """A number that its file holds as one, so that no decimal mark applies to it."""
+
+
+def _cell_of(value: Any) -> str:
+    return _Fraction(spelt(value)) if isinstance(value, float) and value % 1 > 0 else spelt(value)
+
+
+def _with_numbers(wanted: Wanted, header: Sequence[str], header_place: int, rows: Rows, unit: str) -> Table:
+    """For rows made by `_cell_of`."""
+    names, rows = _selected(wanted, header, header_place, rows, unit)
+    kept = dict(rows)
+    table = table_of(wanted.origin, names, kept, unit)
+    for name, column in zip(names, zip(*kept.values(), strict=True), strict=False):
+        if _Fraction in map(type, column):
+            values = [float(cell) if type(cell) is _Fraction else cell for cell in column]
+            table.cells[name] = pd.Series(values, table.cells.index, object)
+    return table

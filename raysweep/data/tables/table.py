@@ -8,6 +8,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,38 +21,8 @@ _CONVENTIONS: ContextVar[tuple[Mapping[str, str], dict[str, str]]] = ContextVar(
 _GATHERED: ContextVar[tuple[list[str], set[Any]] | None] = ContextVar("gathered", default=None)
 
 
-@contextmanager
-def conventions(of_training: Mapping[str, str]) -> Iterator[dict[str, str]]:
-    """Gives those that the tables read meanwhile show. One on which they disagree is empty."""
-    token = _CONVENTIONS.set((of_training, shown := dict[str, str]()))
-    try:
-        yield shown
-    finally:
-        _CONVENTIONS.reset(token)
-
-
-def in_training(name: str) -> str | None:
-    return _CONVENTIONS.get(({}, {}))[0].get(name) or None
-
-
-def record(name: str, convention: str) -> None:
-    shown = _CONVENTIONS.get(({}, {}))[1]
-    shown[name] = convention if shown.get(name, convention) == convention else ""
-
-
 class MissingColumns(InputError):
     names: Sequence[str] = ()
-
-
-@contextmanager
-def refusals_gathered() -> Iterator[list[str]]:
-    """Bad cells are listed, each once, and the reading goes on. Its result is then of no use."""
-    faults: list[str] = []
-    token = _GATHERED.set((faults, set()))
-    try:
-        yield faults
-    finally:
-        _GATHERED.reset(token)
 
 
 @dataclass(frozen=True)
@@ -80,7 +51,8 @@ class Table:
         if (gathered := _GATHERED.get()) is None:
             raise InputError(fault)
         faults, refused = gathered
-        faults += [fault] * ((self.origin, column, places[0]) not in refused)
+        if (self.origin, column, places[0]) not in refused:
+            faults.append(fault)
         refused.update((self.origin, column, place) for place in places)
 
     def require_agreement(self, values: pd.Series, owners: pd.Series, column: str, cause: str) -> None:
@@ -102,14 +74,17 @@ class Table:
 
 
 @dataclass(frozen=True)
-class Columns:
-    """The columns wanted from one file."""
+class Wanted:
+    """The columns wanted from one file, and how that was saved."""
 
     origin: str
     required: Sequence[str]
     optional: Sequence[str] = ()
     others: bool | Callable[[str], bool] = False
     """Whether the rest are wanted too, or which of them by name."""
+    encoding: str = "utf-8"
+    sheet: str | None = None
+    quotes: str = "doubled"
 
     @cached_property
     def _plain_names(self) -> list[str]:
@@ -122,7 +97,7 @@ class Columns:
     def positions(self, header: Sequence[str], number: int = 0, unit: str = "line") -> dict[str, int]:
         """Where each column is. `number` is the header's place in the file, if it has one."""
         place = f", {unit} {number}" if number else ""
-        found, places = {}, defaultdict(list)
+        positions, places = {}, defaultdict(list)
         for position, cell in enumerate(header):
             places[plain_name(cell)].append(position)
         for name in (*self.required, *self.optional):
@@ -132,26 +107,22 @@ class Columns:
             if len(alike) > 1:
                 raise InputError(f"{self.origin}{place}: there are {len(alike)} columns named '{name}'.")
             if alike:
-                found[name] = alike[0]
-        if missing := [name for name in self.required if name not in found]:
+                positions[name] = alike[0]
+        if missing := [name for name in self.required if name not in positions]:
             # With none of them there, the one fault is in the header.
-            listed = missing if found else missing[:1]
-            error = MissingColumns.of(
-                [
-                    f"{self.origin}{place}: there is no column '{name}'.{self._hint(name, header, number)}"
-                    for name in listed
-                ]
-            )
+            listed = missing if positions else missing[:1]
+            causes = (f"there is no column '{name}'.{self._hint(name, header, number)}" for name in listed)
+            error = MissingColumns.of([f"{self.origin}{place}: {cause}" for cause in causes])
             error.names = missing
             raise error
         if self.others:
-            named = set(found.values())
+            named = set(positions.values())
             for position, cell in enumerate(header):
                 if cell.strip() and position not in named and (self.others is True or self.others(cell)):
                     if len(places[plain_name(cell)]) > 1:
                         raise InputError(f"{self.origin}{place}: there are several columns named '{cell.strip()}'.")
-                    found[cell.strip()] = position
-        return found
+                    positions[cell.strip()] = position
+        return positions
 
     def _hint(self, name: str, header: Sequence[str], number: int) -> str:
         # A later row, or one that holds none of the names, may be a patient's data rather than a header.
@@ -159,6 +130,10 @@ class Columns:
         longer = [cell for cell in header if plain_name(name) in plain_name(cell).split("_") and len(cell) < 40]
         near = f" Did you mean '{longer[0]}'?" if longer and self.matches(header) > 1 else ""
         return suggestion(name, header) or near or listed or f" No header with {', '.join(self.required)} was found."
+
+
+def origin_of(path: Path | pd.DataFrame) -> str:
+    return "the data frame" if isinstance(path, pd.DataFrame) else str(path)
 
 
 def as_text(cells: pd.Series) -> pd.Series:
@@ -179,3 +154,33 @@ def spelt(value: Any) -> str:
         return str(pd.Timedelta(value))
     text = value.isoformat() if isinstance(value, date) else str(value)
     return text.encode(errors="replace").decode()  # JSON can hold half of a surrogate pair
+
+
+@contextmanager
+def conventions(of_training: Mapping[str, str]) -> Iterator[dict[str, str]]:
+    """How the tables read meanwhile wrote numbers and dates. A convention on which they disagree is empty."""
+    token = _CONVENTIONS.set((of_training, shown := dict[str, str]()))
+    try:
+        yield shown
+    finally:
+        _CONVENTIONS.reset(token)
+
+
+def in_training(name: str) -> str | None:
+    return _CONVENTIONS.get(({}, {}))[0].get(name) or None
+
+
+def record_convention(name: str, convention: str) -> None:
+    shown = _CONVENTIONS.get(({}, {}))[1]
+    shown[name] = convention if shown.get(name, convention) == convention else ""
+
+
+@contextmanager
+def refusals_gathered() -> Iterator[list[str]]:
+    """Bad cells are listed, each once, and the reading goes on. Its result is then of no use."""
+    faults: list[str] = []
+    token = _GATHERED.set((faults, set()))
+    try:
+        yield faults
+    finally:
+        _GATHERED.reset(token)

@@ -11,7 +11,7 @@ import pyarrow as pa
 from dateutil import parser
 
 from raysweep.data.tables.cells import is_unknown
-from raysweep.data.tables.table import Table, in_training, record
+from raysweep.data.tables.table import Table, in_training, record_convention
 
 SECONDS = {"milliseconds": 0.001, "seconds": 1, "minutes": 60, "hours": 3600, "days": 86_400}
 _TIME = "datetime64[us]"
@@ -33,7 +33,8 @@ def read_clocks(
     They are read together, as they must share a date order, and all have a zone or none.
     """
     known = {name: ~is_unknown(table.cells[name]) for name in columns}
-    cells = {name: table.text(name).str.strip().where(known[name]) for name in columns if _is_text(table, name)}
+    typed = [name for name in columns if table.cells[name].dtype.kind == "M"]
+    cells = {name: table.text(name).str.strip().where(known[name]) for name in columns if name not in typed}
     order = _order(table, cells, date_order)
     clocks = {name: _from_text(cells[name], order) if name in cells else _typed(table.cells[name]) for name in columns}
     zoned = any(clock["offset"].notna().any() for clock in clocks.values())
@@ -42,9 +43,9 @@ def read_clocks(
         wrong = known[name] & ~clock["wall"].dt.year.between(1, 9999)
         table.refuse(wrong, name, "expected a date or a time, such as 2024-01-31 14:05; a number needs `time_unit`")
         if time_zone is not None:
-            own = {ZoneInfo(time_zone).tzname(datetime(2020, month, 1)) for month in (1, 7)}
+            its_names = {ZoneInfo(time_zone).tzname(datetime(2020, month, 1)) for month in (1, 7)}
             other = f"its zone's name is not one of {time_zone}'s; write an offset, such as -08:00"
-            table.refuse(clock["zone_name"].notna() & ~clock["zone_name"].isin(own), name, other)
+            table.refuse(clock["zone_name"].notna() & ~clock["zone_name"].isin(its_names), name, other)
         else:
             unzoned = "this time has no time zone, and others have one; set the task's `time_zone` to its own"
             table.refuse(known[name] & clock["offset"].isna() & zoned, name, unzoned)
@@ -88,10 +89,6 @@ def _real(times: pd.Series) -> pd.Series:
     return times.where(times.dt.year.between(2, 9998))
 
 
-def _is_text(table: Table, column: str) -> bool:
-    return table.cells[column].dtype.kind != "M"
-
-
 def _typed(column: pd.Series) -> pd.DataFrame:
     times = pa.array(column)
     utc = pd.Series(np.asarray(times), column.index).astype(_TIME)
@@ -112,8 +109,8 @@ def _from_text(column: pd.Series, order: str | None) -> pd.DataFrame:
     others = column[clock["wall"].isna()].dropna()
     parsed = {text: parts for text in others.unique() if (parts := _parse(text, order))}
     others = others[others.isin(parsed)]
-    found = pd.DataFrame([parsed[text] for text in others], others.index, list(_PARTS)).astype(_PARTS)
-    return pd.concat([clock.drop(found.index), found]).loc[column.index] if len(found) else clock
+    rest = pd.DataFrame([parsed[text] for text in others], others.index, list(_PARTS)).astype(_PARTS)
+    return pd.concat([clock.drop(rest.index), rest]).loc[column.index] if len(rest) else clock
 
 
 def _order(table: Table, cells: dict[str, pd.Series], date_order: str | None) -> str | None:
@@ -128,7 +125,7 @@ def _order(table: Table, cells: dict[str, pd.Series], date_order: str | None) ->
         elif any((number[1] > 12).any() for number in numbers.values()):
             date_order = "mdy"
         if date_order := date_order or learnt:
-            record("date_order", date_order)
+            record_convention("date_order", date_order)
     for name, number in numbers.items():
         cause = "this date could be read in several ways"
         plain = (number[0] == number[1]) & (parts[name][2].str.len() == 4)

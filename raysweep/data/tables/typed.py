@@ -19,7 +19,7 @@ from raysweep import limits
 from raysweep._util.wording import plain_name
 from raysweep.data.tables.delimited import TOO_LONG
 from raysweep.data.tables.opening import check_size
-from raysweep.data.tables.table import Columns, Table, as_text, spelt
+from raysweep.data.tables.table import Table, Wanted, as_text, spelt
 from raysweep.errors import InputError
 
 PACKAGE_READERS: dict[str, Callable[[Path], pd.DataFrame]] = {
@@ -29,58 +29,63 @@ PACKAGE_READERS: dict[str, Callable[[Path], pd.DataFrame]] = {
 }
 
 
-def package_file(path: Path, wanted: Columns, encoding: str) -> Table:
+def package_file(path: Path, wanted: Wanted) -> Table:
     try:
         frame = PACKAGE_READERS[path.suffix.lower()](path)
     except (ValueError, LookupError, struct.error):
         raise InputError(
             f"{path}: the file is damaged, or of a version that pandas does not read. Export CSV."
         ) from None
-    return data_frame(frame, wanted, encoding)
+    return data_frame(frame, wanted)
 
 
-def parquet(path: Path, wanted: Columns, encoding: str) -> Table:
+def parquet(path: Path, wanted: Wanted) -> Table:
     source = pq.ParquetFile(path)
-    fields = {name: source.schema_arrow[at] for name, at in wanted.positions(source.schema_arrow.names).items()}
+    fields = _fields(source, wanted)
     groups = map(source.metadata.row_group, range(source.num_row_groups))
     check_size(path, max(sum(group.total_byte_size for group in groups), 8 * source.metadata.num_rows * len(fields)))
     columns, expanded = {}, 0  # a dictionary's entries count once above, however often they are used
     for name, field in fields.items():
-        kind, chunks = field.type.value_type if pa.types.is_dictionary(field.type) else field.type, []
+        kind, chunks = _plain_type(field), []
         for batch in source.iter_batches(65_536 if pa.types.is_primitive(kind) else 64, columns=[field.name]):
             chunks.append(batch[field.name].cast(kind))
             check_size(path, expanded := expanded + chunks[-1].nbytes)
             chunks[-1].validate(full=True)
         columns[name] = pa.chunked_array(chunks, kind)
-    return _typed(wanted, pa.table(columns).to_pandas(types_mapper=pd.ArrowDtype), encoding)
+    return _typed(wanted, pa.table(columns).to_pandas(types_mapper=pd.ArrowDtype))
 
 
-def parquet_in_parts(path: Path, wanted: Columns, encoding: str, rows: int) -> Iterator[Table]:
+def parquet_in_parts(path: Path, wanted: Wanted, rows: int) -> Iterator[Table]:
     source, done = pq.ParquetFile(path, buffer_size=2**20, pre_buffer=False), 0  # or it loads a whole row group
-    names = {name: source.schema_arrow.names[at] for name, at in wanted.positions(source.schema_arrow.names).items()}
-    for batch in source.iter_batches(rows, columns=list(names.values())):
-        columns = {name: batch[own] for name, own in names.items()}
-        plain = {
-            name: one.dictionary_decode() if pa.types.is_dictionary(one.type) else one for name, one in columns.items()
-        }
-        part = _typed(wanted, pa.table(plain).to_pandas(types_mapper=pd.ArrowDtype), encoding)
+    fields = _fields(source, wanted)
+    for batch in source.iter_batches(rows, columns=[field.name for field in fields.values()]):
+        columns = {name: batch[field.name].cast(_plain_type(field)) for name, field in fields.items()}
+        part = _typed(wanted, pa.table(columns).to_pandas(types_mapper=pd.ArrowDtype))
         yield replace(part, cells=part.cells.set_axis(part.cells.index + done))
         done += len(batch)
 
 
-def data_frame(frame: pd.DataFrame, wanted: Columns, encoding: str) -> Table:
+def _fields(source: pq.ParquetFile, wanted: Wanted) -> dict[str, pa.Field]:
+    return {name: source.schema_arrow[at] for name, at in wanted.positions(source.schema_arrow.names).items()}
+
+
+def _plain_type(field: pa.Field) -> pa.DataType:
+    return field.type.value_type if pa.types.is_dictionary(field.type) else field.type
+
+
+def data_frame(frame: pd.DataFrame, wanted: Wanted) -> Table:
     """A level of the index stands in for a column that is asked for by name and is not there."""
     chosen = filter(wanted.others, map(str, frame.index.names)) if callable(wanted.others) else ()
     absent = {*map(plain_name, [*wanted.required, *wanted.optional, *chosen])} - {*map(plain_name, map(str, frame))}
     levels = [at for at, name in enumerate(frame.index.names) if name is not None and plain_name(str(name)) in absent]
     frame = frame.set_axis([*map(str, frame)], axis=1).reset_index(levels, allow_duplicates=True)
     positions = wanted.positions([*map(str, frame)])
-    return _typed(wanted, frame.iloc[:, list(positions.values())].set_axis(list(positions), axis=1), encoding)
+    return _typed(wanted, frame.iloc[:, list(positions.values())].set_axis(list(positions), axis=1))
 
 
-def _typed(wanted: Columns, frame: pd.DataFrame, encoding: str) -> Table:
+def _typed(wanted: Wanted, frame: pd.DataFrame) -> Table:
     columns = frame.set_axis(range(1, len(frame) + 1)).items()
-    cells = pd.DataFrame({name: _column(column, encoding) for name, column in columns})
+    cells = pd.DataFrame({name: _column(column, wanted.encoding) for name, column in columns})
     texts = {name: as_text(column) for name, column in cells.items() if column.dtype.kind == "O"}
     kept = np.any([texts[name].str.strip() != "" if name in texts else cells[name].notna() for name in cells], axis=0)
     too_long = kept & np.any([text.str.len() > limits.DOCUMENT_CHARACTERS for text in texts.values()], axis=0)

@@ -1,6 +1,7 @@
 """A text task's examples, whatever their source."""
 
 import hashlib
+import math
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,25 +10,15 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from raysweep._util.ids import chained_id, digest
 from raysweep.data.examples import Examples
 from raysweep.store.entries import TaskEntry
 
-NOTE_SEPARATOR = "\n\n"
+_NOTE_SEPARATOR = "\n\n"
 _REVISION = 1
 _CHARACTERS_AT_ONCE = 200_000_000
 
 TextReader = Callable[[Collection[str]], Iterator[tuple[str, str]]]
 """Given some notes' keys, streams (key, text) once for each."""
-
-
-def note_key(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:32]
-
-
-def content_key(text: str) -> str:
-    """The same for texts that differ only in their spaces and letter case, which most models cannot tell apart."""
-    return note_key(" ".join(text.casefold().split()))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,14 +61,8 @@ class Cohort(Examples):
 
     @cached_property
     def id(self) -> str:
-        content = digest(
-            *(self.examples[name] for name in ("doc_id", "group_id", "split")),
-            self.labels.to_numpy(int).ravel(),
-            self.notes["example"],
-            self.notes["key"],
-        )
-        settings = {"task": self.task, "labels": list(self.labels), "synthetic": self.synthetic, "content": content}
-        return chained_id("cohort", _REVISION, None, settings | ({"exclusive": True} if self.exclusive else {}))
+        content = self._digest(self.notes["example"], self.notes["key"])
+        return self._id("cohort", _REVISION, content=content, **({"exclusive": True} if self.exclusive else {}))
 
     def taken(self, rows: np.ndarray) -> Self:
         def renumbered(frame: pd.DataFrame) -> pd.DataFrame:
@@ -129,7 +114,8 @@ class Cohort(Examples):
 
     def some_test_texts(self, most: int) -> list[str]:
         """Spread over the table."""
-        return self.texts((rows := self.rows("test"))[:: -(-len(rows) // most)])
+        rows = self.rows("test")
+        return self.texts(rows[:: math.ceil(len(rows) / most)])
 
     def slices(self, rows: np.ndarray) -> list[np.ndarray]:
         """Runs of `rows` whose text fits in memory."""
@@ -141,10 +127,19 @@ class Cohort(Examples):
         notes = self.notes[self.notes["example"].isin(rows)]
         text_of = dict(self.read_texts(set(notes["key"])))
         keys = notes.groupby("example")["key"].agg(list)
-        return [NOTE_SEPARATOR.join(text_of[key] for key in keys[row]) for row in rows]
+        return [_NOTE_SEPARATOR.join(text_of[key] for key in keys[row]) for row in rows]
 
 
 def note_offsets(notes: pd.DataFrame) -> pd.Series:
     """Where each note starts in its example's text."""
-    taken = notes["characters"] + len(NOTE_SEPARATOR)
+    taken = notes["characters"] + len(_NOTE_SEPARATOR)
     return taken.groupby(notes["example"]).cumsum() - taken
+
+
+def note_key(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def content_key(text: str) -> str:
+    """The same for texts that differ only in their spaces and letter case, which most models cannot tell apart."""
+    return note_key(" ".join(text.casefold().split()))

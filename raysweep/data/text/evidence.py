@@ -34,94 +34,53 @@ _SPAN = r"(\d{1,9})\s*[-–:]\s*(\d{1,9})"
 _EXPECTED = "spans must read like 10-24; 31-40, or [[10, 24], [31, 40]], or as Label Studio exports them"
 
 
-def recounted(text: str, start: int, end: int) -> Iterator[tuple[str, int, int]]:
-    """For each other way of counting, where a span that was counted so lies in Python's."""
-    for way, ends in _ends(text).items():
-        yield way, int(np.searchsorted(ends, start, "right")), int(np.searchsorted(ends, end, "left")) + 1
-
-
-@lru_cache(maxsize=1)
-def _ends(text: str) -> dict[str, np.ndarray]:
-    if "\r\n" not in text and text.isascii():
-        return {}
-    return {way: np.fromiter(widths(text), int, len(text)).cumsum() for way, widths in _COUNTINGS.items()}
-
-
-def cuts_a_word(text: str, start: int, end: int) -> bool:
-    return any(place > 0 and _INSIDE_A_WORD.match(text, place - 1) for place in (start, end))
-
-
-def miscounted(spans: Sequence[Span]) -> tuple[str, list[bool]] | None:
-    """A way of counting under which fewer spans cut a word, if there is one, and the spans that it mends."""
-    cut = np.array([cuts_a_word(*span) for span in spans], bool)
-    if not cut.any():
-        return None
-    otherwise = {way: cut.copy() for way in _COUNTINGS}
-    for number, (text, start, end) in enumerate(spans):
-        for way, first, last in recounted(text, start, end):
-            otherwise[way][number] = cuts_a_word(text, first, last)
-    way = min(otherwise, key=lambda way: otherwise[way].sum())
-    # Right spans that divide words, as pieces do, are mended by chance about as often as they are spoilt.
-    mended, spoilt = cut & ~otherwise[way], ~cut & otherwise[way]
-    return (way, mended.tolist()) if mended.sum() > 2 * spoilt.sum() else None
-
-
-def read_spans(table: Table, column: str, text: str, labels: Sequence[str], own: pd.Series | None = None) -> pd.Series:
-    """The spans of each row that has any, checked against that row's text. `own` is each row's class, if it has one."""
-    cells, texts, found, faults, verified = table.text(column), table.text(text), {}, {}, set()
+def read_spans(
+    table: Table, column: str, text: str, labels: Sequence[str], classes: pd.Series | None = None
+) -> pd.Series:
+    """The spans of each row that has any, checked against that row's text. `classes` has each row's, if exclusive."""
+    cells, texts, spans, faults, verified = table.text(column), table.text(text), {}, {}, set()
     for place, cell in cells[~is_unknown(cells)].items():
         try:
             given = _parsed(cell.strip())
             if isinstance(given, list) and given and all(isinstance(region, dict) for region in given):
-                given = _from_label_studio(given, texts[place], labels, None if own is None else own[place])
+                given = _from_label_studio(given, texts[place], labels, None if classes is None else classes[place])
                 verified.add(place)
-            given = given if own is None or isinstance(given, dict) else {own[place]: given}
-            found[place] = _checked(given, labels, len(texts[place]))
+            given = given if classes is None or isinstance(given, dict) else {classes[place]: given}
+            spans[place] = _checked(given, labels, len(texts[place]))
         except ValueError as fault:
             faults[place] = str(fault)
     for cause in faults.values():
         table.refuse(cells.index.map(faults.get) == cause, column, cause)
     marked = [
-        (place, *pair) for place in found if place not in verified for pairs in found[place].values() for pair in pairs
+        (place, *pair) for place in spans if place not in verified for pairs in spans[place].values() for pair in pairs
     ]
     _require_whole_words(table, column, [place for place, *_ in marked], [(texts[at], *pair) for at, *pair in marked])
-    return pd.Series(found, dtype=object)
+    return pd.Series(spans, dtype=object)
 
 
-def _require_whole_words(table: Table, column: str, places: list[Any], spans: list[Any]) -> None:
-    """Spans that were counted in another way would mark the wrong words in silence."""
-    cut = [cuts_a_word(*span) for span in spans]
-    if way := miscounted(spans):
-        cause, cut = f"they seem to have been counted {way[0]}", way[1]
-    elif sum(cut) > len(cut) / 2:
-        cause = "so do most. Perhaps they count from 1, or include their end, or the text has changed"
-    else:
-        return
-    table.refuse(
-        table.cells.index.isin([place for place, is_cut in zip(places, cut, strict=True) if is_cut]),
-        column,
-        f"a span starts or ends inside a word, and {cause}. Count as Python's text[start:end] does, or give Label "
-        "Studio's cells, whose `text` settles it",
-    )
+def evidence_in_examples(notes: pd.DataFrame, spans: pd.Series, labels: Sequence[str]) -> pd.DataFrame:
+    """Move the spans of each note, indexed as `notes` is, to their places in its example's text."""
+    offsets, examples = note_offsets(notes).to_dict(), notes["example"].to_dict()
+    rows = [
+        (examples[note], number, offsets[note] + start, offsets[note] + end)
+        for note, by_label in spans.items()
+        for number, label in enumerate(labels)
+        for start, end in by_label.get(label, ())
+    ]
+    return pd.DataFrame(rows, columns=["example", "label", "start", "end"], dtype=int)
 
 
-def _from_label_studio(regions: list[dict[str, Any]], text: str, labels: Sequence[str], own: str | None) -> Spans:
-    """Its own names for what is marked matter only where the task has several labels."""
-    spans: Spans = {}
-    known = {*map(plain_name, labels)}
-    for region in (region.get("value", region) for region in regions):
-        if not (isinstance(region, dict) and isinstance(region.get("text"), str)):
-            raise ValueError("each of Label Studio's spans needs its start, end and text")
-        ((start, end),) = _pairs([[region.get("start"), region.get("end")]])
-        readings = [(start, end), *(places for _, *places in recounted(text, start, end))]
-        wanted = region["text"].split(), region["text"].replace("\\n", "\n").split()  # it may escape line breaks
-        if not (place := next(([a, b] for a, b in readings if text[a:b].split() in wanted), None)):
-            raise ValueError("a span's `text` is not what lies from its start to its end, so the note may have changed")
-        names = [str(name) for name in np.ravel(region.get("labels") or [])]
-        only = own or (labels[0] if len(labels) == 1 else None)
-        for name in [name for name in names if plain_name(name) in known] or [only or ""]:
-            spans.setdefault(name, []).append(place)
-    return spans
+def spans_in_tokens(spans: pa.Table, tokens: pa.Table) -> np.ndarray:
+    """The columns of `spans`, with `start` and `end` as the first token that it touches and one past the last."""
+    moved = spans.to_pandas()
+    for document, marked in moved.groupby("document"):
+        starts, ends = (tokens[name][document].values.to_numpy() for name in ("starts", "ends"))
+        first = np.searchsorted(ends, marked["start"], "right")
+        stop = np.searchsorted(np.maximum.accumulate(starts), marked["end"], "left")
+        moved.loc[marked.index, ["start", "end"]] = np.column_stack(
+            [first, np.where(marked["start"] < marked["end"], stop, first)]
+        )
+    return moved.to_numpy()
 
 
 def _parsed(cell: str) -> Any:
@@ -161,26 +120,69 @@ def _pairs(written: Any) -> list[list[int]]:
     raise ValueError(_EXPECTED)
 
 
-def evidence_in_examples(notes: pd.DataFrame, spans: pd.Series, labels: Sequence[str]) -> pd.DataFrame:
-    """Move the spans of each note, indexed as `notes` is, to their places in its example's text."""
-    offsets, examples = note_offsets(notes).to_dict(), notes["example"].to_dict()
-    rows = [
-        (examples[note], number, offsets[note] + start, offsets[note] + end)
-        for note, by_label in spans.items()
-        for number, label in enumerate(labels)
-        for start, end in by_label.get(label, ())
-    ]
-    return pd.DataFrame(rows, columns=["example", "label", "start", "end"], dtype=int)
+def _from_label_studio(regions: list[dict[str, Any]], text: str, labels: Sequence[str], its_class: str | None) -> Spans:
+    """Its own names for what is marked matter only where the task has several labels."""
+    spans: Spans = {}
+    known = {*map(plain_name, labels)}
+    for region in (region.get("value", region) for region in regions):
+        if not (isinstance(region, dict) and isinstance(region.get("text"), str)):
+            raise ValueError("each of Label Studio's spans needs its start, end and text")
+        ((start, end),) = _pairs([[region.get("start"), region.get("end")]])
+        readings = [(start, end), *(places for _, *places in _recounted(text, start, end))]
+        wanted = region["text"].split(), region["text"].replace("\\n", "\n").split()  # it may escape line breaks
+        if not (place := next(([a, b] for a, b in readings if text[a:b].split() in wanted), None)):
+            raise ValueError("a span's `text` is not what lies from its start to its end, so the note may have changed")
+        names = [str(name) for name in np.ravel(region.get("labels") or [])]
+        only = its_class or (labels[0] if len(labels) == 1 else None)
+        for name in [name for name in names if plain_name(name) in known] or [only or ""]:
+            spans.setdefault(name, []).append(place)
+    return spans
 
 
-def spans_in_tokens(spans: pa.Table, tokens: pa.Table) -> np.ndarray:
-    """The columns of `spans`, with `start` and `end` as the first token that it touches and one past the last."""
-    moved = spans.to_pandas()
-    for document, marked in moved.groupby("document"):
-        starts, ends = (tokens[name][document].values.to_numpy() for name in ("starts", "ends"))
-        first = np.searchsorted(ends, marked["start"], "right")
-        stop = np.searchsorted(np.maximum.accumulate(starts), marked["end"], "left")
-        moved.loc[marked.index, ["start", "end"]] = np.column_stack(
-            [first, np.where(marked["start"] < marked["end"], stop, first)]
-        )
-    return moved.to_numpy()
+def _require_whole_words(table: Table, column: str, places: list[Any], spans: list[Any]) -> None:
+    """Spans that were counted in another way would mark the wrong words in silence."""
+    cut = [_cuts_a_word(*span) for span in spans]
+    if way := miscounted(spans):
+        cause, cut = f"they seem to have been counted {way[0]}", way[1]
+    elif sum(cut) > len(cut) / 2:
+        cause = "so do most. Perhaps they count from 1, or include their end, or the text has changed"
+    else:
+        return
+    table.refuse(
+        table.cells.index.isin([place for place, is_cut in zip(places, cut, strict=True) if is_cut]),
+        column,
+        f"a span starts or ends inside a word, and {cause}. Count as Python's text[start:end] does, or give Label "
+        "Studio's cells, whose `text` settles it",
+    )
+
+
+def miscounted(spans: Sequence[Span]) -> tuple[str, list[bool]] | None:
+    """A way of counting under which fewer spans cut a word, if there is one, and the spans that it mends."""
+    cut = np.array([_cuts_a_word(*span) for span in spans], bool)
+    if not cut.any():
+        return None
+    otherwise = {way: cut.copy() for way in _COUNTINGS}
+    for number, (text, start, end) in enumerate(spans):
+        for way, first, last in _recounted(text, start, end):
+            otherwise[way][number] = _cuts_a_word(text, first, last)
+    way = min(otherwise, key=lambda way: otherwise[way].sum())
+    # Right spans that divide words, as pieces do, are mended by chance about as often as they are spoilt.
+    mended, spoilt = cut & ~otherwise[way], ~cut & otherwise[way]
+    return (way, mended.tolist()) if mended.sum() > 2 * spoilt.sum() else None
+
+
+def _cuts_a_word(text: str, start: int, end: int) -> bool:
+    return any(place > 0 and _INSIDE_A_WORD.match(text, place - 1) for place in (start, end))
+
+
+def _recounted(text: str, start: int, end: int) -> Iterator[tuple[str, int, int]]:
+    """For each other way of counting, where a span that was counted so lies in Python's."""
+    for way, ends in _ends(text).items():
+        yield way, int(np.searchsorted(ends, start, "right")), int(np.searchsorted(ends, end, "left")) + 1
+
+
+@lru_cache(maxsize=1)
+def _ends(text: str) -> dict[str, np.ndarray]:
+    if "\r\n" not in text and text.isascii():
+        return {}
+    return {way: np.fromiter(widths(text), int, len(text)).cumsum() for way, widths in _COUNTINGS.items()}

@@ -44,146 +44,6 @@ _NAMES = {
 _LEAST_WINDOW = 60  # no model reads fewer pieces
 
 
-@dataclass(frozen=True)
-class Alignment:
-    spans: list[Span]
-    """One for each piece, up to the first that could not be found."""
-    whole: bool
-    """Whether no letter or digit is left after them."""
-
-    @property
-    def position(self) -> int:
-        """The character at which they stop."""
-        return self.spans[-1][1] if self.spans else 0
-
-
-def align(pieces: Sequence[str], text: str) -> Alignment:
-    """The pieces must spell the text, in order. Only spaces and punctuation may be left out."""
-    tried = []
-    for reading in (_as_text, _as_bytes, _unescaped):
-        tried.append(_alignment_aligned(reading(pieces), text))
-        if len(tried[-1].spans) == len(pieces):
-            break
-    return max(tried, key=lambda found: len(found.spans))
-
-
-def could_spell(piece: str, text: str) -> bool:
-    """For a piece whose place is given. Beyond ASCII, a character may be divided among several."""
-    if not text.isascii() and (not piece.isascii() or piece.startswith("<0x") or _plain(piece) in _folded(text)):
-        return True
-    if _UNKNOWN.search(piece):
-        return True
-    wanted = _folded(text).split()
-    return any(_plain(reading([piece])[0] or "").split() in ([], wanted) for reading in (_as_text, _unescaped))
-
-
-def is_special(piece: str) -> bool:
-    return bool(_SPECIAL.fullmatch(piece.strip()))
-
-
-def _as_text(pieces: Sequence[str], *, byte_level: bool = False) -> list[str | None]:
-    """None stands for a piece that holds only the first bytes of a character."""
-    decoder, found = codecs.getincrementaldecoder("utf-8")("replace"), []
-    for piece in map(str.strip, pieces):
-        if byte := re.fullmatch(r"<0x([\dA-F]{2})>", piece):
-            content = bytes.fromhex(byte[1])
-        else:
-            content = (
-                bytes(map(_BYTES.__getitem__, piece)) if byte_level and set(piece) <= _BYTES.keys() else piece.encode()
-            )
-        decoded = decoder.decode(content)
-        found.append(None if decoder.getstate()[0] and not decoded.strip() else decoded)
-    return found
-
-
-def _as_bytes(pieces: Sequence[str]) -> list[str | None]:
-    return _as_text(pieces, byte_level=True)
-
-
-def _unescaped(pieces: Sequence[str]) -> list[str | None]:
-    """Moses, which BioGPT and XLM use, writes &apos; and @-@."""
-    return [html.unescape(piece.strip()).replace("@-@", "-") for piece in pieces]
-
-
-def _plain(piece: str) -> str:
-    return "" if is_special(piece) else _folded(_MARKS.sub("", piece).replace("▁", " ")).strip()
-
-
-@cache
-def _folded_character(character: str) -> str:
-    """In lower case, in its plainest form, and without accents or invisible marks, as normalisers leave it."""
-    parts = normalize("NFKD", normalize("NFKD", character).casefold())
-    return "".join(part for part in parts if part.isspace() or category(part) not in ("Mn", "Cf", "Cc"))
-
-
-def _folded(text: str) -> str:
-    return "".join(map(_folded_character, text))
-
-
-def _pattern(piece: str) -> str:
-    return r"\s*".join(map(re.escape, piece.split()))
-
-
-def _alignment_aligned(pieces: list[str | None], text: str) -> Alignment:
-    folded = _folded(text)
-    places = [place for place, character in enumerate(text) for _ in _folded_character(character)] + [len(text)]
-    numbers = [number for number, piece in enumerate(pieces) if piece is not None]
-    invisible = {bisect(places, place) for place, character in enumerate(text) if not _folded_character(character)}
-    plain = [None if _UNKNOWN.search(piece) else _plain(piece) for piece in pieces if piece is not None]
-    found = _in_folded(plain, folded, invisible)
-    spans: list[Span] = []
-    for number, (start, end) in zip(numbers, found, strict=False):
-        first = places[start]
-        spans += [(first, first + (start < end))] * (number - len(spans))  # the earlier bytes of its first character
-        spans.append((first, places[end - 1] + 1) if start < end else (spans[-1][1] if spans else 0,) * 2)
-    position = found[-1][1] if found else 0
-    return Alignment(spans, bool(re.fullmatch(_GAP, folded[position:])))
-
-
-def _in_folded(pieces: list[str | None], text: str, invisible: set[int]) -> list[Span]:
-    """Here None is a piece that the tokeniser did not know, which may be a mark that has been folded away."""
-    spans: list[Span] = []
-    while len(spans) < len(pieces):
-        position = spans[-1][1] if spans else 0
-        if (piece := pieces[len(spans)]) is not None:
-            found = _known_span(text, position, piece)
-        else:
-            count = len(list(takewhile(lambda piece: piece is None, pieces[len(spans) :])))
-            known = takewhile(lambda piece: piece is not None, pieces[len(spans) + count :])
-            after = [*map(_pattern, islice(filter(None, known), _LOOK_AHEAD))]
-            unseen = position in invisible and re.compile(rf"\s*{_GAP.join(after)}").match(text, position)
-            found = (
-                [(position, position)] * (count if after else 1)
-                if unseen
-                else _unknown_spans(text, position, count, after)
-            )
-        if not found:
-            break
-        spans += found
-    return spans
-
-
-def _known_span(text: str, position: int, piece: str) -> list[Span]:
-    if match := re.compile(f"{_GAP}({_pattern(piece)})").match(text, position):
-        return [match.span(1)]
-    if not piece.isascii() and text.endswith(piece, 0, position):  # SHAP repeats a character for each of its bytes
-        return [(position - len(piece), position)]
-    return [] if re.search(r"[^\W_]", piece) else [(position, position)]  # punctuation may have been respelt
-
-
-def _unknown_spans(text: str, position: int, count: int, after: list[str]) -> list[Span]:
-    """Each stands for at most a word. They end where the next known pieces, given as patterns, begin."""
-    ahead = "".join(_GAP + pattern for pattern in after)
-    endings = [rf"(?=\s*{after[0]})(?={ahead})", f"(?={ahead})"] if after else [r"(?!\S)"]
-    for ending in endings:
-        if match := re.compile(rf"\s*((?:\S+\s+){{0,{count - 1}}}?\S+?){ending}").match(text, position):
-            for unit in (r"\S+", r"\S"):
-                if len(each := [one.span() for one in re.compile(unit).finditer(text, *match.span(1))]) == count:
-                    return each
-            return [match.span(1)] * count
-    return []
-
-
 def read_explanations(
     files: Mapping[str, Path], task: NotesTable, cohort: Cohort, warnings: list[Finding]
 ) -> pd.DataFrame:
@@ -196,7 +56,7 @@ def read_explanations(
 
 def _read(path: Path, task: NotesTable, cohort: Cohort, texts: list[str], warnings: list[Finding]) -> pd.DataFrame:
     key, labels = task.id or task.example or "doc_id", list(cohort.labels)
-    required = [key, *["label"] * (len(labels) > 1)]
+    required = [key, "label"] if len(labels) > 1 else [key]
     optional = ["start", "end", *_NAMES["score"], *_NAMES["token"]]
     table = _with_own_names(read_table(path, required, optional, encoding=task.encoding))
     by_place = {"start", "end"} <= set(table.cells)
@@ -212,7 +72,7 @@ def _read(path: Path, task: NotesTable, cohort: Cohort, texts: list[str], warnin
         raise InputError(f"{path}: it scores {ids.nunique():,} documents, and none is in the test set.")
     table = table.only(documents.notna())
 
-    spans = read_numbers(table, ["score", *["start", "end"] * by_place], task.decimal)
+    spans = read_numbers(table, ["score", "start", "end"] if by_place else ["score"], task.decimal)
     for column in spans:
         table.refuse(spans[column].isna(), column, "expected a number, and the cell is empty")
     spans = spans.assign(document=documents.dropna().astype(int), label=0)
@@ -222,7 +82,7 @@ def _read(path: Path, task: NotesTable, cohort: Cohort, texts: list[str], warnin
     if by_place:
         _check_places(table, spans, texts)
     else:
-        spans = spans.join(_explanations_aligned(table, spans, texts, warnings))
+        spans = spans.join(_places_of_tokens(table, spans, texts, warnings))
     return spans.astype(dict.fromkeys(("label", "start", "end"), int))
 
 
@@ -260,27 +120,27 @@ def _check_places(table: Table, spans: pd.DataFrame, texts: list[str]) -> None:
     table.refuse(repeated, "score", "an earlier row scores the same characters of this document for the same label")
 
 
-def _explanations_aligned(table: Table, spans: pd.DataFrame, texts: list[str], warnings: list[Finding]) -> pd.DataFrame:
+def _places_of_tokens(table: Table, spans: pd.DataFrame, texts: list[str], warnings: list[Finding]) -> pd.DataFrame:
     places: dict[int, tuple[int, int]] = {}
     cut: set[int] = set()
     for (document, _), tokens in table.text("token").groupby([spans["document"], spans["label"]]):
-        found = align(tokens.tolist(), text := texts[document])
-        for place, token in tokens.iloc[len(found.spans) :].head(1).items():
-            table.refuse(
-                table.cells.index == place,
-                "token",
-                f"expected the text's next token, from character {found.position}, and these {len(token)} characters "
-                "are not it; list every token in order, or add the columns start and end",
-            )
-        if not (found.whole or len(tokens) >= _LEAST_WINDOW or is_special(tokens.iloc[-1])):
+        aligned = align(tokens.tolist(), text := texts[document])
+        if len(aligned.spans) < len(tokens):
             cause = (
-                f"expected tokens for all {len(text)} characters of this document, and they stop at {found.position}"
+                f"expected the text's next token, from character {aligned.position}, and these "
+                f"{len(tokens.iloc[len(aligned.spans)])} characters are not it; list every token in order, or add the "
+                "columns start and end"
             )
-            table.refuse(
-                table.cells.index == tokens.index[-1], "token", f"{cause}; to score a part, give start and end"
+            table.refuse(table.cells.index == tokens.index[len(aligned.spans)], "token", cause)
+        if not (aligned.whole or len(tokens) >= _LEAST_WINDOW or _is_special(tokens.iloc[-1])):
+            cause = (
+                f"expected tokens for all {len(text)} characters of this document, and they stop at "
+                f"{aligned.position}; to score a part, give start and end"
             )
-        places |= dict(zip(tokens.index, found.spans, strict=True))
-        cut |= set() if found.whole else {document}
+            table.refuse(table.cells.index == tokens.index[-1], "token", cause)
+        places |= dict(zip(tokens.index, aligned.spans, strict=True))
+        if not aligned.whole:
+            cut.add(document)
     if cut:
         early = (
             "In {file}, the tokens of {cut:document} stop early, as when a model reads only the start. The rest of "
@@ -288,3 +148,142 @@ def _explanations_aligned(table: Table, spans: pd.DataFrame, texts: list[str], w
         )
         warnings.append(Finding("tokens_stop_early", early, file=Path(table.origin).name, cut=len(cut)))
     return pd.DataFrame.from_dict(places, orient="index", columns=["start", "end"])
+
+
+@dataclass(frozen=True)
+class Alignment:
+    spans: list[Span]
+    """One for each piece, up to the first that could not be found."""
+    whole: bool
+    """Whether no letter or digit is left after them."""
+
+    @property
+    def position(self) -> int:
+        """The character at which they stop."""
+        return self.spans[-1][1] if self.spans else 0
+
+
+def align(pieces: Sequence[str], text: str) -> Alignment:
+    """The pieces must spell the text, in order. Only spaces and punctuation may be left out."""
+    tried = []
+    for reading in (_as_text, _as_bytes, _unescaped):
+        tried.append(_aligned(reading(pieces), text))
+        if len(tried[-1].spans) == len(pieces):
+            break
+    return max(tried, key=lambda alignment: len(alignment.spans))
+
+
+def could_spell(piece: str, text: str) -> bool:
+    """For a piece whose place is given. Beyond ASCII, a character may be divided among several."""
+    if not text.isascii() and (not piece.isascii() or piece.startswith("<0x") or _plain(piece) in _folded(text)):
+        return True
+    if _UNKNOWN.search(piece):
+        return True
+    wanted = _folded(text).split()
+    return any(_plain(reading([piece])[0] or "").split() in ([], wanted) for reading in (_as_text, _unescaped))
+
+
+def _aligned(pieces: list[str | None], text: str) -> Alignment:
+    folded = _folded(text)
+    places = [place for place, character in enumerate(text) for _ in _folded_character(character)] + [len(text)]
+    numbers = [number for number, piece in enumerate(pieces) if piece is not None]
+    invisible = {bisect(places, place) for place, character in enumerate(text) if not _folded_character(character)}
+    plain = [None if _UNKNOWN.search(piece) else _plain(piece) for piece in pieces if piece is not None]
+    in_folded = _in_folded(plain, folded, invisible)
+    spans: list[Span] = []
+    for number, (start, end) in zip(numbers, in_folded, strict=False):
+        first = places[start]
+        spans += [(first, first + (start < end))] * (number - len(spans))  # the earlier bytes of its first character
+        spans.append((first, places[end - 1] + 1) if start < end else (spans[-1][1] if spans else 0,) * 2)
+    position = in_folded[-1][1] if in_folded else 0
+    return Alignment(spans, bool(re.fullmatch(_GAP, folded[position:])))
+
+
+def _in_folded(pieces: list[str | None], text: str, invisible: set[int]) -> list[Span]:
+    """Here None is a piece that the tokeniser did not know, which may be a mark that has been folded away."""
+    spans: list[Span] = []
+    while len(spans) < len(pieces):
+        position = spans[-1][1] if spans else 0
+        if (piece := pieces[len(spans)]) is not None:
+            following = _known_span(text, position, piece)
+        else:
+            count = len(list(takewhile(lambda piece: piece is None, pieces[len(spans) :])))
+            known = takewhile(lambda piece: piece is not None, pieces[len(spans) + count :])
+            after = [*map(_pattern, islice(filter(None, known), _LOOK_AHEAD))]
+            unseen = position in invisible and re.compile(rf"\s*{_GAP.join(after)}").match(text, position)
+            if unseen:
+                following = [(position, position)] * (count if after else 1)
+            else:
+                following = _unknown_spans(text, position, count, after)
+        if not following:
+            break
+        spans += following
+    return spans
+
+
+def _known_span(text: str, position: int, piece: str) -> list[Span]:
+    if match := re.compile(f"{_GAP}({_pattern(piece)})").match(text, position):
+        return [match.span(1)]
+    if not piece.isascii() and text.endswith(piece, 0, position):  # SHAP repeats a character for each of its bytes
+        return [(position - len(piece), position)]
+    return [] if re.search(r"[^\W_]", piece) else [(position, position)]  # punctuation may have been respelt
+
+
+def _unknown_spans(text: str, position: int, count: int, after: list[str]) -> list[Span]:
+    """Each stands for at most a word. They end where the next known pieces, given as patterns, begin."""
+    ahead = "".join(_GAP + pattern for pattern in after)
+    endings = [rf"(?=\s*{after[0]})(?={ahead})", f"(?={ahead})"] if after else [r"(?!\S)"]
+    for ending in endings:
+        if match := re.compile(rf"\s*((?:\S+\s+){{0,{count - 1}}}?\S+?){ending}").match(text, position):
+            for unit in (r"\S+", r"\S"):
+                if len(each := [part.span() for part in re.compile(unit).finditer(text, *match.span(1))]) == count:
+                    return each
+            return [match.span(1)] * count
+    return []
+
+
+def _as_text(pieces: Sequence[str], *, byte_level: bool = False) -> list[str | None]:
+    """None stands for a piece that holds only the first bytes of a character."""
+    decoder, texts = codecs.getincrementaldecoder("utf-8")("replace"), []
+    for piece in map(str.strip, pieces):
+        if byte := re.fullmatch(r"<0x([\dA-F]{2})>", piece):
+            content = bytes.fromhex(byte[1])
+        elif byte_level and set(piece) <= _BYTES.keys():
+            content = bytes(_BYTES[character] for character in piece)
+        else:
+            content = piece.encode()
+        decoded = decoder.decode(content)
+        texts.append(None if decoder.getstate()[0] and not decoded.strip() else decoded)
+    return texts
+
+
+def _as_bytes(pieces: Sequence[str]) -> list[str | None]:
+    return _as_text(pieces, byte_level=True)
+
+
+def _unescaped(pieces: Sequence[str]) -> list[str | None]:
+    """Moses, which BioGPT and XLM use, writes &apos; and @-@."""
+    return [html.unescape(piece.strip()).replace("@-@", "-") for piece in pieces]
+
+
+def _is_special(piece: str) -> bool:
+    return bool(_SPECIAL.fullmatch(piece.strip()))
+
+
+def _plain(piece: str) -> str:
+    return "" if _is_special(piece) else _folded(_MARKS.sub("", piece).replace("▁", " ")).strip()
+
+
+def _folded(text: str) -> str:
+    return "".join(map(_folded_character, text))
+
+
+@cache
+def _folded_character(character: str) -> str:
+    """In lower case, in its plainest form, and without accents or invisible marks, as normalisers leave it."""
+    parts = normalize("NFKD", normalize("NFKD", character).casefold())
+    return "".join(part for part in parts if part.isspace() or category(part) not in ("Mn", "Cf", "Cc"))
+
+
+def _pattern(piece: str) -> str:
+    return r"\s*".join(map(re.escape, piece.split()))

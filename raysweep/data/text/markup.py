@@ -39,11 +39,11 @@ def _without_tags(text: str) -> str:
     text = re.sub(f"(?is){_NO_TEXT}", "", text)
     names = {*_NEED_NO_END, *re.findall(r"</([a-z][\w:]*)>", text.lower())}
 
-    def as_parsed(found: re.Match[str]) -> str:
-        name = (found[1] or "").lower()
-        if not (name in names or (name and found[0].endswith("/>"))):
-            return "&lt;" + found[0][1:]
+    def as_parsed(tag: re.Match[str]) -> str:
+        name = (tag[1] or "").lower()
+        if not (name in names or (name and tag[0].endswith("/>"))):
+            return "&lt;" + tag[0][1:]
         # XML's elements each hold a part of the note, even where HTML would hide one of that name.
-        return found[0] if name in tags - {"title", "head"} else "<br>"
+        return tag[0] if name in tags - {"title", "head"} else "<br>"
 
     return get_text(re.sub(r"(?i)<(?:/?([a-z][\w:]*)(?:\s[^<>]*=[^<>]*)?\s*/?>)?", as_parsed, text))

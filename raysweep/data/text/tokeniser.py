@@ -17,14 +17,13 @@ import pandas as pd
 import pyarrow as pa
 
 from raysweep._util.ids import digest
-from raysweep.data.text import tokeniser
 from raysweep.data.text.cohort import Cohort
 from raysweep.errors import StorageError
 from raysweep.store.files import Files
 from raysweep.store.parts import UNREADABLE, parquet_bytes, read_parquet
 
 REVISION = 1
-REMOVED_IDENTIFIER, NUMBER = "<deid>", "qqq"
+_REMOVED_IDENTIFIER, _NUMBER = "<deid>", "qqq"
 
 _LONGEST_RUN, _REMEMBERED_OF_A_STREAM = 100, 50_000
 # MIMIC-III's mark, which cannot hold another's opening, and MIMIC-IV's.
@@ -37,7 +36,7 @@ _MONTHS = "jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?"
 _MONTHS += "|sep(t|tember)?|oct(ober)?|nov(ember)?|dec(ember)?"
 _DATE = re.compile(rf"({_MONTHS})-?[0-9]|.*[0-9](-[0-9]|{_MONTHS})")
 
-Piece = tuple[str, int, int]  # word, start, length
+_Piece = tuple[str, int, int]  # word, start, length
 Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 """Like `map`, but free to work elsewhere and to answer in any order."""
 
@@ -78,9 +77,9 @@ def tokenise(texts: Sequence[str], tokens: str = "paper") -> pa.Table:
 
 
 @lru_cache(maxsize=500_000)
-def _pieces(chunk: str, keeps_terms: bool) -> tuple[Piece, ...]:
+def _pieces(chunk: str, keeps_terms: bool) -> tuple[_Piece, ...]:
     if chunk[0] == _FILLER:
-        return ((REMOVED_IDENTIFIER, -1, len(chunk) + 2),)
+        return ((_REMOVED_IDENTIFIER, -1, len(chunk) + 2),)
     # spaCy takes quadratic time over long runs, so cut rules to three characters and split what is still long.
     places = list(range(len(chunk)))
     if runs := list(_LONG_PUNCTUATION.finditer(chunk)):
@@ -92,13 +91,10 @@ def _pieces(chunk: str, keeps_terms: bool) -> tuple[Piece, ...]:
         for token in _spacy_tokeniser()(chunk[offset : offset + _LONGEST_RUN]):
             start, last = places[offset + token.idx], places[offset + token.idx + len(token) - 1]
             word = normalize("NFC", token.text.lower())
-            is_term = (
-                keeps_terms
-                and is_clinical_term(word)
-                and not _MORE_DIGITS.match(chunk, offset + token.idx + len(token))
-            )
+            has_more = _MORE_DIGITS.match(chunk, offset + token.idx + len(token))
+            is_term = keeps_terms and _is_clinical_term(word) and not has_more
             is_masked = any(map(str.isdigit, token.text)) and not is_term
-            pieces.append((NUMBER if is_masked else word, start, last + 1 - start))
+            pieces.append((_NUMBER if is_masked else word, start, last + 1 - start))
     return tuple(pieces)
 
 
@@ -109,7 +105,7 @@ def forget_if_large() -> None:
         _spacy_tokeniser.cache_clear()
 
 
-def is_clinical_term(word: str) -> bool:
+def _is_clinical_term(word: str) -> bool:
     """Such as pt3n1, hba1c, ki-67 or v600e; and no number, dose, date or long id."""
     return bool(_TERM.fullmatch(word)) and sum(map(str.isdigit, word)) <= _MOST_DIGITS and not _DATE.match(word)
 
@@ -135,7 +131,7 @@ class TokenCache:
 
     def __init__(self, files: Files, tokens: str) -> None:
         self._files, self._tokens = files, tokens
-        self._folder = f"cache/tokens-{tokeniser.REVISION}" + f"-{tokens}" * (tokens != "paper")
+        self._folder = f"cache/tokens-{REVISION}" if tokens == "paper" else f"cache/tokens-{REVISION}-{tokens}"
 
     def index(self) -> pd.DataFrame:
         """By a note's key: its `pack`, its `row` there, and its number of `tokens`."""
@@ -189,7 +185,7 @@ def _packs(notes: Iterable[tuple[str, str]]) -> Iterator[dict[str, str]]:
 
 
 def _tokenise_pack(notes: dict[str, str], kind: str) -> tuple[str, bytes, bytes]:
-    tokens = tokeniser.tokenise(list(notes.values()), kind)
+    tokens = tokenise(list(notes.values()), kind)
     index = pa.table({"key": list(notes), "tokens": tokens["words"].chunk(0).value_lengths()})
     content = parquet_bytes(
         tokens,

@@ -41,16 +41,16 @@ class VectorFile:
     def look_up(self, words: Sequence[str]) -> np.ndarray:
         """(words, size), with NaN rows for missing words. An exact entry beats the first one in another case."""
         wanted = set(words)
-        found: dict[str, np.ndarray] = {}
+        vectors: dict[str, np.ndarray] = {}
         exact = set()
         size = 0
         for word, vector in self._entries(wanted):
             size = len(vector)
-            if word.lower() in wanted and word not in exact and (word in wanted or word.lower() not in found):
-                found[word.lower()] = vector
+            if word.lower() in wanted and word not in exact and (word in wanted or word.lower() not in vectors):
+                vectors[word.lower()] = vector
                 exact.add(word)
         missing = np.full(size, np.nan)
-        return np.array([found.get(word, missing) for word in words], dtype=np.float32)
+        return np.array([vectors.get(word, missing) for word in words], dtype=np.float32)
 
     @cached_property
     def _digest(self) -> str:
@@ -141,6 +141,6 @@ def store_vectors(store: Store, tasks: list[TaskEntry], file: VectorFile) -> Non
     for vectors_id, vocabulary in vocabularies.items():
         chosen = vectors[[row_of[word] for word in vocabulary]]
         chosen[PADDING] = 0
-        found = int((~np.isnan(chosen[UNKNOWN + 1 :, 0])).sum())
-        record = {"size": chosen.shape[1], "found": found, "words": len(chosen) - UNKNOWN - 1}
+        known = int((~np.isnan(chosen[UNKNOWN + 1 :, 0])).sum())
+        record = {"size": chosen.shape[1], "found": known, "words": len(chosen) - UNKNOWN - 1}
         store.put("vectors", vectors_id, record, vectors={"vectors": chosen})

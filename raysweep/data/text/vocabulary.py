@@ -9,7 +9,7 @@ import pyarrow as pa
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from raysweep._util.ids import chained_id
-from raysweep.arrays.corpus import SPLITS, UNKNOWN, Corpus
+from raysweep.arrays.corpus import UNKNOWN, Corpus
 from raysweep.data.text import tokeniser
 from raysweep.data.text.cohort import Cohort, note_offsets
 from raysweep.data.text.tokeniser import TokenCache
@@ -63,6 +63,20 @@ def known_tokens(cohort: Cohort, cache: TokenCache, vocabulary: pd.DataFrame, ma
     return _tokens(cohort, cache, notes, _renumbered(*_gather_words(notes, cache), vocabulary), vocabulary)
 
 
+def word_places(corpus: Corpus, cohort: Cohort, cache: TokenCache, rows: np.ndarray) -> pa.Table:
+    """As `Tokens.test`, for any rising `rows`."""
+    return _places(corpus, _kept_notes(cohort, cache, int(corpus.lengths.max())), cache, rows)
+
+
+def _tokens(
+    cohort: Cohort, cache: TokenCache, notes: pd.DataFrame, ids: np.ndarray, vocabulary: pd.DataFrame
+) -> Tokens:
+    labels, counted = cohort.labels.to_numpy(np.int8), vocabulary["in_regression"].to_numpy()
+    corpus = Corpus(ids, _bounds(notes), labels, cohort.split_numbers, counted)
+    test = _places(corpus, notes, cache, corpus.rows("test"))
+    return Tokens(corpus, vocabulary, test, cut=notes["example"][notes["kept"] < notes["tokens"]].nunique())
+
+
 def _bounds(notes: pd.DataFrame) -> np.ndarray:
     return np.concatenate([[0], notes.groupby("example")["kept"].sum().to_numpy(np.int64).cumsum()])
 
@@ -76,22 +90,6 @@ def _renumbered(ids: np.ndarray, words: list[str], vocabulary: pd.DataFrame) -> 
     return final
 
 
-def _tokens(
-    cohort: Cohort, cache: TokenCache, notes: pd.DataFrame, ids: np.ndarray, vocabulary: pd.DataFrame
-) -> Tokens:
-    splits = cohort.examples["split"].map(SPLITS.index).to_numpy(np.int8)
-    corpus = Corpus(
-        ids, _bounds(notes), cohort.labels.to_numpy(np.int8), splits, vocabulary["in_regression"].to_numpy()
-    )
-    test = _places(corpus, notes, cache, corpus.rows("test"))
-    return Tokens(corpus, vocabulary, test, cut=notes["example"][notes["kept"] < notes["tokens"]].nunique())
-
-
-def word_places(corpus: Corpus, cohort: Cohort, cache: TokenCache, rows: np.ndarray) -> pa.Table:
-    """As `Tokens.test`, for any rising `rows`."""
-    return _places(corpus, _kept_notes(cohort, cache, int(corpus.lengths.max())), cache, rows)
-
-
 def _kept_notes(cohort: Cohort, cache: TokenCache, max_tokens: int) -> pd.DataFrame:
     notes = cohort.notes.assign(offset=note_offsets(cohort.notes)).join(cache.index(), on="key")
     by_example = notes.groupby("example")["tokens"]
@@ -99,21 +97,6 @@ def _kept_notes(cohort: Cohort, cache: TokenCache, max_tokens: int) -> pd.DataFr
     later = by_example.transform("sum") - by_example.cumsum()
     notes["kept"] = (max_tokens - later).clip(0, notes["tokens"]).astype(np.int64)
     return notes
-
-
-def _by_pack(notes: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
-    """Each pack's notes, with the `target` at which their tokens go when all of `notes` are laid end to end."""
-    return iter(notes.assign(target=notes["kept"].cumsum() - notes["kept"]).groupby("pack"))
-
-
-def _spans(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """The concatenation of range(start, start + length) for each pair."""
-    return np.arange(lengths.sum()) + np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
-
-
-def _source_and_target(column: pa.ListArray, notes: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-    kept, ends = notes["kept"].to_numpy(), column.offsets.to_numpy()[notes["row"].to_numpy() + 1]
-    return _spans(ends - kept, kept), _spans(notes["target"].to_numpy(), kept)
 
 
 def _gather_words(notes: pd.DataFrame, cache: TokenCache) -> tuple[np.ndarray, list[str]]:
@@ -151,3 +134,18 @@ def _places(corpus: Corpus, notes: pd.DataFrame, cache: TokenCache, rows: np.nda
     ids = np.concatenate([corpus.document(row) for row in rows]).astype(np.int32)
     columns = {"token_ids": ids, "starts": starts, "ends": ends}
     return pa.table({name: pa.ListArray.from_arrays(bounds, values) for name, values in columns.items()})
+
+
+def _by_pack(notes: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
+    """Each pack's notes, with the `target` at which their tokens go when all of `notes` are laid end to end."""
+    return iter(notes.assign(target=notes["kept"].cumsum() - notes["kept"]).groupby("pack"))
+
+
+def _source_and_target(column: pa.ListArray, notes: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    kept, ends = notes["kept"].to_numpy(), column.offsets.to_numpy()[notes["row"].to_numpy() + 1]
+    return _spans(ends - kept, kept), _spans(notes["target"].to_numpy(), kept)
+
+
+def _spans(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """The concatenation of range(start, start + length) for each pair."""
+    return np.arange(lengths.sum()) + np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from raysweep.data.hospital.tables import write_hospital
-from raysweep.data.labelled_series import telling_ends
+from raysweep.data.series import telling_ends
 from raysweep.data.tables import reader
 from raysweep.errors import InputError
 from raysweep.space.schema import Hospital
@@ -90,6 +90,16 @@ def test_a_file_read_in_parts_and_saved_as_people_do_gives_the_same(tmp_path, mo
     labels.replace({"died": {0: "No", 1: "Yes"}}).to_csv(tmp_path / "labels.csv")
     same(wanted, read(tmp_path, path="events.parquet"))
     same(wanted, read(tmp_path, path="events.csv", outcomes="labels.csv", cutoff="at", date_order="dmy"))
+
+
+def test_a_partitions_folder_is_a_column_of_events_too(tmp_path):
+    frame = events(24).assign(split=lambda rows: np.where(rows["patient"] < 118, "train", "test"))
+    frame.to_parquet(tmp_path / "events", partition_cols=["split"])
+    cohort = read(tmp_path, path="events", split="split")
+    same(read(tmp_path, frame, split="split"), cohort)
+    assert [warning.code for warning in cohort.warnings] == ["no_validation_split"]
+    own = {"models": [{"function": "scoring:risk"}], "variables": ["lactate"]}
+    assert len(read(tmp_path, path="events", **own).rows("test")) == 6
 
 
 @settings(derandomize=True, max_examples=12, deadline=None)

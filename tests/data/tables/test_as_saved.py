@@ -15,7 +15,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from raysweep.data.series import read_prior
+from raysweep.data.prior import read_prior
 from raysweep.data.sources.hourly_table import table_series
 from raysweep.data.sources.notes_table import table_cohort
 from raysweep.data.tables.reader import read_table

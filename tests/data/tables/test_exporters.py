@@ -11,13 +11,14 @@ import pyarrow.parquet as pq
 import pytest
 
 from raysweep import limits
+from raysweep.data.sources.features_table import features_cohort
 from raysweep.data.sources.hourly_table import table_series
 from raysweep.data.sources.notes_table import table_cohort
 from raysweep.data.tables import cells
 from raysweep.data.tables.cells import read_numbers
 from raysweep.data.tables.reader import read_table
 from raysweep.errors import InputError
-from raysweep.space.tasks import HourlyTable, NotesTable
+from raysweep.space.tasks import ColumnsTable, HourlyTable, NotesTable
 from tests.tables import hourly_rows, note_rows
 
 NOTES = pd.DataFrame(note_rows(40)).assign(
@@ -123,6 +124,16 @@ def test_a_partitions_folder_is_a_column_and_all_parts_count_towards_the_limit(t
     monkeypatch.setattr(limits, "EXPANDED_BYTES", 6000)
     with pytest.raises(InputError, match=f"{tmp_path}: this expands"):
         notes(tmp_path)
+
+
+def test_features_may_be_in_a_folder_that_is_named_as_a_parquet_file(tmp_path):
+    frame = HOURS.drop_duplicates("patient")
+    (folder := tmp_path / "patients.parquet").mkdir()
+    frame.to_parquet(folder / "part-0.parquet")
+    task = ColumnsTable(path="x", features="hour", labels="died", group="patient", models={"function": "a:b"})
+    cohort = features_cohort("ward", task, folder)
+    assert cohort.features["hour"].tolist() == frame["hour"].tolist()
+    assert cohort.examples["group_id"].tolist() == frame["patient"].astype(str).tolist()
 
 
 def test_what_an_exporter_added_is_left_out_and_said_unless_it_is_asked_for():

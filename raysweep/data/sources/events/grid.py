@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from raysweep import limits
+from raysweep._util.wording import first_few
 from raysweep.data.sources.events.log import EventLog
 from raysweep.errors import InputError, counted
 from raysweep.findings import Finding
@@ -33,15 +34,13 @@ def read_by(log: EventLog, book: Codebook) -> None:
         return name.lower() if book.letter_case == "ignored" else name
 
     rows = [
-        {"key": told_apart(meaning.variable), "static": static, "place": places[meaning.name], "kind": meaning.kind}
+        {"key": told_apart(meaning.variable), "static": static, "place": place, "kind": meaning.kind}
         | {"result": told_apart(meaning.result), "unit": unit, "factor": factor}
-        for static, meanings in ((False, book.variables), (True, book.descriptors))
-        for places in [{name: place for place, name in enumerate(names_of(meanings))}]
-        for meaning in meanings
+        for static, place, meaning in _inputs(book)
         for unit, factor in {"": 1.0, **meaning.units}.items()
     ]
-    log.duck.register("meanings", pa.Table.from_pylist(rows, _MEANINGS))
-    log.duck.execute(
+    log.connection.register("meanings", pa.Table.from_pylist(rows, _MEANINGS))
+    log.connection.execute(
         """CREATE OR REPLACE VIEW readings AS
            SELECT seen.*, place, kind, value * factor AS reading FROM seen JOIN meanings
            ON seen.key = meanings.key AND seen.static = meanings.static AND coalesce(seen.unit, '') = meanings.unit
@@ -53,33 +52,36 @@ def read_by(log: EventLog, book: Codebook) -> None:
     )
 
 
-def filled(log: EventLog, book: Codebook, examples: int, task: EventKeys, warnings: list[Finding]) -> list[np.ndarray]:
+def _inputs(book: Codebook) -> Iterator[tuple[bool, int, Meaning]]:
+    """Whether each is a descriptor, its place among those or among the variables, and its meaning."""
+    for static, meanings in ((False, book.variables), (True, book.descriptors)):
+        places = {name: place for place, name in enumerate(names_of(meanings))}
+        yield from ((static, places[meaning.name], meaning) for meaning in meanings)
+
+
+def filled(log: EventLog, book: Codebook, examples: int, task: EventKeys) -> tuple[np.ndarray, np.ndarray]:
     """The (examples, hours, variables) values, and the (examples, descriptors)."""
     shape = examples, task.max_hours, len(names_of(book.variables))
     if (cells := np.prod(shape)) > limits.GRID_CELLS:
         raise InputError(f"{log.origin}: the grid would have {cells:,} cells, and may have {limits.GRID_CELLS:,}.")
     read_by(log, book)
-    warnings += _other_units(log, book, task)
+    log.warnings += _other_units(log, book, task)
     has_units = task.codebook and any(meaning.units for meaning in book.meanings)
-    if has_units and not log.count("SELECT count(unit) FROM events"):
+    if has_units and not log.value("SELECT count(unit) FROM events"):
         assumed = "It gives no units, so they are taken to be the model's. If a column has them, set `unit`."
-        warnings.append(Finding("no_units", assumed))
-    warnings += _unknown_variables(log, book) if task.codebook else ()
-    warnings += _other_faults(log)
+        log.warnings.append(Finding("no_units", assumed))
+    if task.codebook:
+        log.warnings += _unknown_variables(log, book)
+    log.warnings += _other_faults(log)
     latest = "max((coalesce(seconds, '-inf'::DOUBLE), reading))[2]"
-    return [
-        _array(log, shape, "SELECT example, hour, place, avg(reading) FROM readings WHERE NOT static GROUP BY ALL"),
-        _array(
-            log,
-            (examples, len(names_of(book.descriptors))),
-            f"SELECT example, place, {latest} FROM readings WHERE static GROUP BY ALL",
-        ),
-    ]
+    hourly = _array(log, shape, "SELECT example, hour, place, avg(reading) FROM readings WHERE NOT static GROUP BY ALL")
+    static = f"SELECT example, place, {latest} FROM readings WHERE static GROUP BY ALL"
+    return hourly, _array(log, (examples, len(names_of(book.descriptors))), static)
 
 
 def _array(log: EventLog, shape: tuple[int, ...], query: str) -> np.ndarray:
     array = np.full(shape, np.nan, np.float32)
-    for batch in log.duck.sql(query).to_arrow_reader(100_000):
+    for batch in log.connection.sql(query).to_arrow_reader(100_000):
         *places, values = (column.to_numpy() for column in batch.columns)
         array[*places] = values
     return array
@@ -92,12 +94,7 @@ def _other_units(log: EventLog, book: Codebook, task: EventKeys) -> Iterator[Fin
            FROM seen JOIN (SELECT DISTINCT key, static, place FROM meanings WHERE kind IN ('number', 'truth'))
            USING (key, static) WHERE isfinite(value) GROUP BY key, static, place, unit ORDER BY n DESC, key, unit"""
     )
-    measured = {
-        (static, names_of(meanings).index(meaning.name)): meaning
-        for static, meanings in ((False, book.variables), (True, book.descriptors))
-        for meaning in meanings
-        if meaning.is_measured
-    }
+    measured = {(static, place): meaning for static, place, meaning in _inputs(book) if meaning.is_measured}
     for (static, place), rows in counts.dropna(subset="unit").groupby(["static", "place"], sort=False):
         meaning = measured[static, place]
         if (others := rows[~rows["unit"].isin(meaning.units)]).empty:
@@ -106,20 +103,16 @@ def _other_units(log: EventLog, book: Codebook, task: EventKeys) -> Iterator[Fin
         unit = unit if len(unit) <= _LONGEST_UNIT else "UNIT"  # a longer one may be a note in the wrong column
         way = f"`unit_factors: {{{meaning.variable}: {{{unit}: FACTOR}}}}`"
         if not meaning.units:
-            raise InputError(_no_unit_known(log, meaning, unit, way))
+            raise InputError(
+                f"{log.origin}: {meaning.variable} is in {unit} here, and the model's own unit was not stored. If the "
+                "training table has units, run its sweep again, which may train it again. Otherwise give "
+                f"{way}, with 1 for the same unit; or `unit: none` if every unit is the same as in training."
+            )
         differ = f"in another unit, such as {unit}, where the model's is {meaning.unit or 'what the factors give'}"
         if task.codebook and task.labels and count > rows["total"].iloc[0] / 2:
             raise InputError(f"{log.origin}: most values of {meaning.variable} are {differ}. Convert them by {way}.")
         lost = "Of {variable}, {count:value}: {differ}, and taken as unmeasured. {way} converts them."
         yield Finding("other_unit", lost, variable=meaning.variable, count=int(count), differ=differ, way=way)
-
-
-def _no_unit_known(log: EventLog, meaning: Meaning, unit: str, way: str) -> str:
-    return (
-        f"{log.origin}: {meaning.variable} is in {unit} here, and the model's own unit was not stored. If the training "
-        f"table has units, run its sweep again, which may train it again. Otherwise give {way}, with 1 for the same "
-        "unit; or `unit: none` if every unit is the same as in training."
-    )
 
 
 def _unknown_variables(log: EventLog, book: Codebook) -> Iterator[Finding]:
@@ -129,7 +122,7 @@ def _unknown_variables(log: EventLog, book: Codebook) -> Iterator[Finding]:
     if unknown.empty:
         return
     known = {meaning.variable.lower(): meaning.variable for meaning in book.meanings}
-    if not log.count("SELECT count(*) FROM seen SEMI JOIN meanings USING (key)"):
+    if not log.count("seen SEMI JOIN meanings USING (key)"):
         raise InputError(f"{log.origin}: it has none of the model's variables, such as {_some([*known.values()])}.")
     # Only a name that is nearly one of the model's is sure to be no patient's text.
     alike = [
@@ -167,15 +160,15 @@ def _other_faults(log: EventLog) -> Iterator[Finding]:
         if len(counts := faults[column][faults[column].fillna(0) > 0]):
             about = {"variables": _some(counts.index.tolist()), "count": int(counts.sum()), "rule": rule}
             yield Finding("unusable_values", "Of {variables}, {count:value}: {rule}.", **about)
-    if count := log.count("SELECT count(*) FROM dated"):
+    if count := log.count("dated"):
         left_out = "Left out {count:value} from the day of a prediction: each may be only a date."
         yield Finding("same_day_values", left_out, count=count)
     repeats = """SELECT sum(n - 1) FROM (SELECT count(*) AS n FROM seen WHERE value IS NOT NULL AND NOT static
                                          GROUP BY example, key, seconds)"""
-    if count := log.count(repeats):
+    if count := log.value(repeats):
         repeated = "Times are repeated for {count:value}. An hour takes the mean of all its values."
         yield Finding("repeated_times", repeated, count=count)
 
 
 def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:_MOST_NAMED]) + (" and others" if len(names) > _MOST_NAMED else "")
+    return first_few(names, _MOST_NAMED, " and others")

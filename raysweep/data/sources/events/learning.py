@@ -1,6 +1,7 @@
 """Learning a codebook from the training patients' events, or fitting a stored one to a new table's keys.
 
-None is ever folded into another unasked. Those that are plainly different stay apart, and the rest are refused.
+No name is folded into another of a different letter case unasked. Those that are plainly different stay apart, and the
+rest are refused.
 """
 
 import re
@@ -27,62 +28,8 @@ _LEAST_OF_WORDS = 0.2
 _MOST_NAMED = 5
 
 
-def kept_apart(log: EventLog, book: Codebook) -> list[str]:
-    """For the training table: the inputs' spellings that are plainly different, in pairs."""
-    pairs = []
-    for what, spellings in _spellings(log, book):
-        for first, second in combinations(spellings.itertuples(), 2):
-            pairs.append(f"'{first.spelling}' and '{second.spelling}'")
-            if (_is_word(first.spelling) and _is_word(second.spelling)) or _measure_alike(first, second):
-                raise InputError(f"{log.origin}: the {what} {pairs[-1]} differ only in letter case. {_WAY}.")
-    return pairs
-
-
-def require_same_spellings(log: EventLog, book: Codebook) -> None:
-    """For a new table, where the training table had one spelling of each."""
-    known = {spelling for meaning in book.meanings for spelling in (meaning.variable, meaning.result)}
-    for what, spellings in _spellings(log, book):
-        for other in spellings["spelling"][~spellings["spelling"].isin(known)]:
-            own = next(spelling for spelling in known if spelling.lower() == other.lower())
-            raise InputError(
-                f"{log.origin}: the {what} '{other}' here and '{own}' in training differ only in letter case. {_WAY}."
-            )
-
-
-def _spellings(log: EventLog, book: Codebook) -> Iterator[tuple[str, pd.DataFrame]]:
-    """Of each variable and each result that is an input."""
-    inputs = pd.DataFrame(
-        [(meaning.variable, meaning.result) for meaning in book.meanings], columns=["variable", "word"], dtype="str"
-    )
-    log.duck.register("inputs", inputs)
-    variables = log.frame(
-        """SELECT variable AS spelling, lower(variable) AS folded, min(value) AS low, max(value) AS high,
-                  coalesce(mode(unit), '') AS unit
-           FROM seen WHERE folded IN (SELECT lower(variable) FROM inputs) GROUP BY 1 ORDER BY 1"""
-    )
-    yield from (("variables", spellings) for _, spellings in variables.groupby("folded"))
-    results = log.frame(
-        """SELECT DISTINCT seen.variable, seen.word AS spelling, lower(seen.word) AS folded, NULL::FLOAT AS low
-           FROM seen JOIN inputs ON seen.variable = inputs.variable AND lower(seen.word) = lower(inputs.word)
-           ORDER BY ALL"""
-    )
-    yield from ((f"results of {name}", spellings) for (name, _), spellings in results.groupby(["variable", "folded"]))
-
-
-def _is_word(spelling: str) -> bool:
-    is_regular = spelling in (spelling.lower(), spelling.upper(), spelling.title(), spelling.capitalize())
-    return is_regular and bool(re.search(r"[^\W\d_]{3}", spelling))
-
-
-def _measure_alike(first: Any, second: Any) -> bool:
-    """Numbers in one unit, whose ranges overlap."""
-    if pd.isna(first.low) or pd.isna(second.low) or first.low == first.high == second.low == second.high:
-        return False
-    return first.unit == second.unit and first.low <= second.high and second.low <= first.high
-
-
-def codebook_for(log: EventLog, task: EventKeys, warnings: list[Finding]) -> Codebook:
-    book = _stored(task.codebook, task, log) if task.codebook else _learnt(log, task, warnings)
+def codebook_for(log: EventLog, task: EventKeys) -> Codebook:
+    book = _stored(task.codebook, task, log) if task.codebook else _learnt(log, task)
     measured = {meaning.variable.lower() for meaning in book.meanings if meaning.is_measured}
     if strays := [name for name in task.unit_factors if name.lower() not in measured]:
         raise InputError(
@@ -102,44 +49,42 @@ def _stored(book: Codebook, task: EventKeys, log: EventLog) -> Codebook:
         ]
 
     if task.letter_case is None:
-        require_same_spellings(log, book)
+        _require_same_spellings(log, book)
     return Codebook(
         variables=with_factors(book.variables), descriptors=with_factors(book.descriptors), letter_case=task.letter_case
     )
 
 
-def _learnt(log: EventLog, task: EventKeys, warnings: list[Finding]) -> Codebook:
+def _learnt(log: EventLog, task: EventKeys) -> Codebook:
     candidates = _candidates(log, task)
     read_by(log, candidates)
     counts = log.frame("SELECT static, place, count(DISTINCT patient) AS n FROM readings WHERE training GROUP BY ALL")
-    least = min(LEAST_COUNT, log.count("SELECT count(DISTINCT patient) FROM windows WHERE training") / 10)
+    least = min(LEAST_COUNT, log.value("SELECT count(DISTINCT patient) FROM windows WHERE training") / 10)
 
     def choice(meanings: list[Meaning], static: bool) -> _Choice:
         patients = counts[counts["static"] == static].set_index("place")["n"]
-        return _Choice(log.origin, task, {meanings[place].name: (meanings[place], n) for place, n in patients.items()})
+        return _Choice(log, task, {meanings[place].name: (meanings[place], n) for place, n in patients.items()})
 
     timed, untimed = choice(candidates.variables, False), choice(candidates.descriptors, True)
-    variables = timed.named(task.variables or (), warnings) or timed.commonest("variable", least, warnings)
+    variables = timed.named(task.variables or ()) or timed.commonest("variable", least)
     if not variables:
         raise InputError(f"{log.origin}: no variable is measured in enough training patients.")
-    unread = {meaning.variable for meaning in candidates.variables} - {
-        one.variable for one, _ in timed.options.values()
-    }
+    unread = {meaning.variable for meaning in candidates.variables} - timed.variables
     if unread and not task.variables:
         left_out = "Left out {variables} whose values, like 120/80, are no one number."
-        warnings.append(Finding("compound_values", left_out, variables=counted(len(unread), "variable")))
-    descriptors = untimed.named(task.descriptors, warnings)
+        log.warnings.append(Finding("compound_values", left_out, variables=counted(len(unread), "variable")))
+    descriptors = untimed.named(task.descriptors)
     if task.source == "events":
         # Nothing says when such an event was known, and it may be the outcome itself.
         if not (task.descriptors or task.models):
-            descriptors = untimed.named([name for name in log.timeless if name in untimed.options], warnings)
-        warnings += untimed.left_out(descriptors)
+            descriptors = untimed.named([name for name in log.timeless if name in untimed.options])
+        log.warnings += untimed.left_out(descriptors)
     elif not (descriptors or task.models):
-        descriptors = untimed.commonest("descriptor", least, warnings)
+        descriptors = untimed.commonest("descriptor", least)
     book = Codebook(variables=variables, descriptors=descriptors, letter_case=task.letter_case)
-    if task.letter_case is None and (pairs := kept_apart(log, book)):
+    if task.letter_case is None and (pairs := _kept_apart(log, book)):
         apart = "Letter case tells apart {pairs}. `letter_case: ignored` joins them."
-        warnings.append(Finding("letter_case", apart, pairs="; ".join(pairs[:_MOST_NAMED])))
+        log.warnings.append(Finding("letter_case", apart, pairs="; ".join(pairs[:_MOST_NAMED])))
         book.letter_case = "matters"
     return book
 
@@ -170,8 +115,7 @@ def _candidates(log: EventLog, task: EventKeys) -> Codebook:
     results_of = dict(list(results.groupby("key")))
     book = Codebook(variables=[], letter_case=task.letter_case)
     for key, kind in kinds.iterrows():
-        own_units = _units(task, spelt[key], units_of.get(key, []))
-        meanings = _meanings(spelt[key], kind, own_units, results_of.get(key))
+        meanings = _meanings(spelt[key], kind, _units(task, spelt[key], units_of.get(key, [])), results_of.get(key))
         (book.variables if kind["is_timed"] else book.descriptors).extend(meanings)
     return book
 
@@ -216,43 +160,44 @@ def _units(task: EventKeys, variable: str, by_count: Sequence[str]) -> dict[str,
 class _Choice:
     """Among the variables, or the descriptors. `options` has each one's meaning and training patients, by name."""
 
-    def __init__(self, origin: str, task: EventKeys, options: Mapping[str, tuple[Meaning, int]]) -> None:
-        self._origin, self._task = origin, task
+    def __init__(self, log: EventLog, task: EventKeys, options: Mapping[str, tuple[Meaning, int]]) -> None:
+        self._log, self._task = log, task
         self.options = dict(sorted(options.items(), key=lambda option: (option[0].lower(), option[0])))
+        self.variables = {meaning.variable for meaning, _ in options.values()}
         # A name that few patients have is not printed.
         self._common = [name for name, (_, patients) in self.options.items() if patients >= LEAST_COUNT]
 
-    def commonest(self, noun: str, least: float, warnings: list[Finding]) -> list[Meaning]:
+    def commonest(self, noun: str, least: float) -> list[Meaning]:
         most = self._task.max_variables
         by_count = sorted(self.options, key=lambda name: -self.options[name][1])
         chosen = {name for name in by_count[:most] if self.options[name][1] >= least}
         if left_out := len(self.options) - len(chosen):
             rare = "Left out {inputs}: rare in training, or past the {most} commonest (max_variables)."
-            warnings.append(Finding("rare_variables", rare, inputs=counted(left_out, noun), most=str(most)))
+            self._log.warnings.append(Finding("rare_variables", rare, inputs=counted(left_out, noun), most=str(most)))
         return [meaning for name, (meaning, _) in self.options.items() if name in chosen]
 
-    def named(self, names: Sequence[str], warnings: list[Finding]) -> list[Meaning]:
+    def named(self, names: Sequence[str]) -> list[Meaning]:
         """One with words stands for its categories too, but for a user's model, which takes each name as one input."""
         task, chosen = self._task, []
         for name in names:
-            own = [meaning.model_copy(update={"name": name}) for meaning in self._matching(name, "name")]
+            inputs = [meaning.model_copy(update={"name": name}) for meaning in self._matching(name, "name")]
             categories = [meaning for meaning in self._matching(name, "variable") if meaning.kind == "category"]
             if categories and not task.models:
-                own = [meaning for meaning in own if meaning.is_measured] + categories
-            if not own:
+                inputs = [meaning for meaning in inputs if meaning.is_measured] + categories
+            if not inputs:
                 hint = suggestion(name, self._common)
                 if task.labels and not task.models:
                     raise InputError(
-                        f"{self._origin}: no training patient has '{name}' by the time of prediction.{hint}"
+                        f"{self._log.origin}: no training patient has '{name}' by the time of prediction.{hint}"
                     )
                 absent = "No patient has '{name}' in time, so it counts as unmeasured.{hint}"
-                warnings.append(Finding("absent_variable", absent, name=name, hint=hint))
-                own = [Meaning(name=name, variable=name, kind="number", units=_factors(task, name))]
-            chosen += own
+                self._log.warnings.append(Finding("absent_variable", absent, name=name, hint=hint))
+                inputs = [Meaning(name=name, variable=name, kind="number", units=_factors(task, name))]
+            chosen += inputs
         return chosen
 
     def left_out(self, chosen: Sequence[Meaning]) -> list[Finding]:
-        others = {meaning.variable for meaning, _ in self.options.values()} - {meaning.variable for meaning in chosen}
+        others = self.variables - {meaning.variable for meaning in chosen}
         if not others:
             return []
         names = sorted(others.intersection(self.options[name][0].variable for name in self._common))[:_MOST_NAMED]
@@ -269,7 +214,62 @@ class _Choice:
         alike = [meaning for meaning in alike if getattr(meaning, field) == name] or alike
         if len(spellings := sorted({getattr(meaning, field) for meaning in alike})) > 1:
             raise InputError(
-                f"{self._origin}: '{name}' could be {' or '.join(map(repr, spellings))}. Name one as it is spelt, "
+                f"{self._log.origin}: '{name}' could be {' or '.join(map(repr, spellings))}. Name one as it is spelt, "
                 "or set `letter_case: ignored` if they are the same."
             )
         return alike
+
+
+def _kept_apart(log: EventLog, book: Codebook) -> list[str]:
+    """For the training table: the inputs' spellings that are plainly different, in pairs."""
+    pairs = []
+    for what, spellings in _spellings(log, book):
+        for first, second in combinations(spellings.itertuples(), 2):
+            pairs.append(f"'{first.spelling}' and '{second.spelling}'")
+            if (_is_word(first.spelling) and _is_word(second.spelling)) or _measure_alike(first, second):
+                raise InputError(f"{log.origin}: the {what} {pairs[-1]} differ only in letter case. {_WAY}.")
+    return pairs
+
+
+def _require_same_spellings(log: EventLog, book: Codebook) -> None:
+    """For a new table, where the training table had one spelling of each."""
+    known = {spelling for meaning in book.meanings for spelling in (meaning.variable, meaning.result)}
+    for what, spellings in _spellings(log, book):
+        for other in spellings["spelling"][~spellings["spelling"].isin(known)]:
+            trained = next(spelling for spelling in known if spelling.lower() == other.lower())
+            raise InputError(
+                f"{log.origin}: the {what} '{other}' here and '{trained}' in training differ only in letter case. "
+                f"{_WAY}."
+            )
+
+
+def _spellings(log: EventLog, book: Codebook) -> Iterator[tuple[str, pd.DataFrame]]:
+    """Of each variable and each result that is an input."""
+    inputs = pd.DataFrame(
+        [(meaning.variable, meaning.result) for meaning in book.meanings], columns=["variable", "word"], dtype="str"
+    )
+    log.connection.register("inputs", inputs)
+    variables = log.frame(
+        """SELECT variable AS spelling, lower(variable) AS folded, min(value) AS low, max(value) AS high,
+                  coalesce(mode(unit), '') AS unit
+           FROM seen WHERE folded IN (SELECT lower(variable) FROM inputs) GROUP BY 1 ORDER BY 1"""
+    )
+    yield from (("variables", spellings) for _, spellings in variables.groupby("folded"))
+    results = log.frame(
+        """SELECT DISTINCT seen.variable, seen.word AS spelling, lower(seen.word) AS folded, NULL::FLOAT AS low
+           FROM seen JOIN inputs ON seen.variable = inputs.variable AND lower(seen.word) = lower(inputs.word)
+           ORDER BY ALL"""
+    )
+    yield from ((f"results of {name}", spellings) for (name, _), spellings in results.groupby(["variable", "folded"]))
+
+
+def _is_word(spelling: str) -> bool:
+    is_regular = spelling in (spelling.lower(), spelling.upper(), spelling.title(), spelling.capitalize())
+    return is_regular and bool(re.search(r"[^\W\d_]{3}", spelling))
+
+
+def _measure_alike(first: Any, second: Any) -> bool:
+    """Numbers in one unit, whose ranges overlap."""
+    if pd.isna(first.low) or pd.isna(second.low) or first.low == first.high == second.low == second.high:
+        return False
+    return first.unit == second.unit and first.low <= second.high and second.low <= first.high

@@ -9,24 +9,15 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from raysweep.data.duck import connect
+from raysweep.data.duck import Database
+from raysweep.findings import Finding
 from raysweep.space.tasks import EventKeys
 
 # In any letter case, these mean one thing in a clinical record.
-_PLAIN = """l dl ml ul fl mg ug mcg ng pg kg lb lbs oz mol mmol umol nmol pmol meq mosm iu uiu unit units mmhg cmh kpa
-bpm sec min hr hour day cm insp ratio""".split()  # noqa: SIM905
-_SPELT = {
-    "l": "L",
-    "dl": "dL",
-    "ml": "mL",
-    "ul": "uL",
-    "fl": "fL",
-    "meq": "mEq",
-    "iu": "IU",
-    "mmhg": "mmHg",
-    "kpa": "kPa",
-}
-_SPELLINGS = {name: _SPELT.get(name, name) for name in _PLAIN}
+_PLAIN = """mg ug mcg ng pg kg lb lbs oz mol mmol umol nmol pmol mosm uiu unit units cmh bpm sec min hr hour day cm insp
+ratio""".split()  # noqa: SIM905
+_WITH_CAPITALS = ("L", "dL", "mL", "uL", "fL", "mEq", "IU", "mmHg", "kPa")
+_SPELLINGS = {name.lower(): name for name in (*_PLAIN, *_WITH_CAPITALS)}
 _COLUMNS = {
     "patient": pa.string(),
     "seconds": pa.float64(),  # null for a descriptor
@@ -40,33 +31,28 @@ _COLUMNS = {
 _OUTCOME_KEYS = ("cutoff", "outcome_time", "split")
 
 
-def unit_spelt_alike(unit: str) -> str:
-    """One spelling for all that can only be the same unit."""
-    unit = re.sub(r"\s", "", normalize("NFKC", unit)).replace("\N{GREEK SMALL LETTER MU}", "u")
-    unit = re.sub("[A-Za-z]+", lambda part: _SPELLINGS.get(part[0].lower(), part[0]), unit)
-    return {"G/dL": "g/dL", "u/L": "U/L"}.get(unit, unit)
-
-
-class EventLog:
+class EventLog(Database):
     def __init__(self, scratch: Path, origin: str) -> None:
-        self.origin, self.rows, self.duck = origin, 0, connect(scratch, "400MB", threads=2)
+        super().__init__(scratch, "400MB", threads=2)
+        self.origin, self.rows = origin, 0
+        self.warnings: list[Finding] = []
         self.timeless: list[str] = []
         """Descriptors besides the task's own, and those with no time."""
-        self.duck.from_arrow(pa.schema(_COLUMNS).empty_table()).create("events")
+        self.connection.from_arrow(pa.schema(_COLUMNS).empty_table()).create("events")
 
     def close(self) -> None:
-        self.duck.close()
+        self.connection.close()
 
-    def add(self, rows: int, **columns: object) -> None:
+    def add(self, events: pd.DataFrame) -> None:
         """A column that is left out is null."""
         arrays = {
-            name: pa.array(columns[name], from_pandas=True).cast(kind, safe=False)
-            if name in columns
-            else pa.nulls(rows, kind)
+            name: pa.array(events[name], from_pandas=True).cast(kind, safe=False)
+            if name in events
+            else pa.nulls(len(events), kind)
             for name, kind in _COLUMNS.items()
         }
-        self.duck.from_arrow(pa.table(arrays)).insert_into("events")
-        self.rows += rows
+        self.connection.from_arrow(pa.table(arrays)).insert_into("events")
+        self.rows += len(events)
 
     def first_times(self) -> pd.Series:
         """For every patient; NaN for one with descriptors alone."""
@@ -79,7 +65,7 @@ class EventLog:
         """
         training = windows["split"].eq("train") if "split" in windows and not (task.models or task.codebook) else True
         columns = {"example": range(len(windows)), "patient": windows["group_id"], "training": training}
-        self.duck.register("windows", windows[["start", "stop"]].assign(**columns))
+        self.connection.register("windows", windows[["start", "stop"]].assign(**columns))
         about_outcomes = [*task.labels, *filter(None, (getattr(task, key, None) for key in _OUTCOME_KEYS))]
         self._register_names("barred_names", [re.sub(r"[\W_]", "", name.lower()) for name in about_outcomes])
         self._register_names("static_names", self._static_variables(task))
@@ -87,7 +73,7 @@ class EventLog:
         longest = task.codebook and task.codebook.longest_result
         word = f"left(word, {longest})" if longest else "word"
         # A patient's variable that has only ever been at midnight has dates, and may be from any hour of them.
-        self.duck.execute(
+        self.connection.execute(
             rf"""CREATE OR REPLACE TABLE barred AS SELECT variable FROM (SELECT DISTINCT variable FROM events)
                  WHERE regexp_replace(lower(variable), '[^\pL\pN]', '', 'g') IN (FROM barred_names);
                  CREATE OR REPLACE VIEW earlier AS
@@ -104,14 +90,8 @@ class EventLog:
 
     def hourly_counts(self, examples: int) -> np.ndarray:
         """How many events with a time each example sees."""
-        found = self.frame("SELECT example, count(*) AS events FROM seen WHERE NOT static GROUP BY 1")
-        return np.bincount(found["example"], found["events"], examples).astype(int)
-
-    def frame(self, query: str) -> pd.DataFrame:
-        return self.duck.sql(query).df()
-
-    def count(self, query: str) -> int:
-        return self.duck.sql(query).fetchall()[0][0] or 0
+        counts = self.frame("SELECT example, count(*) AS events FROM seen WHERE NOT static GROUP BY 1")
+        return np.bincount(counts["example"], counts["events"], examples).astype(int)
 
     def _static_variables(self, task: EventKeys) -> list[str]:
         """A name in a space may be in another letter case than the table's. A model's own are exact."""
@@ -124,4 +104,11 @@ class EventLog:
         return variables[variables.isin(names) | variables.str.lower().isin([*map(str.lower, loose)])].tolist()
 
     def _register_names(self, table: str, names: Sequence[str]) -> None:
-        self.duck.register(table, pa.table({"name": pa.array(names, pa.string())}))
+        self.connection.register(table, pa.table({"name": pa.array(names, pa.string())}))
+
+
+def unit_spelt_alike(unit: str) -> str:
+    """One spelling for all that can only be the same unit."""
+    unit = re.sub(r"\s", "", normalize("NFKC", unit)).replace("\N{GREEK SMALL LETTER MU}", "u")
+    unit = re.sub("[A-Za-z]+", lambda part: _SPELLINGS.get(part[0].lower(), part[0]), unit)
+    return {"G/dL": "g/dL", "u/L": "U/L"}.get(unit, unit)

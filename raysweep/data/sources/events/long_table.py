@@ -8,14 +8,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from raysweep.data.labelled_series import SeriesCohort
-from raysweep.data.series import Series
+from raysweep.data.series import Series, SeriesCohort
 from raysweep.data.sources.events.log import EventLog, unit_spelt_alike
 from raysweep.data.sources.events.windows import through_windows
 from raysweep.data.tables import cells
 from raysweep.data.tables.cells import COUNT, read_numbers
 from raysweep.data.tables.reader import read_in_parts, read_table
-from raysweep.data.tables.table import Table
+from raysweep.data.tables.table import Table, origin_of
 from raysweep.data.tables.times import SECONDS, instants, is_midnight, read_clocks
 from raysweep.errors import InputError
 from raysweep.space.tasks import EventsTable
@@ -26,6 +25,31 @@ _DURATION = r"(?:(-?\d+) days? \+?)?(\d+):(\d\d)(?::(\d\d(?:\.\d+)?))?"
 _OTHER_UNITS = r"(?i)(?<![a-z])(min(ute)?|sec(ond)?|day|offset)s?(?![a-z])"
 _MOST_HOURS = 20_000
 _LIFE = r"(?i)^MEDS_(BIRTH|DEATH)(?://|$)"
+
+
+def events_series(
+    name: str, task: EventsTable, path: Path | pd.DataFrame, outcomes: Path | None, scratch: Path
+) -> Series | SeriesCohort:
+    about = [*task.labels, *filter(None, [task.cutoff, task.outcome_time, task.split_column])]
+    required = [task.group, task.time, task.variable, task.value, *([] if outcomes else about)]
+    optional = [cells.SYNTHETIC_COLUMN, *([] if outcomes else task.implied_split)]
+    (required if task.unit else optional).extend(task.unit_columns)
+    labelled, origin = [], origin_of(path)
+    with closing(EventLog(scratch, origin)) as log:
+        reader = EventReader(task, log)
+        for table in read_in_parts(path, required, optional, **task.reading):
+            reader.add(table)
+            if about and not outcomes:
+                labelled.append(_examples(table, task, reader))
+        if not log.rows:
+            raise InputError(f"{origin}: there are no rows.")
+        if outcomes:
+            table = read_table(
+                outcomes, [task.group, *about], task.implied_split, encoding=task.encoding, quotes=task.quotes
+            )
+            labelled, origin = [_examples(table, task, reader)], str(outcomes)
+        examples = _one_row_each(pd.concat(labelled), task, table, origin) if labelled else None
+        return through_windows(name, task, log, examples, clock=bool(reader.on_clock), lives=reader.lives)
 
 
 class EventReader:
@@ -56,7 +80,8 @@ class EventReader:
         of_life = pd.notna(life)
         table.refuse((life == "death") & np.isnan(seconds), task.time, "a death needs its time")
         self._lives.append(events.loc[of_life, ["patient", "seconds"]].assign(event=life[of_life]))
-        self._log.add((~of_life).sum(), **dict(events[~of_life].items()))
+        self._log.add(events[~of_life])
+        self._log.synthetic |= cells.SYNTHETIC_COLUMN in table.cells
 
     def patients(self, table: Table) -> np.ndarray:
         distinct, numbers = _distinct(table, self._task.group)
@@ -71,18 +96,16 @@ class EventReader:
         is_count = task.time_unit is not None or text[known].str.fullmatch(COUNT).all()
         on_clock = not (is_count or spans[1][known].notna().all())
         if known.any() and self.on_clock not in (None, on_clock):
-            table.refuse(
-                known, column, "some of the task's times are dates, and others are counts from a patient's start"
-            )
+            mixed = "some of the task's times are dates, and others are counts from a patient's start"
+            table.refuse(known, column, mixed)
         self.on_clock = on_clock if known.any() else self.on_clock
         if on_clock:
             clock = read_clocks(table, [column], task.date_order, task.time_zone)[column]
             seconds = (instants(clock, task.time_zone, latest=latest) - pd.Timestamp(0)) / pd.Timedelta(seconds=1)
             self._zoned |= set(clock["offset"][known].notna())
             if len(self._zoned) > 1 and not task.time_zone:
-                table.refuse(
-                    known, column, "some of the task's times have a zone and others have none; set `time_zone`"
-                )
+                mixed = "some of the task's times have a zone and others have none; set `time_zone`"
+                table.refuse(known, column, mixed)
             midnight = is_midnight(clock["wall"]).astype(object).where(known, None).to_numpy()
         elif spans[1][known].notna().all():
             seconds = (spans.fillna(0) @ [86_400, 3600, 60, 1]).where(known)
@@ -110,19 +133,15 @@ class EventReader:
         table, numbers = _distinct(whole, task.value)
         text = table.text(task.value).str.strip().str.normalize("NFC")
         bare = text.str.replace(r"^[<>≤≥]=?\s*", "", regex=True)
+        is_number = bare.str.fullmatch(_NUMBER)
         # One letter is more often a category, such as F, than a truth value.
-        is_number, flags = (
-            bare.str.fullmatch(_NUMBER),
-            text.map(cells.zero_or_one).astype(float).where(text.str.len() > 1),
-        )
+        flags = text.map(cells.zero_or_one).astype(float).where(text.str.len() > 1)
         is_typed = table.cells[task.value].map(type).ne(str) & is_number
         figures = bare.where(is_number, "").astype(object).mask(is_typed, table.cells[task.value])
-        values = read_numbers(replace(table, cells=figures.to_frame(task.value)), [task.value], task.decimal)[
-            task.value
-        ]
+        values = read_numbers(replace(table, cells=figures.to_frame(task.value)), [task.value], task.decimal)
         is_bound = is_number & (bare != text)
         words = text.mask(flags.notna(), text.str.lower()).where((is_bound | ~is_number) & ~cells.is_unknown(text))
-        columns = {"value": values.fillna(flags), "word": words, "is_bound": is_bound}
+        columns = {"value": values[task.value].fillna(flags), "word": words, "is_bound": is_bound}
         return {name: column.to_numpy()[numbers] for name, column in columns.items()}
 
 
@@ -130,33 +149,6 @@ def _distinct(table: Table, column: str) -> tuple[Table, np.ndarray]:
     """The first row that has each of a column's values, and for every row the number of its own among them."""
     numbers = pd.factorize(table.cells[column], use_na_sentinel=False)[0]
     return replace(table, cells=table.cells[[column]].iloc[np.unique(numbers, return_index=True)[1]]), numbers
-
-
-def events_series(
-    name: str, task: EventsTable, path: Path | pd.DataFrame, outcomes: Path | None, scratch: Path
-) -> Series | SeriesCohort:
-    about = [*task.labels, *filter(None, [task.cutoff, task.outcome_time, task.split_column])]
-    required = [task.group, task.time, task.variable, task.value, *([] if outcomes else about)]
-    optional = [cells.SYNTHETIC_COLUMN, *([] if outcomes else task.implied_split)]
-    (required if task.unit else optional).extend(task.unit_columns)
-    labelled, synthetic = list[pd.DataFrame](), False
-    origin = "the data frame" if isinstance(path, pd.DataFrame) else str(path)
-    with closing(EventLog(scratch, origin)) as log:
-        reader = EventReader(task, log)
-        for table in read_in_parts(path, required, optional, **task.reading):
-            synthetic |= cells.SYNTHETIC_COLUMN in table.cells
-            reader.add(table)
-            labelled += [] if outcomes or not about else [_examples(table, task, reader)]
-        if not log.rows:
-            raise InputError(f"{origin}: there are no rows.")
-        if outcomes:
-            table = read_table(
-                outcomes, [task.group, *about], task.implied_split, encoding=task.encoding, quotes=task.quotes
-            )
-            labelled, origin = [_examples(table, task, reader)], str(outcomes)
-        examples = _one_row_each(pd.concat(labelled), task, table, origin) if labelled else None
-        clock = bool(reader.on_clock)
-        return through_windows(name, task, log, examples, [], clock=clock, synthetic=synthetic, lives=reader.lives)
 
 
 def _examples(table: Table, task: EventsTable, reader: EventReader) -> pd.DataFrame:
@@ -176,7 +168,7 @@ def _one_row_each(rows: pd.DataFrame, task: EventsTable, like: Table, origin: st
     """An example is a patient and a time of prediction. What is known of it need be on only one of its rows."""
     if task.cutoff:
         rows["stop"] = rows["stop"].fillna(rows.groupby("group_id")["stop"].transform("first"))
-    keys = ["group_id", *["stop"] * bool(task.cutoff)]
+    keys = ["group_id", "stop"] if task.cutoff else ["group_id"]
     table, examples = replace(like, origin=origin, cells=rows), rows.groupby(keys, dropna=False).ngroup()
     for name in task.labels:
         rows[name] = table.one_value_each(rows[name], examples, name)

@@ -9,15 +9,13 @@ from typing import Any
 import pandas as pd
 import pyarrow.parquet as pq
 
-from raysweep.data.labelled_series import SeriesCohort
-from raysweep.data.series import Series
+from raysweep.data.series import Series, SeriesCohort
 from raysweep.data.sources.events.log import EventLog
 from raysweep.data.sources.events.long_table import EventReader
 from raysweep.data.sources.events.windows import through_windows
 from raysweep.data.tables.cells import SYNTHETIC_COLUMN, binary
-from raysweep.data.tables.opening import reading
-from raysweep.data.tables.table import Columns, Table
-from raysweep.data.tables.typed import parquet_in_parts
+from raysweep.data.tables.reader import read_in_parts
+from raysweep.data.tables.table import Table
 from raysweep.errors import InputError
 from raysweep.findings import Finding
 from raysweep.space.tasks import EventsTable, Meds
@@ -32,17 +30,15 @@ def meds_series(name: str, task: Meds, folder: Path, outcomes: Path | None, scra
 
     if not (task.letter_case or task.codebook):  # its codes are exact by definition
         task = task.model_copy(update={"letter_case": "matters"})
-    warnings, synthetic = list[Finding](), False
     with closing(EventLog(scratch, str(folder))) as log:
         reader = EventReader(EventsTable(path=task.path, unit=task.unit, time_zone=task.time_zone, **_AS_EVENTS), log)
         examples = _examples(outcomes, task, reader) if outcomes else None
         if examples is not None and task.labels and not task.codebook:
-            examples = _with_splits(examples, folder / meds.subject_splits_filepath, warnings)
+            examples = _with_splits(examples, folder / meds.subject_splits_filepath, log.warnings)
         optional = [_NUMBER, _TEXT, task.unit or "unit", SYNTHETIC_COLUMN]
         for part in _parts(folder / meds.data_subdirectory, meds.DataSchema, ["subject_id", "time", "code"], optional):
-            synthetic |= SYNTHETIC_COLUMN in part.cells
             reader.add(replace(part, cells=part.cells.assign(value=_values(part))))
-        return through_windows(name, task, log, examples, warnings, clock=True, synthetic=synthetic, lives=reader.lives)
+        return through_windows(name, task, log, examples, clock=True, lives=reader.lives)
 
 
 def _values(part: Table) -> pd.Series:
@@ -59,9 +55,8 @@ def _parts(path: Path, schema: Any, required: list[str], optional: list[str]) ->
             f"{path}: there is no parquet file here. MEDS keeps its events, under data/, and its labels so."
         )
     for file in files:
-        with reading(file):
-            _require_schema(file, schema)
-            yield from parquet_in_parts(file, Columns(str(file), required, optional), "utf-8", _ROWS_AT_ONCE)
+        _require_schema(file, schema)
+        yield from read_in_parts(file, required, optional, rows=_ROWS_AT_ONCE)
 
 
 def _require_schema(file: Path, schema: Any) -> None:

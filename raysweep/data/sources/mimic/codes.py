@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import pandas as pd
-from pydantic import AfterValidator, BeforeValidator, Field, RootModel
+from pydantic import AfterValidator, BeforeValidator, RootModel
 
 from raysweep.data.sources.mimic.database import Mimic
 from raysweep.errors import InputError
-from raysweep.space.base import Section
+from raysweep.space.base import Named, Section
 from raysweep.space.load import read_yaml, validated
 
 
@@ -27,14 +27,14 @@ def _pattern(written: str) -> str:
     return pattern
 
 
-Patterns = Annotated[tuple[Annotated[str, AfterValidator(_pattern)], ...], BeforeValidator(_split)]
+_Patterns = Annotated[tuple[Annotated[str, AfterValidator(_pattern)], ...], BeforeValidator(_split)]
 
 
 class CodeList(Section):
     """A pattern is a prefix, unless it ends in `=`. `?` is any character, and a leading `-` rules codes out."""
 
-    icd9: Patterns = ()
-    icd10: Patterns = ()
+    icd9: _Patterns = ()
+    icd10: _Patterns = ()
 
     def matches(self, version: int, code: str) -> bool:
         wanted, ruled_out = _compiled({9: self.icd9, 10: self.icd10}.get(version, ()))
@@ -50,12 +50,8 @@ def _compiled(patterns: tuple[str, ...]) -> tuple[re.Pattern[str], re.Pattern[st
     return any_of([p for p in patterns if p[0] != "-"]), any_of([p[1:] for p in patterns if p[0] == "-"])
 
 
-class _CodeFile(RootModel):
-    root: Annotated[dict[str, CodeList], Field(min_length=1)]
-
-
 def read_codes(path: Path, required: Collection[str] = ()) -> dict[str, CodeList]:
-    lists = validated(_CodeFile, read_yaml(path), str(path)).root
+    lists = validated(RootModel[Named[CodeList]], read_yaml(path), str(path)).root
     for name in required:
         if name not in lists:
             raise InputError(f"{path}: there is no list '{name}'. This task needs {', '.join(required)}.")

@@ -6,9 +6,8 @@ from pathlib import Path
 from typing import Any
 
 import duckdb
-import pandas as pd
 
-from raysweep.data.duck import connect
+from raysweep.data.duck import Database
 from raysweep.data.sources.mimic.scan import Column, Scan
 from raysweep.errors import InputError, UnsupportedTask
 
@@ -29,6 +28,17 @@ _AGE = {
               CASE WHEN completed_years(p.dob, moment) > 150 THEN 91.4 ELSE completed_years(p.dob, moment) END""",
     4: "CREATE MACRO age_at(p, moment) AS p.anchor_age + year(moment) - p.anchor_year",
 }
+
+# An all-digit ICD-10 procedure has seven characters, so its zeros can be put back. ICD-9's vary in length.
+_CLEAN_CODE = r"""CASE WHEN icd_version = 10 AND regexp_full_match(trim(code), '\d{4,6}') THEN lpad(trim(code), 7, '0')
+                      ELSE upper(replace(trim(code), '.', '')) END"""
+_ANY = r".*\dE\+\d+|\d+,\d+|\d\d?"
+_DAMAGED = {
+    # No patient is given these as they stand, and with their zeros they are common infections.
+    "diagnoses_icd": rf"(?i){_ANY}|(\d\d?|\d{{4,}})\.\d*|(38\d|845|381[12]|384[0234]|7054)",
+    "procedures_icd": rf"(?i){_ANY}|(\d|\d{{3,}})\.\d*",
+}
+_SURELY_SOME = 300  # distinct codes; about one in thirty starts with a zero
 
 
 @dataclass(frozen=True)
@@ -59,12 +69,12 @@ class Layout:
 
     def path(self, table: str) -> Path:
         folder = self.home if self.version == 3 else self.home.parent / _MODULES.get(table, "hosp")
-        if found := _table_file(folder, table):
-            return found
+        if file := _table_file(folder, table):
+            return file
         if folder.name != "note":
             name = table.upper() if self.version == 3 else table
             raise InputError(f"{folder}: {self.name} needs {name}.csv or {name}.csv.gz here, and there is neither.")
-        elsewhere = [found for folder in _folders(self.data) if (found := _table_file(folder, table))]
+        elsewhere = [file for folder in _folders(self.data) if (file := _table_file(folder, table))]
         if len(elsewhere) != 1:
             raise (InputError if elsewhere else UnsupportedTask)(
                 f"{self.data}: expected one {table}.csv or {table}.csv.gz in {folder} or below --data, and found "
@@ -79,12 +89,48 @@ def _table_file(folder: Path, table: str) -> Path | None:
 
 
 def _folders(top: Path) -> list[Path]:
-    found = []
+    folders = []
     for folder, below, _ in os.walk(top, followlinks=True):
-        found.append(Path(folder))
+        folders.append(Path(folder))
         too_deep = len(Path(folder).relative_to(top).parts) >= _DEPTH
         below[:] = [] if too_deep else sorted(name for name in below if not name.startswith("."))
-    return found
+    return folders
+
+
+class Mimic(Database):
+    def __init__(self, data: Path, scratch: Path) -> None:
+        self.layout, self.scratch = Layout.find(data), scratch
+        super().__init__(scratch, "2GB")
+        self.connection.execute(_AGE[self.layout.version])
+
+    def has_only_dates(self, table: str, column: str) -> bool:
+        """Whether so many of its times are all at midnight that they must have lost their hours."""
+        query = f"SELECT count({column}) >= {_LEAST_MIDNIGHTS} AND bool_and({column} = {column}::DATE) FROM {table}"
+        return bool(self.value(query))
+
+    def has(self, table: str) -> bool:
+        return table in set(self.frame("SHOW TABLES")["name"])
+
+    def scan(self, table: str, columns: dict[str, Column]) -> Scan:
+        scan = Scan(self.layout.path(table), columns)
+        self.synthetic |= scan.synthetic
+        return scan
+
+    def load(self, *tables: str) -> None:
+        for table in (table for table in tables if not self.has(table)):
+            scan = self.scan(table, _columns(table, self.layout.version))
+            if table in _KEYS:
+                scan.run(self.connection, f"CREATE TABLE {table} AS FROM $rows")
+            else:
+                codes = (
+                    f"* REPLACE ({_CLEAN_CODE} AS code, coalesce(icd_version, 9) AS icd_version), trim(code) AS written"
+                )
+                scan.run(self.connection, f"CREATE TABLE {table} AS SELECT {codes} FROM $rows")
+                _check_code_forms(self.connection, table, scan.path)
+            if not self.count(table) and table != "procedures_icd":
+                raise InputError(f"{scan.path}: this table has a header and no rows.")
+            if table in _KEYS and self.count(f"(FROM {table} SELECT {_KEYS[table]} GROUP BY ALL HAVING count(*) > 1)"):
+                raise InputError(f"{scan.path}: two rows have the same {_KEYS[table]}.")
 
 
 def _columns(table: str, version: int) -> dict[str, Column]:
@@ -119,62 +165,7 @@ def _columns(table: str, version: int) -> dict[str, Column]:
     return {"hadm_id": ID, "seq_num": WHOLE, "code": code, "icd_version": only_in(4, "whole")}
 
 
-class Mimic:
-    def __init__(self, data: Path, scratch: Path) -> None:
-        self.layout, self.scratch = Layout.find(data), scratch
-        self.synthetic = False
-        """Whether any table read so far was generated."""
-        self.connection = connect(scratch, "2GB")
-        self.connection.execute(_AGE[self.layout.version])
-
-    def frame(self, query: str, *parameters: Any) -> pd.DataFrame:
-        return self.connection.execute(query, parameters).df()
-
-    def count(self, rows: str) -> int:
-        return self.connection.execute(f"SELECT count(*) FROM {rows}").fetchall()[0][0]
-
-    def has_only_dates(self, table: str, column: str) -> bool:
-        """Whether so many of its times are all at midnight that they must have lost their hours."""
-        query = f"SELECT count({column}) >= {_LEAST_MIDNIGHTS} AND bool_and({column} = {column}::DATE) FROM {table}"
-        return bool(self.connection.execute(query).fetchall()[0][0])
-
-    def has(self, table: str) -> bool:
-        return table in {name for (name,) in self.connection.execute("SHOW TABLES").fetchall()}
-
-    def scan(self, table: str, columns: dict[str, Column]) -> Scan:
-        scan = Scan(self.layout.path(table), columns)
-        self.synthetic |= scan.synthetic
-        return scan
-
-    def load(self, *tables: str) -> None:
-        for table in (table for table in tables if not self.has(table)):
-            scan = self.scan(table, _columns(table, self.layout.version))
-            selection = "*"
-            if table not in _KEYS:
-                cleaned = f"{CLEAN_CODE} AS code, coalesce(icd_version, 9) AS icd_version"
-                selection = f"* REPLACE ({cleaned}), trim(code) AS written"
-            scan.run(self.connection, f"CREATE TABLE {table} AS SELECT {selection} FROM $rows")
-            if table not in _KEYS:
-                check_code_forms(self.connection, table, scan.path)
-            if not self.count(table) and table != "procedures_icd":
-                raise InputError(f"{scan.path}: this table has a header and no rows.")
-            if table in _KEYS and self.count(f"(FROM {table} SELECT {_KEYS[table]} GROUP BY ALL HAVING count(*) > 1)"):
-                raise InputError(f"{scan.path}: two rows have the same {_KEYS[table]}.")
-
-
-# An all-digit ICD-10 procedure has seven characters, so its zeros can be put back. ICD-9's vary in length.
-CLEAN_CODE = r"""CASE WHEN icd_version = 10 AND regexp_full_match(trim(code), '\d{4,6}') THEN lpad(trim(code), 7, '0')
-                      ELSE upper(replace(trim(code), '.', '')) END"""
-_ANY = r".*\dE\+\d+|\d+,\d+|\d\d?"
-_DAMAGED = {
-    # No patient is given these as they stand, and with their zeros they are common infections.
-    "diagnoses_icd": rf"(?i){_ANY}|(\d\d?|\d{{4,}})\.\d*|(38\d|845|381[12]|384[0234]|7054)",
-    "procedures_icd": rf"(?i){_ANY}|(\d|\d{{3,}})\.\d*",
-}
-_SURELY_SOME = 300  # distinct codes; about one in thirty starts with a zero
-
-
-def check_code_forms(connection: duckdb.DuckDBPyConnection, table: str, path: Path) -> None:
+def _check_code_forms(connection: duckdb.DuckDBPyConnection, table: str, path: Path) -> None:
     """`table` holds each code as it was `written`."""
     every = f"SELECT written FROM {table} WHERE written NOTNULL"
     ((damaged, numeric, with_zero),) = connection.execute(

@@ -12,12 +12,12 @@ from raysweep.errors import InputError, UnsupportedTask
 from raysweep.space.load import built_in
 from raysweep.space.tasks import MimicNotes
 
-ADULT = 18
+_ADULT = 18
 DIED_IN_HOSPITAL = "deathtime NOTNULL OR hospital_expire_flag = 1"
 # Organ-donor records repeat a death, and can end before they begin or begin after it.
 _BACKWARDS, _POSTHUMOUS = "dischtime < admittime", "dod::DATE < admittime::DATE"
 
-REAL_ADMISSIONS = f"""(
+_REAL_ADMISSIONS = f"""(
     SELECT admissions.* FROM admissions JOIN patients USING (subject_id)
     WHERE NOT ({_BACKWARDS}) AND NOT coalesce({_POSTHUMOUS}, false))"""
 Labels = dict[str, str]
@@ -43,17 +43,14 @@ class Selection:
 
     def drop(self, rule: str, condition: str) -> None:
         """Remove the rows, called `c`, where `condition` is true; a null keeps its row."""
-        ((removed,),) = self.mimic.connection.execute(f"DELETE FROM cohort AS c WHERE {condition}").fetchall()
-        self.flow.remove(rule, removed)
+        self.flow.remove(rule, self.mimic.value(f"DELETE FROM cohort AS c WHERE {condition}"))
 
     def keep_first(self, rule: str, order: str) -> None:
         """Keep each patient's first row in `order`."""
-        first = (
-            f"SELECT {self.unit} FROM cohort QUALIFY row_number() OVER (PARTITION BY subject_id ORDER BY {order}) = 1"
-        )
-        self.drop(rule, f"{self.unit} NOT IN ({first})")
+        is_first = f"row_number() OVER (PARTITION BY subject_id ORDER BY {order}) = 1"
+        self.drop(rule, f"{self.unit} NOT IN (SELECT {self.unit} FROM cohort QUALIFY {is_first})")
 
-    def drop_children(self, age: int = ADULT) -> None:
+    def drop_children(self, age: int = _ADULT) -> None:
         self.drop(f"Under {age}", f"age < {age}")
 
     def drop_open_stays(self) -> None:
@@ -85,7 +82,7 @@ def _readmission(mimic: Mimic, task: MimicNotes, codes: Path | None) -> tuple[Se
     cases = (
         "EXISTS (FROM icustays AS later WHERE later.hadm_id = c.hadm_id AND later.outtime > c.outtime)",
         died_in_hospital,
-        f"""EXISTS (FROM {REAL_ADMISSIONS} AS later SEMI JOIN icustays USING (hadm_id)
+        f"""EXISTS (FROM {_REAL_ADMISSIONS} AS later SEMI JOIN icustays USING (hadm_id)
                     WHERE later.subject_id = c.subject_id AND later.admittime > c.admittime
                       AND later.admittime < c.dischtime + INTERVAL 30 DAY)""",
         f"NOT {died_in_hospital} AND dod::DATE - dischtime::DATE < 30",
@@ -140,7 +137,7 @@ def _arthroplasty(joint: str, mimic: Mimic, task: MimicNotes, codes: Path | None
     selection.drop("Died in hospital", DIED_IN_HOSPITAL)
     complicated = coded(mimic, "diagnoses_icd", lists["complications"])
     readmitted = f"""EXISTS (
-        FROM {REAL_ADMISSIONS} AS later
+        FROM {_REAL_ADMISSIONS} AS later
         WHERE later.subject_id = c.subject_id AND later.hadm_id IN {complicated}
           AND later.admittime > c.dischtime AND later.admittime <= c.dischtime + INTERVAL 30 DAY)"""
     return selection, {"label": readmitted}

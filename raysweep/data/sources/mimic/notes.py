@@ -35,24 +35,11 @@ _DESCRIPTIONS = {
 _VISIBLE = r"[^\s\x0b\x1c-\x1f\x85\pZ]"
 
 
-def _end(time: str) -> str:
-    return f"{time}::DATE + INTERVAL '23:59:59'"
-
-
-def _at_latest(time: str) -> str:
-    """A note with only a date could be from any hour of it, so it counts as written at the end.
-
-    Loaders turn a date into a midnight. MIMIC has true ones too, but charting on the hour makes at most 1 in 24.
-    """
-    midnight = f"{time} = {time}::DATE"
-    too_many = f"avg(({midnight})::INT) OVER (PARTITION BY category) > 1 / 20"
-    return f"CASE WHEN bare_{time} OR ({midnight} AND {too_many}) THEN {_end(time)} ELSE {time} END"
-
-
 class NoteTables:
     def __init__(self, mimic: Mimic, *, summaries: bool) -> None:
-        self._mimic = mimic
-        self._tables = ["noteevents"] if mimic.layout.version == 3 else ["radiology", *["discharge"] * summaries]
+        self._mimic, self._summaries = mimic, summaries
+        of_mimic_iv = ["radiology", "discharge"] if summaries else ["radiology"]
+        self._tables = ["noteevents"] if mimic.layout.version == 3 else of_mimic_iv
         for table in self._tables:
             if not mimic.has(table):
                 self._stage(table)
@@ -76,11 +63,8 @@ class NoteTables:
             )
         mimic.connection.execute(f"CREATE TABLE {table} AS SELECT * EXCLUDE (text) FROM read_parquet({copy})")
 
-    def attach(
-        self, task: MimicNotes, unit: str, cutoff: str, warnings: list[Finding], *, summaries: bool
-    ) -> tuple[pd.DataFrame, Flow]:
+    def attach(self, task: MimicNotes, unit: str, cutoff: str, warnings: list[Finding]) -> tuple[pd.DataFrame, Flow]:
         """The notes that each row of `cohort` may see, in reading order, and what each rule kept from it."""
-        connection = self._mimic.connection
         self._time_notes(task)
         flow = Flow("Notes", self._mimic.count("notes"), "notes")
         rules = {
@@ -88,11 +72,11 @@ class NoteTables:
             "No text": "NOT has_text",
             "No admission id": "hadm_id ISNULL",
             "Of an admission outside the cohort": "hadm_id NOT IN (SELECT hadm_id FROM cohort)",
-            **({} if summaries else {"Discharge summary": "is_summary"}),
+            **({} if self._summaries else {"Discharge summary": "is_summary"}),
             "No time": "time ISNULL" + ("" if task.untimed_notes else " OR (charttime ISNULL AND NOT is_summary)"),
         }
         for rule, condition in rules.items():
-            flow.remove(rule, connection.execute(f"DELETE FROM notes WHERE {condition}").fetchall()[0][0])
+            flow.remove(rule, self._mimic.value(f"DELETE FROM notes WHERE {condition}"))
 
         def is_before(time: str) -> str:
             return f"CASE WHEN is_summary THEN time::DATE <= {cutoff}::DATE ELSE {time} <= {cutoff} END"
@@ -100,7 +84,6 @@ class NoteTables:
         def later(time: str) -> int:
             return self._mimic.count(f"notes ANTI JOIN cohort ON notes.hadm_id = cohort.hadm_id AND {is_before(time)}")
 
-        in_time = is_before("time")
         flow.remove("After the cut-off", late := later("time"))
         if unsure := late - later("as_written"):
             left_out = (
@@ -114,16 +97,13 @@ class NoteTables:
             )
         notes = self._mimic.frame(
             f"""SELECT {unit} AS id, key, characters, evidence FROM notes JOIN cohort USING (hadm_id)
-                WHERE {in_time} ORDER BY id, time, sequence, key"""
+                WHERE {is_before("time")} ORDER BY id, time, sequence, key"""
         )
         return notes, flow
 
     def _time_notes(self, task: MimicNotes) -> None:
         """The table `notes`, with the latest `time` at which each can have been written."""
-        times = {
-            "time": (_at_latest("charttime"), _at_latest("storetime")),
-            "as_written": ("charttime", "storetime"),
-        }
+        times = {"time": (_at_latest("charttime"), _at_latest("storetime")), "as_written": ("charttime", "storetime")}
         columns = []
         for name, (charted, stored) in times.items():
             time = f"coalesce({charted}, {_end('chartdate')})"
@@ -146,3 +126,17 @@ class NoteTables:
                     texts = source.read_row_group(group, ["text"])["text"].take(pa.array(rows.values()))
                     remaining.difference_update(rows)
                     yield from zip(rows, texts.to_pylist(), strict=True)
+
+
+def _at_latest(time: str) -> str:
+    """A note with only a date could be from any hour of it, so it counts as written at the end.
+
+    Loaders turn a date into a midnight. MIMIC has true ones too, but charting on the hour makes at most 1 in 24.
+    """
+    midnight = f"{time} = {time}::DATE"
+    too_many = f"avg(({midnight})::INT) OVER (PARTITION BY category) > 1 / 20"
+    return f"CASE WHEN bare_{time} OR ({midnight} AND {too_many}) THEN {_end(time)} ELSE {time} END"
+
+
+def _end(time: str) -> str:
+    return f"{time}::DATE + INTERVAL '23:59:59'"

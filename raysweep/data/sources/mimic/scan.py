@@ -13,11 +13,11 @@ import duckdb
 from raysweep.data.tables.cells import SYNTHETIC_COLUMN
 from raysweep.data.tables.delimited import HEADER_WITHIN, find_header
 from raysweep.data.tables.opening import lines_of, open_text, reading
-from raysweep.data.tables.table import Columns
+from raysweep.data.tables.table import Wanted
 from raysweep.errors import InputError, StorageError
 
 Kind = Literal["text", "whole", "number", "time"]
-EXPECTED = {
+_EXPECTED = {
     "whole": "a whole number",
     "number": "a number, with no mark that could stand for either thousands or decimals",
     "time": "a time as MIMIC writes it, such as 2150-01-31 14:05:00, in no other zone than UTC",
@@ -28,39 +28,6 @@ _TIME = r"\d{4}\D\d\d?\D\d\d?([T ]+\d\d?:[\d:.]+ ?(Z|UTC|\+00(:?00)?)?)?"
 _LONGEST_ROW = 8_000_000
 _ROWS_SAMPLED = 200_000
 _BAD_CELL = "raysweep found a bad cell"
-
-
-def is_empty(cell: str) -> str:
-    return rf"coalesce(trim({cell}) IN ('', 'NA', 'NaN', 'nan', 'NULL', 'null', '.', '\N'), true)"
-
-
-def shows_decimal(cell: str, mark: str) -> str:
-    return rf"(regexp_full_match(trim({cell}), '[-+]?[\d.,]*[{mark}]\d+') AND NOT {_grouped(f'trim({cell})', mark)})"
-
-
-def converted(cell: str, kind: Kind, separator: str, decimal_marks: str) -> str:
-    if kind == "text":
-        return cell
-    cell = f"trim({cell})"
-    if kind == "time":
-        return rf"""CASE WHEN regexp_full_match({cell}, '{_TIME}') THEN TRY_CAST({cell} AS TIMESTAMP)
-                         WHEN regexp_matches({cell}, '^\d\d\pL{{3}}\d{{4}}')
-                         THEN try_strptime({cell}, {_SAS_AND_STATA}) END"""
-    if kind == "whole":  # R writes 12000000 as 1.2e+07
-        exact = rf"NOT regexp_matches({cell}, '\.(\d*[1-9]|000$)|E') OR regexp_full_match({cell}, '\d\.\de\+07')"
-        return f"CASE WHEN {exact} THEN TRY_CAST({cell} AS BIGINT) END"
-    decimal = decimal_marks if len(decimal_marks) == 1 else ""
-    with_commas = {".": f"replace({cell}, ',', '')", ",": f"replace({cell}, ',', '.')", "": "NULL"}[decimal]
-    with_points = {".": cell, ",": f"replace({cell}, '.', '')", "": "NULL" if separator == ";" else cell}[decimal]
-    text = f"""CASE WHEN {_grouped(cell, ",")} THEN {with_commas} WHEN {_grouped(cell, ".")} THEN {with_points}
-                    WHEN regexp_matches({cell}, ',\\d{{3}}\\.') THEN replace({cell}, ',', '')
-                    WHEN regexp_matches({cell}, '\\.\\d{{3}},') THEN replace(replace({cell}, '.', ''), ',', '.')
-                    WHEN NOT {is_empty(cell)} THEN replace({cell}, ',', '.') END"""
-    return f"TRY_CAST({text} AS DOUBLE)"
-
-
-def _grouped(cell: str, mark: str) -> str:
-    return rf"regexp_full_match({cell}, '[-+]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+')"
 
 
 @dataclass(frozen=True)
@@ -74,16 +41,12 @@ class Column:
     """Whether an empty cell is an error."""
 
 
-def quoted(text: object) -> str:
-    return "'" + str(text).replace("'", "''") + "'"
-
-
 class Scan:
     def __init__(self, path: Path, columns: Mapping[str, Column]) -> None:
         self.path, self._columns = path, columns
         names = {ours: column.name or ours for ours, column in columns.items()}
         required = [names[ours] for ours, column in columns.items() if not column.optional]
-        wanted = Columns(str(path), required, [*names.values(), SYNTHETIC_COLUMN])
+        wanted = Wanted(str(path), required, [*names.values(), SYNTHETIC_COLUMN])
         with reading(path), open_text(path) as stream:
             above, separator, header = find_header(list(islice(lines_of(stream, str(path)), HEADER_WITHIN)), wanted)
         positions = wanted.positions(header, above + 1)
@@ -131,10 +94,10 @@ class Scan:
         numbers = [self._cells[name] for name in self._cells if self._columns[name].kind == "number"]
         if not numbers:
             return ""
-        used = (" OR ".join(shows_decimal(cell, mark) for cell in numbers) for mark in ".,")
+        used = (" OR ".join(_shows_decimal(cell, mark) for cell in numbers) for mark in ".,")
         rows = f"(SELECT {', '.join(numbers)} FROM {self._source} LIMIT {_ROWS_SAMPLED})"
-        (found,) = connection.execute(f"SELECT {', '.join(f'bool_or({one})' for one in used)} FROM {rows}").fetchall()
-        return "".join(mark for mark, seen in zip(".,", found, strict=True) if seen)
+        (shown,) = connection.execute(f"SELECT {', '.join(f'bool_or({test})' for test in used)} FROM {rows}").fetchall()
+        return "".join(mark for mark, seen in zip(".,", shown, strict=True) if seen)
 
     def _rows(self, where: str, source: str) -> str:
         unchecked = ", ".join(f"{self._converted(name)} AS {name}" for name in self._columns)
@@ -143,27 +106,27 @@ class Scan:
 
     def _converted(self, name: str) -> str:
         cell, kind = self._cells.get(name, "NULL::VARCHAR"), self._columns[name].kind
-        return converted(cell, kind, self._separator, self._decimal)
+        return _typed(cell, kind, self._separator, self._decimal)
 
     def _is_bad(self, name: str) -> str:
         if self._columns[name].filled:
             return f"{name} ISNULL"
-        return f"{name} ISNULL AND NOT {is_empty(self._cells[name])}" if name in self._cells else "false"
+        return f"{name} ISNULL AND NOT {_is_empty(self._cells[name])}" if name in self._cells else "false"
 
     def _checked(self, name: str) -> str:
         return f"CASE WHEN {self._is_bad(name)} THEN error('{_BAD_CELL} in {name}') ELSE {name} END"
 
     def _explain(self, connection: duckdb.DuckDBPyConnection, message: str, where: str) -> Exception:
         first_line = message.partition("\n")[0]
-        if found := re.search(rf"{_BAD_CELL} in (\w+)", first_line):
-            name, column = found[1], self._columns[found[1]]
+        if bad_cell := re.search(rf"{_BAD_CELL} in (\w+)", first_line):
+            name, column = bad_cell[1], self._columns[bad_cell[1]]
             numbered = f"(SELECT *, row_number() OVER () AS place FROM {self._source})"
             query = f"SELECT place FROM {self._rows(where, numbered)} AND {self._is_bad(name)} LIMIT 1"
             try:
                 ((place,),) = connection.execute(query).fetchall()
             except duckdb.Error as earlier:
                 return self._explain(connection, str(earlier), where)
-            expected = EXPECTED[column.kind]
+            expected = _EXPECTED[column.kind]
             return InputError(f"{self.path}, data row {place}, column '{column.name or name}': expected {expected}.")
         if "No space left" in first_line:
             return StorageError(f"The disk filled while {self.path} was read. Set TMPDIR to a folder with room.")
@@ -176,3 +139,40 @@ class Scan:
             f"{self.path}{f', line {line[1]}' if line else ''}: this is not the UTF-8 CSV that MIMIC ships. A row is "
             f"cut off, has broken quotes or the wrong number of cells, or is over {_LONGEST_ROW // 10**6} MB."
         )
+
+
+def _typed(cell: str, kind: Kind, separator: str, decimal_marks: str) -> str:
+    if kind == "text":
+        return cell
+    cell = f"trim({cell})"
+    if kind == "time":
+        return rf"""CASE WHEN regexp_full_match({cell}, '{_TIME}') THEN TRY_CAST({cell} AS TIMESTAMP)
+                         WHEN regexp_matches({cell}, '^\d\d\pL{{3}}\d{{4}}')
+                         THEN try_strptime({cell}, {_SAS_AND_STATA}) END"""
+    if kind == "whole":  # R writes 12000000 as 1.2e+07
+        exact = rf"NOT regexp_matches({cell}, '\.(\d*[1-9]|000$)|E') OR regexp_full_match({cell}, '\d\.\de\+07')"
+        return f"CASE WHEN {exact} THEN TRY_CAST({cell} AS BIGINT) END"
+    decimal = decimal_marks if len(decimal_marks) == 1 else ""
+    with_commas = {".": f"replace({cell}, ',', '')", ",": f"replace({cell}, ',', '.')", "": "NULL"}[decimal]
+    with_points = {".": cell, ",": f"replace({cell}, '.', '')", "": "NULL" if separator == ";" else cell}[decimal]
+    text = f"""CASE WHEN {_grouped(cell, ",")} THEN {with_commas} WHEN {_grouped(cell, ".")} THEN {with_points}
+                    WHEN regexp_matches({cell}, ',\\d{{3}}\\.') THEN replace({cell}, ',', '')
+                    WHEN regexp_matches({cell}, '\\.\\d{{3}},') THEN replace(replace({cell}, '.', ''), ',', '.')
+                    WHEN NOT {_is_empty(cell)} THEN replace({cell}, ',', '.') END"""
+    return f"TRY_CAST({text} AS DOUBLE)"
+
+
+def _is_empty(cell: str) -> str:
+    return rf"coalesce(trim({cell}) IN ('', 'NA', 'NaN', 'nan', 'NULL', 'null', '.', '\N'), true)"
+
+
+def _shows_decimal(cell: str, mark: str) -> str:
+    return rf"(regexp_full_match(trim({cell}), '[-+]?[\d.,]*[{mark}]\d+') AND NOT {_grouped(f'trim({cell})', mark)})"
+
+
+def _grouped(cell: str, mark: str) -> str:
+    return rf"regexp_full_match({cell}, '[-+]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+')"
+
+
+def quoted(text: object) -> str:
+    return "'" + str(text).replace("'", "''") + "'"

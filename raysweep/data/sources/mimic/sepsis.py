@@ -1,15 +1,15 @@
 """The `mimic` source of a time-series task: a cohort's hourly variables, streamed from the event tables."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
-from pydantic import Field, RootModel, model_validator
+from pydantic import RootModel, model_validator
 
-from raysweep.data.labelled_series import SeriesCohort, from_series
-from raysweep.data.series import Series, hourly_grid
+from raysweep.data.series import Series, SeriesCohort, from_series, hourly_grid
 from raysweep.data.sources.mimic.codes import coded, read_codes
 from raysweep.data.sources.mimic.database import TIME, WHOLE, Mimic
 from raysweep.data.sources.mimic.definitions import DIED_IN_HOSPITAL, Selection
@@ -17,7 +17,7 @@ from raysweep.data.sources.mimic.scan import Column
 from raysweep.data.tables.opening import reading
 from raysweep.errors import InputError
 from raysweep.findings import Finding
-from raysweep.space.base import Section, Several
+from raysweep.space.base import Named, Section, Several
 from raysweep.space.load import built_in, read_yaml, validated
 from raysweep.space.tasks import MimicSepsis
 from raysweep.store.entries import Codebook
@@ -28,6 +28,11 @@ _EVENTS = {"chart": ("valuenum", "error"), "lab": ("valuenum", "error"), "output
 # Units are told by size, since values are often filed under the other unit's id.
 _CONVERTED = """CASE WHEN convert = 'celsius' AND value > 70 THEN (value - 32) / 1.8
                      WHEN convert = 'fraction' AND value >= 20 THEN value / 100 ELSE value END"""
+# Each definition, in terms of its lists of codes.
+_SEPTIC = {
+    "explicit": "{explicit}",
+    "angus": "{severe} OR ({infection} AND ({organ_dysfunction} OR {ventilation_procedure}))",
+}
 _ICD9_ALONE = Finding(
     "mimic_cohort", "Angus's definition has ICD-9 codes alone, so it misses admissions coded in ICD-10."
 )
@@ -52,13 +57,9 @@ class Variable(Section):
         return self
 
 
-class _VariableFile(RootModel):
-    root: Annotated[dict[str, Variable], Field(min_length=1)]
-
-
 def read_variables(path: Path | None = None) -> dict[str, Variable]:
     path = path or built_in("variables")["mimic"]
-    return validated(_VariableFile, read_yaml(path), str(path)).root
+    return validated(RootModel[Named[Variable]], read_yaml(path), str(path)).root
 
 
 def sepsis_series(
@@ -73,12 +74,12 @@ def sepsis_series(
     wanted = read_variables(variables)
     selection = Selection(mimic, stays=True)
     selection.drop_children()
-    if septic := task.cohort == "sepsis":
+    if task.cohort == "sepsis":
         selection.drop("Not septic", f"NOT ({_listed(stays) if stays else _coded(mimic, task, codes)})")
     elif stays:
         selection.drop("Not listed", f"NOT ({_listed(stays)})")
-    first = f"Not the first stay of the patient's first {'septic ' * septic}admission"
-    selection.keep_first(first, "admittime, intime, stay_id")
+    admission = "septic admission" if task.cohort == "sepsis" else "admission"
+    selection.keep_first(f"Not the first stay of the patient's first {admission}", "admittime, intime, stay_id")
     selection.drop_open_stays()
     _require_hours(mimic, "cohort", "intime", mimic.layout.path("icustays"))
     values = _hourly_values(mimic, wanted, task.max_hours)
@@ -87,8 +88,7 @@ def sepsis_series(
 
     cohort = mimic.frame(
         f"""SELECT subject_id::VARCHAR AS patient, coalesce({DIED_IN_HOSPITAL}, false) AS died,
-                   coalesce(least(deathtime, dischtime) <= intime + to_hours(?), false) AS early,
-                   0 AS first_hour, intime AS first_time,
+                   coalesce(least(deathtime, dischtime) <= intime + to_hours(?), false) AS early, intime,
                    least(greatest(ceil(epoch(outtime - intime) / 3600), 1), ?) AS hours FROM cohort""",
         task.max_hours,
         task.max_hours,
@@ -106,7 +106,7 @@ def sepsis_series(
         origin=str(mimic.layout.data),
         synthetic=mimic.synthetic,
         patients=patients,
-        starts=cohort.loc[patients, ["first_hour", "first_time"]],
+        starts=cohort["intime"].loc[patients].to_numpy(),
         variables=list(wanted),
         codebook=Codebook.of_columns(list(wanted), grid.values),
         stays=grid,
@@ -119,18 +119,11 @@ def sepsis_series(
 
 
 def _coded(mimic: Mimic, task: MimicSepsis, path: Path | None) -> str:
-    names = (
-        ["severe", "infection", "organ_dysfunction", "ventilation_procedure"]
-        if task.definition == "angus"
-        else ["explicit"]
-    )
+    rule = _SEPTIC[task.definition]
+    names = re.findall(r"{(\w+)}", rule)
     lists = read_codes(path or built_in("codes")["sepsis"], names)
-    has = {
-        name: f"hadm_id IN {coded(mimic, 'procedures_icd' if 'procedure' in name else 'diagnoses_icd', lists[name])}"
-        for name in names
-    }
-    rule = "{severe} OR ({infection} AND ({organ_dysfunction} OR {ventilation_procedure}))"
-    return has.get("explicit") or rule.format(**has)
+    tables = {name: "procedures_icd" if "procedure" in name else "diagnoses_icd" for name in names}
+    return rule.format_map({name: f"hadm_id IN {coded(mimic, tables[name], lists[name])}" for name in names})
 
 
 def _listed(path: Path) -> str:
@@ -200,6 +193,5 @@ def _hourly_values(mimic: Mimic, wanted: dict[str, Variable], max_hours: int) ->
                   list_sum(list_sort(list(value))) / CASE WHEN summed THEN 1 ELSE count(*) END AS value
            FROM events GROUP BY subject_id, hour, variable, summed"""
     )
-    return hourly.pivot(index=["patient", "hour"], columns="variable", values="value").reindex(
-        columns=range(len(wanted))
-    )
+    values = hourly.pivot(index=["patient", "hour"], columns="variable", values="value")
+    return values.reindex(columns=range(len(wanted)))

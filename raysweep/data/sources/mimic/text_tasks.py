@@ -32,7 +32,7 @@ def mimic_cohort(name: str, task: MimicNotes, mimic: Mimic, codes: Path | None =
     if mimic.has_only_dates("cohort", definition.cutoff):
         bare = "Every {column} is a bare date, so no note of that day is used."
         warnings.append(Finding("bare_dates", bare, column=definition.cutoff.upper()))
-    notes, note_flow = tables.attach(task, selection.unit, definition.cutoff, warnings, summaries=definition.summaries)
+    notes, note_flow = tables.attach(task, selection.unit, definition.cutoff, warnings)
     columns = [f"coalesce({condition}, false) AS label{number}" for number, condition in enumerate(conditions.values())]
     columns += [f"coalesce({_SUBGROUPS[subgroup]}, '') AS {subgroup}" for subgroup in task.subgroups]
     rows = mimic.frame(f"SELECT subject_id, {selection.unit} AS id, {', '.join(columns)} FROM cohort AS c ORDER BY id")
@@ -51,7 +51,7 @@ def mimic_cohort(name: str, task: MimicNotes, mimic: Mimic, codes: Path | None =
     labels = rows.filter(regex=r"^label\d").set_axis(list(conditions), axis=1).astype(np.int8)
     patients = rows["subject_id"].astype("str")
     contents = contents_of(notes["example"], notes["key"], notes["characters"]).set_axis(patients.index)
-    splits = split_by_patient(patients, labels.to_numpy(), task.split_seed, contents=contents)
+    examples = pd.DataFrame({"doc_id": rows["id"].astype("str"), "group_id": patients, "content": contents})
     evidence = None
     if mimic.synthetic:
         # The hospital names evidence for a phenotype by its label, and for any other task by the task.
@@ -61,9 +61,7 @@ def mimic_cohort(name: str, task: MimicNotes, mimic: Mimic, codes: Path | None =
         task=name,
         origin=str(mimic.layout.data),
         synthetic=mimic.synthetic,
-        examples=pd.DataFrame(
-            {"doc_id": rows["id"].astype("str"), "group_id": patients, "split": splits, "content": contents}
-        ),
+        examples=examples.assign(split=split_by_patient(examples, labels, task.split_seed)),
         id_name=selection.unit,
         labels=labels,
         subgroups=rows[list(task.subgroups)],
