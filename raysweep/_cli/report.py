@@ -4,10 +4,11 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from raysweep._cli.terminal import say, say_wrapped, show_headline, show_table, warn_wrapped
-from raysweep.report.exhibits.base import SYNTHETIC, Table, bracketed
+from raysweep.report.exhibits.base import SYNTHETIC, Table
 from raysweep.report.exhibits.verdicts import of_best_models
 from raysweep.report.first_screen import Panel
 from raysweep.report.site import Site
+from raysweep.results.decision import meanings
 from raysweep.results.frames import later_warnings
 from raysweep.store.files import ArrowFiles
 
@@ -57,17 +58,14 @@ def _show_panels(panels: Iterable[Panel]) -> None:
     for panel in panels:
         task = panel.task + " (SYNTHETIC)" * panel.synthetic
         show_headline(task, panel.model, panel.headline, panel.reason, panel.cautions)
-        for sentence in (*panel.meanings, *(score.text for score in panel.scores), *panel.details):
+        for sentence in (*meanings(panel.choices), *(score.text for score in panel.scores), *panel.details):
             say_wrapped(sentence, is_item=True)
         if panel.others:
             say(" The other models:")
         for sentence in panel.others:
             say_wrapped(sentence, is_item=True)
-        rows = [
-            [row["name"], bracketed(row["share"], row["low"], row["high"], 2), row["outcome"]]
-            for row in panel.shares.to_dict("records")
-        ]
         if panel.plot:
+            rows = [share.in_words() for share in panel.shares]
             show_table(panel.plot.title, ["Method", "Share of the best deletion", "The test"], rows)
     say("")
 

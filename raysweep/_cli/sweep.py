@@ -16,7 +16,7 @@ from raysweep.jobs.base import Plan, Trial
 from raysweep.jobs.search import Search
 from raysweep.results.decision import Decision, decisions
 from raysweep.results.frames import Results
-from raysweep.results.names import card_name, encoder_name, label_name, model_name, settings_in_words
+from raysweep.results.names import card_name, encoder_name, label_name, model_names, settings_in_words
 from raysweep.results.notices import task_warnings
 from raysweep.results.recommendations import by_recommendation, disagreements
 from raysweep.results.stored import ranked_checkpoints
@@ -59,7 +59,7 @@ class DrawnProgress(Progress):
         self.bars.update(self._rows[1], total=self.shards, completed=self.shards_ended, note=self.time_left)
 
 
-def show_advice(advised: pd.DataFrame) -> None:
+def show_advice(advised: pd.DataFrame, names: dict[tuple[str, str], str]) -> None:
     if advised.empty:
         return
     several = advised.groupby("task")["label"].transform("nunique") > 1
@@ -68,7 +68,7 @@ def show_advice(advised: pd.DataFrame) -> None:
         shares = (row.share, row.attention_share)
         figures = ("" if pd.isna(share) or row.patients < LEAST_PATIENTS else f"{share:.2f}" for share in shares)
         advice = row.recommendation, "" if pd.isna(row.holds_for) else row.holds_for
-        who = model_name(row.encoder, row.attention), *[row.label] * (row.task in with_labels), row.seeds
+        who = names[row.encoder, row.attention], *[row.label] * (row.task in with_labels), row.seeds
         rows[row.task, row.synthetic].append([*who, *advice, *figures])
     for (task, synthetic), own in rows.items():
         show_table(
@@ -94,7 +94,7 @@ def show_retraining(results: Results) -> None:
     for test, rows in (agreed := results.agreement).groupby("test", sort=False):
         counts = ", ".join(f"{answer} for {count}" for answer, count in rows["answer"].value_counts().items())
         say_wrapped(f"The test “{test}”, on {counted(len(rows), 'recommendation')}: {counts}.")
-    for task, sentence in disagreements(agreed):
+    for task, sentence in disagreements(agreed, results.manifest):
         warn_wrapped(f"{task}: {sentence}")
 
 
@@ -121,7 +121,7 @@ def show_summary(results: Results, out: str, progress: Progress) -> bool:
     if len(results.trials):
         _show_classifiers(results)
         _show_external(results)
-        show_advice(results.recommendations)
+        show_advice(results.recommendations, model_names(results.manifest))
         show_retraining(results)
     if manifest.series:
         _show_autoencoders(results.table("temporal", "controls"))
@@ -174,8 +174,9 @@ def _ranked(results: Results) -> pd.DataFrame:
 
 def _show_classifiers(results: Results) -> None:
     best = _ranked(results).drop_duplicates(["task", "encoder"]).sort_values(["task", "encoder"])
+    names = model_names(results.manifest)
     rows = [
-        [row.task + " (SYNTHETIC)" * row.synthetic, model_name(row.encoder, row.attention), row.seed, _score(row)]
+        [row.task + " (SYNTHETIC)" * row.synthetic, names[row.encoder, row.attention], row.seed, _score(row)]
         for row in best.itertuples()
     ]
     header = ["Task", "Model", "Seed", "Test ROC AUC"]

@@ -1,18 +1,15 @@
-"""Writing a report's folder."""
-
-from dataclasses import replace
+"""Which exhibits go on which page of a report."""
 
 from raysweep.errors import InputError
 from raysweep.findings import Audience
-from raysweep.report.browser import Browser, build_browser
-from raysweep.report.exhibits.base import Picture, Table, of_one_fold
+from raysweep.report.browser import Browser
+from raysweep.report.exhibits.base import Picture, Table
 from raysweep.report.exhibits.cohorts import cohort_tables, reading_tables
 from raysweep.report.exhibits.comparisons import class_tables, comparisons
-from raysweep.report.exhibits.erasure import erasure_tables, explanation_tables
 from raysweep.report.exhibits.external import external_tables
 from raysweep.report.exhibits.leanings import leaning_tables
 from raysweep.report.exhibits.notes_figures import notes_figures
-from raysweep.report.exhibits.notes_tables import attention_tables, score_tables
+from raysweep.report.exhibits.notes_tables import attention_tables, erasure_tables, score_tables
 from raysweep.report.exhibits.retraining import challenge_exhibits, retraining_exhibits
 from raysweep.report.exhibits.temporal import temporal_exhibits
 from raysweep.report.exhibits.temporal_checks import patient_figures
@@ -32,11 +29,13 @@ def build_report(out: str, sweep_id: str | None, *, show_text: bool = False, agg
     if show_text and aggregate:
         raise InputError("--show-text and --aggregate cannot go together: one shows notes, and the other hides them.")
     results = SweepResults.open(out, sweep_id)
-    browser = Browser() if aggregate else build_browser(results, show_text=show_text)
     small = SmallClasses.of(results) if aggregate else None
     if small:  # these tests rest on one fold's patients, and their rows do not say so
         folds = {task.name for task in results.manifest.derived.values() if task.fold is not None}
         results = results.without_further_tests(folds.intersection(task for task, _ in small.labels))
+    browser = Browser(results, show_text=show_text)
+    if not aggregate:
+        browser.fill()
     first_screen = list(panels(results, browser, small or SmallClasses()))
     pages = _pages(results, first_screen, browser, small, show_text)
     methods = methods_of(results, audience := Audience.AGGREGATE if aggregate else Audience.REPORT)
@@ -68,7 +67,7 @@ def _pages(
         ("leaderboard", "Which highlights pass?"): [
             *(panel.plot for panel in first_screen if panel.plot),
             *leaderboard_tables(results),
-            *of_one_fold(retraining_exhibits(results, small.labels if small else ()), results.manifest.tasks.values()),
+            *retraining_exhibits(results, small.labels if small else ()),
             *reading_tables(results),
         ],
         ("verdicts", "Can attention be trusted?"): [*verdict_tables(results)],
@@ -85,7 +84,7 @@ def _pages(
             *figures,
             *challenge_exhibits(results),
         ],
-        ("deletion", "What does deleting change?"): [*erasure_tables(results), *explanation_tables(results)],
+        ("deletion", "What does deleting change?"): [*erasure_tables(results)],
         ("embeddings", "Can the embedding be explained?"): [*temporal_exhibits(results)],
         ("training", "Who was studied, and how?"): [
             *cohort_tables(results),
@@ -95,9 +94,7 @@ def _pages(
     }
 
     def finished(exhibit: Table | Picture) -> Table | Picture:
-        if isinstance(exhibit, Picture):
-            return exhibit
-        return replace(without_small_counts(exhibit, small) if small else exhibit, best=results.best_ids)
+        return without_small_counts(exhibit, small) if small and isinstance(exhibit, Table) else exhibit
 
     return [
         Page(name, title, [*map(finished, exhibits)])

@@ -1,17 +1,16 @@
-"""The test documents that the report shows one by one, with their weights on each token."""
+"""Which test notes and patients the report shows one by one, and by what scores it shades them."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 from scipy.special import softmax
 
 from raysweep.audit.documents import commonest_labels
 from raysweep.models.pooled.regression import log_odds
-from raysweep.results.documents import has_unit_values, method_scores, unit_values, unit_words
+from raysweep.results.documents import Place, Shading, UnitScores, has_unit_values
 from raysweep.results.models import HeldOut, Model
 from raysweep.results.recommendations import holds
 from raysweep.results.stored import SweepResults
@@ -28,27 +27,43 @@ _LIKE_OUTPUT = 0.01
 
 
 @dataclass(frozen=True)
-class Recommended:
-    label: int
-    method: str
-    scores: np.ndarray
-    signed: bool
-    holds: bool
-    """Whether the method passed in this note's predicted class."""
-
-
-@dataclass(frozen=True)
 class Case:
+    """A note, under one of a model's attentions."""
+
     position: int
-    """Its row among a trial's rows of `instances`."""
     label: int | None
-    """Whose attention this is, if each label has its own."""
     reasons: list[str]
     ids: np.ndarray
     weights: dict[str, np.ndarray]
     """Distributions over words: `attention`, and `adversary`, `logodds` and `gradient` where they were stored."""
-    recommended: list[Recommended]
+    recommended: list[Shading]
     """For the likeliest few of the labels in whose audited sample it is."""
+
+
+@dataclass(frozen=True)
+class Wording:
+    words: dict[int, str]
+    """By token. The rest are hidden."""
+    gaps: dict[int, str]
+    """What comes before a token, where that is not one space."""
+
+
+@dataclass(frozen=True)
+class Notes:
+    """Those of one checkpoint."""
+
+    model: Model
+    cases: list[Case]
+    wording: Callable[[Case], Wording]
+
+
+@dataclass(frozen=True)
+class Patient:
+    """An example that is drawn as a grid, under one checkpoint."""
+
+    position: int
+    recommended: list[Shading]
+    attention: list[Shading]
 
 
 class TaskTokens:
@@ -70,68 +85,9 @@ class TaskTokens:
         return softmax(np.zeros(len(ids)) if np.isneginf(scores).all() else scores)
 
 
-def browsable(results: SweepResults, task: str) -> list[Model]:
-    """One audited seed of each model whose attention ranks words, and of the best in any case. The best is first."""
-    best, found = results.best(task), []
-    for model in sorted(results.of_task(task), key=lambda model: model is not best):
-        trial = (seed := results.shown(model)).first
-        has_attention = trial.is_judged and has_unit_values(results.store, trial, "attention")
-        if has_attention or (model is best and trial.trial_id in results.manifest.leaderboards):
-            found.append(seed)
-    return found
-
-
-def cases_of(model: Model, tokens: TaskTokens, advised: pd.DataFrame) -> list[Case]:
-    """A place numbers a document's attention: as the document is, or among its labels where each has its own."""
-    store = tokens.store
-    maps = len(model.task.labels) if model.first.per_label else 1
-    sample = _sample_by_label(model.test) if maps > 1 else sampled_cases(model.test)
-    reasons: dict[int, list[str]] = {}
-    for reason, place in (*_extremes(model), *((SAMPLED, place) for place in sample)):
-        reasons.setdefault(int(place), []).append(reason)
-    reasons |= {place: [] for place in _second_labels(model, reasons)} if maps > 1 else {}
-    adversary = adversary_of(model)
-    stored = {
-        name: unit_values(store, model.first, name, reasons, maps) if model.first.is_judged else {}
-        for name in ("attention", adversary, "gradient")
-    }
-    words_of, spread = unit_words(store, model.task, model.first), model.first.spread(store, model.task)
-    recommended = _recommended(model, store, advised, reasons, maps)
-    has_log_odds, found = np.isfinite(model.audited("logodds_jsd")[0]).ravel(), []
-    for place in reasons:
-        position, label = place // maps, place % maps if maps > 1 else None
-        ids, weights = tokens.ids(position), {}
-        for name in ("attention", "gradient"):
-            if (profile := stored[name].get(place, {}).get(f"{name}_profile")) is not None:
-                weights[name] = spread(position, profile) / (np.sum(profile) or 1)
-        if row := stored[adversary].get(place):
-            weights["adversary"] = np.bincount(
-                words_of(position)[row[f"{adversary}_positions"].astype(int)], row[f"{adversary}_weights"], len(ids)
-            )
-        if has_log_odds[place] and not model.task.folds:  # each fold has a regression of its own
-            weights["logodds"] = tokens.log_odds(ids, label)
-        found.append(Case(position, label, reasons[place], ids, weights, recommended[place]))
-    return found
-
-
-def _recommended(
-    model: Model, store: Store, advised: pd.DataFrame, places: Collection[int], maps: int
-) -> dict[int, list[Recommended]]:
-    its = advised[advised["trial_id"] == model.first.trial_id]
-    methods = {model.task.labels.index(row.label): row.recommendation for row in its.itertuples()}
-    wanted = {
-        (place // maps, label, method): place
-        for place in places
-        for label, method in methods.items()
-        if maps == 1 or label == place % maps
-    }
-    risks, found = model.column("risk")[0], method_scores(store, model.task, model.first, wanted)
-    classes = dict(zip(methods, its["holds_for"], strict=True))
-    by_place: dict[int, list[Recommended]] = {place: [] for place in places}
-    for key in sorted(found, key=lambda key: -risks[key[:2]]):
-        passed = holds(classes[key[1]], model.flagged[0][key[:2]])
-        by_place[wanted[key]].append(Recommended(*key[1:], *found[key], passed))
-    return {place: some[:_MOST_SHOWINGS] for place, some in by_place.items()}
+def strongest(scores: np.ndarray, most: int) -> list[int]:
+    """The places of those furthest from 0."""
+    return np.argsort(-np.abs(scores), kind="stable")[:most].tolist()
 
 
 def adversary_of(model: Model) -> str:
@@ -139,48 +95,96 @@ def adversary_of(model: Model) -> str:
     return "search" if "search" in model.first.analyses and "adversary" not in model.first.analyses else "adversary"
 
 
-def _sample_by_label(test: HeldOut) -> list[int]:
-    """A few notes of each class for each of the commonest labels."""
-    # In the order in which the audited sample is drawn, so that most have their recommended method's scores.
-    everyone, showings, places = (
-        np.random.default_rng(test.seed).permutation(len(test.labels)),
-        np.zeros(len(test.labels)),
-        [],
-    )
-    for label in commonest_labels(test.labels, _MOST_LABELS):
-        order = everyone[showings[everyone] < _MOST_SHOWINGS]
-        for truth in (1, 0):
-            chosen = order[test.labels[order, label] == truth][: SAMPLE_PER_LABEL // 2]
-            showings[chosen] += 1
-            places += (chosen * test.labels.shape[1] + label).tolist()
-    return places
+def browsable(results: SweepResults, task: str) -> Iterator[Model]:
+    """One audited seed of each model whose attention ranks words, and of the best in any case. The best is first."""
+    best = results.best(task)
+    for model in sorted(results.of_task(task), key=lambda model: model is not best):
+        card = (seed := results.shown(model)).first
+        has_attention = card.is_judged and has_unit_values(results.store, card, "attention")
+        if has_attention or (model is best and card.trial_id in results.manifest.leaderboards):
+            yield seed
 
 
-def _second_labels(model: Model, places: Collection[int]) -> Iterator[int]:
-    """For each note that is shown under one label alone, the likeliest of the others."""
-    maps, risks = len(model.task.labels), model.column("risk")[0]
-    showings = Counter(place // maps for place in places)
-    for position, label in (divmod(place, maps) for place in places if showings[place // maps] == 1):
-        yield position * maps + int(np.where(np.arange(maps) == label, -1, risks[position]).argmax())
-
-
-def sampled_cases(test: HeldOut) -> np.ndarray:
+def sampled_positions(test: HeldOut) -> list[int]:
     """The same for every model of a task. With one label, half are positive if there are that many."""
     order = np.random.default_rng(test.seed).permutation(len(test.labels))
     if test.labels.shape[1] > 1:
-        return order[:SAMPLE]
+        return order[:SAMPLE].tolist()
     positive = test.labels[order, 0] == 1
-    return np.append(order[positive][: SAMPLE // 2], order[~positive][: SAMPLE // 2])
+    return np.append(order[positive][: SAMPLE // 2], order[~positive][: SAMPLE // 2]).tolist()
 
 
-def _extremes(model: Model) -> Iterator[tuple[str, int]]:
+def patients_of(results: SweepResults, model: Model) -> list[Patient]:
+    scores, positions = UnitScores(results.store, model.task, model.first), sampled_positions(model.test)
+    places = [Place(position, label) for position in positions for label in scores.attentions]
+    recommended = _recommended(results, model, positions)
+    attention: dict[int, list[Shading]] = {position: [] for position in positions}
+    for (position, label), weights in scores.profiles("attention", places if model.first.is_judged else ()).items():
+        attention[position].append(Shading("attention", label, weights))
+    return [Patient(position, recommended[position], attention[position]) for position in positions]
+
+
+def cases_of(results: SweepResults, model: Model, tokens: TaskTokens) -> list[Case]:
+    scores = UnitScores(results.store, model.task, model.first)
+    reasons = _reasons(model, scores.attentions)
+    ids = {place: tokens.ids(place.position) for place in reasons}
+    weights: dict[Place, dict[str, np.ndarray]] = {place: {} for place in reasons}
+    if model.first.is_judged:
+        for name in ("attention", "gradient"):
+            for place, profile in scores.profiles(name, reasons).items():
+                weights[place][name] = profile
+        for place, words, shares in scores.adversaries(adversary_of(model), reasons):
+            weights[place]["adversary"] = np.bincount(words, shares, len(ids[place]))
+    recommended = _recommended(results, model, {place.position for place in reasons})
+    has_log_odds, cases = np.isfinite(model.audited("logodds_jsd")[0]), []
+    for place in reasons:
+        position, label = place
+        if has_log_odds[position, label or 0] and not model.task.folds:  # each fold has a regression of its own
+            weights[place]["logodds"] = tokens.log_odds(ids[place], label)
+        shadings = [shading for shading in recommended[position] if label in (None, shading.label)]
+        cases.append(Case(position, label, reasons[place], ids[place], weights[place], shadings[:_MOST_SHOWINGS]))
+    return cases
+
+
+def _recommended(results: SweepResults, model: Model, positions: Collection[int]) -> dict[int, list[Shading]]:
+    """For each document, under the method that is advised for each label, the likeliest label first."""
+    advice = {model.task.labels.index(row["label"]): row for row in results.advised(model.first).to_dict("records")}
+    methods = [(label, row["recommendation"]) for label, row in advice.items()]
+    stored = UnitScores(results.store, model.task, model.first).of_methods(positions, methods)
+    risks = model.column("risk")[0]
+    shadings: dict[int, list[Shading]] = {position: [] for position in positions}
+    for position, shading in sorted(stored, key=lambda pair: -risks[pair[0], pair[1].label]):
+        label = shading.label or 0
+        passed = holds(advice[label]["holds_for"], model.flagged[0, position, label])
+        shadings[position].append(replace(shading, holds=passed))
+    return shadings
+
+
+def _reasons(model: Model, attentions: list[int | None]) -> dict[Place, list[str]]:
+    """The places that are shown, and why."""
+    reasons: dict[Place, list[str]] = {}
+    for reason, values in _extremes(model).items():
+        if not np.isnan(values).all():
+            position, attention = divmod(int(np.nanargmax(values)), len(attentions))
+            reasons.setdefault(Place(position, attentions[attention]), []).append(reason)
+    by_label = len(attentions) > 1
+    for place in _sample_by_label(model.test) if by_label else map(Place, sampled_positions(model.test)):
+        reasons.setdefault(place, []).append(SAMPLED)
+    if by_label:
+        reasons |= {place: [] for place in _second_labels(model, reasons)}
+    return reasons
+
+
+def _extremes(model: Model) -> dict[str, np.ndarray]:
+    """For each reason, (documents, attentions) values, of which the highest is shown."""
+
     def column(name: str) -> np.ndarray:
         return model.audited(name)[0]
 
     errors = (model.column("risk")[0] - model.test.labels).reshape(*column("max_attention").shape, -1)
     moved, adversary = column("logodds_delta"), column(f"{adversary_of(model)}_jsd")
     alike = moved <= max(_LIKE_OUTPUT, np.nan_to_num(moved, nan=1).min())
-    scores = {
+    return {
         REPLACEABLE: adversary * column("max_attention"),
         "Least replaceable attention": -adversary,
         LIKE_LOG_ODDS: np.where(alike, column("logodds_jsd"), np.nan),
@@ -190,4 +194,23 @@ def _extremes(model: Model) -> Iterator[tuple[str, int]]:
         "Most understated risk": -errors.min(axis=-1),
         "Longest": np.broadcast_to(column("tokens"), moved.shape),
     }
-    return ((reason, int(np.nanargmax(values))) for reason, values in scores.items() if not np.isnan(values).all())
+
+
+def _sample_by_label(test: HeldOut) -> Iterator[Place]:
+    """A few notes of each class for each of the commonest labels."""
+    # In the order in which the audited sample is drawn, so that most have their recommended method's scores.
+    everyone, showings = np.random.default_rng(test.seed).permutation(len(test.labels)), np.zeros(len(test.labels))
+    for label in commonest_labels(test.labels, _MOST_LABELS):
+        order = everyone[showings[everyone] < _MOST_SHOWINGS]
+        for truth in (1, 0):
+            chosen = order[test.labels[order, label] == truth][: SAMPLE_PER_LABEL // 2]
+            showings[chosen] += 1
+            yield from (Place(position, int(label)) for position in chosen.tolist())
+
+
+def _second_labels(model: Model, places: Collection[Place]) -> Iterator[Place]:
+    """For each note that is shown under one label alone, the likeliest of the others."""
+    risks, showings = model.column("risk")[0], Counter(place.position for place in places)
+    for position, label in places:
+        if showings[position] == 1:
+            yield Place(position, int(np.where(np.arange(risks.shape[1]) == label, -1, risks[position]).argmax()))

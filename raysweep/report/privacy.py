@@ -12,28 +12,20 @@ import numpy as np
 import pandas as pd
 
 from raysweep.findings import HIDDEN, rounded
-from raysweep.limits import LEAST_COUNT as LEAST
-from raysweep.report.cases import Case, TaskTokens
+from raysweep.limits import LEAST_COUNT
+from raysweep.report.cases import Case, TaskTokens, Wording, strongest
 from raysweep.report.exhibits.base import Table
 from raysweep.results.leanings import LEAST_PATIENTS
 from raysweep.results.names import spelt_out
 from raysweep.results.stored import SweepResults
 from raysweep.verdict.terms import AT_CHANCE, FEW_PATIENTS, UNASKED
 
-MOST_WORDS, MOST_SHARE = 8, 0.05
+MOST_WORDS, _MOST_SHARE = 8, 0.05
 WITHHELD = f"Its figures are hidden, as the test set has {HIDDEN} patients of one class."
 # Not worked out from patients.
 _SETTINGS = re.compile(r"seeds?|margin|lambda|published\w*|gap")
 # Whole numbers over a count, which three digits would give away.
 _DIGITS = {"observed_rate": 2, "brier_without_model": 2, "significant_share": 2, "passes": 0, "mean_tokens": 0}
-
-
-@dataclass(frozen=True)
-class Wording:
-    words: dict[int, str]
-    """By token. The rest are hidden."""
-    gaps: dict[int, str]
-    """What comes before a token, where that is not one space."""
 
 
 def without_digits(word: str) -> str:
@@ -50,15 +42,14 @@ def redacted(tokens: TaskTokens) -> Callable[[Case], Wording]:
     words, shared = tokens.vocabulary["word"].to_numpy(), tokens.vocabulary["patients"].to_numpy() >= LEAST_PATIENTS
 
     def wording(case: Case) -> Wording:
-        most = min(MOST_WORDS, int(np.ceil(MOST_SHARE * len(case.ids))))
+        most = min(MOST_WORDS, int(np.ceil(_MOST_SHARE * len(case.ids))))
         relevant = {
-            int(token)
-            for weights in (*case.weights.values(), *(np.abs(one.scores) for one in case.recommended))
-            for token in np.argsort(-weights, kind="stable")[:most]
+            token
+            for weights in (*case.weights.values(), *(np.abs(shading.scores) for shading in case.recommended))
+            for token in strongest(weights, most)
             if weights[token] > weights.min() and shared[case.ids[token]]
         }
-        shown = {token: words[case.ids[token]] for token in sorted(relevant)}
-        return Wording({token: without_digits(word) for token, word in shown.items()}, {})
+        return Wording({token: without_digits(words[case.ids[token]]) for token in sorted(relevant)}, {})
 
     return wording
 
@@ -91,30 +82,31 @@ class SmallClasses:
 
     @classmethod
     def of(cls, results: SweepResults) -> "SmallClasses":
-        found, store = cls(), results.store
+        classes, store = cls(), results.store
         tasks = *results.manifest.tasks.values(), *results.manifest.derived.values()
         for task in (task for task in tasks if store.has("cohort", task.cohort_id)):
             sizes = store.record("cohort", task.cohort_id)["splits"]
-            for size, names in ((sizes["train"], found.train), (sizes["validation"], found.validation)):
-                if size["examples"] and all(min(n, size["examples"] - n) < LEAST for n in size["positives"]):
+            for size, names in ((sizes["train"], classes.train), (sizes["validation"], classes.validation)):
+                if size["examples"] and all(min(n, size["examples"] - n) < LEAST_COUNT for n in size["positives"]):
                     names.add(task.parent or task.name)
             test = store.table("cohort", task.cohort_id, "test", ["group_id", "labels"]).to_pandas()
             by_patient = pd.DataFrame(np.stack(test["labels"]), columns=task.labels).groupby(test["group_id"])
-            small = np.minimum(by_patient.max().sum(), (1 - by_patient.min()).sum()) < LEAST
-            found.labels.update((task.name, label) for label in small.index[small])
-            found.test.update([task.name] * bool(small.all()))
-        return found
+            small = np.minimum(by_patient.max().sum(), (1 - by_patient.min()).sum()) < LEAST_COUNT
+            classes.labels.update((task.name, label) for label in small.index[small])
+            if small.all():
+                classes.test.add(task.name)
+        return classes
 
 
-def is_small(counts: np.ndarray) -> np.ndarray:
-    return (counts > 0) & (counts < LEAST)
+def _is_small(counts: np.ndarray) -> np.ndarray:
+    return (counts > 0) & (counts < LEAST_COUNT)
 
 
 def joined_until_large(bins: list[np.ndarray], labels: np.ndarray, patients: np.ndarray) -> list[np.ndarray]:
     """Neighbouring bins of places in `labels` and `patients`, joined so that no rate rests on a small class."""
 
     def is_large(members: np.ndarray) -> bool:
-        return all(len(np.unique(patients[members][labels[members] == label])) >= LEAST for label in (0, 1))
+        return all(len(np.unique(patients[members][labels[members] == label])) >= LEAST_COUNT for label in (0, 1))
 
     joined = bins[:1]
     for members in bins[1:]:
@@ -126,10 +118,10 @@ def without_small_counts(table: Table, classes: SmallClasses | None = None) -> T
     """A row's `patients`, where a table has that column, is how many its figures rest on."""
     frame, counts = table.frame.copy(), list(table.counts)
     figures = [name for name in frame.select_dtypes("float") if name not in counts and not _SETTINGS.fullmatch(name)]
-    small, blank = is_small(frame[counts].to_numpy(float)), np.zeros(len(frame), bool)
+    small, blank = _is_small(frame[counts].to_numpy(float)), np.zeros(len(frame), bool)
     if "patients" in counts:
-        small[few := is_small(frame["patients"].to_numpy())] = True
-        blank = few | is_small(frame.filter(regex="^(posi|nega)tive(s|_patients)$").to_numpy(float)).any(axis=1)
+        small[few := _is_small(frame["patients"].to_numpy())] = True
+        blank = few | _is_small(frame.filter(regex="^(posi|nega)tive(s|_patients)$").to_numpy(float)).any(axis=1)
     if classes and "task" in frame:
         blank |= _hide_small_classes(frame, figures, classes)
     if "reason_codes" in frame:  # such an estimate may rest on a single patient
@@ -138,12 +130,10 @@ def without_small_counts(table: Table, classes: SmallClasses | None = None) -> T
     frame[figures] = frame[figures].round(dict.fromkeys(figures, 3) | _DIGITS)
     for name, hidden in zip(counts, small.T, strict=True):
         frame[name] = pd.Series(rounded(frame[name]), frame.index).astype("Int64").astype(object).mask(hidden, HIDDEN)
-    note = (
-        f" Counts under {LEAST} are hidden, and the others are rounded to tens, and up to 20 at least."
-        if counts
-        else ""
-    )
-    return replace(table, frame=frame, caption=table.caption + note)
+    caption = table.caption
+    if counts:
+        caption += f" Counts under {LEAST_COUNT} are hidden, and the others are rounded to tens, and up to 20 at least."
+    return replace(table, frame=frame, caption=caption)
 
 
 def _hide_small_classes(frame: pd.DataFrame, figures: list[str], classes: SmallClasses) -> np.ndarray:
@@ -153,7 +143,7 @@ def _hide_small_classes(frame: pd.DataFrame, figures: list[str], classes: SmallC
     tested = frame["tested"] if "tested" in frame else frame["task"]  # an external table has classes of its own
     pairs = zip(tested, frame.get("label", tested), strict=True)
     rows = np.array(
-        [task in classes.test or ("label" in frame and (task, own) in classes.labels) for task, own in pairs], bool
+        [task in classes.test or ("label" in frame and (task, label) in classes.labels) for task, label in pairs], bool
     )
     if {"label", "roc_auc"} <= set(frame):
         # One hidden score would follow from the others and their mean, so a second goes with it.

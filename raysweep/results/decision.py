@@ -40,8 +40,8 @@ class Decision:
     choice: Choice | None = None
     """For its only label, or for the first that may be shown. None if its figures mean nothing or are withheld."""
     cautions: list[str] = field(default_factory=list)
-    meanings: list[str] = field(default_factory=list)
-    """Of the methods that it names."""
+    choices: list[Choice] = field(default_factory=list)
+    """For every label, in every kind of unit."""
     details: list[str] = field(default_factory=list)
     others: list[str] = field(default_factory=list)
     """What the task's other models may show."""
@@ -126,13 +126,13 @@ class _Decider:
             reason=said.reason,
             cautions=[
                 *dict.fromkeys(filter(None, (one.caveat for one in choices))),
-                *(sentence for _, sentence in disagreements(agreed[own])),
+                *(sentence for _, sentence in disagreements(agreed[own], self.results.manifest)),
             ],
-            meanings=_meanings(choices + in_views),
+            choices=choices + in_views,
             details=said.details,
             others=[
                 *self._of_others([one for one in rest if one not in views]),
-                *(sentence for _, sentence in disagreements(agreed[~own])),
+                *(sentence for _, sentence in disagreements(agreed[~own], self.results.manifest)),
             ],
         )
 
@@ -232,13 +232,14 @@ def _seeds(seeds: list[str]) -> str:
     return f"seed{'s' * (len(seeds) > 1)} {listed(seeds)}"
 
 
-def _meanings(choices: list[Choice]) -> list[str]:
+def meanings(choices: list[Choice]) -> list[str]:
+    """Of the methods that they name, each once."""
     nouns: dict[str, list[str]] = defaultdict(list)
     for choice in choices:
         for method in filter(None, ["attention" if choice.attention else None, choice.method]):
             nouns[method] += [] if choice.terms.unit in nouns[method] else [choice.terms.unit]
     return [
-        f"“{METHODS[method].title}” means {METHODS[method].meaning.format(unit=listed(units, 'or'))}."
+        f"“{capitalised(method_name(method))}” means {METHODS[method].meaning.format(unit=listed(units, 'or'))}."
         for method, units in nouns.items()
         if method in METHODS and METHODS[method].meaning
     ]

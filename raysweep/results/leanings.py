@@ -9,7 +9,7 @@ import pandas as pd
 
 from raysweep.arrays.corpus import UNKNOWN
 from raysweep.cards.card import Card
-from raysweep.results.documents import method_scores, subgroups
+from raysweep.results.documents import Shading, UnitScores, subgroups
 from raysweep.results.names import spelt_out
 from raysweep.results.recommendations import holds
 from raysweep.store.entries import TaskEntry
@@ -20,7 +20,7 @@ from raysweep.verdict.terms import NOTHING
 EVERYONE = "(all)"
 LEAST_PATIENTS = 10
 """Who have a word in training, or a phrase in the test set, for it to count as common."""
-COLUMNS = "label method column value words term towards support patients explained".split()  # noqa: SIM905
+_COLUMNS = "label method column value words term towards support patients explained".split()  # noqa: SIM905
 _LONGEST, _LEAST_OF_A_CLASS, _LEAST_OF_THE_STRONGEST = 3, 3, 0.05
 # In a phrase, each word has at least this much of an equal part. Or every neighbour of a strong word would make one.
 _LEAST_PART = 0.5
@@ -69,28 +69,27 @@ def leanings(
     task = manifest.task(card.task)
     # Every word of a sentence has the sentence's score, so the commonest would lead.
     if not card.units.scores_each_word or advised.empty or not (rare or manifest.knows_patients(task)):
-        return pd.DataFrame(columns=COLUMNS)
+        return pd.DataFrame(columns=_COLUMNS)
     cohort = _TestSet(store, task, has_marks=card.units.scores_punctuation)
     drops = card.documents(store, manifest).dropped()
     rows: list[dict[str, Any]] = []
     for label, method, holds_for in advised[["label", "recommendation", "holds_for"]].to_numpy():
         number = task.labels.index(label)
         sample = drops.to_pandas().query("label == @number and method == @method and weight > 0")  # type: ignore[union-attr]
-        scores = method_scores(store, task, card, {(place, number, method) for place in sample["document"]})
-        found = cohort.strongest(sample, {key[0]: value for key, value in scores.items()}, most, rare)
-        rows += [
-            row | {"label": label, "method": method} for row in found if holds(holds_for, row["towards"] == "positive")
-        ]
-    return pd.DataFrame(rows, columns=COLUMNS)
+        shadings = dict(UnitScores(store, task, card).of_methods(set(sample["document"]), [(number, method)]))
+        for row in cohort.strongest(sample, shadings, most, rare):
+            if holds(holds_for, row["towards"] == "positive"):
+                rows.append(row | {"label": label, "method": method})
+    return pd.DataFrame(rows, columns=_COLUMNS)
 
 
 def _balanced(weights: np.ndarray, sides: np.ndarray, members: np.ndarray) -> np.ndarray:
     """Half for each predicted class. A subgroup that has hardly any of one is set against everyone's."""
-    found = np.zeros(len(weights))
+    balanced = np.zeros(len(weights))
     for side in (weights * (sides == 1), weights * (sides == -1)):
-        own = side * members if np.count_nonzero(side * members) >= _LEAST_OF_A_CLASS else side
-        found += own / (2 * own.sum() or 1)
-    return found
+        counted = side * members if np.count_nonzero(side * members) >= _LEAST_OF_A_CLASS else side
+        balanced += counted / (2 * counted.sum() or 1)
+    return balanced
 
 
 class _TestSet:
@@ -101,15 +100,14 @@ class _TestSet:
         documents = store.table("tokens", task.inputs_id, "test", ["token_ids"])["token_ids"].combine_chunks()
         self._ids, self._bounds = documents.flatten().to_numpy().astype(np.int64), documents.offsets.to_numpy()
         if not has_marks:
-            self._ids[
-                ~self._vocabulary["word"].map(lambda word: any(map(str.isalnum, word))).to_numpy(bool)[self._ids]
-            ] = UNKNOWN
+            is_word = self._vocabulary["word"].map(lambda word: any(map(str.isalnum, word))).to_numpy(bool)
+            self._ids[~is_word[self._ids]] = UNKNOWN
         self._owners = np.arange(len(documents)).repeat(np.diff(self._bounds))
         self._patients = pd.factorize(store.table("cohort", task.cohort_id, "test")["group_id"].to_pandas())[0]
         self._groups = [("", EVERYONE, np.ones(len(documents), bool)), *subgroups(store, task, self._patients)]
 
     def strongest(
-        self, sample: pd.DataFrame, scores: dict[int, tuple[np.ndarray, bool]], most: int, rare: bool
+        self, sample: pd.DataFrame, shadings: dict[int, Shading], most: int, rare: bool
     ) -> Iterator[dict[str, Any]]:
         """A term's support is its share of a note's scores, for the predicted class, with the classes weighed alike.
 
@@ -118,11 +116,12 @@ class _TestSet:
         weights, sides = np.zeros((2, len(self._patients)))
         weights[sample["document"]] = sample["weight"]
         sides[sample["document"]] = np.where(sample["positive"], 1, -1)
-        shares, signed = np.zeros(len(self._ids)), all(is_signed for _, is_signed in scores.values())
-        for place, (its, _) in scores.items():
-            its = its if signed else sides[place] * np.abs(its)
-            shares[self._bounds[place] : self._bounds[place + 1]] = its / (np.abs(its).sum() or 1)
-        found: dict[tuple[int, bool, bool], list[dict[str, Any]]] = {}
+        shares, signed = np.zeros(len(self._ids)), all(shading.signed for shading in shadings.values())
+        for place, shading in shadings.items():
+            scores = shading.scores if signed else sides[place] * np.abs(shading.scores)
+            shares[self._bounds[place] : self._bounds[place + 1]] = scores / (np.abs(scores).sum() or 1)
+        # By subgroup, class, and whether they are phrases.
+        lists: dict[tuple[int, bool, bool], list[dict[str, Any]]] = {}
         floors: dict[int, float] = {}
         for words in range(1, _LONGEST + 1):
             terms = _Terms.of(self._ids, self._owners, words, weights > 0)
@@ -132,7 +131,7 @@ class _TestSet:
                 leads = terms.total(counted * by_word.sum(axis=0))
                 # A score with no sign always speaks for the predicted class, so only its excess in one class tells.
                 towards = sides[terms.documents] if signed else np.sign(leads)[terms.numbers]
-                parts = np.array([terms.total(counted * towards * one) for one in by_word])
+                parts = np.array([terms.total(counted * towards * word) for word in by_word])
                 support = parts.sum(axis=0)
                 counts = {
                     "patients": terms.patients(self._patients, members),
@@ -143,15 +142,15 @@ class _TestSet:
                 listed &= parts.min(axis=0) >= _LEAST_PART * support / words
                 for positive in (True, False):
                     places = np.flatnonzero(listed & ((leads > 0) == positive))
-                    found.setdefault((group, not positive, words > 1), []).extend(
+                    lists.setdefault((group, not positive, words > 1), []).extend(
                         {"column": column, "value": value, "words": words, "support": support[n]}
                         | {"term": " ".join(self._vocabulary["word"].iloc[terms.spellings[n]])}
                         | {"towards": "positive" if positive else "negative"}
                         | {name: count[n] for name, count in counts.items()}
                         for n in places[np.argsort(-support[places], kind="stable")[:most]]
                     )
-        for key in sorted(found):
-            yield from sorted(found[key], key=lambda row: -row["support"])[:most]
+        for key in sorted(lists):
+            yield from sorted(lists[key], key=lambda row: -row["support"])[:most]
 
     def _is_common(self, terms: _Terms) -> np.ndarray:
         common = (self._vocabulary["patients"].to_numpy()[terms.spellings] >= LEAST_PATIENTS).all(axis=1)

@@ -31,6 +31,9 @@ class HeldOut:
             self._bootstraps[seeds] = Bootstrap(self.patients, seeds, np.random.default_rng(self.seed), self.folds)
         return self._bootstraps[seeds]
 
+    def count_patients(self, documents: np.ndarray | slice = slice(None)) -> int:
+        return len(np.unique(self.patients[documents]))
+
 
 @dataclass(frozen=True, eq=False)
 class Model:
@@ -64,6 +67,11 @@ class Model:
         return float(np.mean([record.get("validation_roc_auc", 0) for record in self.records]))
 
     @property
+    def samples_gradients(self) -> bool:
+        """Whether they were taken on erasure's sample alone."""
+        return self.has("max_gradient") and bool(self.first.analyses["gradient"].settings.get("sampled"))
+
+    @property
     def bootstrap(self) -> Bootstrap:
         return self.test.bootstrap(len(self.seeds))
 
@@ -81,8 +89,8 @@ class Model:
         return {name: mask for name, mask in (("Negative", ~positive), ("Positive", positive)) if mask.any()}
 
     def of_seed(self, place: int) -> "Model":
-        one = slice(place, place + 1)
-        return Model(self.task, self.test, self.seeds[one], self.records[one], self.tables[one], self.label_tables[one])
+        at = slice(place, place + 1)
+        return Model(self.task, self.test, self.seeds[at], self.records[at], self.tables[at], self.label_tables[at])
 
     def has(self, name: str) -> bool:
         tables = (table for table in (*self.tables, *self.label_tables) if name in table.column_names)
@@ -91,9 +99,8 @@ class Model:
     def audited(self, name: str) -> np.ndarray:
         """(seeds, documents, attentions): a figure on each label's attention, or on the one that they share."""
         if self.label_tables and name in self.label_tables[0].column_names:
-            return np.stack([as_array(table[name], 1) for table in self.label_tables]).reshape(
-                -1, *self.test.labels.shape
-            )
+            by_seed = np.stack([as_array(table[name], 1) for table in self.label_tables])
+            return by_seed.reshape(-1, *self.test.labels.shape)
         return self.column(name)[..., None]
 
     def outputs(self, name: str) -> np.ndarray:
@@ -103,9 +110,8 @@ class Model:
     def mean(self, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Under resampling, of (seeds, documents, any) values. NaN ones are left out."""
         weights = np.where(np.isnan(values), 0, weights)
-        return self.bootstrap.mean(
-            ratio(np.nansum(values * weights, axis=-1), weights.sum(axis=-1)), weights.sum(axis=-1)
-        )
+        totals = weights.sum(axis=-1)
+        return self.bootstrap.mean(ratio(np.nansum(values * weights, axis=-1), totals), totals)
 
     def is_whole(self, name: str) -> bool:
         return not any(table[name].null_count for table in self.tables)
@@ -122,12 +128,6 @@ class Model:
         return self._scores[measure, column]
 
 
-def per_label_note(models: list[Model]) -> str:
-    """A sentence for a caption, with a leading space, or nothing."""
-    applies = any(model.first.per_label and len(model.task.labels) > 1 for model in models)
-    return " With attention per label, a document counts once for each label." * applies
-
-
 def as_array(column: pa.ChunkedArray, labels: int) -> np.ndarray:
     if not pa.types.is_list(column.type):
         return column.to_numpy().astype(float)
@@ -138,5 +138,5 @@ def as_array(column: pa.ChunkedArray, labels: int) -> np.ndarray:
 
 def with_interval(name: str, statistic: np.ndarray, least: float = 0) -> dict[str, float]:
     """For a statistic that lies between `least` and 1."""
-    found = interval(statistic, least, 1) or [np.nan] * 3
-    return dict(zip((name, f"{name}_low", f"{name}_high"), found, strict=True))
+    bounds = interval(statistic, least, 1) or [np.nan] * 3
+    return dict(zip((name, f"{name}_low", f"{name}_high"), bounds, strict=True))

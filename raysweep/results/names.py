@@ -1,21 +1,24 @@
-"""Models, labels and units in words."""
+"""Models, methods, labels and values in words."""
 
 import re
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from raysweep.audit.methods import METHODS
 from raysweep.cards.card import Card
+from raysweep.jobs.search import Search
 from raysweep.models.hourly import SERIES_ENCODERS
 from raysweep.models.pooled.encoders import ENCODERS
 from raysweep.store.entries import CUSTOM_ATTENTION, REGRESSION, SUMMARY, TaskEntry
-from raysweep.units import FORMS, UNITS
+from raysweep.store.manifest import Manifest
+from raysweep.units import FORMS
 
 BEST = "★"
 
 _ENCODERS = {REGRESSION: "Regression", SUMMARY: "Regression"}
 _ENCODERS |= {name: kind.title for kinds in (ENCODERS, SERIES_ENCODERS) for name, kind in kinds.items()}
-_VIEWS = [units.view for units in UNITS.values() if units.view]
 _STAND_INS = {"qqq": "[number]", "<deid>": "[removed]"}
 _SAYING_NOTHING = ("label", "labels", "target", "y")
 _ATTENTION = {"logodds": "log-odds", "labelwise": "label-wise", CUSTOM_ATTENTION: "its own", "none": "no"}
@@ -26,28 +29,28 @@ def encoder_name(encoder: str) -> str:
 
 
 def attention_name(attention: str) -> str:
-    return f"{_ATTENTION.get(attention, attention)} attention"
-
-
-def model_name(encoder: str, attention: str) -> str:
-    """From a table's columns, where a view's `attention` has its units too."""
-    for view in _VIEWS:
-        if attention.endswith(f" {view}"):
-            return f"{model_name(encoder, attention.removesuffix(f' {view}'))}, {view}"
-    alone = encoder in (REGRESSION, SUMMARY) or attention == CUSTOM_ATTENTION
-    return encoder_name(encoder) if alone else f"{encoder_name(encoder)}, {attention_name(attention)}"
+    """What comes before the word "attention"."""
+    return _ATTENTION.get(attention, attention)
 
 
 def card_name(card: Card) -> str:
-    return model_name(card.encoder, card.attention_column)
+    parts = [encoder_name(card.encoder) if card.trains else card.encoder]
+    if card.is_seeded:
+        parts.append(f"{attention_name(card.attention)} attention")
+    if card.is_view:
+        parts.append(card.units.view)
+    return ", ".join(parts)
+
+
+def model_names(manifest: Manifest) -> dict[tuple[str, str], str]:
+    """By the `encoder` and `attention` of a table's row."""
+    searched = [card for search in manifest.of(Search) for card in search.default.cards]
+    return {(card.encoder, card.attention_column): card_name(card) for card in (*searched, *manifest.cards)}
 
 
 def method_name(method: str) -> str:
     """Within a sentence. A supplied explanation has the name that its user gave it."""
-    if method not in METHODS:
-        return method
-    title = METHODS[method].title
-    return title.lower() if title[1:].islower() and "'" not in title else title
+    return METHODS[method].title if method in METHODS else method
 
 
 def spelt_out(word: str) -> str:
@@ -74,6 +77,13 @@ class Terms:
 def settings_in_words(values: dict[str, Any]) -> str:
     settings = (f"{key} = {value if isinstance(value, int) else format(value, '.3g')}" for key, value in values.items())
     return ", ".join(settings) or "the space's own settings"
+
+
+def in_a_cell(value: float | str) -> str:
+    """A patient's value, in a grid."""
+    if isinstance(value, str):
+        return value
+    return "" if np.isnan(value) else f"{value:.3g}"
 
 
 def capitalised(words: str) -> str:

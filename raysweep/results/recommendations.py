@@ -6,7 +6,8 @@ from typing import Any
 import pandas as pd
 
 from raysweep.findings import Finding
-from raysweep.results.names import model_name
+from raysweep.results.names import model_names
+from raysweep.store.manifest import Manifest
 from raysweep.verdict.leaderboard import CONTROL
 from raysweep.verdict.terms import EARLIER_RULE, NOT_ASKED, NOTHING, RULE, UNDECIDED, YES
 
@@ -128,7 +129,7 @@ def _judged(method: str, rows: pd.DataFrame, measure: str, least: float) -> tupl
     return found
 
 
-def disagreements(agreed: pd.DataFrame) -> Iterator[tuple[str, str]]:
+def disagreements(agreed: pd.DataFrame, manifest: Manifest) -> Iterator[tuple[str, str]]:
     """A task and a sentence, for each model and test."""
     against = agreed[agreed["answer"] == DISAGREES]
     for (task, encoder, attention, method, test), rows in against.groupby(
@@ -139,6 +140,6 @@ def disagreements(agreed: pd.DataFrame) -> Iterator[tuple[str, str]]:
         whose = f" For seed {lowest['seed']}:" if rows["reason"].nunique() > 1 else ""
         yield (
             task,
-            f"Deletion recommends {method} for {model_name(encoder, attention)} ({seeds}), and the test "
+            f"Deletion recommends {method} for {model_names(manifest)[encoder, attention]} ({seeds}), and the test "
             f"“{test}” disagrees.{whose} {lowest['reason']}",
         )

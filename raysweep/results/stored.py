@@ -1,6 +1,6 @@
 """One sweep's results as the report reads them: by model, with each one's seeds together."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Any
@@ -14,7 +14,7 @@ from raysweep.jobs.search import Search
 from raysweep.results.documents import has_unit_values
 from raysweep.results.frames import READERS, Results
 from raysweep.results.models import HeldOut, Model, as_array
-from raysweep.results.names import BEST
+from raysweep.results.names import BEST, card_name, model_names
 from raysweep.store.entries import TaskEntry
 from raysweep.store.manifest import Manifest
 from raysweep.store.parts import Store
@@ -76,85 +76,65 @@ class SweepResults(Results):
         return [model for task in self.manifest.tasks.values() for model in self._models_of(task)]
 
     @cached_property
-    def elsewhere(self) -> list[tuple[Model, list[Model]]]:
+    def elsewhere(self) -> dict[Model, list[Model]]:
         """Each model that has been scored on an external table, and itself on each of those."""
         tested: dict[str, list[Model]] = {}
         for task in (task for task in self.manifest.derived.values() if task.table):
             for model in self._models_of(task):
                 tested.setdefault(model.first.who(task)["config_id"], []).append(model)
-        return [(model, tested[key]) for model in self.models_and_views if (key := model.first.config_id) in tested]
+        return {model: tested[key] for model in self.models_and_views if (key := model.first.config_id) in tested}
 
     @cached_property
-    def folds(self) -> pd.DataFrame:
-        """The autoencoders, with their controls."""
-        return self.table("temporal", "controls")
+    def embeddings_and_controls(self) -> pd.DataFrame:
+        """One row a finished fold."""
+        return self.table("temporal", "controls").query("status == 'done'")
 
-    def without(self, tasks: Collection[str]) -> "SweepResults":
-        """As if these text tasks had not been swept."""
-        if not tasks:
-            return self
-        jobs = {key: job for key, job in self.manifest.jobs.items() if job.task not in tasks}
-        configs = {card.config_id for job in jobs.values() for card in job.cards}
-        kept = {
-            "jobs": jobs,
-            "verdicts": {key: part for key, part in self.manifest.verdicts.items() if key in configs},
-            "leaderboards": {key: part for key, part in self.manifest.leaderboards.items() if key in jobs},
-        }
-        return self._part(kept)
-
-    def without_further_tests(self, tasks: Collection[str]) -> "SweepResults":
-        """As if these tasks or folds had had their classifiers and audits alone."""
-        jobs = {
-            key: job
-            for key, job in self.manifest.jobs.items()
-            if job.kind in ("fit", "search") or job.task not in tasks
-        }
-        return self._part({"jobs": jobs}) if tasks else self
-
-    def _part(self, kept: dict[str, Any]) -> "SweepResults":
-        part = SweepResults(self.store, self.manifest.model_copy(update=kept))
-        part._whole = self._whole or self
-        return part
-
-    def _models_of(self, task: TaskEntry) -> list[Model]:
-        if self._whole is None:
-            return models_of(self.store, self.manifest, task)
-        loaded = self._whole.models_and_views if task.name in self.manifest.tasks else self._whole._models_of(task)
-        return [
-            model for model in loaded if model.task.name == task.name and model.first.trial_id in self.manifest.jobs
-        ]
+    @cached_property
+    def embeddings(self) -> pd.DataFrame:
+        return self.embeddings_and_controls.query("prior in ('aware', 'agnostic')")
 
     @property
     def finished_searches(self) -> list[Search]:
         """Of classifiers."""
-        return [one for one in self._searched if one.default.cards and one.is_finished(one.candidates(self.store))]
+        searches = (search for search in self.manifest.of(Search) if search.default.cards)
+        return [search for search in searches if search.is_finished(search.candidates(self.store))]
+
+    @property
+    def has_several_labels(self) -> bool:
+        return any(len(task.labels) > 1 for task in self.manifest.tasks.values())
+
+    @property
+    def has_folds(self) -> bool:
+        return any(task.folds for task in self.manifest.tasks.values())
 
     def of_task(self, task: str) -> list[Model]:
         return [model for model in self.models if model.task.name == task]
 
-    def views_of(self, model: Model) -> list[Model]:
-        ids = {trial.trial_id for trial in model.seeds}
-        return [one for one in self.models_and_views if one.first.source_id in ids]
-
-    def advised(self, model: Model) -> pd.DataFrame:
-        return self.recommendations[self.recommendations["config_id"] == model.first.config_id]
-
-    def regression(self, task: str) -> Model | None:
-        return next((model for model in self.of_task(task) if model.first.is_reference), None)
+    def advised(self, card: Card) -> pd.DataFrame:
+        return self.recommendations[self.recommendations["trial_id"] == card.trial_id]
 
     @cached_property
     def checkpoints(self) -> dict[str, list[Card]]:
         return ranked_checkpoints(self)
 
-    def best(self, task: str) -> Model | None:
-        """Never the regression, which stands beside it."""
-        leading = [trial.config_id for trial in self.checkpoints[task][:1] if not trial.is_reference]
-        return next((model for model in self.of_task(task) if model.first.config_id in leading), None)
-
     def shown(self, model: Model) -> Model:
         """With its lowest audited seed alone."""
-        ids = {trial.trial_id for trial in self.checkpoints[model.task.name]}
-        return model.of_seed(next((n for n, trial in enumerate(model.seeds) if trial.trial_id in ids), 0))
+        ids = {card.trial_id for card in self.checkpoints[model.task.name]}
+        return model.of_seed(next((n for n, card in enumerate(model.seeds) if card.trial_id in ids), 0))
+
+    def best(self, task: str) -> Model | None:
+        """Never the regression, which stands beside it."""
+        leading = [card.config_id for card in self.checkpoints[task][:1] if not card.is_reference]
+        return next((model for model in self.of_task(task) if model.first.config_id in leading), None)
+
+    def regression(self, task: str) -> Model | None:
+        return next((model for model in self.of_task(task) if model.first.is_reference), None)
+
+    @cached_property
+    def leading(self) -> list[list[Model]]:
+        """The best model and the regression, of each task that has either."""
+        pairs = ([self.best(task), self.regression(task)] for task in self.manifest.tasks)
+        return [models for pair in pairs if (models := list(filter(None, pair)))]
 
     @cached_property
     def best_ids(self) -> set[str]:
@@ -162,12 +142,58 @@ class SweepResults(Results):
         best = filter(None, map(self.best, self.manifest.tasks))
         return {model.first.config_id for model in best if model.task.trains}
 
-    def marked(self, name: str, config_id: str) -> str:
+    def name_of(self, card: Card) -> str:
+        return self._marked(card_name(card), card.config_id)
+
+    def checkpoint_name(self, card: Card) -> str:
+        return f"{self.name_of(card)}, seed {card.seed}" if card.is_seeded else self.name_of(card)
+
+    def name_in(self, row: Mapping[Any, Any], remark: str = "") -> str:
+        """The model of a table's row."""
+        return self._marked(self._names[row["encoder"], row["attention"]] + remark, row.get("config_id"))
+
+    @cached_property
+    def _names(self) -> dict[tuple[str, str], str]:
+        return model_names(self.manifest)
+
+    def _marked(self, name: str, config_id: str | None) -> str:
         return f"{name} {BEST}" if config_id in self.best_ids else name
 
+    def without(self, tasks: Collection[str]) -> "SweepResults":
+        """As if these tasks had not been swept."""
+        if not tasks:
+            return self
+        jobs = {key: job for key, job in self.manifest.jobs.items() if job.task not in tasks}
+        configs = {card.config_id for job in jobs.values() for card in job.cards}
+        verdicts = {key: part for key, part in self.manifest.verdicts.items() if key in configs}
+        leaderboards = {key: part for key, part in self.manifest.leaderboards.items() if key in jobs}
+        return self._part(jobs=jobs, verdicts=verdicts, leaderboards=leaderboards)
 
-def models_of(store: Store, manifest: Manifest, task: TaskEntry) -> list[Model]:
-    done = [trial for trial in manifest.cards if trial.task == task.name and trial.is_done(store)]
+    def without_further_tests(self, tasks: Collection[str]) -> "SweepResults":
+        """As if these tasks or folds had had their classifiers and audits alone."""
+        if not tasks:
+            return self
+        jobs = self.manifest.jobs.items()
+        return self._part(
+            jobs={key: job for key, job in jobs if job.kind in ("fit", "search") or job.task not in tasks}
+        )
+
+    def _part(self, **kept: Any) -> "SweepResults":
+        part = SweepResults(self.store, self.manifest.model_copy(update=kept))
+        part._whole = self._whole or self
+        return part
+
+    def _models_of(self, task: TaskEntry) -> list[Model]:
+        if self._whole is None:
+            return _load_models(self.store, self.manifest, task)
+        loaded = self._whole.models_and_views if task.name in self.manifest.tasks else self._whole._models_of(task)
+        return [
+            model for model in loaded if model.task.name == task.name and model.first.trial_id in self.manifest.jobs
+        ]
+
+
+def _load_models(store: Store, manifest: Manifest, task: TaskEntry) -> list[Model]:
+    done = [card for card in manifest.cards if card.task == task.name and card.is_done(store)]
     if not done:
         return []
     test = store.table("cohort", task.cohort_id, "test")
@@ -176,10 +202,10 @@ def models_of(store: Store, manifest: Manifest, task: TaskEntry) -> list[Model]:
     held_out = HeldOut(labels, patients, manifest.space["audit"]["seed"], task.folds)
 
     def load(seeds: list[Card]) -> Model:
-        records = [trial.record(store) for trial in seeds]
-        documents = [trial.documents(store, manifest) for trial in seeds]
-        tables = [one.instances().select(_KEPT) for one in documents]
-        by_label = [one.label_instances().select(_KEPT_BY_LABEL) for one in documents if seeds[0].per_label]
+        records = [card.record(store) for card in seeds]
+        documents = [card.documents(store, manifest) for card in seeds]
+        tables = [seed.instances().select(_KEPT) for seed in documents]
+        by_label = [seed.label_instances().select(_KEPT_BY_LABEL) for seed in documents if seeds[0].per_label]
         return Model(task, held_out, seeds, records, tables, by_label)
 
     with ThreadPoolExecutor(READERS) as pool:

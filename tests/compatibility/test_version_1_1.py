@@ -57,6 +57,8 @@ def test_every_table_opens_as_it_was_written_and_reports(folder):
     site = build_report(str(folder / "out"), None)
     assert results.finished
     assert [card.task for card in site.panels] == ["ward", "folded", "theirs", "icu", "their icu", "embedded"]
+    page = (folder / "out/report/index.html").read_text()
+    assert page.count("“Attention” means") == page.count("gives each word, hour, or variable.") == 1
 
 
 def test_every_model_predicts_as_it_did(unpacked):

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from pypdf import PdfReader
 
+from raysweep.report.exhibits import cells
 from raysweep.report.exhibits.base import Table
 from raysweep.report.paper.latex import table_latex
 from tests.helpers import some
@@ -49,14 +50,14 @@ def test_a_long_and_wide_table_fits_the_narrowest_page_and_repeats_its_heading(t
         "Why": "a_b & 5% {of} $x^2$ " * 9,
     }
     frame = pd.DataFrame(rows | {f"Mammogram{n}": "-0.123 (-0.456 to 0.789)" for n in range(12)})
-    shown = {name: lambda row, name=name: getattr(row, name) for name in frame}
+    shown = {name: cells.text(name) for name in frame}
     latex = table_latex(Table(name="wide", title="Wide", caption="[1] #", synthetic=False, frame=frame, shown=shown))
     document = r"\documentclass{article}\usepackage{booktabs, longtable}\begin{document}%s\end{document}"
     (tmp_path / "paper.tex").write_text(document % f"\n{latex}")
     pages, complaints = compiled(tmp_path, "pdflatex", "pdflatex")
     assert (complaints, len(pages) > 4, all("Seed" in page for page in pages)) == ([], True, True)
     assert " ".join(pages).count("0.789") == 1200
-    (tmp_path / "paper.tex").write_text(document % re.sub(r"p\{\\dimexpr0[^}]*\}", "l", f"\n{latex}"))
+    (tmp_path / "paper.tex").write_text(document % re.sub(r"p\{\\dimexpr\\linewidth[^}]*\}", "l", f"\n{latex}"))
     assert "Overfull" in compiled(tmp_path, "pdflatex")[1][0]  # so the check can fail
 
 

@@ -202,7 +202,7 @@ def test_the_terminal_gives_one_row_to_labels_that_are_advised_alike(capsys):
         for seed in (1, 2)
         for n in range(9)
     ]
-    show_advice(pd.DataFrame(rows))
+    show_advice(pd.DataFrame(rows), {("cnn", "dot"): "CNN, dot attention"})
     printed = [
         " ".join(line.partition("attention")[2].split())
         for line in capsys.readouterr().out.splitlines()

@@ -62,6 +62,7 @@ Scores = Callable[[Sample], list[np.ndarray] | None]
 @dataclass(frozen=True, kw_only=True)
 class Method:
     title: str
+    """As it reads within a sentence."""
     meaning: str = ""
     """What it highlights, for a clinician. `{unit}` stands for "word", "hour" and so on."""
     reference: Reference | None = None

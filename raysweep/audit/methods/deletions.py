@@ -33,7 +33,7 @@ def _falls(sample: Sample, measure: Callable[[np.ndarray], np.ndarray]) -> list[
 
 
 LOO = Method(
-    title="Leave-one-out",
+    title="leave-one-out",
     meaning="how far the prediction moves when each {unit} alone is removed",
     reference=Reference(
         "li2016",
@@ -77,7 +77,7 @@ def _scores(sample: Sample) -> list[np.ndarray]:
 
 
 SURROGATE = Method(
-    title="Surrogate",
+    title="surrogate",
     meaning="each {unit}'s effect on the prediction, over many random removals",
     reference=Reference(
         "cohenwang2024",

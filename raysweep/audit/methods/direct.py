@@ -8,7 +8,7 @@ from raysweep.audit.methods.base import Method, Sample
 from raysweep.models.capabilities import Capability, Citing
 
 ATTENTION = Method(
-    title="Attention",
+    title="attention",
     meaning="the weight that the model gives each {unit}",
     scores=lambda sample: [document.attention for document, _ in sample.pairs],
     needs=Capability.EXPOSE_ATTENTION,
@@ -16,7 +16,7 @@ ATTENTION = Method(
 )
 """The model's attention."""
 CITED = Method(
-    title="Its own citations",
+    title="its own citations",
     meaning="the sentences that the model says it relied on",
     scores=lambda sample: cast(Citing, sample.model).cited(
         sample.units, sample.labels, sample.positive, sample.token_cap
@@ -26,7 +26,7 @@ CITED = Method(
 )
 """The model's own account: the sentences that it names when it is asked which it relied on."""
 RANDOM = Method(
-    title="Random",
+    title="random",
     scores=lambda sample: [np.zeros(len(document.units)) for document, _ in sample.pairs],
     needs=Capability.SCORE,
     passes=lambda *_: 0,
@@ -50,7 +50,7 @@ def _contribution_scores(sample: Sample) -> list[np.ndarray]:
 
 
 CONTRIBUTION = Method(
-    title="Contribution",
+    title="contribution",
     meaning="how far each {unit} raises or lowers the prediction",
     scores=_contribution_scores,
     needs=Capability.CONTRIBUTE,
@@ -65,7 +65,7 @@ def _coefficient_scores(sample: Sample) -> list[np.ndarray]:
 
 
 COEFFICIENT = Method(
-    title="Coefficients",
+    title="coefficients",
     meaning="the regression's own weight for each {unit}",
     scores=_coefficient_scores,
     needs=Capability.BAG_OF_WORDS,

@@ -11,7 +11,7 @@ from raysweep.literature import Reference
 from raysweep.models.capabilities import Capability, InputGradients
 
 GRADIENT = Method(
-    title="Gradient × input",
+    title="gradient × input",
     meaning="how the prediction would move if each {unit} were turned up a little",
     reference=Reference(
         "shrikumar2016",
@@ -38,7 +38,7 @@ def _scores(sample: Sample) -> list[np.ndarray]:
 
 
 ATTINGRAD = Method(
-    title="Attention × gradient",
+    title="attention × gradient",
     meaning="attention, scaled by how sensitive the prediction is to each {unit}",
     reference=Reference(
         "edin2024",
@@ -63,7 +63,7 @@ def _integral(sample: Sample, *, from_mask: bool) -> list[np.ndarray]:
 
 
 INTEGRATED = Method(
-    title="Integrated gradients",
+    title="integrated gradients",
     meaning="how far the prediction moves as each {unit} is faded in from nothing",
     reference=Reference(
         "sundararajan2017",

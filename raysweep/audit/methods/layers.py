@@ -7,7 +7,7 @@ from raysweep.literature import Reference
 from raysweep.models.capabilities import Capability
 
 ROLLOUT = Method(
-    title="Attention rollout",
+    title="attention rollout",
     meaning="attention, followed back through every layer to each {unit}",
     reference=Reference(
         "abnar2020",

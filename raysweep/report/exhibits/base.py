@@ -1,26 +1,32 @@
-"""Tables and figures, and a figure as SVG and as PDF."""
+"""What a table and a figure are, and the phrases, colours and layouts that they share."""
 
 import gc
 import io
+import math
+import textwrap
 import warnings
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
-from unittest.mock import patch
 
 import matplotlib
 import pandas as pd
-from fontTools import subset
-from fontTools.subset import Options
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
-from raysweep.results.names import BEST, label_name, model_name
-from raysweep.store.entries import TaskEntry
+from raysweep.report.exhibits.cells import MISSING, Column, Row
+from raysweep.results.models import Model
 
+SYNTHETIC = "SYNTHETIC DATA"
+INTERVALS = "Brackets hold 95% intervals, which cover the choice of test patients and, given several seeds, training."
+JAIN, EMBEDDING_PAPER = "in Jain et al.", "in the embedding paper"
+# Okabe and Ito's colours, which stay distinct in colour blindness.
+BLUE, ORANGE, GREEN, GREY, PURPLE, AMBER = "#0072B2", "#D55E00", "#009E73", "#555555", "#CC79A7", "#E69F00"
+
+_DARK_ORANGE = "#A84300"
 _STYLE: dict[Any, Any] = {
     "font.size": 9,
     "axes.titlesize": 9,
@@ -32,68 +38,16 @@ _STYLE: dict[Any, Any] = {
     "svg.hashsalt": "raysweep",
     "pdf.fonttype": 42,  # publishers refuse Type 3
 }
-_DARK_ORANGE = "#A84300"
-SYNTHETIC = "SYNTHETIC DATA"
-MISSING = "–"
-INTERVALS = "Brackets hold 95% intervals, which cover the choice of test patients and, given several seeds, training."
-# Okabe and Ito's colours, which stay distinct in colour blindness.
-BLUE, ORANGE, GREEN, GREY, PURPLE, AMBER = "#0072B2", "#D55E00", "#009E73", "#555555", "#CC79A7", "#E69F00"
-
-JAIN, EMBEDDING_PAPER = "in Jain et al.", "in the embedding paper"
-
-Cell = Callable[[Any], object]
 
 
 @dataclass(frozen=True)
-class Rendered:
-    svg: bytes
-    pdf: bytes
-    inches: float
-    """Its width."""
-
-
-def render(draw: Callable[[], Figure], banner: str = "") -> Rendered:
-    svg, pdf = io.BytesIO(), io.BytesIO()
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings(), _collected_once():
-        warnings.filterwarnings("ignore", "Glyph")  # the warning would quote a character from a note
-        figure = draw()
-        if banner:
-            figure.suptitle(banner, color=_DARK_ORANGE, fontsize=9, fontweight="bold")
-        # Laid out once for both files.
-        ConstrainedLayoutEngine().execute(figure)
-        figure.set_layout_engine(None)
-        figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
-        with patch.object(subset, "Options", _without_shaping):
-            figure.savefig(pdf, format="pdf", metadata={"CreationDate": None, "Creator": None})
-    return Rendered(svg.getvalue(), pdf.getvalue(), figure.get_figwidth())
-
-
-def _without_shaping(**options: Any) -> Options:
-    """A PDF places each glyph itself. Matplotlib has no setting to drop these tables, which take most of its time."""
-    chosen = Options(**options)
-    chosen.drop_tables += ["GSUB", "GPOS", "GDEF", "MATH", "kern"]
-    return chosen
-
-
-@contextmanager
-def _collected_once() -> Iterator[None]:
-    """A figure makes so many objects that Python would search the whole sweep's for cycles several times over."""
-    thresholds = gc.get_threshold()
-    gc.set_threshold(0)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*thresholds)
-
-
-@dataclass(frozen=True, kw_only=True)
 class Exhibit:
     name: str
     """Its file's name, and its anchor on the page."""
     title: str
     caption: str
     synthetic: bool
-    after: str = ""
+    after: str = field(default="", kw_only=True)
     """The published table or figure that it follows. That number is kept out of the title, as LaTeX gives its own."""
 
     @property
@@ -105,21 +59,19 @@ class Exhibit:
 class Table(Exhibit):
     frame: pd.DataFrame
     """The figures in full, for the CSV file."""
-    shown: Mapping[str, Cell]
-    """For each column's heading, how a row of `frame` reads in it."""
+    shown: Mapping[str, Column]
+    """By heading."""
     counts: Sequence[str] = ()
-    """The columns that count patients or their documents."""
-    anchor: Callable[[Any], str] | None = None
-    best: Collection[str] = ()
-    """The configurations to mark in the column "Model"."""
+    """The columns of `frame` that count patients or their documents."""
+    anchor: Callable[[Row], str] | None = None
+
+    @cached_property
+    def rows(self) -> Sequence[Row]:
+        return self.frame.to_dict("records")
 
     @cached_property
     def cells(self) -> list[list[str]]:
-        def text(heading: str, row: Any) -> str:
-            is_best = heading == "Model" and getattr(row, "config_id", None) in self.best
-            return f"{self.shown[heading](row)}{f' {BEST}' * is_best}"
-
-        return [[text(heading, row) for heading in self.shown] for row in self.frame.itertuples()]
+        return [[column(row) for column in self.shown.values()] for row in self.rows]
 
     @cached_property
     def naming(self) -> int:
@@ -137,12 +89,25 @@ class Table(Exhibit):
         )
 
     def csv(self) -> bytes:
-        return (
-            self.frame.drop(columns=["reason_codes", "advice_codes"], errors="ignore")
-            .map(_not_a_formula)
-            .to_csv(index=False)
-            .encode()
-        )
+        frame = self.frame.drop(columns=["reason_codes", "advice_codes"], errors="ignore")
+        return frame.map(_not_a_formula).to_csv(index=False).encode()
+
+
+def table(name: str, title: str, caption: str, frame: pd.DataFrame, shown: Mapping[str, Column], **more: Any) -> Table:
+    """A table whose `frame` has a `synthetic` column."""
+    return Table(name, title, caption, frame["synthetic"].any(), frame=frame, shown=shown, **more)
+
+
+def _not_a_formula(cell: Any) -> Any:
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+
+
+@dataclass(frozen=True)
+class Rendered:
+    svg: bytes
+    pdf: bytes
+    inches: float
+    """Its width."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -153,28 +118,44 @@ class Picture(Exhibit):
 
     @cached_property
     def rendered(self) -> Rendered:
-        return render(self.draw, SYNTHETIC if self.synthetic else "")
+        svg, pdf = io.BytesIO(), io.BytesIO()
+        with matplotlib.rc_context(_STYLE), warnings.catch_warnings(), _collected_once():
+            warnings.filterwarnings("ignore", "Glyph")  # the warning would quote a character from a note
+            figure = self.draw()
+            if self.synthetic:
+                figure.suptitle(SYNTHETIC, color=_DARK_ORANGE, fontsize=9, fontweight="bold")
+            # Laid out once for both files.
+            ConstrainedLayoutEngine().execute(figure)
+            figure.set_layout_engine(None)
+            figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
+            figure.savefig(pdf, format="pdf", metadata={"CreationDate": None, "Creator": None})
+        return Rendered(svg.getvalue(), pdf.getvalue(), figure.get_figwidth())
 
 
-def table(name: str, title: str, caption: str, frame: pd.DataFrame, shown: Mapping[str, Cell], **more: Any) -> Table:
-    """A table whose `frame` has a `synthetic` column."""
-    synthetic = frame["synthetic"].any()
-    return Table(name=name, title=title, caption=caption, synthetic=synthetic, frame=frame, shown=shown, **more)
+Exhibits = Iterator[Table | Picture]
 
 
-def of_one_fold(exhibits: Iterable[Table | Picture], tasks: Iterable[TaskEntry]) -> Iterator[Table | Picture]:
-    """For tests in which one fold stands for all."""
-    remark = " Under cross-validation this is the first fold's model and test set, so compare it with no pooled score."
-    remark *= any(task.folds for task in tasks)
-    return (replace(exhibit, caption=exhibit.caption + remark) for exhibit in exhibits)
+@contextmanager
+def _collected_once() -> Iterator[None]:
+    """A figure makes so many objects that Python would search the whole sweep's for cycles several times over."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(0)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 def panels(count: int, across: int, size: tuple[float, float], least_width: float = 5.6) -> tuple[Figure, list[Axes]]:
     """A figure with `count` panels in rows, and room below for a legend."""
     across = min(count, across)
-    down = -(-count // across)
+    down = math.ceil(count / across)
     figure = Figure(figsize=(max(0.8 + size[0] * across, least_width), 0.8 + size[1] * down), layout="constrained")
     return figure, [figure.add_subplot(down, across, place + 1) for place in range(count)]
+
+
+def panel_title(task: str, model: str) -> str:
+    return f"{textwrap.fill(task, 32)}\n{model}"
 
 
 def legend_below(figure: Figure, columns: int = 3) -> None:
@@ -184,38 +165,7 @@ def legend_below(figure: Figure, columns: int = 3) -> None:
     figure.legend(entries.values(), entries, loc="outside lower center", ncols=columns)
 
 
-def task_name(row: Any) -> str:
-    return f"{row.task} (synthetic)" if row.synthetic else row.task
-
-
-def number(value: float, digits: int = 2) -> str:
-    return MISSING if pd.isna(value) else f"{round(value, digits) + 0.0:.{digits}f}"
-
-
-def count(value: float | str) -> str:
-    """A count, or the words that stand for a hidden one."""
-    return value if isinstance(value, str) else MISSING if pd.isna(value) else f"{value:,.0f}"
-
-
-def spread(mean: float, sd: float, digits: int = 2) -> str:
-    return number(mean, digits) if pd.isna(sd) else f"{number(mean, digits)} ± {number(sd, digits)}"
-
-
-def bracketed(estimate: float, low: float, high: float, digits: int = 3) -> str:
-    if pd.isna(estimate) or pd.isna(low):
-        return number(estimate, digits)
-    return f"{number(estimate, digits)} ({number(low, digits)} to {number(high, digits)})"
-
-
-def interval_of(column: str, digits: int = 3) -> Cell:
-    return lambda row: bracketed(
-        getattr(row, column), getattr(row, f"{column}_low"), getattr(row, f"{column}_high"), digits
-    )
-
-
-def _not_a_formula(cell: Any) -> Any:
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
-
-
-LABEL_COLUMN: dict[str, Cell] = {"Label": lambda row: label_name(row.label)}
-MODEL_COLUMNS = {"Task": task_name, "Model": lambda row: model_name(row.encoder, row.attention)}
+def per_label_note(models: Iterable[Model]) -> str:
+    """To end a caption."""
+    applies = any(model.first.per_label and len(model.task.labels) > 1 for model in models)
+    return " With attention per label, a document counts once for each label." if applies else ""

@@ -1,15 +1,14 @@
 """Who is in each task (paper A's table 3), what each rule removed, and how much of the notes a model read."""
 
 from collections.abc import Iterator
-from functools import partial
-from math import nan
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from raysweep.literature import COHORT_SIZES
-from raysweep.report.exhibits.base import JAIN, MISSING, MODEL_COLUMNS, Table, count, number, table, task_name
+from raysweep.report.exhibits import cells
+from raysweep.report.exhibits.base import JAIN, Table, table
 from raysweep.results.stored import SweepResults
 from raysweep.store.entries import TaskEntry
 from raysweep.store.parts import Store
@@ -20,27 +19,10 @@ _SPLITS = {"train": "Training", "validation": "Validation", "test": "Test"}
 def cohort_tables(results: SweepResults) -> Iterator[Table]:
     store, manifest = results.store, results.manifest
     if sizes := [_sizes(store, task) for task in manifest.tasks.values() if store.has("tokens", task.inputs_id)]:
-        yield table(
-            "table3_cohorts",
-            "The tasks and their sizes",
-            "Examples are negative / positive, or all of them where there are several labels."
-            + " Under cross-validation every example is tested once, and the vocabulary is that of them all."
-            * any(task.folds for task in manifest.tasks.values()),
-            frame := pd.DataFrame(sizes),
-            {
-                "Task": task_name,
-                "Vocabulary": lambda row: f"{row.words:,}",
-                "Mean tokens": lambda row: number(row.mean_tokens, 0),
-            }
-            | {heading: partial(_classes, split) for split, heading in _SPLITS.items()}
-            | ({"Jain et al.'s training; test": _published} if frame["published"].notna().any() else {}),
-            counts=[f"{split}{part}" for split in _SPLITS for part in ("", "_negatives", "_positives")],
-            after=f"Table 3 {JAIN}",
-        )
+        yield _size_table(pd.DataFrame(sizes), has_folds=results.has_folds)
+    tasks = *manifest.all_tasks, *(task for task in manifest.derived.values() if task.table)
     steps = [
-        {"task": task.name, "synthetic": task.synthetic, **step.model_dump()}
-        for task in (*manifest.all_tasks, *(one for one in manifest.derived.values() if one.table))
-        for step in task.flow
+        {"task": task.name, "synthetic": task.synthetic, **step.model_dump()} for task in tasks for step in task.flow
     ]
     yield table(
         "cohort_flow",
@@ -48,10 +30,10 @@ def cohort_tables(results: SweepResults) -> Iterator[Table]:
         "The rules in the order in which they were applied.",
         pd.DataFrame(steps),
         {
-            "Task": task_name,
-            "Rule": lambda row: row.rule,
-            "Removed": lambda row: count(row.removed),
-            "Left": lambda row: f"{count(row.remaining)} {row.unit}",
+            "Task": cells.task,
+            "Rule": cells.text("rule"),
+            "Removed": cells.count("removed"),
+            "Left": lambda row: f"{cells.count('remaining')(row)} {row['unit']}",
         },
         counts=("removed", "remaining"),
     )
@@ -59,33 +41,45 @@ def cohort_tables(results: SweepResults) -> Iterator[Table]:
 
 def _sizes(store: Store, task: TaskEntry) -> dict[str, Any]:
     tokens, splits = store.record("tokens", task.inputs_id), store.record("cohort", task.cohort_id)["splits"]
-    row = {
-        "task": task.name,
-        "synthetic": task.synthetic,
-        "published": task.published,
-        "words": tokens["words"],
-        "mean_tokens": tokens["mean_tokens"],
-    }
+    row = {"task": task.name, "synthetic": task.synthetic, "published": task.published}
+    row |= {"words": tokens["words"], "mean_tokens": tokens["mean_tokens"]}
     for split in _SPLITS:
-        examples, positives = splits[split]["examples"], splits[split]["positives"][0] if len(task.labels) == 1 else nan
+        examples = splits[split]["examples"]
+        positives = splits[split]["positives"][0] if len(task.labels) == 1 else np.nan
         row |= {split: examples, f"{split}_negatives": examples - positives, f"{split}_positives": positives}
     return row
 
 
-def _classes(split: str, row: Any) -> str:
-    negatives, positives = getattr(row, f"{split}_negatives"), getattr(row, f"{split}_positives")
-    return count(getattr(row, split)) if pd.isna(positives) else f"{count(negatives)} / {count(positives)}"
+def _size_table(frame: pd.DataFrame, *, has_folds: bool) -> Table:
+    caption = "Examples are negative / positive, or all of them where there are several labels."
+    if has_folds:
+        caption += " Under cross-validation every example is tested once, and the vocabulary is that of them all."
+    shown = {"Task": cells.task, "Vocabulary": cells.count("words"), "Mean tokens": cells.number("mean_tokens", 0)}
+    shown |= {heading: _classes(split) for split, heading in _SPLITS.items()}
+    if frame["published"].notna().any():
+        shown["Jain et al.'s training; test"] = _published
+    counts = [f"{split}{part}" for split in _SPLITS for part in ("", "_negatives", "_positives")]
+    title = "The tasks and their sizes"
+    return table("table3_cohorts", title, caption, frame, shown, counts=counts, after=f"Table 3 {JAIN}")
 
 
-def _published(row: Any) -> str:
-    return "; ".join(COHORT_SIZES.get(row.published, {}).values()) or MISSING
+def _classes(split: str) -> cells.Column:
+    whole, apart = (
+        cells.count(split),
+        cells.pair(cells.count(f"{split}_negatives"), "/", cells.count(f"{split}_positives")),
+    )
+    return lambda row: whole(row) if pd.isna(row[f"{split}_positives"]) else apart(row)
+
+
+def _published(row: cells.Row) -> str:
+    return "; ".join(COHORT_SIZES.get(row["published"], {}).values()) or cells.MISSING
 
 
 def reading_tables(results: SweepResults) -> Iterator[Table]:
     rows = [
         model.who
         | {key: record[key] for key in ("cut_documents", "unseen_share")}
-        | {"special_attention": model.column("special_attention").mean() if model.has("special_attention") else np.nan}
+        | {"special_attention": model.column("special_attention").mean()}
         | {"gap": np.nan if model.first.gap is None else model.first.gap}
         for model in results.models
         if "unseen_share" in (record := results.store.record(*model.first.units_part(model.task)))
@@ -99,16 +93,12 @@ def reading_tables(results: SweepResults) -> Iterator[Table]:
             "over test notes. The gap is the largest difference in probability between the model as it was audited and "
             "as it runs by itself, on the shortest, a typical and the longest note, whole and with words deleted.",
             pd.DataFrame(rows),
-            MODEL_COLUMNS
-            | {
-                "Notes cut": lambda row: count(row.cut_documents),
-                "Words never seen": lambda row: _percent(row.unseen_share),
-                "Attention not on the note": lambda row: _percent(row.special_attention),
-                "Gap": lambda row: MISSING if pd.isna(row.gap) else f"{row.gap:.2g}",
+            {
+                **cells.identity(results),
+                "Notes cut": cells.count("cut_documents"),
+                "Words never seen": cells.formatted("unseen_share", ".1%"),
+                "Attention not on the note": cells.formatted("special_attention", ".1%"),
+                "Gap": cells.formatted("gap", ".2g"),
             },
             counts=("cut_documents",),
         )
-
-
-def _percent(share: float) -> str:
-    return MISSING if pd.isna(share) else f"{share:.1%}"

@@ -12,10 +12,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch, Rectangle
 
-from raysweep.report.cases import LIKE_LOG_ODDS, REPLACEABLE, Case, adversary_of
-from raysweep.report.exhibits.base import BLUE, GREEN, JAIN, ORANGE, Picture, legend_below, panels
-from raysweep.report.privacy import HIDDEN, LEAST, Wording, rounded
-from raysweep.results.models import OVERALL, Model, per_label_note
+from raysweep.findings import HIDDEN, rounded
+from raysweep.limits import LEAST_COUNT
+from raysweep.report.cases import LIKE_LOG_ODDS, REPLACEABLE, Case, Notes, adversary_of, strongest
+from raysweep.report.exhibits.base import BLUE, GREEN, JAIN, ORANGE, Picture, legend_below, panels, per_label_note
+from raysweep.results.models import OVERALL, Model
 from raysweep.results.names import BEST, attention_name, encoder_name
 from raysweep.results.stored import SweepResults
 
@@ -27,66 +28,60 @@ _READING = (
     "Each row of a panel is a histogram of the test documents whose largest attention weight is in that band, scaled "
     "to its own peak; the numbers count them, once a seed."
 )
-_BINS_LEFT_OUT = f" Bins with {HIDDEN} patients are left out, and the other counts are rounded."
-_LEFT_OUT = f" Places with {HIDDEN} patients are left out, and the others are rounded."
-
-Panel = Callable[[Axes, pd.DataFrame], None]
 _COUNTERFACTUALS = {"adversary": ("Adversary", REPLACEABLE), "logodds": ("Log odds", LIKE_LOG_ODDS)}
 _COLUMNS, _LONGEST_WORD, _AROUND, _DEEPEST = 96, 30, 10, 0.65
 _MOST_BARS, _LEAST_BAR = 4, 0.005
 _OWN, _OTHER = "The model's own attention", "The other attention"
 
 
-def notes_figures(results: SweepResults, aggregate: bool) -> Iterator[Picture]:
-    least = LEAST if aggregate else 1
-    epsilon = results.manifest.space["audit"]["epsilon"]
-    largest = "Largest attention weight"
+@dataclass(frozen=True)
+class _Layout:
+    column: str
+    number: int
+    """In the paper."""
+    name: str
+    title: str
+    caption: str
+    panel: Callable[..., None]
+    across: str
+    up: str = "Largest attention weight"
+    left_out: str = f" Bins with {HIDDEN} patients are left out, and the other counts are rounded."
+
+
+def _layouts(epsilon: float) -> Iterator[_Layout]:
+    caption = (
+        "The median change in output when attention is shuffled among a document's tokens. Near 0, the output does "
+        f"not depend on where attention falls. {_READING}"
+    )
+    panel, across = partial(_bands, limit=1.0), "Median change in output (Δŷ)"
+    yield _Layout("permutation_delta", 1, "permutation", "Shuffling attention", caption, panel, across)
     adversary = f"The largest divergence from the model's attention found within ε = {epsilon:g} of its output"
-    layouts: dict[str, tuple[str, str, str, Panel, tuple[str, str]]] = {
-        "permutation_delta": (
-            "figure1_permutation",
-            "Shuffling attention",
-            "The median change in output when attention is shuffled among a document's tokens. Near 0, the output "
-            f"does not depend on where attention falls. {_READING}",
-            partial(_bands, least=least, column="permutation_delta", limit=1.0),
-            ("Median change in output (Δŷ)", largest),
-        ),
-        "search_jsd": (
-            "figure2_search",
-            "Adversarial attention, by search",
-            f"{adversary}, by Jain et al.'s gradient search. {_READING}",
-            partial(_bands, least=least, column="search_jsd", limit=_MOST_JSD),
-            ("Adversary's divergence (JSD)", largest),
-        ),
-        "adversary_jsd": (
-            "figure2_adversary",
-            "Adversarial attention",
-            f"{adversary}. Near 0.69, a wholly different attention gives the same prediction. {_READING}",
-            partial(_bands, least=least, column="adversary_jsd", limit=_MOST_JSD),
-            ("Adversary's divergence (JSD)", largest),
-        ),
-        "logodds_jsd": (
-            "figure4_logodds",
-            "Log odds at test",
-            "Attention is replaced by the regression's log odds, and a mark's area grows with the test patients near "
-            "it. At the lower right, very different attention gives the same output.",
-            partial(_marks, least=least),
-            ("Divergence of log odds (JSD)", "Change in output (Δŷ)"),
-        ),
-    }
-    for column, (name, title, caption, panel, axes) in layouts.items():
-        measured = [model for model in results.models if model.first.is_judged and model.has(column)]
+    panel, across = partial(_bands, limit=_MOST_JSD), "Adversary's divergence (JSD)"
+    caption = f"{adversary}, by Jain et al.'s gradient search. {_READING}"
+    yield _Layout("search_jsd", 2, "search", "Adversarial attention, by search", caption, panel, across)
+    caption = f"{adversary}. Near 0.69, a wholly different attention gives the same prediction. {_READING}"
+    yield _Layout("adversary_jsd", 2, "adversary", "Adversarial attention", caption, panel, across)
+    caption = (
+        "Attention is replaced by the regression's log odds, and a mark's area grows with the test patients near it. "
+        "At the lower right, very different attention gives the same output."
+    )
+    across, up = "Divergence of log odds (JSD)", "Change in output (Δŷ)"
+    left_out = f" Places with {HIDDEN} patients are left out, and the others are rounded."
+    yield _Layout("logodds_jsd", 4, "logodds", "Log odds at test", caption, _marks, across, up, left_out)
+
+
+def notes_figures(results: SweepResults, aggregate: bool) -> Iterator[Picture]:
+    for layout in _layouts(results.manifest.space["audit"]["epsilon"]):
+        measured = [model for model in results.models if model.first.is_judged and model.has(layout.column)]
         for attention in dict.fromkeys(model.first.attention for model in measured):
             models = [model for model in measured if model.first.attention == attention]
             yield Picture(
-                name=f"{name}_{attention}",
-                title=f"{title}: {attention_name(attention)}",
-                caption=caption
-                + per_label_note(models)
-                + (_LEFT_OUT if column == "logodds_jsd" else _BINS_LEFT_OUT) * aggregate,
-                after=f"Figure {name.removeprefix('figure')[0]} {JAIN}",
-                synthetic=any(model.task.synthetic for model in models),
-                draw=partial(_grid, results.best_ids, models, column, panel, *axes),
+                f"figure{layout.number}_{layout.name}_{attention}",
+                f"{layout.title}: {attention_name(attention)} attention",
+                layout.caption + per_label_note(models) + (layout.left_out if aggregate else ""),
+                any(model.task.synthetic for model in models),
+                after=f"Figure {layout.number} {JAIN}",
+                draw=partial(_grid, layout, models, results.best_ids, LEAST_COUNT if aggregate else 1),
             )
 
 
@@ -102,23 +97,23 @@ def _documents(model: Model, column: str) -> pd.DataFrame:
     return pd.concat(classes, ignore_index=True).dropna(subset=[column, "max_attention"])
 
 
-def _grid(best: Collection[str], models: list[Model], column: str, panel: Panel, across: str, up: str) -> Figure:
+def _grid(layout: _Layout, models: list[Model], best: Collection[str], least: int) -> Figure:
     places = {(model.first.encoder, model.task.name): model for model in models}
     encoders, tasks = (list(dict.fromkeys(names)) for names in zip(*places, strict=True))
     figure = Figure(figsize=(max(1.5 + 2.4 * len(tasks), 4.6), 1.1 + 1.9 * len(encoders)), layout="constrained")
     grid = figure.subplots(len(encoders), len(tasks), squeeze=False, sharex=True, sharey=True)
     for (row, place), axes in np.ndenumerate(grid):
         if model := places.get((encoders[row], tasks[place])):
-            panel(axes, _documents(model, column))
-            axes.set_title(BEST * (model.first.config_id in best), loc="left")
+            layout.panel(axes, _documents(model, layout.column), column=layout.column, least=least)
+            axes.set_title(BEST if model.first.config_id in best else "", loc="left")
         else:
             axes.text(0.5, 0.5, "Not finished", ha="center", transform=axes.transAxes)
     for axes, task in zip(grid[0], tasks, strict=True):
         axes.set_title(textwrap.fill(task, 28), fontweight="bold")
     for axes in grid[-1]:
-        axes.set_xlabel(across)
+        axes.set_xlabel(layout.across)
     for axes, encoder in zip(grid[:, 0], encoders, strict=True):
-        axes.set_ylabel(f"{textwrap.fill(encoder_name(encoder), 26)}\n{up}")
+        axes.set_ylabel(f"{textwrap.fill(encoder_name(encoder), 26)}\n{layout.up}")
     present = {name for model in models for name in model.classes}
     handles = [Patch(color=colour, label=label) for name, (colour, label) in _CLASSES.items() if name in present]
     figure.legend(handles=handles, loc="outside lower center", ncols=2 if len(tasks) < 3 else 4)
@@ -130,11 +125,8 @@ def _bands(axes: Axes, rows: pd.DataFrame, *, column: str, limit: float, least: 
     band = np.minimum(rows["max_attention"] * len(_BANDS), len(_BANDS) - 1).astype(int)
     for (level, predicted), members in rows.groupby([band, "predicted"]):
         places = np.digitize(members[column], edges[1:-1])
-        counts, patients = (
-            np.bincount(some, minlength=len(edges) - 1)
-            for some in (places, np.unique([places, members["patient"]], axis=1)[0])
-        )
-        counts = counts * (patients >= least)
+        patients = np.bincount(np.unique([places, members["patient"]], axis=1)[0], minlength=len(edges) - 1)
+        counts = np.where(patients >= least, np.bincount(places, minlength=len(edges) - 1), 0)
         if not (total := counts.sum()):
             continue
         if least > 1:
@@ -148,16 +140,16 @@ def _bands(axes: Axes, rows: pd.DataFrame, *, column: str, limit: float, least: 
     axes.set_xticks([0, limit / 2, limit], ["0", f"{limit / 2:.2g}", f"{limit:.2g}"])
 
 
-def _marks(axes: Axes, rows: pd.DataFrame, *, least: int) -> None:
+def _marks(axes: Axes, rows: pd.DataFrame, *, column: str, least: int) -> None:
     """Binned, since a mark for each document would make a very large drawing."""
     bins = 40 if least == 1 else 10
-    x, y = ((rows[name] * bins).astype(int).clip(upper=bins - 1) for name in ("logodds_jsd", "logodds_delta"))
+    x, y = ((rows[name] * bins).astype(int).clip(upper=bins - 1) for name in (column, "logodds_delta"))
     patients = rows.groupby(["predicted", x, y])["patient"].nunique()
     patients = patients if least == 1 else patients[patients >= least].map(lambda count: float(rounded(count)))
-    for predicted, own in patients.groupby("predicted"):
-        across, up = ((own.index.get_level_values(level) + 0.5) / bins for level in (1, 2))
+    for predicted, counts in patients.groupby("predicted"):
+        across, up = ((counts.index.get_level_values(level) + 0.5) / bins for level in (1, 2))
         across += {"Negative": -0.2, "Positive": 0.2}.get(predicted, 0) / bins
-        areas = 4 + 70 * own / patients.max()
+        areas = 4 + 70 * counts / patients.max()
         axes.scatter(across, up, areas, _CLASSES[predicted][0], alpha=0.7, linewidths=0)
     axes.set(xlim=(-0.02, _MOST_JSD + 0.02), ylim=(-0.03, 1.03), xticks=[0, 0.3, 0.6], yticks=[0, 0.5, 1])
 
@@ -165,7 +157,7 @@ def _marks(axes: Axes, rows: pd.DataFrame, *, least: int) -> None:
 @dataclass(frozen=True)
 class _Change:
     title: str
-    own: np.ndarray
+    attention: np.ndarray
     other: np.ndarray
     words: dict[int, str]
 
@@ -178,31 +170,30 @@ class _Word:
     change: float
 
 
-def difference_maps(
-    name: str, model_name: str, model: Model, cases: list[Case], wording: Callable[[Case], Wording]
-) -> list[Picture]:
+def difference_maps(name: str, model_name: str, notes: Notes) -> Iterator[Picture]:
     """As shaded text where every word may be shown. Otherwise as bars, for the words that may."""
+    model = notes.model
     chosen = [
-        _Change(_title(model, case, kind), case.weights["attention"], case.weights[kind], wording(case).words)
+        _Change(_title(model, case, kind), case.weights["attention"], case.weights[kind], notes.wording(case).words)
         for kind, (_, reason) in _COUNTERFACTUALS.items()
-        for case in cases
+        for case in notes.cases
         if reason in case.reasons and kind in case.weights
     ]
-    is_whole = all(len(change.words) == len(change.own) for change in chosen)
+    is_whole = all(len(change.words) == len(change.attention) for change in chosen)
     how = (
         "Only the passages that differ most are shown, and each colour is scaled to its own largest difference."
         if is_whole
         else "Each attention's heaviest words are named, with their places in the note, if many patients share them."
     )
-    figure = Picture(
-        name=name,
-        title=f"Where other attention falls: {model.task.name}",
-        caption=f"{model_name}. These notes are extreme cases, not typical ones. {how}",
-        synthetic=model.task.synthetic,
-        after=f"Figure 3 {JAIN}",
-        draw=partial(_as_text if is_whole else _as_bars, chosen),
-    )
-    return [figure] if chosen else []
+    if chosen:
+        yield Picture(
+            name,
+            f"Where other attention falls: {model.task.name}",
+            f"{model_name}. These notes are extreme cases, not typical ones. {how}",
+            model.task.synthetic,
+            after=f"Figure 3 {JAIN}",
+            draw=partial(_as_text if is_whole else _as_bars, chosen),
+        )
 
 
 def _title(model: Model, case: Case, kind: str) -> str:
@@ -217,20 +208,18 @@ def _title(model: Model, case: Case, kind: str) -> str:
 def _as_bars(changes: list[_Change]) -> Figure:
     figure, grid = panels(len(changes), 2, (3.3, 2.5), least_width=4.5)
     for axes, change in zip(grid, changes, strict=True):
-        heaviest = (
-            [
-                token
-                for token in np.argsort(-weights, kind="stable")[:_MOST_BARS].tolist()
-                if weights[token] >= _LEAST_BAR
-            ]
-            for weights in (change.own, change.other)
-        )
-        named = list(dict.fromkeys(token for tokens in heaviest for token in tokens if token in change.words))
-        for side, weights, colour, label in ((-0.2, change.own, BLUE, _OWN), (0.2, change.other, ORANGE, _OTHER)):
+        heaviest = [
+            token
+            for weights in (change.attention, change.other)
+            for token in strongest(weights, _MOST_BARS)
+            if weights[token] >= _LEAST_BAR and token in change.words
+        ]
+        named = list(dict.fromkeys(heaviest))
+        for side, weights, colour, label in ((-0.2, change.attention, BLUE, _OWN), (0.2, change.other, ORANGE, _OTHER)):
             lengths = np.append(weights[named], 1 - weights[named].sum()).round(2).clip(0)
             axes.barh(np.arange(len(lengths)) + side, lengths, 0.38, color=colour, label=label)
         names = [f"{_printable(change.words[token])} ({token + 1:,})" for token in named]
-        axes.set_yticks(range(len(named) + 1), [*names, f"the other {len(change.own) - len(named):,} words"])
+        axes.set_yticks(range(len(named) + 1), [*names, f"the other {len(change.attention) - len(named):,} words"])
         axes.set(xlim=(0, 1), xlabel="Share of attention", ylim=(len(named) + 0.6, -0.6))
         axes.set_title(textwrap.fill(change.title, 30))
     legend_below(figure)
@@ -242,7 +231,7 @@ def _printable(word: str) -> str:
 
 
 def _laid_out(change: _Change) -> Iterator[_Word]:
-    difference = change.other - change.own
+    difference = change.other - change.attention
     scaled = difference / np.maximum(np.where(difference > 0, difference.max(), -difference.min()), 1e-12)
     centres = np.argsort(difference)[[0, 1, -2, -1]] if len(difference) > 1 else np.array([0])
     near = np.abs(np.arange(len(difference))[:, None] - centres).min(axis=1) <= _AROUND

@@ -9,21 +9,21 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from raysweep.literature import EMBEDDING_COHORT, EMBEDDING_R2
-from raysweep.report.exhibits.base import BLUE, GREEN, ORANGE, Picture, Table, number, panels, spread, table, task_name
+from raysweep.report.exhibits import cells
+from raysweep.report.exhibits.base import BLUE, GREEN, ORANGE, Picture, Table, panels, table
 from raysweep.results.stored import SweepResults
 from raysweep.store.entries import SeriesEntry
 
 _MEASURES = {"reconstruction_r2": "Reconstruction R²", "observer_r2": "Observer R²"}
 _COLUMNS = {strength: f"lambda_{strength}" for strength in EMBEDDING_R2["observer_r2"]}
 _LEVEL = 0.05
-_FINDINGS = {
-    ("coherence", True): "Variables in the prior's groups move together more than those in shuffled groups do.",
-    ("coherence", False): "There is no evidence that the prior's groups move together more than shuffled ones.",
-    ("reconstruction", True): "The prior's groups rebuild the data better than shuffled groups do.",
-    (
-        "reconstruction",
-        False,
-    ): "There is no evidence that the prior's groups rebuild the data better than shuffled ones.",
+_FOR_THE_PRIOR = {
+    "coherence": "Variables in the prior's groups move together more than those in shuffled groups do.",
+    "reconstruction": "The prior's groups rebuild the data better than shuffled groups do.",
+}
+_NO_EVIDENCE = {
+    "coherence": "There is no evidence that the prior's groups move together more than shuffled ones.",
+    "reconstruction": "There is no evidence that the prior's groups rebuild the data better than shuffled ones.",
 }
 _TOO_FEW = "The test cannot tell: there are too few ways to deal these variables into groups of these sizes."
 _PATIENTS, _LEAST_SHARE, _CLIP = 3, 0.05, 5
@@ -32,35 +32,31 @@ _LOOKS = ((BLUE, "o"), (ORANGE, "s"), (GREEN, "^"))
 
 def published_tables(done: pd.DataFrame) -> Iterator[Table]:
     """`done` has a row for each finished fold."""
-    aware = done[(done["prior"] == "aware") & done["strength"].isin(_COLUMNS)]
+    aware = done[(done["prior"] == "aware") & done["lambda"].isin(_COLUMNS)]
     if aware.empty:
         return
     rows: list[dict[Any, Any]] = []
     for measure, published in EMBEDDING_R2.items():
         rows.append({"measure": measure, "source": "paper B", "task": None, "synthetic": False, **published})
         for (task, synthetic), folds in aware.groupby(["task", "synthetic"], sort=False):
-            means = folds.groupby("strength")[measure].mean().to_dict()
+            means = folds.groupby("lambda")[measure].mean().to_dict()
             rows.append({"measure": measure, "source": "this sweep", "task": task, "synthetic": synthetic, **means})
     yield Table(
-        name="temporal_published",
-        title="Beside the embedding paper's own results, which are of other data",
-        caption=f"Its rows are copied from the paper, and are of {EMBEDDING_COHORT}. It does not say how its "
-        "variables were scaled or its R² averaged, and this sweep's cohort and prior are not the paper's. So "
-        "compare the trend over λ, and not the level. This sweep's rows are means over folds under its prior.",
+        "temporal_published",
+        "Beside the embedding paper's own results, which are of other data",
+        f"Its rows are copied from the paper, and are of {EMBEDDING_COHORT}. It does not say how its variables were "
+        "scaled or its R² averaged, and this sweep's cohort and prior are not the paper's. So compare the trend over "
+        "λ, and not the level. This sweep's rows are means over folds under its prior.",
         # A mark on the whole table would fall on the paper's figures too, so each row has its own.
         synthetic=False,
         frame=pd.DataFrame(rows).rename(columns=_COLUMNS),
-        shown={"Measure": lambda row: _MEASURES[row.measure], "Source": _source}
-        | {f"λ = {strength}": partial(_cell, column) for strength, column in _COLUMNS.items()},
+        shown={"Measure": lambda row: _MEASURES[row["measure"]], "Source": _source}
+        | {f"λ = {strength}": cells.number(column, 3) for strength, column in _COLUMNS.items()},
     )
 
 
-def _source(row: Any) -> str:
-    return "As published (other data)" if row.source == "paper B" else f"This sweep: {task_name(row)}"
-
-
-def _cell(column: str, row: Any) -> str:
-    return number(getattr(row, column), 3)
+def _source(row: cells.Row) -> str:
+    return "As published (other data)" if pd.isna(row["task"]) else f"This sweep: {cells.task(row)}"
 
 
 def prior_test_tables(results: SweepResults) -> Iterator[Table]:
@@ -79,46 +75,47 @@ def prior_test_tables(results: SweepResults) -> Iterator[Table]:
         f"A finding needs p ≤ {_LEVEL}, with no correction for there being two measures.",
         frame,
         {
-            "Task": task_name,
-            "Measure": lambda row: row.measure.capitalize(),
-            "Prior": lambda row: number(row.prior_score, 3),
-            "Shuffled, mean ± SD": lambda row: spread(row.shuffled_mean, row.shuffled_sd, 3),
-            "Shuffles": lambda row: f"{row.shuffles:,}",
-            "p": lambda row: number(row.p_value, 3),
-            "Finding": lambda row: row.finding,
+            "Task": cells.task,
+            "Measure": lambda row: row["measure"].capitalize(),
+            "Prior": cells.number("prior_score", 3),
+            "Shuffled, mean ± SD": cells.spread("shuffled_mean", "shuffled_sd", 3),
+            "Shuffles": cells.count("shuffles"),
+            "p": cells.number("p_value", 3),
+            "Finding": cells.text("finding"),
         },
     )
 
 
 def finding(row: Any) -> str:
-    return _TOO_FEW if row.least_p_value > _LEVEL else _FINDINGS[row.measure, row.p_value <= _LEVEL]
+    if row.least_p_value > _LEVEL:
+        return _TOO_FEW
+    return _FOR_THE_PRIOR[row.measure] if row.p_value <= _LEVEL else _NO_EVIDENCE[row.measure]
 
 
 def leading_folds(results: SweepResults, task: str) -> pd.DataFrame:
     """The finished folds at the smallest λ above 0, under the prior if there is one. No result bears on the choice."""
-    done = results.folds[(results.folds["task"] == task) & (results.folds["status"] == "done")]
-    models = done[done["prior"].isin(["aware", "agnostic"])].assign(free=lambda rows: rows["lambda"] == 0)
-    models = models.sort_values(["free", "prior", "lambda", "fold"], ascending=[True, False, True, True])
-    return models[models["config_id"].isin(models["config_id"][:1])]
+    folds = results.embeddings[results.embeddings["task"] == task].assign(free=lambda rows: rows["lambda"] == 0)
+    folds = folds.sort_values(["free", "prior", "lambda", "fold"], ascending=[True, False, True, True])
+    return folds[folds["config_id"].isin(folds["config_id"][:1])]
 
 
 def patient_figures(results: SweepResults) -> Iterator[Picture]:
     for place, series in enumerate(results.manifest.series.values(), start=1):
-        for trial, prior, strength in leading_folds(results, series.name)[["trial_id", "prior", "lambda"]].to_numpy()[
-            :1
-        ]:
-            shares = pd.DataFrame(results.store.arrays("trial", trial, "maps")["q"], columns=series.variables)
-            for patient, (embedding, measured) in enumerate(_patients(results, series, trial), start=1):
-                yield Picture(
-                    name=f"temporal{place}_patient{patient}",
-                    title=f"One patient's embedding: {series.name}, patient {patient}",
-                    caption=f"A seeded draw from the held-out patients of the {prior} model at λ = {strength:g}. The "
-                    "black line is a dimension. Points are the patient's measurements of the variables that lead its "
-                    "explanation, whose mean shares are in the legend. Both are in standard deviations from the mean, "
-                    "and a dimension's sign is arbitrary.",
-                    synthetic=series.synthetic,
-                    draw=partial(_draw, embedding, measured, shares),
-                )
+        if (folds := leading_folds(results, series.name)).empty:
+            continue
+        trial, prior, strength = folds.iloc[0][["trial_id", "prior", "lambda"]]
+        shares = pd.DataFrame(results.store.arrays("trial", trial, "maps")["q"], columns=series.variables)
+        for patient, (embedding, measured) in enumerate(_patients(results, series, trial), start=1):
+            yield Picture(
+                f"temporal{place}_patient{patient}",
+                f"One patient's embedding: {series.name}, patient {patient}",
+                f"A seeded draw from the held-out patients of the {prior} model at λ = {strength:g}. The black line is "
+                "a dimension. Points are the patient's measurements of the variables that lead its explanation, whose "
+                "mean shares are in the legend. Both are in standard deviations from the mean, and a dimension's sign "
+                "is arbitrary.",
+                series.synthetic,
+                draw=partial(_draw_patient, embedding, measured, shares),
+            )
 
 
 def _patients(results: SweepResults, series: SeriesEntry, trial: str) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
@@ -137,7 +134,7 @@ def _patients(results: SweepResults, series: SeriesEntry, trial: str) -> Iterato
         yield dimensions[rows["patient_id"] == patient].reset_index(drop=True), measured
 
 
-def _draw(embedding: pd.DataFrame, measured: pd.DataFrame, shares: pd.DataFrame) -> Figure:
+def _draw_patient(embedding: pd.DataFrame, measured: pd.DataFrame, shares: pd.DataFrame) -> Figure:
     figure, grid = panels(embedding.shape[1], 4, (2.45, 1.75))
     for axes, name, (_, by_variable) in zip(grid, embedding, shares.iterrows(), strict=True):
         axes.plot(embedding[name], ".-" if len(embedding) == 1 else "-", color="black", linewidth=1.2)

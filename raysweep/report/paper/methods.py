@@ -1,8 +1,10 @@
-"""The methods of a paper with the works that they cite, and one document that gathers them, tables and figures."""
+"""A paper's methods: the sentences on the audits, the works that are cited, and the document that gathers it all."""
 
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+
+import pandas as pd
 
 from raysweep import literature
 from raysweep.audit.methods import METHODS
@@ -30,126 +32,34 @@ _ANALYSES = {
     "search_jsd": "an adversary found by {search_steps} steps of gradient search",
     "capped_jsd": "an adversary capped at the model's largest weight",
 }
+_SHARES = (
+    "Each method was scored by the fall in the predicted class's calibrated probability on deleting its top units, and "
+    "on replacing them by another patient's, as a share of the way from a random ranking to the largest fall that any "
+    "method or search found {work}. The method to show was the cheapest whose share was clearly over {margin:g} and "
+    "not clearly below the best. It was chosen on these test patients."
+)
 _RULES = {"single": "a single new word", "pair": "the order of two new words"}
-_OF_OTHERS = [one.reference for one in METHODS.values()] + [one.reference for one in SERIES_ENCODERS.values()]
+_OF_OTHERS = [method.reference for method in METHODS.values()] + [kind.reference for kind in SERIES_ENCODERS.values()]
 _WORKS = {str(work): work for work in (*vars(literature).values(), *_OF_OTHERS) if isinstance(work, Reference)}
 _MARK = re.compile(f" ({'|'.join(map(re.escape, _WORKS))})")
 _VENUE_FIELDS = {"inproceedings": "booktitle", "article": "journal", "misc": "howpublished"}
-
-
-def of_audits(results: SweepResults) -> Statements:
-    yield from (("audit", sentence) for sentence in _of_attention(results))
-    yield from _of_leaderboard(results)
-    yield from (("audit", sentence) for sentence in (*_of_further_training(results), *_of_verdicts(results)))
-
-
-def _of_attention(results: SweepResults) -> Iterator[str]:
-    audit = results.manifest.space["audit"]
-    networks = [model for model in results.models if not model.first.is_reference]
-    if ran := [words for column, words in _ANALYSES.items() if any(model.has(column) for model in networks)]:
-        apart = ", taking each label's own attention apart" * any(model.first.per_label for model in networks)
-        yield f"On the test set, attention was audited by {listed(ran).format(**audit)}{apart} {JAIN}."
-    if any(model.first.analyses["gradient"].settings.get("sampled") for model in networks if model.has("max_gradient")):
-        which = "" if audit["sample_gradients"] else " through a transformer"
-        yield f"Gradients{which} were taken on a stratified sample of at most {audit['sample']} documents a label."
-
-
-def _of_leaderboard(results: SweepResults) -> Statements:
-    if sampled := [model for model in results.models if model.has("sample_weight")]:
-        sizes = either(one.first.analyses["erasure"].settings["sample"] * (one.task.folds or 1) for one in sampled)
-        yield (
-            "audit",
-            (
-                f"Erasure {ERASER} removed the top 1, 5, 10, 20 and 50% of units, in a sample of at most {sizes} test "
-                "examples a label, drawn alike from each predicted class and weighted back to the test set."
-                + "".join(
-                    f" {how}" for how in dict.fromkeys(FORMS[model.task.form].removal for model in sampled) if how
-                )
-            ),
-        )
-    if (board := results.leaderboard[results.leaderboard["answer"] != NOT_ASKED]).empty:
-        return
-    for name, rows in board.groupby("task", sort=False):
-        task, tested = results.manifest.tasks[name], list(rows["label"].unique())
-        if len(tested) < len(task.labels):
-            yield (
-                "audit",
-                (
-                    f"For {name}, that and the verdicts that rest on it covered {len(tested)} of the "
-                    f"{len(task.labels)} labels ({listed(tested)}), and no other."
-                ),
-            )
-        elif len(tested) > 1:
-            yield "audit", f"For {name}, it covered all {len(tested)} labels."
-    present = set(board["method"])
-    built_in = [name for name in METHODS if name in present and name != CONTROL]
-    methods = [f"{method_name(name)} {METHODS[name].reference or ''}".strip() for name in built_in]
-    methods += [f"the supplied explanation {name}" for name in sorted(present - METHODS.keys())]
-    steps = results.manifest.space["audit"]["integration_steps"]
-    fitted = {False: "on validation data", True: "by cross-fitting on the test patients"}
-    yield (
-        "audit",
-        (
-            f"The explanation methods, where a model allowed them, were {listed(methods)}, with a random ranking as a "
-            "control." + f" Integrated gradients took {counted(steps, 'step')}." * ("integrated" in present)
-        ),
-    )
-    thresholds = [f"{task.threshold:g} for {task.name}" for task in results.manifest.tasks.values() if task.threshold]
-    yield (
-        "output",
-        (
-            "For these tests, log odds were calibrated "
-            f"{listed([fitted[how] for how in sorted(set(board['cross_fitted']))], 'or')} with the classes weighted "
-            "equally, and the predicted class was the side of 0.5 that they gave"
-            + (
-                f", except where a threshold was set on the model's own probability ({listed(thresholds)})."
-                if thresholds
-                else "."
-            )
-        ),
-    )
-    yield (
-        "audit",
-        (
-            "Each method was scored by the fall in the predicted class's calibrated probability on deleting its top "
-            "units, and on replacing them by another patient's, as a share of the way from a random ranking to the "
-            f"largest fall that any method or search found {NORMALISED_DROP}. The method to show was the cheapest "
-            f"whose share was clearly over {results.manifest.space['margins']['faithful']:g} and not clearly below "
-            "the best. It was chosen on these test patients."
-        ),
-    )
-
-
-def _of_further_training(results: SweepResults) -> Iterator[str]:
-    if len(done := results.challenges[results.challenges["status"] == "done"]):
-        kinds = {"adversary": "trained adversaries", "diagnostic": "diagnostic MLPs"}
-        tests = listed([kinds[test] for test in done["test"].unique()])
-        yield f"We tested {counted(done['target_id'].nunique(), 'model')} with {tests} {WIEGREFFE}."
-    if len(planted := results.shortcuts.query("status == 'done'")):
-        rules = listed([_RULES.get(kind, kind) for kind in planted["kind"].unique()], "or")
-        yield (
-            f"We also trained models in which {rules} decided the label of "
-            f"{results.manifest.space['shortcuts']['share']:.0%} of training examples, beside decoys, and scored each "
-            f"method by how often it ranked those words first {SHORTCUTS}."
-        )
-    if len(areas := results.retrain):
-        yield (
-            f"Methods were scored by recursive remove and retrain in {areas['steps'].iloc[0]} steps, ranking units by "
-            f"the size of their scores, against a random ranking {RETRAINING}."
-        )
-    if any(task.folds for task in results.manifest.tasks.values()) and len(done) + len(planted) + len(areas):
-        yield "Under cross-validation, the tests that train further models used the first fold alone."
-
-
-def _of_verdicts(results: SweepResults) -> Iterator[str]:
-    if by_earlier_rule(results.verdicts).any():
-        yield "The verdicts, and their intervals, follow raysweep's earlier rule, which has since been corrected."
-    if len(asked := results.verdicts[results.verdicts["answer"] != NOT_ASKED]):
-        margins = listed([f"{row.question} {row.margin:g}" for row in asked.drop_duplicates("question").itertuples()])
-        yield (
-            f"We asked {counted(len(asked), 'question')} about attention, with no correction for their number, and "
-            f"answered one only if its interval lay wholly to one side of its margin ({margins})."
-        )
+_DOCUMENT = r"""\documentclass[a4paper]{article}
+\usepackage[margin=22mm]{geometry}
+\usepackage{booktabs, graphicx, longtable}
+\begin{document}
+\raggedright
+\setlength{\parskip}{1ex}
+\section*{Methods}
+\input{methods}
+\bibliographystyle{plain}
+\bibliography{references}
+\clearpage
+%s
+\clearpage
+%s
+\end{document}
+"""
+_MOST_WAITING = 8  # LaTeX holds only so many figures that it has not placed
 
 
 @dataclass(frozen=True)
@@ -187,7 +97,7 @@ def methods_of(results: SweepResults, audience: Audience) -> Methods:
     """A sentence that counts patients is a `Finding`."""
     paragraphs = (
         [(topic, text.told(audience) if isinstance(text, Finding) else text) for topic, text in source(results)]
-        for source in (of_data, of_models, of_audits, of_embeddings)
+        for source in (of_data, of_models, _of_audits, of_embeddings)
     )
     return Methods(list(filter(None, paragraphs)))
 
@@ -198,53 +108,126 @@ def _in_words(text: str) -> str:
 
 def _short(work: Reference) -> str:
     names = [author.split(",")[0].strip("{}") for author in work.authors.split(" and ")]
-    return (" and ".join(names) if len(names) < 3 else f"{names[0]} et al.") + f", {work.year}" * bool(work.year)
+    authors = " and ".join(names) if len(names) < 3 else f"{names[0]} et al."
+    return f"{authors}, {work.year}" if work.year else authors
 
 
 def _entry(work: Reference) -> str:
-    fields = {
-        "author": work.authors,
-        "title": f"{{{work.title}}}",
-        _VENUE_FIELDS[work.kind]: work.venue,
-        "year": work.year,
-    }
+    venue = _VENUE_FIELDS[work.kind]
+    fields = {"author": work.authors, "title": f"{{{work.title}}}", venue: work.venue, "year": work.year}
     lines = "".join(f"  {name} = {{{value}}},\n" for name, value in fields.items() if value)
     return f"@{work.kind}{{{work.key},\n{lines}}}\n"
 
 
-_DOCUMENT = r"""\documentclass[a4paper]{article}
-\usepackage[margin=22mm]{geometry}
-\usepackage{booktabs, graphicx, longtable}
-\begin{document}
-\raggedright
-\setlength{\parskip}{1ex}
-\section*{Methods}
-\input{methods}
-\bibliographystyle{plain}
-\bibliography{references}
-\clearpage
-%s
-\clearpage
-%s
-\end{document}
-"""
-_MOST_WAITING = 8  # LaTeX holds only so many figures that it has not placed
-
-
 def paper_files(methods: Methods, exhibits: Sequence[Table | Picture]) -> dict[str, bytes]:
-    tables = {f"tables/{one.name}.tex": table_latex(one) for one in exhibits if isinstance(one, Table)}
-    figures = {f"figures/{one.name}.tex": figure_latex(one) for one in exhibits if isinstance(one, Picture)}
-    inputs = (
-        "\n".join(
-            rf"\input{{{name}}}" + r"\clearpage" * (files is figures and not n % _MOST_WAITING)
-            for n, name in enumerate(files, 1)
-        )
-        for files in (tables, figures)
-    )
+    tables = {f"tables/{table.name}.tex": table_latex(table) for table in exhibits if isinstance(table, Table)}
+    figures = {f"figures/{figure.name}.tex": figure_latex(figure) for figure in exhibits if isinstance(figure, Picture)}
+    of_tables = [rf"\input{{{name}}}" for name in tables]
+    of_figures = [rf"\input{{{name}}}" for name in figures]
+    for place in range(_MOST_WAITING - 1, len(of_figures), _MOST_WAITING):
+        of_figures[place] += r"\clearpage"
     files = {
-        "paper.tex": _DOCUMENT % tuple(inputs),
+        "paper.tex": _DOCUMENT % ("\n".join(of_tables), "\n".join(of_figures)),
         "methods.txt": "\n\n".join([*methods.paragraphs(), "\n".join(methods.bibliography())]) + "\n",
         "methods.tex": f"{methods.latex()}\n",
         "references.bib": methods.bibtex(),
     }
     return {name: text.encode() for name, text in (files | tables | figures).items()}
+
+
+def _of_audits(results: SweepResults) -> Statements:
+    yield from (("audit", sentence) for sentence in (*_of_attention(results), *_of_erasure(results)))
+    if len(board := results.leaderboard[results.leaderboard["answer"] != NOT_ASKED]):
+        yield from (("audit", sentence) for sentence in _of_methods(results, board))
+        yield "output", _of_calibration(results, board)
+        yield "audit", _SHARES.format(work=NORMALISED_DROP, margin=results.manifest.space["margins"]["faithful"])
+    yield from (("audit", sentence) for sentence in (*_of_further_training(results), *_of_verdicts(results)))
+
+
+def _of_attention(results: SweepResults) -> Iterator[str]:
+    audit = results.manifest.space["audit"]
+    networks = [model for model in results.models if not model.first.is_reference]
+    if ran := [words for column, words in _ANALYSES.items() if any(model.has(column) for model in networks)]:
+        apart = ", taking each label's own attention apart" if any(model.first.per_label for model in networks) else ""
+        yield f"On the test set, attention was audited by {listed(ran).format(**audit)}{apart} {JAIN}."
+    if any(model.samples_gradients for model in networks):
+        which = "" if audit["sample_gradients"] else " through a transformer"
+        yield f"Gradients{which} were taken on a stratified sample of at most {audit['sample']} documents a label."
+
+
+def _of_erasure(results: SweepResults) -> Iterator[str]:
+    if models := [model for model in results.models if model.has("sample_weight")]:
+        sizes = either(model.first.analyses["erasure"].settings["sample"] * (model.task.folds or 1) for model in models)
+        yield (
+            f"Erasure {ERASER} removed the top 1, 5, 10, 20 and 50% of units, in a sample of at most {sizes} test "
+            "examples a label, drawn alike from each predicted class and weighted back to the test set."
+        )
+        yield from filter(None, dict.fromkeys(FORMS[model.task.form].removal for model in models))
+
+
+def _of_methods(results: SweepResults, board: pd.DataFrame) -> Iterator[str]:
+    for name, rows in board.groupby("task", sort=False):
+        labels, tested = results.manifest.tasks[name].labels, list(rows["label"].unique())
+        if len(tested) < len(labels):
+            yield (
+                f"For {name}, that and the verdicts that rest on it covered {len(tested)} of the {len(labels)} labels "
+                f"({listed(tested)}), and no other."
+            )
+        elif len(tested) > 1:
+            yield f"For {name}, it covered all {len(tested)} labels."
+    present = set(board["method"])
+    built_in = [name for name in METHODS if name in present and name != CONTROL]
+    methods = [f"{method_name(name)} {METHODS[name].reference or ''}".strip() for name in built_in]
+    methods += [f"the supplied explanation {name}" for name in sorted(present - METHODS.keys())]
+    yield (
+        f"The explanation methods, where a model allowed them, were {listed(methods)}, with a random ranking as a "
+        "control."
+    )
+    if "integrated" in present:
+        yield f"Integrated gradients took {counted(results.manifest.space['audit']['integration_steps'], 'step')}."
+
+
+def _of_calibration(results: SweepResults, board: pd.DataFrame) -> str:
+    fitted = {False: "on validation data", True: "by cross-fitting on the test patients"}
+    how = listed([fitted[is_crossed] for is_crossed in sorted(set(board["cross_fitted"]))], "or")
+    sentence = (
+        f"For these tests, log odds were calibrated {how} with the classes weighted equally, and the predicted class "
+        "was the side of 0.5 that they gave"
+    )
+    if thresholds := [
+        f"{task.threshold:g} for {task.name}" for task in results.manifest.tasks.values() if task.threshold
+    ]:
+        sentence += f", except where a threshold was set on the model's own probability ({listed(thresholds)})"
+    return f"{sentence}."
+
+
+def _of_further_training(results: SweepResults) -> Iterator[str]:
+    if len(done := results.challenges[results.challenges["status"] == "done"]):
+        kinds = {"adversary": "trained adversaries", "diagnostic": "diagnostic MLPs"}
+        tests = listed([kinds[test] for test in done["test"].unique()])
+        yield f"We tested {counted(done['target_id'].nunique(), 'model')} with {tests} {WIEGREFFE}."
+    if len(planted := results.shortcuts.query("status == 'done'")):
+        rules = listed([_RULES.get(kind, kind) for kind in planted["kind"].unique()], "or")
+        yield (
+            f"We also trained models in which {rules} decided the label of "
+            f"{results.manifest.space['shortcuts']['share']:.0%} of training examples, beside decoys, and scored each "
+            f"method by how often it ranked those words first {SHORTCUTS}."
+        )
+    if len(areas := results.retrain):
+        yield (
+            f"Methods were scored by recursive remove and retrain in {areas['steps'].iloc[0]} steps, ranking units by "
+            f"the size of their scores, against a random ranking {RETRAINING}."
+        )
+    if results.has_folds and len(done) + len(planted) + len(areas):
+        yield "Under cross-validation, the tests that train further models used the first fold alone."
+
+
+def _of_verdicts(results: SweepResults) -> Iterator[str]:
+    if by_earlier_rule(results.verdicts).any():
+        yield "The verdicts, and their intervals, follow raysweep's earlier rule, which has since been corrected."
+    if len(asked := results.verdicts[results.verdicts["answer"] != NOT_ASKED]):
+        margins = listed([f"{row.question} {row.margin:g}" for row in asked.drop_duplicates("question").itertuples()])
+        yield (
+            f"We asked {counted(len(asked), 'question')} about attention, with no correction for their number, and "
+            f"answered one only if its interval lay wholly to one side of its margin ({margins})."
+        )

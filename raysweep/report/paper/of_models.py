@@ -1,6 +1,6 @@
 """The methods' sentences on the tasks, their splits and inputs, and on the models, their training and their scores.
 
-Each file gives (topic, sentence) pairs. The topics are those of `tripod.py`, and a reference stands in as its mark.
+They are (topic, sentence) pairs. The topics are those of `tripod.py`, and a reference stands in as its mark.
 """
 
 from collections.abc import Iterable, Iterator
@@ -28,6 +28,10 @@ _SETTINGS = {
     "transformer_learning_rate": "a rate of {} for pretrained weights",
     "weight_decay": "a weight decay of {}",
 }
+_IMBALANCE = (
+    "In training, examples were weighted so that the classes counted equally. Outputs were scored as they came, and "
+    "risks were those outputs calibrated without weights."
+)
 
 
 def either(values: Iterable[float]) -> str:
@@ -42,7 +46,7 @@ def of_data(results: SweepResults) -> Statements:
     for task in (task for task in manifest.tasks.values() if results.of_task(task.name)):
         yield "sizes", _sizes(results, task)
         yield from FORMS[task.form].statements(results.store, task)
-        tested = {one.task.name: one.task for _, others in results.elsewhere for one in others}
+        tested = {other.task.name: other.task for others in results.elsewhere.values() for other in others}
         tables = [
             Finding("", "{table} ({size:example})", table=other.table, size=other.test_documents)
             for other in tested.values()
@@ -55,14 +59,12 @@ def of_data(results: SweepResults) -> Statements:
     if any(task.trains_on_words for task in manifest.tasks.values() if results.of_task(task.name)):
         notes = manifest.space["notes"]
         masked = "numbers" if notes["tokens"] == "clinical" else "any that had a digit"
-        yield (
-            "inputs",
-            (
-                f"Notes were split into lower-case words, with {masked} masked, and kept their last "
-                f"{notes['max_tokens']:,} tokens. A vocabulary had the words that were in {notes['min_documents']} or "
-                "more of the training notes."
-            ),
+        words = (
+            f"Notes were split into lower-case words, with {masked} masked, and kept their last "
+            f"{notes['max_tokens']:,} tokens. A vocabulary had the words that were in {notes['min_documents']} or "
+            "more of the training notes."
         )
+        yield "inputs", words
 
 
 def _sizes(results: SweepResults, task: TaskEntry) -> Finding:
@@ -74,11 +76,9 @@ def _sizes(results: SweepResults, task: TaskEntry) -> Finding:
         parts = [Finding("", "{n:patient}", n=counts["patients"])] if is_grouped else []
         parts += [Finding("", "{n:positive example}", n=counts["positives"][0])] if len(task.labels) == 1 else []
         examples = Finding("", "{n:{noun}}", n=counts["examples"], noun=noun)
-        return (
-            Finding("", "{examples} ({parts})", examples=examples, parts=Finding.joined(parts, ", "))
-            if parts
-            else examples
-        )
+        if not parts:
+            return examples
+        return Finding("", "{examples} ({parts})", examples=examples, parts=Finding.joined(parts, ", "))
 
     outcomes = f"{len(task.labels)} exclusive classes" if task.exclusive else counted(len(task.labels), "label")
     start, unit = f"The task {task.name} ({outcomes}) had", "by patient" if is_grouped else "by example"
@@ -108,7 +108,7 @@ def of_models(results: SweepResults) -> Statements:
         return
     for task in (task for task in results.manifest.tasks.values() if not task.trains):
         if models := results.of_task(task.name):
-            yield "given", f"On {task.name} we audited {listed([one.name for one in models])}, trained elsewhere."
+            yield "given", f"On {task.name} we audited {listed([model.name for model in models])}, trained elsewhere."
             yield from (("given", model.first.sentence) for model in models if model.first.sentence)
     if networks := [model for model in results.models if model.first.is_seeded]:
         yield from (("model", sentence) for sentence in _of_training(results, networks))
@@ -116,28 +116,19 @@ def of_models(results: SweepResults) -> Statements:
     for sentence in dict.fromkeys(model.first.sentence for model in regressions):
         yield "model", f"{sentence}{_strength([model for model in regressions if model.first.sentence == sentence])}."
     if networks or regressions:
-        yield (
-            "imbalance",
-            (
-                "In training, examples were weighted so that the classes counted equally. Outputs were scored as they "
-                "came, and risks were those outputs calibrated without weights."
-            ),
-        )
-    yield (
-        "scores",
-        (
-            "Models were scored on test patients by ROC AUC, average precision and the Brier score, and compared on "
-            f"the same resamples. Intervals are at 95%, from {RESAMPLES:,} resamples of test patients"
-            + "; where a model had several seeds, a Student's t term for their variation was added in quadrature"
-            * any(len(model.seeds) > 1 for model in networks)
-            + "."
-        ),
+        yield "imbalance", _IMBALANCE
+    scores = (
+        "Models were scored on test patients by ROC AUC, average precision and the Brier score, and compared on the "
+        f"same resamples. Intervals are at 95%, from {RESAMPLES:,} resamples of test patients"
     )
+    if any(len(model.seeds) > 1 for model in networks):
+        scores += "; where a model had several seeds, a Student's t term for their variation was added in quadrature"
+    yield "scores", f"{scores}."
 
 
 def _strength(regressions: list[Model]) -> str:
     grid = {c for model in regressions for c in model.first.settings["c"]}
-    return f", with C = {either(grid)}" + ", chosen on validation data" * (len(grid) > 1)
+    return f", with C = {either(grid)}{', chosen on validation data' if len(grid) > 1 else ''}"
 
 
 def _phrases(networks: list[Model], wording: dict[str, str]) -> list[str]:
@@ -149,16 +140,14 @@ def _phrases(networks: list[Model], wording: dict[str, str]) -> list[str]:
 
 
 def _of_training(results: SweepResults, networks: list[Model]) -> Iterator[str]:
-    manifest = results.manifest
     yield f"We trained {listed(list(_encoders(networks)))}."
     if sizes := _phrases(networks, _SIZES):
         yield f"Where they apply, the networks had {listed(sizes)}."
     yield from dict.fromkeys(model.first.sentence for model in networks if model.first.sentence)
     settings = _phrases(networks, _SETTINGS)
     if any(model.first.units.may_be_unknown for model in networks):
-        settings.insert(
-            0, f"{'pretrained' if manifest.space['notes']['vectors'] else 'random'} initial word embeddings"
-        )
+        start = "pretrained" if results.manifest.space["notes"]["vectors"] else "random"
+        settings.insert(0, f"{start} initial word embeddings")
     yield (
         f"Training used Adam {ADAM}, {listed(settings)}, and kept the epoch with the best validation ROC AUC. "
         f"The number of seeds was {either(len(model.seeds) for model in networks)}."
@@ -172,19 +161,16 @@ def _of_training(results: SweepResults, networks: list[Model]) -> Iterator[str]:
 
 def _encoders(models: list[Model]) -> Iterator[str]:
     for encoder in dict.fromkeys(model.first.encoder for model in models):
-        own = [model for model in models if model.first.encoder == encoder]
-        names = [
-            name.removesuffix(" attention") for name in dict.fromkeys(attention_name(m.first.attention) for m in own)
-        ]
-        cited = f" {own[0].first.reference}" if own[0].first.reference else ""
-        per_label = f" {LABELWISE}" * any(model.first.per_label for model in own)
-        yield f"the {encoder_name(encoder)} encoder{cited} with {listed(names, 'or')} attention{per_label}"
+        cards = [model.first for model in models if model.first.encoder == encoder]
+        attentions = listed(list(dict.fromkeys(attention_name(card.attention) for card in cards)), "or")
+        cited = f" {cards[0].reference}" if cards[0].reference else ""
+        per_label = f" {LABELWISE}" if any(card.per_label for card in cards) else ""
+        yield f"the {encoder_name(encoder)} encoder{cited} with {attentions} attention{per_label}"
 
 
 def of_embeddings(results: SweepResults) -> Statements:
     temporal = results.manifest.space["temporal"]
-    done = results.folds.query("status == 'done' and prior in ('aware', 'agnostic')")
-    for task, folds in done.groupby("task", sort=False):
+    for task, folds in results.embeddings.groupby("task", sort=False):
         series = results.manifest.series[task]
         cell = {"minimal": "minimalRNN"}.get(temporal["cell"], temporal["cell"].upper())
         grids = [

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from operator import attrgetter
 
 import pandas as pd
 
 from raysweep.errors import listed
-from raysweep.report.exhibits.base import MISSING, Picture, Table
+from raysweep.report.exhibits import cells
+from raysweep.report.exhibits.base import Picture, Table
 from raysweep.report.paper.methods import Methods
 from raysweep.results.stored import SweepResults
 
@@ -92,10 +92,10 @@ _ITEMS = (
 def tripod_table(results: SweepResults, methods: Methods, exhibits: Sequence[Table | Picture]) -> Table:
     titles, rows = {exhibit.name: f"“{exhibit.title}”" for exhibit in exhibits}, []
     for item in _ITEMS:
-        found = [titles[name] for name in item.exhibits.split() if name in titles]
+        named = [titles[name] for name in item.exhibits.split() if name in titles]
         said = methods.about(item.statements.split())
         said = said if len(said) <= _MOST_QUOTED else "The methods give this."
-        given = f"{said} See {listed(found)}.".strip() if found else said
+        given = f"{said} See {listed(named)}.".strip() if named else said
         author = item.author or ("" if given else "All of it, if it applies.")
         whose = "the sweep" if not author else "both" if given else "the author"
         rows.append({"item": item.number, "topic": item.topic, "source": whose, "given": given, "author": author})
@@ -107,9 +107,9 @@ def tripod_table(results: SweepResults, methods: Methods, exhibits: Sequence[Tab
         synthetic=any(task.synthetic for task in results.manifest.all_tasks),
         frame=pd.DataFrame(rows),
         shown={
-            "Item": lambda row: f"{row.item} {row.topic}",
-            "From": attrgetter("source"),
-            "What this sweep gives": lambda row: row.given or MISSING,
-            "What the author must supply": lambda row: row.author or MISSING,
+            "Item": lambda row: f"{row['item']} {row['topic']}",
+            "From": cells.text("source"),
+            "What this sweep gives": cells.text("given"),
+            "What the author must supply": cells.text("author"),
         },
     )
