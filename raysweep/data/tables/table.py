@@ -126,7 +126,10 @@ class Wanted:
 
     def _hint(self, name: str, header: Sequence[str], number: int) -> str:
         # A later row, or one that holds none of the names, may be a patient's data rather than a header.
-        listed = f" The columns are {', '.join(header[:40])}." if number <= 1 and self.matches(header) else ""
+        # So may the end of a header that has lost its line break, which a number or a stray quote gives away.
+        has_values = any(cell[:1].isdigit() or '"' in cell for cell in header)
+        is_header = number <= 1 and self.matches(header) and not has_values
+        listed = f" The columns are {', '.join(header[:40])}." if is_header else ""
         longer = [cell for cell in header if plain_name(name) in plain_name(cell).split("_") and len(cell) < 40]
         near = f" Did you mean '{longer[0]}'?" if longer and self.matches(header) > 1 else ""
         return suggestion(name, header) or near or listed or f" No header with {', '.join(self.required)} was found."

@@ -12,7 +12,7 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from raysweep.data.prior import read_prior
@@ -193,6 +193,7 @@ def test_any_cells_come_back_as_they_were_written(tmp_path_factory, rows, order,
 @given(
     form=st.sampled_from(sorted(FORMS)), place=st.floats(0, 1), removed=st.integers(0, 300), added=st.binary(max_size=4)
 )
+@example(form="Windows line ends.CSV", place=0.0234375, removed=138, added=b"")  # the header runs into a note
 def test_a_damaged_file_is_read_or_refused_and_never_crashes(tmp_path_factory, form, place, removed, added):
     whole = FORMS[form](KINDS["notes"][1][:6])
     at = int(place * len(whole))
