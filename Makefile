@@ -1,11 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-lowest test-cluster bench lint install axe
+.PHONY: demo quick test test-lowest test-cluster bench lint install axe
 
 demo: install
 	$(BIN)/python -m raysweep.tune --space demo
 	$(BIN)/python -m raysweep.report
+
+# The maths against its oracles, the rules and the readers.
+QUICK := audit/test_adversary.py audit/test_analyses.py audit/test_calibration.py audit/test_erasure.py \
+	verdict/test_leaderboard.py verdict/test_questions.py results space/test_space.py units \
+	data/tables/test_exporters.py data/text data/sources/test_notes_table.py data/sources/mimic/test_rules.py \
+	models/pooled temporal/test_model.py test_findings.py
+
+quick: lint
+	$(BIN)/pytest --numprocesses 2 $(addprefix tests/,$(QUICK))
 
 test: lint
 	$(BIN)/python -m compileall -q raysweep
