@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import tempfile
@@ -9,7 +10,7 @@ from threadpoolctl import threadpool_limits
 
 torch.set_num_threads(1)
 
-_WITH_SWEEPS = ("sweep", "report", "cluster", "compatibility")
+_SLOW_FOLDERS = ("sweep", "report", "cluster", "compatibility", "cuda")
 
 
 def pytest_configure():
@@ -24,12 +25,17 @@ def pytest_configure():
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Tests that share a sweep go to one process, so that it runs once. The slow ones go first."""
-    items.sort(key=lambda item: (item.path.stem != "test_manual", item.path.parent.name not in _WITH_SWEEPS))
+    items.sort(key=lambda item: (item.path.stem != "test_manual", item.path.parent.name not in _SLOW_FOLDERS))
     for item in items:
         group = next(
             (name for name in ("swept", "private", "imported", "wide") if name in item.fixturenames), item.path.stem
         )
         item.add_marker(pytest.mark.xdist_group(group))
+
+
+def pytest_collection_finish():
+    """Or Python would search the libraries' million objects for cycles, again and again."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")
@@ -65,9 +71,16 @@ def swept(tmp_path_factory):
             "seeds": [0, 1],
             "vectors": "vectors.txt",
         },
-        audit={"adversary": "search", "search_steps": 20},
+        audit={"adversary": "search", "search_steps": 20, "integration_steps": 2, "permutations": 10},
     )
     return space, folder / "out", run("tune", "--space", space, "--out", folder / "out")
+
+
+@pytest.fixture
+def blank_figures(monkeypatch):
+    """Figures are drawn, but not laid out or saved, which is half of a report's time. Never where a test reads them."""
+    monkeypatch.setattr("matplotlib.layout_engine.ConstrainedLayoutEngine.execute", lambda *_: None)
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
 
 
 @pytest.fixture

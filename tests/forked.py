@@ -4,9 +4,11 @@ import multiprocessing
 import os
 import signal
 import sys
+import tempfile
+from pathlib import Path
 
 from raysweep.__main__ import main
-from tests.tables import clean_environment
+from tests.tables import Printed, clean_environment
 
 FORKS = multiprocessing.get_context("forkserver")
 FORKS.set_forkserver_preload(["raysweep.sweep.run", "raysweep.sweep.stages", "spacy", "torch._dynamo"])
@@ -17,6 +19,15 @@ def start(log, *arguments, **environment):
     process = FORKS.Process(target=_command, args=(log, [*map(str, arguments)], clean_environment(**environment)))
     process.start()
     return process
+
+
+def run_on_ray(*arguments, **environment):
+    """A sweep on a private Ray. Returns what it printed."""
+    with tempfile.TemporaryDirectory() as folder:
+        process = start(log := Path(folder, "log"), "tune", *arguments, **environment)
+        process.join()
+        assert process.exitcode == 0, log.read_text()
+        return Printed(log.read_text())
 
 
 def _command(log, arguments, environment):

@@ -53,7 +53,7 @@ def imitation():
     """With an empty `bucket`, named study, and the `options` that lead a URI to it."""
     logging.getLogger("werkzeug").setLevel(logging.ERROR)
     server = make_server("127.0.0.1", 0, s3 := Imitation(), threaded=True)
-    threading.Thread(target=server.serve_forever, daemon=True).start()
+    threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
     keys, endpoint = {name.lower(): value for name, value in KEYS.items()}, f"127.0.0.1:{server.server_port}"
     client = boto3.resource("s3", endpoint_url=f"http://{endpoint}", region_name="us-east-1", **keys)
     s3.bucket, s3.options = (

@@ -167,7 +167,8 @@ def save_small_transformer(folder):
     return folder
 
 
-def assert_same_tables(out, expected):
+def assert_same_tables(out, expected, rounded=()):
+    """To the last digit, but for the `rounded` encoders."""
     for table, keys in {"trials": ["trial_id"], "instances": ["trial_id", "doc_id"]}.items():
         found, wanted = (
             pd.read_parquet(folder / table)
@@ -177,7 +178,9 @@ def assert_same_tables(out, expected):
         )
         assert len(found)
         assert not found.duplicated(keys).any()
-        pd.testing.assert_frame_equal(found, wanted, check_exact=True)
+        exact = ~wanted["encoder"].isin(rounded)
+        pd.testing.assert_frame_equal(found[exact], wanted[exact], check_exact=True)
+        pd.testing.assert_frame_equal(found[~exact], wanted[~exact], rtol=1e-4, atol=1e-4)
 
 
 def assert_as_stored(results, trial_id, data, out, tolerance=1e-6, **options):

@@ -45,11 +45,12 @@ def title(process):
 
 def with_faults(cluster, sweep, out):
     seen = {"asked_before_any_gpu": wait_for(lambda: groups("PENDING"), sweep)[0]["bundles"][0]["GPU"]}
-    nodes = [cluster.add_node(num_cpus=3, num_gpus=1, **SMALL) for _ in range(2)]
+    # The first has cores for three trials and a GPU for two. The second has a core for one.
+    nodes = [cluster.add_node(num_cpus=cores, num_gpus=1, **SMALL) for cores in (3, 1)]
 
-    wait_for(lambda: len(groups("CREATED")) >= 4 and list(Path(out).glob("checkpoints/*.safetensors")), sweep)
-    seen["trials_by_node"] = list(Counter(group["bundles_to_node_id"][0] for group in groups("CREATED")).values())
-    wait_for(lambda: len(list(Path(out).glob("checkpoints/*.safetensors"))) >= 3, sweep)
+    wait_for(lambda: len(groups("CREATED")) >= 3 and list(Path(out).glob("checkpoints/*.safetensors")), sweep)
+    seen["trials_by_node"] = sorted(Counter(group["bundles_to_node_id"][0] for group in groups("CREATED")).values())
+    wait_for(lambda: len(list(Path(out).glob("checkpoints/*.safetensors"))) >= 2, sweep)
     cluster.remove_node(nodes[0], allow_graceful=False)
     seen["trained_at_removal"] = len(list(Path(out).glob("parts/trial/*/done.json")))
 

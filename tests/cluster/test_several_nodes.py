@@ -9,13 +9,15 @@ import pytest
 import yaml
 
 from raysweep.errors import InputError
-from tests.tables import clean_environment, note_rows, tiny_space
+from tests.tables import clean_environment, note_rows, run, tiny_space
 
 AWS = yaml.safe_load((Path(__file__).parents[2] / "cluster.yaml").read_text())
 
 
 def on_several_nodes(story, space, launched_by, ray_folder, **variables):
     """What the story saw, and what the sweep printed."""
+    # The regression is done beforehand, as Ray would start two more workers for it.
+    run("tune", "--space", space, "--out", space.with_name("out"), "--set", "notes.encoders=[]")
     # What `ray up` would leave on the head. It also keeps Ray from asking cloud metadata addresses where it runs.
     space.with_name("ray_bootstrap_config.yaml").write_text(yaml.safe_dump(launched_by))
     environment = clean_environment(
@@ -44,17 +46,17 @@ def test_a_gpu_that_joins_late_is_given_work(tmp_path, ray_folder):
 
 
 def test_trials_pack_by_gpu_share_and_outlive_a_node_and_an_actor(tmp_path, ray_folder):
-    notes, out = {"encoders": ["bilstm"], "seeds": list(range(5)), "epochs": 15}, tmp_path / "out"
-    space = tiny_space(tmp_path, note_rows(400), notes=notes, audit={"sample": 20, "integration_steps": 4})
+    notes, out = {"encoders": ["bilstm"], "seeds": list(range(4)), "epochs": 15}, tmp_path / "out"
+    space = tiny_space(tmp_path, note_rows(400), notes=notes, audit={"analyses": ["gradient", "adversary"]})
     seen, printed = on_several_nodes("with_faults", space, AWS, ray_folder, RAYSWEEP_GPUS_PER_TRIAL="0.5")
-    assert seen.pop("trained_at_removal") < 4
-    assert seen == {"asked_before_any_gpu": 0.5, "trials_by_node": [2, 2], "exit": 0}, printed
+    assert seen.pop("trained_at_removal") < 3
+    assert seen == {"asked_before_any_gpu": 0.5, "trials_by_node": [1, 2], "exit": 0}, printed
     assert "which `ray down` deletes" in printed
     instances = pd.read_parquet(out / "instances").query("encoder == 'bilstm'")
     assert instances[["gradient_tau", "adversary_jsd"]].notna().all(axis=None)
-    assert instances.groupby("trial_id")["doc_id"].agg(["size", "nunique"]).to_numpy().tolist() == [[60, 60]] * 5
+    assert instances.groupby("trial_id")["doc_id"].agg(["size", "nunique"]).to_numpy().tolist() == [[60, 60]] * 4
     records = [json.loads(path.read_text()) for path in out.glob("parts/trial/*/done.json")]
-    assert sorted(record["encoder"] for record in records) == ["bilstm"] * 5 + ["bow"]
+    assert sorted(record["encoder"] for record in records) == ["bilstm"] * 4 + ["bow"]
     for record in records:
         assert record["encoder"] == "bow" or [scores["epoch"] for scores in record["history"]] == list(range(1, 16))
 

@@ -1,6 +1,7 @@
 """What version 1.0 stored still opens, resumes and reports."""
 
 import json
+import shutil
 import tarfile
 from pathlib import Path
 
@@ -16,6 +17,8 @@ from raysweep.store.parts import FORMAT
 from raysweep.verdict.terms import RULE
 from tests.helpers import some
 from tests.tables import run
+
+pytestmark = pytest.mark.usefixtures("blank_figures")
 
 TABLES = (
     "trials",
@@ -40,6 +43,14 @@ def unpacked(folder):
     return folder / "out"
 
 
+@pytest.fixture(scope="module")
+def swept_again(tmp_path_factory):
+    """(the folder, what was printed). The store's CNN was stopped part of the way on purpose, and is left out."""
+    out = unpacked(folder := tmp_path_factory.mktemp("swept_again"))
+    finished = "--set", "notes.encoders=[bilstm]"
+    return folder, run("tune", *AS_IT_WAS, "--space", folder / "space.yaml", "--out", out, *finished)
+
+
 def assert_kept(name, now, old):
     """Verdicts are given anew. Erasure runs again, on baselines too, and on a sample by calibrated class."""
     if name == "verdicts":
@@ -54,7 +65,7 @@ def assert_kept(name, now, old):
         assert found[sampled] == pytest.approx(wanted[sampled], abs=1e-5), column
 
 
-def test_a_store_of_version_1_0_opens_resumes_and_reports(tmp_path):
+def test_a_store_of_version_1_0_opens_resumes_and_reports(swept_again, tmp_path):
     out = unpacked(tmp_path)
     before = {name: pd.read_parquet(out / name) for name in TABLES}
     assert all(len(table) and table["synthetic"].all() for table in before.values())
@@ -64,6 +75,7 @@ def test_a_store_of_version_1_0_opens_resumes_and_reports(tmp_path):
     assert "unfinished for 1 of" in (out / "report/index.html").read_text()
 
     stored = {path: path.read_bytes() for path in out.glob("parts/*/*/*")}
+    shutil.copytree(swept_again[0] / "out", out, dirs_exist_ok=True, ignore=shutil.ignore_patterns("report"))
     assert "trained 1 and audited" in run("tune", *AS_IT_WAS, "--space", tmp_path / "space.yaml", "--out", out)
     assert stored == {path: path.read_bytes() for path in stored} != {}
     history = json.loads((out / "parts/trial" / checkpoint.stem / "done.json").read_text())["history"]
@@ -79,7 +91,7 @@ def test_a_store_of_version_1_0_opens_resumes_and_reports(tmp_path):
     assert set(pd.read_csv(out / "report/tables/verdicts.csv")["encoder"]) == {"bilstm", "cnn", "small"}
 
 
-def test_version_1s_faithful_is_marked_and_sweeping_again_replaces_it_with_no_training(tmp_path):
+def test_version_1s_faithful_is_marked_and_sweeping_again_replaces_it_with_no_training(swept_again, tmp_path):
     out = unpacked(tmp_path)
     printed, old = run("report", "--out", out), raysweep.open_results(out)
     assert (set(old.verdicts["rule"]), len(old.leaderboard), len(old.drops)) == ({1}, 0, 0)
@@ -92,11 +104,8 @@ def test_version_1s_faithful_is_marked_and_sweeping_again_replaces_it_with_no_tr
     for text in (printed, shown, *((out / "report" / page).read_text() for page in ("index.html", "methods.txt"))):
         assert "earlier rule" in text
 
-    # The store's CNN was stopped part of the way, on purpose.
-    finished = "--set", "notes.encoders=[bilstm]"
-    assert "This run trained 0 and" in run(
-        "tune", *AS_IT_WAS, "--space", tmp_path / "space.yaml", "--out", out, *finished
-    )
+    out, printed = swept_again[0] / "out", swept_again[1]
+    assert "This run trained 0 and" in printed
     new = raysweep.open_results(out)
     assert set(new.verdicts["rule"]) == set(pd.read_parquet(out / "verdicts")["rule"]) == {RULE}
     assert set(new.leaderboard["trial_id"]) == set(new.trials["trial_id"]) <= set(old.trials["trial_id"])

@@ -19,6 +19,8 @@ from tests.compatibility.test_ids import PINNED, plan_of
 from tests.helpers import some
 from tests.tables import run, trained
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
+
 UPGRADE = ["notes.tokens=paper"]
 """The changelog's steps."""
 AUDITED_AGAIN = {"theirs: llama", "theirs: rule"}

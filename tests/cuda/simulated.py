@@ -4,16 +4,14 @@ It refuses what CUDA refuses, counts operators and the synchronisations that CUD
 It says nothing of speed or of a GPU's rounding. A backend cannot be unregistered, so `install` needs its own process.
 """
 
-import weakref
 from collections import Counter
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from types import SimpleNamespace
 
 import torch
 from torch import Tensor
 from torch.utils import backend_registration
-from torch.utils._pytree import tree_leaves, tree_map
 
 from raysweep.models import devices
 
@@ -49,20 +47,21 @@ _LIBRARIES = []
 
 
 class _Allocation:
+    size = 0
+
     def __init__(self, storage):
         size = storage.nbytes()
         if DEVICE.live + DEVICE.neighbour + size > DEVICE.memory:
             raise torch.OutOfMemoryError(f"CUDA out of memory. Tried to allocate {size} bytes (simulated).")
-        self.storage, DEVICE.live = storage, DEVICE.live + size
-        weakref.finalize(self, _free, size)
+        self.storage, self.size = storage, size
+        DEVICE.live += size
 
-
-def _free(size):
-    DEVICE.live -= size
+    def __del__(self):
+        DEVICE.live -= self.size
 
 
 def _is_ours(value):
-    return isinstance(value, Tensor) and value.device.type == NAME
+    return isinstance(value, Tensor) and not value.is_cpu and not value.is_meta
 
 
 def _point(tensor, storage, like):
@@ -77,7 +76,8 @@ def _on_cpu(value):
         return value
     if not value.numel():
         return torch.empty(value.shape, dtype=value.dtype)
-    return _point(torch.empty(0, dtype=value.dtype), value.untyped_storage().allocation.storage, value)
+    storage = value.untyped_storage().allocation.storage
+    return torch.empty(0, dtype=value.dtype).set_(storage, value.storage_offset(), value.shape, value.stride())
 
 
 def _on_device(value, tensor=None):
@@ -92,9 +92,29 @@ def _on_device(value, tensor=None):
     return _point(tensor, storage, value)
 
 
+def _leaves(values):
+    """An operator's arguments nest one deep at most. Torch's own pytrees would take most of the tests' time."""
+    return [leaf for value in values for leaf in (value if isinstance(value, list | tuple) else [value])]
+
+
+def _mapped(function, value):
+    return type(value)(map(function, value)) if isinstance(value, list | tuple) else function(value)
+
+
+@cache
+def _signature(operator):
+    """Its name, its arguments' names, those that must be tensors, and those that it writes to."""
+    name, arguments = operator._schema.name.partition("::")[2], operator._schema.arguments
+    takes_numbers = torch._C._should_allow_numbers_as_tensors(name)
+    tensors = {one.name for one in arguments if str(one.type) == "Tensor" and not takes_numbers}
+    written = {one.name for one in arguments if one.alias_info and one.alias_info.is_write}
+    return name, [one.name for one in arguments], tensors, written
+
+
 def _fallback(operator, *arguments, **keywords):
-    name, schema = operator._schema.name.partition("::")[2], operator._schema
-    tensors = [value for value in tree_leaves((arguments, keywords)) if isinstance(value, Tensor)]
+    name, keys, tensor_keys, written = _signature(operator)
+    given = dict(zip(keys, arguments, strict=False)) | keywords
+    tensors = [value for value in _leaves(given.values()) if isinstance(value, Tensor)]
     indices = [index for index in arguments[1] if index is not None] if name in _INDEXING else []
     strays = [one for one in tensors if not _is_ours(one) and one.ndim and not any(one is i for i in indices)]
     if strays:
@@ -102,19 +122,16 @@ def _fallback(operator, *arguments, **keywords):
     DEVICE.operators[name] += not name.startswith("empty")
     if name in _WAITING or any(index.dtype == torch.bool or not _is_ours(index) for index in indices):
         DEVICE.synchronisations[name] += 1
-    kinds = {argument.name: str(argument.type) for argument in schema.arguments}
-    given = dict(zip(kinds, arguments, strict=False)) | keywords
-    seen = tree_map(_on_cpu, given)
-    for key in () if torch._C._should_allow_numbers_as_tensors(name) else given:
-        if isinstance(seen[key], int | float) and kinds[key] == "Tensor":  # torch unwraps a number for Python
+    seen = {key: _mapped(_on_cpu, value) for key, value in given.items()}
+    for key in tensor_keys & given.keys():
+        if isinstance(seen[key], int | float):  # torch unwraps a number for Python
             seen[key] = torch.tensor(seen[key], dtype=torch.float64 if isinstance(seen[key], float) else None)
     result = operator(**seen)
-    written = {one.name for one in schema.arguments if one.alias_info and one.alias_info.is_write} & given.keys()
     originals = {}
-    for key in written:
-        for own, alias in zip(tree_leaves(given[key]), tree_leaves(seen[key]), strict=True):
+    for key in written & given.keys():
+        for own, alias in zip(_leaves([given[key]]), _leaves([seen[key]]), strict=True):
             originals[id(alias)] = own if not _is_ours(own) or own.shape == alias.shape else _on_device(alias, own)
-    return tree_map(lambda value: originals[id(value)] if id(value) in originals else _on_device(value), result)
+    return _mapped(lambda value: originals[id(value)] if id(value) in originals else _on_device(value), result)
 
 
 def _copy_from(source, target, non_blocking=False):

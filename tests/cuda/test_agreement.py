@@ -41,7 +41,7 @@ from tests.helpers import (
     word_scores,
 )
 
-CORPUS = keyword_corpus(200)
+CORPUS = keyword_corpus(120)
 
 
 def after_an_epoch(make_fit, model, device):

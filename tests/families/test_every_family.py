@@ -54,12 +54,9 @@ TASKS = {
 }
 
 
-@pytest.fixture(scope="module")
-def sweep(tmp_path_factory):
-    """(the folder, its results, what its report offers)"""
+def space_of_every_family(folder, tasks, **sections):
     from analysis.own_model import Coder
 
-    folder = tmp_path_factory.mktemp("families")
     save_small_transformer(folder / "bert")
     save_classifier(folder / "classifier", hidden_size=4, intermediate_size=4, num_hidden_layers=1)
     save_language_model(folder / "llama")
@@ -70,14 +67,21 @@ def sweep(tmp_path_factory):
     events(40).to_csv(folder / "events.csv", index=False)
     labs = pd.DataFrame(np.random.default_rng(0).normal(size=(20, 2)), columns=["age", "urea"])
     labs.assign(patient=range(20), died=(labs["urea"] > 0).astype(int)).to_csv(folder / "labs.csv", index=False)
-    space = tiny_space(
+    return tiny_space(
         folder,
-        tasks=TASKS,
+        tasks=tasks,
         notes={"encoders": ["projection", {"transformer": "bert", "window": 16}], "epochs": 1},
         series={"encoders": "gru", "attention": "dot", "epochs": 1, "hidden_size": 4, "attention_size": 2, "c": 1},
-        audit={"sample": 2, "integration_steps": 2, "analyses": ["erasure"], "slow_leave_one_out": True},
+        **sections,
     )
-    run("tune", "--space", space, "--out", folder / "out")
+
+
+@pytest.fixture(scope="module")
+def sweep(tmp_path_factory):
+    """(the folder, its results)"""
+    folder = tmp_path_factory.mktemp("families")
+    audit = {"sample": 2, "integration_steps": 2, "analyses": ["erasure"], "slow_leave_one_out": True}
+    run("tune", "--space", space_of_every_family(folder, TASKS, audit=audit), "--out", folder / "out")
     build_report(str(folder / "out"), None)
     yield folder, raysweep.open_results(folder / "out")
     sys.modules.pop("contracted", None)

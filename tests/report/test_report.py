@@ -174,6 +174,7 @@ def test_the_worked_examples_run(swept, example):
     assert "projection" in subprocess.check_output(command, cwd=Path(__file__).parents[2], text=True)
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_a_half_finished_store_gives_a_report_of_what_is_there(swept, tmp_path):
     out = shutil.copytree(swept[1], tmp_path / "out")
     shutil.rmtree(out / "parts/gradient")

@@ -19,6 +19,8 @@ from raysweep.sweep import events
 from tests.classifiers import TEXTS, fitted_classifier, save_classifier, small_classifier, transformers
 from tests.tables import note_rows, run, write_csv
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
+
 QUICK = ["audit.integration_steps=2", "audit.permutations=3", "audit.sample=6"]
 
 

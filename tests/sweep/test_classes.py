@@ -30,9 +30,9 @@ def test_the_built_in_models_learn_classes_and_each_is_judged(tmp_path):
         row | {"marked": f"0-{len(SIGNS[row['organ']])}", "organ": row["organ"].upper() if n == 7 else row["organ"]}
         for n, row in enumerate(rows())
     ]
-    space = tiny_space(
-        tmp_path, table, CLASSES | {"evidence": "marked"}, notes={"attention": ["additive", "logodds"], "epochs": 8}
-    )
+    notes = {"attention": ["additive", "logodds"], "epochs": 8}
+    audit = {"sample": 12, "integration_steps": 2, "permutations": 5}
+    space = tiny_space(tmp_path, table, CLASSES | {"evidence": "marked"}, notes=notes, audit=audit)
     results = raysweep.run(space, tmp_path / "out")
     assert results.finished
     assert results.trials["roc_auc"].min() > 0.95

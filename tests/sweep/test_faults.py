@@ -97,13 +97,17 @@ def test_a_signal_keeps_what_is_done_leaves_nothing_behind_and_either_executor_c
 def test_a_full_disk_gives_one_message_and_a_store_that_opens(undisturbed, tmp_path, address):
     space, expected = undisturbed
     (small := tmp_path / "small").mkdir()
-    script = (
-        'mount -t tmpfs -o size=$1 tmpfs "$0" || exit 99; shift; "$@"; status=$?; cp -a "$0/out" "$0/.."; exit $status'
-    )
+    # The regression is done beforehand, as Ray would start two more workers for it.
+    run("tune", "--space", space, "--out", tmp_path / "begun", "--set", "notes.encoders=[]")
+    script = """
+        mount -t tmpfs -o size=$1 tmpfs "$0" && cp -a "$0/../begun" "$0/out" || exit 99
+        shift; "$@"; status=$?
+        cp -a "$0/out" "$0/.."; exit $status
+    """
     # Room for the tokens and the regression, and not for every model.
     size = sum(path.stat().st_size // 4096 + 1 for path in expected.rglob("*.*")) * 4096 // 2
     on_small_disk = ["unshare", "--mount", "--map-root-user", "sh", "-c", script, small, str(size)]
-    if not shutil.which("unshare") or subprocess.run([*on_small_disk, "mkdir", small / "out"]).returncode:
+    if not shutil.which("unshare") or subprocess.run(["unshare", "--mount", "--map-root-user", "true"]).returncode:
         pytest.skip("needs permission to make a mount namespace")
     output = run_alone(
         "tune", "--space", space, "--out", small / "out", "--address", address, prefix=on_small_disk, expect=1

@@ -15,6 +15,8 @@ from raysweep.results.recommendations import CHECKPOINT
 from tests.helpers import some
 from tests.tables import note_rows, run, tiny_space, write_csv
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
+
 ROWS = note_rows(1200)
 WARD = {"path": "notes.csv", "text": "text", "group": "patient", "labels": "sick"}
 GRADIENTS = {"gradient", "integrated", "random"}

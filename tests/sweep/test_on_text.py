@@ -18,7 +18,9 @@ from sklearn.pipeline import make_pipeline
 import raysweep
 from raysweep.errors import InputError
 from raysweep.verdict.audited import between_wordings
-from tests.tables import run, run_alone
+from tests.tables import run
+
+pytestmark = pytest.mark.usefixtures("blank_figures")
 
 PLAIN = [
     "Seen by Dr. Zyxwv.",
@@ -209,20 +211,13 @@ def test_a_function_that_fails_later_leaves_no_text_in_the_store(tmp_path):
     )
 
 
-def test_every_kind_of_deployed_model_reaches_rays_workers(tmp_path, ray_folder):
-    from tests.classifiers import save_classifier, save_language_model
-
+def test_a_dry_run_counts_a_black_boxs_calls(tmp_path):
     (tmp_path / "scorer.py").write_text("risk = lambda texts: [0.9 if 'fever' in text else 0.1 for text in texts]\n")
     notes(6, most=3).to_csv(tmp_path / "notes.csv", index=False)
-    models = [{"function": "scorer:risk"}, {"llm": str(save_language_model(tmp_path / "lm")), "prompt": "{text} Sick?"}]
-    models += [{"classifier": str(save_classifier(tmp_path / "electra", "electra"))}]
-    space = {"tasks": {"ward": {"path": "notes.csv", "text": "text", "labels": "sick", "models": models}}}
-    (tmp_path / "space.yaml").write_text(yaml.safe_dump(space | {"audit": {"sample": 2}}))
-    options = "--space", tmp_path / "space.yaml", "--out", tmp_path / "out"
-    assert re.search(r"ward: risk: up to about \d+ model calls", run("tune", *options, "--dry-run"))
-    assert "3 of 3 trials finished" in run_alone("tune", *options, RAY_TMPDIR=ray_folder)
-    assert "audited 0 shards" in run("tune", *options)
-    assert raysweep.open_results(tmp_path / "out").trials.set_index("encoder").loc["risk", "roc_auc"] == 1
+    task = {"path": "notes.csv", "text": "text", "labels": "sick", "models": [{"function": "scorer:risk"}]}
+    (tmp_path / "space.yaml").write_text(yaml.safe_dump({"tasks": {"ward": task}}))
+    printed = run("tune", "--space", tmp_path / "space.yaml", "--out", tmp_path / "out", "--dry-run")
+    assert re.search(r"ward: risk: up to about \d+ model calls", printed)
 
 
 def test_one_command_compares_a_language_models_prompts(tmp_path):

@@ -18,6 +18,8 @@ from raysweep.models.pretrained import hub
 from tests.classifiers import save_classifier, save_language_model, small_classifier, transformers
 from tests.tables import note_rows, run
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
+
 peft = pytest.importorskip("peft")
 
 FRAME = pd.DataFrame(note_rows(10))[["text", "sick"]]

@@ -20,6 +20,8 @@ from tests.sweep.test_on_text import notes, rule
 from tests.sweep.test_series import own_space
 from tests.tables import assert_as_stored, hourly_rows, note_rows, run, run_alone, tiny_space
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
+
 
 def trial_of(results, **keys):
     return results.trials.loc[(results.trials[list(keys)] == pd.Series(keys)).all(axis=1), "trial_id"].iloc[0]

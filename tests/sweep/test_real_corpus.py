@@ -1,7 +1,11 @@
-"""A whole real corpus through Ray, which no synthetic table stands in for."""
+"""A whole real corpus, which no synthetic table stands in for."""
+
+import pytest
 
 import raysweep
-from tests.tables import run, run_alone
+from tests.tables import run
+
+pytestmark = pytest.mark.usefixtures("blank_figures")
 
 SMALL = (
     "notes.encoders=[projection]",
@@ -17,12 +21,10 @@ SMALL = (
 )
 
 
-def test_tcga_is_swept_on_ray_and_reported(real_data, tmp_path):
-    (long := tmp_path / "a folder whose path is too long for the sockets of Ray").mkdir()
+def test_tcga_is_swept_and_reported(real_data, tmp_path):
     options = (part for override in SMALL for part in ("--set", override))
-    run_alone("tune", "--space", "tcga", "--data", real_data, "--out", tmp_path / "out", *options, TMPDIR=str(long))
+    run("tune", "--space", "tcga", "--data", real_data, "--out", tmp_path / "out", *options)
     results = raysweep.open_results(tmp_path / "out")
     assert results.finished
     assert results.trials.set_index("encoder")["roc_auc"]["bow"] > 0.8
     assert "late_stage" in run("report", "--out", tmp_path / "out")
-    assert not [*long.glob("raysweep-*")]

@@ -231,6 +231,7 @@ def test_planted_words_reach_no_ordinary_part_or_page(planted):
     assert not any(trial_id in notes for trial_id in results.shortcuts["planted_id"])
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_transformers_and_attention_per_label_are_retrained_and_challenged(tmp_path):
     save_small_transformer(tmp_path / "bert")
     bert = {"transformer": "bert", "window": 16}

@@ -17,6 +17,8 @@ from raysweep.report.build import build_report
 from tests.helpers import some
 from tests.tables import note_rows
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
+
 TASK = {"text": "text", "labels": ["sick"], "group": "patient"}
 SMALL = {"encoders": "projection", "attention": "additive", "epochs": 3, "min_documents": 3, "learning_rate": 0.05}
 SMALL |= {"embedding_size": 8, "hidden_size": 8, "attention_size": 4}

@@ -14,8 +14,11 @@ from raysweep.store.snapshot import Snapshot
 from raysweep.sweep.events import Progress
 from raysweep.sweep.repair import cut_short
 from raysweep.sweep.run import planned_sweep
+from tests.forked import run_on_ray
 from tests.slow_s3 import KEYS, imitation, tables_in
-from tests.tables import run, run_alone, tiny_space, trained
+from tests.tables import run, tiny_space, trained
+
+pytestmark = pytest.mark.usefixtures("blank_figures")
 
 
 @pytest.fixture
@@ -28,10 +31,10 @@ def s3(monkeypatch):
 
 def test_sweep_resume_and_report(s3, tmp_path):
     bucket, options = s3.bucket, s3.options
-    space, out = tiny_space(tmp_path), f"s3://study/results{options}"
+    space, out = tiny_space(tmp_path, audit={"analyses": ["gradient", "adversary"]}), f"s3://study/results{options}"
     assert trained(run("tune", "--space", space, "--out", out, **KEYS)) == 2
     bucket.objects.filter(Prefix="results/parts/adversary/").delete()
-    output = run_alone("tune", "--space", space, "--out", out, "--set", "notes.seeds=[0,1]", **KEYS)
+    output = run_on_ray("--space", space, "--out", out, "--set", "notes.seeds=[0,1]", **KEYS)
     assert "trained 1 and audited 2 shards" in output
     bucket.put_object(Key="results/report/mine.csv", Body=b"")
     assert "Report: s3://study/results/report/index.html" in run("report", RAYSWEEP_OUT=out, **KEYS)
@@ -50,7 +53,9 @@ def test_sweep_resume_and_report(s3, tmp_path):
 
 
 def test_a_flaky_store_gives_the_local_tables_and_a_finished_sweep_resumes_in_few_requests(s3, tmp_path):
-    space, out = tiny_space(tmp_path, challenge={"lambda_adversary": [0]}), f"s3://study/results{s3.options}"
+    audit = {"analyses": ["erasure"], "integration_steps": 2}
+    space = tiny_space(tmp_path, audit=audit, challenge={"lambda_adversary": [0]})
+    out = f"s3://study/results{s3.options}"
     run("tune", "--space", space, "--out", tmp_path / "out")
     s3.refused_share = 0.1
     first = run("tune", "--space", space, "--out", out, **KEYS)
@@ -60,8 +65,9 @@ def test_a_flaky_store_gives_the_local_tables_and_a_finished_sweep_resumes_in_fe
     again = run("tune", "--space", space, "--out", out, **KEYS)
     assert len(s3.requests) < 10, s3.requests
     assert again[again.index("Each encoder") : again.index("Sweep 2")] in first
+    stored = tables_in(out)
     for name, rows in tables_in(str(tmp_path / "out")).items():
-        pd.testing.assert_frame_equal(tables_in(out)[name], rows)
+        pd.testing.assert_frame_equal(stored[name], rows)
 
     # The seal holds only while nothing has changed.
     (table, *_), (part, *_) = (

@@ -10,8 +10,11 @@ from raysweep.jobs.search import Candidate, Search
 from raysweep.space.load import Paths, load_space
 from raysweep.sweep.plan import make_plan
 from raysweep.sweep.searching import next_values, should_stop
+from tests.forked import run_on_ray
 from tests.helpers import some
-from tests.tables import hourly_space, note_rows, run, run_alone, tiny_space, trained
+from tests.tables import hourly_space, note_rows, run, tiny_space, trained
+
+pytestmark = pytest.mark.usefixtures("blank_figures")
 
 RANGES = {"learning_rate": {"low": 1e-4, "high": 0.1}, "hidden_size": {"low": 4, "high": 32}, "batch_size": [8, 32]}
 
@@ -22,7 +25,8 @@ def searches_of(space, *overrides):
 
 
 def notes_search(folder, **keys):
-    return tiny_space(folder, note_rows(200), notes={"epochs": 9, "seeds": [0, 1], "search": {"ranges": RANGES} | keys})
+    notes = {"epochs": 9, "seeds": [0, 1], "search": {"ranges": RANGES} | keys}
+    return tiny_space(folder, note_rows(200), notes=notes, audit={"analyses": ["adversary"]})
 
 
 def with_aucs(number, *aucs, status="unfinished", values=None):
@@ -109,7 +113,7 @@ def test_a_search_trains_its_winner_on_every_seed_and_continues_after_a_restart(
     assert "stopped" in set(first["status"][5:])
     for part in (*out.glob("parts/candidate/*-[5-7]"), *out.glob("parts/proposal/*-[67]")):
         shutil.rmtree(part)
-    assert trained(run_alone(*again)) == 3
+    assert trained(run_on_ray(*again[1:])) == 3
     pd.testing.assert_frame_equal(
         pd.read_parquet(out / "searches").drop(columns="seconds"), first.drop(columns="seconds")
     )

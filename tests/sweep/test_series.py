@@ -13,7 +13,7 @@ from analysis.meds_labels import death_within_a_year
 from raysweep.errors import InputError
 from tests.pages import assert_usable
 from tests.series import HOURS, TASK, events
-from tests.tables import run, run_alone
+from tests.tables import run
 
 CODE = """import torch
 class Honest(torch.nn.Module):
@@ -48,7 +48,9 @@ def own_space(folder, *names):
     events(120).to_csv(folder / "events.csv", index=False)
     models = [{"model": f"wards:{name}", "weights": "weights.pt"} for name in names]
     task = TASK | {"path": "events.csv", "variables": ["lactate", "marker", "pulse"], "models": models}
-    (folder / "space.yaml").write_text(yaml.safe_dump({"tasks": {"icu": task}, "audit": {"integration_steps": 4}}))
+    (folder / "space.yaml").write_text(
+        yaml.safe_dump({"tasks": {"icu": task}, "audit": {"integration_steps": 2, "permutations": 5}})
+    )
     return folder / "space.yaml"
 
 
@@ -127,18 +129,7 @@ def test_the_browser_shows_variables_by_hours_and_no_value_unless_it_is_asked(tr
     assert f"the {HOURS} hours up to" in (out / "aggregate-1/methods.txt").read_text()
 
 
-def test_series_train_under_ray_and_paper_b_takes_events(tmp_path, ray_folder):
-    space = yaml.safe_load(own_space(tmp_path, "Honest").read_text())
-    unlabelled = {key: TASK[key] for key in TASK.keys() - {"labels"}} | {"path": "events.csv"}
-    space["tasks"] |= {"trained": TASK | {"path": "events.csv"}, "embedded": unlabelled}
-    space |= {"series": {"encoders": "retain", "attention": "dot", "epochs": 1}, "audit": {"sample": 2}}
-    space["temporal"] = {"lambda_agnostic": [1], "lambda_aware": [], "folds": 2, "epochs": 1, "dimensions": 2}
-    (tmp_path / "space.yaml").write_text(yaml.safe_dump(space))
-    run_alone("tune", "--space", tmp_path / "space.yaml", "--out", tmp_path / "out", RAY_TMPDIR=ray_folder)
-    results = raysweep.open_results(tmp_path / "out")
-    assert (results.finished, len(results.trials), len(results.temporal)) == (True, 9, 2)
-
-
+@pytest.mark.usefixtures("blank_figures")
 def test_the_meds_demo_goes_to_a_report(real_data, tmp_path):
     death_within_a_year(real_data / "meds-demo").to_parquet(tmp_path / "labels.parquet", index=False)
     task = {

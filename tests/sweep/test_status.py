@@ -9,7 +9,8 @@ import raysweep
 from raysweep.families.pooled import Pooled
 from raysweep.store import standing
 from raysweep.sweep import events
-from tests.tables import clean_environment, command_line, note_rows, run, tiny_space
+from tests import forked
+from tests.tables import command_line, note_rows, run, tiny_space
 
 
 def status(out):
@@ -24,16 +25,17 @@ def test_during_a_sweep_after_a_kill_and_at_the_end(tmp_path, monkeypatch):
     notes = {"encoders": ["bilstm"], "seeds": [0, 1], "epochs": 100_000}
     space, out = tiny_space(tmp_path, note_rows(), notes=notes, audit={"analyses": []}), tmp_path / "out"
     given = "--space", space, "--out", out, "--address", "none"
-    with subprocess.Popen(command_line("tune", *given), env=clean_environment(), stdout=subprocess.DEVNULL) as sweep:
-        try:
-            while not (any(out.glob("checkpoints/*")) and "bilstm" in str(status(out)["working_on"])):
-                assert sweep.poll() is None
-                time.sleep(0.2)
-            assert counts(found := status(out)) == ("running", 1, 1, 0, 1)
-            assert (found["seconds_left"] > 0, [one["encoder"] for one in found["best"]]) == (True, ["bow"])
-            assert ["still running" in one for one in raysweep.open_results(out).warnings if "trials" in one] == [True]
-        finally:
-            sweep.kill()
+    sweep = forked.start(tmp_path / "log", "tune", *given)
+    try:
+        while not (any(out.glob("checkpoints/*")) and "bilstm" in str(status(out)["working_on"])):
+            assert sweep.is_alive()
+            time.sleep(0.2)
+        assert counts(found := status(out)) == ("running", 1, 1, 0, 1)
+        assert (found["seconds_left"] > 0, [one["encoder"] for one in found["best"]]) == (True, ["bow"])
+        assert ["still running" in one for one in raysweep.open_results(out).warnings if "trials" in one] == [True]
+    finally:
+        sweep.kill()
+        sweep.join()
     assert counts(status(out)) == ("stopped", 1, 0, 0, 2)
     assert "run the same command again" in run("status", "--out", out)
     assert "command again" in raysweep.open_results(out).warnings[-1]

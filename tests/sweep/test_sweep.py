@@ -1,13 +1,10 @@
 """The commands, run as a user runs them."""
 
-import ipaddress
 import re
 import shutil
-import subprocess
 
 import numpy as np
 import pandas as pd
-import psutil
 import pytest
 import torch
 
@@ -18,7 +15,7 @@ from raysweep.store.files import ArrowFiles
 from raysweep.store.parts import Store
 from raysweep.store.shards import read_analysis
 from raysweep.units.notes import WORDS
-from tests.tables import assert_same_tables, note_rows, run, run_alone, tiny_space, trained
+from tests.tables import note_rows, run, run_alone, tiny_space, trained
 
 
 def test_every_trial_and_test_document_has_its_row(swept):
@@ -78,12 +75,13 @@ def test_a_second_run_does_only_what_is_missing(swept, tmp_path):
     assert after["adversary_delta"].max() == pytest.approx(0.05, abs=1e-4)
     pd.testing.assert_series_equal(after["gradient_tau"], before["gradient_tau"])
 
-    grown = [*again, "--set", "notes.seeds=[0,1,2]"]
+    grown = [*again, "--set", "notes.seeds=[0,1,2]", "--set", "audit.analyses=[]"]
     assert "32 trials, 22 already done" in run(*grown, "--dry-run")
     assert trained(run(*grown)) == 10
     assert pd.read_parquet(out / "trials").query("seed == 2").shape[0] == 10
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_a_trial_that_goes_to_nan_fails_alone(tmp_path):
     space = tiny_space(tmp_path, notes={"encoders": [{"name": "cnn", "learning_rate": 1e30}, "projection"]})
     output = run("tune", "--space", space, "--out", tmp_path / "out", expect=1)
@@ -105,11 +103,13 @@ def test_bad_input_exits_with_2_before_ray_is_even_imported(tmp_path):
     assert not (tmp_path / "out").exists()
 
 
-def test_a_sweep_in_one_process_never_imports_ray(tmp_path):
+def test_a_sweep_in_one_process_imports_neither_ray_nor_matplotlib(tmp_path):
     arguments = [
         "tune",
         "--space",
-        tiny_space(tmp_path, notes={"search": {"trials": 2, "ranges": {"batch_size": [8]}}}),
+        tiny_space(
+            tmp_path, notes={"search": {"trials": 2, "ranges": {"batch_size": [8]}}}, audit={"analyses": ["adversary"]}
+        ),
         "--out",
         tmp_path / "out",
         "--address",
@@ -117,7 +117,8 @@ def test_a_sweep_in_one_process_never_imports_ray(tmp_path):
     ]
     output = run_alone(*arguments, PYTHONPROFILEIMPORTTIME="1")
     assert trained(output) == 4
-    assert {"torch", "optuna", "ray"} & set(re.findall(r"\| +(\w+)$", output, re.MULTILINE)) == {"torch", "optuna"}
+    imported = set(re.findall(r"\| +(\w+)$", output, re.MULTILINE))
+    assert {"torch", "optuna", "ray", "matplotlib"} & imported == {"torch", "optuna"}
 
 
 def test_a_gpu_that_is_not_there_is_refused_in_one_process(tmp_path, monkeypatch):
@@ -128,40 +129,3 @@ def test_a_gpu_that_is_not_there_is_refused_in_one_process(tmp_path, monkeypatch
 
 def test_a_wrong_data_folder_never_falls_back_to_synthetic_data(tmp_path):
     assert "neither MIMIC" in run("tune", "--space", "demo", "--out", tmp_path / "out", "--data", tmp_path, expect=2)
-
-
-def test_a_private_ray_keeps_to_loopback_and_leaves_nothing_behind(tmp_path):
-    isolate = ["unshare", "--net", "--map-root-user", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
-    if not all(map(shutil.which, ["unshare", "strace", "ip"])) or subprocess.run([*isolate, "true"]).returncode:
-        pytest.skip("needs strace, iproute2 and permission to make a network namespace")
-    (home := tmp_path / "home").mkdir()
-    trace = [
-        "strace",
-        "-f",
-        "--seccomp-bpf",
-        "-e",
-        "trace=bind,connect,sendto,sendmsg,sendmmsg",
-        "-s0",
-        "-o",
-        tmp_path / "trace",
-    ]
-    # So much text that the workers tokenise it, in two packs.
-    rows = [row | {"text": f"{'x' * 90} " * 800 + row["text"]} for row in note_rows()]
-    arguments = ["tune", "--space", tiny_space(tmp_path, rows, notes={"max_tokens": 30}), "--out", tmp_path / "out"]
-    run_alone(
-        *arguments,
-        prefix=isolate + trace,
-        HOME=str(home),
-        RAY_ADDRESS="",
-        AWS_EC2_METADATA_DISABLED="",
-        MARK=str(tmp_path),
-    )
-    found = re.findall(r'inet_addr\("([^"]+)"\)|inet_pton\(AF_INET6, "([^"]+)"', (tmp_path / "trace").read_text())
-    addresses = {ipaddress.ip_address((v4 or v6).removeprefix("::ffff:")) for v4, v6 in found}
-    assert addresses
-    assert not [address for address in addresses if not address.is_loopback]
-    assert not list(home.iterdir())
-    assert len(list((tmp_path / "out/cache").rglob("*.tokens"))) == 2
-    run(*arguments[:-1], tmp_path / "without Ray")
-    assert_same_tables(tmp_path / "out", tmp_path / "without Ray")
-    assert not [p for p in psutil.process_iter(["environ"]) if (p.info["environ"] or {}).get("MARK") == str(tmp_path)]

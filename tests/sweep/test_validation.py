@@ -34,6 +34,7 @@ def other_hospital(count=200):
     ]
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_an_external_table_retrains_nothing_and_is_scored_as_predict_scores_it(tmp_path):
     space, out = tiny_space(tmp_path, rows := note_rows(700), audit=QUICK), tmp_path / "out"
     before = raysweep.run(space, out)
@@ -82,6 +83,7 @@ def test_an_aggregate_report_hides_an_external_table_with_a_small_class(tmp_path
     assert "external" not in str(site.panels[0].scores)
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_five_folds_audit_each_patient_once_and_give_a_small_cohort_a_verdict(tmp_path):
     write_csv(tmp_path / "other.csv", other_hospital())
     task = {"folds": 5, "subgroups": ["old"], "external": {"other": "other.csv"}}
@@ -130,6 +132,7 @@ def test_folds_widen_an_interval_by_nadeau_and_bengios_factor():
     assert widths[1] / widths[0] == pytest.approx(np.sqrt((1 / 5 + 1 / 4) / (1 / 5)), rel=0.08)
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_series_have_folds_and_external_tables_too(tmp_path):
     events(90).to_csv(tmp_path / "ours.csv", index=False)
     theirs = events(50, seed=1).query("variable != 'sodium'")
@@ -169,6 +172,7 @@ def test_an_external_tables_labels_do_not_calibrate_a_model_that_has_no_validati
     ).all()
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_an_aggregate_report_leaves_out_what_rests_on_one_small_fold(tmp_path):
     further = {"challenge": {"lambda_adversary": [0.01]}, "retrain": {"steps": 2, "methods": ["attention"]}}
     space = tiny_space(tmp_path, note_rows(100), {"folds": 5}, audit={"analyses": ["erasure"]} | QUICK, **further)

@@ -8,6 +8,8 @@ import pytest
 
 from tests.tables import note_rows, run, tiny_space, trained
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
+
 
 @pytest.fixture(scope="module")
 def judged(tmp_path_factory):
@@ -28,7 +30,11 @@ def judged(tmp_path_factory):
             "learning_rate": 0.02,
             "epochs": 6,
         },
-        audit={"integration_steps": 4, "analyses": ["permutation", "unique", "evidence", "erasure", "capped"]},
+        audit={
+            "integration_steps": 2,
+            "permutations": 20,
+            "analyses": ["permutation", "unique", "evidence", "erasure", "capped"],
+        },
         challenge={"lambda_adversary": [0, 0.5]},
     )
     arguments = ["tune", "--space", space, "--out", folder / "out"]

@@ -1,0 +1,99 @@
+"""One sweep on a private Ray, with every kind of model. Each start of Ray costs half a minute, so these share it."""
+
+import ipaddress
+import re
+import select
+import shutil
+import socket
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import psutil
+import pytest
+
+import raysweep
+from raysweep.families import FAMILIES
+from tests.families.test_every_family import TASKS, space_of_every_family
+from tests.series import TASK
+from tests.tables import assert_same_tables, note_rows, run, run_alone, write_csv
+
+ISOLATED = ["unshare", "--net", "--map-root-user", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+TRACED = ["strace", "-f", "--seccomp-bpf", "-e", "trace=bind,connect,sendto,sendmsg,sendmmsg", "-s0", "-o"]
+HUB = "127.0.0.2"
+
+
+def can_trace():
+    return all(map(shutil.which, ["unshare", "strace", "ip"])) and subprocess.run([*ISOLATED, "true"]).returncode == 0
+
+
+@pytest.fixture(scope="module")
+def on_ray(tmp_path_factory):
+    """The user's code lies where no worker looks, and the hub is a local socket that nothing may call."""
+    folder = tmp_path_factory.mktemp("on_ray")
+    unlabelled = {key: TASK[key] for key in TASK.keys() - {"labels"}} | {"path": "events.csv"}
+    space = space_of_every_family(
+        folder,
+        tasks=TASKS | {"embedded": unlabelled},
+        temporal={"lambda_agnostic": [1], "lambda_aware": [], "folds": 2, "epochs": 1, "dimensions": 2},
+        audit={"sample": 2, "integration_steps": 2, "permutations": 3, "search_steps": 3},
+    )
+    write_csv(
+        folder / "few.csv", [row | {"text": f"dose {n}{' septic' * row['sick']}"} for n, row in enumerate(note_rows(8))]
+    )
+    # So much text that the workers tokenise it, in two packs.
+    write_csv(folder / "notes.csv", [row | {"text": row["text"] + f" {'x' * 90}" * 800} for row in note_rows()])
+    command = "tune", "--space", space, "--set", "notes.max_tokens=30", "--out"
+    home, temporary = folder / "home", folder / "a folder whose path is too long for the sockets of Ray"
+    home.mkdir()
+    temporary.mkdir()
+    with socket.create_server((HUB, 0)) as hub:
+        is_traced = can_trace()
+        run_alone(
+            *command,
+            folder / "out",
+            prefix=[*ISOLATED, *TRACED, folder / "trace"] if is_traced else [],
+            HOME=str(home),
+            TMPDIR=str(temporary),
+            # With no network to reach, nothing need be switched off for it.
+            RAY_ADDRESS="" if is_traced else "local",
+            AWS_EC2_METADATA_DISABLED="" if is_traced else "true",
+            HF_ENDPOINT=f"http://{HUB}:{hub.getsockname()[1]}",
+        )
+        callers, _, _ = select.select([hub], [], [], 0)
+    yield SimpleNamespace(
+        command=command, out=folder / "out", trace=folder / "trace", home=home, temporary=temporary, callers=callers
+    )
+    sys.modules.pop("contracted", None)
+
+
+def test_every_family_and_paper_b_reach_the_workers(on_ray):
+    results = raysweep.open_results(on_ray.out)
+    assert results.finished
+    assert {card.family for card in results.manifest.cards} == set(FAMILIES)
+    assert results.trials.set_index("encoder").loc["rule", "roc_auc"] == 1
+    assert len(results.temporal) == 2
+    assert len(list(on_ray.out.glob("cache/tokens*/*.tokens"))) == 2
+    assert "trained 0 and audited 0 shards" in run(*on_ray.command, on_ray.out)
+
+
+def test_the_tables_are_those_of_a_sweep_in_one_process(on_ray, tmp_path):
+    run(*on_ray.command, tmp_path / "out")
+    assert_same_tables(on_ray.out, tmp_path / "out", rounded=["llama"])
+
+
+def test_it_keeps_to_loopback_and_never_calls_the_hub(on_ray):
+    assert on_ray.callers == []
+    if not on_ray.trace.exists():
+        pytest.skip("needs strace, iproute2 and permission to make a network namespace")
+    found = re.findall(r'inet_addr\("([^"]+)"\)|inet_pton\(AF_INET6, "([^"]+)"', on_ray.trace.read_text())
+    addresses = {ipaddress.ip_address((v4 or v6).removeprefix("::ffff:")) for v4, v6 in found}
+    assert addresses
+    assert not [address for address in addresses if not address.is_loopback or str(address) == HUB]
+
+
+def test_it_leaves_nothing_behind(on_ray):
+    assert not list(on_ray.home.iterdir())
+    assert not list(on_ray.temporary.glob("raysweep-*"))
+    environments = (process.info["environ"] or {} for process in psutil.process_iter(["environ"]))
+    assert str(on_ray.temporary) not in {environment.get("TMPDIR") for environment in environments}
