@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cache
 from importlib.resources import files
 from typing import Any
 
@@ -80,12 +81,9 @@ class Site:
                 content[f"figures/{exhibit.name}.pdf"] = exhibit.rendered.pdf
             else:
                 content[f"tables/{exhibit.name}.csv"] = exhibit.csv()
-        loader = PackageLoader("raysweep.report")
-        templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
-        templates.tests["numeric"] = lambda cell: isinstance(cell, Numeric)
         menu = [Page("index", "What can be shown?", []), *self.pages]
         for page in menu:
-            template = templates.select_template([f"{page.name}.html", "page.html"])
+            template = _templates().select_template([f"{page.name}.html", "page.html"])
             shared = {"site": self, "menu": menu, "limits": _LIMITS, "best": BEST}
             content[f"{page.name}.html"] = template.render(page=page, **shared).encode()
         return content
@@ -153,3 +151,11 @@ def _written_earlier(files: ArrowFiles, present: set[str]) -> set[str]:
         if _OWN_PAGE in (page := files.read(f"report/{name}").decode(errors="replace")):
             written |= {name, *_FIXED.get(name, ()), *_LINK.findall(page)}
     return written
+
+
+@cache
+def _templates() -> Environment:
+    loader = PackageLoader("raysweep.report")
+    templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
+    templates.tests["numeric"] = lambda cell: isinstance(cell, Numeric)
+    return templates
