@@ -8,21 +8,22 @@ import numpy as np
 import pandas as pd
 
 from analysis.constructed_models import CONSTRUCTIONS, KEYWORD, TOKEN_CAP
-from raysweep._util.columns import Row
 from raysweep.arrays.corpus import Corpus
 from raysweep.audit.calibration import calibrate
-from raysweep.audit.documents import Extras, draw_donor, sample_weights
+from raysweep.audit.documents import Extras, as_spans, draw_donor, sample_weights
 from raysweep.audit.run import audit_documents
 from raysweep.models.capabilities import Capability, Model
 from raysweep.space.schema import Audit
-from raysweep.verdict.answers import Answer
-from raysweep.verdict.audited import COLUMNS, Audited, Drops, between_seeds, by_method
+from raysweep.verdict.answers import Answer, Patients
+from raysweep.verdict.audited import COLUMNS, Audited, between_seeds
 from raysweep.verdict.bootstrap import Bootstrap
-from raysweep.verdict.leaderboard import Shares, leaderboard
-from raysweep.verdict.questions import ask
+from raysweep.verdict.leaderboard import leaderboard
+from raysweep.verdict.looks import Looks, Pool, Wanted
+from raysweep.verdict.questions import ask, obstacle
+from raysweep.verdict.shares import by_method
 from raysweep.verdict.terms import MARGINS
 
-_ANALYSES = ("attention", "calibrated", "permutation", "unique", "evidence", "erasure")
+_ANALYSES = ("attention", "calibrated", "permutation", "unique", "evidence")
 
 
 def extras_of(model: Model, corpus: Corpus, audit: Mapping[str, Any], threshold: float | None = None) -> Extras:
@@ -47,13 +48,14 @@ def findings_of(models: Sequence[Model], corpus: Corpus, *, keywords: bool = Fal
     for place, row in enumerate(test) if keywords else ():
         words = corpus.document(row)
         spans += [[place, words[t] - KEYWORD, t, t + 1] for t in np.flatnonzero(words < KEYWORD + labels)]
-    seeds = []
+    seeds, looks = [], []
     for model in models:
         extras, requests = (
-            replace(extras_of(model, corpus, audit), evidence=np.array(spans, int).reshape(-1, 4)),
+            replace(extras_of(model, corpus, audit), evidence=as_spans(spans)),
             dict.fromkeys(_ANALYSES, audit),
         )
         found = audit_documents(model, corpus, np.arange(len(test)), requests, token_cap=TOKEN_CAP, extras=extras)
+        looks.append({label: _looked_at(model, corpus, label, extras, Audit(**settings)) for label in range(labels)})
         seeds.append(
             [
                 {key: value for part in parts for key, value in part.items()}
@@ -74,35 +76,36 @@ def findings_of(models: Sequence[Model], corpus: Corpus, *, keywords: bool = Fal
             name: np.array([[row[name] for row in rows] for rows in seeds], float).reshape(len(seeds), -1, labels)
             for name in COLUMNS
         },
-        drops=by_method([_drops(rows, maps) for rows in seeds], len(test)),
+        looks=looks,
         seed_jsd=seed_jsd if learned else None,
         capabilities=models[0].capabilities | Capability.RETRAIN,
     )
 
 
-def _drops(rows: list[Row], maps: int) -> pd.DataFrame:
-    return pd.DataFrame(
-        record | {"document": place // maps, "label": record["label"] + place % maps}
-        for place, row in enumerate(rows)
-        for record in row["drops"]
-    )
+def _looked_at(model: Model, corpus: Corpus, label: int, extras: Extras, audit: Audit) -> Looks:
+    assert extras.calibration
+    test, calibration, maps = corpus.rows("test"), extras.calibration[:, label], model.labels if model.per_label else 1
+    pool = Pool(patients=test, positive=calibration.positive, test_documents=len(test), cap=audit.cap)
+    log_odds = model.link.log_odds(model.corpus_logits(corpus, test, TOKEN_CAP))[None, :, label]
+    auc = Bootstrap(test, 1, np.random.default_rng(0)).roc_auc(corpus.labels[test, label], log_odds)
+    why, records = obstacle(auc, Patients(len(test)), calibration.slope, calibration.cross_fitted), list[Any]()
+    while True:
+        drops = by_method(pd.DataFrame(records), len(test))[label] if records else {}
+        try:
+            (looks := Looks(pool, drops, MARGINS["faithful"], why)).board  # noqa: B018
+            return looks
+        except Wanted as wanted:
+            sample, places = np.eye(model.labels)[[label] * len(test)], wanted.documents
+            given, requests = replace(extras, sample=sample, stopped={label: wanted.stopped}), {"drops": dict(audit)}
+            rows = audit_documents(model, corpus, places, requests, token_cap=TOKEN_CAP, extras=given)["drops"]
+            for place, row in zip(places.repeat(maps), rows, strict=True):
+                records += [record | {"document": place, "label": label} for record in row["drops"]]
 
 
 def leaderboard_of(findings: Audited, seed: int = 0) -> pd.DataFrame:
     """For one of the seeds."""
-    alone = replace(
-        findings,
-        columns={name: values[[seed]] for name, values in findings.columns.items()},
-        drops={
-            label: {method: Drops(*(values[[seed]] for values in drops)) for method, drops in methods.items()}
-            for label, methods in findings.drops.items()
-        },
-    )
-    bootstrap = Bootstrap(alone.patients, 1, np.random.default_rng(0))
     return pd.DataFrame(
-        row | {"label": label}
-        for label in alone.drops
-        for row in leaderboard(Shares(alone, label, bootstrap), MARGINS["faithful"])
+        row | {"label": label} for label, own in findings.looks[seed].items() for row in leaderboard(own)
     )
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Exit, Option, Typer
 
-from raysweep import cohort, embed, gpu, hospital, status, tune
+from raysweep import cohort, compare, embed, gpu, hospital, status, tune
 from raysweep._cli.terminal import new_app, run_app, say
 from raysweep.check import main as check
 from raysweep.predict import main as predict
@@ -41,6 +41,7 @@ def build_app() -> Typer:
         "tune": tune,
         "status": status,
         "report": report,
+        "compare": compare,
         "cohort": cohort,
         "embed": embed,
         "hospital": hospital,

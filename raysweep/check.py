@@ -2,9 +2,10 @@
 
 from typing import Annotated
 
-from typer import Exit, Option
+from typer import Option
 
-from raysweep._cli.terminal import FAILED, OutOption, resumable, run_command
+from raysweep._cli.gate import JsonOption, RequireOption, gate
+from raysweep._cli.terminal import OutOption, resumable, run_command
 from raysweep._util.allocator import keep_freed_memory
 
 
@@ -36,13 +37,15 @@ def main(
         Option("--set", metavar="KEY=VALUE", help="A key of the model, the task or the space, as in long_notes=max."),
     ] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Check the model and the data, with an estimate.")] = False,
+    as_json: JsonOption = False,
+    require: RequireOption = None,
 ) -> None:
     """Audit a model that you have: the verdicts, what to show, and a report. Running it again carries on.
 
     \b
     Examples:
       raysweep check --model ./my-bert --data notes.csv --text note --label died --group patient
-      raysweep check --model ./my-bert --data notes.csv --text note --label died --set long_notes=max
+      raysweep check --model ./my-bert --data notes.csv --text note --label died --json --require show
       raysweep check --model ./my-llm --data notes.csv --text note --label fever --prompt '{text}\\n\\nAny fever?'
       raysweep check --model scoring:boosted --data labs.csv --features age,lactate --label died
     """
@@ -56,7 +59,7 @@ def main(
     # A shell passes on a backslash and an n where a line break is meant.
     keys = {"tokenizer": tokenizer, "prompt": prompt and [one.replace("\\n", "\n") for one in prompt]}
     keys["answers"] = answers and [answer.strip() for answer in answers.split(",")]
-    with resumable():
+    with gate(require or (), as_json=as_json, dry_run=dry_run) as end, resumable():
         with planned_check(model, data, columns, keys=keys, out=out, overrides=overrides, dry_run=dry_run) as check:
             if dry_run:
                 show_dry_run(check.sweep.plan, check.sweep.existing)
@@ -65,8 +68,7 @@ def main(
             with (progress := DrawnProgress()).bars:
                 results, space = check.run(progress)
         show_check(build_report(out, results.manifest.sweep_id), out, space)
-    if not results.finished:
-        raise Exit(FAILED)
+        end(results)
 
 
 if __name__ == "__main__":

@@ -33,7 +33,9 @@ def counted(number: int, noun: str) -> str:
 
 
 def listed(items: list[str], joint: str = "and") -> str:
-    return items[0] if len(items) == 1 else f"{', '.join(items[:-1])}{',' * (len(items) > 2)} {joint} {items[-1]}"
+    return (
+        items[0] if len(items) == 1 else f"{', '.join(items[:-1])}{',' if len(items) > 2 else ''} {joint} {items[-1]}"
+    )
 
 
 class Diverged(Exception):

@@ -40,7 +40,7 @@ def main(
     for warning in predictor.warnings:
         warn(warning)
     stored = predictor.stored
-    marked = " The model was made from SYNTHETIC data." * stored.task.synthetic
+    marked = " The model was made from SYNTHETIC data." if stored.task.synthetic else ""
     say(f"Wrote {counted(predictor.examples, 'example')} to {to}, scored by {stored.card.title}.{marked}")
 
 

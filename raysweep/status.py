@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from raysweep._cli.terminal import OutOption, run_command, say, show_table, warn
-from raysweep._util.wording import in_words
+from raysweep._util.wording import in_words, marked
 
 _MOST_LISTED = 10
 _STATES = {
@@ -53,7 +53,7 @@ def _show(found: dict[str, Any]) -> None:
         rows = [
             [task, one["encoder"], one["attention"], f"{one['validation_roc_auc']:.3f}", one["trial_id"]]
             for one in found["best"]
-            for task in [one["task"] + " (SYNTHETIC)" * one["synthetic"]]
+            for task in [marked(one["task"], one["synthetic"])]
         ]
         show_table(
             "The best model so far, among those that learn their attention if any do",

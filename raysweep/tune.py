@@ -3,9 +3,10 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Exit, Option
+from typer import Option
 
-from raysweep._cli.terminal import FAILED, OutOption, resumable, run_command
+from raysweep._cli.gate import JsonOption, RequireOption, gate
+from raysweep._cli.terminal import OutOption, resumable, run_command
 from raysweep._util.allocator import keep_freed_memory
 
 
@@ -27,6 +28,8 @@ def main(
         list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a key, as in notes.epochs=2.")
     ] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Check the data and list the trials, with an estimate.")] = False,
+    as_json: JsonOption = False,
+    require: RequireOption = None,
 ) -> None:
     """Train and audit every model in a space. Running it again does only what is missing.
 
@@ -46,7 +49,7 @@ def main(
         content, path = space_content(space, overrides or ())
         return content, Paths(path, data)
 
-    with resumable(), all_at_once(dry_run, unchecked):
+    with gate(require or (), as_json=as_json, dry_run=dry_run) as end, resumable(), all_at_once(dry_run, unchecked):
         loaded, path = load_space(space, overrides or ())
         with planned_sweep(loaded, Paths(path, data), out, dry_run=dry_run) as sweep:
             if dry_run:
@@ -55,9 +58,8 @@ def main(
             keep_freed_memory()
             with (progress := DrawnProgress()).bars:
                 results = sweep.run(address, progress)
-        finished = show_summary(results, out, progress)
-    if not finished:
-        raise Exit(FAILED)
+        show_summary(results, out, progress)
+        end(results)
 
 
 if __name__ == "__main__":

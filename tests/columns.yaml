@@ -56,20 +56,25 @@ tables:
     row: One row a configuration, label and question, from the latest sweep that included it.
     columns:
       question: One of [the six](verdicts.md#the-six-questions)
-      answer: "`yes`, `no`, `undecided` or `not asked`"
-      estimate: The question's [statistic](verdicts.md#the-rules)
+      answer: "`yes`, `no`, `at the margin`, `undecided`, `too few patients`, `not asked`, or `mixed` where seeds differ"
+      low: The lower end of the 95% interval. Over several checkpoints, the least of theirs
+      high: Its upper end, or the greatest of theirs
+      holds_for: The predicted classes in which it is yes, for every seed
+      seeds_yes: How many checkpoints have a yes. Null for `helps` and `stable`
+      seeds_no: How many have a no
+      estimate: The question's [statistic](verdicts.md#the-rules), as a mean over checkpoints
       margin: What the interval must lie above, for a yes
       predicted: The predicted class whose answer this is
       judged: The predicted classes that were judged, `negative`, `positive` or `both`
-      reason: Why it is undecided or not asked
-      rule: 2, or 1 for [version 1.0's](../CHANGELOG.md#110), which is null in the files that it wrote
+      reason: Why, and what would decide it
+      rule: 3; or 2 for version 1.1's, and 1 for [version 1.0's](../CHANGELOG.md#110), null in the files that it wrote
 
   leaderboard:
     row: One row a classifier, label, predicted class and method.
     columns:
       share: "[The share](methods.md#the-share), by deletion"
       judged: Whether this predicted class counts
-      recommended: Whether this is [the method to show](verdicts.md#what-to-show)
+      recommended: Whether this is [the method to show](verdicts.md#what-to-show), in this class
       seconds: The method's time for an example
       replacement_share: The share by replacement
       replacement_low: The lower end of its 95% interval
@@ -77,19 +82,30 @@ tables:
       drop: The method's mean drop
       chance: A random order's
       limit: The best that was found
-      patients: How many were sampled
+      patients: How many it was audited on
       answer: Whether the method is faithful in this class. One that the model lacks is `not asked`
-      reason: Why it is undecided or not asked
+      reason: Why it is not a yes
       recommendation: The method to show, or `show nothing`
       advice: Why
       unexplained: How many sampled examples it gave nothing but zeros for
       advice_codes: The advice as codes, such as `best`, `cheaper` or `all_fail`, for programs
 
-  drops:
-    row: One row a classifier, sampled example, label and method.
+  subgroup_leaderboard:
+    row: >-
+      The same for each level of a task's [`subgroups`](verdicts.md#subgroups). `recommendation` is everyone's, unless
+      `advice_codes` has `fails_in_subgroup` or `at_chance`. It may also have `attention_fails_in_subgroup`.
+    like: leaderboard
     columns:
-      method: A method, `chance` or `limit`
-      weight: How many examples this one stands for. Use it in any mean
+      subgroup: The column
+      level: Its value. Rare ones are pooled
+      roc_auc: The model's, on the level's test patients, if 11 have the outcome and 11 do not
+
+  drops:
+    row: One row a classifier, audited example, label and method. Under cross-validation it is of all the folds.
+    columns:
+      method: A method, `chance`, `limit` or `signed attention`
+      weight: How many test examples this one stands for, or 0 if it is outside the method's sample. Use it in any mean
+      split: "`test` or `validation`"
       drop: By deletion, as a mean over the five levels
       replacement_drop: The same by replacement
       seconds: The method's time for an example

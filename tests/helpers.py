@@ -99,7 +99,7 @@ def assert_same_rows(found, wanted, columns=None, tolerance=1e-6):
             if name in ("drops", "scores") and isinstance(other[name], list):
                 assert [record["method"] for record in one[name]] == [record["method"] for record in other[name]]
                 if other[name] and name == "drops":
-                    assert_same_rows(one[name], other[name], ["label", "weight", "drop"], tolerance)
+                    assert_same_rows(one[name], other[name], ["label", "positive", "drop"], tolerance)
                 continue
             expected = pytest.approx(np.array(other[name], float), rel=tolerance, abs=tolerance, nan_ok=True)
             assert np.array(one[name], float) == expected, name

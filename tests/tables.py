@@ -169,7 +169,8 @@ def save_small_transformer(folder):
 
 def assert_same_tables(out, expected, rounded=()):
     """To the last digit, but for the `rounded` encoders."""
-    for table, keys in {"trials": ["trial_id"], "instances": ["trial_id", "doc_id"]}.items():
+    tables = {"trials": ["trial_id"], "instances": ["trial_id", "doc_id"]}
+    for table, keys in (tables | {"leaderboard": ["trial_id", "label", "predicted", "method"]}).items():
         found, wanted = (
             pd.read_parquet(folder / table)
             .drop(columns="seconds", errors="ignore")

@@ -1,5 +1,6 @@
 """The manual's references agree with the code, and its commands run as they are written."""
 
+import json
 import os
 import re
 import shlex
@@ -213,6 +214,19 @@ def test_the_readmes_demo_runs_from_a_wheel(tmp_path, page):
     assert made.splitlines() == [line.partition("#")[0].strip() for line in demo]
     for name in ("index", "embeddings"):
         assert_usable(page, tmp_path / f"results/report/{name}.html")
+
+
+def test_the_gate_passes_a_sound_model_and_stops_one_that_hashes_the_text(tmp_path):
+    (job,) = yaml.safe_load(blocks(section("verdicts.md", "A release gate"))[0][1])["jobs"].values()
+    notes = pd.DataFrame(note_rows(160)).rename(columns={"text": "note", "sick": "died"})
+    notes.assign(note="Seen. Plan made. " + notes["note"]).to_csv(tmp_path / "held_out.csv", index=False)
+    for risk, status, outcome in (
+        ("0.1 + 0.8 * ('septic' in t)", 0, "show"),
+        ("crc32(t.encode()) / 2**32", 3, "show nothing"),
+    ):
+        (tmp_path / "scoring.py").write_text(f"from zlib import crc32\nrisk = lambda texts: [{risk} for t in texts]")
+        assert shell(f"{job['steps'][-1]['run'].strip()} && echo 0 || echo $?", tmp_path) == f"{status}\n"
+        assert json.loads((tmp_path / "decision.json").read_text())["tasks"][0]["outcome"] == outcome
 
 
 WITH_THE_COPY = """

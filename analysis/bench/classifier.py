@@ -13,12 +13,11 @@ from analysis.bench.usual_classifier import Usual, by_word
 from analysis.bench.workload import Workload
 from raysweep.arrays.corpus import Spelling
 from raysweep.audit.documents import Document, Extras
-from raysweep.audit.drops import deleted_and_kept
 from raysweep.audit.measures import ranking
 from raysweep.audit.methods import METHODS
 from raysweep.audit.methods.base import Sample
 from raysweep.audit.run import audit_documents
-from raysweep.audit.variants import Removal, logits_after, top_units
+from raysweep.audit.variants import Removal, deleted_and_kept, logits_after, top_units
 from raysweep.models.fitting import seeded
 from raysweep.models.pretrained.hub import Precision
 from raysweep.models.pretrained.tokenisers import Framing

@@ -17,5 +17,4 @@ notes:
   batch_size: 16
   min_documents: 5
 audit:
-  sample: 100
   sample_labels: 25

@@ -10,6 +10,7 @@ import pandas as pd
 import rich.progress as bars
 
 from raysweep._cli.terminal import command_as_typed, console, say, say_wrapped, show_headline, show_table, warn_wrapped
+from raysweep._util.wording import marked
 from raysweep.errors import counted
 from raysweep.jobs import estimates
 from raysweep.jobs.base import Plan, Trial
@@ -22,7 +23,7 @@ from raysweep.results.recommendations import by_recommendation, disagreements
 from raysweep.results.stored import ranked_checkpoints
 from raysweep.store.parts import Store
 from raysweep.sweep.events import Progress
-from raysweep.verdict.terms import LEAST_PATIENTS
+from raysweep.verdict.terms import FIRST_LOOK
 
 _MOST_NAMED = 4
 
@@ -66,14 +67,22 @@ def show_advice(advised: pd.DataFrame, names: dict[tuple[str, str], str]) -> Non
     with_labels, rows = set(advised.loc[several, "task"]), defaultdict(list)
     for row in by_recommendation(pd.concat([advised[~several], _labels_together(advised[several])])).itertuples():
         shares = (row.share, row.attention_share)
-        figures = ("" if pd.isna(share) or row.patients < LEAST_PATIENTS else f"{share:.2f}" for share in shares)
+        figures = ("" if pd.isna(share) or row.patients < FIRST_LOOK else f"{share:.2f}" for share in shares)
         advice = row.recommendation, "" if pd.isna(row.holds_for) else row.holds_for
-        who = names[row.encoder, row.attention], *[row.label] * (row.task in with_labels), row.seeds
+        who = names[row.encoder, row.attention], *([row.label] if row.task in with_labels else []), row.seeds
         rows[row.task, row.synthetic].append([*who, *advice, *figures])
     for (task, synthetic), own in rows.items():
         show_table(
-            f"What each model may show: {task}{' (SYNTHETIC)' * synthetic}. A share is 0 at chance and 1 at the limit",
-            ["Model", *["Labels"] * (task in with_labels), "Seeds", "Show", "Predicted", "Least share", "Attention's"],
+            f"What each model may show: {marked(task, synthetic)}. A share is 0 at chance and 1 at the limit",
+            [
+                "Model",
+                *(["Labels"] if task in with_labels else []),
+                "Seeds",
+                "Show",
+                "Predicted",
+                "Least share",
+                "Attention's",
+            ],
             own,
         )
 
@@ -109,14 +118,13 @@ def _labels_together(advised: pd.DataFrame) -> pd.DataFrame:
 
 def _show_decisions(decided: Iterable[Decision]) -> None:
     for decision in decided:
-        task = f"{decision.task.name} (SYNTHETIC)" if decision.task.synthetic else decision.task.name
+        task = marked(decision.task.name, decision.task.synthetic)
         model = card_name(decision.card) if decision.card else ""
         show_headline(task, model, decision.headline, decision.reason, decision.cautions)
     say("")
 
 
-def show_summary(results: Results, out: str, progress: Progress) -> bool:
-    """Returns whether everything finished."""
+def show_summary(results: Results, out: str, progress: Progress) -> None:
     store, manifest = results.store, results.manifest
     if len(results.trials):
         _show_classifiers(results)
@@ -125,7 +133,8 @@ def show_summary(results: Results, out: str, progress: Progress) -> bool:
         show_retraining(results)
     if manifest.series:
         _show_autoencoders(results.table("temporal", "controls"))
-    searched = [_show_search(search, store) for search in manifest.of(Search)]
+    for search in manifest.of(Search):
+        _show_search(search, store)
     trials = manifest.of(Trial)
     _show_decisions(decided := decisions(results, ranked_checkpoints(results)))
     for warning in task_warnings(store, manifest):
@@ -143,16 +152,14 @@ def show_summary(results: Results, out: str, progress: Progress) -> bool:
         f"This run trained {progress.trained} and audited {counted(progress.audited, 'shard')}.\n"
         f"Next: {command_as_typed('report')}{option}"
     )
-    return all(searched) and not unfinished
 
 
-def _show_search(search: Search, store: Store) -> bool:
-    """Returns whether it came to a result."""
+def _show_search(search: Search, store: Store) -> None:
     candidates = search.candidates(store)
     if not (best := search.chosen(candidates)):
         cause = "every candidate diverged" if search.is_finished(candidates) else "some candidates failed"
         warn_wrapped(f"{search.title}: {cause}, so none is chosen.")
-        return False
+        return
     if search.default.has_one_score:
         result = (
             f"chose {settings_in_words(best[0].values)}, with a validation ROC AUC of {best[0].best_so_far[-1]:.3f}"
@@ -161,7 +168,6 @@ def _show_search(search: Search, store: Store) -> bool:
         result = f"found a front of {counted(len(best), 'model')}"
     epochs = sum(len(candidate.history) for candidate in candidates)
     say_wrapped(f"{search.title}: {result}, in {epochs:,} of {search.trials * search.epochs:,} epochs.")
-    return True
 
 
 def _ranked(results: Results) -> pd.DataFrame:
@@ -176,7 +182,7 @@ def _show_classifiers(results: Results) -> None:
     best = _ranked(results).drop_duplicates(["task", "encoder"]).sort_values(["task", "encoder"])
     names = model_names(results.manifest)
     rows = [
-        [row.task + " (SYNTHETIC)" * row.synthetic, names[row.encoder, row.attention], row.seed, _score(row)]
+        [marked(row.task, row.synthetic), names[row.encoder, row.attention], row.seed, _score(row)]
         for row in best.itertuples()
     ]
     header = ["Task", "Model", "Seed", "Test ROC AUC"]
@@ -194,7 +200,7 @@ def _show_external(results: Results) -> None:
     if len(tested := results.external.query("status == 'done'").merge(best).sort_values(["task", "table", "encoder"])):
         rows = [
             [
-                row.task + " (SYNTHETIC)" * row.synthetic,
+                marked(row.task, row.synthetic),
                 row.table,
                 encoder_name(row.encoder),
                 f"{row.roc_auc:.3f}",
@@ -209,7 +215,7 @@ def _show_autoencoders(trials: pd.DataFrame) -> None:
     scores = {"reconstruction_r2": "Reconstruction R²", "observer_r2": "Observer R²", "prior_mass": "Prior mass"}
     groups = trials.groupby(["config_id", "task", "synthetic", "prior", "lambda"], sort=False)
     rows = [
-        [task + " (SYNTHETIC)" * synthetic, prior, f"{strength:g}", *(f"{x:.3f}".replace("nan", "") for x in means)]
+        [marked(task, synthetic), prior, f"{strength:g}", *(f"{x:.3f}".replace("nan", "") for x in means)]
         for (_, task, synthetic, prior, strength), means in groups[list(scores)].mean().iterrows()
     ]
     show_table("Embeddings: means over held-out folds", ["Task", "Prior", "λ", *scores.values()], rows)

@@ -19,7 +19,7 @@ from rich.table import Table
 from raysweep._util.log import log
 from raysweep.errors import InputError, StorageError
 
-FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+FAILED, BAD_INPUT, UNMET, INTERRUPTED = 1, 2, 3, 130
 SUMMARY_WIDTH, CONTINUED = 100, "   "
 
 OutOption = Annotated[str, typer.Option(envvar="RAYSWEEP_OUT", metavar="DIR|URI", help="Where the results are kept.")]
@@ -38,7 +38,7 @@ def warn(message: str) -> None:
 
 def say_wrapped(message: str, *, is_item: bool = False, style: str | None = None) -> None:
     """For a summary. A log's lines are left whole, for those who search them."""
-    width, margin = min(console.width, SUMMARY_WIDTH), " - " * is_item
+    width, margin = min(console.width, SUMMARY_WIDTH), " - " if is_item else ""
     lines = textwrap.fill(message, width, initial_indent=margin, subsequent_indent=CONTINUED, break_on_hyphens=False)
     console.print(lines, style=style, soft_wrap=True)
 

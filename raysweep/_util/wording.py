@@ -30,4 +30,9 @@ def suggestion(wrong: str, known: Iterable[str]) -> str:
 def in_words(seconds: float) -> str:
     if (minutes := round(seconds / 60)) >= 120:
         return f"about {seconds / 3600:.1f} hours"
-    return "under a minute" if seconds < 60 else f"about {minutes} minute{'s' * (minutes > 1)}"
+    return "under a minute" if seconds < 60 else f"about {minutes} minute{'s' if minutes > 1 else ''}"
+
+
+def marked(task: str, synthetic: bool) -> str:
+    """A task's name for the terminal, where no synthetic result may pass for a real one."""
+    return f"{task} (SYNTHETIC)" if synthetic else task

@@ -43,6 +43,10 @@ class Corpus:
     def vocabulary_size(self) -> int:
         return len(self.in_regression)
 
+    def held_out(self) -> np.ndarray:
+        """The test documents, and after them validation's."""
+        return np.append(self.rows("test"), self.rows("validation"))
+
     def rows(self, split: str) -> np.ndarray:
         return np.flatnonzero(self.splits == SPLITS.index(split))
 

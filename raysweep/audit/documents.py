@@ -14,18 +14,35 @@ from raysweep.models.capabilities import Gradients, Model, Reading
 _DONORS = 2  # a stream of random numbers apart from those that break ties
 
 
+_SPAN = np.dtype(
+    [
+        *((name, int) for name in ("document", "label", "start", "stop", "explanation")),
+        ("score", float),
+        ("signed", bool),
+    ]
+)
+
+
+def as_spans(rows: Any = ()) -> np.ndarray:
+    """Records of some units each, from rows of the first fields of `_SPAN`. Evidence ends at `stop`."""
+    spans = np.zeros(len(rows), _SPAN)
+    for name, values in zip(_SPAN.names or (), np.transpose(rows), strict=False):
+        spans[name] = values
+    spans["signed"] = np.isin(spans["explanation"], spans["explanation"][spans["score"] < 0])
+    return spans
+
+
 @dataclass(frozen=True, kw_only=True)
 class Document(Reading):
     position: int
-    """Its place in the test set, which seeds its randomness: results depend on neither shard nor batch."""
+    """Its place among the held-out documents, which seeds its randomness: results depend on neither shard nor batch."""
     weights: np.ndarray
     """(labels,): its weight in each label's sample, or 0."""
     evidence: np.ndarray
-    """(spans, 3): a label, and the start and stop of units that are marked as evidence for it."""
     explanations: np.ndarray
-    """(spans, 5): a label, the start and stop of some units, which explanation scores them, and its score."""
     supplied: np.ndarray
-    """(spans, 7): the same for the leaderboard's samples, then the document's weight and whether signs count."""
+    stopped: Mapping[int, Collection[str]]
+    """Its part of these four `Extras`."""
     calibration: Calibration | None
     donor: np.ndarray | None
     """As many units of another patient's, if there is one."""
@@ -42,12 +59,13 @@ class Extras:
     """The regression's score for each token id; (labels, token ids) for attention per label."""
     sample: np.ndarray | None = None
     """(test documents, labels) weights. Without them, every document is in every label's sample."""
-    evidence: np.ndarray = field(default_factory=lambda: np.empty((0, 4), int))
-    """A test document, and then a row of `Document.evidence`."""
-    explanations: np.ndarray = field(default_factory=lambda: np.empty((0, 6)))
-    """A test document, and then a row of `Document.explanations`."""
-    supplied: np.ndarray = field(default_factory=lambda: np.empty((0, 8)))
-    """A test document, and then a row of `Document.supplied`."""
+    evidence: np.ndarray = field(default_factory=as_spans)
+    explanations: np.ndarray = field(default_factory=as_spans)
+    """The supplied ones, where they are to be measured beside attention."""
+    supplied: np.ndarray = field(default_factory=as_spans)
+    """The same, where they are entered beside every method."""
+    stopped: Mapping[int, Collection[str]] = field(default_factory=dict)
+    """For a label, the methods that have failed already."""
     calibration: Calibration | None = None
     """Without it, only the model's own probabilities are audited."""
     donors: Mapping[int, np.ndarray] = field(default_factory=dict)
@@ -55,8 +73,8 @@ class Extras:
 
     def for_label(self, label: int) -> "Extras":
         def its(spans: np.ndarray) -> np.ndarray:
-            spans = spans[spans[:, 1] == label]
-            spans[:, 1] = 0
+            spans = spans[spans["label"] == label]
+            spans["label"] = 0
             return spans
 
         return Extras(
@@ -66,12 +84,13 @@ class Extras:
             explanations=its(self.explanations),
             supplied=its(self.supplied),
             calibration=self.calibration and self.calibration[:, [label]],
+            stopped={0: self.stopped.get(label, ())},
             donors=self.donors,
         )
 
     def document(self, reading: Reading, position: int) -> Document:
         def its(spans: np.ndarray) -> np.ndarray:
-            return spans[spans[:, 0] == position, 1:]
+            return spans[spans["document"] == position]
 
         return Document(
             **vars(reading),
@@ -80,6 +99,7 @@ class Extras:
             evidence=its(self.evidence),
             explanations=its(self.explanations),
             supplied=its(self.supplied),
+            stopped=self.stopped,
             calibration=self.calibration and self.calibration[position],
             donor=np.resize(self.donors[position], len(reading.units)) if position in self.donors else None,
         )
@@ -154,11 +174,18 @@ def sample_weights(
     everyone, weights = np.random.default_rng(seed).permutation(len(positive)), np.zeros(positive.shape)
     for label in labels:
         order = everyone if among is None else everyone[among[everyone, label]]
-        smaller, larger = sorted((order[positive[order, label]], order[~positive[order, label]]), key=len)
-        taken = min(len(smaller), size // 2)
-        for members, count in ((smaller, taken), (larger, min(len(larger), size - taken))):
-            weights[members[:count], label] = len(members) / max(count, 1)
+        drawn = half_each(order, positive[:, label], size)
+        for members in (drawn[positive[drawn, label]], drawn[~positive[drawn, label]]):
+            weights[members, label] = np.isin(positive[order, label], positive[members, label]).sum() / max(
+                len(members), 1
+            )
     return weights
+
+
+def half_each(order: np.ndarray, positive: np.ndarray, size: int) -> np.ndarray:
+    """The first `size` documents of `order`, half from each predicted class as far as the smaller one goes."""
+    smaller, larger = sorted((order[positive[order]], order[~positive[order]]), key=len)
+    return np.append(taken := smaller[: size // 2], larger[: size - len(taken)])
 
 
 def plain_sample(among: np.ndarray, size: int, seed: int) -> np.ndarray:
@@ -169,6 +196,6 @@ def plain_sample(among: np.ndarray, size: int, seed: int) -> np.ndarray:
 
 
 def draw_donor(patients: np.ndarray, position: int, seed: int) -> int | None:
-    """A test document of some other patient's."""
-    others = np.flatnonzero(patients != patients[position])
+    """A test document of some other patient's. `patients` are the test set's, and none of them is in validation."""
+    others = np.flatnonzero(patients != patients[position]) if position < len(patients) else np.arange(len(patients))
     return int(np.random.default_rng([seed, position, _DONORS]).choice(others)) if len(others) else None

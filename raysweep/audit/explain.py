@@ -1,7 +1,7 @@
 """The methods' scores for any of a corpus's documents. Audits, tests by retraining and `predict` all get them here."""
 
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -26,6 +26,16 @@ class Target:
 
 
 @dataclass(frozen=True)
+class Explanation:
+    """One method's, for one document and label."""
+
+    scores: np.ndarray
+    signed: bool
+    passes: float | None = None
+    seconds: float | None = None
+
+
+@dataclass(frozen=True)
 class Explained:
     row: int
     label: int
@@ -45,6 +55,31 @@ def method_scores(sample: Sample, methods: Iterable[str]) -> Iterator[tuple[str,
         started = time.perf_counter()
         if METHODS[name].needs in sample.model.capabilities and (scores := METHODS[name].scores(sample)):
             yield name, scores, (time.perf_counter() - started) / len(scores)
+
+
+def explanations_of(sample: Sample, unwanted: Sequence[Collection[str]] = ()) -> list[dict[str, Explanation]]:
+    """For each pair: every method's but those that are `unwanted` for it, and any supplied ones, by number."""
+    explained: list[dict[str, Explanation]] = [{} for _ in sample.pairs]
+    for name, method in METHODS.items():
+        numbers = [number for number in range(len(explained)) if not unwanted or name not in unwanted[number]]
+        some = replace(sample, pairs=[sample.pairs[number] for number in numbers])
+        for _, scores, seconds in method_scores(some, [name] if numbers else []):
+            for number, its in zip(numbers, scores, strict=True):
+                passes = method.passes(sample.settings, len(its))
+                explained[number][name] = Explanation(its, method.signed, passes, seconds)
+    for (document, label), explanations in zip(sample.pairs, explained, strict=True):
+        explanations |= supplied(document.supplied, label, len(document.units))
+    return explained
+
+
+def supplied(spans: np.ndarray, label: int, units: int) -> dict[str, Explanation]:
+    """By the explanation's number. A unit takes the sum of the spans that touch it."""
+    explanations: dict[str, Explanation] = {}
+    for span in spans[spans["label"] == label]:
+        if (name := str(span["explanation"])) not in explanations:
+            explanations[name] = Explanation(np.zeros(units), bool(span["signed"]))
+        explanations[name].scores[span["start"] : span["stop"]] += span["score"]
+    return explanations
 
 
 def explain(

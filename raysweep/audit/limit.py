@@ -122,7 +122,9 @@ def _choosers(sample: Sample) -> Iterator[_Chooser]:
     if Capability.PROPAGATE_RELEVANCE in sample.model.capabilities:  # a deep model's own gradient is little guide
         quick[Capability.DIFFERENTIATE] = _by_relevance
     able = [choose for needed, choose in quick.items() if needed in sample.model.capabilities]
-    yield from able or [_by_deleting] * is_affordable(sample)
+    yield from able
+    if not able and is_affordable(sample):
+        yield _by_deleting
 
 
 def _in_stages(sample: Sample, signs: Sequence[int], numbers: list[int], choose: _Chooser) -> dict[int, np.ndarray]:

@@ -12,7 +12,6 @@ from raysweep.arrays.corpus import Corpus
 from raysweep.audit.analyses import ANALYSES
 from raysweep.audit.documents import Extras, encoded_batches
 from raysweep.models.capabilities import Capability, Model
-from raysweep.models.devices import TokenCap
 
 
 def audit_documents(
@@ -24,11 +23,13 @@ def audit_documents(
     token_cap: int,
     extras: Extras | None = None,
 ) -> dict[str, list[Row]]:
-    """Run each analysis in `requests`, with its settings, on the test documents at `positions`, in that order.
+    """Run each analysis in `requests`, with its settings, on the held-out documents at `positions`, in that order.
 
     With attention per label, each document has a row for each label in turn, as if the model had that label alone.
     """
-    chosen, extras, runs, keep_graph = corpus.rows("test")[positions], extras or Extras(), {}, False
+    from raysweep.models.devices import TokenCap  # it brings in torch, which a finished sweep does without
+
+    chosen, extras, runs, keep_graph = corpus.held_out()[positions], extras or Extras(), {}, False
     for name, given in requests.items():
         analysis = ANALYSES[name]
         if missing := analysis.needs & ~model.capabilities:

@@ -1,6 +1,6 @@
 """Documents with some units deleted, replaced or masked, and a model's logits for them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +10,7 @@ from raysweep.audit.documents import Document
 from raysweep.audit.measures import ranking, top_count
 from raysweep.audit.methods.base import Sample
 from raysweep.models.capabilities import Capability
+from raysweep.models.link import Link
 
 PERCENTS = (1, 5, 10, 20, 50)
 
@@ -104,3 +105,20 @@ def widened(
 
 def at_random(corpus: Corpus, hidden: np.ndarray, rows: np.ndarray, step: int, steps: int, *seed: int) -> np.ndarray:
     return widened(corpus, hidden, ((row, np.zeros(corpus.lengths[row])) for row in rows.tolist()), step, steps, *seed)
+
+
+MEASURES = ("erasure", "comprehensiveness", "sufficiency")
+
+
+def deleted_and_kept(document: Document, sizes: Mapping[str, np.ndarray], seed: int) -> Removal:
+    """(rankings, 2, levels): without the top units, and then with them alone. The same draws break all ties."""
+    counts = [top_count(len(document.units), percent) for percent in PERCENTS]
+    orders = (ranking(values, document.generator(seed)) for values in sizes.values())
+    return Removal(document, np.array([[top_units(order), ~top_units(order, counts)] for order in orders]))
+
+
+def measures(link: Link, document: Document, label: int, logits: np.ndarray) -> dict[str, float]:
+    """From one ranking's logits for `deleted_and_kept`."""
+    whole = link(document.logits)[label]
+    deleted, kept = (whole - link(logits)[..., label]) * (1 if whole >= 0.5 else -1)
+    return dict(zip(MEASURES, (np.abs(deleted).mean(), deleted.mean(), kept.mean()), strict=True))

@@ -131,7 +131,7 @@ class Card(Traits):
         """Why its leaderboard lacks each method that a reader would look for there."""
         lacking = (name for name in self.expected_methods if METHODS[name].needs not in self.capabilities)
         reasons = dict.fromkeys(lacking, f"This method is not available for {self.architecture}.")
-        if "loo" in self.expected_methods and not self.analyses["erasure"].settings["slow_leave_one_out"]:
+        if "loo" in self.expected_methods and not self.analyses["drops"].settings["slow_leave_one_out"]:
             reasons["loo"] = "It takes a pass for each word. To run it, set audit.slow_leave_one_out to true."
         return reasons
 
@@ -174,6 +174,11 @@ class Card(Traits):
             missing.setdefault(shards[name, part], {})[name] = part
         return missing
 
+    def is_tested_by_subgroup(self, store: Store, task: TaskEntry) -> bool:
+        """Uniform attention is trained only to be compared with, and nothing is advised by an external table."""
+        has_subgroups = "subgroups" in store.record("annotations", task.annotations_id)["tables"]
+        return has_subgroups and not task.table and self.attention != "uniform"
+
     def units_part(self, task: TaskEntry) -> tuple[str, str]:
         return self.units.part(task, self.imported)
 
@@ -189,7 +194,9 @@ class Card(Traits):
         unfinished = {name for parts in self.missing_shards(store).values() for name in parts}
         finished = {name: analysis for name, analysis in self.analyses.items() if name not in unfinished}
         columns = cache(partial(risks.risk_columns, self, store, manifest))
-        return DocumentTables(store, task, self.trial_id, self.who(task), finished, self.units_part(task), columns)
+        return DocumentTables(
+            store, task, self.trial_id, self.who(task), finished, self.units_part(task), columns, manifest.format
+        )
 
 
 def by_config(cards: Iterable[Card]) -> list[list[Card]]:

@@ -1,13 +1,14 @@
 """A stored classifier's risks and flags. Audits, tables, the report and `predict` all take them from here."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 from scipy.special import logit
 
-from raysweep.audit.calibration import Lines, Scores, fitted_lines
+from raysweep.audit.calibration import Calibration, Lines, Scores, fitted_lines
 from raysweep.models.link import link_for
 from raysweep.store import migrate
 from raysweep.store.entries import TaskEntry
@@ -20,13 +21,37 @@ if TYPE_CHECKING:
 _LEAST_PROBABILITY = 1e-15
 
 
-def on_test_set(card: "Card", store: Store, tasks: Mapping[str, TaskEntry]) -> tuple[Lines, np.ndarray]:
-    """Each test document's lines, and its log odds."""
+@dataclass(frozen=True)
+class HeldOut:
+    """Each is (documents, labels): the test set's, and after them any of validation's that were scored."""
+
+    lines: Lines
+    log_odds: np.ndarray
+
+    @classmethod
+    def joined(cls, folds: Sequence["HeldOut"]) -> "HeldOut":
+        fields = zip(*(vars(fold.lines).values() for fold in folds), strict=True)
+        return cls(Lines(*map(np.concatenate, fields)), np.concatenate([fold.log_odds for fold in folds]))
+
+    @property
+    def calibration(self) -> Calibration:
+        return self.lines.calibration(self.log_odds)
+
+
+def held_out(card: "Card", store: Store, tasks: Mapping[str, TaskEntry]) -> HeldOut:
     task = tasks[card.task]
     validation, test = _scores(card, store, task)
     patients = np.array(store.table("cohort", task.cohort_id, "test", ["group_id"])["group_id"].to_pylist())
     internal = _predicted(card.weights_id, store, tasks[task.models_of]) if task.models_of else None
-    return fitted_lines(validation, test, patients, task.threshold, internal), test[0]
+    lines = fitted_lines(validation, test, patients, task.threshold, internal)
+    # A fold's validation patients are in another's test set, and an external table's are not its own.
+    more = validation[0][:0] if task.parent else validation[0]
+    return HeldOut(lines[np.append(np.arange(len(patients)), np.zeros(len(more), int))], np.vstack([test[0], more]))
+
+
+def members_of(card: "Card", manifest: Manifest) -> list["Card"]:
+    """Its folds, or else itself."""
+    return [fold for member in card.members for fold in manifest.jobs[member].cards] or [card]
 
 
 def for_new_patients(card: "Card", store: Store, task: TaskEntry) -> Lines:
@@ -38,9 +63,9 @@ def for_new_patients(card: "Card", store: Store, task: TaskEntry) -> Lines:
 
 def risk_columns(card: "Card", store: Store, manifest: Manifest) -> pa.Table:
     """Of `instances`. Under cross-validation, each document's are by its own fold's model."""
-    members = [fold for member in card.members for fold in manifest.jobs[member].cards] or [card]
-    tested = (on_test_set(member, store, manifest.tasks | manifest.derived) for member in members)
-    return pa.concat_tables(pa.table(lines.columns(log_odds)) for lines, log_odds in tested)
+    tasks = manifest.tasks | manifest.derived
+    scored = HeldOut.joined([held_out(member, store, tasks) for member in members_of(card, manifest)])
+    return pa.table(scored.lines.columns(scored.log_odds))[: tasks[card.task].test_documents]
 
 
 def _scores(card: "Card", store: Store, task: TaskEntry) -> tuple[Scores, Scores]:

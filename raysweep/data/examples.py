@@ -238,6 +238,16 @@ def store_examples(store: Store, cohort_id: str, cohort: Examples, **more: pa.Ta
     store.put("cohort", cohort_id, {"splits": sizes}, test=pa.table(test), **more)
 
 
+def store_validation(store: Store, task: TaskEntry, cohort: Examples) -> None:
+    """Whose its examples are, and in which subgroups, since an audit may go on to them."""
+    rows = cohort.rows("validation")
+    if len(rows) and not task.parent and not store.has("validation", task.annotations_id):
+        ids = {name: pa.array(cohort.examples[name].iloc[rows], pa.string()) for name in ("doc_id", "group_id")}
+        subgroups = {name: pa.array(values.iloc[rows]) for name, values in cohort.subgroups.items()}
+        tables = {"examples": pa.table(ids)} | ({"subgroups": pa.table(subgroups)} if subgroups else {})
+        store.put("validation", task.annotations_id, {}, **tables)
+
+
 def store_annotations(store: Store, task: TaskEntry, cohort: Examples, **tables: pa.Table) -> None:
     if len(cohort.subgroups.columns):
         tables["subgroups"] = pa.Table.from_pandas(cohort.subgroups.iloc[cohort.rows("test")], preserve_index=False)

@@ -1,7 +1,7 @@
 """For a model that is given text itself: how many calls its audit makes, and a bound on them."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -15,12 +15,12 @@ from raysweep.audit.variants import PERCENTS, removal_counts
 from raysweep.cards.card import Card
 from raysweep.data.text.cohort import Cohort
 from raysweep.errors import InputError
-from raysweep.families.base import Env, entry_of
+from raysweep.families.base import entry_of
 from raysweep.families.costs import PROCESS_BYTES, Cost, Workload
 from raysweep.findings import Finding
 from raysweep.store.entries import TaskEntry
 from raysweep.units.pieces import Divide
-from raysweep.verdict.terms import LEAST_PATIENTS
+from raysweep.verdict.terms import FIRST_LOOK
 
 _VARIANT_LENGTH = 0.7  # of a note's, on average
 _NOT_VARIANTS = 3  # a gradient, relevance, and a request for citations
@@ -43,26 +43,27 @@ def cost_of_calls(card: Card, work: Workload) -> Cost:
 def check_budget(card: Card, work: Workload) -> Finding | None:
     """Refuses a bound that leaves no sample, and warns of one that cuts it."""
     most, first = work.audit.max_calls, entry_of(card).facts["first_calls"]
-    wanted = min(work.audit.sample, work.task.test_documents)
-    each, needed = _audit_calls(card, work) / wanted, min(wanted, 2 * LEAST_PATIENTS)
+    wanted = min(work.most_audited, work.task.test_documents)
+    each, needed = _audit_calls(card, work) / wanted, min(wanted, 2 * FIRST_LOOK)
     enough = f"about {round(first + each * needed, -2):,.0f}"
     if (notes := int((most - first) // each)) < 2:
         raise InputError(
             f"{card.title}: audit.max_calls is {most:,}. Scoring the table takes {first:,} calls, and explaining a "
             f"note up to about {each:,.0f} more. Allow {enough}, or give it fewer notes."
         )
-    if notes >= wanted:
+    if notes >= min(wanted, work.audit.sample):
         return None
     way = f" A verdict would need {enough} calls." if notes < needed else ""
     cut = "{model}: audit.max_calls cuts the sample to about {notes} notes.{way}"
     return Finding("sample_cut", cut, model=card.encoder, notes=notes, way=way)
 
 
-def affordable(card: Card, env: Env, settings: Mapping[str, Any], drawn: Callable[[int], np.ndarray]) -> int:
+def affordable(
+    card: Card, task: TaskEntry, lengths: np.ndarray, wanted: int, most: int, drawn: Callable[[int], np.ndarray]
+) -> int:
     """The size of its samples. `drawn` gives, for a size, how many labels' samples each test document is in."""
-    each = np.array([_calls(card, env.task, int(units)) for units in env.corpus.lengths[env.corpus.rows("test")]])
-    first, sizes = entry_of(card).facts["first_calls"], range(1, settings["sample"] + 1)
-    if (size := bisect_right(sizes, settings["max_calls"] - first, key=lambda size: drawn(size) @ each)) < 2:
+    each, first = np.array([_calls(card, task, int(units)) for units in lengths]), entry_of(card).facts["first_calls"]
+    if (size := bisect_right(range(1, wanted + 1), most - first, key=lambda size: drawn(size) @ each)) < 2:
         needed = first + drawn(2) @ each
         raise ValueError(f"the first two notes of the sample are long, and need an audit.max_calls of {needed:,}")
     return size
@@ -70,7 +71,7 @@ def affordable(card: Card, env: Env, settings: Mapping[str, Any], drawn: Callabl
 
 def _audit_calls(card: Card, work: Workload) -> float:
     each = np.mean([_calls(card, work.task, units) for units in entry_of(card).facts["unit_counts"]])
-    return float(each) * work.sampled * work.task.test_documents
+    return float(each) * work.labels_sampled * min(work.most_audited, work.task.test_documents)
 
 
 def _calls(card: Card, task: TaskEntry, units: int) -> int:
@@ -84,7 +85,7 @@ def leaderboard_calls(units: int, methods: int, supplied: int) -> int:
     """For one label, beyond the prediction's own call."""
     steps, levels = stages_of(units), _deleted_levels(units)
     searched = len(GUIDES) * (steps[-1] + SPARE * (len(steps) - 1))
-    orders = methods + supplied + 2  # with chance's and the search's
+    orders = methods + supplied + 3  # with chance's, the search's and signed attention's
     # Deleting a single unit is among leave-one-out's variants.
     deleted = units + MASKS + searched + orders * max(levels - 1, 0)
     return int(min(deleted, 2 ** min(units, 30) - 2) + orders * levels + _NOT_VARIANTS)

@@ -20,7 +20,7 @@ from raysweep.models.capabilities import Capability, Model
 from raysweep.space.schema import Space
 from raysweep.store.entries import CUSTOM_ATTENTION, AnalysisEntry, TaskEntry
 from raysweep.units import FORMS
-from raysweep.verdict.terms import MAY_BE_REVERSED
+from raysweep.verdict.terms import MAY_BE_REVERSED, RULE
 
 _WELL_UNDER_CHANCE = 0.4
 
@@ -63,15 +63,15 @@ DescribedCard = Annotated[Card, AfterValidator(described)]
 
 def with_analyses(card: Card, task: TaskEntry, space: Space) -> Card:
     card = described(card)
-    return card.model_copy(update={"analyses": dict(_analyses(card, task, card.audit(task, space).model_dump()))})
+    return card.model_copy(update={"analyses": dict(_analyses(card, task, space))})
 
 
 def without_analyses(card: Card) -> Card:
     return card.model_copy(update={"analyses": {}})
 
 
-def _analyses(card: Card, task: TaskEntry, audit: Mapping[str, Any]) -> Iterator[tuple[str, AnalysisEntry]]:
-    able, labels = card.capabilities, len(task.labels)
+def _analyses(card: Card, task: TaskEntry, space: Space) -> Iterator[tuple[str, AnalysisEntry]]:
+    able, labels, audit = card.capabilities, len(task.labels), card.audit(task, space).model_dump()
     present = {"evidence": task.has_evidence, "explanations": task.explanations}
     offered: dict[str, Any] = {name: {"annotations": task.annotations_id} for name in present if present[name]}
     offered["calibration"] = {"calibration": calibration.REVISION, "threshold": task.threshold}
@@ -81,7 +81,7 @@ def _analyses(card: Card, task: TaskEntry, audit: Mapping[str, Any]) -> Iterator
         is_asked = analysis.asked(audit, able, labels) if analysis.asked else name in audit["analyses"]
         fits = analysis.needs in able and (analysis.per_label or not card.per_label)
         chosen = analysis.chosen(audit, costly=card.has_costly_gradients)
-        if "sample" in chosen and audit["max_calls"] and Capability.FEW_UNITS in able:
+        if ("sample" in chosen or analysis.in_looks) and audit["max_calls"] and Capability.FEW_UNITS in able:
             chosen["max_calls"] = audit["max_calls"]
         is_worthwhile = card.is_judged or (analysis.on_baselines and "sampled" not in chosen)
         if not (is_asked and fits and is_worthwhile and analysis.reads in (None, *offered)):
@@ -90,8 +90,18 @@ def _analyses(card: Card, task: TaskEntry, audit: Mapping[str, Any]) -> Iterator
         for needed in (analysis.reads, *analysis.uses, "calibration" if "sample_labels" in chosen else None):
             identity |= offered.get(needed or "", {})
         analysis_id = chained_id(name, analysis.revision, card.trial_id, identity)
-        sizes = {"shard_size": card.shard_size, "documents": task.test_documents}
-        yield name, AnalysisEntry(analysis_id=analysis_id, settings=chosen, **sizes)
+        if not analysis.in_looks:
+            sizes = {"shard_size": card.shard_size, "documents": task.test_documents}
+            yield name, AnalysisEntry(analysis_id=analysis_id, settings=chosen, **sizes)
+        elif task.fold is None:  # the folds are looked at together
+            course = {
+                "sample": space.audit.cap,
+                "sample_labels": audit["sample_labels"],
+                "margin": space.margins.faithful,
+            }
+            whole = chained_id("looks", RULE, analysis_id, course | {"annotations": task.annotations_id})
+            settings = chosen | course | {"drops_id": analysis_id}
+            yield name, AnalysisEntry(analysis_id=whole, settings=settings, shard_size=1, documents=1)
 
 
 def trainer_of(card: Card) -> Trains:

@@ -14,6 +14,7 @@ from raysweep.errors import InputError
 from raysweep.families import hugging_face
 from raysweep.families.base import Env, Family, Opened, Shared, capabilities_of, entry_of, names_of
 from raysweep.families.costs import (
+    COSTLY_SAMPLE,
     ERASURE_GRADIENTS,
     ERASURE_PASSES,
     PROCESS_BYTES,
@@ -114,7 +115,7 @@ class Classifier(Family):
             capabilities=capabilities_of(model),
             is_heavy=True,
             shard_size=32 if has_short_notes else 8,
-            audit_defaults={"slow_leave_one_out": has_short_notes},
+            audit_defaults={"slow_leave_one_out": has_short_notes, "sample": COSTLY_SAMPLE},
             expected_methods=("attention", "gradient", "attingrad", "rollout", "chefer", "lrp", "integrated", "loo"),
             architecture=model.facts["architecture"],
             sentence=_sentence(card.encoder, model) + hugging_face.agreement_sentence(model),

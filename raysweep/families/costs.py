@@ -8,6 +8,7 @@ from raysweep.cards.card import Card
 from raysweep.models.pooled.encoders import ENCODERS
 from raysweep.space.schema import Audit, Space
 from raysweep.store.entries import TaskEntry
+from raysweep.verdict.terms import FIRST_LOOK, LAST_LOOK
 
 PROCESS_BYTES = 600e6
 # For a sampled document, in its own lengths: every ranking deleted, kept and replaced, and the search for the limit.
@@ -15,6 +16,9 @@ ERASURE_PASSES, ERASURE_GRADIENTS = 100, 12
 PIECES_PER_TOKEN = 1.2
 LIGHT_SECONDS = ENCODERS["projection"].seconds_per_token[0]
 SECONDS_PER_PARAMETER = 4e-11  # a forward pass on a token
+COSTLY_SAMPLE = 2 * FIRST_LOOK
+"""The fixed sample of a model whose passes are dear: the same documents as its first look."""
+_USUALLY_AUDITED = 200
 _MEASURED = 0.2  # of a series' cells
 
 
@@ -45,9 +49,18 @@ class Workload:
 
     @property
     def sampled(self) -> float:
-        """How many labels' samples a test document is in, on average."""
+        """How many labels' samples a test document is in, on average, if its looks are as many as is usual."""
+        return min(1, min(self.most_audited, _USUALLY_AUDITED) / self.task.test_documents) * self.labels_sampled
+
+    @property
+    def labels_sampled(self) -> int:
         labels, asked = len(self.task.labels), self.audit.sample_labels
-        return min(1, self.audit.sample / self.task.test_documents) * (labels if asked == "all" else min(labels, asked))
+        return labels if asked == "all" else min(labels, asked)
+
+    @property
+    def most_audited(self) -> int:
+        """Documents for one label, but for subgroups."""
+        return self.space.audit.cap or 2 * LAST_LOOK
 
     @property
     def vocabulary_size(self) -> float:

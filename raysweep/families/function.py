@@ -12,7 +12,7 @@ from raysweep.data.text.cohort import Cohort
 from raysweep.families import black_boxes
 from raysweep.families.base import Env, Family, Opened, Shared, entry_of, names_of
 from raysweep.families.calls import cost_of_calls, measured
-from raysweep.families.costs import Cost, Workload
+from raysweep.families.costs import COSTLY_SAMPLE, Cost, Workload
 from raysweep.families.outputs import summary_of
 from raysweep.models.capabilities import ON_TEXT, Model
 from raysweep.space.load import Paths
@@ -62,6 +62,7 @@ class Function(Family):
     def describe(self, card: Card) -> Traits:
         traits = super().describe(card)
         traits.is_heavy, traits.shard_size, traits.sentence = True, 16, black_boxes.sentence_on(card)
+        traits.audit_defaults["sample"] = COSTLY_SAMPLE
         return traits
 
     def cost(self, card: Card, work: Workload) -> Cost:

@@ -14,7 +14,7 @@ from raysweep.data.text.cohort import Cohort
 from raysweep.families import hugging_face
 from raysweep.families.base import Env, Family, Opened, Shared, capabilities_of, entry_of, names_of
 from raysweep.families.calls import cost_of_calls, measured
-from raysweep.families.costs import SECONDS_PER_PARAMETER, Cost, Workload
+from raysweep.families.costs import COSTLY_SAMPLE, SECONDS_PER_PARAMETER, Cost, Workload
 from raysweep.families.outputs import class_outputs, summary_of
 from raysweep.findings import Finding
 from raysweep.models.capabilities import Capability, Model
@@ -26,8 +26,6 @@ from raysweep.units.base import Imported
 from raysweep.units.pieces import BY_CHARACTERS, by_characters
 
 _REVISION, _TEMPLATED = 2, 2000
-_SAMPLE = 64
-"""By default. Each note takes over a hundred calls, and a verdict needs 30 of each predicted class."""
 _LEAST_ANSWERED = 0.5
 
 
@@ -114,7 +112,7 @@ class Prompted(Family):
             capabilities=capabilities_of(model) | Capability.REWORD,
             is_heavy=True,
             shard_size=16,
-            audit_defaults={"slow_leave_one_out": True, "sample": _SAMPLE},
+            audit_defaults={"slow_leave_one_out": True, "sample": COSTLY_SAMPLE},
             expected_methods=("attention", "gradient", "lrp", "cited"),
             architecture=facts["architecture"],
             sentence=sentence + hugging_face.agreement_sentence(model),

@@ -39,7 +39,10 @@ class NewExamples:
     """The latest part's texts that had markup."""
 
     @classmethod
-    def like(cls, stored: StoredClassifier, data: Path | pd.DataFrame, overrides: Sequence[str]) -> "NewExamples":
+    def like(
+        cls, stored: StoredClassifier, data: Path | pd.DataFrame, overrides: Sequence[str], subgroups: list[str]
+    ) -> "NewExamples":
+        """`subgroups` are columns that must be read too, unless the `overrides` say otherwise."""
         task = stored.keys
         if isinstance(task, MimicNotes):  # as `raysweep cohort` exports it
             task = NotesTable(path=FRAME, text="text", labels=stored.task.labels, strip_markup=False)
@@ -49,6 +52,7 @@ class NewExamples:
         if frame is not None and task.source not in ("table", "hourly", "events"):
             raise InputError(f"A task whose source is {task.source} reads files, and no data frame.")
         changes = overridden({"path": str(data) if frame is None else FRAME}, overrides)
+        subgroups = changes.pop("subgroups", subgroups) or []
         listed = changes.get("outcomes")
         if getattr(task, "outcomes", None) and not listed:
             if task.source == "meds" or getattr(task, "cutoff", None):
@@ -58,6 +62,7 @@ class NewExamples:
         # MIMIC's labels define its cohort.
         unlabelled = {} if task.source == "mimic" else _OF_OUTCOMES | {"outcomes": listed}
         unlabelled |= {"group": NONE} if isinstance(task, ColumnsTable) else {}
+        unlabelled |= {"subgroups": subgroups}
         task = task.model_copy(update={key: unlabelled[key] for key in unlabelled.keys() & type(task).model_fields})
         return cls(stored.task, task, Paths(Path("the command"), None, frame))
 
@@ -90,7 +95,9 @@ class NewExamples:
         task, rows, empty, origin = self.task, 0, 0, self.task.path
         hashes = []  # of the ids, which take far more room
         optional = [cells.SYNTHETIC_COLUMN, *filter(None, [task.id])]
-        for table in read_in_parts(self.paths.table(task.path), [task.text], optional, rows=_AT_ONCE, **task.reading):
+        for table in read_in_parts(
+            self.paths.table(task.path), [task.text, *task.subgroups], optional, rows=_AT_ONCE, **task.reading
+        ):
             if task.strips_markup:
                 plain = without_markup(table, task.text)
                 self._stripped = set(plain[plain != table.text(task.text)])
@@ -103,7 +110,8 @@ class NewExamples:
                 ids = cells.identifiers(table, task.id) if task.id in table.cells else numbers[kept].astype(str)
                 hashes.append(pd.util.hash_array(np.asarray(ids, object)))
                 notes = Cohort.of_texts(self.entry, list(ids), table.text(task.text).tolist())
-                yield replace(notes, origin=origin, synthetic=cells.SYNTHETIC_COLUMN in table.cells)
+                groups = pd.DataFrame({name: table.text(name).str.strip().tolist() for name in task.subgroups})
+                yield replace(notes, subgroups=groups, origin=origin, synthetic=cells.SYNTHETIC_COLUMN in table.cells)
         if rows == empty:
             raise InputError(f"{origin}: no row has any text in '{task.text}'.")
         if repeated := rows - empty - len(np.unique(np.concatenate(hashes))):
@@ -111,4 +119,5 @@ class NewExamples:
                 f"Some rows share an id: {repeated:,} repeat an earlier one. Each was scored on its own, in the "
                 "order of the file."
             )
-        self.warnings += [f"Left out {counted(empty, 'row')} with no text."] * bool(empty)
+        if empty:
+            self.warnings.append(f"Left out {counted(empty, 'row')} with no text.")

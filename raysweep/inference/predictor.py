@@ -14,9 +14,9 @@ import torch
 
 from raysweep._util.wording import suggestion
 from raysweep.arrays.corpus import UNKNOWN
-from raysweep.audit.calibration import Lines
 from raysweep.audit.explain import Target, explain
 from raysweep.audit.methods import METHODS
+from raysweep.cards.documents import levels_of
 from raysweep.data.examples import Examples
 from raysweep.data.text.cohort import Cohort
 from raysweep.errors import InputError, counted
@@ -46,7 +46,7 @@ class Explainer:
     holds_for: dict[int, str]
     """The predicted classes, for each label whose method is the recommended one."""
     settings: Mapping[str, Any]
-    lines: Lines
+    stored: StoredClassifier
 
     @classmethod
     def of(cls, stored: StoredClassifier, method: str | None, label: str | None) -> "Explainer":
@@ -69,20 +69,35 @@ class Explainer:
         methods = {number: method or advised.get(number) for number in asked}
         holds_for = {n: advice.loc[asked[n], "holds_for"] for n in advised if advised[n] == methods[n]}
         audited = card.analyses["erasure"].settings if "erasure" in card.analyses else {}
-        return cls(
-            methods, holds_for, stored.space.audit.model_dump() | audited | {"slow_leave_one_out": True}, stored.lines
-        )
+        return cls(methods, holds_for, stored.space.audit.model_dump() | audited | {"slow_leave_one_out": True}, stored)
 
-    def columns(self, loaded: Loaded, flags: np.ndarray, first: int) -> dict[str, pa.Array]:
+    @property
+    def named_levels(self) -> pd.DataFrame:
+        """Those of the labels whose method is the recommended one."""
+        levels = self.stored.named_levels
+        return levels[levels["label"].isin([self.stored.task.labels[label] for label in self.holds_for])]
+
+    def _is_covered(self, part: Examples, flags: np.ndarray) -> np.ndarray:
+        """(examples, labels): by the advice. Nobody is, where the column of a named level is not given."""
+        task, is_covered = self.stored.task, np.zeros(flags.shape, bool)
+        for label, classes in self.holds_for.items():
+            is_covered[:, label] = [holds(classes, flag) for flag in flags[:, label]]
+        for label, column, level in self.named_levels.to_numpy():
+            is_known = column in part.subgroups
+            levels = levels_of(self.stored.store, task, part.subgroups[[column]])[column] if is_known else level
+            is_covered[:, task.labels.index(label)] &= np.asarray(levels != level)
+        return is_covered
+
+    def columns(self, loaded: Loaded, part: Examples, flags: np.ndarray, first: int) -> dict[str, pa.Array]:
         """Lists by label, unless one is asked for. `first` counts the examples before these."""
         try:
             scores = TokenCap(loaded.token_cap).run(partial(self._scores, loaded, flags, first))
         finally:
             loaded.model.keep_answers()
-        rows, positive = range(len(flags)), flags.tolist()
+        rows, is_covered = range(len(flags)), self._is_covered(part, flags).tolist()
         by_label = {
             "method": (pa.string(), lambda row, label: self.methods[label]),
-            "recommended": (pa.bool_(), lambda row, label: holds(self.holds_for.get(label, ""), positive[row][label])),
+            "recommended": (pa.bool_(), lambda row, label: is_covered[row][label]),
             "scores": (_SCORES, lambda row, label: scores.get((row, label))),
         }
         if len(self.methods) == 1:
@@ -98,7 +113,7 @@ class Explainer:
         self, loaded: Loaded, flags: np.ndarray, first: int, token_cap: int
     ) -> dict[tuple[int, int], np.ndarray]:
         """Where they have signs, over 0 speaks for the predicted class."""
-        targets = [Target(label, self.lines[label], [name]) for label, name in self.methods.items() if name]
+        targets = [Target(label, self.stored.lines[label], [name]) for label, name in self.methods.items() if name]
         scores = {}
         for each in explain(
             loaded.model, loaded.corpus, loaded.corpus.rows("test"), targets, self.settings, token_cap, first
@@ -123,7 +138,8 @@ class Predictor:
         self._imported: Imported | None = None
 
     def tables(self, data: Path | pd.DataFrame, overrides: Sequence[str]) -> Iterator[pa.Table]:
-        parts, task = NewExamples.like(self.stored, data, overrides), self.stored.task
+        subgroups = [*self.explainer.named_levels["subgroup"].unique()] if self.explainer else []
+        parts, task = NewExamples.like(self.stored, data, overrides, subgroups), self.stored.task
         for part in parts:
             # A faster route that gave a model's own scores may not give them for longer notes.
             is_longer = self._imported and self._imported.was_tried_by_length and part.longest > self._longest_tried
@@ -184,7 +200,7 @@ class Predictor:
             self._words += len(loaded.corpus.ids)
             self._unknown += (loaded.corpus.ids == UNKNOWN).sum()
         if self.explainer:
-            columns |= self.explainer.columns(loaded, lines.flags(link.log_odds(logits)), self.examples) | places
+            columns |= self.explainer.columns(loaded, part, lines.flags(link.log_odds(logits)), self.examples) | places
             self._not_advised += sum(not np.all(row) for row in columns["recommended"].to_pylist())
         return columns
 

@@ -32,6 +32,7 @@ from raysweep.store.manifest import Manifest, sweep_ids
 from raysweep.store.parts import Store
 from raysweep.units import FORMS
 from raysweep.units.base import Imported
+from raysweep.verdict.terms import NOTHING
 
 _MOST_NAMED = 5
 _EXAMPLES_TRIED, _TOLERANCE = 16, 2e-4
@@ -50,8 +51,8 @@ class StoredClassifier:
     card: Card
 
     @classmethod
-    def find(cls, out: str, prefix: str) -> Self:
-        """As the latest sweep that has it describes it."""
+    def find(cls, out: str, prefix: str, *, joined: bool = False) -> Self:
+        """As the latest sweep that has it describes it. If `joined`, it may stand for all of a model's folds."""
         store, found, prefix = Results.open(out).store, dict[str, Self](), prefix.strip().lower()
         unseen = {name for name in store.files.names("parts/trial") if prefix and name.startswith(prefix)}
         for sweep in reversed(sweep_ids(store)):
@@ -67,10 +68,10 @@ class StoredClassifier:
                 "that is done. An autoencoder's is for `raysweep embed`."
             )
         if len(found) > 1:
-            named = ", ".join(sorted(found)[:_MOST_NAMED]) + ", …" * (len(found) > _MOST_NAMED)
+            named = ", ".join(sorted(found)[:_MOST_NAMED]) + (", …" if len(found) > _MOST_NAMED else "")
             raise InputError(f"{out}: {len(found)} classifiers' ids start with '{prefix}': {named}. Give more of it.")
         (only,) = found.values()
-        if folds := only.card.members:
+        if (folds := only.card.members) and not joined:
             raise InputError(f"{out}: that id stands for all the folds. Name one fold's model: {', '.join(folds)}.")
         return only
 
@@ -95,9 +96,18 @@ class StoredClassifier:
     @cached_property
     def advice(self) -> pd.DataFrame:
         """Its `recommendations` by label. A fold's are those of all the folds together."""
-        ids = [one.trial_id for one in self.manifest.cards if self.card.trial_id in one.members]
-        found = recommendations(Results(self.store, self.manifest).leaderboard)
-        return found[found["trial_id"].isin([self.card.trial_id, *ids])].set_index("label")
+        return recommendations(self._own("leaderboard")).set_index("label")
+
+    @cached_property
+    def named_levels(self) -> pd.DataFrame:
+        """Each `label`, `subgroup` and `level` in which that advice does not hold."""
+        rows = self._own("subgroup_leaderboard")
+        return rows.loc[rows["recommendation"] == NOTHING, ["label", "subgroup", "level"]].drop_duplicates()
+
+    def _own(self, table: str) -> pd.DataFrame:
+        ids = [card.trial_id for card in self.manifest.cards if self.card.trial_id in (card.trial_id, *card.members)]
+        rows = Results(self.store, self.manifest).table(table)
+        return rows[rows["trial_id"].isin(ids)]
 
     @cached_property
     def lines(self) -> Lines:

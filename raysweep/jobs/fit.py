@@ -12,6 +12,7 @@ import pyarrow as pa
 from raysweep._util.arrays import predictive_scores
 from raysweep._util.columns import COUNT, FLOAT, TEXT, columns
 from raysweep._util.ids import chained_id
+from raysweep.audit.analyses import ANALYSES
 from raysweep.cards import risks
 from raysweep.cards.card import Card
 from raysweep.families import FAMILIES
@@ -75,7 +76,10 @@ _ORDINARY = {
     "drops": DROPS,
     "trials": TRIALS,
 }
-_OF_EXTERNAL, _OF_FOLDS = {"external": EXTERNAL, "external_instances": EXTERNAL_INSTANCES}, {"cross_validation": FOLDS}
+_OF_EXTERNAL, _OF_FOLDS = (
+    {"external": EXTERNAL, "external_instances": EXTERNAL_INSTANCES},
+    {"cross_validation": FOLDS, "drops": DROPS},
+)
 
 
 def with_views(plan: Plan, cards: Sequence[Card]) -> list[Card]:
@@ -133,7 +137,9 @@ def _joined(plan: Plan, task: TaskEntry, members: list[Card]) -> Card:
         "members": [member.trial_id for member in members],
         "imported": task.imported.get(first.encoder),
     }
-    return first.model_copy(update=changes | {"task": task.name, "analyses": analyses})
+    joined = with_analyses(first.model_copy(update=changes | {"task": task.name}), task, plan.space)
+    in_looks = {name: entry for name, entry in joined.analyses.items() if ANALYSES[name].in_looks}
+    return joined.model_copy(update={"analyses": analyses | in_looks})
 
 
 class Fit(Trial):

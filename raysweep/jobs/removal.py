@@ -13,8 +13,8 @@ from sklearn.metrics import roc_auc_score
 from raysweep._util.columns import COUNT, FLAG, FLOAT, TEXT, Row, columns
 from raysweep._util.ids import chained_id
 from raysweep.arrays.corpus import Corpus
+from raysweep.audit.analyses.drops import CHANCE
 from raysweep.audit.calibration import Lines
-from raysweep.audit.drops import CHANCE
 from raysweep.audit.explain import Target, explain
 from raysweep.audit.methods import METHODS
 from raysweep.audit.variants import at_random, widened

@@ -21,7 +21,7 @@ from raysweep.results.decision import Decision, decisions
 from raysweep.results.documents import Shading
 from raysweep.results.models import Model, with_interval
 from raysweep.results.names import capitalised, label_name, method_name, without_code_marks
-from raysweep.results.recommendations import marked_answers
+from raysweep.results.recommendations import answers_in_words
 from raysweep.results.stored import SweepResults
 from raysweep.store.entries import SeriesEntry
 from raysweep.verdict.bootstrap import difference
@@ -145,9 +145,9 @@ def _answers(results: SweepResults, best: Model) -> Iterator[_Fact]:
     rows = results.verdicts[(results.verdicts["config_id"] == config) & (results.verdicts["answer"] != NOT_ASKED)]
     again = "prompt is reworded" if Capability.REWORD in best.first.capabilities else "model is trained again"
     for name, question in _QUESTIONS.items():
-        if len(answers := marked_answers(rows)[rows["question"] == name]):
-            by_label = (f"{answer} for {counted(count, 'label')}" for answer, count in answers.value_counts().items())
-            said = ", ".join(by_label) if len(best.task.labels) > 1 else answers.iloc[0]
+        if len(answers := answers_in_words(rows)[rows["question"] == name]):
+            by_label = (f"{counted(count, 'label')}: {answer}" for answer, count in answers.value_counts().items())
+            said = ". ".join(by_label) if len(best.task.labels) > 1 else answers.iloc[0]
             yield _Fact(
                 question.format(unit=best.first.units.noun, again=again), said, f"verdicts.html#{config}-{name}"
             )

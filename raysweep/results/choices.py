@@ -1,7 +1,7 @@
 """What one checkpoint may show for one label, as an instruction and its reason, in a clinician's words."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import pandas as pd
@@ -10,73 +10,101 @@ from raysweep.cards.card import Card
 from raysweep.errors import counted, listed
 from raysweep.results.frames import Results
 from raysweep.results.names import Terms, capitalised, label_name, method_name
-from raysweep.verdict.terms import AT_CHANCE, COVERAGE, FEW_PATIENTS, NO, NOTHING, REVERSED, UNDECIDED, YES
+from raysweep.results.recommendations import for_its_class
+from raysweep.verdict.answers import RISING, as_one
+from raysweep.verdict.terms import (
+    AT_CHANCE,
+    COVERAGE,
+    FEW_PATIENTS,
+    NO,
+    NOTHING,
+    REVERSED,
+    TOO_FEW,
+    UNDECIDED,
+    UNSIGNED,
+    YES,
+)
 
 FEW, _MOST_NAMED = 4, 25  # names in a headline, and in a list
 _READ = ["task", "trial_id", "label", "method", "predicted", "judged", "answer", "share", "low", "high", "patients"]
-_READ += ["recommendation", "advice", "advice_codes"]
+_READ += ["recommendation", "advice", "advice_codes", "reason_codes"]
+_READ += ["replacement_share", "replacement_low", "replacement_high"]
 _OBSTACLES = {
     REVERSED: "The model predicts the opposite of the labels, so they may be reversed.",
     AT_CHANCE: "The model does not clearly predict better than chance, so there is nothing to explain.",
-    FEW_PATIENTS: "There are too few test patients to tell whether any highlight can be trusted.",
 }
 
 
 @dataclass(frozen=True, kw_only=True)
 class Choice:
+    trial_id: str
     label: str
     terms: Terms
     method: str | None
     holds_for: str | None
     attention: str | None
     """Its answer in this checkpoint. None where there is no attention that prefers one unit to another."""
-    attention_holds_for: set[str]
+    attention_fails_for: str | None
+    """The judged class in which it did worse."""
+    attention_holds_for: str | None
     """The predicted classes in which it passed."""
-    or_attention: bool
-    """Whether attention may be shown wherever `method` may, in this checkpoint and by the verdict over seeds."""
     advice: str
     """The stored reason."""
-    codes: Collection[str]
+    codes: Sequence[str]
     shares: pd.DataFrame
     """Its rows of the leaderboard, in the judged classes."""
 
     @classmethod
-    def of(cls, rows: pd.DataFrame, terms: Terms, *, is_judged: bool, verdict: str | None) -> "Choice":
-        """From a checkpoint's rows of the leaderboard for one label, and its model's answer on `faithful`."""
+    def of(cls, rows: pd.DataFrame, terms: Terms, *, is_judged: bool) -> "Choice":
+        """From a checkpoint's rows of the leaderboard for one label."""
         cells, judged = rows.to_dict("records"), rows[rows["judged"].astype(bool)]
         first, passed = cells[0], [row for row in cells if row["answer"] == YES]
         method = None if first["recommendation"] == NOTHING else first["recommendation"]
         own, attentions = (
-            {row["predicted"] for row in passed if row["method"] == name} for name in (method, "attention")
+            as_one([row["predicted"] for row in passed if row["method"] == name]) for name in (method, "attention")
         )
-        attention = _worse_answer(judged, "attention") if is_judged else None
+        attention, predicted = _worse_answer(judged, "attention") if is_judged else (None, None)
         return cls(
+            trial_id=first["trial_id"],
             label=first["label"],
             terms=terms,
             method=method,
-            holds_for="both" if len(own) > 1 else next(iter(own), None),
+            holds_for=own,
             attention=attention,
-            attention_holds_for=attentions if is_judged else set(),
-            or_attention=attention == verdict == YES and own <= attentions,
+            attention_fails_for=predicted,
+            attention_holds_for=attentions if is_judged else None,
             advice=first["advice"],
             codes=list(first["advice_codes"]),
             shares=judged,
         )
 
     @property
+    def or_attention(self) -> bool:
+        """Whether attention may be shown wherever `method` may."""
+        return self.attention == YES and self.attention_holds_for in (self.holds_for, "both")
+
+    @property
+    def lacks_patients(self) -> bool:
+        return self.method is None and FEW_PATIENTS in self.codes[:1]
+
+    @property
     def instruction(self) -> str:
         if self.method is None:
-            return NOTHING
+            return f"{TOO_FEW} to tell, so {NOTHING} yet" if self.lacks_patients else NOTHING
         what = method_name(self.method)
-        if self.method != "attention":
-            what += (
-                " or attention" if self.or_attention else ", not attention" if self.attention in (NO, UNDECIDED) else ""
-            )
-        return (
-            f"show {what}"
-            if self.holds_for == "both"
-            else f"show {what}, and only for {self.those(str(self.holds_for))}"
-        )
+        if self.method != "attention" and self.or_attention:
+            what += " or attention"
+        elif self.method != "attention" and self.attention not in (None, YES):
+            what += ", not attention"
+        only = "" if self.holds_for == "both" else f", and only for {self.those(str(self.holds_for))}"
+        return f"show {what}{only}"
+
+    @property
+    def of_attention(self) -> str | None:
+        """Its answer, with the class."""
+        if self.attention is None or self.obstacle:
+            return None
+        return for_its_class(self.attention, self.attention_fails_for, self.attention_holds_for, is_shown=True)
 
     def those(self, predicted: str) -> str:
         return f"{self.terms.case}s that the model {'flags' if predicted == 'positive' else 'does not flag'}"
@@ -85,16 +113,20 @@ class Choice:
     def reason(self) -> str:
         units = f"{self.terms.unit}s"
         if self.method is None:
-            if found := self.obstacle:
-                return found
+            if obstacle := self.obstacle:
+                return obstacle
             if set(self.shares["answer"]) == {NO}:
                 return f"Every way of highlighting that was tried misses the {units} that drive the prediction."
             return f"No way of highlighting has been shown to find the {units} that drive the prediction."
         name = method_name(self.method)
-        if self.attention == NO:
-            return f"Attention misses much of what drives the prediction; the {units} picked by {name} do drive it."
-        if self.attention == UNDECIDED:
-            return f"The {units} picked by {name} do drive the prediction; that is not established for attention."
+        if self.attention not in (None, YES):
+            whom, rest = self.those(str(self.attention_fails_for)), f"the {units} picked by {name} do drive it"
+            failures = self.shares.query("method == 'attention' and answer != 'yes'")["reason_codes"]
+            if all(UNSIGNED in codes for codes in failures):
+                alike = "it marks what speaks against the prediction as it marks what speaks for it"
+                return f"For {whom}, attention fails only because it has no sign: {alike}. {capitalised(rest)}."
+            how = "misses much of" if self.attention == NO else "has not been shown to find"
+            return f"For {whom}, attention {how} what drives the prediction; {rest}."
         by = "either" if self.or_attention and self.method != "attention" else name
         return f"The {units} picked by {by} do drive the prediction: removing them takes much of it away."
 
@@ -108,28 +140,28 @@ class Choice:
     @property
     def obstacle(self) -> str | None:
         """Why no method could get an answer."""
+        if self.lacks_patients:
+            return self.advice
         return next((words for code, words in _OBSTACLES.items() if code in self.codes and not self.method), None)
 
     def answer(self, method: str) -> str:
-        return _worse_answer(self.shares, method) or UNDECIDED
+        return _worse_answer(self.shares, method)[0] or UNDECIDED
 
     def worse(self, method: str | None) -> pd.Series | None:
-        """A method's row in the judged class where its share is lower."""
-        rows = self.shares[self.shares["method"] == method].dropna(subset="share").sort_values("share")
+        """A method's row in its worse judged class. Where replacement keeps it from passing, the figures are those."""
+        rows = self.shares[self.shares["method"] == method].dropna(subset="share")
+        is_replaced = (rows["answer"] != YES) & (rows["replacement_share"].astype(float) < rows["share"])
+        figures = {name: rows[name].mask(is_replaced, rows[f"replacement_{name}"]) for name in ("share", "low", "high")}
+        rows = rows.assign(is_replaced=is_replaced, **figures).sort_values("share")
         return rows.iloc[0] if len(rows) else None
 
 
 def choices_of(results: Results, card: Card) -> list[Choice]:
     """One for each label that was tested."""
-    board, verdicts = results.leaderboard[_READ], results.verdicts[["config_id", "question", "label", "answer"]]
-    faithful = verdicts[(verdicts["config_id"] == card.config_id) & (verdicts["question"] == "faithful")]
-    answers = dict(zip(faithful["label"], faithful["answer"], strict=True))
+    board = results.leaderboard[_READ]
     terms = Terms.of(results.manifest.task(card.task), card)
     own = board[(board["trial_id"] == card.trial_id) & (board["task"] == card.task)].astype(object)
-    return [
-        Choice.of(rows, terms, is_judged=card.is_judged, verdict=answers.get(label))
-        for label, rows in own.groupby("label", sort=False)
-    ]
+    return [Choice.of(rows, terms, is_judged=card.is_judged) for label, rows in own.groupby("label", sort=False)]
 
 
 def by_instruction(choices: list[Choice]) -> dict[str, list[str]]:
@@ -152,9 +184,11 @@ def named(labels: list[str], most: int = _MOST_NAMED) -> str:
     return listed(names if len(names) <= most else [*names[: most - 1], f"{len(names) - most + 1} more"])
 
 
-def _worse_answer(judged: pd.DataFrame, method: str) -> str | None:
-    answers = {answer for name, answer in zip(judged["method"], judged["answer"], strict=True) if name == method}
-    return next((answer for answer in (NO, UNDECIDED, YES) if answer in answers), None)
+def _worse_answer(judged: pd.DataFrame, method: str) -> tuple[str | None, str | None]:
+    """With its class."""
+    rows = judged[judged["method"] == method].sort_values("share")
+    answers = [pair for pair in zip(rows["answer"], rows["predicted"], strict=True) if pair[0] in RISING]
+    return min(answers, key=lambda pair: RISING.index(pair[0]), default=(None, None))
 
 
 def instruction_for_labels(choices: list[Choice], total: int) -> tuple[str, list[str]]:
@@ -167,7 +201,9 @@ def instruction_for_labels(choices: list[Choice], total: int) -> tuple[str, list
         which = named([one.label for one in shown]) if len(shown) <= FEW else f"{len(shown)} of the {total} labels"
         headline, details = [f"For {which}, show {what} listed below."], headline
     if not shown:
-        headline = [f"{capitalised(NOTHING)}."]
+        headline = [
+            f"{capitalised(choices[0].instruction if all(one.lacks_patients for one in choices) else NOTHING)}."
+        ]
     elif rest := total - len(shown):
         headline.append(f"For the other {counted(rest, 'label') if rest > 1 else 'label'}, {NOTHING}.")
     failed: dict[str, list[str]] = defaultdict(list)

@@ -2,8 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import pandas as pd
 
 from raysweep.audit.methods import METHODS
 from raysweep.cards.card import Card
@@ -19,14 +21,16 @@ from raysweep.results.choices import (
     reason_for_labels,
 )
 from raysweep.results.frames import Results
-from raysweep.results.names import capitalised, card_name, method_name
-from raysweep.results.recommendations import by_earlier_rule, disagreements
+from raysweep.results.names import capitalised, card_name, label_name, method_name
+from raysweep.results.recommendations import answers_in_words, disagreements
 from raysweep.store.entries import TaskEntry
-from raysweep.verdict.terms import LEAST_PATIENTS, NO, NOT_ASKED, NOTHING, UNDECIDED, YES
+from raysweep.verdict.terms import AT_CHANCE, ATTENTION_FAILS_HERE, FAILS_HERE, FIRST_LOOK, NOTHING, TOO_FEW, YES
 
 _SHOW_NOTHING = f"{capitalised(NOTHING)}."
-_UNTESTED = f"not tested, so {NOTHING}"
-_OUTCOMES = {YES: "passes", NO: "fails", UNDECIDED: "is undecided"}
+_NOT_YET = "not tested"
+SHOW, UNFINISHED, UNTESTED = "show", "unfinished", "not tested"
+_NO_ADVICE = "The audit has not finished, so there is no advice."
+_NOT_TESTED = "No way of highlighting has been tested on this model."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,17 +38,34 @@ class Decision:
     task: TaskEntry
     headline: str
     reason: str
-    shows: bool = False
+    outcome: str
+    """SHOW, NOTHING, TOO_FEW, UNTESTED or UNFINISHED."""
     card: Card | None = None
     """The checkpoint of the best model."""
     choice: Choice | None = None
     """For its only label, or for the first that may be shown. None if its figures mean nothing or are withheld."""
+    subgroups: list[dict[str, Any]] = field(default_factory=list)
+    """A row of `subgroup_leaderboard` for each level in which the advice does not hold."""
     cautions: list[str] = field(default_factory=list)
     choices: list[Choice] = field(default_factory=list)
     """For every label, in every kind of unit."""
     details: list[str] = field(default_factory=list)
     others: list[str] = field(default_factory=list)
     """What the task's other models may show."""
+
+    @property
+    def shows(self) -> bool:
+        return self.outcome == SHOW
+
+    @property
+    def shows_attention(self) -> bool:
+        """For some label, with no subgroup named against it."""
+        named = {
+            (row["trial_id"], row["label"])
+            for row in self.subgroups
+            if row["method"] == "attention" or {ATTENTION_FAILS_HERE, AT_CHANCE} & {*row["advice_codes"]}
+        }
+        return any(choice.attention == YES and (choice.trial_id, choice.label) not in named for choice in self.choices)
 
 
 def decisions(
@@ -89,17 +110,14 @@ class _Decider:
         self.results, self.task, self.checkpoints = results, task, checkpoints
         self.withheld = {label for name, label in withheld if name == task.name}
         self.faithful = results.verdicts.query("task == @task.name and question == 'faithful'")
-        self.answers = self.faithful.set_index(["config_id", "label"])["answer"].to_dict()
 
     def decision(self) -> Decision:
         task = self.task
         if not self.checkpoints:
-            return Decision(task=task, headline=_SHOW_NOTHING, reason="No model of this task has finished.")
+            return Decision(task=task, outcome=UNFINISHED, headline=_NO_ADVICE, reason="No model has finished.")
         best, *rest = self.checkpoints
         if not (choices := choices_of(self.results, best)):
-            reason, details = self._untested(best)
-            others = list(self._of_others(rest))
-            return Decision(task=task, card=best, headline=_SHOW_NOTHING, reason=reason, details=details, others=others)
+            return replace(self._untested(best), others=list(self._of_others(rest)))
         leading = max(choices, key=lambda one: (one.label not in self.withheld, bool(one.method), not one.obstacle))
         if len(task.labels) == 1:
             details = [*self._of_one_label(best, leading), *self._of_seeds(best, leading)]
@@ -110,7 +128,9 @@ class _Decider:
         by_unit = {view.units.noun: own for view in views if (own := choices_of(self.results, view))}
         in_views = [choice for own in by_unit.values() for choice in own]
         shows = any(choice.method for choice in (*choices, *in_views))
-        if by_unit:
+        lacks_patients = all(choice.lacks_patients for choice in (*choices, *in_views))
+        levels = self._failing_levels(choices + in_views)
+        if by_unit and not lacks_patients:
             said = _unit_by_unit(
                 {noun: self._of_view(own) for noun, own in by_unit.items()} | {best.units.noun: said}, shows
             )
@@ -121,10 +141,12 @@ class _Decider:
             task=task,
             card=best,
             choice=None if leading.obstacle or leading.label in self.withheld else leading,
-            shows=shows,
+            outcome=SHOW if shows else TOO_FEW if lacks_patients else NOTHING,
+            subgroups=levels,
             headline=said.headline,
             reason=said.reason,
             cautions=[
+                *self._of_levels(levels),
                 *dict.fromkeys(filter(None, (one.caveat for one in choices))),
                 *(sentence for _, sentence in disagreements(agreed[own], self.results.manifest)),
             ],
@@ -143,39 +165,66 @@ class _Decider:
         (choice,) = choices
         return _Said(f"{capitalised(choice.instruction)}.", choice.reason, list(self._scores(choice)))
 
-    def _untested(self, best: Card) -> tuple[str, list[str]]:
-        if by_earlier_rule(self.faithful[self.faithful["config_id"] == best.config_id]).any():
-            return "Its verdict was given by an earlier rule, which passed attention too easily.", ["Sweep again."]
-        way = (
-            "Its audit or its verdicts have not finished."
-            if "erasure" in best.analyses
-            else "To test highlights, add erasure to audit.analyses."
-        )
-        return "No way of highlighting has been tested on this model.", [way]
+    def _untested(self, best: Card) -> Decision:
+        about: dict[str, Any] = {"task": self.task, "card": best}
+        if (self.faithful.query("config_id == @best.config_id")["rule"] == 1).any():
+            reason = "Its verdict was given by an earlier rule, which passed attention too easily."
+            return Decision(outcome=UNTESTED, headline=_NOT_TESTED, reason=reason, details=["Sweep again."], **about)
+        if "erasure" not in best.analyses:
+            reason = "To test highlights, add erasure to audit.analyses."
+            return Decision(outcome=UNTESTED, headline=_NOT_TESTED, reason=reason, **about)
+        how = "failed: see the warning" if self.results.store.failure(best.trial_id) else "was stopped, or is running"
+        reason = f"It {how}. The same command carries on from there."
+        return Decision(outcome=UNFINISHED, headline=_NO_ADVICE, reason=reason, **about)
+
+    def _failing_levels(self, choices: list[Choice]) -> list[dict[str, Any]]:
+        rows = self.results.subgroup_leaderboard.drop_duplicates(["trial_id", "label", "subgroup", "level"])
+        asked = {(choice.trial_id, choice.label): choice for choice in choices if not choice.obstacle}
+        return [
+            row | {"method": asked[key].method, "units": asked[key].terms.unit}
+            for row in rows.to_dict("records")
+            if (key := (row["trial_id"], row["label"])) in asked
+            and {FAILS_HERE, ATTENTION_FAILS_HERE, AT_CHANCE} & {*row["advice_codes"]}
+        ]
+
+    def _of_levels(self, levels: list[dict[str, Any]]) -> Iterator[str]:
+        """With no figure, so that an aggregate report may say it too."""
+        alike: dict[tuple[str, str], list[str]] = defaultdict(list)
+        for row in (row for row in levels if row["label"] not in self.withheld):
+            label = f" for {label_name(row['label'])}" if len(self.task.labels) > 1 else ""
+            where = f"{row['subgroup']} is “{row['level']}”"
+            sentences = {
+                FAILS_HERE: (f"{capitalised(method_name(row['method']))} clearly fails{label}", NOTHING),
+                ATTENTION_FAILS_HERE: (f"Attention clearly fails{label}", "do not show it"),
+                AT_CHANCE: (f"The model is clearly worse{label}, and may be no better than chance,", NOTHING),
+            }
+            for code in (code for code in sentences if code in row["advice_codes"]):
+                alike[sentences[code]].append(where)
+        for (what, instruction), places in alike.items():
+            yield f"{what} where {listed(list(dict.fromkeys(places)), 'or')}: {instruction} there."
 
     def _scores(self, choice: Choice) -> Iterator[str]:
         scores = [
-            f"{row['share']:.2f} ({row['low']:.2f} to {row['high']:.2f}) for {method_name(method)}"
+            f"{_with_interval(row)} for {method_name(method)}, on {choice.those(row['predicted'])}"
+            + (", by replacement" if row["is_replaced"] else "")
             for method in dict.fromkeys(filter(None, ["attention" if choice.attention else None, choice.method]))
-            if (row := choice.worse(method)) is not None and row["patients"] >= LEAST_PATIENTS and not choice.obstacle
+            if (row := choice.worse(method)) is not None and row["patients"] >= FIRST_LOOK and not choice.obstacle
         ]
         if scores and choice.label not in self.withheld:
             margin = self.results.manifest.space["margins"]["faithful"]
             yield (
-                f"The test's score is {listed(scores)}, where {choice.terms.unit}s picked at random score 0 and the "
-                f"best that could be found score 1. To pass, a method must be clearly over {margin:g}."
+                f"The test's score is {'; and '.join(scores)}. {capitalised(choice.terms.unit)}s picked at random "
+                f"score 0, and the best that could be found score 1. To pass, a method must be clearly over {margin:g}."
             )
 
     def _of_one_label(self, best: Card, choice: Choice) -> Iterator[str]:
         if choice.label in self.withheld:
             return
         yield from self._scores(choice)
-        if choice.attention != YES and (worse := choice.worse("attention")) is not None:
-            for predicted in choice.attention_holds_for - {worse["predicted"]}:
-                scored = choice.those(worse["predicted"])
-                yield f"Attention's score is for {scored}. It passes only for {choice.those(predicted)}."
+        if choice.of_attention:
+            yield f"May attention be shown? {capitalised(choice.of_attention)}."
         if choice.method is None:
-            yield choice.advice
+            yield from () if choice.lacks_patients else [choice.advice]
         elif choice.holds_for != "both":
             others = choice.those("negative" if choice.holds_for == "positive" else "positive")
             yield f"For {others}, show nothing: {method_name(choice.method)} has not passed there."
@@ -197,17 +246,17 @@ class _Decider:
             "Each random start of training (a seed) gives a separate copy of the model, with its own advice. "
             f"This is about seed {best.seed}. {capitalised('; '.join(said))}."
         )
-        verdict = self.answers.get((best.config_id, choice.label), NOT_ASKED)
-        if verdict not in (choice.attention, NOT_ASKED):
-            yield f"Over all the seeds, attention {_OUTCOMES[verdict]}: test any model that is trained anew."
+        for answer in answers_in_words(self.faithful.query("config_id == @best.config_id and seeds_yes >= 0")):
+            yield f"Attention, over the seeds: {answer}. A count is no forecast: test any model that is trained anew."
 
     def _of_several_labels(self, best: Card, choices: list[Choice]) -> _Said:
         headline, details = instruction_for_labels(choices, len(self.task.labels))
-        for answer, outcome in _OUTCOMES.items():
-            if labels := [one.label for one in choices if self.answers.get((best.config_id, one.label)) == answer]:
-                details.append(f"Attention {outcome} for {named(labels)}.")
+        alike: dict[str | None, list[str]] = defaultdict(list)
+        for choice in choices:
+            alike[choice.of_attention].append(choice.label)
+        details += [f"Attention, for {named(labels)}: {answer}." for answer, labels in alike.items() if answer]
         if self._other_seeds(best):
-            details.append(f"What to show is for seed {best.seed}, and attention's answers cover all the seeds.")
+            details.append(f"This is about seed {best.seed}. Each seed gives a separate model, with its own advice.")
         return _Said(headline, reason_for_labels(choices, len(self.task.labels)), details)
 
     def _other_seeds(self, best: Card) -> list[Card]:
@@ -219,17 +268,23 @@ class _Decider:
         for card in checkpoints:
             name, choices = card_name(card), choices_of(self.results, card)
             shown = by_instruction([one for one in choices if one.method])
-            for instruction, labels in (shown or {NOTHING if choices else _UNTESTED: []}).items():
+            for instruction, labels in (shown or {NOTHING if choices else _NOT_YET: []}).items():
                 whose = f" (for {named(labels, FEW)})" if labels and len(self.task.labels) > 1 else ""
                 alike[instruction].append(name + whose)
-        for instruction in sorted(alike, key=lambda instruction: instruction in (NOTHING, _UNTESTED)):
-            is_counted = instruction in (NOTHING, _UNTESTED) and len(alike[instruction]) > FEW
+        for instruction in sorted(alike, key=lambda instruction: instruction in (NOTHING, _NOT_YET)):
+            is_counted = instruction in (NOTHING, _NOT_YET) and len(alike[instruction]) > FEW
             names = counted(len(alike[instruction]), "model") if is_counted else "; ".join(alike[instruction])
             yield f"{names}: {instruction}."
 
 
+def _with_interval(row: pd.Series) -> str:
+    return f"{row['share']:.2f}" + (
+        "" if row[["low", "high"]].isna().any() else f" ({row['low']:.2f} to {row['high']:.2f})"
+    )
+
+
 def _seeds(seeds: list[str]) -> str:
-    return f"seed{'s' * (len(seeds) > 1)} {listed(seeds)}"
+    return f"seed{'s' if len(seeds) > 1 else ''} {listed(seeds)}"
 
 
 def meanings(choices: list[Choice]) -> list[str]:

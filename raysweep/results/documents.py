@@ -1,7 +1,8 @@
-"""The test documents' subgroups, and the stored scores by which one of them is shaded."""
+"""The stored scores by which a test document is shaded."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -9,30 +10,9 @@ import pandas as pd
 
 from raysweep.cards.card import Card
 from raysweep.cards.documents import supplied_names
-from raysweep.limits import LEAST_COUNT
 from raysweep.store.entries import TaskEntry
 from raysweep.store.parts import Store
-
-MOST_SUBGROUPS = 40
-
-
-def subgroups(store: Store, task: TaskEntry, patients: np.ndarray) -> Iterator[tuple[str, str, np.ndarray]]:
-    """Each column, one of its values, and a mask of the test documents that have it."""
-    if "subgroups" not in store.record("annotations", task.annotations_id)["tables"]:
-        return
-    for column, values in store.table("annotations", task.annotations_id, "subgroups").to_pandas().items():
-        named = _pooled(values.fillna("").astype(str).replace("", "(unknown)"), patients)
-        for value in sorted(named.unique(), key=lambda value: (value.startswith("("), value)):
-            yield column, value, (named == value).to_numpy()
-
-
-def _pooled(values: pd.Series, patients: np.ndarray) -> pd.Series:
-    """A rare value could be a name or an id. A pool of few is no safer, so it takes in the smallest of the others."""
-    sizes = pd.Series(patients).groupby(values).nunique().nlargest(MOST_SUBGROUPS)
-    named = list(sizes.index[sizes >= LEAST_COUNT])
-    if named and 0 < len(np.unique(patients[~values.isin(named)])) < LEAST_COUNT:
-        return values.where(values.isin(named[:-1]), f"({named[-1]} and the rest, pooled)")
-    return values.where(values.isin(named), "(the rest, pooled)")
+from raysweep.store.schemas import LOOKED_AT
 
 
 class Place(NamedTuple):
@@ -99,25 +79,39 @@ class UnitScores:
             yield place, words, row[f"{analysis}_weights"]
 
     def of_methods(self, positions: Collection[int], methods: Collection[tuple[int, str]]) -> list[tuple[int, Shading]]:
-        """By position, for those documents and pairs of label and method that are in the audited sample."""
-        store, analysis = self.store, self.card.analyses.get("erasure")
-        shadings, names, spread = [], supplied_names(self.task), self.card.spread(store, self.task)
-        for part, span in analysis.shards().items() if analysis and methods else ():
-            if not (wanted := {place for place in positions if place in span}) or not store.holds(
-                "erasure", part, "scores"
-            ):
+        """By position, for those documents and pairs of label and method that were audited."""
+        store, names, spread = self.store, supplied_names(self.task), self.card.spread(self.store, self.task)
+        shadings: dict[tuple[int, int, str], Shading] = {}
+        for kind, part, places in self._shards_with(set(positions)) if methods else ():
+            if not (places and store.has(kind, part) and store.holds(kind, part, "scores")):
                 continue
-            shard = store.table("erasure", part, "scores")["scores"]
-            for position, record in (
-                (place, record) for place in wanted for record in shard[place - span.start].values
-            ):
-                label, method = record["label"].as_py(), record["method"].as_py()
-                if (label, method := names.get(method, method)) in methods:
-                    scores = record["scores"].values.to_numpy().astype(float) * record["largest"].as_py()
-                    shadings.append(
-                        (position, Shading(method, label, spread(position, scores), record["signed"].as_py()))
-                    )
-        return shadings
+            shard = store.table(kind, part, "scores")["scores"]
+            for position, place in places.items():
+                for record in shard[place].values:
+                    label, method = record["label"].as_py(), record["method"].as_py()
+                    if (label, method := names.get(method, method)) in methods:
+                        scores = spread(
+                            position, record["scores"].values.to_numpy().astype(float) * record["largest"].as_py()
+                        )
+                        shadings.setdefault(
+                            (position, label, method), Shading(method, label, scores, record["signed"].as_py())
+                        )
+        return [(position, shading) for (position, *_), shading in shadings.items()]
+
+    @cached_property
+    def looked_at(self) -> pd.DataFrame:
+        """The test documents' rows of the part that closes its looks."""
+        looks = self.card.analyses.get("drops")
+        is_closed = looks and self.store.has("drops", looks.closing_part)
+        rows = self.store.table("drops", looks.closing_part, "rows") if looks and is_closed else LOOKED_AT.empty_table()
+        return rows.to_pandas().query("split == 'test'")
+
+    def _shards_with(self, positions: set[int]) -> Iterator[tuple[str, str, dict[int, int]]]:
+        """A kind of part, its id, and each position's place there."""
+        for part, span in self.card.analyses["erasure"].shards().items() if "erasure" in self.card.analyses else ():
+            yield "erasure", part, {position: position - span.start for position in positions if position in span}
+        for part, rows in self.looked_at[self.looked_at["document"].isin(positions)].groupby("shard"):
+            yield "drops", part, dict(zip(rows["document"].tolist(), rows["place"].tolist(), strict=True))
 
     def _rows(self, analysis: str, places: Collection[Place]) -> Iterator[tuple[Place, dict[str, np.ndarray]]]:
         if not has_unit_values(self.store, self.card, analysis):

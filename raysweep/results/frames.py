@@ -19,7 +19,7 @@ from raysweep.results.highlights import GridHighlights, Highlighter, Highlights
 from raysweep.results.leanings import leanings
 from raysweep.results.names import spelt_out
 from raysweep.results.notices import task_warnings
-from raysweep.results.recommendations import EARLIER_RULE_WARNING, agreement, by_earlier_rule, recommendations
+from raysweep.results.recommendations import agreement, earlier_rule_warnings, recommendations
 from raysweep.store.files import ArrowFiles
 from raysweep.store.manifest import Manifest
 from raysweep.store.parts import Store, is_store
@@ -62,6 +62,7 @@ class Results:
     explanations = cached_property(lambda self: self.table("explanations"))
     verdicts = cached_property(lambda self: self.table("verdicts"))
     leaderboard = cached_property(lambda self: self.table("leaderboard"))
+    subgroup_leaderboard = cached_property(lambda self: self.table("subgroup_leaderboard"))
     recommendations = cached_property(lambda self: recommendations(self.leaderboard))
     drops = cached_property(lambda self: self.table("drops"))
     challenges = cached_property(lambda self: self.table("challenges"))
@@ -151,7 +152,7 @@ class Results:
             Finding("skipped", "{task} was skipped. {reason}", task=name, reason=Private(reason))
             for name, reason in self.manifest.skipped.items()
         )
-        earlier = [EARLIER_RULE_WARNING] if by_earlier_rule(self.verdicts).any() else []
+        earlier = earlier_rule_warnings(self.verdicts)
         of_tasks = task_warnings(self.store, self.manifest)
         return [*skipped, *self.manifest.warnings, *earlier, *of_tasks, *self._of_progress()]
 

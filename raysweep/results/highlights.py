@@ -14,7 +14,7 @@ from raysweep.cards.card import Card
 from raysweep.errors import InputError
 from raysweep.results.documents import Place, Shading, UnitScores, has_unit_values
 from raysweep.results.names import Terms, in_a_cell, label_name
-from raysweep.results.recommendations import as_advice, holds, marked_answers, recommendations
+from raysweep.results.recommendations import answers_in_words, as_advice, holds, recommendations
 from raysweep.store.entries import TaskEntry
 from raysweep.store.parts import Store
 from raysweep.units import FORMS
@@ -117,7 +117,7 @@ class Highlighter:
                 return shading, colours if shading.signed else ""
             unsampled = f"{wanted} is kept for the audited sample alone"
             if method or "attention" not in offered:
-                raise InputError(f"{title}: {unsampled}. Take a doc_id from `drops`.")
+                raise InputError(f"{title}: {unsampled}. Take a test doc_id from its rows of `drops`.")
             legend = f", since {unsampled}"
         if "attention" not in offered:
             way = "Name a `method`." if offered else "This label was not judged: sweep with audit.sample_labels=all."
@@ -130,14 +130,12 @@ class Highlighter:
     def _of_labels(self, position: int, label: str | None) -> Iterator[str]:
         risks = self.instances["risk"][position].as_py()
         asked = self.verdicts[self.verdicts["question"] == "faithful"]
-        answers = dict(zip(asked["label"], zip(marked_answers(asked), asked["judged"], strict=True), strict=True))
+        answers = dict(zip(asked["label"], answers_in_words(asked), strict=True))
         shown = [(risk, name) for risk, name in zip(risks, self.task.labels, strict=True) if label in (None, name)]
         for risk, name in sorted(shown, reverse=True)[:_MOST_LABELS]:
             clauses = [f"{label_name(name)}: risk {risk:.2f}"]
             if self.card.is_judged:
-                answer, judged = answers.get(name, ("no verdict", None))
-                among = f" among {self._case}s predicted {judged}" if judged in ("negative", "positive") else ""
-                clauses.append(f"attention is faithful: {answer}{among}")
+                clauses.append(f"attention is faithful: {answers.get(name, 'no verdict')}")
             yield "; ".join([*clauses, *self._advice(position, name)])
 
     def _advice(self, position: int, label: str) -> Iterator[str]:

@@ -8,8 +8,10 @@ import numpy as np
 import pandas as pd
 
 from raysweep.arrays.corpus import UNKNOWN
+from raysweep.audit.methods import METHODS
 from raysweep.cards.card import Card
-from raysweep.results.documents import Shading, UnitScores, subgroups
+from raysweep.cards.documents import subgroups
+from raysweep.results.documents import Shading, UnitScores
 from raysweep.results.names import spelt_out
 from raysweep.results.recommendations import holds
 from raysweep.store.entries import TaskEntry
@@ -71,12 +73,16 @@ def leanings(
     if not card.units.scores_each_word or advised.empty or not (rare or manifest.knows_patients(task)):
         return pd.DataFrame(columns=_COLUMNS)
     cohort = _TestSet(store, task, has_marks=card.units.scores_punctuation)
-    drops = card.documents(store, manifest).dropped()
-    rows: list[dict[str, Any]] = []
+    instances = card.documents(store, manifest).instances().select(["sample_weight", "predicted_positive"]).to_pylist()
+    scores, rows = UnitScores(store, task, card), list[dict[str, Any]]()
     for label, method, holds_for in advised[["label", "recommendation", "holds_for"]].to_numpy():
         number = task.labels.index(label)
-        sample = drops.to_pandas().query("label == @number and method == @method and weight > 0")  # type: ignore[union-attr]
-        shadings = dict(UnitScores(store, task, card).of_methods(set(sample["document"]), [(number, method)]))
+        # A supplied explanation has a sample of its own, among the documents that it covers.
+        sampled = [(row["sample_weight"] or {number: None})[number] or method not in METHODS for row in instances]
+        further = scores.looked_at.query("label == @number and method == @method and weight > 0")["document"]
+        shadings = dict(scores.of_methods({*np.flatnonzero(sampled).tolist(), *further}, [(number, method)]))
+        flags = [(place, instances[place]["predicted_positive"][number]) for place in shadings]
+        sample = pd.DataFrame(flags, columns=["document", "positive"]).assign(weight=1)
         for row in cohort.strongest(sample, shadings, most, rare):
             if holds(holds_for, row["towards"] == "positive"):
                 rows.append(row | {"label": label, "method": method})

@@ -8,15 +8,21 @@ import pandas as pd
 from raysweep.findings import Finding
 from raysweep.results.names import model_names
 from raysweep.store.manifest import Manifest
-from raysweep.verdict.leaderboard import CONTROL
-from raysweep.verdict.terms import EARLIER_RULE, NOT_ASKED, NOTHING, RULE, UNDECIDED, YES
+from raysweep.verdict.answers import RISING
+from raysweep.verdict.terms import CONTROL, EARLIER_RULE, MIXED, NO, NOT_ASKED, NOTHING, RULE, TOO_FEW, UNDECIDED, YES
 
 CHECKPOINT = ["task", "encoder", "attention", "config_id", "trial_id", "seed", "synthetic"]
-EARLIER_RULE_WARNING = Finding(
-    "earlier_rule",
-    "These verdicts were given by an earlier rule, whose `faithful` was too easily passed and whose intervals were too "
-    "narrow. Do not quote them. Run the same raysweep.tune command again: it trains nothing, and adds what to show.",
-)
+_SWEEP_AGAIN = "Run the same raysweep.tune or check command again: it trains nothing."
+_EARLIER_RULES = {
+    1: "whose `faithful` was too easily passed and whose intervals were too narrow. Do not quote them",
+    2: "which pooled a model's seeds and had a fixed sample, and so left more undecided",
+}
+
+
+def earlier_rule_warnings(verdicts: pd.DataFrame) -> list[Finding]:
+    given = "These verdicts were given by an earlier rule, {how}. {way}"
+    rules = sorted({*verdicts["rule"]} & _EARLIER_RULES.keys())
+    return [Finding("earlier_rule", given, how=_EARLIER_RULES[rule], way=_SWEEP_AGAIN) for rule in rules]
 
 
 def recommendations(leaderboard: pd.DataFrame) -> pd.DataFrame:
@@ -61,7 +67,11 @@ def by_recommendation(advised: pd.DataFrame) -> pd.DataFrame:
 def as_advice(recommendation: str, holds_for: str, case: str = "note") -> str:
     if recommendation == NOTHING:
         return NOTHING
-    return f"show {recommendation}" + f", on {case}s predicted {holds_for} only" * (holds_for != "both")
+    return (
+        f"show {recommendation}"
+        if holds_for == "both"
+        else f"show {recommendation}, on {case}s predicted {holds_for} only"
+    )
 
 
 def holds(holds_for: str, positive: bool) -> bool:
@@ -70,8 +80,41 @@ def holds(holds_for: str, positive: bool) -> bool:
 
 
 def by_earlier_rule(verdicts: pd.DataFrame) -> pd.Series:
-    """Whether each row is a `faithful` that version 1.0 gave."""
-    return (verdicts["question"] == "faithful") & (verdicts["rule"] < RULE)
+    return (verdicts["rule"] < RULE) & (verdicts["answer"] != NOT_ASKED)
+
+
+def those(predicted: str, case: str = "patient") -> str:
+    return {"positive": f"flagged {case}s", "negative": f"unflagged {case}s", "both": f"all {case}s"}[predicted]
+
+
+def for_its_class(answer: str, predicted: str | None, holds_for: str | None, *, is_shown: bool = False) -> str:
+    """An answer with the class that it is about. One that `is_shown` is about a highlight."""
+    if answer == YES and holds_for:
+        others = "; do not show it for the others" if is_shown and holds_for != "both" else ""
+        return f"{YES} for {those(holds_for)}{others}"
+    if not predicted or answer not in RISING or answer == YES:
+        return answer
+    passed = f"; {YES} for {those(holds_for)}" if holds_for else ""
+    return f"{answer} for {those(predicted)}{passed}" if answer != TOO_FEW else f"too few {those(predicted)}{passed}"
+
+
+def answers_in_words(verdicts: pd.DataFrame) -> pd.Series:
+    """Each with its class, its count of seeds and any mark of an earlier rule."""
+    worded = []
+    for row in verdicts.astype(object).where(verdicts.notna(), None).itertuples():
+        words = for_its_class(row.answer, row.predicted, row.holds_for, is_shown=row.question == "faithful")
+        worst = f", and worst for {those(row.predicted)}" if row.predicted else ""
+        if row.answer == MIXED:
+            apart = ", for different patients" if row.seeds_yes == row.seeds else f", {NO} in {row.seeds_no:.0f}{worst}"
+            words = f"{MIXED}: {YES} in {row.seeds_yes:.0f} of {row.seeds} seeds{apart}"
+        elif row.seeds > 1 and row.seeds_yes is not None and row.answer == NO:
+            words = f"{NO} in all {row.seeds} seeds{worst}" + (
+                f"; {YES} for {those(row.holds_for)}" if row.holds_for else ""
+            )
+        elif row.seeds > 1 and row.seeds_yes is not None and row.answer == YES:
+            words = f"in all {row.seeds} seeds, {words}"
+        worded.append(words + (f" ({EARLIER_RULE})" if row.rule < RULE and row.answer != NOT_ASKED else ""))
+    return pd.Series(worded, verdicts.index, "str")
 
 
 def marked_answers(verdicts: pd.DataFrame) -> pd.Series:
@@ -95,7 +138,8 @@ def agreement(advised: pd.DataFrame, shortcuts: pd.DataFrame, retrain: pd.DataFr
         tests = [
             (f"planted {kind}", its, "precision", _LEAST_PRECISION) for kind, its in planted.groupby("kind", sort=False)
         ]
-        tests += [(RETRAIN, areas, "area", _NEGLIGIBLE)] * bool(len(areas))
+        if len(areas):
+            tests.append((RETRAIN, areas, "area", _NEGLIGIBLE))
         for name, its, measure, least in tests:
             answer, reason = _judged(one["recommendation"], its, measure, least)
             rows.append(one | {"test": name, "answer": answer, "reason": reason})
@@ -135,7 +179,7 @@ def disagreements(agreed: pd.DataFrame, manifest: Manifest) -> Iterator[tuple[st
     for (task, encoder, attention, method, test), rows in against.groupby(
         ["task", "encoder", "attention", "recommendation", "test"], sort=False
     ):
-        seeds = f"seed{'s' * (len(rows) > 1)} {', '.join(map(str, sorted(rows['seed'])))}"
+        seeds = f"seed{'s' if len(rows) > 1 else ''} {', '.join(map(str, sorted(rows['seed'])))}"
         lowest = rows.loc[rows["seed"].idxmin()]
         whose = f" For seed {lowest['seed']}:" if rows["reason"].nunique() > 1 else ""
         yield (

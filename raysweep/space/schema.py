@@ -192,6 +192,11 @@ class Audit(_AnalysisSettings):
 
     analyses: Several[Annotated[str, one_of(_OPTIONAL_ANALYSES)]] = _OPTIONAL_ANALYSES
 
+    @property
+    def cap(self) -> int | None:
+        """A `sample` that the space gives bounds the looks too."""
+        return self.sample if "sample" in self.model_fields_set else None
+
     def by_default(self, **values: Any) -> "Audit":
         """With these values for the keys that the space leaves out."""
         return self.model_copy(update={key: values[key] for key in values.keys() - self.model_fields_set})

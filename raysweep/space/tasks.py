@@ -3,7 +3,7 @@
 import io
 from abc import abstractmethod
 from collections.abc import Collection
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 from zoneinfo import available_timezones
 
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, PositiveInt, RootModel, model_validator
@@ -351,15 +351,12 @@ class MimicSepsis(HourlyKeys):
     variables: str | None = None
 
 
-_SOURCES: dict[str, type[Section]] = {
-    "table": NotesTable,
-    "hourly": HourlyTable,
-    "physionet2019": PhysioNet,
-    "physionet2012": PhysioNet2012,
-    "events": EventsTable,
-    "meds": Meds,
-    "mimic": MimicNotes,
-}
+_Keys = (
+    NotesTable | ColumnsTable | HourlyTable | PhysioNet | PhysioNet2012 | EventsTable | Meds | MimicNotes | MimicSepsis
+)
+_SOURCES: dict[str, type[Section]] = {}
+for _keys in get_args(_Keys):  # where two share a name, the first is the usual one
+    _SOURCES.setdefault(_keys.model_fields["source"].default, _keys)
 
 
 def _by_source(given: Any) -> Any:
@@ -376,8 +373,5 @@ def _by_source(given: Any) -> Any:
     return _SOURCES[source].model_validate(given)
 
 
-Task = Annotated[
-    NotesTable | ColumnsTable | MimicNotes | HourlyTable | PhysioNet | MimicSepsis | EventsTable | PhysioNet2012 | Meds,
-    BeforeValidator(_by_source),
-]
+Task = Annotated[_Keys, BeforeValidator(_by_source)]
 AnyTask = RootModel[Task]

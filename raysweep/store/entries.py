@@ -193,6 +193,11 @@ class AnalysisEntry(BaseModel):
     folds: list["AnalysisEntry"] = []
     """Those whose shards it has, end to end."""
 
+    @property
+    def closing_part(self) -> str:
+        """Of an analysis in looks, which counts as one shard."""
+        return next(iter(self.shards()))
+
     def shards(self) -> dict[str, range]:
         """Each shard's part id, and the test documents that it covers."""
         if self.folds:

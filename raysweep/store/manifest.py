@@ -47,6 +47,7 @@ class Manifest(BaseModel):
     """Each judged configuration's verdict id."""
     leaderboards: dict[str, str] = {}
     """Each trial's leaderboard id."""
+    subgroup_leaderboards: dict[str, str] = {}
     external_verdicts: dict[str, str] = {}
     external_leaderboards: dict[str, str] = {}
     places: dict[str, str | None] = {}

@@ -1,15 +1,16 @@
 """All that is known of earlier formats: what they held otherwise, and what they lacked. Nothing is rewritten."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import cycle
 from typing import Any, TypeVar
 
 import numpy as np
+import pyarrow as pa
 
 from raysweep.arrays.corpus import SPLITS
 from raysweep.findings import Finding, Place, Private
-from raysweep.store.entries import Codebook, Meaning, SeriesEntry, TaskEntry
+from raysweep.store.entries import AnalysisEntry, Codebook, Meaning, SeriesEntry, TaskEntry
 from raysweep.store.parts import Store
 from raysweep.verdict import terms
 
@@ -131,7 +132,7 @@ def _card(stored: Stored) -> Stored:
 
 
 def judgement(row: Stored) -> Stored:
-    """A row of `verdicts` or of a leaderboard. Format 1 had no codes, and version 1.0 had no `rule`."""
+    """A row of `verdicts` or of a leaderboard. Format 1 had no codes or `holds_for`; version 1.0 had no `rule`."""
     if "reason_codes" in row:
         return row
     codes = {
@@ -139,7 +140,23 @@ def judgement(row: Stored) -> Stored:
         for column in ("reason", "advice")
     }
     codes["reason_codes"] += [terms.UNASKED] if row["answer"] == terms.NOT_ASKED else []
-    return {"rule": 1} | row | codes
+    holds_for = row.get("judged") if "question" in row and row["answer"] == terms.YES else None
+    return {"rule": 1, "holds_for": holds_for} | row | codes
+
+
+def drops(
+    store: Store, number: int, task: TaskEntry, analyses: Mapping[str, AnalysisEntry], supplied: Mapping[str, str]
+) -> pa.Table | None:
+    """Version 1.1 kept them in erasure's parts, with supplied explanations by number. Version 1.0 had none."""
+    parts = list(analyses["erasure"].shards()) if number == 1 and "erasure" in analyses and task.has_models else []
+    if not (parts and store.holds("erasure", parts[0], "drops")):
+        return None
+    lists = pa.concat_tables(store.table("erasure", part, "drops") for part in parts).column(0).combine_chunks()
+    records = pa.Table.from_struct_array(lists.flatten())
+    examples = store.table("cohort", task.cohort_id, "test", ["doc_id", "group_id"]).take(lists.value_parent_indices())
+    methods = pa.array([supplied.get(method, method) for method in records["method"].to_pylist()], pa.string())
+    added = {"method": methods, "split": pa.repeat("test", len(records))}
+    return pa.table({name: table[name] for table in (records, examples) for name in table.column_names} | added)
 
 
 def logits(store: Store, task: TaskEntry, stored: dict[str, np.ndarray]) -> dict[str, np.ndarray]:

@@ -9,8 +9,8 @@ import pyarrow as pa
 from raysweep._util.columns import BY_LABEL, COUNT, FLAG, FLOAT, TEXT, columns, label_column
 from raysweep.audit.analyses import ANALYSES
 from raysweep.audit.analyses.base import Analysis
+from raysweep.audit.analyses.drops import FIGURES
 from raysweep.audit.analyses.explanations import EXPLAINED
-from raysweep.audit.drops import DROP_FIELDS
 from raysweep.store import migrate, schemas
 from raysweep.store.manifest import Manifest
 from raysweep.store.parts import Store
@@ -72,7 +72,17 @@ LABEL_INSTANCES = pa.schema(
 
 EXPLANATIONS = pa.schema([*IDENTITY, *columns(TEXT, "doc_id group_id label explanation"), *EXPLAINED[2:]])
 
-DROPS = pa.schema([*IDENTITY, *columns(TEXT, "doc_id group_id label predicted method"), *DROP_FIELDS[3:]])
+_DROPPED = [("weight", FLOAT), *FIGURES, ("split", TEXT)]
+DROPS = pa.schema([*IDENTITY, *columns(TEXT, "doc_id group_id label predicted method"), *_DROPPED])
+LOOKED_AT = pa.schema(
+    [
+        *columns(COUNT, "document label place"),
+        *columns(TEXT, "doc_id group_id method shard"),
+        ("positive", FLAG),
+        *_DROPPED,
+    ]
+)
+"""The part that closes an audit in looks. A row's scores are at its `place` in its `shard`."""
 
 PER_TOKEN = pa.schema(column for analysis in ANALYSES.values() for column in analysis.unit_columns)
 
@@ -104,13 +114,15 @@ _LEADERBOARD = pa.schema(
 )
 
 _REASONS = columns(pa.list_(TEXT), "reason_codes")
+_LATER = [*_REASONS, ("holds_for", TEXT), *columns(COUNT, "seeds_yes seeds_no")]
 _ADVICE = "recommended", "recommendation", "advice"  # nothing is chosen by an external table
 EXTERNAL_INSTANCES, EXTERNAL_VERDICTS, EXTERNAL_LEADERBOARD = (
     pa.schema([*(field for field in schema if field.name not in (*_ADVICE, *RISKS.names)), TABLE, *later])
-    for schema, later in ((INSTANCES, RISKS), (_VERDICTS, _REASONS), (_LEADERBOARD, _REASONS))
+    for schema, later in ((INSTANCES, RISKS), (_VERDICTS, _LATER), (_LEADERBOARD, _REASONS))
 )
-VERDICTS = pa.schema([*_VERDICTS, *_REASONS])
+VERDICTS = pa.schema([*_VERDICTS, *_LATER])
 LEADERBOARD = pa.schema([*_LEADERBOARD, *_REASONS, ("advice_codes", pa.list_(TEXT))])
+SUBGROUP_LEADERBOARD = pa.schema([*LEADERBOARD, *columns(TEXT, "subgroup level"), ("roc_auc", FLOAT)])
 EMBEDDING_KEYS = ("patient_id", "hour", "time", "synthetic")
 
 
@@ -147,6 +159,7 @@ class Judgement:
 JUDGEMENTS = {
     "verdicts": Judgement("verdict", "verdicts", schemas.VERDICTS),
     "leaderboard": Judgement("leaderboard", "leaderboards", schemas.LEADERBOARD),
+    "subgroup_leaderboard": Judgement("leaderboard", "subgroup_leaderboards", SUBGROUP_LEADERBOARD),
     "external_verdicts": Judgement("verdict", "external_verdicts", schemas.EXTERNAL_VERDICTS),
     "external_leaderboard": Judgement("leaderboard", "external_leaderboards", schemas.EXTERNAL_LEADERBOARD),
 }

@@ -20,14 +20,14 @@ def put_shard(
 ) -> None:
     """Keep the columns of `instances` in `rows.parquet`, and the per-token ones in `tokens.parquet`.
 
-    Each list of records has a file of its own, which is `rows.parquet` for an analysis with no columns.
+    Each list of records has a file of its own. For an analysis with no columns, the first is `rows.parquet`.
     `labels` is given for attention per label. Then `rows` and `tokens.parquet` have each document's labels in turn,
     as does `labels.parquet`, which holds the columns of `label_instances`.
     """
     analysis = ANALYSES[name]
     listed = {key: _listed(rows, key, fields, labels) for key, fields in analysis.listed.items()}
     if not analysis.columns:
-        store.put(name, part, record, rows=next(iter(listed.values())))
+        store.put(name, part, record, rows=listed.pop(next(iter(listed))), **listed)
         return
     columns = pa.schema(analysis.columns)
     names = columns.names

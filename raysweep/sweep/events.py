@@ -17,6 +17,7 @@ class Progress:
         self.trials = self.ended = self.trained = self.shards = self.shards_ended = self.audited = 0
         self.later = 0
         """How many trials wait on a result before they can be planned."""
+        self.may_look_further = False
         self._last_line = self._began = time.monotonic()
         self._audits_began: tuple[float, int] | None = None
         self._warned: set[str] = set()
@@ -35,7 +36,8 @@ class Progress:
 
     @property
     def time_left(self) -> str:
-        return f"{in_words(seconds).capitalize()} left." if (seconds := self.seconds_left) else ""
+        further = ", or more if a case is close" if self.may_look_further else ""
+        return f"{in_words(seconds).capitalize()} left{further}." if (seconds := self.seconds_left) else ""
 
     def changed(self, note: str | None = None) -> None:
         """Called after each event, with what is in training if that has changed."""

@@ -35,7 +35,9 @@ def all_at_once(asked: bool, space: Callable[[], tuple[dict[str, Any], Paths]]) 
             found += _of_tasks(*space())
         if len(found := list(dict.fromkeys(found))) == 1:
             raise
-        listed = "".join(f"\n- {fault}" for fault in found[:_MOST_LISTED]) + "\n- …" * (len(found) > _MOST_LISTED)
+        listed = "".join(f"\n- {fault}" for fault in found[:_MOST_LISTED]) + (
+            "\n- …" if len(found) > _MOST_LISTED else ""
+        )
         raise InputError(f"There are {len(found)} faults.{listed}") from None
 
 

@@ -25,13 +25,13 @@ from raysweep.jobs import KINDS, extend_plan
 from raysweep.jobs.base import Plan
 from raysweep.space.departures import departures_from_paper_a, departures_from_paper_b
 from raysweep.space.load import Paths, built_in, elsewhere
-from raysweep.space.schema import Audit, Space
+from raysweep.space.schema import Space
 from raysweep.space.tasks import HourlyKeys, LabelledTable
 from raysweep.store.entries import SeriesEntry, TaskEntry
 from raysweep.store.manifest import Manifest
 from raysweep.units import FORMS
 from raysweep.units.base import Form, Imported, Request
-from raysweep.verdict.terms import LEAST_PATIENTS
+from raysweep.verdict.terms import FIRST_LOOK
 
 _LEAST_PATIENTS = 4  # so that each fold has some to train on, to validate on and to hold out
 
@@ -142,28 +142,26 @@ class LabelledTask:
 
     def _dead_ends(self, cohort: Examples, training: np.ndarray) -> Iterator[Finding]:
         """Settings and sizes that would leave a question open whatever the model."""
-        audit, enough = self.plan.space.audit.for_task(exclusive=cohort.exclusive), 2 * LEAST_PATIENTS
+        audit, enough = self.plan.space.audit.for_task(exclusive=cohort.exclusive), 2 * FIRST_LOOK
         if "erasure" not in audit.analyses:
             return
-        needs = f"A verdict or a recommendation needs {LEAST_PATIENTS} patients in each predicted class that is judged"
-        if (patients := cohort.examples["group_id"].iloc[cohort.rows("test")].nunique()) < enough:
-            few = "{needs}, and there are only {patients:test patient} in all. Expect “undecided”."
+        needs = f"Advice on what to show needs {FIRST_LOOK} patients in each predicted class that is judged"
+        if (patients := cohort.examples["group_id"][cohort.examples["split"] != "train"].nunique()) < enough:
+            few = "{needs}, and there are only {patients:held-out patient} in all. Expect “too few patients”."
             yield Finding("few_test_patients", few, needs=needs, patients=patients)
         elif audit.sample < enough:
             yield Finding(
                 "small_sample",
-                "{needs}, and audit.sample: {sample} draws about {half} of each. Expect “undecided” and "
-                "“show nothing”, or set it to at least {enough}; {usual} is usual.",
+                "{needs}, and audit.sample: {sample} draws about {half} of each. Expect “too few patients”, or leave "
+                "it out, and the audit takes as many as it needs.",
                 needs=needs,
                 sample=str(audit.sample),
                 half=str(audit.sample // 2),
-                enough=str(enough),
-                usual=str(Audit().sample),
             )
         if not self.keys.own_models and len(getattr(self.plan.space, self.form.section).seeds) == 2:
             yield Finding(
                 "two_seeds",
-                "With two seeds, `stable` cannot be decided and the other verdicts seldom are. Use three "
+                "With two seeds, `stable` cannot be decided and `helps` seldom is. Use three "
                 "({section}.seeds). What to show is decided for each seed alone.",
                 section=self.form.section,
             )

@@ -9,7 +9,9 @@ from typing import Any
 from raysweep._util.ids import digest
 from raysweep._util.log import log
 from raysweep._util.scratch import scratch_folder
+from raysweep._util.wording import marked
 from raysweep.arrays.corpus import SPLITS
+from raysweep.data.examples import store_validation
 from raysweep.data.series import store_series
 from raysweep.errors import counted
 from raysweep.jobs import TABLES, extend_plan
@@ -83,7 +85,7 @@ def _of_task(plan: Plan, task: TaskEntry) -> Iterator[str]:
 
 
 def _name(task: TaskEntry | SeriesEntry) -> str:
-    return f"{task.name} (SYNTHETIC)" if task.synthetic else task.name
+    return marked(task.name, task.synthetic)
 
 
 def _lost(task: TaskEntry | SeriesEntry) -> str:
@@ -149,6 +151,7 @@ class Sweep:
         plan, manifest = self.plan, self.plan.manifest
         for name, cohort in plan.cohorts.items():
             FORMS[manifest.task(name).form].store(store, manifest.task(name), cohort)
+            store_validation(store, manifest.task(name), cohort)
         for series in plan.series.values():
             store_series(store, series)
         manifest.save(store)

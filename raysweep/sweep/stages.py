@@ -13,6 +13,7 @@ from raysweep.families.cards import remarks
 from raysweep.jobs import estimates, extend_plan
 from raysweep.jobs.audit import Shard
 from raysweep.jobs.base import LATER, Context, Plan, Trial
+from raysweep.jobs.looks import Examination
 from raysweep.jobs.search import Search
 from raysweep.store.files import ArrowFiles
 from raysweep.store.parts import Store
@@ -102,6 +103,8 @@ class Stages:
         )
         self._open_shards: Counter[str] = Counter()
         self._shard_cost: dict[str, float] = {}
+        self._seconds_left: dict[str, float] = {}
+        self._examinations: dict[str, Examination] = {}
         self._expected: set[str] = set()
         self._begun: set[str] = set()
 
@@ -170,26 +173,58 @@ class Stages:
             self._audit(card)
 
     def _audit(self, card: Card) -> None:
-        if card.members or not (missing := card.missing_shards(self._store)):
+        if not (missing := card.missing_shards(self._store)):
             return
+        if any("drops" in parts for parts in missing.values()):
+            self._examinations[card.trial_id] = Examination(card, self._store, self._manifest)
         self._store.clear_failure(card.trial_id)
         regression_id = self._manifest.task(card.task).regression_id
         has_regression = regression_id and self._store.has("trial", regression_id)
         shards: dict[tuple[range, bool], Shard] = {}
-        for span, parts in missing.items():
-            for name in (name for name in parts if has_regression or ANALYSES[name].reads != "word_scores"):
-                prefers_gpu = card.is_heavy or (ANALYSES[name].prefers_gpu and not card.is_reference)
-                gpu = self._executor.gpus > 0 and prefers_gpu
-                shards.setdefault((span, gpu), Shard(card, span, {})).parts[name] = parts[name]
+        for span, parts in () if card.members else missing.items():
+            for name in parts:
+                if not ANALYSES[name].in_looks and (has_regression or ANALYSES[name].reads != "word_scores"):
+                    shard = shards.setdefault((span, self._wants_gpu(card, name)), Shard(card, span, {}))
+                    shard.parts[name] = parts[name]
+        if shards:
+            self._start(card, list(shards.values()))
+        else:
+            self._look_further()
+
+    def _wants_gpu(self, card: Card, analysis: str) -> bool:
+        prefers_gpu = card.is_heavy or (ANALYSES[analysis].prefers_gpu and not card.is_reference)
+        return self._executor.gpus > 0 and prefers_gpu
+
+    def _start(self, card: Card, shards: list[Shard]) -> None:
+        # Nobody knows how many looks there will be, so each stage is taken to be half of what is left.
+        left = self._seconds_left.get(card.trial_id, self._plan.cost(card).audit_seconds)
+        self._seconds_left[card.trial_id] = left / 2 if card.trial_id in self._examinations else 0
+        self._shard_cost[card.trial_id] = (left - self._seconds_left[card.trial_id]) / len(shards)
         self._open_shards[card.trial_id] += len(shards)
-        self._shard_cost[card.trial_id] = self._plan.cost(card).audit_seconds / max(len(shards), 1)
+        self._progress.may_look_further = bool(self._examinations)
         self._progress.expect(shards=len(shards))
-        self._progress.is_audited(card.trial_id, card.title if shards else None)
-        for (_, gpu), shard in shards.items():
+        self._progress.is_audited(card.trial_id, card.title)
+        for shard in shards:
+            gpu = self._wants_gpu(card, next(iter(shard.parts)))
             self._executor.audit(self._context, shard, self._shard_ended, gpu=gpu)
 
+    def _look_further(self) -> None:
+        """For each audit in looks whose own shards, and whose folds', have ended."""
+        for trial_id, examination in list(self._examinations.items()):
+            is_busy = any(self._open_shards[card.trial_id] for card in (examination.card, *examination.members))
+            if trial_id not in self._examinations or is_busy or not examination.is_ready():
+                continue
+            if shards := examination.next_shards():
+                self._start(examination.card, shards)
+                continue
+            del self._examinations[trial_id]
+            self._progress.spend(self._seconds_left.pop(trial_id, 0))
+            self._manifest.jobs[trial_id].publish(self._store, self._manifest)
+
     def _shard_ended(self, shard: Shard, error: str | None) -> None:
-        trial_id = shard.card.trial_id
+        trial_id = shard.owner
+        if error and shard.look:  # or the same look would be asked for again and again
+            self._examinations.pop(trial_id, None)
         if error and not self._store.failure(trial_id):  # a worker that died has recorded nothing
             self._store.record_failure(trial_id, IN_AUDIT + error)
         self._progress.shard_ended(shard.card.title, error)
@@ -197,4 +232,6 @@ class Stages:
         self._progress.spend(self._shard_cost[trial_id])
         if not self._open_shards[trial_id]:
             self._progress.is_audited(trial_id, None)
-            self._manifest.jobs[trial_id].publish(self._store, self._manifest)
+            if not shard.look or trial_id not in self._examinations:
+                self._manifest.jobs[trial_id].publish(self._store, self._manifest)
+            self._look_further()

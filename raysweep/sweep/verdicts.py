@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +10,7 @@ import pyarrow as pa
 from raysweep._util.ids import chained_id
 from raysweep.audit.analyses import ANALYSES
 from raysweep.cards.card import Card, by_config
+from raysweep.jobs.looks import Examination
 from raysweep.models.capabilities import Capability
 from raysweep.space.schema import Space
 from raysweep.store.entries import TaskEntry
@@ -17,15 +18,17 @@ from raysweep.store.manifest import Manifest
 from raysweep.store.parts import Store
 from raysweep.store.schemas import JUDGEMENTS
 from raysweep.units import FORMS
-from raysweep.verdict.audited import COLUMNS, Audited, between_seeds, between_wordings, by_label, by_method
-from raysweep.verdict.bootstrap import Bootstrap
-from raysweep.verdict.leaderboard import Shares, leaderboard
+from raysweep.verdict.audited import COLUMNS, Audited, between_seeds, between_wordings, by_label
+from raysweep.verdict.leaderboard import leaderboard, subgroup_leaderboard
+from raysweep.verdict.looks import Looks
 from raysweep.verdict.questions import ask
 from raysweep.verdict.terms import RULE
 
+Examined = Callable[[str], tuple[Examination, dict[int, Looks]]]
+_MOST_KEPT = 16
 _READ = {
     "attention",
-    "erasure",
+    "drops",
     *(name for name, analysis in ANALYSES.items() for column in analysis.columns if column.name in COLUMNS),
 }
 
@@ -41,33 +44,46 @@ def give_verdicts(store: Store, manifest: Manifest, space: Space) -> None:
     # A cross-validation is judged on all its folds together.
     cards = [_as_judged(card) for card in manifest.cards if manifest.task(card.task).fold is None]
     cards = [card for card in cards if card.is_complete(store)]
-    for card in (card for card in cards if "erasure" in card.analyses):
+
+    @lru_cache(_MOST_KEPT)
+    def examined(trial_id: str) -> tuple[Examination, dict[int, Looks]]:
+        examination = Examination(manifest.jobs[trial_id].cards[0], store, manifest)
+        return examination, examination.finished()
+
+    for card in (card for card in cards if "drops" in card.analyses):
         task = manifest.task(card.task)
-        give("leaderboard", task, card.trial_id, partial(_put_leaderboard, store, manifest, card, space))
+        has_levels = card.is_tested_by_subgroup(store, task)
+        for table in ("leaderboard", "subgroup_leaderboard") if has_levels else ("leaderboard",):
+            give(table, task, card.trial_id, partial(_put_leaderboard, store, task, card, table, examined))
     uniform = {(card.task, card.encoder, card.seed): card for card in cards if card.attention_column == "uniform"}
     for seeds in by_config(card for card in cards if card.is_judged):
         model, task = seeds[0], manifest.task(seeds[0].task)
         baselines = [uniform[key] for card in seeds if (key := (card.task, card.encoder, card.seed)) in uniform]
         baselines, wordings = baselines if len(baselines) == len(seeds) else [], _other_wordings(model, cards)
         give(
-            "verdicts", task, model.config_id, partial(_put_verdict, store, manifest, seeds, baselines, wordings, space)
+            "verdicts",
+            task,
+            model.config_id,
+            partial(_put_verdict, store, manifest, seeds, baselines, wordings, space, examined),
         )
     manifest.save(store)
 
 
-def _put_leaderboard(store: Store, manifest: Manifest, card: Card, space: Space, schema: pa.Schema) -> str:
-    task, margin, seed = manifest.task(card.task), space.margins.faithful, space.audit.seed
-    sources = {"erasure": card.analyses["erasure"].analysis_id, "margin": margin, "seed": seed}
-    part = chained_id("leaderboard", RULE, card.trial_id, sources | {"names": [card.encoder, *task.explanations]})
-    if not store.has("leaderboard", part):
-        audited = _audited(store, manifest, [card])
-        bootstrap = Bootstrap(audited.patients, 1, np.random.default_rng(seed), task.folds)
-        rows = [
-            card.who(task) | {"label": task.labels[label]} | row
-            for label in sorted(audited.drops)
-            for row in leaderboard(Shares(audited, label, bootstrap), margin, card.methods_not_asked())
-        ]
-        store.put("leaderboard", part, sources, rows=pa.Table.from_pylist(rows, schema))
+def _put_leaderboard(
+    store: Store, task: TaskEntry, card: Card, table: str, examined: Examined, schema: pa.Schema
+) -> str:
+    sources = {"looks": card.analyses["drops"].analysis_id, "names": [card.encoder, *task.explanations]}
+    if store.has("leaderboard", part := chained_id(table, RULE, card.trial_id, sources)):
+        return part
+    (examination, looks), rows = examined(card.trial_id), []
+    for label, its in looks.items():
+        if table == "leaderboard":
+            own = leaderboard(its, card.methods_not_asked())
+        else:
+            own = subgroup_leaderboard(its, examination.bootstrap, *examination.scores(label))
+        shared = card.who(task) | {"label": task.labels[label], "cross_fitted": examination.is_cross_fitted(label)}
+        rows += [shared | row for row in own]
+    store.put("leaderboard", part, sources, rows=pa.Table.from_pylist(rows, schema))
     return part
 
 
@@ -78,6 +94,7 @@ def _put_verdict(
     baselines: list[Card],
     wordings: list[Card],
     space: Space,
+    examined: Examined,
     schema: pa.Schema,
 ) -> str:
     model, task, margins, seed = seeds[0], manifest.task(seeds[0].task), space.margins.model_dump(), space.audit.seed
@@ -92,14 +109,14 @@ def _put_verdict(
     part = chained_id("verdict", RULE, model.config_id, sources)
     if store.has("verdict", part):
         return part
-    audited = _audited(store, manifest, seeds)
+    audited = _audited(store, manifest, seeds, examined)
     if baselines:
         audited = replace(audited, uniform=_columns(store, manifest, baselines)["log_odds"])
     if Capability.LEARN_ATTENTION in model.capabilities:
         # With attention per label, only those that erasure ran on can be judged.
         seed_jsd = {
             label: between_seeds([_attention(store, card, label, len(task.labels)) for card in seeds], seed)
-            for label in (sorted(audited.drops) if model.per_label else [None])
+            for label in (sorted(audited.looks[0]) if model.per_label else [None])
         }
         audited = replace(audited, seed_jsd=seed_jsd)
     if wordings and Capability.EXPOSE_ATTENTION in model.capabilities:
@@ -132,15 +149,14 @@ def _columns(store: Store, manifest: Manifest, cards: list[Card]) -> dict[str, n
     return by_label(rows, len(manifest.task(cards[0].task).labels))
 
 
-def _audited(store: Store, manifest: Manifest, seeds: list[Card]) -> Audited:
+def _audited(store: Store, manifest: Manifest, seeds: list[Card], examined: Examined) -> Audited:
     task = manifest.task(seeds[0].task)
     test = store.table("cohort", task.cohort_id, "test")
-    drops = [found.to_pandas() for card in seeds if (found := card.documents(store, manifest).dropped()) is not None]
     return Audited(
         labels=np.array(test["labels"].to_pylist()),
         patients=np.array(test["group_id"].to_pylist()),
         columns=_columns(store, manifest, seeds),
-        drops=by_method(drops, len(test)),
+        looks=[examined(card.trial_id)[1] if "drops" in card.analyses else {} for card in seeds],
         seeds_key=f"{FORMS[task.form].section}.seeds",
         folds=task.folds,
         capabilities=seeds[0].capabilities,

@@ -1,19 +1,34 @@
 """From a statistic to an answer, and what would settle one that is open."""
 
 import math
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from raysweep.errors import counted
+from raysweep.errors import counted, listed
 from raysweep.findings import Finding
 from raysweep.verdict.bootstrap import interval, patients_half_width, seed_count, seeds_half_width
-from raysweep.verdict.terms import AT_CHANCE, FEW_PATIENTS, LEAST_PATIENTS, NO, NOT_ASKED, UNASKED, UNDECIDED, YES
+from raysweep.verdict.terms import (
+    AT_CHANCE,
+    AT_MARGIN,
+    CLASSES,
+    FEW_PATIENTS,
+    LEAST_PATIENTS,
+    MIXED,
+    NO,
+    NOT_ASKED,
+    OPEN,
+    TOO_FEW,
+    UNASKED,
+    UNDECIDED,
+    YES,
+)
 
 _MOST_SEEDS, _MOST_GROWTH = 50, 50
-_OPEN = "open"
+RISING = (NO, TOO_FEW, UNDECIDED, AT_MARGIN, YES)
 
 
 @dataclass(frozen=True)
@@ -27,6 +42,10 @@ class Answer:
     """The predicted class whose answer this is, where classes are judged apart."""
     judged: str | None = None
     """The classes that were judged: `negative`, `positive` or `both`."""
+    holds_for: str | None = None
+    """The same for those in which the answer is yes, whether or not they were judged."""
+    seeds_yes: int | None = None
+    seeds_no: int | None = None
 
     @classmethod
     def not_asked(cls, why: str) -> "Answer":
@@ -37,7 +56,7 @@ class Answer:
         if reason is None:
             return self
         if self.answer != NOT_ASKED:
-            return replace(self, answer=UNDECIDED, reason=reason)
+            return replace(self, answer=UNDECIDED, reason=reason, holds_for=None)
         return replace(self, reason=Finding.joined([self.reason, reason])) if AT_CHANCE in reason.codes else self
 
     @property
@@ -47,18 +66,47 @@ class Answer:
 
     @property
     def merit(self) -> tuple[int, float]:
-        return [NO, UNDECIDED, YES].index(self.answer), self.estimate or 0
+        return RISING.index(self.answer), self.estimate or 0
 
 
-def worse_of(answers: Iterable[Answer]) -> Answer:
-    """Of the judged classes' answers. If both are open, deciding one is not enough, so both reasons are given."""
-    worse, *others = sorted(answers, key=lambda answer: answer.merit)
-    also = [one.reason for one in others if one.answer == worse.answer == UNDECIDED and one.reason != worse.reason]
-    if not (also and also[0]):
-        return worse
-    other = also[0].values["way"] if also[0].code == _OPEN else also[0]
+def as_one(classes: Collection[str]) -> str | None:
+    return "both" if len(classes) > 1 else next(iter(classes), None)
+
+
+def worse_of(answers: Mapping[str, Answer], judged: Collection[str] | None = None) -> Answer:
+    """Of the `judged` classes' answers. If both are open, deciding one is not enough, so both reasons are given."""
+    name, *others = sorted(judged or answers, key=lambda name: answers[name].merit)
+    passed = [name for name, answer in answers.items() if answer.answer == YES]
+    worse = replace(answers[name], predicted=name, judged=as_one([name, *others]), holds_for=as_one(passed))
+    for other in (answers[name] for name in others):
+        if other.answer == worse.answer in (UNDECIDED, TOO_FEW) and other.reason and other.reason != worse.reason:
+            way, both = other.reason.values.get("way", other.reason), "{worse} In the other predicted class: {way}"
+            return replace(worse, reason=Finding("", both, worse=worse.reason, way=way))
+    return worse
+
+
+def counted_over(seeds: Sequence[Answer]) -> Answer:
+    """A configuration's answer, from each checkpoint's. Its interval spans theirs, and its class is the worst one's."""
+    if not (asked := [answer for answer in seeds if answer.answer != NOT_ASKED]):
+        return seeds[0]
+    worst, counts = min(asked, key=lambda answer: answer.merit), Counter(answer.answer for answer in asked)
+    worst = replace(worst, seeds_yes=counts[YES], seeds_no=counts[NO])
+    if len(asked) == 1:
+        return worst
+    estimates, lows, highs = np.array([[seed.estimate, seed.low, seed.high] for seed in asked], float).T
+    figures = {"estimate": estimates.mean(), "low": lows.min(), "high": highs.max()}
+    passed = [name for name in CLASSES if all(seed.holds_for in (name, "both") for seed in asked)]
+    tally = listed([f"{answer} in {counts[answer]}" for answer in RISING if counts[answer]])
+    count = Finding("seeds", "Of {seeds} seeds: {tally}.", seeds=str(len(asked)), tally=tally)
+    are_alike = len(counts) == 1 and (
+        worst.answer != YES or not worst.judged or bool(passed)
+    )  # each may pass in another class
     return replace(
-        worse, reason=Finding("", "{worse} In the other predicted class: {other}", worse=worse.reason, other=other)
+        worst,
+        answer=worst.answer if are_alike else MIXED,
+        reason=Finding.joined([count, worst.reason]),
+        holds_for=as_one(passed),
+        **{name: None if np.isnan(value) else value for name, value in figures.items()},
     )
 
 
@@ -76,32 +124,39 @@ class Patients:
     def more(self, count: int) -> str:
         if not self.unsampled:
             return f"{count:,} more test patients{self.kind}"
-        too_few = ", and a larger test set" * (count > self.unsampled)
+        too_few = ", and a larger test set" if count > self.unsampled else ""
         return f"{count:,} more patients{self.kind} in the sample (audit.sample{too_few})"
 
-    def shortfall(self) -> Finding | None:
-        if self.count >= LEAST_PATIENTS:
+    def shortfall(self, least: int = LEAST_PATIENTS) -> Finding | None:
+        if self.count >= least:
             return None
         # In tens, and alike from 0 to 10, so that no small count can be worked out.
-        lacking = 10 * math.ceil((LEAST_PATIENTS + 1 - self.count) / 10) if self.count > 10 else LEAST_PATIENTS
-        few = "Too few patients: under {least}. About {more} would allow an answer."
-        return Finding(FEW_PATIENTS, few, least=str(LEAST_PATIENTS), more=self.more(lacking))
+        lacking = 10 * math.ceil((least + 1 - self.count) / 10) if self.count > 10 else least
+        few = "Too few patients to tell: under {least}. About {more} would allow an answer."
+        return Finding(FEW_PATIENTS, few, least=str(least), more=self.more(lacking))
 
 
 def decide(statistic: np.ndarray, margin: float, patients: Patients, least: float = -np.inf) -> Answer:
     """No statistic here is over 1, or under `least`."""
-    if (found := interval(statistic, least, 1)) is None:
-        return Answer(
-            UNDECIDED, patients.shortfall() or Finding("undefined", "The statistic is undefined for this model.")
-        )
-    if found[1] <= margin <= found[2]:
-        reason = Finding(
-            _OPEN, "The interval includes the margin. {way}", way=what_would_decide(statistic, margin, patients)
-        )
-        answer = Answer(UNDECIDED, reason, *found) if np.isfinite(found[1]) else Answer(UNDECIDED, reason, found[0])
-    else:
-        answer = Answer(YES if found[1] > margin else NO, None, *found)
-    return answer.undecided(patients.shortfall())
+    figures, shortfall = interval(statistic, least, 1), patients.shortfall()
+    if figures is None:
+        undefined = Finding("undefined", "The statistic is undefined for this model.")
+        return Answer(TOO_FEW, shortfall) if shortfall else Answer(UNDECIDED, undefined)
+    (_, low, high), shown = figures, figures if np.isfinite(figures[1]) else figures[:1]
+    if shortfall:
+        return Answer(TOO_FEW, shortfall, *shown)
+    if low <= margin <= high:
+        way = what_would_decide(statistic, margin, patients)
+        return Answer(UNDECIDED, Finding(OPEN, "The interval includes the margin. {way}", way=way), *shown)
+    return Answer(YES if low > margin else NO, None, *shown)
+
+
+def more_to_decide(patients: Patients, growth: float) -> Finding:
+    """`growth` is how many times as many patients it would take."""
+    if not growth <= _MOST_GROWTH:
+        return Finding("near_the_margin", "Even {times} times the patients may not decide it.", times=str(_MOST_GROWTH))
+    needed = patients.more(_rounded_up(patients.count * (growth - 1)))
+    return Finding("more_would_decide", "If the estimate holds, about {needed} would decide it.", needed=needed)
 
 
 def what_would_decide(statistic: np.ndarray, margin: float, patients: Patients) -> Finding:

@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from raysweep.audit.measures import jsd
 from raysweep.models.capabilities import Capability
+from raysweep.verdict.looks import Looks
 
 COLUMNS = (
     "log_odds",
@@ -23,26 +23,14 @@ COLUMNS = (
 """The columns of `instances` that a verdict reads."""
 
 
-class Drops(NamedTuple):
-    """One method's, for one label. Each is (seeds, documents), and NaN where it was not measured."""
-
-    weight: np.ndarray
-    drop: np.ndarray
-    replacement_drop: np.ndarray
-    passes: np.ndarray
-    seconds: np.ndarray
-    blank: np.ndarray
-    """1 where it gave every unit 0."""
-
-
 @dataclass(frozen=True, kw_only=True)
 class Audited:
     labels: np.ndarray  # (documents, labels)
     patients: np.ndarray  # (documents,)
     columns: Mapping[str, np.ndarray]
     """Each of COLUMNS as (seeds, documents, labels), NaN where it was not measured."""
-    drops: Mapping[int, Mapping[str, Drops]]
-    """By label and method, for the labels that erasure ran on."""
+    looks: Sequence[Mapping[int, Looks]]
+    """For each seed, those of each label that was sampled."""
     seeds_key: str = "notes.seeds"
     """The key of a space that asks for more seeds."""
     uniform: np.ndarray | None = None
@@ -66,17 +54,6 @@ def by_label(seeds: Sequence[Sequence[Mapping[str, Any]]], labels: int) -> dict[
         name: np.array([[missing if row.get(name) is None else row[name] for row in rows] for rows in seeds], float)
         for name in COLUMNS
     }
-
-
-def by_method(seeds: Sequence[pd.DataFrame], documents: int) -> dict[int, dict[str, Drops]]:
-    """From each seed's records of drops, which have a `document` column."""
-    found: dict[int, dict[str, Drops]] = {}
-    records = pd.concat([one.assign(seed=seed) for seed, one in enumerate(seeds)]) if seeds else None
-    for (label, method), rows in () if records is None else records.groupby(["label", "method"], sort=False):
-        values = np.full((len(Drops._fields), len(seeds), documents), np.nan)
-        values[:, rows["seed"], rows["document"]] = rows.reindex(columns=Drops._fields).to_numpy(float).T
-        found.setdefault(label, {})[method] = Drops(*values)
-    return found
 
 
 def between_seeds(attention: Sequence[Sequence[np.ndarray]], seed: int) -> np.ndarray:

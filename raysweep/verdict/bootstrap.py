@@ -20,18 +20,22 @@ _PATIENTS = slice(1, 1 + RESAMPLES)
 _SEEDS = slice(1 + RESAMPLES, None)
 
 
+def fold_inflation(folds: int) -> float:
+    """Of a variance, as each patient has also trained the other folds' models (Nadeau and Bengio, 2003)."""
+    return 1 + folds / (folds - 1)
+
+
 class Bootstrap:
     """Two of these with the same patients and generator draw the same patients, so their statistics are paired."""
 
     def __init__(self, patients: np.ndarray, seeds: int, rng: np.random.Generator, folds: int = 0) -> None:
         """`patients` says whose each document is. A patient's documents are drawn together or not at all.
 
-        Over the `folds` of a cross-validation, each patient has also trained the other folds' models. Nadeau and
-        Bengio (2003) multiply the variance by 1 + folds / (folds − 1) for that, as does drawing so many times fewer.
+        Under cross-validation, fewer are drawn, which raises the variance by `fold_inflation`.
         """
         distinct, self._owners = np.unique(patients, return_inverse=True)
         count, left_out = len(distinct), 1 - np.eye(seeds)[:, : seeds if seeds > 1 else 0]
-        drawn = max(round(count / (1 + folds / (folds - 1))), 1)
+        drawn = max(round(count / fold_inflation(folds)), 1)
         draws = rng.multinomial(drawn, np.full(count, 1 / count), RESAMPLES).T
         self._documents = np.column_stack([np.ones(count), draws, np.ones((count, left_out.shape[1]))])[self._owners]
         self._documents = np.ascontiguousarray(self._documents)
@@ -145,8 +149,12 @@ def seeds_sd(mean: np.ndarray) -> float:
     return _seed_error(mean[_SEEDS]) * np.sqrt(seed_count(mean)) if seed_count(mean) > 1 else np.nan
 
 
+def patients_error(statistic: np.ndarray) -> float:
+    return float(np.nanstd(statistic[_PATIENTS]))
+
+
 def patients_half_width(statistic: np.ndarray) -> float:
-    return _Z * float(np.nanstd(statistic[_PATIENTS]))
+    return _Z * patients_error(statistic)
 
 
 def seeds_half_width(statistic: np.ndarray, seeds: int) -> float:

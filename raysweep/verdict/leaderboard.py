@@ -1,251 +1,141 @@
-"""One checkpoint's explanation methods side by side: how far each gets from chance to the limit, and which to show."""
+"""One checkpoint's explanation methods side by side, as rows: for everyone, and for each subgroup."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
+from scipy.special import ndtri
 
 from raysweep._util.arrays import LEAST_AUC
 from raysweep._util.columns import Row
-from raysweep.audit.drops import CHANCE, LIMIT
-from raysweep.audit.methods import METHODS
+from raysweep.audit.analyses.drops import CHANCE, LIMIT, SIGNED_ATTENTION
 from raysweep.findings import Finding
-from raysweep.verdict.answers import Answer, Patients, decide, what_would_decide, worse_of
-from raysweep.verdict.audited import Audited
-from raysweep.verdict.bootstrap import Bootstrap, interval, over_patients, ratio
+from raysweep.limits import LEAST_COUNT
+from raysweep.verdict.advice import Advice, worse
+from raysweep.verdict.answers import Answer
+from raysweep.verdict.bootstrap import Bootstrap, patients_error
+from raysweep.verdict.looks import Board, Level, Looks
+from raysweep.verdict.shares import LAST_ALPHA, Tested
 from raysweep.verdict.terms import (
     AT_CHANCE,
+    ATTENTION_FAILS_HERE,
+    CONTROL,
     COVERAGE,
     COVERS_SOME,
     COVERS_UNDER_HALF,
-    MAY_BE_REVERSED,
+    FAILS_HERE,
     NO,
     NOT_ASKED,
     NOTHING,
-    UNDECIDED,
+    UNSIGNED,
     YES,
 )
 
-LEAST_ROOM = 0.05
-DELETION, REPLACEMENT = "drop", "replacement_drop"
-_FLAT = Finding(
-    "flat",
-    "No choice of units moves the output by {room} more than a random one does, so more patients would not decide it.",
-    room=str(LEAST_ROOM),
-)
-CONTROL = "random"
 _NEARLY_ALL = 0.95
-NEGLIGIBLE = 0.01
-"""A difference in share. Without it, 1.000 against 0.999 on every document would buy a method of 30 times the cost."""
+_UNSIGNED = Finding(
+    UNSIGNED,
+    "It fails only because it has no sign: it passes once the units that speak against the prediction are left out.",
+)
 
 
-class Shares:
-    """For one checkpoint, or for a configuration's seeds together. Arrays are (seeds, documents)."""
-
-    def __init__(self, audited: Audited, label: int, bootstrap: Bootstrap) -> None:
-        self.bootstrap, self.drops, self.truth = bootstrap, audited.drops.get(label, {}), audited.labels[:, label]
-        self.columns = {name: values[..., label] for name, values in audited.columns.items()}
-        positive = self.columns["predicted_positive"] == 1
-        self.classes = {"negative": ~positive, "positive": positive}
-        self._seeds_key = audited.seeds_key
-        self._limits: dict[tuple[bytes, str], np.ndarray] = {}
-        sampled = [name for name in self.classes if self.drops and self.weights(LIMIT, name).any()]
-        self.limits = {name: self.mean(LIMIT, self.weights(LIMIT, name))[0] for name in sampled}
-        # Where deleting changes little, as in a note with no finding, there is nothing to point at.
-        largest = max(self.limits.values(), default=0)
-        self.judged = [name for name, limit in self.limits.items() if limit >= min(largest, largest / 2)]
-
-    @cached_property
-    def auc(self) -> np.ndarray:
-        return self.bootstrap.roc_auc(self.truth, self.columns["log_odds"])
-
-    @cached_property
-    def obstacle(self) -> Finding | None:
-        """Why nothing about this label can be answered."""
-        if (auc := interval(over_patients(self.auc))) is None:
-            return Finding("one_class", "The test set has only one class. It needs patients of the other.")
-        if auc[2] < 1 - LEAST_AUC:
-            worse = "The model is not clearly better than chance: its ROC AUC is at most {high:.2f}. {way}"
-            return Finding(AT_CHANCE, worse, high=auc[2], way=MAY_BE_REVERSED)
-        if auc[1] <= LEAST_AUC:
-            hopeful = auc[0] > LEAST_AUC
-            return Finding(
-                AT_CHANCE,
-                "The model is not clearly better than chance: its ROC AUC may be as low as {low:.2f}, and must be over "
-                "{least}. {way}",
-                low=auc[1],
-                least=str(LEAST_AUC),
-                way=what_would_decide(over_patients(self.auc), LEAST_AUC, self.everyone)
-                if hopeful
-                else "Train a better one.",
-            )
-        if not (self.columns["calibration_slope"] > 0).all():
-            few = "The model cannot be calibrated: that needs more {split} patients of each class."
-            return Finding("uncalibrated", few, split="test" if self.columns["cross_fitted"].any() else "validation")
-        counts = (self.patients(name) for name in self.judged or self.classes)
-        return max(counts, key=lambda patients: patients.count).shortfall()
-
-    @property
-    def everyone(self) -> Patients:
-        return self.among(np.ones((1, len(self.truth)), bool))
-
-    def among(self, members: np.ndarray, kind: str = "") -> Patients:
-        return Patients(self.bootstrap.patients(members), kind, seeds_key=self._seeds_key)
-
-    def patients(self, predicted: str, method: str | None = None) -> Patients:
-        """The test set's, or those in a method's sample."""
-        weights = self.classes[predicted] if method is None else self.weights(method, predicted)
-        count = self.bootstrap.patients(weights > 0)
-        unsampled = self.bootstrap.patients(self.classes[predicted]) - count if weights.max() > 1 else 0
-        return Patients(count, f" predicted {predicted}", unsampled, self._seeds_key)
-
-    def weights(self, method: str, predicted: str) -> np.ndarray:
-        return np.nan_to_num(self.drops[method].weight) * self.classes[predicted]
-
-    def coverage(self, method: str) -> float:
-        """The share of the judged classes' documents that a method's sample stands for."""
-        own, whole = (sum(self.weights(one, name).sum() for name in self.judged) for one in (method, LIMIT))
-        return own / whole
-
-    def mean(self, method: str, weights: np.ndarray, removal: str = DELETION) -> np.ndarray:
-        return self.bootstrap.mean(getattr(self.drops[method], removal), weights)
-
-    def share(self, method: str, weights: np.ndarray, removal: str = DELETION) -> np.ndarray:
-        own, chance = (self.mean(name, weights, removal) for name in (method, CHANCE))
-        return np.minimum(ratio(own - chance, self.limit(weights, removal) - chance), 1)
-
-    def limit(self, weights: np.ndarray, removal: str) -> np.ndarray:
-        """The best deletion's units need not be the best to replace, so there a method that does better sets it."""
-        rivals = [name for name in METHODS if name in self.drops and removal == REPLACEMENT]
-        if (key := (weights.tobytes(), removal)) not in self._limits:
-            self._limits[key] = np.fmax.reduce([self.mean(name, weights, removal) for name in (LIMIT, *rivals)])
-        return self._limits[key]
-
-    def checks(self, method: str, predicted: str, margin: float) -> tuple[Answer, Answer]:
-        """By deletion, and by replacement."""
-        weights, patients = self.weights(method, predicted), self.patients(predicted, method)
-
-        def check(removal: str) -> Answer:
-            answer = decide(self.share(method, weights, removal), margin, patients)
-            if self.limit(weights, removal)[0] - self.mean(CHANCE, weights, removal)[0] < LEAST_ROOM:
-                # A ratio of two figures so near 0 could be anything.
-                return Answer(UNDECIDED, patients.shortfall() or _FLAT)
-            return answer
-
-        return check(DELETION), check(REPLACEMENT)
-
-    def answer(self, method: str, predicted: str, margin: float) -> Answer:
-        return agreed(*self.checks(method, predicted, margin))
+def answers_of(board: Board, method: str, obstacle: Finding | None) -> dict[str, Answer]:
+    """By predicted class."""
+    answers = {name: tested.answer.undecided(obstacle) for name, tested in board.tests[method].items()}
+    for name, signed in board.tests.get(SIGNED_ATTENTION, {}).items() if method == "attention" else ():
+        if name in answers and (answers[name].answer, signed.answer.answer) == (NO, YES):
+            answers[name] = replace(answers[name], reason=Finding.joined([answers[name].reason, _UNSIGNED]))
+    return answers
 
 
-def agreed(deletion: Answer, replacement: Answer) -> Answer:
-    """Deletion's answer stands only if replacement gives it too."""
-    if deletion.answer in (UNDECIDED, replacement.answer):
-        return deletion
-    reason = Finding(
-        "operators_differ",
-        "Deleting units says {deleted}, but replacing them by another patient's says {replaced}{share}. {way}",
-        deleted=deletion.answer,
-        replaced=replacement.answer,
-        share=""
-        if replacement.estimate is None
-        else Finding("", ", with a share of {share:.2f}", share=replacement.estimate),
-        way=replacement.reason or "They conflict, so more patients would not decide it.",
-    )
-    return replace(deletion, answer=UNDECIDED, reason=reason)
-
-
-@dataclass(frozen=True)
-class _Entrant:
-    method: str
-    passes: float
-    """Infinite for a supplied explanation, whose cost is unknown."""
-    worse: Answer
-    """In the worse of the judged classes."""
-
-
-def leaderboard(shares: Shares, margin: float, not_asked: Mapping[str, str] | None = None) -> Iterator[Row]:
+def leaderboard(looks: Looks, not_asked: Mapping[str, str] | None = None) -> Iterator[Row]:
     """One label's rows, by predicted class and method. `not_asked` says why some methods have no figures."""
-    methods = [name for name in METHODS if name in shares.drops]
-    methods += sorted(shares.drops.keys() - {*METHODS, CHANCE, LIMIT})
-    checks = {(method, name): shares.checks(method, name, margin) for name in shares.limits for method in methods}
-    answers = {key: agreed(*both).undecided(shares.obstacle) for key, both in checks.items()}
-    entrants = [
-        _Entrant(
-            method,
-            np.nan_to_num(_mean(shares, method, "passes", *shares.judged), nan=np.inf),
-            worse_of(answers[method, name] for name in shares.judged),
-        )
-        for method in methods
-        if method != CONTROL
-    ]
-    chosen, advice = _recommend(shares, entrants)
-    shared: Row = {"recommendation": chosen or NOTHING, "advice": advice, "advice_codes": advice.codes}
-    shared |= {"cross_fitted": bool(shares.columns["cross_fitted"].any())}
-    for (method, name), (deletion, replacement) in checks.items():
-        if not (weights := shares.weights(method, name)).any():
-            continue
-        means = {"drop": method, "chance": CHANCE, "limit": LIMIT}
-        figures = {column: shares.mean(whose, weights)[0] for column, whose in means.items()}
-        figures |= {column: _mean(shares, method, column, name) for column in ("seconds", "passes")}
-        for prefix, check in (("", deletion), ("replacement_", replacement)):
-            figures |= {f"{prefix}share": check.estimate, f"{prefix}low": check.low, f"{prefix}high": check.high}
-        yield (
-            {column: None if value is None or np.isnan(value) else value for column, value in figures.items()}
-            | {
-                "predicted": name,
-                "method": method,
-                "judged": name in shares.judged,
-                "recommended": method == chosen,
-                "patients": int(shares.patients(name, method).count),
-                "unexplained": None if method == CONTROL else int((shares.drops[method].blank[weights > 0] == 1).sum()),
-                "answer": answers[method, name].answer,
-            }
-            | answers[method, name].reason_columns
-            | shared
-        )
-    for name, (method, reason) in product(shares.limits, (not_asked or {}).items()):
+    board, advice = looks.board, _with_coverage(looks)
+    yield from _rows(board, advice, looks.obstacle)
+    for name, (method, reason) in product(board.samples, (not_asked or {}).items()):
         absent = {"judged": False, "recommended": False, "patients": 0, "answer": NOT_ASKED}
-        yield {"predicted": name, "method": method} | absent | Answer.not_asked(reason).reason_columns | shared
+        why = Answer.not_asked(reason).reason_columns
+        yield {"predicted": name, "method": method} | absent | why | _advice_columns(advice)
 
 
-def _recommend(shares: Shares, entrants: list[_Entrant]) -> tuple[str | None, Finding]:
-    if shares.obstacle:
-        return None, shares.obstacle
-    if passing := [one for one in entrants if one.worse.answer == YES]:
-        best = max(passing, key=lambda one: one.worse.merit)
-        level = (one for one in passing if one is best or not _is_below(shares, one.method, best.method))
-        chosen = min(level, key=lambda one: (one.passes, -one.worse.merit[1]))
-        if chosen is best:
-            why = Finding("best", "It has the best share of those that pass.")
-        else:
-            why = Finding(
-                "cheaper", "It passes, is not clearly below the best ({best}), and costs less.", best=best.method
-            )
-        if (covered := shares.coverage(chosen.method)) < _NEARLY_ALL:
-            code = COVERS_UNDER_HALF if covered < 0.5 else COVERS_SOME
-            why = Finding.joined([why, Finding(code, "Its file covers {part}", part=COVERAGE[code])])
-        return chosen.method, why
-    if (nearest := max(entrants, key=lambda one: one.worse.merit, default=None)) is None:
-        return None, Finding("no_method", "No method could be tried on this model.")
-    if nearest.worse.answer == NO:
-        return None, Finding("all_fail", "Every method that was tried fails.")
-    doubt = "No method clearly passes. The nearest is {method}. {reason}"
-    return None, Finding("none_passes", doubt, method=nearest.method, reason=nearest.worse.reason)
+def subgroup_leaderboard(looks: Looks, bootstrap: Bootstrap, truth: np.ndarray, log_odds: np.ndarray) -> Iterator[Row]:
+    """The advice is everyone's, unless its method clearly fails in a level or the model has no skill there."""
+    owners = looks.pool.patients[: len(truth)]
+
+    def in_test(level: Level) -> np.ndarray:
+        """The true labels, and −1 outside it."""
+        return np.where(level.members[: len(truth)], truth, -1)
+
+    def can_be_scored(level: Level) -> bool:
+        return all(len(np.unique(owners[in_test(level) == label])) >= LEAST_COUNT for label in (0, 1))
+
+    scored, overall = sum(map(can_be_scored, looks.pool.levels)), bootstrap.roc_auc(truth, log_odds[None])[0]
+    for level, board in looks.by_level:
+        advice, row = _with_coverage(looks), {"subgroup": level.subgroup, "level": level.name, "roc_auc": None}
+        against = list(_failures(looks.board, board))
+        if can_be_scored(level):
+            auc = bootstrap.roc_auc(in_test(level), log_odds[None])
+            row["roc_auc"], high = auc[0], auc[0] - ndtri(LAST_ALPHA / scored) * patients_error(auc)
+            # Among many small levels, one would be near 0.5 by luck.
+            if auc[0] <= LEAST_AUC and high < overall and not looks.obstacle:
+                no_skill = (
+                    "The model is clearly worse here, and may be no better than chance: its ROC AUC is {auc:.2f}."
+                )
+                against.append(Finding(AT_CHANCE, no_skill, auc=auc[0]))
+        if {finding.code for finding in against} - {ATTENTION_FAILS_HERE}:
+            advice = Advice(None, Finding.joined(against))
+        elif against:
+            advice = replace(advice, why=Finding.joined(against))
+        yield from (row | own for own in _rows(board, advice, looks.obstacle))
 
 
-def _is_below(shares: Shares, method: str, best: str) -> bool:
-    """By the paired difference of their shares in the worse judged class, on the documents that both explain."""
-    sampled_as = best if method in METHODS else method
-    both = ~np.isnan(shares.drops[method].drop + shares.drops[best].drop)
-    weights = [shares.weights(sampled_as, name) * both for name in shares.judged]
-    own, its = (np.min([shares.share(one, some) for some in weights], axis=0) for one in (method, best))
-    found = interval(own - its)
-    return found is not None and found[2] < -NEGLIGIBLE
+def _failures(everyone: Board, level: Board) -> Iterator[Finding]:
+    """Of the advised method, and of attention where that passed for everyone too."""
+    if not (advised := everyone.advice.method):
+        return
+    fails = "{method} fails here among those predicted {predicted}. {reason}"
+    for method, code in ({"attention": ATTENTION_FAILS_HERE} | {advised: FAILS_HERE}).items():
+        overall = worse(everyone.tests[method], everyone.judged) if method in everyone.tests else None
+        if not overall or overall.answer != YES:
+            continue
+        classes = [name for name in everyone.advice.holds_for if overall.holds_for in (name, "both")]
+        if (answer := worse(level.tests[method], classes)).answer == NO:
+            yield Finding(code, fails, method=method, predicted=answer.predicted, reason=answer.reason)
 
 
-def _mean(shares: Shares, method: str, field: str, *classes: str) -> float:
-    weights = sum(shares.weights(method, name) for name in classes)
-    return shares.bootstrap.mean(getattr(shares.drops[method], field), np.asarray(weights))[0]
+def _rows(board: Board, advice: Advice, obstacle: Finding | None) -> Iterator[Row]:
+    methods = {method: answers_of(board, method, obstacle) for method in board.tests if method != SIGNED_ATTENTION}
+    for name, method in product(board.samples, methods):
+        if name in methods[method] and len((tested := board.tests[method][name]).sample.documents):
+            answer = methods[method][name]
+            row = {"predicted": name, "method": method, "judged": name in board.judged, "answer": answer.answer}
+            row["recommended"] = method == advice.method and name in advice.holds_for
+            yield row | _figures(tested) | answer.reason_columns | _advice_columns(advice)
+
+
+def _figures(tested: Tested) -> Row:
+    means = {"chance": tested.values("drop", CHANCE), "limit": tested.values("drop", LIMIT)}
+    means |= {field: tested.values(field) for field in ("drop", "seconds", "passes")}
+    row: Row = {column: None if np.isnan(values).any() else values.mean() for column, values in means.items()}
+    for prefix in ("", "replacement_"):
+        row |= zip((f"{prefix}share", f"{prefix}low", f"{prefix}high"), tested.figures(f"{prefix}drop"), strict=True)
+    unexplained = None if tested.method == CONTROL else int(tested.values("blank").sum())
+    return row | {"patients": int(tested.sample.patients.count), "unexplained": unexplained}
+
+
+def _advice_columns(advice: Advice) -> Row:
+    return {"recommendation": advice.method or NOTHING, "advice": advice.why, "advice_codes": advice.why.codes}
+
+
+def _with_coverage(looks: Looks) -> Advice:
+    """A supplied explanation may score only some of the judged classes' test documents."""
+    advice, pool = looks.board.advice, looks.pool
+    if advice.method is None or advice.method not in pool.covered:
+        return advice
+    is_judged = np.isin(np.where(pool.positive[: pool.test_documents], "positive", "negative"), looks.board.judged)
+    if (covered := pool.covered[advice.method][is_judged].mean()) >= _NEARLY_ALL:
+        return advice
+    code = COVERS_UNDER_HALF if covered < 0.5 else COVERS_SOME
+    return replace(
+        advice, why=Finding.joined([advice.why, Finding(code, "Its file covers {part}", part=COVERAGE[code])])
+    )

@@ -1,18 +1,20 @@
 """The rules that turn a configuration's audits into answers. `docs/verdicts.md` explains them."""
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
 
 import numpy as np
 
+from raysweep._util.arrays import LEAST_AUC
 from raysweep.findings import Finding
 from raysweep.models.capabilities import Capability
-from raysweep.verdict.answers import Answer, decide, worse_of
+from raysweep.verdict.answers import Answer, Patients, counted_over, decide, what_would_decide, worse_of
 from raysweep.verdict.audited import Audited
-from raysweep.verdict.bootstrap import Bootstrap, ratio
-from raysweep.verdict.leaderboard import Shares
-from raysweep.verdict.terms import MARGINS
+from raysweep.verdict.bootstrap import Bootstrap, interval, over_patients, ratio
+from raysweep.verdict.leaderboard import answers_of
+from raysweep.verdict.terms import AT_CHANCE, CLASSES, MARGINS, MAY_BE_REVERSED
 
+_OF_A_CONFIGURATION = ("helps", "stable")  # the others are about each checkpoint
 CEILING_AUC = 0.99
 _AT_THE_CEILING = Finding(
     "ceiling",
@@ -28,59 +30,105 @@ _NEEDS = {
 }
 
 
+def obstacle(auc: np.ndarray, patients: Patients, slope: np.ndarray, cross_fitted: np.ndarray) -> Finding | None:
+    """Why nothing about a label can be answered, from its resampled ROC AUC and its calibration."""
+    if (figures := interval(auc := over_patients(auc))) is None:
+        return Finding("one_class", "The test set has only one class. It needs patients of the other.")
+    estimate, low, high = figures
+    if high < 1 - LEAST_AUC:
+        worse = "The model is not clearly better than chance: its ROC AUC is at most {high:.2f}. {way}"
+        return Finding(AT_CHANCE, worse, high=high, way=MAY_BE_REVERSED)
+    if low <= LEAST_AUC:
+        return Finding(
+            AT_CHANCE,
+            "The model is not clearly better than chance: its ROC AUC may be as low as {low:.2f}, and must be over "
+            "{least}. {way}",
+            low=low,
+            least=str(LEAST_AUC),
+            way=what_would_decide(auc, LEAST_AUC, patients) if estimate > LEAST_AUC else "Train a better one.",
+        )
+    if not (slope > 0).all():
+        few = "The model cannot be calibrated: that needs more {split} patients of each class."
+        return Finding("uncalibrated", few, split="test" if cross_fitted.any() else "validation")
+    return None
+
+
 def ask(audited: Audited, margins: Mapping[str, float] = MARGINS, seed: int = 0) -> Iterator[dict[str, Answer]]:
     """For each label in turn, the answer to each question."""
-    bootstrap = Bootstrap(audited.patients, audited.seeds, np.random.default_rng(seed), audited.folds)
+    of_all, of_one = (
+        Bootstrap(audited.patients, seeds, np.random.default_rng(seed), audited.folds) for seeds in (audited.seeds, 1)
+    )
+    lacking = {
+        question: Answer.not_asked(reason)
+        for capability, (questions, reason) in _NEEDS.items()
+        for question in questions.split()
+        if capability not in audited.capabilities
+    }
+    if Capability.REWORD | Capability.EXPOSE_ATTENTION in audited.capabilities:
+        del lacking["stable"]
     for label in range(audited.labels.shape[1]):
-        yield _Inquiry(audited, label, bootstrap, margins).answers()
+        together = _Inquiry(audited, label, range(audited.seeds), of_all, margins)
+        apart = [_Inquiry(audited, label, [seed], of_one, margins) for seed in range(audited.seeds)]
+        yield {
+            question: together.answer(question, lacking)
+            if question in _OF_A_CONFIGURATION
+            else counted_over([checkpoint.answer(question, lacking) for checkpoint in apart])
+            for question in MARGINS
+        }
 
 
 class _Inquiry:
-    """One model and one label. Arrays are (seeds, documents)."""
+    """One label, and some of a configuration's seeds. Arrays are (seeds, documents)."""
 
-    def __init__(self, audited: Audited, label: int, bootstrap: Bootstrap, margins: Mapping[str, float]) -> None:
+    def __init__(
+        self, audited: Audited, label: int, seeds: Sequence[int], bootstrap: Bootstrap, margins: Mapping[str, float]
+    ) -> None:
         self._audited, self._label, self._bootstrap, self._margins = audited, label, bootstrap, margins
-        self._shares = Shares(audited, label, bootstrap)
+        self._columns = {name: values[list(seeds), :, label] for name, values in audited.columns.items()}
+        self._looks = [audited.looks[seed][label] for seed in seeds if label in audited.looks[seed]]
+        self._truth, positive = audited.labels[:, label], self._columns["predicted_positive"] == 1
+        self._classes = dict(zip(CLASSES, (~positive, positive), strict=True))
 
-    def answers(self) -> dict[str, Answer]:
+    def answer(self, question: str, lacking: Mapping[str, Answer]) -> Answer:
         asked: dict[str, Callable[[], Answer]] = {
             "helps": self._helps,
             "matters": lambda: self._class_mean("matters", "calibrated_permutation", "permutation"),
-            "stable": self._stable,
-            "faithful": lambda: self._worse_class(
-                lambda name: self._shares.answer("attention", name, self._margins["faithful"])
-            ),
+            "stable": self._stable_when_reworded if Capability.REWORD in self._audited.capabilities else self._stable,
+            "faithful": self._faithful,
             "unique": lambda: self._class_mean("unique", "calibrated_unique", "unique"),
             "plausible": self._plausible,
         }
-        lacking = {
-            question: Answer.not_asked(reason)
-            for capability, (questions, reason) in _NEEDS.items()
-            for question in questions.split()
-            if capability not in self._audited.capabilities
-        }
-        if Capability.REWORD | Capability.EXPOSE_ATTENTION in self._audited.capabilities:
-            lacking["stable"] = self._stable_when_reworded()
-        return {
-            name: (lacking.get(name) or answer()).undecided(self._shares.obstacle) for name, answer in asked.items()
-        }
+        return (lacking.get(question) or asked[question]()).undecided(self._obstacle)
+
+    @cached_property
+    def _auc(self) -> np.ndarray:
+        return self._bootstrap.roc_auc(self._truth, self._columns["log_odds"])
+
+    @cached_property
+    def _obstacle(self) -> Finding | None:
+        return obstacle(self._auc, self._among(), self._columns["calibration_slope"], self._columns["cross_fitted"])
+
+    def _among(self, members: np.ndarray | None = None, kind: str = "") -> Patients:
+        members = np.ones((1, len(self._truth)), bool) if members is None else members
+        return Patients(self._bootstrap.patients(members), kind, seeds_key=self._audited.seeds_key)
 
     def _helps(self) -> Answer:
         if self._audited.uniform is None:
             return Answer.not_asked("There is no run with uniform attention for this encoder and these seeds.")
-        uniform = self._bootstrap.roc_auc(self._shares.truth, self._audited.uniform[..., self._label])
-        answer = decide(self._shares.auc - uniform, self._margins["helps"], self._shares.everyone, least=-1)
+        uniform = self._bootstrap.roc_auc(self._truth, self._audited.uniform[..., self._label])
+        answer = decide(self._auc - uniform, self._margins["helps"], self._among(), least=-1)
         return answer.undecided(_AT_THE_CEILING) if uniform[0] > CEILING_AUC else answer
 
+    def _faithful(self) -> Answer:
+        if not self._looks:
+            return self._unsampled()
+        (looks,) = self._looks
+        return worse_of(answers_of(looks.board, "attention", None), looks.board.judged)
+
     def _class_mean(self, question: str, column: str, analysis: str) -> Answer:
-        shares, values = self._shares, self._shares.columns[column]
-        if np.isnan(values).all():
+        if np.isnan(values := self._columns[column]).all():
             return Answer.not_asked(f"audit.analyses leaves out {analysis}.")
-        return self._worse_class(
-            lambda name: decide(
-                self._bootstrap.mean(values, shares.classes[name]), self._margins[question], shares.patients(name), 0
-            )
-        )
+        return self._by_class(question, lambda members: self._bootstrap.mean(values, members), least=0)
 
     def _stable(self) -> Answer:
         if (by_label := self._audited.seed_jsd) is None:
@@ -88,34 +136,38 @@ class _Inquiry:
         if self._audited.seeds < 2:
             return Answer.not_asked("There is only one seed.")
 
-        def of_class(name: str) -> Answer:
-            both, members = by_label[None if None in by_label else self._label], self._shares.classes[name]
-            apart, by_chance = (self._bootstrap.pair_total(values * members[:, None]) for values in both)
-            return decide(1 - ratio(apart, by_chance), self._margins["stable"], self._shares.patients(name))
+        def agreement(members: np.ndarray) -> np.ndarray:
+            both = by_label[None if None in by_label else self._label]
+            return 1 - ratio(*(self._bootstrap.pair_total(values * members[:, None]) for values in both))
 
-        return self._worse_class(of_class)
+        return self._by_class("stable", agreement)
 
     def _stable_when_reworded(self) -> Answer:
         if (both := self._audited.wording_jsd) is None:
             return Answer.not_asked("There is only one prompt. Give several wordings to compare their attention.")
-
-        def of_class(name: str) -> Answer:
-            apart, by_chance = (self._bootstrap.mean(values[None], self._shares.classes[name]) for values in both)
-            return decide(1 - ratio(apart, by_chance), self._margins["stable"], self._shares.patients(name))
-
-        return self._worse_class(of_class)
+        return self._by_class(
+            "stable", lambda members: 1 - ratio(*(self._bootstrap.mean(values[None], members) for values in both))
+        )
 
     def _plausible(self) -> Answer:
-        values = self._shares.columns["evidence_precision"]
-        marked = ~np.isnan(values) & (self._shares.truth == 1)
+        values = self._columns["evidence_precision"]
+        marked = ~np.isnan(values) & (self._truth == 1)
         if not marked.any():
             return Answer.not_asked("No evidence is marked in positive test documents, or its audit was left out.")
-        patients = self._shares.among(marked, " with the outcome and marked evidence")
+        patients = self._among(marked, " with the outcome and marked evidence")
         return decide(self._bootstrap.mean(values, marked), self._margins["plausible"], patients)
 
-    def _worse_class(self, of_class: Callable[[str], Answer]) -> Answer:
-        if not (names := self._shares.judged):
-            left_out = "This label is not among those judged: set audit.sample_labels to all."
-            return Answer.not_asked(left_out if self._audited.drops else "audit.analyses leaves out erasure.")
-        judged = "both" if len(names) > 1 else names[0]
-        return worse_of(replace(of_class(name), predicted=name, judged=judged) for name in names)
+    def _by_class(self, question: str, statistic: Callable[[np.ndarray], np.ndarray], least: float = -np.inf) -> Answer:
+        """The worse of the classes that are judged for any of the seeds."""
+        if not self._looks:
+            return self._unsampled()
+        answers = {
+            name: decide(statistic(members), self._margins[question], self._among(members, f" predicted {name}"), least)
+            for name, members in self._classes.items()
+            if any(name in looks.board.judged for looks in self._looks)
+        }
+        return worse_of(answers)
+
+    def _unsampled(self) -> Answer:
+        left_out = "This label is not among those judged: set audit.sample_labels to all."
+        return Answer.not_asked(left_out if self._audited.looks[0] else "audit.analyses leaves out erasure.")

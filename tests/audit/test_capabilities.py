@@ -5,7 +5,7 @@ import pytest
 from scipy.special import softmax
 
 from raysweep.audit.analyses import ANALYSES
-from raysweep.audit.documents import Extras
+from raysweep.audit.documents import Extras, as_spans
 from raysweep.audit.methods import METHODS
 from raysweep.audit.run import audit_documents
 from raysweep.cards.card import Card
@@ -58,15 +58,16 @@ def test_a_model_that_only_scores_gets_erasure_by_the_methods_that_need_no_more(
     changes = [abs(output(text) - output(np.delete(text, order[:count]))) for count in (1, 1, 2, 4, 10)]
     assert row["loo_erasure"][1] == pytest.approx(np.mean(changes))
     assert {name for name in METHODS if row[f"{name}_erasure"][1] is not None} == {"loo", "random"}
+    (row,) = audit(Counts(), "drops", [text])
     drops = {record["method"]: record["drop"] for record in row["drops"] if record["label"] == 1}
     assert drops["limit"] >= drops["loo"] > max(drops["random"], drops["chance"])
 
-    spans = np.array([(0, 1, unit, unit + 1, 0, 20 - rank) for rank, unit in enumerate(order)], float)
+    spans = as_spans([(0, 1, unit, unit + 1, 0, 20 - rank) for rank, unit in enumerate(order)])
     ((explained,),) = (found["explained"] for found in audit(Counts(), "explanations", [text], explanations=spans))
     assert (explained["erasure"], explained["tau"]) == (pytest.approx(np.mean(changes)), None)
 
 
-@pytest.mark.parametrize("name", sorted(ANALYSES.keys() - {"erasure", "explanations", "calibrated"}))
+@pytest.mark.parametrize("name", sorted(ANALYSES.keys() - {"erasure", "drops", "explanations", "calibrated"}))
 def test_an_analysis_refuses_a_model_that_lacks_its_capability(name):
     with pytest.raises(ValueError, match=f"'{name}' needs .*(ATTENTION|LINEAR_HEAD|SPECIAL_TOKENS)"):
         audit(Counts(), name, distinct_words(5))
@@ -95,7 +96,7 @@ def test_every_analysis_follows_the_models_link(name):
     doubled.head.weight *= 2
     doubled.head.bias *= 2
     linked.link = Steeper()
-    spans = {"evidence": np.array([[0, 0, 3, 5]]), "explanations": np.array([[0, 1, 3, 5, 0, 1.0]])}
+    spans = {"evidence": as_spans([[0, 0, 3, 5]]), "explanations": as_spans([[0, 1, 3, 5, 0, 1.0]])}
     found, wanted = (
         audit(model, name, distinct_words(19, 12), word_scores=word_scores(), **spans) for model in (linked, doubled)
     )

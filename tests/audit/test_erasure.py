@@ -7,13 +7,13 @@ from captum.attr import FeatureAblation, InputXGradient, IntegratedGradients
 from scipy.special import expit
 
 from raysweep.arrays.corpus import PADDING
-from raysweep.audit.documents import Extras, commonest_labels, draw_donor, plain_sample, sample_weights
+from raysweep.audit.documents import Extras, as_spans, commonest_labels, draw_donor, plain_sample, sample_weights
 from raysweep.audit.methods import METHODS
 from raysweep.audit.methods.base import Sample
 from raysweep.audit.run import audit_documents
 from raysweep.models.batch import Batch
 from raysweep.models.pooled.encoders.base import Embedded
-from tests.helpers import EVERY_ENCODER, MASK, WITH_ATTENTION, documents, held_out, small_model
+from tests.helpers import EVERY_ENCODER, MASK, WITH_ATTENTION, assert_same_rows, documents, held_out, small_model
 
 SETTINGS = {"integration_steps": 8, "slow_leave_one_out": False, "seed": 0}
 
@@ -110,9 +110,7 @@ def test_erasure_keeps_to_its_sample_and_does_not_depend_on_its_batch():
     together, alone = (erase(model, texts, cap, sample, slow_leave_one_out=True) for cap in (5000, 20))
     assert [row["sample_weight"] for row in together] == [[2, None, None], [1, 1, None], None, [None, 3, None]]
     assert together[0]["loo_erasure"][0] > 0
-    for one, other in zip(together, alone, strict=True):
-        for name in one:
-            assert np.array(one[name], float) == pytest.approx(np.array(other[name], float), nan_ok=True), name
+    assert_same_rows(together, alone)
 
 
 @pytest.mark.parametrize(("positives", "wanted"), [(100, (50, 50)), (12, (12, 88)), (0, (0, 100))])
@@ -132,7 +130,7 @@ def test_an_explanation_is_scored_as_attention_is():
     attention = model.attend(model.encode(batch), batch)[0].detach().numpy()
     # For label 2: attention itself with its sign turned and in two halves, and then a highlight of one token.
     spans = [(0, 2, t, t + 1, 0, -weight / 2) for t, weight in enumerate(attention)] * 2 + [(0, 2, 4, 5, 1, 1)]
-    extras, requests = Extras(explanations=np.array(spans)), {"explanations": {"seed": 0, "sample": 2}}
+    extras, requests = Extras(explanations=as_spans(spans)), {"explanations": {"seed": 0, "sample": 2}}
     rows = audit_documents(model, held_out(texts), np.arange(2), requests, token_cap=500, extras=extras)["explanations"]
     (copied, highlight), own = rows[0]["explained"], erase(model, texts)[0]
     assert rows[1]["explained"] == []

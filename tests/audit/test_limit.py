@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from scipy.special import expit, softmax
 
-from raysweep.audit.documents import Extras
+from raysweep.audit.documents import Extras, as_spans
 from raysweep.audit.limit import best_deletion
 from raysweep.audit.run import audit_documents
 from raysweep.models.pooled.regression import Regression, RegressionModel, bag_of_words
@@ -25,10 +25,9 @@ def audited(model, texts, token_cap=500, settings=SETTINGS, **extras):
     """Each document's row. Its donor is the next."""
     donors = dict(enumerate([*texts[1:], texts[0]]))
     given = replace(Extras(calibration=calibration_of(model, texts), donors=donors), **extras)
-    requests = {"erasure": settings}
-    return audit_documents(model, held_out(texts), np.arange(len(texts)), requests, token_cap=token_cap, extras=given)[
-        "erasure"
-    ]
+    requests, everyone = dict.fromkeys(("erasure", "drops"), settings), np.arange(len(texts))
+    found = audit_documents(model, held_out(texts), everyone, requests, token_cap=token_cap, extras=given)
+    return [drops | scores for scores, drops in zip(*found.values(), strict=True)]
 
 
 def drops(row, column="drop", label=0):
@@ -141,7 +140,7 @@ def test_contributions_sum_to_the_calibrated_log_odds():
 
 
 def test_each_distinct_variant_is_scored_once_and_a_context_free_one_by_no_pass(monkeypatch):
-    for encoder, calls in (("cnn", 1), ("projection", 0)):
+    for encoder, calls in (("cnn", 2), ("projection", 0)):  # one for each analysis
         model, texts, seen = small_model(encoder, "additive"), documents([30, 25]), []
         calibration, plain = calibration_of(model, texts), model.logits_of
         monkeypatch.setattr(f"{__name__}.calibration_of", lambda *_, fixed=calibration: fixed)
@@ -166,8 +165,21 @@ def test_the_regression_is_audited_as_it_predicts():
 def test_a_supplied_explanation_is_scored_as_the_method_that_it_copies():
     model, texts = small_model("cnn", "additive"), distinct_words(20, 14)
     (scores,) = model.scaled_gradients(texts[:1], [1], np.ones(1), 99)[0]
-    spans = [(0, 1, t, t + 1, n, score, 3, signed) for t, score in enumerate(scores) for n, signed in ((0, 1), (1, 0))]
-    row = audited(model, texts, supplied=np.array(spans), sample=np.zeros((2, 3)))[0]
-    found = drops(row, label=1)
+    spans = as_spans(
+        [(0, 1, t, t + 1, n, abs(score) if n else score) for t, score in enumerate(scores) for n in (0, 1)]
+    )
+    found = drops(audited(model, texts, supplied=spans)[0], label=1)
     assert found["0"] == pytest.approx(found["gradient"]) != found["1"]
-    assert (drops(row, "weight", 1)["0"], drops(row, "weight", 1)["gradient"], row["sample_weight"]) == (3, 0, None)
+    row = audited(model, texts, supplied=spans, sample=np.zeros((2, 3)))[0]
+    assert ({"0", "gradient"} <= {record["method"] for record in row["scores"]}, row["sample_weight"]) == (True, None)
+
+
+def test_a_stopped_method_is_not_run_and_signed_attention_is_attention_with_contributions_signs():
+    model, texts = small_model("cnn", "additive"), distinct_words(20, 14)
+    whole = audited(model, texts)[0]
+    scores = {record["method"]: record["scores"] for record in whole["scores"] if record["label"] == 1}
+    signed = scores["attention"].astype(float) * np.sign(scores["contribution"])
+    spans = as_spans([(0, 1, t, t + 1, 0, score) for t, score in enumerate(signed)])
+    row = audited(model, texts, supplied=spans, stopped={1: ["contribution", "integrated"]})[0]
+    assert drops(row, label=0).keys() - drops(row, label=1).keys() == {"contribution", "integrated"}
+    assert drops(row, label=1)["signed attention"] == drops(row, label=1)["0"] != drops(row, label=1)["attention"]

@@ -4,7 +4,7 @@ import torch
 from torch.testing import assert_close
 
 from raysweep.audit.analyses import ANALYSES
-from raysweep.audit.documents import Extras
+from raysweep.audit.documents import Extras, as_spans
 from raysweep.audit.run import audit_documents
 from raysweep.models.batch import Batch
 from tests.helpers import (
@@ -61,13 +61,13 @@ def test_a_label_is_audited_as_a_model_of_that_label_alone(encoder):
     requests = dict.fromkeys(ANALYSES.keys() - {"explanations", "specials"}, SETTINGS)
     scores, sample = np.stack([*map(word_scores, range(3))]), np.array([[1, 2, 0], [1, 0, 0], [0, 3, 1]])
     shared = {"donors": {0: texts[1]}, "calibration": (calibration := calibration_of(model, texts))}
-    rows = audit(model, texts, requests, word_scores=scores, sample=sample, evidence=np.array([[0, 1, 3, 5]]), **shared)
+    rows = audit(model, texts, requests, word_scores=scores, sample=sample, evidence=as_spans([[0, 1, 3, 5]]), **shared)
 
     alone, weights = small_model(encoder, "additive", labels=1), model.state_dict()
     for name in ("head.weight", "head.bias", "attention.query.weight"):
         weights[name] = weights[name][[1]]
     alone.load_state_dict(weights)
-    extras = {"word_scores": scores[1], "sample": sample[:, [1]], "evidence": np.array([[0, 0, 3, 5]])}
+    extras = {"word_scores": scores[1], "sample": sample[:, [1]], "evidence": as_spans([[0, 0, 3, 5]])}
     extras |= shared | {"calibration": calibration[:, [1]]}
     assert_same_rows(rows[1::3], audit(alone, texts, requests, **extras), tolerance=1e-3)
     assert [row["evidence_precision"] != [None] for row in rows[:3]] == [False, True, False]

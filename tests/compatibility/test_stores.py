@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import raysweep
-from raysweep.audit.drops import MEASURES
+from raysweep.audit.variants import MEASURES
 from raysweep.errors import InputError
 from raysweep.report.build import build_report
 from raysweep.store.parts import FORMAT
@@ -91,14 +91,12 @@ def test_a_store_of_version_1_0_opens_resumes_and_reports(swept_again, tmp_path)
     assert set(pd.read_csv(out / "report/tables/verdicts.csv")["encoder"]) == {"bilstm", "cnn", "small"}
 
 
-def test_version_1s_faithful_is_marked_and_sweeping_again_replaces_it_with_no_training(swept_again, tmp_path):
+def test_version_1s_answers_are_marked_and_sweeping_again_replaces_them_with_no_training(swept_again, tmp_path):
     out = unpacked(tmp_path)
     printed, old = run("report", "--out", out), raysweep.open_results(out)
     assert (set(old.verdicts["rule"]), len(old.leaderboard), len(old.drops)) == ({1}, 0, 0)
-    answers = pd.read_csv(out / "report/tables/verdicts.csv").groupby("question")["answer"]
-    assert answers.apply(lambda given: given.str.endswith("(earlier rule)").mean()).to_dict() == {
-        question: question == "faithful" for question in answers.groups
-    }
+    answers = pd.read_csv(out / "report/tables/verdicts.csv")["answer"]
+    assert {answer.endswith("(earlier rule)") for answer in answers if answer != "not asked"} == {True}
     row = old.instances.query("encoder == 'small'").iloc[0]
     shown = old.show(row.trial_id, row.doc_id, old.manifest.tasks[row.task].labels[0]).caption
     for text in (printed, shown, *((out / "report" / page).read_text() for page in ("index.html", "methods.txt"))):

@@ -48,7 +48,8 @@ def in_order(rows):
 
 def test_every_table_opens_as_it_was_written_and_reports(folder):
     results, filled = raysweep.open_results(folder / "out"), set()
-    for name in TABLES:
+    assert results.subgroup_leaderboard.empty
+    for name in TABLES.keys() - {"subgroup_leaderboard"}:
         written = pd.read_parquet(folder / "out" / name)
         pd.testing.assert_frame_equal(in_order(results.table(name)[list(written)]), in_order(written), obj=name)
         filled |= {name} if len(written) else set()
@@ -57,6 +58,7 @@ def test_every_table_opens_as_it_was_written_and_reports(folder):
     for rows in (results.instances, results.external_instances):
         assert np.isfinite(np.stack(rows["risk"])).all()
     site = build_report(str(folder / "out"), None)
+    assert "earlier rule" in (folder / "out/report/index.html").read_text()
     assert results.finished
     assert [card.task for card in site.panels] == ["ward", "folded", "theirs", "icu", "their icu", "embedded"]
     page = (folder / "out/report/index.html").read_text()

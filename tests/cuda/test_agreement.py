@@ -11,7 +11,7 @@ from raysweep.arrays.corpus import Spelling
 from raysweep.arrays.grid import Grid, Preparation
 from raysweep.arrays.stays import Stays
 from raysweep.audit.analyses import ANALYSES
-from raysweep.audit.documents import Extras
+from raysweep.audit.documents import Extras, as_spans
 from raysweep.audit.run import audit_documents
 from raysweep.models.fitting import seeded
 from raysweep.models.hourly import SERIES_ENCODERS
@@ -105,7 +105,7 @@ def test_every_audit_agrees(gpu, encoder, labels, attention):
     texts = distinct_words(29, 22, 17, 1)
     scores = np.tile(word_scores(), (labels, 1)) if attention == "labelwise" else word_scores()
     extras = Extras(
-        word_scores=scores, evidence=np.array([[0, 0, 3, 5]]), explanations=np.array([[0, 0, 3, 5, 0, 1.0]])
+        word_scores=scores, evidence=as_spans([[0, 0, 3, 5]]), explanations=as_spans([[0, 0, 3, 5, 0, 1.0]])
     )
     requests, model = (
         dict.fromkeys(ANALYSES.keys() - {"specials"}, SETTINGS),

@@ -64,7 +64,9 @@ def test_every_verdict_is_printed(wide, page):
     printed = " ".join(sheet.extract_text() for sheet in PdfReader(io.BytesIO(page.pdf())).pages)
     overview, evidence = printed.split("The evidence for each answer")
     assert {"Faithful", "Plausible"} <= set(overview.split())
-    answers = re.findall(r"\b(?:helps|matters|stable|faithful|unique|plausible)\s+(?:yes|no|undecided)", evidence)
+    answers = re.findall(
+        r"\b(?:helps|matters|stable|faithful|unique|plausible)\s+(?:yes|no|undecided|mixed|too|at|in)", evidence
+    )
     assert len(answers) == len(pd.read_parquet(wide[0] / "verdicts"))
     assert "Reason" in evidence.split()
 
@@ -115,7 +117,8 @@ def test_the_first_screen_has_each_decision_with_a_note_a_plot_and_the_differenc
     board = pd.read_parquet(out / "leaderboard").query("config_id == @config and seed == 0 and judged")
     assert board["recommendation"].iloc[0] in card.locator(".headline").inner_text()
     shares = re.findall(r"at (\S+) \(", page.locator("#why2 img").get_attribute("alt"))
-    assert sorted(map(float, shares)) == pytest.approx(sorted(board.groupby("method")["share"].min()), abs=6e-3)
+    deciding = board["share"].where(board["answer"] == "yes", board[["share", "replacement_share"]].min(axis=1))
+    assert sorted(map(float, shares)) == pytest.approx(sorted(deciding.groupby(board["method"]).min()), abs=6e-3)
     assert "septic" in page.locator("#why2 .note").last.inner_text().split()
     for sentence in page.locator(".decision p:not(.score), .evidence ul:not(.answers) li").all_inner_texts():
         assert sentence.removesuffix(" Why") in printed

@@ -15,16 +15,18 @@ from raysweep.verdict.terms import AT_CHANCE, COVERS_UNDER_HALF, NOTHING
 ONLY_FLAGGED = ", and only for notes that the model flags"
 
 
-def choice(recommended, attention, gradient, *, verdict="yes", judged=(True, True), codes=(), terms=None):
+def choice(recommended, attention, gradient, *, judged=(True, True), codes=(), why=(), terms=None):
     """Each method's answers are for the notes predicted negative, and then positive."""
     rows = [
         {"method": method, "predicted": predicted, "answer": answer, "judged": counts}
         for method, answers in {"attention": attention, "gradient": gradient}.items()
         for predicted, answer, counts in zip(("negative", "positive"), answers.split(), judged, strict=False)
     ]
-    board = pd.DataFrame(rows).assign(label="sick", recommendation=recommended, advice="", share=0.5)
+    board = pd.DataFrame(rows).assign(
+        trial_id="", reason_codes=[why] * len(rows), label="sick", recommendation=recommended, advice="", share=0.5
+    )
     board["advice_codes"] = [codes] * len(board)
-    return Choice.of(board, terms or Terms(), is_judged=True, verdict=verdict)
+    return Choice.of(board, terms or Terms(), is_judged=True)
 
 
 @pytest.mark.parametrize(
@@ -35,7 +37,6 @@ def choice(recommended, attention, gradient, *, verdict="yes", judged=(True, Tru
         (choice("gradient", "yes yes", "yes yes"), "show gradient × input or attention"),
         (choice("gradient", "no yes", "yes yes"), "show gradient × input, not attention"),
         (choice("gradient", "undecided yes", "yes yes"), "show gradient × input, not attention"),
-        (choice("gradient", "yes yes", "yes yes", verdict="undecided"), "show gradient × input"),
         (choice("gradient", "no yes", "yes yes", judged=(False, True)), "show gradient × input"),
         (choice("gradient", "", "undecided yes", judged=(False, True)), f"show gradient × input{ONLY_FLAGGED}"),
         (choice(NOTHING, "no yes", "yes no"), NOTHING),
@@ -47,10 +48,19 @@ def test_attention_is_offered_only_where_it_passed(made, instruction):
 
 def test_the_reason_tells_a_failure_from_a_doubt_and_from_a_model_at_chance():
     assert "misses much" in choice("gradient", "no yes", "yes yes").reason
-    assert "not established" in choice("gradient", "undecided yes", "yes yes").reason
+    assert "has not been shown to find" in choice("gradient", "undecided yes", "yes yes").reason
     assert "misses" in choice(NOTHING, "no no", "no no").reason
     assert "misses" not in choice(NOTHING, "no no", "undecided yes").reason
     assert "better than chance" in choice(NOTHING, "undecided", "undecided", codes=[AT_CHANCE]).reason
+
+
+def test_attentions_answer_names_its_class_and_says_where_only_a_sign_is_lacking():
+    made = choice("attention", "no yes", "yes yes", judged=(False, True))
+    assert made.of_attention == "yes for flagged patients; do not show it for the others"
+    assert choice("attention", "yes yes", "yes yes").of_attention == "yes for all patients"
+    made = choice("gradient", "no yes", "yes yes", why=["no_sign"])
+    assert made.of_attention == "no for unflagged patients; yes for flagged patients"
+    assert made.reason.startswith("For notes that the model does not flag, attention fails only because it has no sign")
 
 
 def test_a_headline_for_several_labels_names_no_method_that_failed_for_one_of_them():

@@ -67,6 +67,7 @@ def test_ids_are_pinned(tmp_path):
         "bow": "c5045d676051a799a3c2",
         "bow erasure": "8fedd55ce72f2822be2d",
         "bow calibrated": "922c3d1019c3acf41b58",
+        "bow drops": "396430605a986e6aa32c",
         "dot 0": "ec347de3d2be5f3851df",
         "dot 0 attention": "a7f9af2a4d2bbd002ac5",
         "dot 0 gradient": "d2f176b9faca4ee4d173",
@@ -78,6 +79,7 @@ def test_ids_are_pinned(tmp_path):
         "dot 0 unique": "299f648bda91b01d21a0",
         "dot 0 erasure": "2cec904ed60fafcdd02d",
         "dot 0 calibrated": "7ea2e2cf47677308e67d",
+        "dot 0 drops": "591ed42e415ae18df2e5",
         "logodds 0": "2c1932d4d25cbe28350f",
         "logodds 0 attention": "a9103d22e69cf7174421",
         "logodds 0 gradient": "d51974511be17d1b02b6",
@@ -88,14 +90,18 @@ def test_ids_are_pinned(tmp_path):
         "logodds 0 unique": "5391a084c079b1b0e4a5",
         "logodds 0 erasure": "81e44962e485e4f559c9",
         "logodds 0 calibrated": "9b5a8c4d3d00b3190fb0",
+        "logodds 0 drops": "aedde37fd1c56dd4f339",
     }
+
+
+LOOKS = {"bow drops", "dot 0 drops", "logodds 0 drops"}
 
 
 @pytest.mark.parametrize(
     ("override", "changed"),
     [
         ("resources.token_cap=100", set()),
-        ("tasks.ward.subgroups=[old]", set()),
+        ("tasks.ward.subgroups=[old]", LOOKS),
         ("notes.attention_size=9", set()),
         ("notes.learning_rate=5e-2", set()),
         ("notes.seeds=[1, 0]", set()),
@@ -103,7 +109,8 @@ def test_ids_are_pinned(tmp_path):
             "audit.epsilon=0.02",
             {f"{name} 0 {part}" for name in ("dot", "logodds") for part in ("adversary", "capped", "unique")},
         ),
-        ("audit.sample=50", {"bow erasure", "dot 0 erasure", "logodds 0 erasure"}),
+        ("audit.sample=50", {"bow erasure", "dot 0 erasure", "logodds 0 erasure", *LOOKS}),
+        ("margins.faithful=0.6", LOOKS),
         ("margins.helps=0.1", set()),
         ("audit.permutations=5", {"dot 0 permutation", "logodds 0 permutation"}),
     ],

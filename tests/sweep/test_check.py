@@ -75,8 +75,8 @@ def test_one_command_finds_a_method_that_points_at_the_true_reason(checked):
     }
     assert board.loc["loo", "share"] > 0.9 > 0.3 > abs(board.loc["random", "share"])
     (advised,) = results.recommendations["recommendation"]
-    sick = next(number for number, row in enumerate(rows) if row["sick"])
-    shown = results.show(results.trials["trial_id"][0], sick + 1)
+    sick = results.drops.query("method == @advised and predicted == 'positive'")["doc_id"].iloc[-1]
+    shown = results.show(results.trials["trial_id"][0], sick)
     start, end, _ = shown.words.loc[shown.words["weight"].idxmax()]
     assert (shown.method, shown.text[int(start) : int(end)]) == (advised, "septic")
     answers = dict(results.verdicts[["question", "answer"]].to_numpy())
@@ -107,7 +107,7 @@ def test_a_stopped_check_carries_on_and_says_how_long_is_left(checked, tmp_path,
     spans, audit = [], Shard.run
 
     def stopping(shard, *arguments):
-        spans.append(shard.span.start)
+        spans.append("look" if shard.look else shard.span[0])
         if len(spans) == 3:
             raise KeyboardInterrupt
         audit(shard, *arguments)
@@ -116,7 +116,7 @@ def test_a_stopped_check_carries_on_and_says_how_long_is_left(checked, tmp_path,
     monkeypatch.setattr(events, "_QUIET_SECONDS", 0)
     assert "run the same command again" in command(tmp_path, "--set", "audit.sample=6", expect=130)
     assert re.search(r"Audited 1 of 3 shards\. .* left", command(tmp_path, "--set", "audit.sample=6"))
-    assert spans == [0, 32, 64, 64, 96, 128]
+    assert spans == [0, 32, 64, 64, 96, 128, "look"]
     assert (tmp_path / "out/space.yaml").read_text() == "mine"
 
 

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from itertools import count
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from scipy.special import expit
 
 import raysweep
 from raysweep._cli.sweep import show_advice
+from raysweep.jobs.audit import Shard
 from raysweep.results.recommendations import CHECKPOINT
 from tests.helpers import some
 from tests.tables import note_rows, run, tiny_space, write_csv
@@ -117,12 +119,12 @@ def test_advice_is_withheld_from_a_note_whose_class_it_was_not_shown_for(led):
     results = led[3]
     notes = results.drops.query("attention == 'additive'").drop_duplicates("predicted").set_index("predicted")
     captions = {name: results.show(row.trial_id, row.doc_id).caption for name, row in notes.iterrows()}
-    assert "yes among notes predicted positive" in captions["negative"]
+    assert "yes for flagged patients; do not show it for the others" in captions["negative"]
     assert "THIS NOTE IS NOT ONE" in captions["negative"]
     assert "positive only; this note is one" in captions["positive"]
 
 
-def test_files_of_noise_leave_the_replacement_shares_as_they_were(led, tmp_path):
+def test_files_of_noise_leave_the_limit_by_replacement_as_it_was(led, tmp_path):
     rng, files = np.random.default_rng(0), {}
     words = [(n, *word.span()) for n, row in enumerate(ROWS, start=1) for word in re.finditer("[a-z]+", row["text"])]
     for name in "abcdef":
@@ -131,13 +133,41 @@ def test_files_of_noise_leave_the_replacement_shares_as_they_were(led, tmp_path)
     out = shutil.copytree(led[1], tmp_path / "out")
     run("tune", "--space", led[0], "--out", out, "--set", f"tasks.ward.explanations={files}")
     before, after = (
-        one.leaderboard.query("attention == 'additive' and method in ('attention', 'contribution')")[
-            "replacement_share"
-        ]
+        one.drops.query("attention == 'additive' and predicted == 'positive' and method == 'limit'").set_index("doc_id")
         for one in (led[3], raysweep.open_results(out))
     )
-    assert after.count() >= 2
-    assert after.tolist() == pytest.approx(before.tolist(), nan_ok=True, abs=1e-6)
+    assert len(before) >= 20
+    assert after["replacement_drop"][before.index].tolist() == pytest.approx(
+        before["replacement_drop"].tolist(), abs=1e-6
+    )
+
+
+def test_a_close_case_goes_on_to_validation_patients_and_ends_alike_after_a_kill(tmp_path, monkeypatch):
+    space = tiny_space(
+        tmp_path, ROWS[:300], tasks={"ward": WARD}, audit={"analyses": "erasure", "integration_steps": 1}
+    )
+    whole = raysweep.run(space, tmp_path / "whole", overrides={"margins.faithful": 0.85})
+    drops = whole.drops.query("predicted == 'positive' and method == 'limit' and attention == 'additive'")
+    flagged = whole.instances.query("attention == 'additive'")["predicted_positive"].str[0].sum()
+    assert drops["split"].value_counts()["test"] == flagged < 20 < len(drops)
+    assert {ROWS[int(doc_id) - 1]["sick"] for doc_id in drops["doc_id"]} == {1}
+
+    calls, audit = count(), Shard.run
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(
+            Shard, "run", lambda shard, *given: (audit(shard, *given), stop_if(shard.look and next(calls) == 2))
+        )
+        raysweep.run(space, tmp_path / "stopped", overrides={"margins.faithful": 0.85})
+    resumed = raysweep.run(space, tmp_path / "stopped", overrides={"margins.faithful": 0.85})
+    for name in ("drops", "leaderboard", "verdicts"):
+        pd.testing.assert_frame_equal(
+            *(one.table(name).drop(columns="seconds", errors="ignore") for one in (resumed, whole))
+        )
+
+
+def stop_if(is_time):
+    if is_time:
+        raise KeyboardInterrupt
 
 
 def test_a_note_is_drawn_by_the_recommended_method_for_and_against(led, page):
@@ -180,11 +210,11 @@ def test_a_threshold_sets_the_predicted_class_and_trains_nothing(led, tmp_path):
 @pytest.mark.parametrize(
     ("overrides", "said"),
     [
-        (["audit.sample=40"], "audit.sample: 40 draws about 20 of each. Expect “undecided”"),
+        (["audit.sample=30"], "audit.sample: 30 draws about 15 of each. Expect “too few patients”"),
         (["tasks.ward.labels=[sick, old]", "audit.sample_labels=1"], "not for the other 1. To judge them all, add"),
         (["tasks.ward.labels=[sick, old]", "audit.sample_labels=All"], None),
         (["notes.seeds=[0, 1]"], "With two seeds, `stable` cannot be decided"),
-        (["audit.sample=40", "audit.analyses=[]"], None),
+        (["audit.sample=30", "audit.analyses=[]"], None),
     ],
 )
 def test_a_dead_end_is_said_before_training(tmp_path, overrides, said):

@@ -66,9 +66,10 @@ def test_a_known_rules_deciding_sentence_comes_first_without_transformers(tmp_pa
     results = check(lambda texts: rule(texts), tmp_path / "out", *supplied, frame=frame)
     assert np.stack(results.instances["predictions"])[:, 0] == pytest.approx(rule(frame["text"]))
     for method in ("loo", "surrogate"):
+        audited = results.drops.query("method == @method")["doc_id"]
+        assert len(audited) >= 40
         assert (
-            np.mean([top_text(results, one, method) in ("Has a fever.", "Cool to touch.") for one in frame["id"][:40]])
-            >= 0.95
+            np.mean([top_text(results, one, method) in ("Has a fever.", "Cool to touch.") for one in audited]) >= 0.95
         )
     shares = results.leaderboard.groupby("method")["share"].agg(["min", "max"])
     assert set(shares.index) == {"loo", "surrogate", "random", "opening"}

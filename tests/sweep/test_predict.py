@@ -150,7 +150,7 @@ def test_classifiers_of_series_need_no_labels(tmp_path, source):
     new = frame.drop(columns="died").sample(frac=1, random_state=0)
     for trial in some(results.trials.itertuples()):
         found = assert_as_stored(results, trial.trial_id, new, tmp_path, 1e-5, method="loo").iloc[0]
-        units = found["variables"] if trial.attention.endswith("variable") else range(task["max_hours"])
+        units = found["variables"] if trial.attention.endswith(("variable", "cell")) else range(task["max_hours"])
         assert len(found["scores"]) == len(found["starts"]) == len(units)
 
 

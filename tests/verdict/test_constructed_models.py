@@ -39,9 +39,11 @@ def test_a_scale_or_a_shift_of_the_logit_changes_no_answer():
             model.head.weight *= scale
             model.head.bias.mul_(scale).add_(shift)
         findings = findings_of(moved, corpus, sample=80, integration_steps=2)
-        answers = pd.DataFrame(map(vars, next(ask(findings)).values()))
+        answers = pd.DataFrame(map(vars, next(ask(findings)).values()), QUESTIONS)
+        # These may be either removal's. The leaderboard has both, and each reason's codes.
+        answers.loc["faithful", ["estimate", "low", "high", "reason"]] = None
         raw = np.mean([model.predict(corpus, corpus.rows("test"), 9999) >= 0.5 for model in moved])
-        return answers, leaderboard_of(findings).drop(columns="seconds"), raw
+        return answers, leaderboard_of(findings).drop(columns=["seconds", "reason"]), raw
 
     *plain, flagged = judged(1, 0)
     assert {"no", "undecided"} <= set(plain[0]["answer"])

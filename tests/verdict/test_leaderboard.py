@@ -1,6 +1,5 @@
 """Which method is recommended, on findings that are written by hand."""
 
-import numpy as np
 import pytest
 
 from analysis.judging import leaderboard_of
@@ -12,7 +11,7 @@ from tests.verdict.by_hand import findings
     [
         ({"drops": {"integrated": 0.6}}, "integrated", "best share"),
         ({"drops": {"attention": 0.598, "integrated": 0.6}}, "attention", "costs less"),
-        ({"drops": {"attention": 0.48, "integrated": 0.5}, "noise": 0.2}, "attention", "costs less"),
+        ({"drops": {"attention": 0.48, "integrated": 0.5}, "noise": 0.06}, "attention", "costs less"),
         ({"drops": {"attention": 0.48, "integrated": 0.5}}, "integrated", "best share"),
         ({"drops": {"attention": 0.598, "contribution": 0.6}}, "contribution", "best share"),
         ({"drops": {"attention": (0.2, 0.6), "gradient": 0.45}}, "gradient", "best share"),
@@ -22,8 +21,9 @@ from tests.verdict.by_hand import findings
         ({"drops": {"shap": 0.6, "integrated": 0.6}}, "integrated", ""),
         ({"drops": {"shap": 0.6}}, "shap", "best share"),
         ({"drops": {"attention": 0.2, "random": 0.6}}, "show nothing", "Every method"),
-        ({"drops": {"attention": 0.37}, "noise": 0.2}, "show nothing", "nearest is attention. The interval"),
-        ({"size": 70}, "show nothing", "Too few patients"),
+        ({"drops": {"attention": 0.37}, "noise": 0.4}, "show nothing", "nearest is attention. Its share is not"),
+        ({"drops": {"attention": 0.2, "shap": 0.6}, "covered": 12}, "show nothing", "Every method"),
+        ({"size": 50}, "show nothing", "Too few patients"),
         ({"log_odds": 0}, "show nothing", "better than chance"),
     ],
 )
@@ -43,21 +43,24 @@ def test_a_method_that_replaces_better_than_the_best_deletion_sets_that_limit_un
 
 
 def test_advice_to_show_a_file_that_covers_few_notes_says_so():
-    given = findings(seeds=1, size=400, drops={"shap": 0.6})
-    assert "covers" not in leaderboard_of(given)["advice"][0]
-    given.drops[0]["shap"].weight[:, 150:] = np.nan
+    assert "covers" not in leaderboard_of(findings(seeds=1, drops={"shap": 0.6}))["advice"][0]
+    given = findings(seeds=1, drops={"shap": 0.6}, covered=250)
     assert "Its file covers under half of the judged notes" in leaderboard_of(given)["advice"][0]
 
 
-def test_a_share_is_a_ratio_of_weighted_means():
-    given, rng = findings(seeds=1, noise=0.1), np.random.default_rng(0)
-    weights, limits = rng.integers(0, 4, 200), rng.uniform(0.9, 1, 200)
-    for drops in given.drops[0].values():
-        drops.weight[:] = weights
-    given.drops[0]["limit"].drop[:] = limits
-    weights = weights * given.labels[:, 0]
-    row = leaderboard_of(given).query("predicted == 'positive'").iloc[0]
-    assert row["share"] == pytest.approx(
-        weights @ (given.drops[0]["attention"].drop[0] - 0.1) / (weights @ (limits - 0.1))
-    )
-    assert row["patients"] == np.count_nonzero(weights)
+def test_no_method_is_marked_in_a_class_that_the_advice_does_not_cover():
+    board = leaderboard_of(findings(seeds=1, drops={"attention": (0.02, 0.6), "limit": (0.2, 0.6)}))
+    assert board[["predicted", "judged", "recommended"]].to_numpy().tolist() == [
+        ["negative", False, False],
+        ["positive", True, True],
+    ]
+
+
+def test_a_clear_case_ends_early_a_close_one_goes_on_and_a_failed_method_is_stopped():
+    def patients(attention, **keys):
+        given = findings(seeds=1, size=3000, noise=0.15, drops={"attention": attention, "gradient": 0.1}, **keys)
+        return leaderboard_of(given).query("predicted == 'positive'").set_index("method")["patients"].to_dict()
+
+    assert patients(-0.2) == {"attention": 20, "gradient": 20}
+    assert patients(0.36) == {"attention": 320, "gradient": 20}
+    assert patients(0.36, cap=200)["attention"] == 100

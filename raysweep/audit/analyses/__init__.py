@@ -1,6 +1,6 @@
 """The analyses by name, in the order of their columns. Reading this table imports no torch."""
 
-from raysweep.audit.analyses import adversaries, agreement, counterfactuals, erasure, explanations, recorded
+from raysweep.audit.analyses import adversaries, agreement, counterfactuals, drops, erasure, explanations, recorded
 from raysweep.audit.settings import SAMPLE_SETTINGS
 
 ANALYSES = {
@@ -17,6 +17,7 @@ ANALYSES = {
     "explanations": explanations.ANALYSIS,
     "tight": adversaries.TIGHT,
     "calibrated": recorded.CALIBRATED,
+    "drops": drops.ANALYSIS,
     "specials": recorded.SPECIALS,
 }
 SETTINGS = {

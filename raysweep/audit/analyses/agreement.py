@@ -73,7 +73,7 @@ def evidence_precision(order: np.ndarray, marked: np.ndarray) -> float | None:
 def _evidence_rows(encoded: Encoded, *, seed: int) -> Iterator[Row]:
     for document in encoded.documents:
         marked = np.zeros((encoded.model.labels, len(document.units)), dtype=bool)
-        for label, start, stop in document.evidence:
+        for label, start, stop in document.evidence[["label", "start", "stop"]]:
             marked[label, start:stop] = True
         order = ranking(document.attention, document.generator(seed))
         yield {"evidence_precision": [evidence_precision(order, of_label) for of_label in marked]}

@@ -36,6 +36,8 @@ class Analysis:
     """From the space's `audit`, the model's capabilities and the number of labels. By default, `analyses` lists it."""
     sampled: bool | Setting = False
     """Whether it keeps to the sample, or the switch that says so. Where that is None, a costly model's does."""
+    in_looks: bool = False
+    """Whether it goes on to more documents until its answers are known, and so has no fixed shards."""
     reads: str | None = None
     """The field of `Extras` that it cannot do without."""
     uses: Sequence[str] = ()

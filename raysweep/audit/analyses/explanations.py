@@ -7,11 +7,11 @@ import numpy as np
 from raysweep._util.columns import COUNT, FLOAT, Row, columns
 from raysweep.audit.analyses.base import Analysis
 from raysweep.audit.documents import Encoded
-from raysweep.audit.drops import MEASURES, deleted_and_kept, measures
+from raysweep.audit.explain import supplied
 from raysweep.audit.measures import kendall
 from raysweep.audit.methods.base import Sample
 from raysweep.audit.settings import SAMPLE, SEED
-from raysweep.audit.variants import logits_after
+from raysweep.audit.variants import MEASURES, deleted_and_kept, logits_after, measures
 from raysweep.models.capabilities import Capability
 
 _BESIDE = ("attention", "random")
@@ -27,9 +27,9 @@ def _rows(encoded: Encoded, *, seed: int, sample: int) -> Iterator[Row]:
     link = encoded.model.link
     for document in encoded.documents:
         explained, attention = [], {} if document.attention is None else {"attention": document.attention}
-        for label in np.unique(document.explanations[:, 0]).astype(int).tolist():
-            scores = unit_scores(document.explanations[document.explanations[:, 0] == label], len(document.units))
-            scores = {name: np.abs(values) for name, values in scores.items()}
+        for label in np.unique(document.explanations["label"]).tolist():
+            given = supplied(document.explanations, label, len(document.units))
+            scores = {name: np.abs(explanation.scores) for name, explanation in given.items()}
             sizes = attention | scores | {"random": np.zeros(len(document.units))}
             alone = Sample(encoded.model, [(document, label)], {}, encoded.token_cap)
             (logits,) = logits_after(alone, [deleted_and_kept(document, sizes, seed)])
@@ -39,16 +39,6 @@ def _rows(encoded: Encoded, *, seed: int, sample: int) -> Iterator[Row]:
                 tau = kendall(document.attention, values)[0] if attention else None
                 explained.append({"label": label, "explanation": int(name), "tau": tau} | found[name] | beside)
         yield {"explained": explained}
-
-
-def unit_scores(spans: np.ndarray, units: int) -> dict[str, np.ndarray]:
-    """By the explanation's number. A unit takes the sum of the spans that touch it."""
-    scores: dict[str, np.ndarray] = {}
-    for start, stop, explanation, score in spans[:, 1:5]:
-        if (name := str(int(explanation))) not in scores:
-            scores[name] = np.zeros(units)
-        scores[name][int(start) : int(stop)] += score
-    return scores
 
 
 ANALYSIS = Analysis(

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from raysweep.cards.documents import MOST_SUBGROUPS, subgroups
 from raysweep.limits import LEAST_COUNT
 from raysweep.report.exhibits import base, cells
 from raysweep.report.exhibits.base import INTERVALS, Exhibits, Picture, Table, legend_below, panel_title, panels, table
 from raysweep.report.privacy import joined_until_large
-from raysweep.results.documents import MOST_SUBGROUPS, subgroups
 from raysweep.results.models import Model, with_interval
 from raysweep.results.stored import SweepResults
 from raysweep.units import FORMS

@@ -12,7 +12,8 @@ from raysweep.report.exhibits.base import INTERVALS, Table, table
 from raysweep.report.exhibits.verdicts import tally
 from raysweep.results.models import Model, with_interval
 from raysweep.results.stored import SweepResults
-from raysweep.verdict.terms import NO, NOT_ASKED, NOTHING, UNDECIDED
+from raysweep.verdict.answers import RISING
+from raysweep.verdict.terms import NOT_ASKED, NOTHING
 
 _INTERNAL = "internal"
 
@@ -141,6 +142,6 @@ def _of_method(board: pd.DataFrame, advice: cells.Row) -> dict[str, Any]:
     if judged.empty:
         patients = board["patients"].max() if len(board) else 0
         return {"method": method, "answer": "", "patients": patients, "share": np.nan, "low": np.nan, "high": np.nan}
-    answer = next(answer for answer in (NO, UNDECIDED, *judged["answer"]) if answer in set(judged["answer"]))
+    answer = min(judged["answer"], key=RISING.index)
     worse = judged.sort_values("share").iloc[0][["share", "low", "high"]].astype(float).to_dict()
     return {"method": method, "answer": answer, "patients": judged["patients"].min(), **worse}

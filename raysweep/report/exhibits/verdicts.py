@@ -16,22 +16,34 @@ from raysweep.report.exhibits.base import GREEN, GREY, Picture, Table, table
 from raysweep.results.choices import Choice
 from raysweep.results.decision import Decision
 from raysweep.results.names import capitalised, label_name, method_name
-from raysweep.results.recommendations import by_earlier_rule, marked_answers
+from raysweep.results.recommendations import answers_in_words, by_earlier_rule, marked_answers, those
 from raysweep.results.stored import MODEL, SweepResults
-from raysweep.verdict.terms import LEAST_PATIENTS, MARGINS, NO, NOT_ASKED, UNASKED, UNDECIDED, YES
+from raysweep.verdict.terms import (
+    AT_MARGIN,
+    FIRST_LOOK,
+    MARGINS,
+    MIXED,
+    NO,
+    NOT_ASKED,
+    TOO_FEW,
+    UNASKED,
+    UNDECIDED,
+    YES,
+)
 
-_ANSWERS = (YES, NO, UNDECIDED, NOT_ASKED)
+_ANSWERS = (YES, NO, MIXED, AT_MARGIN, UNDECIDED, TOO_FEW, NOT_ASKED)
 _SHARE = (
     "A share is how far deleting what a method ranks first gets from a random choice (0) towards the best deletion "
     "that any method or search found (1), in the predicted class's calibrated probability. Brackets hold 95% "
-    "intervals over test patients, for that checkpoint alone."
+    "intervals over patients, for that checkpoint alone."
 )
-_EARLIER = " These rows are from version 1.0, which used no calibration and whose intervals are too narrow."
+_EARLIER = " Rows that are marked are from an earlier version, whose rule differed."
 _CROSS_FITTED = " Where there were no validation rows, the calibration was cross-fitted by patient on the test rows."
-_OUTCOMES = {YES: "passes", UNDECIDED: "in doubt", NO: "fails"}
+_OUTCOMES = {YES: "passes", NO: "fails", AT_MARGIN: "at the mark"}
 # Not blue and orange, which beside it mean against and for.
-_LOOKS = {YES: (GREEN, "o"), UNDECIDED: (GREY, "s"), NO: ("black", "X")}
+_LOOKS = {YES: (GREEN, "o"), NO: ("black", "X")}
 _LEAST_DRAWN = -0.5
+_VERDICT = ["config_id", "question", "label"]
 
 
 def changed_margins(results: SweepResults) -> list[Finding]:
@@ -57,6 +69,12 @@ def verdict_tables(results: SweepResults) -> Iterator[Table]:
     verdicts, who = stored.assign(answer=marked_answers(stored)), [*MODEL, "synthetic"]
     order = verdicts["answer"].iloc[stored["answer"].map(_ANSWERS.index).argsort()].unique()
     tallies = verdicts.groupby([*who, "question"], sort=False)["answer"].agg(tally, order)
+    words = pd.Series(answers_in_words(stored).to_numpy(), pd.MultiIndex.from_frame(stored[_VERDICT]))
+    alone = words[~stored.duplicated(["config_id", "question"], keep=False).to_numpy()].droplevel("label")
+
+    def overview(question: str) -> cells.Column:
+        return lambda row: alone.get((row["config_id"], question), row[question])
+
     yield table(
         "verdict_overview",
         "The six questions",
@@ -66,7 +84,9 @@ def verdict_tables(results: SweepResults) -> Iterator[Table]:
         "attention that avoids its top tenth gives the same output. plausible: it finds the marked evidence. Several "
         "labels are counted.",
         verdicts[[*who, "seeds"]].drop_duplicates().join(tallies.unstack(), on=who),
-        cells.identity(results) | {column.capitalize(): cells.text(column) for column in ("seeds", *MARGINS)},
+        cells.identity(results)
+        | {"Seeds": cells.text("seeds")}
+        | {name.capitalize(): overview(name) for name in MARGINS},
     )
     asked = stored["answer"] != NOT_ASKED
     keys = ~asked, pd.factorize(verdicts["question"])[0], pd.factorize(verdicts["config_id"])[0]
@@ -74,8 +94,9 @@ def verdict_tables(results: SweepResults) -> Iterator[Table]:
     yield table(
         "verdicts",
         "The evidence for each answer",
-        "The answer is yes if the 95% interval is wholly above the margin, and no if wholly below. With several seeds "
-        "it covers training as well as the choice of test patients; one seed speaks for that checkpoint alone. "
+        "The answer is yes if the estimate is clearly above the margin, and no if clearly below. Helps and stable are "
+        "about a configuration, and their intervals cover training. The others are answered for each checkpoint and "
+        "counted: the estimate is their mean, and the interval spans theirs. "
         f"Questions asked: {asked.sum():,}, with no correction for their number. The margins are raysweep's "
         "conventions. The estimates are: for helps, the gain in ROC AUC; for matters, the change in calibrated "
         "probability; for unique, a share of documents; and for the rest, a scale on which chance is 0 and the best "
@@ -84,10 +105,9 @@ def verdict_tables(results: SweepResults) -> Iterator[Table]:
         {
             **cells.identity(results, by_label=verdicts.duplicated(["config_id", "question"]).any()),
             "Question": cells.text("question"),
-            "Answer": cells.text("answer"),
+            "Answer": lambda row: words[*(row[key] for key in _VERDICT)],
             "Estimate": cells.bounded("estimate", 3),
             "Margin": cells.formatted("margin", "g"),
-            "Worse class": cells.text("predicted"),
             "Reason": cells.text("reason", missing=""),
         },
         anchor=lambda row: f"{row['config_id']}-{row['question']}",
@@ -97,11 +117,13 @@ def verdict_tables(results: SweepResults) -> Iterator[Table]:
 def of_best_models(results: SweepResults, evidence: Table) -> Table | None:
     """What fits a terminal: each task's best model, and with several labels only whether it is faithful."""
     best, rows = [model for model in map(results.best, results.manifest.tasks) if model], evidence.frame
+    rows = rows[rows["reason_codes"].map(lambda codes: UNASKED not in codes).to_numpy(bool)]
     simple = rows["config_id"].isin([model.first.config_id for model in best if len(model.task.labels) == 1])
-    faithful = (rows["question"] == "faithful") & rows["reason_codes"].map(lambda codes: UNASKED not in codes)
-    rows = rows[simple | (faithful & rows["config_id"].isin([model.first.config_id for model in best]))]
+    rows = rows[
+        simple | ((rows["question"] == "faithful") & rows["config_id"].isin([one.first.config_id for one in best]))
+    ]
     shown = {heading: column for heading, column in evidence.shown.items() if heading != "Model"}
-    return replace(evidence, title="The six questions on attention", frame=rows, shown=shown) if len(rows) else None
+    return replace(evidence, title="The questions on attention", frame=rows, shown=shown) if len(rows) else None
 
 
 def leaderboard_tables(results: SweepResults) -> Iterator[Table]:
@@ -114,8 +136,8 @@ def leaderboard_tables(results: SweepResults) -> Iterator[Table]:
         "recommendations",
         "What to show",
         f"For each checkpoint, the cheapest method whose share is clearly over {margin:g} in every judged class, and "
-        f"not clearly below the best. {_SHARE} The worse class is given. The choice was made on test patients, so the "
-        f"chosen method's share may be a little flattered.{caveat}",
+        f"not clearly below the best. {_SHARE} The worse class is given. The choice was made on the same patients, "
+        f"so the chosen method's share may be a little flattered.{caveat}",
         results.recommendations.assign(roc_auc=_label_scores(results)),
         {
             **who,
@@ -136,7 +158,8 @@ def leaderboard_tables(results: SweepResults) -> Iterator[Table]:
     yield table(
         "leaderboard",
         "The leaderboard",
-        f"{_SHARE} “Replaced” puts another patient's in their places, and a method passes only if it does so both "
+        f"{_SHARE} Each method is audited on more patients until the advice is known, and one that has failed on no "
+        "more. “Replaced” puts another patient's in their places, and a method passes only if it does so both "
         "ways. The limit is that best deletion's fall. A class whose limit is under half the other's has little to "
         "point at, and is not judged; where the limit is hardly over chance, there is no share. Passes of the model, "
         "and seconds beyond the prediction's own, are for one example; where methods share a pass, the first has its "
@@ -154,6 +177,35 @@ def leaderboard_tables(results: SweepResults) -> Iterator[Table]:
             "Passes": cells.count("passes"),
             "Seconds": cells.number("seconds", 3),
             **({"No explanation": cells.count("unexplained")} if board["unexplained"].any() else {}),
+        },
+        counts=("patients", "unexplained"),
+    )
+
+
+def subgroup_tables(results: SweepResults) -> Iterator[Table]:
+    if results.subgroup_leaderboard.empty:
+        return
+    advised = results.recommendations.set_index(["trial_id", "label"])["recommendation"].rename("advised")
+    board = results.subgroup_leaderboard.join(advised, ["trial_id", "label"])
+    is_attention = board["judged"].astype(bool) & (board["method"] == "attention")
+    if (board := board[is_attention | (board["method"] == board["advised"])]).empty:
+        return
+    yield table(
+        "subgroup_leaderboard",
+        "In each subgroup",
+        f"Attention, and the method that is advised for everyone. A level with {FIRST_LOOK} patients in an advised "
+        "class is audited until that method's answer is known. A no allows for the number of levels. The ROC AUC "
+        "is of the level's test patients.",
+        board.drop(columns=["advice", "advised"]),
+        {
+            **cells.identity(results, by_seed=True, by_label=True),
+            "Subgroup": lambda row: f"{row['subgroup']}: {row['level']}",
+            "ROC AUC": cells.number("roc_auc"),
+            "Predicted": _predicted,
+            "Method": cells.text("method"),
+            "Share": cells.bounded("share"),
+            "Faithful": cells.text("answer"),
+            "Patients": cells.count("patients"),
         },
         counts=("patients", "unexplained"),
     )
@@ -187,15 +239,19 @@ class Share:
     answer: str
     is_chosen: bool
 
+    @property
+    def outcome(self) -> str:
+        return _OUTCOMES.get(self.answer, "in doubt")
+
     def in_words(self) -> tuple[str, str, str]:
-        return self.method, cells.bracketed(self.estimate, self.low, self.high), _OUTCOMES[self.answer]
+        return self.method, cells.bracketed(self.estimate, self.low, self.high), self.outcome
 
 
 def shares_of(choice: Choice) -> list[Share]:
     """The best first."""
     shares = []
     for method in choice.shares["method"].unique():
-        if (row := choice.worse(method)) is not None and row["patients"] >= LEAST_PATIENTS:
+        if (row := choice.worse(method)) is not None and row["patients"] >= FIRST_LOOK:
             estimate, low, high = row[["share", "low", "high"]].astype(float).round(2)
             name = capitalised(method_name(method))
             shares.append(Share(name, estimate, low, high, choice.answer(method), method == choice.method))
@@ -206,15 +262,18 @@ def share_plot(name: str, results: SweepResults, decision: Decision, shares: lis
     if not shares or not (card := decision.card) or not (choice := decision.choice):
         return None
     scope = [f"for {label_name(choice.label)}"] if len(decision.task.labels) > 1 else []
+    if len(judged := choice.shares["predicted"].unique()) == 1:
+        scope.append(f"for {those(judged[0])} only")
     if card.also_by:
         scope.append(f"by {card.units.noun}")
     margin = results.manifest.space["margins"]["faithful"]
     return Picture(
         name,
         f"Which highlights pass: {', '.join([decision.task.name, *scope])}",
-        f"{results.checkpoint_name(card)}. Each method's share of the best deletion, with its 95% interval over test "
+        f"{results.checkpoint_name(card)}. Each method's share of the best deletion, with its 95% interval over "
         f"patients, in the worse of the judged classes. It passes if that is clearly over {margin:g}, and is so too "
-        f"when {choice.terms.unit}s are replaced and not deleted. The recommended method is in bold.",
+        f"when {choice.terms.unit}s are replaced and not deleted; one that does not pass has the lower of the two. The "
+        "recommended method is in bold.",
         decision.task.synthetic,
         description="; ".join(f"{method} {outcome}, at {at}" for method, at, outcome in map(Share.in_words, shares)),
         draw=partial(_draw_shares, shares, margin, capitalised(", ".join(scope))[:60]),
@@ -227,17 +286,15 @@ def _draw_shares(shares: list[Share], margin: float, title: str) -> Figure:
     axes = figure.subplots()
     axes.set_yticks(range(len(shares)), [share.method[:40] for share in shares])
     for place, (share, label) in enumerate(zip(shares, axes.get_yticklabels(), strict=True)):
-        colour, marker = _LOOKS[share.answer]
+        colour, marker = _LOOKS.get(share.answer, (GREY, "s"))
         axes.plot([share.low, share.high], [place, place], color=colour, linewidth=1.5)
         marker = "<" if share.estimate < _LEAST_DRAWN else marker
         axes.plot(max(share.estimate, _LEAST_DRAWN), place, marker, color=colour, markersize=5.5, clip_on=False)
         weight = "bold" if share.is_chosen else "normal"
         label.set_fontweight(weight)
-        axes.text(
-            1.04, place, _OUTCOMES[share.answer], va="center", weight=weight, transform=axes.get_yaxis_transform()
-        )
+        axes.text(1.04, place, share.outcome, va="center", weight=weight, transform=axes.get_yaxis_transform())
     axes.axvline(margin, color=GREY, linestyle="--", linewidth=0.8)
     axes.set_xticks([0, margin, 1], ["0\nchance", f"{margin:g}\npass mark", "1\nthe best"])
-    least = max(min(0, *(share.low for share in shares)), _LEAST_DRAWN)
+    least = max(np.nanmin([0, *(share.low for share in shares)]), _LEAST_DRAWN)
     axes.set(xlim=(least - 0.05, 1.03), ylim=(len(shares) - 0.5, -0.5), title=title)
     return figure

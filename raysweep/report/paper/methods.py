@@ -36,7 +36,13 @@ _SHARES = (
     "Each method was scored by the fall in the predicted class's calibrated probability on deleting its top units, and "
     "on replacing them by another patient's, as a share of the way from a random ranking to the largest fall that any "
     "method or search found {work}. The method to show was the cheapest whose share was clearly over {margin:g} and "
-    "not clearly below the best. It was chosen on these test patients."
+    "not clearly below the best. It was chosen on the same patients."
+)
+_LOOKS = (
+    "Shares were tested for each checkpoint after 20, 40, 80 and so on patients a predicted class, in an order fixed "
+    "beforehand, until the advice was known: test patients first, and then validation's. Intervals were Fieller's, "
+    "with one made-up patient, at a one-sided α of 0.005 before the last look and 0.025 at it. A pass needed both "
+    "kinds of removal, with α divided among the methods, and a failure either."
 )
 _RULES = {"single": "a single new word", "pair": "the order of two new words"}
 _OF_OTHERS = [method.reference for method in METHODS.values()] + [kind.reference for kind in SERIES_ENCODERS.values()]
@@ -141,6 +147,8 @@ def _of_audits(results: SweepResults) -> Statements:
         yield from (("audit", sentence) for sentence in _of_methods(results, board))
         yield "output", _of_calibration(results, board)
         yield "audit", _SHARES.format(work=NORMALISED_DROP, margin=results.manifest.space["margins"]["faithful"])
+        if any("drops" in card.analyses for card in results.manifest.cards):
+            yield "audit", _LOOKS
     yield from (("audit", sentence) for sentence in (*_of_further_training(results), *_of_verdicts(results)))
 
 
@@ -224,7 +232,7 @@ def _of_further_training(results: SweepResults) -> Iterator[str]:
 
 def _of_verdicts(results: SweepResults) -> Iterator[str]:
     if by_earlier_rule(results.verdicts).any():
-        yield "The verdicts, and their intervals, follow raysweep's earlier rule, which has since been corrected."
+        yield "The verdicts, and their intervals, follow raysweep's earlier rule, which has since been changed."
     if len(asked := results.verdicts[results.verdicts["answer"] != NOT_ASKED]):
         margins = listed([f"{row.question} {row.margin:g}" for row in asked.drop_duplicates("question").itertuples()])
         yield (

@@ -140,7 +140,7 @@ class RayExecutor:
 
     def _poll(self, running: bool, **options: Any) -> None:
         """Say so when work has found no node for a while, as when spot machines are sold out."""
-        for pool in self._pools.values():
+        for pool in list(self._pools.values()):  # a shard that ends may open another
             pool.poll(**options)
         if running or any(pool.working for pool in self._pools.values()):
             self._last_work = time.monotonic()
