@@ -121,8 +121,8 @@ class Choice:
         name = method_name(self.method)
         if self.attention not in (None, YES):
             whom, rest = self.those(str(self.attention_fails_for)), f"the {units} picked by {name} do drive it"
-            failures = self.shares.query("method == 'attention' and answer != 'yes'")["reason_codes"]
-            if all(UNSIGNED in codes for codes in failures):
+            worse = self.shares.query("method == 'attention' and predicted == @self.attention_fails_for")
+            if UNSIGNED in worse["reason_codes"].iloc[0]:
                 alike = "it marks what speaks against the prediction as it marks what speaks for it"
                 return f"For {whom}, attention fails only because it has no sign: {alike}. {capitalised(rest)}."
             how = "misses much of" if self.attention == NO else "has not been shown to find"

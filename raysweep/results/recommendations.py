@@ -87,14 +87,18 @@ def those(predicted: str, case: str = "patient") -> str:
     return {"positive": f"flagged {case}s", "negative": f"unflagged {case}s", "both": f"all {case}s"}[predicted]
 
 
-def for_its_class(answer: str, predicted: str | None, holds_for: str | None, *, is_shown: bool = False) -> str:
+def for_its_class(
+    answer: str, predicted: str | None, holds_for: str | None, *, is_shown: bool = False, seeds: str = ""
+) -> str:
     """An answer with the class that it is about. One that `is_shown` is about a highlight."""
     if answer == YES and holds_for:
         others = "; do not show it for the others" if is_shown and holds_for != "both" else ""
-        return f"{YES} for {those(holds_for)}{others}"
+        return f"{YES}{seeds} for {those(holds_for)}{others}"
     if not predicted or answer not in RISING or answer == YES:
-        return answer
+        return answer + seeds
     passed = f"; {YES} for {those(holds_for)}" if holds_for else ""
+    if is_shown and answer == NO and not holds_for:
+        passed = ", and it has not passed for the others"
     return f"{answer} for {those(predicted)}{passed}" if answer != TOO_FEW else f"too few {those(predicted)}{passed}"
 
 
@@ -112,7 +116,8 @@ def answers_in_words(verdicts: pd.DataFrame) -> pd.Series:
                 f"; {YES} for {those(row.holds_for)}" if row.holds_for else ""
             )
         elif row.seeds > 1 and row.seeds_yes is not None and row.answer == YES:
-            words = f"in all {row.seeds} seeds, {words}"
+            seeds = f" in all {row.seeds} seeds"
+            words = for_its_class(YES, None, row.holds_for, is_shown=row.question == "faithful", seeds=seeds)
         worded.append(words + (f" ({EARLIER_RULE})" if row.rule < RULE and row.answer != NOT_ASKED else ""))
     return pd.Series(worded, verdicts.index, "str")
 

@@ -65,7 +65,7 @@ def test_every_verdict_is_printed(wide, page):
     overview, evidence = printed.split("The evidence for each answer")
     assert {"Faithful", "Plausible"} <= set(overview.split())
     answers = re.findall(
-        r"\b(?:helps|matters|stable|faithful|unique|plausible)\s+(?:yes|no|undecided|mixed|too|at|in)", evidence
+        r"\b(?:helps|matters|stable|faithful|unique|plausible)\s+(?:yes|no|undecided|mixed|too|at)", evidence
     )
     assert len(answers) == len(pd.read_parquet(wide[0] / "verdicts"))
     assert "Reason" in evidence.split()
