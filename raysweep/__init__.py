@@ -8,12 +8,29 @@ from raysweep._util.lazy import on_first_use
 from raysweep.errors import InputError, StorageError
 
 if TYPE_CHECKING:
-    from raysweep.api import check, open_results, predict, run
+    from raysweep.api import check, load, open_results, predict, run
+    from raysweep.evidence.answer import Evidence
+    from raysweep.inference.model import Model
     from raysweep.results.frames import Results
 
-__all__ = ["InputError", "Results", "StorageError", "check", "open_results", "predict", "run"]
+__all__ = [
+    "Evidence",
+    "InputError",
+    "Model",
+    "Results",
+    "StorageError",
+    "check",
+    "load",
+    "open_results",
+    "predict",
+    "run",
+]
 __getattr__ = on_first_use(
-    __name__, run=".api", check=".api", predict=".api", open_results=".api", Results=".results.frames"
+    __name__,
+    **dict.fromkeys(("check", "load", "open_results", "predict", "run"), ".api"),
+    Evidence=".evidence.answer",
+    Model=".inference.model",
+    Results=".results.frames",
 )
 
 

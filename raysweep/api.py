@@ -1,22 +1,22 @@
 """The commands' work, from Python."""
 
-import json
 from collections.abc import Mapping, Sequence
 from os import PathLike, fspath
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from raysweep._util.log import log
 from raysweep.errors import InputError
 from raysweep.results.frames import Results, later_warnings
-from raysweep.space.load import IN_MEMORY, Paths, as_yaml_holds, load_space
+from raysweep.space.load import IN_MEMORY, Overrides, Paths, as_assignments, load_space
 from raysweep.store.entries import dropped
 from raysweep.store.manifest import Manifest
 from raysweep.sweep.events import Progress
 
-Overrides = Sequence[str] | Mapping[str, Any] | None
+if TYPE_CHECKING:
+    from raysweep.inference.model import Model
 
 
 def run(
@@ -42,7 +42,9 @@ def run(
     frame = data if isinstance(data, pd.DataFrame) else None
     folder = None if data is None or frame is not None else Path(_path("data", data)).expanduser()
     loaded, path = load_space(
-        space if isinstance(space, Mapping) else _path("space", space), _listed(overrides), with_frame=frame is not None
+        space if isinstance(space, Mapping) else _path("space", space),
+        as_assignments(overrides),
+        with_frame=frame is not None,
     )
     with state_kept(), planned_sweep(loaded, Paths(path, folder, frame), _path("out", out)) as sweep:
         _log_dropped(sweep.plan.manifest)
@@ -97,7 +99,7 @@ def check(
         name: IN_MEMORY if name in scores else str(Path(given).absolute())
         for name, given in (explanations or {}).items()
     }
-    keys, listed = {"tokenizer": tokenizer, "prompt": prompt, "answers": answers}, _listed(overrides)
+    keys, listed = {"tokenizer": tokenizer, "prompt": prompt, "answers": answers}, as_assignments(overrides)
     with state_kept():
         with planned_check(model, data, columns, keys=keys, out=out, overrides=listed, scores=scores) as planned:
             _log_dropped(planned.sweep.plan.manifest)
@@ -112,6 +114,7 @@ def predict(
     to: str | PathLike[str] | None = None,
     *,
     explain: bool = False,
+    evidence: bool = False,
     method: str | None = None,
     label: str | None = None,
     model: Any = None,
@@ -120,48 +123,45 @@ def predict(
 ) -> pd.DataFrame | None:
     """Score new patients with a stored classifier, as `raysweep predict` does.
 
-    `trial` is its id, or enough of the start. The rows are returned or, with `to`, streamed to that parquet file.
-    `explain` adds the recommended method's scores, and `method` those of another; `label` picks one of several.
+    `trial` is its id, or enough of the start. The rows are returned or, with `to`, streamed to that file.
+    `evidence` adds each patient's checked evidence, `explain` the recommended method's scores, and `method` those of
+    another; `label` picks one of several.
     `model` says where a model that is not in `out` is now, and may be a black box itself. `overrides` are keys of the
     task, such as ["text=note"]. Errors and warnings are as for `run`.
     """
     import pyarrow as pa
 
-    from raysweep.data.export import check_parquet_path, write_parquet
+    from raysweep.data.export import PREDICTIONS, check_path, write
+    from raysweep.inference.opened import OpenedClassifier
     from raysweep.inference.predictor import Predictor
     from raysweep.models.process import state_kept
 
     source = data if isinstance(data, pd.DataFrame) else Path(_path("data", data)).expanduser()
     if target := None if to is None else Path(_path("to", to)).expanduser():
-        check_parquet_path(target, source if isinstance(source, Path) else None)
+        check_path(target, source if isinstance(source, Path) else None, PREDICTIONS)
     with state_kept():
-        predictor = Predictor(_path("out", out), str(trial), explain=explain, method=method, label=label, model=model)
-        tables, rows = predictor.tables(source, _listed(overrides)), None
+        opened = OpenedClassifier(_path("out", out), str(trial), model)
+        predictor = Predictor(opened, explain=explain, evidence=evidence, method=method, label=label)
+        tables, rows = predictor.tables(source, as_assignments(overrides)), None
         if target:
-            write_parquet(tables, target)
+            write(tables, target)
         else:
             rows = pa.concat_tables(tables).to_pandas()
-    for warning in predictor.warnings:
+    for warning in predictor.warnings():
         log.warning(warning)
     return rows
+
+
+def load(trial: str, out: str | PathLike[str] = "results", *, model: Any = None) -> "Model":
+    """A stored classifier, loaded once, for its `predict` and `evidence`. `trial` and `model` are as for `predict`."""
+    from raysweep.inference.model import Model
+
+    return Model(_path("out", out), str(trial), model)
 
 
 def open_results(out: str | PathLike[str] = "results", sweep: str | None = None) -> Results:
     """The latest sweep in a results folder or URI, or the one with that id. Raises InputError if there is none."""
     return Results.open(_path("out", out), sweep)
-
-
-def _assignments(key: str, value: Any) -> list[str]:
-    """A dict within a dict changes those keys of a section, and leaves its others."""
-    if isinstance(value, dict) and value and all(str(inner).isidentifier() for inner in value):
-        return [line for inner, its in value.items() for line in _assignments(f"{key}.{inner}", its)]
-    return [f"{key}={json.dumps(value, ensure_ascii=False)}"]
-
-
-def _listed(overrides: Overrides) -> Sequence[str]:
-    if isinstance(overrides, Mapping):
-        return [line for key, value in overrides.items() for line in _assignments(key, as_yaml_holds(value))]
-    return [overrides] if isinstance(overrides, str) else overrides or ()
 
 
 def _log_dropped(manifest: Manifest) -> None:

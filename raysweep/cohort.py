@@ -27,12 +27,12 @@ def main(
     Example:
       raysweep cohort readmission --data /data/mimic --to readmission.parquet
     """
-    from raysweep.data.export import check_parquet_path, export_cohort
+    from raysweep.data.export import check_path, export_cohort
     from raysweep.data.sources.reader import Sources
     from raysweep.space.load import Paths, overridden, validated
     from raysweep.space.tasks import MimicNotes
 
-    check_parquet_path(to)
+    check_path(to)
     settings = validated(MimicNotes, overridden({"cohort": task}, overrides or ()), "The command line")
     with scratch_folder() as scratch:
         cohort = cast("Cohort", Sources(Paths(Path("cohort"), data), scratch).read(settings.cohort, settings))

@@ -25,14 +25,14 @@ def main(
     Example:
       raysweep embed --trial ID --data new.csv --to new.parquet --set group=stay
     """
-    from raysweep.data.export import check_parquet_path, write_parquet
+    from raysweep.data.export import check_path, write
     from raysweep.data.sources.reader import Sources
     from raysweep.inference.embedder import Embedder
     from raysweep.space.load import Paths, overridden, validated
     from raysweep.space.tasks import AnyTask, HourlyKeys
     from raysweep.store.entries import dropped
 
-    check_parquet_path(to, source=data)
+    check_path(to, source=data)
     embedder = Embedder(out, trial)
     keys: dict[str, Any] = overridden(
         {"source": "hourly", "path": str(data.absolute()), "max_hours": embedder.task.max_hours}, overrides or ()
@@ -51,7 +51,7 @@ def main(
             "new patients", task, embedder.task, least=1
         )
     table = embedder.embed(series)
-    write_parquet([table], to)
+    write([table], to)
     for warning in series.warnings:
         warn(warning)
     say(f"Wrote {len(table):,} hours of {len(series.patients):,} patients to {to}.{dropped(series.flow)}")

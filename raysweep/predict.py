@@ -12,7 +12,8 @@ from raysweep.errors import counted
 def main(
     trial: Annotated[str, Option(metavar="ID", help="A classifier's trial_id, or enough of its start.")],
     data: Annotated[Path, Option(metavar="FILE", help="New patients, laid out as the task's were. No labels needed.")],
-    to: Annotated[Path, Option(metavar="FILE.parquet", help="The file to write.")],
+    to: Annotated[Path, Option(metavar="FILE", help="The file to write: .parquet, .csv or .jsonl.")],
+    evidence: Annotated[bool, Option("--evidence", help="Add each flagged patient's checked evidence.")] = False,
     explain: Annotated[bool, Option("--explain", help="Add the recommended method's scores, with offsets.")] = False,
     method: Annotated[str | None, Option(metavar="NAME", help="Explain by this method, recommended or not.")] = None,
     label: Annotated[str | None, Option(metavar="NAME", help="Explain this label alone.")] = None,
@@ -28,18 +29,22 @@ def main(
 
     \b
     Examples:
-      raysweep predict --trial 3fa9 --data new.csv --to scores.parquet
+      raysweep predict --trial 3fa9 --data new.csv --to scores.csv --evidence
       raysweep predict --trial 3fa9 --data new.csv --to scores.parquet --explain --set text=note
     """
-    from raysweep.data.export import check_parquet_path, write_parquet
+    from raysweep.data.export import PREDICTIONS, check_path, write
+    from raysweep.inference.opened import OpenedClassifier
     from raysweep.inference.predictor import Predictor
+    from raysweep.models.process import torch_as_usual
 
-    check_parquet_path(to, source=data)
-    predictor = Predictor(out, trial, explain=explain, method=method, label=label, model=model)
-    write_parquet(predictor.tables(data, overrides or ()), to)
-    for warning in predictor.warnings:
+    check_path(to, data, PREDICTIONS)
+    opened = OpenedClassifier(out, trial, model)
+    predictor = Predictor(opened, explain=explain, evidence=evidence, method=method, label=label)
+    with torch_as_usual():
+        write(predictor.tables(data, overrides or ()), to)
+    for warning in predictor.warnings():
         warn(warning)
-    stored = predictor.stored
+    stored = opened.stored
     marked = " The model was made from SYNTHETIC data." if stored.task.synthetic else ""
     say(f"Wrote {counted(predictor.examples, 'example')} to {to}, scored by {stored.card.title}.{marked}")
 

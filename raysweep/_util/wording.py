@@ -36,3 +36,8 @@ def in_words(seconds: float) -> str:
 def marked(task: str, synthetic: bool) -> str:
     """A task's name for the terminal, where no synthetic result may pass for a real one."""
     return f"{task} (SYNTHETIC)" if synthetic else task
+
+
+def not_a_formula(cell: object) -> object:
+    """For a spreadsheet."""
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell

@@ -60,6 +60,10 @@ class Corpus:
         """The units that take the places of a document's own, from another patient's document."""
         return donor
 
+    def inserted(self, units: np.ndarray, others: np.ndarray) -> np.ndarray:
+        """Where units have fixed places: a document's, with some of another's in theirs."""
+        raise NotImplementedError
+
     def with_new_words(self, rows: np.ndarray, places: np.ndarray, words: np.ndarray) -> "Corpus":
         """With some of NEW_WORDS in the places of documents' own units."""
         return self._altered(self.bounds[rows] + places, words)

@@ -48,6 +48,11 @@ class Grid(Corpus):
         """The same places, with another example's values."""
         return units - units % (len(self.values) + 1) + donor[0] % (len(self.values) + 1)
 
+    def inserted(self, units: np.ndarray, others: np.ndarray) -> np.ndarray:
+        sources, places = len(self.values) + 1, self.place_of(others)
+        moved = (units[0] // sources // self.places * self.places + places) * sources + others % sources
+        return np.sort(np.append(units[~np.isin(self.place_of(units), places)], moved))
+
     def completed(self, units: np.ndarray) -> np.ndarray:
         """With an unmeasured unit in the place of each that was deleted."""
         nobody = len(self.values)

@@ -13,8 +13,8 @@ _GAP = re.compile(rf"\s+|(?<=[{_UNSPACED_ENDS}])(?=\w)")
 _STOP = re.compile(rf"[.!?…{_UNSPACED_ENDS}][\"'”’)\]]*$")  # noqa: RUF001
 _BULLETS = r"\-*•#>–—·▪◦●■□►‣+−\uf0b7\uf0a7"
 _MARKER = r"(?:[" + _BULLETS + r"]+|\(?(?:\d{1,2}|[a-zA-Z]|[ivx]{1,4})[.)]|#\d+[.)]?)"
-_ITEM = re.compile(rf"{_MARKER}\s|[{_BULLETS}]+[^\s{_BULLETS}]|\(?\d{{1,2}}(?:\)|\.(?=[A-Za-z]))")
-_HEADING = re.compile(r"[A-Z][\w/&'()-]*(?: [\w/&'()-]+){0,4}:(?:\s|$)")
+ITEM = re.compile(rf"{_MARKER}\s|[{_BULLETS}]+[^\s{_BULLETS}]|\(?\d{{1,2}}(?:\)|\.(?=[A-Za-z]))")
+HEADING = re.compile(r"[A-Z][\w/&'()-]*(?: [\w/&'()-]+){0,4}:(?:\s|$)")
 _WORD = re.compile(r"[(\[\"']*(\S*?)\.?$")
 _NEVER_LAST = re.compile(r"[Dd]r[as]?|DR|[Mm]rs?|Ms|Sra?|St|[Vv]s|(?i:prof|e\.g|i\.e|cf|approx|fig|s/p|h/o|r/o)")
 _BEFORE_A_NUMBER = re.compile(r"nos?|jan|feb|mar|apr|jun|jul|aug|sept?|oct|nov|dec|ref|wt|ht|temp", re.IGNORECASE)
@@ -43,7 +43,11 @@ def _word_starts(text: str) -> list[int]:
     return [0, *(word.start() for word in list(re.finditer(r"\S+", text))[1:])]
 
 
-UNITS: dict[str, Callable[[str], list[int]]] = {"sentences": sentence_starts, "words": _word_starts}
+UNITS: dict[str, Callable[[str], list[int]]] = {
+    "notes": lambda _: [0],
+    "sentences": sentence_starts,
+    "words": _word_starts,
+}
 
 
 def joined(units: Iterable[str]) -> str:
@@ -62,12 +66,12 @@ def _ends_sentence(word: str, so_far: str, following: str) -> bool:
     # An initial after a title, or a list's number after its heading.
     if re.search(r"(?:\b(?:Drs?|Mrs?|Ms|Prof)\.? (?:[A-Z]\. ?)+|: 1\.)$", so_far):
         return False
-    return following[0].isupper() or bool(_ITEM.match(following)) or not _SOMETIMES_LAST.fullmatch(stem[1])
+    return following[0].isupper() or bool(ITEM.match(following)) or not _SOMETIMES_LAST.fullmatch(stem[1])
 
 
 def _ends_unit(gap: re.Match[str], so_far: str, following: str, line_length: int) -> bool:
     """At the end of a line, which may only have been wrapped."""
-    if len((gap[0] + " ").splitlines()) > 2 or _ITEM.match(following) or _HEADING.match(following):
+    if len((gap[0] + " ").splitlines()) > 2 or ITEM.match(following) or HEADING.match(following):
         return True
     goes_on = following[0].islower() or re.search(r"(?:,|\b(?:Drs?|Mrs?)\.)$", so_far)
     return line_length < _SHORT_LINE and not goes_on

@@ -61,6 +61,11 @@ def for_new_patients(card: "Card", store: Store, task: TaskEntry) -> Lines:
     return fitted_lines(validation, one, np.zeros(1), task.threshold, _predicted(card.weights_id, store, task))[0]
 
 
+def test_flags(card: "Card", store: Store, task: TaskEntry) -> np.ndarray:
+    """(test documents, labels), as if they were new."""
+    return for_new_patients(card, store, task).flags(_scores(card, store, task)[1][0])
+
+
 def risk_columns(card: "Card", store: Store, manifest: Manifest) -> pa.Table:
     """Of `instances`. Under cross-validation, each document's are by its own fold's model."""
     tasks = manifest.tasks | manifest.derived

@@ -1,8 +1,10 @@
-"""Parquet files that a user asks for by name."""
+"""Files that a user asks for by name."""
 
+import csv
+import json
 import os
 import secrets
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import chain
 from pathlib import Path
 
@@ -10,26 +12,46 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from raysweep._util.wording import not_a_formula
 from raysweep.data.tables.cells import SYNTHETIC_COLUMN
 from raysweep.data.text.cohort import Cohort
-from raysweep.errors import InputError, StorageError
+from raysweep.errors import InputError, StorageError, listed
+
+PREDICTIONS = (".parquet", ".csv", ".jsonl")
 
 
-def check_parquet_path(path: Path, source: Path | None = None) -> None:
+def check_path(path: Path, source: Path | None = None, suffixes: Sequence[str] = (".parquet",)) -> None:
     if source and path.resolve() == source.resolve():
         raise InputError(f"--to {path}: that is the file to be read, which would be lost.")
-    if path.suffix != ".parquet" or not path.parent.is_dir():
-        raise InputError(f"--to {path}: expected a .parquet file in a folder that exists.")
+    if path.suffix not in suffixes or not path.parent.is_dir():
+        raise InputError(f"--to {path}: expected a {listed([*suffixes], 'or')} file in a folder that exists.")
 
 
-def write_parquet(tables: Iterable[pa.Table], path: Path) -> None:
+def _parquet(first: pa.Table, tables: Iterable[pa.Table], path: Path) -> None:
+    with pq.ParquetWriter(path, first.schema, compression="zstd") as writer:
+        for table in tables:
+            writer.write_table(table)
+
+
+def _csv(first: pa.Table, tables: Iterable[pa.Table], path: Path) -> None:
+    """A list is written as JSON."""
+    with path.open("w", encoding="utf-8", newline="") as file:
+        (writer := csv.writer(file)).writerow(first.column_names)
+        for row in (row.values() for table in tables for row in table.to_pylist()):
+            writer.writerow(json.dumps(cell) if isinstance(cell, list) else not_a_formula(cell) for cell in row)
+
+
+def _jsonl(first: pa.Table, tables: Iterable[pa.Table], path: Path) -> None:
+    with path.open("w", encoding="utf-8") as file:
+        file.writelines(f"{json.dumps(row)}\n" for table in tables for row in table.to_pylist())
+
+
+def write(tables: Iterable[pa.Table], path: Path) -> None:
     """The file appears whole, or not at all."""
-    tables = iter(tables)
+    tables, writer = iter(tables), {".parquet": _parquet, ".csv": _csv, ".jsonl": _jsonl}[path.suffix]
     first, temporary = next(tables), path.with_name(f".{path.name}.{secrets.token_hex(4)}")
     try:
-        with pq.ParquetWriter(temporary, first.schema, compression="zstd") as writer:
-            for table in chain([first], tables):
-                writer.write_table(table)
+        writer(first, chain([first], tables), temporary)
         temporary.replace(path)
     except OSError as error:
         raise StorageError(f"{path}: could not be written ({os.strerror(error.errno or 0)}).") from None
@@ -38,7 +60,7 @@ def write_parquet(tables: Iterable[pa.Table], path: Path) -> None:
 
 
 def export_cohort(cohort: Cohort, path: Path) -> None:
-    write_parquet((_table(cohort, rows) for rows in cohort.slices(np.arange(len(cohort.examples)))), path)
+    write((_table(cohort, rows) for rows in cohort.slices(np.arange(len(cohort.examples)))), path)
 
 
 def _table(cohort: Cohort, rows: np.ndarray) -> pa.Table:

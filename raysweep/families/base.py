@@ -8,7 +8,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Se
 from dataclasses import dataclass, field, fields
 from functools import reduce
 from operator import or_
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, TypeVar
 
 from raysweep._util.ids import chained_id
 from raysweep.arrays.corpus import Corpus
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from raysweep.models.fitting import Fit
 
 Scores = dict[str, float]
+Kept = TypeVar("Kept")
 
 
 @dataclass(frozen=True)
@@ -94,6 +95,13 @@ class Env:
     gpu_share: float = 0
     """Of the GPU that has set the token cap."""
     bfloat16: bool = True
+    kept: list[Any] = field(default_factory=list)
+
+    def once(self, make: Callable[[], Kept]) -> Kept:
+        """For the one costly step of `load`, which a model that stays loaded need not repeat for other examples."""
+        if not self.kept:
+            self.kept.append(make())
+        return self.kept[0]
 
     @property
     def link(self) -> Link:

@@ -1,6 +1,6 @@
 """From a family's recipes to cards, and from a card to its model."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Any, Self, cast
@@ -139,3 +139,8 @@ class Loaded:
             return TokenCap(self.token_cap).run(partial(self.model.corpus_logits, self.corpus, rows))
         finally:
             self.model.keep_answers()
+
+    def log_odds(self, documents: Sequence[np.ndarray]) -> np.ndarray:
+        from raysweep.models.devices import TokenCap
+
+        return self.model.link.log_odds(TokenCap(self.token_cap).run(partial(self.model.logits_of, documents)))

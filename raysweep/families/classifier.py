@@ -132,7 +132,8 @@ class Classifier(Family):
         return Cost(one_pass, one_pass * (1 + sampled * passes), 3 * PROCESS_BYTES + 16 * model.parameters, 0)
 
     def load(self, card: Card, env: Env) -> Model:
-        return env.given().reading(env.corpus.spelling, env.device)
+        placed = env.once(lambda: env.given().reading(env.corpus.spelling, env.device))
+        return placed.reading(env.corpus.spelling, None)
 
     def token_cap(self, card: Card, env: Env) -> int:
         return hugging_face.token_cap_for(entry_of(card), env)

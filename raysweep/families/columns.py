@@ -71,7 +71,8 @@ class ColumnsFunction(Family):
 
     def load(self, card: Card, env: Env) -> Model:
         function, outputs = env.given()
-        return OnColumns(_boxed(black_boxes.unpacked(function), env.corpus, card.encoder), outputs, env.corpus)
+        function = env.once(lambda: black_boxes.unpacked(function))
+        return OnColumns(_boxed(function, env.corpus, card.encoder), outputs, env.corpus)
 
 
 @dataclass

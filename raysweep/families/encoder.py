@@ -17,6 +17,8 @@ from raysweep.families.costs import LIGHT_SECONDS, PIECES_PER_TOKEN, Cost, Workl
 from raysweep.families.frozen_states import FrozenCorpus, Pack, make_room, with_cached_states
 from raysweep.families.hugging_face import shown_name
 from raysweep.families.pooled import Pooled
+from raysweep.families.regression import word_scores
+from raysweep.models.pooled import ATTENTION
 from raysweep.space.load import Paths
 from raysweep.space.schema import EncoderChoice, Notes, Space
 from raysweep.store.entries import ImportedEntry
@@ -96,6 +98,14 @@ class Encoder(Pooled):
         encoder = env.given().reading(env.corpus.piece_ids)
         encoder.trains_in_bfloat16 = env.bfloat16
         return encoder
+
+    def load(self, card: Card, env: Env) -> Any:
+        """Each set of documents has its own token ids."""
+        model = super().load(card, env)
+        model.encoder.reading(env.corpus.piece_ids)  # type: ignore[operator]
+        if ATTENTION[card.attention].needs_regression:
+            model.with_word_scores(word_scores(card, env))
+        return model
 
     def word_vectors(self, card: Card, env: Env) -> Any:
         encoder = self.pretrained(card, env)

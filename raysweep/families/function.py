@@ -18,7 +18,7 @@ from raysweep.models.capabilities import ON_TEXT, Model
 from raysweep.space.load import Paths
 from raysweep.store.memory import StoredMemory
 from raysweep.units.base import Imported
-from raysweep.units.pieces import BY_CHARACTERS, by_characters
+from raysweep.units.pieces import BY_CHARACTERS, ByCharacters
 
 if TYPE_CHECKING:
     from raysweep.models.black_box import BlackBox
@@ -53,7 +53,7 @@ class Function(Family):
             scores = np.concatenate([probed, list(known.values())])
             entry = outputs.entry(keys, BY_CHARACTERS[keys.units], scores, {"units": keys.units})
             entry.capabilities = names_of(ON_TEXT)
-            entry.facts |= measured(cohort, by_characters(keys.units), 1 + 2 * len(probes), seconds)
+            entry.facts |= measured(cohort, ByCharacters(keys.units), 1 + 2 * len(probes), seconds)
             for_workers = Shared((located.for_workers, outputs, known))
             return Imported(entry, for_workers, warnings=outputs.warnings, about=summary_of(entry))
 
@@ -73,7 +73,7 @@ class Function(Family):
 
         function, outputs, known = env.given()
         options = {"exclusive": outputs.exclusive, "is_softmax": outputs.is_softmax, "known": known}
-        model = TextFunction(_boxed(black_boxes.unpacked(function)), outputs.weights, **options)
+        model = TextFunction(env.once(lambda: _boxed(black_boxes.unpacked(function))), outputs.weights, **options)
         return model.reading(env.corpus.spelling, StoredMemory(env.cache, entry_of(card).model_id))
 
 

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -80,14 +80,33 @@ class SeriesModule(Family):
         from raysweep.models.custom.adapter import ByOtherUnits
 
         if card.is_view:
-            return ByOtherUnits(env.given().unpack().to(env.device), env.corpus, len(env.task.labels))
+            return ByOtherUnits(_module(env).to(env.device), env.corpus, len(env.task.labels))
         return _loaded(card, env, env.corpus)
+
+
+@dataclass
+class _Tokeniser:
+    shipment: "Shipment"
+    origin: str
+    module: Any = None
+    known: dict[str, np.ndarray] = field(default_factory=dict)
+
+    def __call__(self, texts: Sequence[str]) -> list[np.ndarray]:
+        from raysweep.models.custom.protocol import checked_tokens, refusing
+
+        self.module = self.shipment.unpack() if self.module is None else self.module
+        with refusing(self.origin):
+            return [self.known[text] if text in self.known else checked_tokens(self.module, text) for text in texts]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker can build the user's module only from its shipment."""
+        return type(self), (self.shipment, self.origin)
 
 
 def _of_notes(keys: ModuleKeys, paths: Paths, cohort: Cohort, names: Sequence[str]) -> Imported:
     from raysweep.models.custom.adapter import CustomModel
     from raysweep.models.custom.loading import load_module
-    from raysweep.models.custom.protocol import METHODS, ModelError, checked_tokens, refusing
+    from raysweep.models.custom.protocol import METHODS, ModelError, checked_tokens
 
     weights, origin = paths.locate_config(keys.weights), f"{paths.space}, model {keys.model}"
     test_texts, tokens = cohort.texts(cohort.rows("test")), {}
@@ -109,13 +128,9 @@ def _of_notes(keys: ModuleKeys, paths: Paths, cohort: Cohort, names: Sequence[st
     if cohort.exclusive and model.per_label:
         raise InputError(f"{origin}: an attention for each label {NO_SOFTMAX_PER_LABEL}.")
 
-    def tokenise(texts: Sequence[str]) -> list[np.ndarray]:
-        with refusing(origin):
-            return [tokens[text] if text in tokens else checked_tokens(model.module, text) for text in texts]
-
     return replace(
         _imported(keys, weights, model, shipment, "tokens"),
-        divide=tokenise,
+        divide=_Tokeniser(shipment, origin, model.module, tokens),
         divider_id=_hash(each.tobytes() + b";" for each in tokens.values()),
         warnings=[assumed_order(list(cohort.labels))] if cohort.exclusive and not names else [],
     )
@@ -157,10 +172,14 @@ def _capabilities(card: Card) -> Capability:
     return custom_capabilities(per_label=facts["per_label"], linear=facts["linear"])
 
 
+def _module(env: Env) -> Any:
+    return env.once(lambda: env.given().unpack())
+
+
 def _loaded(card: Card, env: Env, grid: Grid | None = None) -> Model:
     from raysweep.models.custom.adapter import CustomModel
 
-    module, labels, facts = env.given().unpack(), len(env.task.labels), entry_of(card).facts
+    module, labels, facts = _module(env), len(env.task.labels), entry_of(card).facts
     model = CustomModel(module, labels=labels, per_label=facts["per_label"], linear=facts["linear"], grid=grid)
     model.link = env.link
     return model.to(env.device)

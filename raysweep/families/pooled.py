@@ -104,10 +104,7 @@ class Pooled(Family):
         return self.token_cap(card, env) if card.is_heavy else env.token_cap
 
     def load(self, card: Card, env: Env) -> "Classifier":
-        model = load_classifier(env.store, card.weights_id, self.pretrained(card, env))
-        if card.imported and ATTENTION[card.attention].needs_regression:
-            model.with_word_scores(word_scores(card, env))  # each set of documents has its own token ids
-        return model.to(env.device)
+        return env.once(lambda: load_classifier(env.store, card.weights_id, self.pretrained(card, env)).to(env.device))
 
     def trainer(self, card: Card, env: Env) -> "ClassifierFit":
         scores = word_scores(card, env) if ATTENTION[card.attention].needs_regression else None

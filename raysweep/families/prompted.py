@@ -23,7 +23,7 @@ from raysweep.space.load import Paths
 from raysweep.store.entries import ImportedEntry
 from raysweep.store.memory import StoredMemory
 from raysweep.units.base import Imported
-from raysweep.units.pieces import BY_CHARACTERS, by_characters
+from raysweep.units.pieces import BY_CHARACTERS, ByCharacters
 
 _REVISION, _TEMPLATED = 2, 2000
 _LEAST_ANSWERED = 0.5
@@ -60,7 +60,7 @@ class Prompted(Family):
         question, model = opened.question, opened.reference
         asked = [(wording.before, wording.after, wording.room) for wording in (question, *opened.requests)]
         reading = {"units": keys.units, "tokeniser": tokeniser, "asked": asked[0]}
-        divide = by_characters(keys.units, lambda text: question.about(text).kept)
+        divide = ByCharacters(keys.units, lambda text: question.about(text).kept)
         # A note is read by the encoder alone, where there is one.
         reader = model.get_encoder() if model.config.is_encoder_decoder else model
 
@@ -126,7 +126,8 @@ class Prompted(Family):
         return cost_of_calls(card, work)
 
     def load(self, card: Card, env: Env) -> Model:
-        return env.given().reading(env.corpus.spelling, StoredMemory(env.cache, entry_of(card).model_id), env.device)
+        reading = env.corpus.spelling, StoredMemory(env.cache, entry_of(card).model_id)
+        return env.once(lambda: env.given().reading(*reading, env.device)).reading(*reading, None)
 
     def token_cap(self, card: Card, env: Env) -> int:
         return hugging_face.token_cap_for(entry_of(card), env)

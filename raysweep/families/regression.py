@@ -2,6 +2,7 @@
 
 from collections.abc import Generator, Iterator
 from dataclasses import asdict
+from functools import partial
 
 import numpy as np
 
@@ -40,8 +41,8 @@ class BagOfWords(Family):
         return Cost(seconds, 0, PROCESS_BYTES + 10 * tokens, 8 * work.vocabulary_size * labels)
 
     def load(self, card: Card, env: Env) -> RegressionModel:
-        weights = env.store.arrays("trial", card.weights_id, "weights")
-        return RegressionModel(Regression(**weights), env.corpus.in_regression, env.link)
+        weights = partial(env.store.arrays, "trial", card.weights_id, "weights")
+        return env.once(lambda: RegressionModel(Regression(**weights()), env.corpus.in_regression, env.link))
 
     def fit(self, card: Card, env: Env) -> Generator[Scores, None, Fitted]:
         if not env.corpus.in_regression.any():

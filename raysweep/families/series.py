@@ -1,6 +1,7 @@
 """The classifiers of series that are trained here: a regression on summaries, and the networks."""
 
 from collections.abc import Generator, Iterator
+from functools import partial
 from typing import Any
 
 from raysweep.arrays.grid import Grid, Preparation
@@ -47,9 +48,8 @@ class Summary(Family):
         return cost_of_series(card, work, 1.5e-6)
 
     def load(self, card: Card, env: Env) -> SummaryModel:
-        return SummaryModel(
-            env.corpus, _preparation(card, env), **env.store.arrays("trial", card.weights_id, "weights")
-        )
+        preparation, weights = _stored(card, env)
+        return SummaryModel(env.corpus, preparation, **weights)
 
     def fit(self, card: Card, env: Env) -> Generator[Scores, None, Fitted]:
         model, history = fit_summary(env.corpus, card.settings["c"])
@@ -94,8 +94,8 @@ class SeriesNetwork(Family):
         return cost_of_series(card, work, 4e-6)
 
     def load(self, card: Card, env: Env) -> Model:
-        model = _network(card, env.corpus, _preparation(card, env))
-        return model.load_trained(env.store.arrays("trial", card.weights_id, "weights")).to(env.device)
+        preparation, weights = _stored(card, env)
+        return _network(card, env.corpus, preparation).load_trained(weights).to(env.device)
 
     def fit(self, card: Card, env: Env) -> Generator[Scores, None, Fitted]:
         fit = _trainer(card, env, env.corpus)
@@ -109,8 +109,10 @@ class SeriesNetwork(Family):
         return fit.model.requires_grad_(False)
 
 
-def _preparation(card: Card, env: Env) -> Preparation:
-    return Preparation.from_arrays(env.store.arrays("trial", card.weights_id, "preparation"))
+def _stored(card: Card, env: Env) -> tuple[Preparation, Any]:
+    """With the weights."""
+    read = partial(env.store.arrays, "trial", card.weights_id)
+    return env.once(lambda: (Preparation.from_arrays(read("preparation")), read("weights")))
 
 
 def _trainer(card: Card, env: Env, grid: Grid) -> Any:

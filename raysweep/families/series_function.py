@@ -1,7 +1,7 @@
 """Any model of series: a function, or a torch module, from (patients, hours, variables) to probabilities."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -35,6 +35,7 @@ class SeriesFunction(Family):
     form, keys, known_by = "series", SeriesFunctionKeys, "answers"
 
     def open(self, keys: SeriesFunctionKeys, paths: Paths) -> Opened:
+        from raysweep.models.black_box import on_arrays
         from raysweep.models.custom.protocol import refusing
 
         located = _located(keys, paths)
@@ -45,7 +46,8 @@ class SeriesFunction(Family):
             # Two functions may agree on every whole series, and not where hours are missing.
             probes = np.array([grid.completed(units[n % len(units) :: 2]) for n, units in enumerate(whole[:_PROBES])])
             with refusing(located.origin):
-                columns, names = (box := _boxed(located.function, grid, "cpu")).output_names(whole[:2])
+                box = _boxed(on_arrays(located.function, "cpu"), grid)
+                columns, names = box.output_names(whole[:2])
                 outputs = black_boxes.Outputs.of(columns, names, (), cohort, located.origin)
                 probed, started = box.steady_probabilities(probes, columns), time.monotonic()
                 outputs.logits(scores := box.probabilities(whole, columns))
@@ -67,8 +69,11 @@ class SeriesFunction(Family):
         return cost_of_series(card, work, _SEARCHES * entry_of(card).facts["call_seconds"] / work.task.hours)
 
     def load(self, card: Card, env: Env) -> Model:
+        from raysweep.models.black_box import on_arrays
+
         function, outputs = env.given()
-        return OnSeries(_boxed(black_boxes.unpacked(function), env.corpus, env.device), outputs, env.corpus)
+        call = env.once(lambda: on_arrays(black_boxes.unpacked(function), env.device))
+        return OnSeries(_boxed(call, env.corpus), outputs, env.corpus)
 
 
 @dataclass
@@ -98,11 +103,11 @@ def _located(keys: SeriesFunctionKeys, paths: Paths) -> black_boxes.Located:
     return black_boxes.Located(module, shipment, origin)
 
 
-def _boxed(function: Any, grid: Grid, device: str) -> "BlackBox":
+def _boxed(call: Callable[..., Any], grid: Grid) -> "BlackBox":
     """Its batches are (variants, places) units. The descriptors are a second argument, if the task has any."""
-    from raysweep.models.black_box import BlackBox, on_arrays
+    from raysweep.models.black_box import BlackBox
 
-    call, arguments = on_arrays(function, device), 2 if grid.descriptors.shape[1] else 1
+    arguments = 2 if grid.descriptors.shape[1] else 1
     return BlackBox(
         lambda whole: call(*grid.filled(whole)[:arguments]),
         noun="patient",

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from raysweep.jobs import challenge, embedding, fit, prior_test, removal, search, shortcut
+from raysweep.jobs import challenge, embedding, evidence, fit, prior_test, removal, search, shortcut
 from raysweep.jobs.base import Estimate, Job, Plan, Trial
 from raysweep.store.manifest import Manifest, read_manifest
 from raysweep.store.parts import Store
@@ -11,6 +11,7 @@ from raysweep.store.schemas import JUDGEMENTS
 KINDS: dict[str, type[Job]] = {
     "search": search.Search,
     "fit": fit.Fit,
+    "evidence": evidence.EvidenceAudit,
     "challenge": challenge.Challenge,
     "shortcut": shortcut.Shortcut,
     "removal": removal.RemovalStep,

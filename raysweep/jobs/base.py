@@ -62,6 +62,7 @@ class Plan:
         }
         if model := card.imported:
             inputs[model.model_id] = lambda: self.imported[card.task, model.model_id].for_workers
+            inputs[f"{model.model_id}-{part_id}"] = lambda: Shared(self.imported[card.task, model.model_id].divide)
         return inputs
 
 
@@ -94,6 +95,11 @@ class Context:
             gpu_share=self.gpu_share,
             bfloat16=self.bfloat16,
         )
+
+    def divide(self, card: Card) -> Any:
+        """Its model's way of dividing notes, if it has one."""
+        part_id = card.units_part(self.tasks[card.task])[1]
+        return card.imported and Shared.opened(self.fetch(f"{card.imported.model_id}-{part_id}"))
 
     def spans(self, card: Card) -> dict[str, Any]:
         return dict(self.fetch(_spans_key(card, self.tasks[card.task])))

@@ -42,7 +42,7 @@ class TextModel(Model):
     def capabilities(self) -> Capability:
         return ON_TEXT
 
-    def reading(self, spelling: Spelling, memory: Memory, device: str = "cpu") -> Self:
+    def reading(self, spelling: Spelling, memory: Memory, device: str | None = "cpu") -> Self:
         reader = copy(self)
         reader.spelling, reader.memory = spelling, memory
         return reader

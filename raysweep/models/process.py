@@ -38,11 +38,20 @@ def state_kept() -> Iterator[None]:
         for number in (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ():
             if (handler := signal.getsignal(number)) is not None:
                 stack.callback(signal.signal, number, handler)
+        stack.enter_context(torch.random.fork_rng(devices=[]))
+        stack.enter_context(torch_as_usual())
+        stack.enter_context(shipments_undone())
+        yield
+
+
+@contextmanager
+def torch_as_usual() -> Iterator[None]:
+    """Whatever modes the caller has set."""
+    with ExitStack() as stack:
         stack.callback(torch.set_default_dtype, torch.get_default_dtype())
         torch.set_default_dtype(torch.float32)
         if torch.get_default_device().type != "cpu":
             stack.enter_context(torch.device("cpu"))
-        stack.enter_context(torch.random.fork_rng(devices=[]))
         stack.enter_context(torch.inference_mode(False))
         stack.enter_context(torch.enable_grad())
         stack.enter_context(denormals_flushed(False))
@@ -50,7 +59,6 @@ def state_kept() -> Iterator[None]:
         stack.enter_context(torch.autocast("cuda", enabled=False))
         stack.enter_context(torch.autograd.set_detect_anomaly(False))
         stack.enter_context(devices.full_precision())
-        stack.enter_context(shipments_undone())
         yield
 
 

@@ -15,6 +15,7 @@ from raysweep.findings import Finding, Private
 from raysweep.jobs import TABLES, load_manifest
 from raysweep.jobs.base import Trial
 from raysweep.jobs.search import Candidate, Search
+from raysweep.results.coverage import coverage
 from raysweep.results.highlights import GridHighlights, Highlighter, Highlights
 from raysweep.results.leanings import leanings
 from raysweep.results.names import spelt_out
@@ -65,6 +66,8 @@ class Results:
     subgroup_leaderboard = cached_property(lambda self: self.table("subgroup_leaderboard"))
     recommendations = cached_property(lambda self: recommendations(self.leaderboard))
     drops = cached_property(lambda self: self.table("drops"))
+    evidence = cached_property(lambda self: self.table("evidence"))
+    evidence_coverage = cached_property(lambda self: coverage(self.evidence))
     challenges = cached_property(lambda self: self.table("challenges"))
     shortcuts = cached_property(lambda self: self.table("shortcuts"))
     retrain = cached_property(lambda self: self.table("retrain"))

@@ -1,5 +1,6 @@
 """From a name, a YAML file or a mapping, and `--set` overrides, to a checked space; and where its paths start."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.resources import files
@@ -297,3 +298,20 @@ def _after_doubtful_commas(items: list[yaml.Node]) -> list[str]:
     tight = [after.value for before, after in pairwise(items) if after.start_mark.index == before.end_mark.index + 1]
     is_doubtful = len(tight) < len(items) - 1 or any(len(item) > 1 and item[0] == "0" for item in tight)
     return tight if is_doubtful else []
+
+
+Overrides = Sequence[str] | Mapping[str, Any] | None
+
+
+def as_assignments(overrides: Overrides) -> Sequence[str]:
+    """As `--set` takes them."""
+    if isinstance(overrides, Mapping):
+        return [line for key, value in overrides.items() for line in _assignments(key, as_yaml_holds(value))]
+    return [overrides] if isinstance(overrides, str) else overrides or ()
+
+
+def _assignments(key: str, value: Any) -> list[str]:
+    """A dict within a dict changes those keys of a section, and leaves its others."""
+    if isinstance(value, dict) and value and all(str(inner).isidentifier() for inner in value):
+        return [line for inner, its in value.items() for line in _assignments(f"{key}.{inner}", its)]
+    return [f"{key}={json.dumps(value, ensure_ascii=False)}"]

@@ -9,6 +9,7 @@ from pydantic import (
     AfterValidator,
     Field,
     NonNegativeFloat,
+    NonNegativeInt,
     PositiveFloat,
     PositiveInt,
     SerializeAsAny,
@@ -191,11 +192,17 @@ class Audit(_AnalysisSettings):
     """Its other keys are declared by the analyses and the explanation methods."""
 
     analyses: Several[Annotated[str, one_of(_OPTIONAL_ANALYSES)]] = _OPTIONAL_ANALYSES
+    evidence_sample: NonNegativeInt = 50
 
     @property
     def cap(self) -> int | None:
         """A `sample` that the space gives bounds the looks too."""
         return self.sample if "sample" in self.model_fields_set else None
+
+    @property
+    def evidence_patients(self) -> int:
+        is_given = "evidence_sample" in self.model_fields_set
+        return self.evidence_sample if is_given else min(self.evidence_sample, self.sample)
 
     def by_default(self, **values: Any) -> "Audit":
         """With these values for the keys that the space leaves out."""

@@ -117,10 +117,14 @@ class Stages:
             queue = Searches(self._store, self._plan, searches, self._progress)
             self._progress.expect(trials=queue.left)
             self._executor.train(self._context, _Watched(queue, self._progress), gpu=True)
-        while trials := self._next_stage():
+        while trials := self._next_stage() or self._once_audited():
             self._train(trials, gpu=True)
         self._progress.later = 0
+
+    def _once_audited(self) -> list[Trial]:
+        """Some trials need an audit's advice."""
         self._executor.finish_audits()
+        return self._next_stage()
 
     def _share_work(self) -> None:
         waiting = [card for search in self._manifest.of(Search) for card in search.default.cards]

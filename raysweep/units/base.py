@@ -16,7 +16,6 @@ from raysweep.findings import Finding
 from raysweep.space.load import Paths
 from raysweep.space.schema import Space
 from raysweep.store.entries import ImportedEntry, TaskEntry
-from raysweep.store.files import Files
 from raysweep.store.parts import Store
 
 Spread = Callable[[int, np.ndarray], np.ndarray]
@@ -74,6 +73,8 @@ class Units(ABC):
     scores_punctuation: bool = False
     may_be_unknown: bool = False
     """Whether they come from a vocabulary that was learnt from the task."""
+    evidence_by: str | None = None
+    """The view that gives its model's evidence, where these would tell a reader too little."""
 
     @abstractmethod
     def part(self, task: TaskEntry, model: ImportedEntry | None) -> tuple[str, str]:
@@ -86,9 +87,13 @@ class Units(ABC):
         """Several kinds may share what `load` gives."""
         return loaded
 
-    def of_new(self, own: Divided, cohort: Any, model: Imported | None, cache: Files) -> Divided:
-        """From the same examples in their form's own units."""
+    def of_new(self, own: Divided, inputs: Any, divide: Any) -> Divided:
+        """From the same examples in their form's own units. `divide` is the model's."""
         return own
+
+    def to_score(self, divide: Any) -> Any:
+        """One that will do where nothing is to be explained."""
+        return divide
 
     def spans(self, store: Store, task: TaskEntry, model: ImportedEntry | None) -> dict[str, np.ndarray]:
         """The task's `evidence` and `explanations` in these units, where it has them."""
@@ -152,9 +157,16 @@ class Form(ABC):
     ) -> None:
         """The rest, for all of a sweep's tasks of this form. `models` are by task and model id."""
 
+    def inputs(self, cohort: Any) -> Any:
+        """As its `reader` takes them."""
+        return cohort
+
+    def one_of(self, inputs: Any, row: int) -> Any:
+        return inputs.taken(np.array([row]))
+
     @abstractmethod
-    def of_new(self, store: Store, task: TaskEntry, cohort: Any, cache: Files) -> Divided:
-        """New examples in its own units, by what was learnt from the task's."""
+    def reader(self, store: Store, task: TaskEntry, tokens: str) -> Callable[[Any], Divided]:
+        """Puts new examples in its own units, by what was learnt from the task's. `tokens` is the key of `notes`."""
 
     @abstractmethod
     def test_set(self, store: Store, task: TaskEntry) -> Any:
@@ -168,9 +180,13 @@ class Form(ABC):
         """Of the test set's inputs, those that the task's models could not have learnt from."""
         return None
 
-    def grids(self, store: Store, task: TaskEntry) -> np.ndarray:
-        """Unless it is text: (test examples, hours, variables), NaN where nothing was measured."""
+    def values(self, cohort: Any) -> np.ndarray:
+        """Unless it is text: (examples, hours, variables), NaN where nothing was measured."""
         raise NotImplementedError
+
+    def grids(self, store: Store, task: TaskEntry) -> np.ndarray:
+        """The test set's `values`."""
+        return self.values(self.test_set(store, task))
 
     @abstractmethod
     def statements(self, store: Store, task: TaskEntry) -> Statements: ...

@@ -1,6 +1,6 @@
 """A table's columns, each of which is a unit."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -19,7 +19,6 @@ from raysweep.data.tables.reader import read_table
 from raysweep.errors import InputError
 from raysweep.findings import Finding
 from raysweep.store.entries import ImportedEntry, TaskEntry
-from raysweep.store.files import Files
 from raysweep.store.parts import Store
 from raysweep.units.base import Divided, Form, Imported, Request, Statements, Units
 
@@ -48,6 +47,11 @@ class Columns(Corpus):
         )
         sources[:, columns] = rows
         return sources
+
+    def inserted(self, units: np.ndarray, others: np.ndarray) -> np.ndarray:
+        units = units.copy()
+        units[others % self.frame.shape[1]] = others
+        return units
 
     def filled(self, sources: np.ndarray) -> pd.DataFrame:
         """Each column keeps its type."""
@@ -98,21 +102,19 @@ class ColumnsForm(Form):
             lengths = pa.table({"tokens": corpus.lengths[corpus.rows("test")]})
             store.put("columns", task.inputs_id, {}, columns=arrays, lengths=lengths)
 
-    def of_new(self, store: Store, task: TaskEntry, cohort: FeatureCohort, cache: Files) -> Divided:
+    def reader(self, store: Store, task: TaskEntry, tokens: str) -> Callable[[FeatureCohort], Divided]:
         """With the stored stand-ins, so that a patient's explanation depends on nobody who is scored beside them."""
-        stored = COLUMNS.load(store, task.inputs_id)
-        stand_ins, count = stored.frame.iloc[len(stored.labels) :], len(cohort.features)
-        frame = pd.concat([cohort.typed_as(stored.frame), stand_ins], ignore_index=True)
-        patients = np.append(np.full(count, -1), stored.patients[len(stored.labels) :])
-        corpus = Columns.of(frame, patients, cohort.labels.to_numpy(np.int8), _splits(cohort))
-        places = {
-            "starts": range(len(task.variables)),
-            "ends": range(1, len(task.variables) + 1),
-            "variables": task.variables,
-        }
-        return Divided(
-            corpus, pa.table({name: pa.repeat(pa.scalar(list(each)), count) for name, each in places.items()})
-        )
+        stored, width = COLUMNS.load(store, task.inputs_id), len(task.variables)
+        stand_ins, owners = stored.frame.iloc[len(stored.labels) :], stored.patients[len(stored.labels) :]
+        places = {"starts": [*range(width)], "ends": [*range(1, width + 1)], "variables": task.variables}
+
+        def read(cohort: FeatureCohort) -> Divided:
+            frame, count = pd.concat([cohort.typed_as(stand_ins), stand_ins], ignore_index=True), len(cohort.features)
+            patients = np.append(np.full(count, -1), owners)
+            corpus = Columns.of(frame, patients, cohort.labels.to_numpy(np.int8), _splits(cohort))
+            return Divided(corpus, pa.table({name: pa.repeat(pa.scalar(each), count) for name, each in places.items()}))
+
+        return read
 
     def test_set(self, store: Store, task: TaskEntry) -> FeatureCohort:
         corpus, test = COLUMNS.load(store, task.inputs_id), store.table("cohort", task.cohort_id, "test")
@@ -128,11 +130,10 @@ class ColumnsForm(Form):
             features=corpus.frame.iloc[rows].reset_index(drop=True),
         )
 
-    def grids(self, store: Store, task: TaskEntry) -> np.ndarray:
+    def values(self, cohort: FeatureCohort) -> np.ndarray:
         """Of one hour. Whatever is no number is text."""
-        corpus = COLUMNS.load(store, task.inputs_id)
-        test = corpus.frame.iloc[corpus.rows("test")]
-        shown = {name: column.astype(float if column.dtype.kind in "iuf" else "str") for name, column in test.items()}
+        columns = cohort.features.items()
+        shown = {name: column.astype(float if column.dtype.kind in "iuf" else "str") for name, column in columns}
         return pd.DataFrame(shown).to_numpy(object)[:, None]
 
     def statements(self, store: Store, task: TaskEntry) -> Statements:

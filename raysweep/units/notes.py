@@ -1,6 +1,6 @@
 """Notes, and the words of a task's own vocabulary."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,20 +12,18 @@ from raysweep._util.ids import chained_id
 from raysweep._util.log import log
 from raysweep.arrays.corpus import SPLITS, UNKNOWN, Corpus
 from raysweep.data.examples import store_annotations, store_examples, stored_spans
-from raysweep.data.text import tokeniser
 from raysweep.data.text.checks import check_legible, leaking_words
 from raysweep.data.text.cohort import Cohort
 from raysweep.data.text.evidence import spans_in_tokens
 from raysweep.data.text.explanations import read_explanations
 from raysweep.data.text.tokeniser import Mapper, TokenCache
 from raysweep.data.text.vectors import store_vectors
-from raysweep.data.text.vocabulary import build_tokens, known_tokens, tokens_id
+from raysweep.data.text.vocabulary import KnownWords, build_tokens, tokens_id
 from raysweep.errors import counted
 from raysweep.findings import Finding
 from raysweep.space.schema import Notes
 from raysweep.space.tasks import NotesTable
 from raysweep.store.entries import ImportedEntry, TaskEntry
-from raysweep.store.files import Files
 from raysweep.store.parts import Store
 from raysweep.units.base import Divided, Form, Imported, Request, Statements, Units
 from raysweep.units.pieces import OF_MODELS
@@ -111,12 +109,16 @@ class NotesForm(Form):
         if request.vectors:
             store_vectors(store, [task for task, _ in cohorts], request.vectors)
 
-    def of_new(self, store: Store, task: TaskEntry, cohort: Cohort, cache: Files) -> Divided:
-        tokeniser.forget_if_large()
-        (words := TokenCache(cache, cohort.tokens)).fill([cohort])
+    def inputs(self, cohort: Cohort) -> list[str]:
+        return cohort.texts(cohort.rows("test"))
+
+    def one_of(self, inputs: list[str], row: int) -> list[str]:
+        return [inputs[row]]
+
+    def reader(self, store: Store, task: TaskEntry, tokens: str) -> Callable[[Sequence[str]], Divided]:
         vocabulary = store.table("tokens", task.inputs_id, "vocabulary").to_pandas()
-        tokens = known_tokens(cohort, words, vocabulary, store.record("tokens", task.inputs_id)["max_tokens"])
-        return Divided(tokens.corpus, tokens.test)
+        known = KnownWords(vocabulary, store.record("tokens", task.inputs_id)["max_tokens"], tokens, len(task.labels))
+        return lambda texts: Divided(*known.read(texts))
 
     def test_set(self, store: Store, task: TaskEntry) -> Cohort:
         test, texts = (store.table("cohort", task.cohort_id, name).to_pydict() for name in ("test", "texts"))

@@ -1,9 +1,10 @@
 """Notes in the units of a model from elsewhere, and the way back from those to words."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,6 @@ from raysweep.data.text.evidence import spans_in_tokens
 from raysweep.data.text.tokeniser import TokenCache
 from raysweep.data.text.vocabulary import word_places
 from raysweep.store.entries import ImportedEntry, TaskEntry
-from raysweep.store.files import Files
 from raysweep.store.parts import Store
 from raysweep.units.base import Divided, Imported, Spread, Units
 
@@ -28,11 +28,18 @@ _KEY_SHAPE = (MOST_IDS, 2**25, 2**10)
 _PLACES = pa.schema(dict.fromkeys(("words", "starts", "ends"), pa.list_(pa.int32())))
 
 
+Batch = tuple[np.ndarray, Sequence[str], pa.Table]
+"""Some documents' rows and texts, and the `starts` and `ends` of their words."""
+
+
 class ModelUnits(Units):
     """Each model has a part of its own for a task's notes."""
 
+    splits: Sequence[str]
+    """Those that the model is given."""
+
     @abstractmethod
-    def divide(self, words: Corpus, cohort: Cohort, model: Imported, cache: TokenCache) -> Divided: ...
+    def divide(self, words: Corpus, batches: Iterable[Batch], divide: Any) -> Divided: ...
 
     def divider_id(self, model: Imported) -> str:
         return model.divider_id
@@ -46,14 +53,15 @@ class ModelUnits(Units):
         return "pieces", model.pieces_id
 
     def store(self, store: Store, part_id: str, words: Corpus, cohort: Cohort, model: Imported) -> None:
-        divided = self.divide(words, cohort, model, TokenCache(store.files, cohort.tokens))
+        cache, given = TokenCache(store.files, cohort.tokens), np.sort(np.concatenate([*map(words.rows, self.splits)]))
+        batches = ((rows, cohort.texts(rows), word_places(words, cohort, cache, rows)) for rows in cohort.slices(given))
+        divided = self.divide(words, batches, model.divide)
         lengths = pa.table({"tokens": divided.corpus.lengths[words.rows("test")]})
         contents = {"corpus": divided.corpus.arrays(), "test": divided.places, "lengths": lengths}
         store.put("pieces", part_id, divided.record, **contents, **divided.arrays)
 
-    def of_new(self, own: Divided, cohort: Cohort, model: Imported | None, cache: Files) -> Divided:
-        assert model
-        return self.divide(own.corpus, cohort, model, TokenCache(cache, cohort.tokens))
+    def of_new(self, own: Divided, inputs: Sequence[str], divide: Any) -> Divided:
+        return self.divide(own.corpus, [(np.arange(len(inputs)), inputs, own.places)], divide)
 
     def spans(self, store: Store, task: TaskEntry, model: ImportedEntry | None) -> dict[str, np.ndarray]:
         return {
@@ -84,16 +92,15 @@ class ModelPieces(ModelUnits):
 
     def __init__(self, *, trained_on: bool) -> None:
         """If it is `trained_on`, it reads the words that `max_tokens` keeps. If not, it reads test notes, whole."""
-        self._trained_on = trained_on
+        self._trained_on, self.splits = trained_on, SPLITS if trained_on else ["test"]
 
-    def divide(self, words: Corpus, cohort: Cohort, model: Imported, cache: TokenCache) -> Divided:
+    def divide(self, words: Corpus, batches: Iterable[Batch], divide: Any) -> Divided:
         is_test = words.splits == SPLITS.index("test")
         keys, test = [np.empty(0, np.int64)] * len(is_test), []
-        for rows in cohort.slices(np.flatnonzero(is_test | self._trained_on)):
-            texts, places = cohort.texts(rows), word_places(words, cohort, cache, rows)
+        for rows, texts, places in batches:
             for some in np.array_split(np.arange(len(rows)), -(-len(rows) // _TEXTS_AT_ONCE)):
                 skipped = [places["starts"][n][0].as_py() if self._trained_on else 0 for n in some]
-                tokens = model.divide([texts[n][skip:] for n, skip in zip(some, skipped, strict=True)])
+                tokens = divide([texts[n][skip:] for n, skip in zip(some, skipped, strict=True)])
                 for n, skip, pieces in zip(some, skipped, tokens, strict=True):
                     starts, ends = pieces[:, 1:].T + skip
                     owners = _owners(starts, ends, places["ends"][n].values.to_numpy())
@@ -141,6 +148,8 @@ Divide = Callable[[Sequence[str], Sequence[np.ndarray]], list[Division]]
 class SpeltUnits(ModelUnits):
     """Words or sentences, spelt in characters, unless the model has a `Divide` of its own."""
 
+    splits = ("validation", "test")
+
     def __init__(self, noun: str, *, scores_punctuation: bool = False) -> None:
         self.noun, self.scores_each_word, self.scores_punctuation = noun, noun == "word", scores_punctuation
 
@@ -148,13 +157,11 @@ class SpeltUnits(ModelUnits):
         plural = f"{self.noun}s"
         return model.divider_id or chained_id("spelt", sentences.REVISIONS[plural], None, {"units": plural})
 
-    def divide(self, words: Corpus, cohort: Cohort, model: Imported, cache: TokenCache) -> Divided:
-        """For the validation and test documents."""
-        divide: Divide = model.divide or by_characters(f"{self.noun}s")
+    def divide(self, words: Corpus, batches: Iterable[Batch], divide: Divide | None) -> Divided:
+        divide = divide or ByCharacters(f"{self.noun}s")
         numbers: dict[bytes, int] = {}
         documents, test, unseen = [np.empty(0, np.int32)] * len(words.lengths), [], []
-        for rows in cohort.slices(np.flatnonzero(words.splits != SPLITS.index("train"))):
-            texts, places = cohort.texts(rows), word_places(words, cohort, cache, rows)
+        for rows, texts, places in batches:
             starts, ends = ([each.values.to_numpy() for each in places[name]] for name in ("starts", "ends"))
             for first in range(0, len(rows), _TEXTS_AT_ONCE):
                 some = slice(first, first + _TEXTS_AT_ONCE)
@@ -171,6 +178,10 @@ class SpeltUnits(ModelUnits):
         corpus = SpeltCorpus(np.concatenate(documents), bounds, words.labels, words.splits, counted, spelling)
         record = {"cut_documents": len(unseen), "unseen_share": float(sum(unseen) / all_words)}
         return Divided(corpus, pa.Table.from_pylist(test, _PLACES), record, {"spelling": vars(spelling)})
+
+    def to_score(self, divide: Divide | None) -> Divide:
+        """A model that is given text need not have it divided."""
+        return replace(divide, units="notes") if isinstance(divide, ByCharacters) else divide or ByCharacters("notes")
 
     def load(self, store: Store, part_id: str) -> SpeltCorpus:
         spelling = Spelling(**store.arrays("pieces", part_id, "spelling"))
@@ -204,17 +215,21 @@ def by_pieces(tokenise: Callable[[Sequence[str]], list[np.ndarray]], seen: slice
     return lambda texts, word_ends: [*map(divide, tokenise(texts), word_ends)]
 
 
-def by_characters(units: str, kept: Callable[[str], int] = len) -> Divide:
-    """`kept` says how many of a text's characters the model has room for."""
+@dataclass(frozen=True)
+class ByCharacters:
+    units: str
+    kept: Callable[[str], int] = len
+    """How many of a text's characters the model has room for."""
 
-    def divide(whole: str) -> Division:
-        text = whole[: max(kept(whole), 1)]
-        starts = sentences.UNITS[units](text)
+    def __call__(self, texts: Sequence[str], _: Sequence[np.ndarray]) -> list[Division]:
+        return [*map(self._divided, texts)]
+
+    def _divided(self, whole: str) -> Division:
+        text = whole[: max(self.kept(whole), 1)]
+        starts = sentences.UNITS[self.units](text)
         parts = [text[start:end] for start, end in pairwise([*starts, len(text)])]
         ends = np.add(starts, [len(part.rstrip()) for part in parts])
         return Division([part.encode("utf-32-le") for part in parts], np.array(starts), ends, len(text) < len(whole))
-
-    return lambda texts, _: [*map(divide, texts)]
 
 
 def _owners(starts: np.ndarray, ends: np.ndarray, word_ends: np.ndarray) -> np.ndarray:

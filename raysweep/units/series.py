@@ -1,6 +1,6 @@
 """Series, by hours, by variables and by cells."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, cast
 
 import numpy as np
@@ -14,7 +14,6 @@ from raysweep.data.series import SeriesCohort, telling_ends
 from raysweep.errors import counted
 from raysweep.findings import Finding
 from raysweep.store.entries import ImportedEntry, TaskEntry
-from raysweep.store.files import Files
 from raysweep.store.parts import Store
 from raysweep.units.base import Divided, Form, Imported, Request, Spread, Statements, Units
 
@@ -52,8 +51,8 @@ class SeriesForm(Form):
                 lengths = cohort.taken(test).grid.divided(units.by).lengths
                 store.put(units.by, task.inputs_id, {}, lengths=pa.table({"tokens": lengths}))
 
-    def of_new(self, store: Store, task: TaskEntry, cohort: SeriesCohort, cache: Files) -> Divided:
-        return Divided(cohort.grid, pa.table({}))
+    def reader(self, store: Store, task: TaskEntry, tokens: str) -> Callable[[SeriesCohort], Divided]:
+        return lambda cohort: Divided(cohort.grid, pa.table({}))
 
     def test_set(self, store: Store, task: TaskEntry) -> SeriesCohort:
         test, grid = store.table("cohort", task.cohort_id, "test"), store.arrays("grid", task.inputs_id, "grid")
@@ -79,6 +78,9 @@ class SeriesForm(Form):
     def unknown_share(self, store: Store, task: TaskEntry) -> float:
         return float(np.isnan(self.grids(store, task)).all(axis=(0, 1)).mean())
 
+    def values(self, cohort: SeriesCohort) -> np.ndarray:
+        return cohort.values
+
     def grids(self, store: Store, task: TaskEntry) -> np.ndarray:
         return store.arrays("grid", task.inputs_id, "test")["values"]
 
@@ -97,6 +99,7 @@ class GridUnits(Units):
     def __init__(self, by: By) -> None:
         self.by, self.noun = by, by.removesuffix("s")
         self.view = "" if by == SERIES.own_units else f"by {self.noun}"
+        self.evidence_by = "variables" if by == "hours" else None
 
     def part(self, task: TaskEntry, model: ImportedEntry | None) -> tuple[str, str]:
         return self.by, task.inputs_id
@@ -107,9 +110,9 @@ class GridUnits(Units):
     def divided(self, loaded: Corpus) -> Grid:
         return cast(Grid, loaded).divided(self.by)
 
-    def of_new(self, own: Divided, cohort: SeriesCohort, model: Imported | None, cache: Files) -> Divided:
+    def of_new(self, own: Divided, inputs: SeriesCohort, divide: None) -> Divided:
         """A unit starts at its hour or, if it has none, at its place among the variables."""
-        grid, index = self.divided(own.corpus), self._index(cohort.values.shape[1], cohort.variables)
+        grid, index = self.divided(own.corpus), self._index(inputs.values.shape[1], inputs.variables)
         places, bounds = grid.place_of(grid.ids), grid.bounds.astype(np.int32)
         starts = index.get_level_values("hour").to_numpy()[places] if "hour" in index.names else places
         columns = {"starts": starts, "ends": starts + 1}

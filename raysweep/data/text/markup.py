@@ -10,22 +10,30 @@ from raysweep.data.tables.table import Table
 RTF = r"^\s*\{\\rtf|(?:^|[^\\:])\\pard?\b"
 _TAG = r"(?i)</[a-z][\w:]*>|<(?:br|p|div|html)(?: [^<>]*)?/?>"
 HTML = _TAG + r"|&(?:nbsp|gt|lt|amp|quot|#\d+);"
+DAMAGED = "this note's markup is damaged, and cannot be stripped"
 _NO_TEXT = r"<!--.*?-->|<!doctype[^<>]*>|<\?xml[^<>]*>|<!\[(?:end)?if[^<>]*>"
 _NEED_NO_END = ("br", "p", "div", "html", "body", "hr", "li", "td", "tr", "img", "meta", "link", "col")
 
 
 def without_markup(table: Table, column: str) -> pd.Series:
-    """A plain note among them stays as it is, with its braces and its "<5"."""
-    from striprtf.striprtf import rtf_to_text
-
     texts = table.text(column).copy()
-    is_rtf = texts.str.contains(RTF)
-    for place, text in texts[is_rtf | texts.str.contains(HTML)].items():
-        try:
-            texts[place] = (rtf_to_text(text, errors="replace") if is_rtf[place] else _without_tags(text)).strip()
-        except (ValueError, LookupError):
-            table.refuse(texts.index == place, column, "this note's markup is damaged, and cannot be stripped")
+    for place, text in texts[texts.str.contains(RTF) | texts.str.contains(HTML)].items():
+        if (stripped := plain(text)) is None:
+            table.refuse(texts.index == place, column, DAMAGED)
+        texts[place] = stripped
     return texts
+
+
+def plain(text: str) -> str | None:
+    """None if its markup is damaged. A plain note stays as it is, with its braces and its "<5"."""
+    try:
+        if re.search(RTF, text):
+            from striprtf.striprtf import rtf_to_text
+
+            return rtf_to_text(text, errors="replace").strip()
+        return _without_tags(text).strip() if re.search(HTML, text) else text
+    except (ValueError, LookupError):
+        return None
 
 
 def _without_tags(text: str) -> str:

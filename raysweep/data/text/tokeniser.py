@@ -23,7 +23,7 @@ from raysweep.store.files import Files
 from raysweep.store.parts import UNREADABLE, parquet_bytes, read_parquet
 
 REVISION = 1
-_REMOVED_IDENTIFIER, _NUMBER = "<deid>", "qqq"
+_REMOVED_IDENTIFIER, NUMBER = "<deid>", "qqq"
 
 _LONGEST_RUN, _REMEMBERED_OF_A_STREAM = 100, 50_000
 # MIMIC-III's mark, which cannot hold another's opening, and MIMIC-IV's.
@@ -94,7 +94,7 @@ def _pieces(chunk: str, keeps_terms: bool) -> tuple[_Piece, ...]:
             has_more = _MORE_DIGITS.match(chunk, offset + token.idx + len(token))
             is_term = keeps_terms and _is_clinical_term(word) and not has_more
             is_masked = any(map(str.isdigit, token.text)) and not is_term
-            pieces.append((_NUMBER if is_masked else word, start, last + 1 - start))
+            pieces.append((NUMBER if is_masked else word, start, last + 1 - start))
     return tuple(pieces)
 
 

@@ -1,6 +1,6 @@
 """From cached tokens to a task's vocabulary and token ids."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +9,7 @@ import pyarrow as pa
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from raysweep._util.ids import chained_id
-from raysweep.arrays.corpus import UNKNOWN, Corpus
+from raysweep.arrays.corpus import SPLITS, UNKNOWN, Corpus
 from raysweep.data.text import tokeniser
 from raysweep.data.text.cohort import Cohort, note_offsets
 from raysweep.data.text.tokeniser import TokenCache
@@ -53,28 +53,39 @@ def build_tokens(cohort: Cohort, cache: TokenCache, *, min_documents: int, max_t
         [pd.DataFrame({"word": _RESERVED, "documents": 0, "patients": 0}), common], ignore_index=True
     )
     vocabulary["in_regression"] = (vocabulary.index > UNKNOWN) & ~vocabulary["word"].isin(ENGLISH_STOP_WORDS)
-    ids = _renumbered(ids, words, vocabulary)
-    return _tokens(cohort, cache, notes, ids, vocabulary)
+    labels, counted = cohort.labels.to_numpy(np.int8), vocabulary["in_regression"].to_numpy()
+    corpus = Corpus(_renumbered(ids, words, vocabulary), bounds, labels, cohort.split_numbers, counted)
+    test = _places(corpus, notes, cache, corpus.rows("test"))
+    return Tokens(corpus, vocabulary, test, cut=notes["example"][notes["kept"] < notes["tokens"]].nunique())
 
 
-def known_tokens(cohort: Cohort, cache: TokenCache, vocabulary: pd.DataFrame, max_tokens: int) -> Tokens:
-    """By a vocabulary that other documents gave."""
-    notes = _kept_notes(cohort, cache, max_tokens)
-    return _tokens(cohort, cache, notes, _renumbered(*_gather_words(notes, cache), vocabulary), vocabulary)
+class KnownWords:
+    """Reads new texts by a vocabulary that other documents gave."""
+
+    def __init__(self, vocabulary: pd.DataFrame, max_tokens: int, tokens: str, labels: int) -> None:
+        self._ids = {word: number for number, word in enumerate(vocabulary["word"]) if number >= len(_RESERVED)}
+        self._counted = vocabulary["in_regression"].to_numpy()
+        self._max_tokens, self._tokens, self._labels = max_tokens, tokens, labels
+
+    def read(self, texts: Sequence[str]) -> tuple[Corpus, pa.Table]:
+        """As a test set, with its `starts` and `ends`."""
+        tokeniser.forget_if_large()
+        table = tokeniser.tokenise(texts, self._tokens)
+        words, starts, lengths = (table[name].chunk(0) for name in ("words", "starts", "lengths"))
+        offsets = words.offsets.to_numpy()
+        counts = np.diff(offsets).clip(max=self._max_tokens)
+        kept, bounds = _spans(offsets[1:] - counts, counts), np.append(0, counts.cumsum())
+        numbers = np.array([self._ids.get(word, UNKNOWN) for word in words.values.dictionary.to_pylist()], np.int32)
+        ids, first = numbers[words.values.indices.to_numpy()[kept]], starts.values.to_numpy()[kept]
+        labels, splits = np.zeros((len(texts), self._labels), np.int8), np.full(len(texts), SPLITS.index("test"))
+        places = {"starts": first, "ends": first + lengths.values.to_numpy()[kept]}
+        lists = {name: pa.ListArray.from_arrays(bounds.astype(np.int32), flat) for name, flat in places.items()}
+        return Corpus(ids, bounds, labels, splits, self._counted), pa.table(lists)
 
 
 def word_places(corpus: Corpus, cohort: Cohort, cache: TokenCache, rows: np.ndarray) -> pa.Table:
     """As `Tokens.test`, for any rising `rows`."""
     return _places(corpus, _kept_notes(cohort, cache, int(corpus.lengths.max())), cache, rows)
-
-
-def _tokens(
-    cohort: Cohort, cache: TokenCache, notes: pd.DataFrame, ids: np.ndarray, vocabulary: pd.DataFrame
-) -> Tokens:
-    labels, counted = cohort.labels.to_numpy(np.int8), vocabulary["in_regression"].to_numpy()
-    corpus = Corpus(ids, _bounds(notes), labels, cohort.split_numbers, counted)
-    test = _places(corpus, notes, cache, corpus.rows("test"))
-    return Tokens(corpus, vocabulary, test, cut=notes["example"][notes["kept"] < notes["tokens"]].nunique())
 
 
 def _bounds(notes: pd.DataFrame) -> np.ndarray:

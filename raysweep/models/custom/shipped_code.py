@@ -82,6 +82,32 @@ def shipments_undone() -> Iterator[None]:
         sys.modules.update({name: module for name, module in before.items() if name not in sys.modules})
 
 
+class Unpacked:
+    """The modules that have been unpacked so far, for a model that stays loaded."""
+
+    def __init__(self) -> None:
+        self._finders = [finder for finder in sys.meta_path if isinstance(finder, Shipment)]
+        self._names = [name for finder in self._finders for name in finder.sources]
+        self._modules = {name: sys.modules[name] for name in self._names if name in sys.modules}
+
+    @contextmanager
+    def in_place(self) -> Iterator[None]:
+        """Its code may import them as it runs, and another model may have others of the same names."""
+        outside = self._taken_out()
+        sys.meta_path[:0] = self._finders
+        sys.modules.update(self._modules)
+        try:
+            yield
+        finally:
+            self._modules = self._taken_out()
+            sys.modules.update(outside)
+            if self._finders:
+                sys.meta_path[:] = [finder for finder in sys.meta_path if not isinstance(finder, Shipment)]
+
+    def _taken_out(self) -> dict[str, ModuleType]:
+        return {name: sys.modules.pop(name) for name in self._names if name in sys.modules}
+
+
 @contextmanager
 def importing(import_path: str, folder: Path) -> Iterator[Callable[[Callable[[], Any]], Shipment]]:
     """Yields what ships a function with the model's package, and whatever else it brings in that is not installed."""

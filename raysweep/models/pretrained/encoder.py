@@ -66,7 +66,7 @@ class Transformer(Encoder):
         return super().train(False)
 
     def reading(self, piece_ids: np.ndarray) -> "Transformer":
-        self.piece_ids = torch.tensor(piece_ids)
+        self.piece_ids = torch.tensor(piece_ids).to(self.piece_ids.device)
         return self
 
     @torch.no_grad()

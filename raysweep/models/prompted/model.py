@@ -45,8 +45,9 @@ class PromptedModel(TextModel):
     def capabilities(self) -> Capability:
         return self._capabilities
 
-    def reading(self, spelling: Spelling, memory: Memory, device: str = "cpu") -> Self:
-        self._precision.place(registered(self.reader.model), device)
+    def reading(self, spelling: Spelling, memory: Memory, device: str | None = "cpu") -> Self:
+        if device:
+            self._precision.place(registered(self.reader.model), device)
         return super().reading(spelling, memory)
 
     def score(self, texts: Sequence[str], token_cap: int) -> Iterator[Answers]:

@@ -17,6 +17,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
+from raysweep._util.wording import not_a_formula
 from raysweep.report.exhibits.cells import MISSING, Column, Row
 from raysweep.results.models import Model
 
@@ -90,16 +91,12 @@ class Table(Exhibit):
 
     def csv(self) -> bytes:
         frame = self.frame.drop(columns=["reason_codes", "advice_codes"], errors="ignore")
-        return frame.map(_not_a_formula).to_csv(index=False).encode()
+        return frame.map(not_a_formula).to_csv(index=False).encode()
 
 
 def table(name: str, title: str, caption: str, frame: pd.DataFrame, shown: Mapping[str, Column], **more: Any) -> Table:
     """A table whose `frame` has a `synthetic` column."""
     return Table(name, title, caption, frame["synthetic"].any(), frame=frame, shown=shown, **more)
-
-
-def _not_a_formula(cell: Any) -> Any:
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
 
 
 @dataclass(frozen=True)
