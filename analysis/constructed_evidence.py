@@ -130,7 +130,9 @@ def tried(model: Model, notes: Sequence[str], most: int) -> Iterator[Tried]:
         ranking, before = np.argsort(-inquiry.leave_one_out(), kind="stable").tolist(), inquiry.calls
         outcome = inquiry.outcome(ranking)
         shown = " ".join(note.text[start:end] for start, end in case.spans(outcome.chosen))
-        yield Tried(outcome.tier, shown, [note.texts[unit] for unit in outcome.chosen], note.text, inquiry.calls - before)
+        yield Tried(
+            outcome.tier, shown, [note.texts[unit] for unit in outcome.chosen], note.text, inquiry.calls - before
+        )
 
 
 def accuracy(results: Sequence[Tried]) -> dict[str, float]:

@@ -85,6 +85,8 @@ def _check_subgroups(results: "Results", decided: list["Decision"]) -> None:
 
 
 def _as_data(decision: "Decision") -> dict[str, Any]:
+    from raysweep.results.coverage import FIGURES
+
     labels = []
     for choice in decision.choices:
         row = None if choice.method is None else choice.worse(choice.method)
@@ -101,6 +103,7 @@ def _as_data(decision: "Decision") -> dict[str, Any]:
         "reason": decision.reason,
         "cautions": decision.cautions,
         "labels": labels,
+        "evidence": [{name: plain(row[name]) for name in ("label", *FIGURES)} for row in decision.covered],
         "subgroups": [
             {name: plain(row[name]) for name in ("label", "units", "subgroup", "level", "roc_auc", "advice")}
             | {"codes": list(row["advice_codes"])}

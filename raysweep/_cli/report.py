@@ -63,7 +63,7 @@ def _show_by_task(table: Table, unprinted: Iterable[str]) -> None:
 def _show_panels(panels: Iterable[Panel]) -> None:
     for panel in panels:
         task = marked(panel.task, panel.synthetic)
-        show_headline(task, panel.model, panel.headline, panel.reason, panel.cautions)
+        show_headline(task, panel.model, panel.headline, panel.reason, panel.cautions, panel.evidence)
         for sentence in (*meanings(panel.choices), *(score.text for score in panel.scores), *panel.details):
             say_wrapped(sentence, is_item=True)
         if panel.others:

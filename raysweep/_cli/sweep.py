@@ -120,7 +120,7 @@ def _show_decisions(decided: Iterable[Decision]) -> None:
     for decision in decided:
         task = marked(decision.task.name, decision.task.synthetic)
         model = card_name(decision.card) if decision.card else ""
-        show_headline(task, model, decision.headline, decision.reason, decision.cautions)
+        show_headline(task, model, decision.headline, decision.reason, decision.cautions, decision.evidence)
     say("")
 
 

@@ -12,9 +12,7 @@ from raysweep.evidence.passages import Passages
 from raysweep.evidence.rule import Case, Chosen, Random
 
 _NEAREST_PASSAGES, _NEAREST_NOTES, _NEAREST_OWN = 30, 20, 5
-_LONGEST_RUN = 3
-_IF_SHORT = 1000
-"""A stand-in is no shorter by any measure, if that can be had. Or a model of length alone would seem to miss a passage."""
+_PADDING = 3
 
 
 def _lengths(texts: Sequence[str]) -> np.ndarray:
@@ -27,9 +25,8 @@ def _lengths(texts: Sequence[str]) -> np.ndarray:
     )
 
 
-def _nearest(lengths: np.ndarray, wanted: np.ndarray, most: int, allowed: np.ndarray, if_short: float = 0) -> np.ndarray:
-    ratios = np.log(lengths[allowed] / wanted)
-    distances = np.abs(ratios).sum(axis=1) + if_short * (-ratios).clip(min=0).sum(axis=1)
+def _nearest(lengths: np.ndarray, wanted: np.ndarray, most: int, allowed: np.ndarray) -> np.ndarray:
+    distances = np.abs(np.log(lengths[allowed] / wanted)).sum(axis=1)
     return np.flatnonzero(allowed)[np.argsort(distances, kind="stable")[:most]]
 
 
@@ -42,18 +39,13 @@ class StandIns:
     texts: list[str]
     lengths: np.ndarray
     owners: np.ndarray
-    """These three are of every short run of their passages."""
+    """These three are of their distinct passages."""
 
     @classmethod
     def of(cls, texts: Sequence[str], grain: str) -> "StandIns":
         notes = [Passages.of(text, grain) for text in texts]
-        runs = {
-            note.text[start:end]: owner
-            for owner, note in enumerate(notes)
-            for more in range(_LONGEST_RUN)
-            for start, end in zip(note.starts, note.ends[more:], strict=False)
-        }
-        return cls(notes, _lengths(texts), list(runs), _lengths(list(runs)), np.array(list(runs.values())))
+        owners = {passage: owner for owner, note in enumerate(notes) for passage in note.texts}
+        return cls(notes, _lengths(texts), list(owners), _lengths(list(owners)), np.array(list(owners.values())))
 
 
 class NoteCase(Case):
@@ -77,7 +69,7 @@ class NoteCase(Case):
     def draw(self, chosen: Chosen, rng: Random) -> dict[int, Hashable]:
         pool, allowed = self._pool, self._allowed[self._pool.owners]
         for unit in set(chosen) - self._near.keys():
-            self._near[unit] = _nearest(pool.lengths, self._lengths[unit], _NEAREST_PASSAGES, allowed, _IF_SHORT)
+            self._near[unit] = _nearest(pool.lengths, self._lengths[unit], _NEAREST_PASSAGES, allowed)
         return {unit: pool.texts[rng.choice(self._near[unit])] for unit in chosen}
 
     def replaced(self, draw: dict[int, Any], rng: Random, nudged: Chosen = ()) -> str:
@@ -85,10 +77,21 @@ class NoteCase(Case):
         for unit, stand_in in draw.items():
             texts[self._read[unit]] = stand_in
         for unit in nudged:
-            if free := [other for other in (unit - 1, unit + 1) if 0 <= other < len(self._read) and other not in nudged]:
+            if free := [
+                other for other in (unit - 1, unit + 1) if 0 <= other < len(self._read) and other not in nudged
+            ]:
                 first, second = self._read[[unit, rng.choice(free)]]
                 texts[first], texts[second] = texts[second], texts[first]
         return _joined(texts, self._gaps)
+
+    def padded(self, draws: Sequence[dict[int, Any]]) -> list[Hashable]:
+        def with_all(some: Sequence[dict[int, str]]) -> str:
+            texts = list(self._texts)
+            for unit, number in zip(some[0], self._read[list(some[0])], strict=True):
+                texts[number] = (self._gaps[number + 1] or " ").join(draw[unit] for draw in some)
+            return _joined(texts, self._gaps)
+
+        return [with_all(draws[:_PADDING]), with_all(draws[-_PADDING:])]
 
     def others_like(self, chosen: Chosen, rng: Random) -> list[int]:
         is_free, others = ~np.isin(np.arange(len(self.sizes)), chosen), []

@@ -43,6 +43,10 @@ class Case(ABC):
     def replaced(self, draw: dict[int, Hashable], rng: Random, nudged: Chosen = ()) -> Variant:
         """To nudge a unit is to swap it with a neighbour, where units have no fixed places."""
 
+    def padded(self, draws: Sequence[dict[int, Hashable]]) -> list[Variant]:
+        """With several stand-ins in the place of each chosen unit, where a record has a length."""
+        return []
+
     @abstractmethod
     def others_like(self, chosen: Chosen, rng: Random) -> list[int]:
         """For each chosen unit, one that is not."""
@@ -170,6 +174,8 @@ class Inquiry:
         replaced = self.z([case.replaced(draw, rng) for draw in draws])
         _require((replaced >= line).sum() <= 1, "replacement")
         fall = self._whole - np.median(replaced)
+        if padded := case.padded(draws):
+            _require(any(self._whole - self.z([variant])[0] >= fall / 2 for variant in padded), "padding")
 
         moved = [dict(zip(case.others_like(chosen, rng), draw.values(), strict=True)) for draw in draws]
         shams = self.z([case.replaced(draw, rng, chosen) for draw in moved])

@@ -137,14 +137,15 @@ def _in_bands(values: np.ndarray, patients: np.ndarray) -> Callable[[Any], str]:
 
 
 def _of_a_patient(patient: Patient, labels: list[str]) -> list[dict[str, Any]]:
-    named = {}
+    named = {f"{shading.method} for {label_name(labels[shading.label or 0])}": shading for shading in patient.evidence}
     for shading in patient.recommended:
         name = f"{method_name(shading.method)}, advised for {label_name(labels[shading.label or 0])}"
         named[name if shading.holds else f"{name}, but not in this predicted class"] = shading
     for shading in patient.attention:
         named["attention" if shading.label is None else f"attention for {labels[shading.label]}"] = shading
     return [
-        {"name": name, "weights": shading.depths.tolist(), "signed": shading.signed} for name, shading in named.items()
+        {"name": name, "weights": shading.depths.tolist(), "signed": shading.signed, "said": shading.said}
+        for name, shading in named.items()
     ]
 
 
@@ -161,7 +162,7 @@ def _of_notes(notes: Notes, epsilon: float) -> list[dict[str, Any]]:
     is_listed = (truth == 1) | flagged | (predictions == predictions.max(axis=1, keepdims=True))
     is_listed |= np.any([np.abs(other - predictions) > epsilon for other in others.values()], axis=0)
     for case in notes.cases:
-        for label in {case.label, *(shading.label for shading in case.recommended)} - {None}:
+        for label in {case.label, *(shading.label for shading in case.recommended + case.evidence)} - {None}:
             is_listed[case.position, label] = True
     return [
         {
@@ -177,6 +178,10 @@ def _of_notes(notes: Notes, epsilon: float) -> list[dict[str, Any]]:
             ],
             "figures": {name: _rounded(values[case.position, case.label or 0]) for name, values in figures.items()},
             "weights": {name: _levels(weights) for name, weights in case.weights.items()},
+            "evidence": [
+                {"label": shading.label, "said": shading.said, "marked": np.flatnonzero(shading.scores).tolist()}
+                for shading in case.evidence
+            ],
             "recommended": [
                 {"label": shading.label, "method": method_name(shading.method)}
                 | {"signed": shading.signed, "holds": shading.holds}

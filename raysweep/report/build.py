@@ -14,7 +14,13 @@ from raysweep.report.exhibits.retraining import challenge_exhibits, retraining_e
 from raysweep.report.exhibits.temporal import temporal_exhibits
 from raysweep.report.exhibits.temporal_checks import patient_figures
 from raysweep.report.exhibits.training import learning_curves, search_exhibits
-from raysweep.report.exhibits.verdicts import changed_margins, leaderboard_tables, subgroup_tables, verdict_tables
+from raysweep.report.exhibits.verdicts import (
+    changed_margins,
+    coverage_tables,
+    leaderboard_tables,
+    subgroup_tables,
+    verdict_tables,
+)
 from raysweep.report.first_screen import Panel, panels
 from raysweep.report.paper.methods import methods_of
 from raysweep.report.paper.tripod import tripod_table
@@ -68,6 +74,7 @@ def _pages(
             *(panel.plot for panel in first_screen if panel.plot),
             *leaderboard_tables(results),
             *subgroup_tables(results),
+            *coverage_tables(results),
             *retraining_exhibits(results, small.labels if small else ()),
             *reading_tables(results),
         ],

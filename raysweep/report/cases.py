@@ -38,6 +38,7 @@ class Case:
     """Distributions over words: `attention`, and `adversary`, `logodds` and `gradient` where they were stored."""
     recommended: list[Shading]
     """For the likeliest few of the labels in whose audited sample it is."""
+    evidence: list[Shading]
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,7 @@ class Patient:
     """An example that is drawn as a grid, under one checkpoint."""
 
     position: int
+    evidence: list[Shading]
     recommended: list[Shading]
     attention: list[Shading]
 
@@ -121,7 +123,8 @@ def patients_of(results: SweepResults, model: Model) -> list[Patient]:
     attention: dict[int, list[Shading]] = {position: [] for position in positions}
     for (position, label), weights in scores.profiles("attention", places if model.first.is_judged else ()).items():
         attention[position].append(Shading("attention", label, weights))
-    return [Patient(position, recommended[position], attention[position]) for position in positions]
+    evidence = _evidence(results, scores, positions)
+    return [Patient(position, evidence[position], recommended[position], attention[position]) for position in positions]
 
 
 def cases_of(results: SweepResults, model: Model, tokens: TaskTokens) -> list[Case]:
@@ -136,14 +139,24 @@ def cases_of(results: SweepResults, model: Model, tokens: TaskTokens) -> list[Ca
         for place, words, shares in scores.adversaries(adversary_of(model), reasons):
             weights[place]["adversary"] = np.bincount(words, shares, len(ids[place]))
     recommended = _recommended(results, model, {place.position for place in reasons})
+    evidence = _evidence(results, scores, {place.position for place in reasons})
     has_log_odds, cases = np.isfinite(model.audited("logodds_jsd")[0]), []
     for place in reasons:
         position, label = place
         if has_log_odds[position, label or 0] and not model.task.folds:  # each fold has a regression of its own
             weights[place]["logodds"] = tokens.log_odds(ids[place], label)
         shadings = [shading for shading in recommended[position] if label in (None, shading.label)]
-        cases.append(Case(position, label, reasons[place], ids[place], weights[place], shadings[:_MOST_SHOWINGS]))
+        checked = [shading for shading in evidence[position] if label in (None, shading.label)]
+        cases.append(Case(*place, reasons[place], ids[place], weights[place], shadings[:_MOST_SHOWINGS], checked))
     return cases
+
+
+def _evidence(results: SweepResults, scores: UnitScores, positions: Collection[int]) -> dict[int, list[Shading]]:
+    """For each document: the labels that have some, and then those for which none was found."""
+    shadings: dict[int, list[Shading]] = {position: [] for position in positions}
+    for position, shading in sorted(scores.of_evidence(results.evidence, positions), key=lambda its: not its[1].holds):
+        shadings[position].append(shading)
+    return shadings
 
 
 def _recommended(results: SweepResults, model: Model, positions: Collection[int]) -> dict[int, list[Shading]]:

@@ -74,6 +74,7 @@ class Panel:
     tone: str = ""
     model: str = ""
     cautions: list[str] = field(default_factory=list)
+    evidence: str | None = None
     choices: list[Choice] = field(default_factory=list)
     scores: list[_Fact] = field(default_factory=list)
     excerpt: _Excerpt | None = None
@@ -86,7 +87,7 @@ class Panel:
     answers: list[_Fact] = field(default_factory=list)
 
     @property
-    def has_evidence(self) -> bool:
+    def has_reasons(self) -> bool:
         return bool(self.excerpt or self.plot or self.details or self.others or self.answers)
 
 
@@ -102,6 +103,7 @@ def panels(results: SweepResults, browser: Browser, small: SmallClasses) -> Iter
             tone="shows" if decision.shows else "nothing",
             model=results.name_of(decision.card) if decision.card else "",
             cautions=decision.cautions,
+            evidence=decision.evidence,
             choices=decision.choices,
             scores=[] if is_withheld else list(_scores(results, task.name, small)),
             excerpt=_excerpt(browser, decision),

@@ -9,17 +9,18 @@ from scipy.special import betaincinv
 from raysweep.errors import counted
 from raysweep.evidence.rule import CONFIRMED, PARTIAL
 from raysweep.limits import LEAST_COUNT
+from raysweep.results.names import capitalised
 from raysweep.results.recommendations import CHECKPOINT
 
 _KEYS = [*CHECKPOINT, "label"]
-_FIGURES = ["patients", "covered", "low", "high", "confirmed", "unit", "size", "calls", "most_calls", "undone"]
+FIGURES = ["patients", "covered", "low", "high", "confirmed", "unit", "size", "calls", "most_calls", "undone"]
 
 
 def coverage(evidence: pd.DataFrame) -> pd.DataFrame:
     """One row a checkpoint and label, from `evidence`, which has one example a patient."""
     groups = evidence.groupby(_KEYS, sort=False)
     rows = [dict(zip(_KEYS, keys, strict=True)) | _figures(patients) for keys, patients in groups]
-    return pd.DataFrame(rows, columns=[*_KEYS, *_FIGURES])
+    return pd.DataFrame(rows, columns=[*_KEYS, *FIGURES])
 
 
 def _figures(patients: pd.DataFrame) -> dict[str, Any]:
@@ -40,11 +41,17 @@ def _figures(patients: pd.DataFrame) -> dict[str, Any]:
     }
 
 
-def in_words(row: dict[str, Any]) -> str | None:
-    """Coarse enough for an aggregate report. None where it rests on too few."""
-    if row["patients"] < LEAST_COUNT:
-        return None
-    if not (tenths := int(row["covered"] * 10 + 0.5)):
-        return "under 1 in 10 flagged patients get checked evidence"
-    share = "over 9" if tenths == 10 else tenths
-    return f"{share} in 10 flagged patients get checked evidence, usually {counted(int(row['size']), row['unit'])}"
+def in_words(evidence: pd.DataFrame) -> str | None:
+    """Of one checkpoint's rows, in each kind of unit. It is coarse enough for an aggregate report."""
+    counts = evidence.groupby(["trial_id", "label"])["status"].transform("size")
+    views = [rows for _, rows in evidence[counts >= LEAST_COUNT].groupby("trial_id", sort=False)]
+    sentences = []
+    for rows in views:
+        figures, labels = _figures(rows), rows["label"].nunique()
+        tenths = int(figures["covered"] * 10 + 0.5)
+        share = {0: "under 1", 10: "over 9"}.get(tenths, tenths)
+        usually = f", usually {counted(int(figures['size']), figures['unit'])}" if tenths else ""
+        by = f"By {rows['unit'].mode()[0]}, " if len(views) > 1 and rows["unit"].notna().any() else ""
+        over = f" (over {labels} labels)" if labels > 1 else ""
+        sentences.append(f"{by}{share} in 10 flagged patients get checked evidence{usually}{over}.")
+    return " ".join(map(capitalised, sentences)) or None

@@ -11,6 +11,7 @@ from raysweep.audit.methods import METHODS
 from raysweep.cards.card import Card
 from raysweep.errors import counted, listed
 from raysweep.models.capabilities import Capability
+from raysweep.results import coverage
 from raysweep.results.choices import (
     FEW,
     Choice,
@@ -47,6 +48,10 @@ class Decision:
     subgroups: list[dict[str, Any]] = field(default_factory=list)
     """A row of `subgroup_leaderboard` for each level in which the advice does not hold."""
     cautions: list[str] = field(default_factory=list)
+    evidence: str | None = None
+    """How many patients get some that is checked on them, whatever may be shown on average."""
+    covered: list[dict[str, Any]] = field(default_factory=list)
+    """Its rows of `evidence_coverage`."""
     choices: list[Choice] = field(default_factory=list)
     """For every label, in every kind of unit."""
     details: list[str] = field(default_factory=list)
@@ -137,6 +142,8 @@ class _Decider:
         agreed = self.results.agreement
         agreed = agreed[(agreed["task"] == task.name) & ~agreed["label"].isin(self.withheld)]
         own = agreed["config_id"] == best.config_id
+        checked, cards = self.results.evidence, [card.trial_id for card in (best, *views)]
+        checked = checked[checked["trial_id"].isin(cards) & ~checked["label"].isin(self.withheld)]
         return Decision(
             task=task,
             card=best,
@@ -150,6 +157,8 @@ class _Decider:
                 *dict.fromkeys(filter(None, (one.caveat for one in choices))),
                 *(sentence for _, sentence in disagreements(agreed[own], self.results.manifest)),
             ],
+            evidence=coverage.in_words(checked),
+            covered=coverage.coverage(checked).to_dict("records"),
             choices=choices + in_views,
             details=said.details,
             others=[

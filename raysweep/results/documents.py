@@ -3,16 +3,20 @@
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from raysweep.cards.card import Card
 from raysweep.cards.documents import supplied_names
 from raysweep.store.entries import TaskEntry
 from raysweep.store.parts import Store
 from raysweep.store.schemas import LOOKED_AT
+from raysweep.units import FORMS
+
+CHECKED = "checked evidence"
 
 
 class Place(NamedTuple):
@@ -34,6 +38,8 @@ class Shading:
     signed: bool = False
     holds: bool = False
     """Whether it may be shown for this document's predicted class."""
+    said: str = ""
+    """What is to be read with it."""
 
     @property
     def depths(self) -> np.ndarray:
@@ -97,6 +103,25 @@ class UnitScores:
                             (position, label, method), Shading(method, label, scores, record["signed"].as_py())
                         )
         return [(position, shading) for (position, *_), shading in shadings.items()]
+
+    def of_evidence(self, evidence: pd.DataFrame, positions: Collection[int]) -> Iterator[tuple[int, Shading]]:
+        """From the table of that name: 1 within a span, and 0 elsewhere. It `holds` if there is any."""
+        rows = evidence[(evidence["trial_id"] == self.card.trial_id) & evidence["document"].isin([*positions])]
+        for row in rows.to_dict("records"):
+            marks, label = self._within(row).astype(float), self.task.labels.index(row["label"])
+            yield row["document"], Shading(CHECKED, label, marks, True, bool(marks.any()), row["reason"])
+
+    def _within(self, row: dict[str, Any]) -> np.ndarray:
+        if FORMS[self.task.form].is_text:
+            starts = self._word_starts[row["document"]].values.to_numpy()[:, None]
+            return ((starts >= row["starts"]) & (starts < row["ends"])).any(axis=1)
+        units = self.card.units.index(self.task).to_frame(index=False)
+        chosen = pd.DataFrame({"hour": row["starts"], "variable": row["variables"]})[units.columns]
+        return pd.MultiIndex.from_frame(units).isin(list(chosen.itertuples(index=False)))
+
+    @cached_property
+    def _word_starts(self) -> pa.ChunkedArray:
+        return self.store.table("tokens", self.task.inputs_id, "test", ["starts"])["starts"]
 
     @cached_property
     def looked_at(self) -> pd.DataFrame:

@@ -89,7 +89,8 @@ class Results:
         """A test note, or a patient's variables by hours, shaded by a `method` of the leaderboard.
 
         By default that is the recommended one or, failing that, attention; the caption says which. With several labels,
-        `label` is needed for anything but an attention that they share.
+        `label` is needed for anything but an attention that they share. Checked evidence is underlined, for a patient
+        who has a row in `evidence`.
         """
         trial = self._classifier(trial_id)
         verdicts = self.verdicts[self.verdicts["config_id"] == trial.config_id]
@@ -97,7 +98,8 @@ class Results:
         if not trial.is_done(self.store):
             raise InputError(f"{trial.title} has no attention to show and no leaderboard, as it is not trained.")
         instances = trial.documents(self.store, self.manifest).instances()
-        highlighter = Highlighter(self.store, self.manifest.task(trial.task), trial, verdicts, leaderboard, instances)
+        task = self.manifest.task(trial.task)
+        highlighter = Highlighter(self.store, task, trial, verdicts, leaderboard, instances, self.evidence)
         return highlighter.show(str(doc_id), label, method)
 
     def leanings(self, trial_id: str, most: int = 20, *, rare: bool = False) -> pd.DataFrame:

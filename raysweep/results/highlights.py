@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -39,11 +40,13 @@ class Highlights:
     words: pd.DataFrame = field(repr=False)
     """Each word's `start` and `end` in `text`, and its `weight`, which is under 0 if it speaks against the label."""
     method: str = "attention"
+    evidence: np.ndarray | bool = field(default=False, repr=False)
+    """Whether each word is within the checked evidence."""
 
     def _repr_html_(self) -> str:
         words, done = [], 0
-        for start, end, weight in self.words.itertuples(index=False):
-            words.append((self.text[done:start], self.text[max(start, done) : end], weight))
+        for start, end, weight, is_evidence in self.words.assign(evidence=self.evidence).itertuples(index=False):
+            words.append((self.text[done:start], self.text[max(start, done) : end], weight, is_evidence))
             done = max(end, done)
         return _drawn(self.caption, self.words["weight"], words=words, rest=self.text[done:])
 
@@ -58,20 +61,22 @@ class GridHighlights:
     weights: pd.Series = field(repr=False)
     """By `hour`, by `variable` or by both; under 0 where one speaks against the label."""
     method: str = "attention"
+    evidence: np.ndarray | bool = field(default=False, repr=False)
+    """Whether each of those is part of the checked evidence."""
 
     def _repr_html_(self) -> str:
-        hours = len(self.values.columns) if "hour" in self.weights.index.names else 1
-        by_cell = np.broadcast_to(self.weights.to_numpy().reshape(hours, -1).T, self.values.shape)
-        rows = {
-            variable: zip(map(in_a_cell, values), weights, strict=True)
-            for (variable, values), weights in zip(self.values.iterrows(), by_cell, strict=True)
-        }
+        def by_cell(by_unit: np.ndarray | bool) -> np.ndarray:
+            hours = len(self.values.columns) if "hour" in self.weights.index.names else 1
+            return np.broadcast_to(np.broadcast_to(by_unit, len(self.weights)).reshape(hours, -1).T, self.values.shape)
+
+        shades = zip(self.values.iterrows(), by_cell(self.weights.to_numpy()), by_cell(self.evidence), strict=True)
+        rows = {variable: zip(map(in_a_cell, values), *marks, strict=True) for (variable, values), *marks in shades}
         return _drawn(self.caption, self.weights, hours=self.values.columns, rows=rows)
 
 
 @dataclass(frozen=True)
 class Highlighter:
-    """For one card, with its rows of `verdicts`, `leaderboard` and `instances`."""
+    """For one card, with its rows of `verdicts`, `leaderboard`, `instances` and `evidence`."""
 
     store: Store
     task: TaskEntry
@@ -79,6 +84,7 @@ class Highlighter:
     verdicts: pd.DataFrame
     leaderboard: pd.DataFrame
     instances: pa.Table
+    evidence: pd.DataFrame
 
     def show(self, doc_id: str, label: str | None, method: str | None) -> Highlights | GridHighlights:
         store, task, card = self.store, self.task, self.card
@@ -90,16 +96,26 @@ class Highlighter:
         needs_label = card.per_label or method not in (None, "attention") or "attention" not in card.analyses
         if label not in task.labels and (label is not None or needs_label):
             raise InputError(f"{card.title}: `label` must be one of {', '.join(task.labels)}.")
-        shading, legend = self._shading(position, label, method)
+        own = UnitScores(store, task, card).of_evidence(self.evidence[self.evidence["label"] == label], [position])
+        checked = next((shading for _, shading in own), None)
+        try:
+            shading, legend = self._shading(position, label, method)
+        except InputError:
+            if method or checked is None:
+                raise
+            shading, legend = checked, ""
         title = f"{card.title} (SYNTHETIC DATA)" if task.synthetic else card.title
         caption = ". ".join([title, *self._of_labels(position, label), f"Shaded by {shading.method}{legend}."])
+        if checked:
+            caption += f" {'The checked evidence is underlined. ' if checked.holds else ''}{checked.said}"
+        drawn: dict[str, Any] = {"method": shading.method, "evidence": checked is not None and checked.scores > 0}
         if not (form := FORMS[task.form]).is_text:
             values = pd.DataFrame(form.grids(store, task)[position].T, task.variables)
-            return GridHighlights(caption, values, pd.Series(shading.scores, card.units.index(task)), shading.method)
+            return GridHighlights(caption, values, pd.Series(shading.scores, card.units.index(task)), **drawn)
         spans = store.table("tokens", task.inputs_id, "test", ["starts", "ends"])
         words = pd.DataFrame({name: spans[f"{name}s"][position].values.to_numpy() for name in ("start", "end")})
         text = store.table("cohort", task.cohort_id, "texts")["text"][position].as_py()
-        return Highlights(caption, text, words.assign(weight=shading.scores), shading.method)
+        return Highlights(caption, text, words.assign(weight=shading.scores), **drawn)
 
     def _shading(self, position: int, label: str | None, method: str | None) -> tuple[Shading, str]:
         """With what its legend adds to the method's name."""

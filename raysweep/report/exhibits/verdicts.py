@@ -211,6 +211,31 @@ def subgroup_tables(results: SweepResults) -> Iterator[Table]:
     )
 
 
+def coverage_tables(results: SweepResults) -> Iterator[Table]:
+    if len(covered := results.evidence_coverage):
+        yield table(
+            "evidence_coverage",
+            "Checked evidence, patient by patient",
+            "Of a sample of flagged test patients, the share for whom a small set was found and passed every test, "
+            "with its 95% interval. For those who are confirmed, the flag goes without it; for the rest, the risk "
+            "falls halfway to the threshold. The size is the median. Calls are of the model, besides the ranking, and "
+            "the most is for 95% of patients. “Undone” is the share of fresh stand-ins that do not lower the risk so.",
+            covered,
+            {
+                **cells.identity(results, by_seed=True, by_label=True),
+                "Patients": cells.count("patients"),
+                "Get evidence": cells.bounded("covered"),
+                "Confirmed": cells.number("confirmed"),
+                "Unit": cells.text("unit"),
+                "Size": cells.count("size"),
+                "Calls": cells.count("calls"),
+                "Most calls": cells.count("most_calls"),
+                "Undone": cells.number("undone"),
+            },
+            counts=("patients",),
+        )
+
+
 def _predicted(row: cells.Row) -> str:
     return row["predicted"] if row["judged"] or row["answer"] == NOT_ASKED else f"{row['predicted']} (not judged)"
 

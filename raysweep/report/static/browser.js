@@ -104,7 +104,7 @@ const raysweep = (() => {
     const views = viewsOf(maps, task.labels), words = Object.assign({}, ...maps.map((one) => one.words));
     const ofLabel = Object.keys(views).filter((key) => first.label === null || key.endsWith(`-${first.label}`));
     const starting = (kind) => ofLabel.find((key) => key.startsWith(kind));
-    for (const [side, kinds] of [["left", ["attention", ""]], ["right", ["recommended", "adversary", "logodds", ""]]]) {
+    for (const [side, kinds] of [["left", ["evidence", "attention", ""]], ["right", ["recommended", "adversary", "logodds", "attention", ""]]]) {
       const key = Object.hasOwn(views, view[side]) ? view[side] : kinds.map(starting).find(Boolean);
       offer(byId(side).querySelector("select"), Object.entries(views).map(([one, { name }]) => [one, name]), key);
       drawWords(byId(side), views[key], { ...first, words }, index.mostRanked);

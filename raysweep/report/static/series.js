@@ -39,7 +39,7 @@ function showSeries(tasks) {
       (name, n) => `Risk of ${name}: ${model.risks[place][n].toFixed(2)}. It was ${patient.truth[n] ? "true" : "false"}.`,
     );
     const missing = explanation ? "" : " No explanation is advised for this patient, or they are not in the audited sample.";
-    byId("advice").textContent = `${outcomes.join(" ")} ${model.advice}${missing}`;
+    byId("advice").textContent = `${outcomes.join(" ")} ${explanation?.said || model.advice}${missing}`;
     const placeOf = (hour, variable) =>
       !model.by.includes("hour") ? variable : model.by.includes("variable") ? hour * task.variables.length + variable : hour;
     const isTimed = patient.cells[0].length > 1;

@@ -22,7 +22,12 @@ const { viewsOf, drawWords } = (() => {
   // By key. A view's `strengths` are from -1 to 1.
   function viewsOf(maps, labels) {
     const views = {};
-    for (const { label, weights, recommended } of maps) {
+    for (const { label, weights, recommended, evidence, tokens } of maps) {
+      for (const { label: own, said, marked } of evidence) {
+        const strengths = () => marked.reduce((all, token) => ((all[token] = 0.6), all), Array(tokens).fill(0));
+        const name = `Checked evidence${labels.length > 1 ? ` for ${labels[own]}` : ""}`;
+        views[`evidence-${own}`] = { name, legend: said, signed: true, isWhole: true, strengths };
+      }
       const [end, whose] = label === null ? ["", ""] : [`-${label}`, ` for ${labels[label]}`];
       for (const [kind, [name, legend]] of Object.entries(WEIGHTS).filter(([kind]) => kind in weights)) {
         views[kind + end] = {
@@ -61,7 +66,10 @@ const { viewsOf, drawWords } = (() => {
     });
     pane.querySelector(".legend").textContent = view?.legend ?? "No scores are kept for this note.";
     pane.querySelector(".note").replaceChildren(text);
+    pane.querySelector("button").hidden = pane.querySelector(".rank").hidden = Boolean(view?.isWhole);
     stepThrough(pane, spans, values.map(Math.abs), mostRanked);
+    // Checked evidence stands or falls together, so no word of it is singled out.
+    if (view?.isWhole) pane.querySelector(".found")?.classList.remove("found");
   }
 
   // Words at the lowest shade have no order among them, so they are not ranked.
