@@ -1,5 +1,6 @@
 """The variants of a note, and of a patient's values. Stand-ins are unflagged patients', and never leave here."""
 
+import re
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,17 +13,12 @@ from raysweep.evidence.passages import Passages
 from raysweep.evidence.rule import Case, Chosen, Random
 
 _NEAREST_PASSAGES, _NEAREST_NOTES, _NEAREST_OWN = 30, 20, 5
-_PADDING = 3
+_BREAK = re.compile(r"[.!?:;]|\n")
 
 
 def _lengths(texts: Sequence[str]) -> np.ndarray:
-    """(texts, measures): words, characters and, from 1, lines, full stops, and whether it ends with one."""
-    return np.array(
-        [
-            (len(text.split()), len(text), 1 + text.count("\n"), 1 + text.count("."), 1 + text.endswith("."))
-            for text in texts
-        ]
-    )
+    """(texts, 2): in words and in characters."""
+    return np.array([(len(text.split()), len(text)) for text in texts])
 
 
 def _nearest(lengths: np.ndarray, wanted: np.ndarray, most: int, allowed: np.ndarray) -> np.ndarray:
@@ -84,14 +80,13 @@ class NoteCase(Case):
                 texts[first], texts[second] = texts[second], texts[first]
         return _joined(texts, self._gaps)
 
-    def padded(self, draws: Sequence[dict[int, Any]]) -> list[Hashable]:
-        def with_all(some: Sequence[dict[int, str]]) -> str:
-            texts = list(self._texts)
-            for unit, number in zip(some[0], self._read[list(some[0])], strict=True):
-                texts[number] = (self._gaps[number + 1] or " ").join(draw[unit] for draw in some)
-            return _joined(texts, self._gaps)
-
-        return [with_all(draws[:_PADDING]), with_all(draws[-_PADDING:])]
+    def padded(self, draw: dict[int, Any]) -> str:
+        texts = list(self._texts)
+        for unit, stand_in in draw.items():
+            number, shortfall = self._read[unit], (self._lengths[unit] / _lengths([stand_in])).max()
+            copies = 1 + max(int(np.ceil(shortfall)), len(_BREAK.findall(texts[number])))
+            texts[number] = (f"{stand_in.removesuffix('.')}.\n" * copies).rstrip()
+        return _joined(texts, self._gaps)
 
     def others_like(self, chosen: Chosen, rng: Random) -> list[int]:
         is_free, others = ~np.isin(np.arange(len(self.sizes)), chosen), []

@@ -43,9 +43,9 @@ class Case(ABC):
     def replaced(self, draw: dict[int, Hashable], rng: Random, nudged: Chosen = ()) -> Variant:
         """To nudge a unit is to swap it with a neighbour, where units have no fixed places."""
 
-    def padded(self, draws: Sequence[dict[int, Hashable]]) -> list[Variant]:
-        """With several stand-ins in the place of each chosen unit, where a record has a length."""
-        return []
+    def padded(self, draw: dict[int, Hashable]) -> Variant | None:
+        """With each stand-in repeated until the record is longer by any measure, if it has a length."""
+        return None
 
     @abstractmethod
     def others_like(self, chosen: Chosen, rng: Random) -> list[int]:
@@ -174,8 +174,8 @@ class Inquiry:
         replaced = self.z([case.replaced(draw, rng) for draw in draws])
         _require((replaced >= line).sum() <= 1, "replacement")
         fall = self._whole - np.median(replaced)
-        if padded := case.padded(draws):
-            _require(any(self._whole - self.z([variant])[0] >= fall / 2 for variant in padded), "padding")
+        if padded := case.padded(draws[replaced.argmin()]):
+            _require(self._whole - self.z([padded])[0] >= fall / 2, "padding")
 
         moved = [dict(zip(case.others_like(chosen, rng), draw.values(), strict=True)) for draw in draws]
         shams = self.z([case.replaced(draw, rng, chosen) for draw in moved])
