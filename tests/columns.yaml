@@ -111,6 +111,26 @@ tables:
       seconds: The method's time for an example
       blank: Whether the method gave every unit 0
 
+  evidence:
+    row: >-
+      One row a classifier, label and sampled flagged test patient, with the fields of
+      [their `Evidence`](commands.md#one-patient-at-a-time).
+    columns:
+      status: "`confirmed`, `partial` or `none`"
+      code: The status or, for `none`, the step that failed
+      reason: The sentence that goes with it
+      method: Whose ranking was searched
+      unit: What `size` counts
+      starts: Each span's first character, or its hour or place
+      ends: Just after its last
+      variables: Each span's, unless it is a note
+      risk: The [calibrated](methods.md#calibration) probability
+      risk_without: The same with the spans deleted
+      undone: The share of five fresh sets of stand-ins that do not lower the risk so far
+      size: How many units the spans hold
+      calls: Of the model, besides the ranking
+      document: The example's place among the trial's rows of `instances`
+
   instances:
     row: >-
       One row a classifier and test example, from the latest sweep that included it. A list has a value for each label.

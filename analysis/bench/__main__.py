@@ -53,6 +53,10 @@ def main() -> None:
         from analysis.bench.events import show_scaling  # a bare GPU machine may lack DuckDB
 
         show_scaling()
+    if options.only.lower() in "serving" and device.type == "cpu":
+        from analysis.bench.serving import show_overheads  # or spaCy
+
+        show_overheads(workload, options.repeats)
     if options.only.lower() == "verdicts":  # it is long, and times nothing
         verdicts.show_answers()
 

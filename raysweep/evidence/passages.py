@@ -19,7 +19,7 @@ _LEADING = re.compile(rf"(?i)(?<!\w)(?:{_BEFORE})(?!\w)")
 _NEGATION = re.compile(rf"(?i)(?<!\w)(?:{_BEFORE}|{_AFTER})(?!\w)")
 _DANGLING = re.compile(r"(?i)\b(?:of|for|without|or|nor|denies)\W*$")
 _BARE_ANSWER = re.compile(
-    rf"(?i)\W*(?:{_BEFORE}|{_AFTER})(?: (?:identified|seen|present|found|noted|detected|reported))?\W*"
+    rf"(?i)\W*(?:{_BEFORE}|{_AFTER})(?: (?:identified|seen|present|found|noted|detected|reported))?[^\w:]*"
 )
 _STOP, _BLANK_LINE = re.compile(r"[.!?][\"'”\u2019)\]]*\s*$"), re.compile(r"\n\s*\n\s*$")
 _SHORT_ANSWER = 5  # words

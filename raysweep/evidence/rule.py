@@ -125,7 +125,10 @@ class Inquiry:
 
     def _searched(self, ranking: Chosen, goal: float, most_calls: int) -> list[int]:
         """Each round finds the shortest start of the ranking that is still needed, and keeps its last unit."""
-        chosen, rest = list[int](), list(ranking[: len(self._case.sizes) - 1])
+        chosen, rest, turned = list[int](), list(ranking[:-1]), [ranking[-1], *ranking[:-2]]
+        # One unit must stay. Where several findings are each enough, a ranking cannot see them, and one may be last.
+        if self.without(rest) > goal >= self.without(turned):
+            rest = turned
 
         def is_enough(count: int) -> bool:
             if self.calls >= most_calls and self._case.deleted(sorted(chosen + rest[:count])) not in self._known:

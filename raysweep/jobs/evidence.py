@@ -22,7 +22,7 @@ from raysweep.jobs.base import LATER, Context, Estimate, Inputs, Plan, Trial
 from raysweep.jobs.fit import Fit
 from raysweep.jobs.looks import Examination
 from raysweep.store.manifest import Manifest
-from raysweep.store.parts import Store
+from raysweep.store.parts import DERIVED, Store
 from raysweep.store.schemas import IDENTITY
 from raysweep.units import FORMS
 
@@ -122,6 +122,7 @@ class EvidenceAudit(Trial):
             rows += [row | {"document": first + row["document"]} for row in self._of_one(member, context)]
             first += context.tasks[member.task].test_documents
         record = {"methods": self.methods, "seconds": time.monotonic() - started} | context.placement
+        record[DERIVED] = [member.trial_id for member in self.members]
         context.store.put("trial", self.trial_id, record, rows=pa.Table.from_pylist(rows, _FOUND))
         yield from ()
 

@@ -16,6 +16,8 @@ from raysweep.store.files import ArrowFiles, Files
 FORMAT = 2
 RECORD, FILES = "done.json", "files"
 """A part's record, and the key under which it lists the part's other files."""
+DERIVED = "derived_from"
+"""In a trial's record: the trials that it is done again with."""
 UNREADABLE = (OSError, ValueError, pa.ArrowException, safetensors.SafetensorError)
 _FORMAT_FILE = "format.json"
 _FOLDERS = {"cache", "checkpoints", "embeddings", "parts", "report", "status", "sweeps"}

@@ -11,7 +11,7 @@ from raysweep.errors import StorageError, counted
 from raysweep.jobs import TABLES, extend_plan, load_manifest
 from raysweep.jobs.base import Plan, Trial
 from raysweep.store.files import ArrowFiles, side_by_side
-from raysweep.store.parts import FILES, RECORD, Store
+from raysweep.store.parts import DERIVED, FILES, RECORD, Store
 from raysweep.store.schemas import JUDGEMENTS
 
 ID = re.compile(r"\b[\da-f]{20}\b")
@@ -35,6 +35,7 @@ class Damage:
             listed = [f"{folder}/{name}" for name in record.get(FILES, ())] if record is not None else None
             self.faults += [f"{folder}/{RECORD}"] if listed is None else [path for path in listed if path not in sizes]
         self._mentions = {folder: set(ID.findall(f"{folder} {record}")) for folder, record in records.items()}
+        self._lasting = {part for part in records if part.startswith(_OWN) and DERIVED not in (records[part] or ())}
 
     def reopen(self, ids: set[str], trial_ids: set[str]) -> list[str]:
         """What a sweep with these ids will do again. Another's may still be copied again. Returns the faults."""
@@ -48,7 +49,7 @@ class Damage:
         # A model that is trained again may differ, as on a GPU. So its audits go too, and then the verdicts on those.
         stale = {one for one in trial_ids if f"parts/trial/{one}" not in self._mentions}
         for _ in range(2):
-            found = {part for part, named in self._mentions.items() if named & stale and not part.startswith(_OWN)}
+            found = {part for part, named in self._mentions.items() if named & stale and part not in self._lasting}
             stale |= set(map(_id, found))
             self._remove(found)
         return needed

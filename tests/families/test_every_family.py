@@ -6,9 +6,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from scipy.special import expit
 
 import raysweep
+from raysweep.audit.calibration import Lines
+from raysweep.evidence.finder import Finder, Question
 from raysweep.families import FAMILIES
+from raysweep.inference.opened import OpenedClassifier
 from raysweep.report.build import build_report
 from tests.classifiers import save_classifier, save_language_model
 from tests.compatibility.make_store import CODE
@@ -115,6 +119,25 @@ def test_it_loads_again_and_predicts_and_explains_as_it_was_audited(sweep, famil
         audited = results.instances.query(f"trial_id == '{card.trial_id}'").set_index("doc_id")
         assert predicted.loc[audited.index, "scores"].map(len).tolist() == audited["tokens"].tolist()
         assert np.abs(np.concatenate(predicted["scores"].tolist())).max() > 0
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_evidence_is_sought_by_a_ranking_and_by_leaving_out(sweep, family, monkeypatch):
+    """These models are hardly trained, so one example is made to be just over the line, and the rest under it."""
+    folder, results = sweep
+    monkeypatch.setattr("raysweep.evidence.finder._LEAST_POOL", 5)
+    monkeypatch.setattr("raysweep.evidence.finder.LEAST_UNITS", 2)
+    monkeypatch.setattr(Finder, "_pool", lambda *_: np.arange(1, 6))
+    for card in cards_of(results, family):
+        opened = OpenedClassifier(str(folder / "out"), card.trial_id, None)
+        inputs = opened.stored.form.inputs(opened.test_set.taken(np.zeros(1, int)))
+        finder = opened.finder_for(inputs).for_evidence
+        own = finder.applied.log_odds(inputs)[0, 0]
+        lines = Lines(*np.array([1e3, 0, 1, 0, own - 1e-4, 0]))
+        found = [evidence for evidence, _ in finder.find(inputs, [Question(0, lines, way) for way in ("random", None)])]
+        assert [evidence.risk for evidence in found] == pytest.approx([expit(own)] * 2, abs=1e-6)
+        assert found[0].method in ("random", "loo")  # the second, where the model's own units are coarser
+        assert found[1].method == "loo"
 
 
 def test_a_second_run_trains_nothing(sweep):
