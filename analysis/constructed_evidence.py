@@ -81,6 +81,13 @@ def without_findings(notes: Sequence[str]) -> Iterator[tuple[str, Model, list[st
         "sentences": lambda text: len(sentence_starts(text)),
         "stops": lambda text: len(re.findall(r"[.!?]\s", text)),
     }
+    shapes: dict[str, Callable[[str], float]] = {
+        "its longest line": lambda text: max(map(len, text.split("\n"))),
+        "its longest sentence": lambda text: max(len(part.split()) for part in re.split(r"[.!?]\s", text)),
+        "lines a word": lambda text: 100 * text.count("\n") / len(text.split()),
+    }
+    for name, measure in shapes.items():
+        yield name, around_median(measure, 4), plain
     for name, measure in lengths.items():
         for scale in (1, 8):
             yield f"length in {name}, times {scale}", around_median(measure, scale), plain

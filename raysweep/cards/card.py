@@ -127,6 +127,14 @@ class Card(Traits):
             audit = audit.model_copy(update={"sample": max(2, -(-audit.sample // task.folds))})
         return audit.by_default(**self.audit_defaults)
 
+    def for_evidence(self, cards: Iterable["Card"]) -> "Card | None":
+        """Itself, or its view in the units that evidence is given in, if `cards` have that."""
+        if not (by := self.units.evidence_by):
+            return self
+        return next(
+            (card for card in cards if (card.source_id, card.by, card.internal) == (self.trial_id, by, None)), None
+        )
+
     def methods_not_asked(self) -> dict[str, str]:
         """Why its leaderboard lacks each method that a reader would look for there."""
         lacking = (name for name in self.expected_methods if METHODS[name].needs not in self.capabilities)

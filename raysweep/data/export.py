@@ -5,7 +5,7 @@ import json
 import os
 import secrets
 from collections.abc import Iterable, Sequence
-from itertools import chain
+from itertools import chain, starmap
 from pathlib import Path
 
 import numpy as np
@@ -34,11 +34,15 @@ def _parquet(first: pa.Table, tables: Iterable[pa.Table], path: Path) -> None:
 
 
 def _csv(first: pa.Table, tables: Iterable[pa.Table], path: Path) -> None:
-    """A list is written as JSON."""
+    """Lists are written as JSON. So is a note, whose offsets would be spoilt by a guard against formulas."""
+
+    def written(name: str, cell: object) -> object:
+        return json.dumps(cell) if isinstance(cell, list) or (name == "text" and cell) else not_a_formula(cell)
+
     with path.open("w", encoding="utf-8", newline="") as file:
         (writer := csv.writer(file)).writerow(first.column_names)
-        for row in (row.values() for table in tables for row in table.to_pylist()):
-            writer.writerow(json.dumps(cell) if isinstance(cell, list) else not_a_formula(cell) for cell in row)
+        for row in (row for table in tables for row in table.to_pylist()):
+            writer.writerow(starmap(written, row.items()))
 
 
 def _jsonl(first: pa.Table, tables: Iterable[pa.Table], path: Path) -> None:

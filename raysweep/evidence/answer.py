@@ -23,7 +23,7 @@ class Evidence:
     label: str
     risk: float
     risk_without: float | None = None
-    """With exactly the `spans` deleted."""
+    """With exactly the `spans` removed, as the audit removes its units."""
     spans: list[tuple[int, int]] = field(default_factory=list)
     """In a note's characters. Otherwise a cell's hours, or the place of a variable or a column among the task's."""
     variables: list[str] = field(default_factory=list)
@@ -47,12 +47,19 @@ class Evidence:
         return asdict(self)
 
 
-def of_a_set(tier: str, size: int, unit: str, risk: float, without: float) -> Finding:
+def of_a_set(tier: str, size: int, unit: str, removal: str, risks: tuple[float, float]) -> Finding:
+    """`risks` are with them and without."""
     these = f"this {unit}" if size == 1 else f"these {counted(size, unit)}"
     unflagged = "the patient would not be flagged: " if tier == CONFIRMED else ""
-    digits = 0 if risk - without >= 0.02 else 2
-    fall = f"from {risk:.{digits}%} to {without:.{digits}%}"
-    return Finding(tier, "Without {these}, {flag}the risk falls {fall}.", these=these, flag=unflagged, fall=fall)
+    before, after = (_percent(risk, 0 if risks[0] - risks[1] >= 0.02 else 2) for risk in risks)
+    said = "{removal} {these}, {flag}the risk falls from {before} to {after}."
+    return Finding(tier, said, removal=removal, these=these, flag=unflagged, before=before, after=after)
+
+
+def _percent(risk: float, digits: int) -> str:
+    least = 0.01 / 10**digits
+    bound = "under " if risk < least else "over " if risk > 1 - least else ""
+    return f"{bound}{min(max(risk, least), 1 - least):.{digits}%}"
 
 
 def no_small_set(step: str, unit: str) -> Finding:

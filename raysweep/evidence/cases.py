@@ -1,6 +1,7 @@
 """The variants of a note, and of a patient's values. Stand-ins are unflagged patients', and never leave here."""
 
 import re
+from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +14,7 @@ from raysweep.evidence.passages import Passages
 from raysweep.evidence.rule import Case, Chosen, Random
 
 _NEAREST_PASSAGES, _NEAREST_NOTES, _NEAREST_OWN = 30, 20, 5
-_BREAK = re.compile(r"[.!?:;]|\n")
+_WORD = re.compile(r"\d+|[^\W\d_]+")
 
 
 def _lengths(texts: Sequence[str]) -> np.ndarray:
@@ -36,12 +37,17 @@ class StandIns:
     lengths: np.ndarray
     owners: np.ndarray
     """These three are of their distinct passages."""
+    words: dict[tuple[int, bool], list[str]]
+    """By their length, and whether they are digits."""
 
     @classmethod
     def of(cls, texts: Sequence[str], grain: str) -> "StandIns":
         notes = [Passages.of(text, grain) for text in texts]
         owners = {passage: owner for owner, note in enumerate(notes) for passage in note.texts}
-        return cls(notes, _lengths(texts), list(owners), _lengths(list(owners)), np.array(list(owners.values())))
+        words = defaultdict(list)
+        for word in _WORD.findall(" ".join(texts).lower()):
+            words[len(word), word.isdigit()].append(word)
+        return cls(notes, _lengths(texts), [*owners], _lengths([*owners]), np.array([*owners.values()]), dict(words))
 
 
 class NoteCase(Case):
@@ -80,13 +86,13 @@ class NoteCase(Case):
                 texts[first], texts[second] = texts[second], texts[first]
         return _joined(texts, self._gaps)
 
-    def padded(self, draw: dict[int, Any]) -> str:
-        texts = list(self._texts)
-        for unit, stand_in in draw.items():
-            number, shortfall = self._read[unit], (self._lengths[unit] / _lengths([stand_in])).max()
-            copies = 1 + max(int(np.ceil(shortfall)), len(_BREAK.findall(texts[number])))
-            texts[number] = (f"{stand_in.removesuffix('.')}.\n" * copies).rstrip()
-        return _joined(texts, self._gaps)
+    def reworded(self, chosen: Chosen, rng: Random) -> str:
+        def another(word: re.Match[str]) -> str:
+            alike = self._pool.words.get((len(word[0]), word[0].isdigit()), ["x" * len(word[0])])
+            letters = zip(word[0], alike[rng.integers(len(alike))], strict=True)
+            return "".join(new.upper() if old.isupper() else new for old, new in letters)
+
+        return self.replaced({unit: _WORD.sub(another, self._texts[self._read[unit]]) for unit in chosen}, rng)
 
     def others_like(self, chosen: Chosen, rng: Random) -> list[int]:
         is_free, others = ~np.isin(np.arange(len(self.sizes)), chosen), []

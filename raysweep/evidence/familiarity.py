@@ -1,4 +1,4 @@
-"""Whether a note is like those that a model was audited on: in its length, its words and its phrases."""
+"""Whether a patient is like those that a model was audited on: in a note's length and words, or in their values."""
 
 import re
 
@@ -19,6 +19,8 @@ _MOST_TURNED_AWAY, _CONFIDENCE = 0.02, 0.9
 _MOST_NOTES, _STRETCH = 2000, 10
 _LEEWAY = 2
 """A limit that rests on the one most extreme note is this factor beyond it."""
+_RANGES_AWAY = 10
+_LONGEST_GAP = 200  # characters. A model may skip stop words
 _WORD = re.compile(r"[^\W_]\S*")
 
 
@@ -86,8 +88,36 @@ def _log_counts(counts: pd.Series, keys: np.ndarray) -> np.ndarray:
     return np.log1p(counts.reindex(keys.astype(np.int64), fill_value=0).to_numpy(float)) if len(keys) else np.zeros(1)
 
 
+class Ranges:
+    """Values have long tails, so only what no measurement could be is turned away, such as one in another unit."""
+
+    def __init__(self, audited: np.ndarray, variables: list[str]) -> None:
+        """Values are (examples, hours, variables)."""
+        numbers = pd.DataFrame(_numbers(audited).reshape(-1, len(variables)))
+        least, most, self._variables = numbers.min().to_numpy(), numbers.max().to_numpy(), variables
+        leeway = np.where(most > least, _RANGES_AWAY * (most - least), np.inf)
+        self._least, self._most = least - leeway, most + leeway
+
+    def objections(self, values: np.ndarray) -> list[Finding | None]:
+        numbers, said = (
+            _numbers(values),
+            "This patient's {name} is far outside the range that the model was audited on.",
+        )
+        outside = ((numbers < self._least) | (numbers > self._most)).any(axis=1)
+        return [Finding(UNLIKE, said, name=self._variables[its.argmax()]) if its.any() else None for its in outside]
+
+
+def _numbers(values: np.ndarray) -> np.ndarray:
+    is_text = np.vectorize(lambda value: isinstance(value, str), [bool])(values) if values.dtype == object else False
+    return np.where(is_text, np.nan, values).astype(float)
+
+
 def share_read(text: str, starts: pa.ListScalar, ends: pa.ListScalar) -> float:
-    """Of a note's words, those that lie between the first and the last of a model's units."""
-    first, last = starts.values.to_numpy().min(), ends.values.to_numpy().max()
-    unread = len(_WORD.findall(text, 0, first)) + len(_WORD.findall(text, last))
-    return 1 - unread / (unread + len(_WORD.findall(text, first, last))) if unread else 1.0
+    """Of a note's words, all but those before a model's first unit, after its last, or in a long gap between two."""
+    firsts, lasts = starts.values.to_numpy(), ends.values.to_numpy()
+    firsts, lasts = (np.sort(edges[lasts > firsts]) for edges in (firsts, lasts))
+    gaps = np.column_stack([np.append(0, lasts), np.append(firsts, len(text))])
+    is_unread = np.diff(gaps)[:, 0] > _LONGEST_GAP
+    is_unread[[0, -1]] = True
+    unread = sum(len(_WORD.findall(text, start, end)) for start, end in gaps[is_unread].tolist())
+    return max(0, 1 - unread / len(_WORD.findall(text))) if unread else 1.0

@@ -17,7 +17,7 @@ from raysweep.cards import risks
 from raysweep.evidence import answer
 from raysweep.evidence.answer import Evidence
 from raysweep.evidence.cases import GridCase, NoteCase, StandIns
-from raysweep.evidence.familiarity import Familiarity, share_read
+from raysweep.evidence.familiarity import Familiarity, Ranges, share_read
 from raysweep.evidence.passages import Passages
 from raysweep.evidence.rule import LEAST_UNITS, Case, Chosen, Inquiry
 from raysweep.families.applied import Applied, Read
@@ -92,24 +92,25 @@ class Finder(ABC):
     def prepare(self, inputs: Any) -> None:
         """Does whatever the first patient would otherwise wait for."""
         for finder in {self, self.for_evidence}:
-            finder.objections(read := finder.applied.read(inputs))
+            finder.objections(inputs, read := finder.applied.read(inputs))
             read.logits()
         self.for_evidence._pool(0)
 
     def find(self, inputs: Any, questions: Sequence[Question]) -> list[tuple[Evidence, float | None]]:
         """For one example's inputs. In an audit, each comes with the share of fresh stand-ins that undo it."""
         read, answers = self.applied.read(inputs, to_score=True), []
-        (log_odds,), (objection,) = read.loaded.model.link.log_odds(read.logits()), self.objections(read)
+        (log_odds,), (objection,) = read.loaded.model.link.log_odds(read.logits()), self.objections(inputs, read)
         (words_read,) = self.words_read(inputs, read)
         cut = answer.partly_read(words_read) if words_read is not None and words_read < 1 else None
         for question in questions:
             own = log_odds[question.label]
             result = _Result(answer.NONE, objection) if objection else self._asked(inputs, own, question)
+            name, reason = self._task.labels[question.label], Finding.joined([result.why, cut])
             evidence = Evidence(
                 status=result.status,
-                reason=str(Finding.joined([result.why, cut])),
+                reason=str(reason if len(self._task.labels) == 1 else reason.about(name)),
                 code=result.why.code,
-                label=self._task.labels[question.label],
+                label=name,
                 risk=float(question.lines.risk(own)),
                 words_read=words_read,
                 synthetic=self._task.synthetic,
@@ -148,13 +149,13 @@ class Finder(ABC):
         if outcome.tier is None:
             return _Result(answer.NONE, answer.no_small_set(str(outcome.failed), subject.unit), fields)
         without, size = risk(inquiry.without(outcome.chosen)), len(outcome.chosen)
-        why = answer.of_a_set(outcome.tier, size, subject.unit, risk(whole), without)
+        why = answer.of_a_set(outcome.tier, size, subject.unit, self._form.without, (risk(whole), without))
         fields |= subject.shown(outcome.chosen) | {"risk_without": without, "size": size}
         return _Result(outcome.tier, why, fields, None if question.patient is None else inquiry.undone(outcome))
 
-    def objections(self, read: Read) -> list[Finding | None]:
+    @abstractmethod
+    def objections(self, inputs: Any, read: Read) -> list[Finding | None]:
         """For each example, how it is unlike those that were audited, if it is."""
-        return [None] * len(read.places)
 
     def words_read(self, inputs: Any, read: Read) -> list[Any]:
         return [None] * len(read.places)
@@ -193,7 +194,7 @@ class _OfNotes(Finder):
     def _stand_ins(self) -> Callable[[int, str], StandIns]:
         return cache(lambda label, grain: StandIns.of(self.test_set.texts(self._pool(label)), grain))
 
-    def objections(self, read: Read) -> list[Finding | None]:
+    def objections(self, inputs: list[str], read: Read) -> list[Finding | None]:
         return [self._familiarity.objection(read.examples.document(row)) for row in range(len(read.places))]
 
     def words_read(self, inputs: list[str], read: Read) -> list[float]:
@@ -215,6 +216,13 @@ class _OfNotes(Finder):
 
 
 class _OfGrids(Finder):
+    @cached_property
+    def _ranges(self) -> Ranges:
+        return Ranges(self._form.values(self.test_set), self._task.variables)
+
+    def objections(self, inputs: Any, read: Read) -> list[Finding | None]:
+        return self._ranges.objections(self._form.values(inputs))
+
     def _subject(self, inputs: Any, read: Read, label: int, allowed: np.ndarray) -> _Subject:
         beside = self.applied.read(self.test_set.taken(self._pool(label)).followed_by(inputs)).loaded
         values = self._form.values(inputs)[0]
@@ -228,17 +236,22 @@ class _OfGrids(Finder):
             spans = [(places["starts"][unit], places["ends"][unit]) for unit in chosen]
             variables = [places["variables"][unit] for unit in chosen]
             is_timed = "hour" in self.applied.card.units.index(self._task).names
-            measured = [
-                {"variable": variable, "hour": hour if self._task.hours else None, "value": _plain(value)}
-                for span, variable in zip(spans, variables, strict=True)
-                for hour, value in enumerate(values[:, self._task.variables.index(variable)])
-                if not pd.isna(value) and (not is_timed or hour == span[0])
-            ]
+            measured = []
+            for (first, _), variable in zip(spans, variables, strict=True):
+                by_hour = pd.Series(values[:, self._task.variables.index(variable)], dtype=object)
+                known = (by_hour[[first]] if is_timed else by_hour).dropna().to_dict()
+                measured += [
+                    {"variable": variable, "hour": hour if self._task.hours else None, "value": _plain(value)}
+                    for hour, value in (known or {first if is_timed else None: None}).items()
+                ]
             return {"spans": spans, "variables": variables, "values": measured}
 
         return _Subject(case, self.applied.card.units.noun, log_odds, lambda scores: scores, shown)
 
 
-def _plain(value: Any) -> float | str:
-    """With the digits that it was written in, which float32 does not hold exactly."""
-    return value if isinstance(value, str) else float(str(value))
+def _plain(value: Any) -> float | str | None:
+    """As JSON can hold it, with the digits that it was written in, which float32 does not hold exactly."""
+    if value is None or isinstance(value, str):
+        return value
+    digits = str(np.float32(value)) if np.float32(value) == np.float64(value) else str(value)
+    return float(digits) if np.isfinite(value) else digits

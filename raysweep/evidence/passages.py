@@ -21,11 +21,13 @@ _DANGLING = re.compile(r"(?i)\b(?:of|for|without|or|nor|denies)\W*$")
 _BARE_ANSWER = re.compile(
     rf"(?i)\W*(?:{_BEFORE}|{_AFTER})(?: (?:identified|seen|present|found|noted|detected|reported))?[^\w:]*"
 )
+_OF_WHAT_CAME_BEFORE = re.compile(r"(?i)\W*(?:not|never|none|absent|neg(?:ative)?(?! for))\b[^:]*$")
+_INITIAL = re.compile(r"\b[A-Za-z]\.\s*$")
 _STOP, _BLANK_LINE = re.compile(r"[.!?][\"'”\u2019)\]]*\s*$"), re.compile(r"\n\s*\n\s*$")
 _SHORT_ANSWER = 5  # words
-_CONTRAST = r"but|however|although|though|whereas|while|yet"
+_CONTRAST = r"but|however|although|though|whereas"
 _TURN = re.compile(rf"(?i)\s+(?=(?:{_CONTRAST})\s)")
-_CLAUSE = re.compile(r"(?i)(?<=[;,])\s+(?=\S)|\s+(?=(?:which|because)\s)")
+_CLAUSE = re.compile(r"(?i)(?<=[;,])\s+(?=\S)|\s+(?=(?:which|because|while|yet)\s)")
 _JOINING = re.compile(
     r"(?i)a|an|the|and|or|of|in|on|at|to|for|with|by|from|as|that|than|about|into|is|are|was|were|has|have|had|its"
     rf"|this|it|which|because|{_CONTRAST}"
@@ -68,13 +70,20 @@ class Passages:
         return [(self.starts[first], self.ends[last]) for first, last in zip(firsts, lasts, strict=True)]
 
 
+def negates(word: str) -> bool:
+    """Alone, or as the first of a pair."""
+    return any(_NEGATION.match(f"{word} {second}") for second in ("of", "out"))
+
+
 def _whole_statements(text: str) -> list[int]:
     sentences, starts, in_negated_list = sentence_starts(text), [0], False
     for previous, start, end in zip(sentences, sentences[1:], [*sentences[2:], len(text)], strict=False):
         before, after = text[previous:start], text[start:end]
-        if _BLANK_LINE.search(before) or HEADING.match(after):
+        is_item = ITEM.match(after) or (len(after.split()) <= _SHORT_ANSWER and not HEADING.match(after))
+        if _BLANK_LINE.search(before) or not is_item:
             in_negated_list = False
-        in_negated_list |= bool(re.search(r":\s*(?:$|\n)", before) and _NEGATION.search(before.rpartition(":")[0]))
+        heads_a_list = re.search(r":\s*(?:$|\n)", before) or (ITEM.match(after) and not ITEM.match(before.lstrip()))
+        in_negated_list |= bool(is_item and heads_a_list and _NEGATION.search(before.rpartition(":")[0] or before))
         has_words = re.search(r"\w", text[starts[-1] : start]) and re.search(r"\w", after)
         if has_words and not (in_negated_list or _belong_together(before, after)):
             starts.append(start)
@@ -83,9 +92,9 @@ def _whole_statements(text: str) -> list[int]:
 
 def _belong_together(before: str, after: str) -> bool:
     last = before.rstrip()[-1:]
-    if last == ":" or _BARE_ANSWER.fullmatch(after):
+    if last == ":" or _BARE_ANSWER.fullmatch(after) or _OF_WHAT_CAME_BEFORE.match(after):
         return True
-    if _LEADING.search(before) and _DANGLING.search(before):
+    if _LEADING.search(before) and (_DANGLING.search(before) or _INITIAL.search(before)):
         return True
     if last == "?":
         return bool(_NEGATION.search(after))

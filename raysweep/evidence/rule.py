@@ -17,7 +17,8 @@ LEAST_UNITS, MOST_UNITS = 3, 8
 _CALLS, _MORE_CALLS = 40, 16
 _BEYOND_THE_LINE, _LEAST_RISE = 0.4, 0.1
 _SURE, _NO_EFFECT = 0.7, 1e-6
-_DRAWS, _PRUNING_DRAWS, _PARTNERS = 5, 2, 2
+_DRAWS, _PRUNING_DRAWS, _PARTNERS, _REWORDINGS = 5, 2, 2, 2
+_LONGEST_ALONE = 80  # words
 _PRUNING, _PARTNERING, _TESTING, _FRESH = range(4)  # streams of random numbers
 
 Chosen = Sequence[int]
@@ -43,8 +44,8 @@ class Case(ABC):
     def replaced(self, draw: dict[int, Hashable], rng: Random, nudged: Chosen = ()) -> Variant:
         """To nudge a unit is to swap it with a neighbour, where units have no fixed places."""
 
-    def padded(self, draw: dict[int, Hashable]) -> Variant | None:
-        """With each stand-in repeated until the record is longer by any measure, if it has a length."""
+    def reworded(self, chosen: Chosen, rng: Random) -> Variant | None:
+        """With other words in exactly the chosen units' shape, if they have one."""
         return None
 
     @abstractmethod
@@ -169,7 +170,7 @@ class Inquiry:
     def _test(self, chosen: list[int], line: float) -> None:
         case, rng, sizes = self._case, self._random(_TESTING, chosen), self._case.sizes
         _require(bool(chosen), "prune")
-        is_short = len(chosen) == 1 or 3 * sizes[chosen].sum() <= sizes.sum()
+        is_short = (len(chosen) == 1 and sizes[chosen[0]] <= _LONGEST_ALONE) or 3 * sizes[chosen].sum() <= sizes.sum()
         _require(is_short and 2 * len(chosen) <= len(sizes), "size")
         _require(self.without(chosen) < line, "prune")
 
@@ -177,8 +178,8 @@ class Inquiry:
         replaced = self.z([case.replaced(draw, rng) for draw in draws])
         _require((replaced >= line).sum() <= 1, "replacement")
         fall = self._whole - np.median(replaced)
-        if padded := case.padded(draws[replaced.argmin()]):
-            _require(self._whole - self.z([padded])[0] >= fall / 2, "padding")
+        reworded = [*filter(None, (case.reworded(chosen, rng) for _ in range(_REWORDINGS)))]
+        _require(not reworded or any(self._whole - self.z([one])[0] >= fall / 2 for one in reworded), "shape")
 
         moved = [dict(zip(case.others_like(chosen, rng), draw.values(), strict=True)) for draw in draws]
         shams = self.z([case.replaced(draw, rng, chosen) for draw in moved])

@@ -38,7 +38,10 @@ def _by_label(cells: Cells, rows: int, labels: Sequence[int]) -> dict[str, pa.Ar
 
 def evidence_columns(found: Sequence[Mapping[int, Evidence]], *, has_values: bool) -> dict[str, pa.Array]:
     def values(row: int, label: int) -> list[dict[str, Any]]:
-        return [measured | {"value": str(measured["value"])} for measured in found[row][label].values]
+        return [
+            measured | {"value": None if measured["value"] is None else str(measured["value"])}
+            for measured in found[row][label].values
+        ]
 
     cells = {
         "evidence": (pa.string(), lambda row, label: found[row][label].status),

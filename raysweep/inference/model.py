@@ -1,5 +1,6 @@
 """What `raysweep.load` gives."""
 
+import re
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -28,11 +29,12 @@ from raysweep.space.load import Overrides, as_assignments
 
 # One for all models, as torch's settings and the tokeniser belong to the process.
 _TURN = threading.RLock()
+_FILE_NAME = re.compile(r"(?i).{1,255}\.(?:[ct]sv|txt|parquet|jsonl?|xlsx?|gz|zip)")
 _NO_SUBGROUPS = pd.DataFrame()
 
 
 class Model:
-    """A stored classifier, in memory. Any thread may call it, and calls take turns. It keeps nothing of a patient."""
+    """A stored classifier, in memory. Any thread may call it, and calls take turns. It writes nothing down."""
 
     def __init__(self, out: str, trial: str, given: Any) -> None:
         with _TURN, state_kept():
@@ -72,14 +74,15 @@ class Model:
     def evidence(
         self, patient: str | pd.DataFrame | PathLike[str], *, label: str | None = None, overrides: Overrides = ()
     ) -> Evidence:
-        """For a note, or one patient's rows. Several labels need a `label`. Of classes, it takes the likeliest."""
+        """For a note, or one patient's rows. Several labels need a `label`. Of classes, it takes the likeliest flag."""
         task = self._stored.task
         with self._working():
             labels, (inputs, changed) = list(self._stored.labels_asked(label)), self._one(patient, overrides)
             if len(labels) > 1 and not task.exclusive:
                 raise InputError(f"Name a `label`: one of {', '.join(task.labels)}.")
             if len(labels) > 1:
-                labels = [int(self._opened.finder_for(inputs).applied.log_odds(inputs).argmax())]
+                (log_odds,), lines = self._opened.finder_for(inputs).applied.log_odds(inputs), self._stored.lines
+                labels = [int((lines.flags(log_odds) + lines.risk(log_odds)).argmax())]
             (found,) = self._opened.evidence(inputs, labels).values()
         return replace(found, text=changed[0] if changed else None)
 
@@ -92,10 +95,13 @@ class Model:
         """None for notes."""
         if isinstance(data, pd.DataFrame):
             return data
-        if isinstance(data, PathLike) or (isinstance(data, str) and not self._stored.form.is_text):
+        if isinstance(data, PathLike):
             return Path(data).expanduser()
+        # A string may come from a request, so it is never opened.
         if not self._stored.form.is_text:
-            raise InputError(f"This model takes a data frame or a file, and was given a {type(data).__name__}.")
+            raise InputError(f"This model takes a data frame or a pathlib.Path, and was given a {type(data).__name__}.")
+        if isinstance(data, str) and _FILE_NAME.fullmatch(data):
+            raise InputError("A string is taken as a note, and this one is a file's name. Give it as a pathlib.Path.")
         return None
 
     def _notes(self, data: Any) -> tuple[list[str], Sequence[str | None] | None]:

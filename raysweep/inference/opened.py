@@ -64,9 +64,8 @@ class OpenedClassifier:
 
     @cached_property
     def _questions(self) -> list[Question]:
-        stored, by = self.stored, self.stored.card.units.evidence_by
-        views = (card for card in stored.manifest.cards if (card.source_id, card.by) == (stored.card.trial_id, by))
-        view = next((card for card in views if not card.internal), None if by else stored.card)
+        stored = self.stored
+        view = stored.card.for_evidence(stored.manifest.cards)
         advice = {} if view is None else replace(stored, card=view).advice.to_dict("index")
         methods = {label: row["recommendation"] for label, row in advice.items() if holds(row["holds_for"], True)}
         return [Question(n, stored.lines[n], methods.get(label)) for n, label in enumerate(stored.task.labels)]

@@ -85,7 +85,7 @@ class Predictor:
             self._words += len(read.examples.ids)
             self._unknown += (read.examples.ids == UNKNOWN).sum()
         if self._explainer:
-            doubts = zip(finder.objections(read), shares, strict=True)
+            doubts = zip(finder.objections(inputs, read), shares, strict=True)
             is_usual = np.array([objection is None and share in (None, 1) for objection, share in doubts])
             flags = lines.flags(link.log_odds(logits))
             columns |= self._explainer.columns(read.loaded, subgroups, flags, is_usual, self.examples)

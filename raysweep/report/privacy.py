@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
+from raysweep.evidence.passages import negates
 from raysweep.findings import HIDDEN, rounded
 from raysweep.limits import LEAST_COUNT
 from raysweep.report.cases import Case, TaskTokens, Wording, strongest
@@ -26,6 +27,7 @@ WITHHELD = f"Its figures are hidden, as the test set has {HIDDEN} patients of on
 _SETTINGS = re.compile(r"seeds?|margin|lambda|published\w*|gap")
 # Whole numbers over a count, which three digits would give away.
 _DIGITS = {"observed_rate": 2, "brier_without_model": 2, "significant_share": 2, "passes": 0, "mean_tokens": 0}
+_DIGITS |= dict.fromkeys(["covered", "covered_low", "covered_high", "confirmed", "undone"], 1)
 
 
 def without_digits(word: str) -> str:
@@ -49,6 +51,9 @@ def redacted(tokens: TaskTokens) -> Callable[[Case], Wording]:
             for token in strongest(weights, most)
             if weights[token] > weights.min() and shared[case.ids[token]]
         }
+        # Evidence is read as a passage, which must not seem to say the opposite.
+        marked = (token for shading in case.evidence for token in np.flatnonzero(shading.scores).tolist())
+        relevant.update(token for token in marked if shared[case.ids[token]] and negates(words[case.ids[token]]))
         return Wording({token: without_digits(words[case.ids[token]]) for token in sorted(relevant)}, {})
 
     return wording

@@ -13,7 +13,18 @@ from raysweep.results.names import capitalised
 from raysweep.results.recommendations import CHECKPOINT
 
 _KEYS = [*CHECKPOINT, "label"]
-FIGURES = ["patients", "covered", "low", "high", "confirmed", "unit", "size", "calls", "most_calls", "undone"]
+FIGURES = [
+    "patients",
+    "covered",
+    "covered_low",
+    "covered_high",
+    "confirmed",
+    "unit",
+    "size",
+    "calls",
+    "most_calls",
+    "undone",
+]
 
 
 def coverage(evidence: pd.DataFrame) -> pd.DataFrame:
@@ -30,8 +41,8 @@ def _figures(patients: pd.DataFrame) -> dict[str, Any]:
     return {
         "patients": len(patients),
         "covered": count / len(patients),
-        "low": betaincinv(count, others + 1, 0.025) if count else 0.0,  # Clopper and Pearson's
-        "high": betaincinv(count + 1, others, 0.975) if others else 1.0,
+        "covered_low": betaincinv(count, others + 1, 0.025) if count else 0.0,  # Clopper and Pearson's
+        "covered_high": betaincinv(count + 1, others, 0.975) if others else 1.0,
         "confirmed": (patients["status"] == CONFIRMED).mean(),
         "unit": unit,
         "size": covered.loc[covered["unit"] == unit, "size"].quantile(interpolation="higher") if count else np.nan,

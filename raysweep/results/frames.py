@@ -98,8 +98,8 @@ class Results:
         if not trial.is_done(self.store):
             raise InputError(f"{trial.title} has no attention to show and no leaderboard, as it is not trained.")
         instances = trial.documents(self.store, self.manifest).instances()
-        task = self.manifest.task(trial.task)
-        highlighter = Highlighter(self.store, task, trial, verdicts, leaderboard, instances, self.evidence)
+        task, checked = self.manifest.task(trial.task), trial.for_evidence(self.manifest.cards) or trial
+        highlighter = Highlighter(self.store, task, trial, verdicts, leaderboard, instances, self.evidence, checked)
         return highlighter.show(str(doc_id), label, method)
 
     def leanings(self, trial_id: str, most: int = 20, *, rare: bool = False) -> pd.DataFrame:

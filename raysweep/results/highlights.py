@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -62,16 +61,18 @@ class GridHighlights:
     """By `hour`, by `variable` or by both; under 0 where one speaks against the label."""
     method: str = "attention"
     evidence: np.ndarray | bool = field(default=False, repr=False)
-    """Whether each of those is part of the checked evidence."""
+    """Whether each of the `values` is part of the checked evidence."""
 
     def _repr_html_(self) -> str:
-        def by_cell(by_unit: np.ndarray | bool) -> np.ndarray:
-            hours = len(self.values.columns) if "hour" in self.weights.index.names else 1
-            return np.broadcast_to(np.broadcast_to(by_unit, len(self.weights)).reshape(hours, -1).T, self.values.shape)
-
-        shades = zip(self.values.iterrows(), by_cell(self.weights.to_numpy()), by_cell(self.evidence), strict=True)
+        weights, marked = _by_cell(self.weights, self.values), np.broadcast_to(self.evidence, self.values.shape)
+        shades = zip(self.values.iterrows(), weights, marked, strict=True)
         rows = {variable: zip(map(in_a_cell, values), *marks, strict=True) for (variable, values), *marks in shades}
         return _drawn(self.caption, self.weights, hours=self.values.columns, rows=rows)
+
+
+def _by_cell(by_unit: pd.Series, values: pd.DataFrame) -> np.ndarray:
+    hours = len(values.columns) if "hour" in by_unit.index.names else 1
+    return np.broadcast_to(by_unit.to_numpy().reshape(hours, -1).T, values.shape)
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,8 @@ class Highlighter:
     leaderboard: pd.DataFrame
     instances: pa.Table
     evidence: pd.DataFrame
+    checked: Card
+    """Itself, or the view in whose units its evidence is."""
 
     def show(self, doc_id: str, label: str | None, method: str | None) -> Highlights | GridHighlights:
         store, task, card = self.store, self.task, self.card
@@ -96,26 +99,31 @@ class Highlighter:
         needs_label = card.per_label or method not in (None, "attention") or "attention" not in card.analyses
         if label not in task.labels and (label is not None or needs_label):
             raise InputError(f"{card.title}: `label` must be one of {', '.join(task.labels)}.")
-        own = UnitScores(store, task, card).of_evidence(self.evidence[self.evidence["label"] == label], [position])
+        own = UnitScores(store, task, self.checked).of_evidence(
+            self.evidence[self.evidence["label"] == label], [position]
+        )
         checked = next((shading for _, shading in own), None)
         try:
             shading, legend = self._shading(position, label, method)
         except InputError:
-            if method or checked is None:
+            if method or checked is None or self.checked != card:
                 raise
             shading, legend = checked, ""
         title = f"{card.title} (SYNTHETIC DATA)" if task.synthetic else card.title
         caption = ". ".join([title, *self._of_labels(position, label), f"Shaded by {shading.method}{legend}."])
         if checked:
             caption += f" {'The checked evidence is underlined. ' if checked.holds else ''}{checked.said}"
-        drawn: dict[str, Any] = {"method": shading.method, "evidence": checked is not None and checked.scores > 0}
         if not (form := FORMS[task.form]).is_text:
             values = pd.DataFrame(form.grids(store, task)[position].T, task.variables)
-            return GridHighlights(caption, values, pd.Series(shading.scores, card.units.index(task)), **drawn)
+            marks = pd.Series(checked.scores > 0 if checked else False, self.checked.units.index(task))
+            weights = pd.Series(shading.scores, card.units.index(task))
+            return GridHighlights(caption, values, weights, shading.method, _by_cell(marks, values))
         spans = store.table("tokens", task.inputs_id, "test", ["starts", "ends"])
         words = pd.DataFrame({name: spans[f"{name}s"][position].values.to_numpy() for name in ("start", "end")})
         text = store.table("cohort", task.cohort_id, "texts")["text"][position].as_py()
-        return Highlights(caption, text, words.assign(weight=shading.scores), **drawn)
+        return Highlights(
+            caption, text, words.assign(weight=shading.scores), shading.method, checked.scores > 0 if checked else False
+        )
 
     def _shading(self, position: int, label: str | None, method: str | None) -> tuple[Shading, str]:
         """With what its legend adds to the method's name."""

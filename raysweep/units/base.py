@@ -118,6 +118,8 @@ class Form(ABC):
     """If not, an example is drawn as a grid."""
     removal: ClassVar[str] = ""
     """For a paper: what it is to remove a unit, if that needs saying."""
+    without: ClassVar[str] = "Without"
+    """For a screen: the same, before "this sentence"."""
     own_units: ClassVar[str]
 
     def prepared(self, cohort: Any, request: Request) -> Any:

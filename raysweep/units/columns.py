@@ -64,6 +64,7 @@ class Columns(Corpus):
 
 class ColumnsForm(Form):
     case, section, own_units = "patient", "", "columns"
+    without = "With other patients' values in"
     removal = (
         f"To remove a column was to give it the values of up to {STAND_INS} other patients in turn, and to average the "
         "probabilities."

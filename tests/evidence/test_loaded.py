@@ -5,16 +5,22 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from http.client import HTTPConnection
 from random import Random
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from scipy.special import expit
 from scipy.stats import binomtest
 
 import raysweep
 from examples.evidence_service import service
+from raysweep.evidence.familiarity import share_read
 from raysweep.report.build import build_report
+from raysweep.report.cases import Case
+from raysweep.report.privacy import redacted
+from raysweep.results.documents import Shading
 from tests.tables import run
 
 USUAL = [
@@ -145,7 +151,7 @@ def test_the_audit_measures_it_and_the_decision_says_so(checked):
     (row,) = results.evidence_coverage.to_dict("records")
     covered = int((results.evidence["status"] == "confirmed").sum())
     assert (row["patients"], row["covered"], row["size"], row["undone"]) == (40, covered / 40, 1, 0)
-    assert [row["low"], row["high"]] == pytest.approx(binomtest(covered, 40).proportion_ci())
+    assert [row["covered_low"], row["covered_high"]] == pytest.approx(binomtest(covered, 40).proportion_ci())
     assert covered >= 38
     said = "Over 9 in 10 flagged patients get checked evidence, usually 1 sentence."
     assert said in (out / "report/index.html").read_text()
@@ -169,6 +175,13 @@ def test_the_browser_draws_it_first(checked, page, blank_figures):
     assert page.locator("#left option:checked").inner_text() == "Checked evidence"
     assert " ".join(page.locator("#left .for").all_inner_texts()) == f"{FINDING} ."
     assert "would not be flagged" in page.locator("#left .legend").inner_text()
+
+
+def test_a_redacted_note_keeps_the_negations_in_its_evidence():
+    vocabulary = pd.DataFrame({"word": ["no", "metastases", "seen"], "patients": 50})
+    weights, marks = {"attention": np.array([0, 1, 0, 0.0])}, Shading("evidence", 0, np.array([1, 1, 1, 0]))
+    case = Case(0, None, [], np.array([0, 1, 2, 0]), weights, [], [marks])
+    assert redacted(SimpleNamespace(vocabulary=vocabulary))(case).words == {0: "no", 1: "metastases"}
 
 
 def test_the_example_serves_it(model):
@@ -198,4 +211,32 @@ def test_columns_are_given_with_their_values(tmp_path, blank_figures):
     assert (found.status, found.values) == ("confirmed", [{"variable": "urea", "hour": None, "value": 2.7}])
     doc_id = results.evidence.query("status == 'confirmed'")["doc_id"].iloc[0]
     shown = results.show(model.trial_id, doc_id)
-    assert shown.weights.index[shown.evidence].get_level_values("variable").tolist() == ["urea"]
+    assert shown.values.index[shown.evidence.any(axis=1)].tolist() == ["urea"]
+    assert found.reason.startswith("With other patients' values in this column")
+    assert model.evidence(frame[:1].assign(urea=2700, patient=0)).code == "unlike"
+
+
+def test_of_exclusive_classes_the_flagged_one_is_explained(tmp_path, blank_figures):
+    def timid(texts):
+        """Its own output always favours the first class."""
+        return [[0.6, 0.35, 0.05] if "septic" in text else [0.9, 0.05 - len(text) % 7 / 999, 0.05] for text in texts]
+
+    def scaled(texts):
+        return (scores := np.array(timid(texts))) / scores.sum(axis=1, keepdims=True)
+
+    table = notes(120, seed=0)
+    table["kind"] = np.where(table["sick"], "b", np.where(table.index % 5, "a", "c"))
+    results = raysweep.check(scaled, table, text="text", label="kind", group="patient", out=tmp_path)
+    found = raysweep.load(results.trials["trial_id"][0], tmp_path, model=scaled).evidence(FLAGGED)
+    assert (found.label, found.status, found.reason[:10]) == ("b", "confirmed", "b: Without")
+
+
+def test_a_string_is_never_opened_and_a_files_name_is_no_note(model):
+    with pytest.raises(raysweep.InputError, match=r"pathlib\.Path"):
+        model.predict("new notes.csv")
+
+
+@pytest.mark.parametrize(("read", "share"), [([(0, 0), (495, 499)], 0.01), ([(0, 4), (495, 499)], 0.02)])
+def test_words_that_a_model_skips_count_as_unread(read, share):
+    starts, ends = map(pa.scalar, zip(*read, strict=True))
+    assert share_read("word " * 100, starts, ends) == pytest.approx(share)

@@ -14,6 +14,14 @@ NEGATED = [
     ("Any chest pain? No, never.", "No", "pain"),
     ("Embolism was suspected, but was ruled out.", "ruled", "Embolism"),
     ("She doesn't have a fever or a rash.", "doesn't", "rash"),
+    ("She has not yet become septic.", "not", "septic"),
+    ("No pain while walking, fever, or cough.", "No", "cough"),
+    ("Patient denies\n- fever\n- feeling septic", "denies", "septic"),
+    ("Denies the following.\n- fever\n- cough", "Denies", "cough"),
+    ("Pertinent negatives\n- fever", "negatives", "fever"),
+    ("No growth of S. Aureus or septic emboli.", "No", "emboli"),
+    ("Metastatic carcinoma is\nNOT identified in any of the twelve nodes examined.", "NOT", "carcinoma"),
+    ("Lymphovascular invasion. Not identified in the sections.", "Not", "invasion"),
 ]
 
 
@@ -31,6 +39,11 @@ def test_a_note_is_divided_as_coarsely_as_gives_enough_passages():
     clauses = Passages.of("He has a fever, and he coughs, but the film is clear.")
     assert clauses.texts == ["He has a fever,", "and he coughs,", "but the film is clear."]
     assert Passages.of("a fine film about the sea").texts == ["a fine film", "about the sea"]
+
+
+def test_a_negated_list_ends_where_its_items_do():
+    later = "The tumour invades the muscle and the fat beyond it."
+    assert later in Passages.of(f"Negative for:\n- dysplasia\n- atypia.\n{later} {later}", "sentence").texts
 
 
 def test_spans_that_touch_are_merged():

@@ -79,9 +79,13 @@ def test_a_file_that_the_copy_never_reached_is_made_again_but_not_by_a_dry_run(w
 def test_a_model_that_is_trained_again_is_audited_again(whole, copy):
     shutil.rmtree(max(copy.glob("parts/trial/*/weights.*"), key=lambda path: path.stat().st_size).parent)
     verdict = next(copy.glob("parts/verdict/*/done.json"))
-    written = verdict.stat().st_mtime_ns
+    written, evidence = (
+        verdict.stat().st_mtime_ns,
+        {rows: rows.stat().st_mtime_ns for rows in copy.glob("parts/trial/*/rows.*")},
+    )
     printed = run("tune", "--space", whole[0], "--out", copy)
     assert (trained(printed), "audited 0" in printed, verdict.stat().st_mtime_ns > written) == (1, False, True)
+    assert sorted(rows.stat().st_mtime_ns > then for rows, then in evidence.items()) == [False, True]
 
 
 def test_another_sweeps_part_is_left_to_be_copied_again(whole, copy):

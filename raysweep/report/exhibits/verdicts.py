@@ -224,7 +224,7 @@ def coverage_tables(results: SweepResults) -> Iterator[Table]:
             {
                 **cells.identity(results, by_seed=True, by_label=True),
                 "Patients": cells.count("patients"),
-                "Get evidence": cells.bounded("covered"),
+                "Get evidence": cells.bounded("covered", low="covered_low", high="covered_high"),
                 "Confirmed": cells.number("confirmed"),
                 "Unit": cells.text("unit"),
                 "Size": cells.count("size"),
