@@ -5,7 +5,7 @@ python -m analysis.coverage
 
 import numpy as np
 
-from raysweep.verdict.bootstrap import Bootstrap, interval, over_patients, ratio
+from raysweep.verdict.bootstrap import Bootstrap, interval, over_patients, ratio, seed_pairs
 
 _PATIENTS, _PATIENT_SD, _TRUTH = 100, 0.1, 0.5
 
@@ -23,9 +23,9 @@ def covered(kind: str, seeds: int, seed_ratio: float, repeats: int, *, patients_
             limits = rng.uniform(0.2, 1, _PATIENTS) * rng.uniform(0.7, 1.3, (seeds, 1))
             statistic = ratio(bootstrap.mean(values * limits, everyone), bootstrap.mean(limits, everyone))
         else:  # a pair has a part from each of its seeds, and one of its own
-            own, apart = rng.normal(0, seed_sd / 4, (seeds, seeds, 1)), (1 - np.eye(seeds))[..., None] * everyone
-            pairs = (values[:, None] + values) / 2 + own + own.swapaxes(0, 1)
-            statistic = ratio(bootstrap.pair_total(pairs * apart), bootstrap.pair_total(apart))
+            pairs = values[seed_pairs(seeds)].mean(axis=1)
+            pairs += rng.normal(0, seed_sd / 8**0.5, (len(pairs), 1))
+            statistic = ratio(bootstrap.pair_total(pairs), bootstrap.pair_total(np.ones_like(pairs)))
         found = interval(over_patients(statistic) if patients_alone else statistic)
         hits += found is not None and found[1] <= _TRUTH <= found[2]
     return hits / repeats

@@ -65,9 +65,10 @@ def check(
     features: Sequence[str] | None = None,
     explanations: Mapping[str, Any] | None = None,
     out: str | PathLike[str] = "results",
+    address: str = "none",
     overrides: Overrides = (),
 ) -> Results:
-    """Audit a model on a table, in this process, and write the report, as `raysweep check` does.
+    """Audit a model on a table, and write the report, as `raysweep check` does.
 
     `model` is a Hugging Face sequence classifier, or with a `prompt` a language model: a folder, a name on the hub, a
     pipeline, or a loaded model with its `tokenizer`, which is left as it was. Or it is a black box: a function from a
@@ -77,7 +78,7 @@ def check(
 
     `text`, `label` and `group` name columns; a multi-label model takes a list of labels. `explanations` are others' to
     judge, by name: each is a file or, for `features`, scores with a row for each of the table's, such as SHAP's.
-    `overrides` are such as {"long_notes": "max"}. Errors and progress are as for `run`.
+    `overrides` are such as {"long_notes": "max"}. `address`, errors and progress are as for `run`.
     """
     from raysweep.models.process import state_kept
     from raysweep.one_model import planned_check
@@ -103,7 +104,7 @@ def check(
     with state_kept():
         with planned_check(model, data, columns, keys=keys, out=out, overrides=listed, scores=scores) as planned:
             _log_dropped(planned.sweep.plan.manifest)
-            results, _ = planned.run(Progress())
+            results, _ = planned.run(address, Progress())
         build_report(out, results.manifest.sweep_id)
     return _with_warnings_logged(results)
 
@@ -119,6 +120,7 @@ def predict(
     label: str | None = None,
     model: Any = None,
     out: str | PathLike[str] = "results",
+    address: str = "none",
     overrides: Overrides = (),
 ) -> pd.DataFrame | None:
     """Score new patients with a stored classifier, as `raysweep predict` does.
@@ -127,7 +129,7 @@ def predict(
     `evidence` adds each patient's checked evidence, `explain` the recommended method's scores, and `method` those of
     another; `label` picks one of several.
     `model` says where a model that is not in `out` is now, and may be a black box itself. `overrides` are keys of the
-    task, such as ["text=note"]. Errors and warnings are as for `run`.
+    task, such as ["text=note"]. `address`, errors and warnings are as for `run`.
     """
     import pyarrow as pa
 
@@ -140,9 +142,9 @@ def predict(
     if target := None if to is None else Path(_path("to", to)).expanduser():
         check_path(target, source if isinstance(source, Path) else None, PREDICTIONS)
     with state_kept():
-        opened = OpenedClassifier(_path("out", out), str(trial), model)
+        opened = OpenedClassifier.find(_path("out", out), str(trial), model)
         predictor = Predictor(opened, explain=explain, evidence=evidence, method=method, label=label)
-        tables, rows = predictor.tables(source, as_assignments(overrides)), None
+        tables, rows = predictor.tables(source, as_assignments(overrides), address), None
         if target:
             write(tables, target)
         else:

@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from raysweep._cli.gate import JsonOption, RequireOption, gate
-from raysweep._cli.terminal import OutOption, resumable, run_command
+from raysweep._cli.terminal import AddressOption, OutOption, resumable, run_command
 from raysweep._util.allocator import keep_freed_memory
 
 
@@ -32,6 +32,7 @@ def main(
         str | None, Option(metavar="A,B", help="Its answers, in the labels' order. Default: no,yes.")
     ] = None,
     out: OutOption = "results",
+    address: AddressOption = "none",
     overrides: Annotated[
         list[str] | None,
         Option("--set", metavar="KEY=VALUE", help="A key of the model, the task or the space, as in long_notes=max."),
@@ -66,7 +67,7 @@ def main(
                 return
             keep_freed_memory()
             with (progress := DrawnProgress()).bars:
-                results, space = check.run(progress)
+                results, space = check.run(address, progress)
         show_check(build_report(out, results.manifest.sweep_id), out, space)
         end(results)
 

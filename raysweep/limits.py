@@ -2,6 +2,8 @@
 
 DOCUMENT_CHARACTERS = 10_000_000
 LINE_CHARACTERS = 64_000_000  # JSON may spell a character in six
+ROWS = 25_000_000
+"""Of a table that is read whole. Events, MIMIC and new notes are read a part at a time."""
 LIST_LENGTH = 20_000
 """Of any list in a space, and so the number of a task's labels."""
 TRIALS = 50_000

@@ -50,7 +50,7 @@ class Check:
     """The files of a model or a tokeniser that was given in memory, by their places in the results folder."""
     has_unsaved_function: bool
 
-    def run(self, progress: Progress) -> tuple[Results, str]:
+    def run(self, address: str | None, progress: Progress) -> tuple[Results, str]:
         """The results, and where the space is."""
         files = create_store(self.sweep.files, TABLES).files
         for place, file in self.unsaved.items():
@@ -59,7 +59,13 @@ class Check:
         name = "space-of-check.yaml" if is_users else "space.yaml"
         header = _HEADER + _IN_MEMORY * self.has_unsaved_function
         files.write(name, (header + yaml.safe_dump(self.space, sort_keys=False, allow_unicode=True)).encode())
-        return self.sweep.run("none", progress), f"{self.sweep.files.location}/{name}"
+        sweep, space = self.sweep, self.sweep.plan.space
+        if (address or "").lower() == "none" and "cpus_per_trial" not in space.resources.model_fields_set:
+            import torch
+
+            resources = space.resources.model_copy(update={"cpus_per_trial": torch.get_num_threads()})
+            sweep = replace(sweep, plan=replace(sweep.plan, space=space.model_copy(update={"resources": resources})))
+        return sweep.run(address, progress), f"{self.sweep.files.location}/{name}"
 
 
 @contextmanager
@@ -114,8 +120,6 @@ def _planned(
     *,
     dry_run: bool,
 ) -> Iterator[Check]:
-    import torch
-
     frame, name = paths.frame, _task_name(columns["labels"])
     with scratch_folder() as scratch, ExitStack() as stack:
         choice, unsaved, paths = _choice(model, keys, scratch, paths)
@@ -131,9 +135,6 @@ def _planned(
         for entry in saved["tasks"][name]["models"]:
             kept = (key for key in entry if unsaved and entry[key] == str(unsaved))
             entry |= dict.fromkeys(kept, f"{ArrowFiles(out).location}/{folder}")
-        if "cpus_per_trial" not in space.resources.model_fields_set:
-            resources = space.resources.model_copy(update={"cpus_per_trial": torch.get_num_threads()})
-            space = space.model_copy(update={"resources": resources})
         with planned_sweep(space, paths, out, dry_run=dry_run) as sweep:
             stored = sweep.plan.manifest.space["tasks"][name]
             stored["models"] = [

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from raysweep._cli.terminal import OutOption, run_command, say, warn
+from raysweep._cli.terminal import AddressOption, OutOption, run_command, say, warn
 from raysweep.errors import counted
 
 
@@ -21,6 +21,7 @@ def main(
         str | None, Option(metavar="PATH|HUB", help="Where your own model, or a pretrained encoder, is now.")
     ] = None,
     out: OutOption = "results",
+    address: AddressOption = "none",
     overrides: Annotated[
         list[str] | None, Option("--set", metavar="KEY=VALUE", help="A key of the task, as in text=note.")
     ] = None,
@@ -38,15 +39,15 @@ def main(
     from raysweep.models.process import torch_as_usual
 
     check_path(to, data, PREDICTIONS)
-    opened = OpenedClassifier(out, trial, model)
+    opened = OpenedClassifier.find(out, trial, model)
     predictor = Predictor(opened, explain=explain, evidence=evidence, method=method, label=label)
     with torch_as_usual():
-        write(predictor.tables(data, overrides or ()), to)
+        write(predictor.tables(data, overrides or (), address), to)
     for warning in predictor.warnings():
         warn(warning)
     stored = opened.stored
     marked = " The model was made from SYNTHETIC data." if stored.task.synthetic else ""
-    say(f"Wrote {counted(predictor.examples, 'example')} to {to}, scored by {stored.card.title}.{marked}")
+    say(f"Wrote {counted(predictor.tally.examples, 'example')} to {to}, scored by {stored.card.title}.{marked}")
 
 
 if __name__ == "__main__":

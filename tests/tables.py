@@ -1,6 +1,7 @@
 """Small tables of notes, and running the commands as a user does."""
 
 import csv
+import gc
 import io
 import os
 import re
@@ -90,6 +91,7 @@ def run(name, *arguments, expect=0, **environment):
         stack.callback(os.umask, os.umask(0o022))
         for number in (signal.SIGTERM, signal.SIGHUP):
             stack.callback(signal.signal, number, signal.getsignal(number))
+        stack.callback(gc.set_threshold, *gc.get_threshold())
         stack.callback(setattr, sys, "unraisablehook", sys.unraisablehook)
         stack.callback(log.setLevel, log.level)
         stack.enter_context(patch.multiple(log, handlers=[], propagate=True))

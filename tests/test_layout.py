@@ -175,6 +175,12 @@ def test_importing_the_package_costs_nothing():
     assert loaded_by("import raysweep") & {"raysweep", "numpy", "pandas", "pydantic"} == {"raysweep"}
 
 
+def test_predicting_loads_nothing_that_only_fitting_needs(swept):
+    trial = raysweep.open_results(swept[1]).trials.query("encoder == 'projection'")["trial_id"].iloc[0]
+    script = f"import raysweep; raysweep.load({trial!r}, {str(swept[1])!r}).predict('a plan')"
+    assert loaded_by(script) & {"torch", "sklearn", "scipy.stats", "duckdb", "ray"} == {"torch"}
+
+
 def test_planning_and_reading_results_load_no_model(swept, tmp_path):
     space, out = swept[0], shutil.copytree(swept[1], tmp_path / "out")
     script = f"""

@@ -100,6 +100,10 @@ CASES = {
     "aliases": (yaml_text(LAUGHS), "line 7: .* at most 500,000 values"),
     "a space's size": (yaml_text("# remark\n" * 1_000_000), "at most 1,000,000 bytes"),
     "gzip": (table("a.csv.gz", gzip_bomb), "a.csv.gz: this expands to over"),
+    "rows": (
+        table("a.csv.gz", lambda: gzip.compress(HEADER) + gzip.compress(b"1,1,a\n" * 10**6) * 40),
+        "a.csv.gz: a table that is read whole may have at most 25,000,000 rows",
+    ),
     "zip": (table("a.zip", lambda: zip_bomb("a.csv")), "a.zip: this expands to over"),
     "any archive": (large_zip, "a.zip: this expands to over 20,000 MB"),
     "a workbook": (table("a.xlsx", lambda: zip_bomb("xl/sharedStrings.xml")), "a.xlsx: this expands to over"),

@@ -11,7 +11,7 @@ tasks:
     split: split
 notes:
   encoders: [projection]
-  attention: [additive, logodds, uniform]
+  attention: [additive, labelwise, logodds, uniform]
   seeds: [0, 1, 2]
   epochs: 15
   batch_size: 16

@@ -10,7 +10,6 @@ notes:
   encoders: [bilstm, cnn, projection]
   attention: [additive, dot, logodds, uniform, none]
   seeds: [0, 1, 2]
-  expect_vectors: true
 temporal:
   lambda_aware: [0, 1, 2, 3, 4, 5]
   lambda_agnostic: [1, 10]

@@ -13,6 +13,7 @@ notes:
     - {name: cnn, attention: [additive]}
     - {name: projection, attention: [additive]}
   regression: {penalty: l1, c: 1}
+  vectors: null
   expect_vectors: true
 audit:
   analyses: [gradient, permutation, logodds, adversary]

@@ -47,17 +47,18 @@ class DrawnProgress(Progress):
     def __init__(self) -> None:
         super().__init__()
         self.is_drawn = console.is_terminal
-        title, note = (bars.TextColumn(text, markup=False) for text in ("{task.description}", "{task.fields[note]}"))
-        columns = title, bars.BarColumn(), bars.MofNCompleteColumn(), bars.TimeElapsedColumn(), note
+        summary, note = (bars.TextColumn(text, markup=False) for text in ("{task.description}", "{task.fields[note]}"))
+        columns = bars.BarColumn(20), bars.TimeElapsedColumn(), summary, note
         self.bars = bars.Progress(
             *columns, console=console, transient=True, refresh_per_second=2, disable=not self.is_drawn
         )
-        self._rows = [self.bars.add_task(name, total=0, note="") for name in ("Trials", "Audit shards")]
+        self.bars.add_task("", total=None, note="")
 
     def changed(self, note: str | None = None) -> None:
-        noted: dict[str, Any] = {} if note is None else {"note": note}
-        self.bars.update(self._rows[0], total=self.trials, completed=self.ended, **noted)
-        self.bars.update(self._rows[1], total=self.shards, completed=self.shards_ended, note=self.time_left)
+        """The bar pulses while the time left is not known."""
+        (row,), share = self.bars.tasks, self.pace.share_done
+        row.total, row.completed, row.description = share and 1, share or 0, self.summary
+        row.fields["note"] = row.fields["note"] if note is None else note
 
 
 def show_advice(advised: pd.DataFrame, names: dict[tuple[str, str], str]) -> None:

@@ -1,5 +1,7 @@
 """What the commands share: plain printing, and the exit statuses."""
 
+import atexit
+import gc
 import logging
 import os
 import signal
@@ -23,6 +25,9 @@ FAILED, BAD_INPUT, UNMET, INTERRUPTED = 1, 2, 3, 130
 SUMMARY_WIDTH, CONTINUED = 100, "   "
 
 OutOption = Annotated[str, typer.Option(envvar="RAYSWEEP_OUT", metavar="DIR|URI", help="Where the results are kept.")]
+AddressOption = Annotated[
+    str, typer.Option(metavar="ADDR", help="A Ray cluster to work on, `auto` for this machine's, or `local`.")
+]
 
 # Markup and emoji are off so that a user's names print as typed.
 console = Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 160)
@@ -122,6 +127,9 @@ def run_command(command: Callable[..., None], name: str) -> None:
 def run_app(app: typer.Typer, program: str) -> None:
     """With the process's arguments, turning the errors that a user can mend into one message."""
     os.umask(0o077)
+    # Or Python searches the libraries' million objects for cycles as they are imported, and again at the end.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     log.handlers, log.propagate = [_Printer()], False
     log.setLevel(logging.INFO)
     for name in ("SIGTERM", "SIGHUP"):

@@ -4,8 +4,6 @@ from typing import Any
 
 import numpy as np
 from scipy.special import logit
-from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import average_precision_score, roc_auc_score
 
 LEAST_AUC = 0.55
 """At or below this, a model counts as no better than chance."""
@@ -36,6 +34,8 @@ def has_both_classes(labels: np.ndarray) -> np.ndarray:
 
 def predictive_scores(labels: np.ndarray, probabilities: np.ndarray) -> dict[str, float]:
     """ROC AUC and average precision, macro-averaged over the labels that have both classes, and the Brier score."""
+    from sklearn.metrics import average_precision_score, roc_auc_score
+
     scored = np.flatnonzero(has_both_classes(labels))
     return {
         "roc_auc": float(np.mean([roc_auc_score(labels[:, j], probabilities[:, j]) for j in scored])),
@@ -46,6 +46,8 @@ def predictive_scores(labels: np.ndarray, probabilities: np.ndarray) -> dict[str
 
 def calibration_slope(truth: np.ndarray, probabilities: np.ndarray) -> float:
     """Of the outcome's log odds on the model's: under 1 if its risks are too extreme. NaN if there is no such slope."""
+    from sklearn.linear_model import LogisticRegression
+
     log_odds = logit(np.clip(probabilities, 1e-12, 1 - 1e-12))
     one, other = log_odds[truth == 1], log_odds[truth == 0]
     if not (len(one) and len(other)) or one.min() >= other.max() or other.min() >= one.max():

@@ -1,5 +1,6 @@
 """The private folder for whatever is needed only while a command runs."""
 
+import errno
 import fcntl
 import os
 import secrets
@@ -11,28 +12,42 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from raysweep.errors import InputError
+from raysweep.errors import InputError, StorageError
 
 # A lock may hold on one machine alone, so a folder's name says whose it is. Ray's sockets need a short name.
 _PREFIX = f"raysweep-{zlib.crc32(socket.gethostname().encode()) % 4096:03x}."
+_LEAST_BYTES = 1_000_000
 
 
 @contextmanager
 def scratch_folder(base: str | None = None) -> Iterator[Path]:
     """It is removed however this process ends or, after a power cut, by the next that needs one."""
     parent = Path(base or os.environ.get("RAY_TMPDIR") or os.environ.get("TMPDIR") or "/tmp").absolute()
+    variable = "RAY_TMPDIR" if os.environ.get("RAY_TMPDIR") else "TMPDIR"
     if not (parent.is_dir() and os.access(parent, os.W_OK)):
-        variable = "RAY_TMPDIR" if os.environ.get("RAY_TMPDIR") else "TMPDIR"
         raise InputError(f"{parent}: temporary files cannot be kept here. Set {variable} to a folder that exists.")
     for left in parent.glob(f"{_PREFIX}*"):
         with suppress(OSError), _locked(left, fcntl.LOCK_NB):
             if left.lstat().st_uid == os.getuid():
                 shutil.rmtree(left)
     with ExitStack() as stack:
-        folder = _new_folder(parent, stack)
-        stack.enter_context(_removed_when_this_process_ends(folder))
-        stack.callback(shutil.rmtree, folder, ignore_errors=True)
-        yield folder
+        try:
+            folder = _new_folder(parent, stack)
+            stack.enter_context(_removed_when_this_process_ends(folder))
+            stack.callback(shutil.rmtree, folder, ignore_errors=True)
+            yield folder
+        except (InputError, StorageError):
+            raise
+        except Exception as error:  # each library has its own way of failing on a full disk
+            if not (_lacks_room(error) or shutil.disk_usage(parent).free < _LEAST_BYTES):
+                raise
+            full = f"{parent}: the temporary folder is full. Make room, or set {variable} to another, and run again."
+            raise StorageError(full) from None
+
+
+def _lacks_room(error: BaseException | None) -> bool:
+    causes = map(os.strerror, (errno.ENOSPC, errno.EDQUOT))
+    return error is not None and (any(cause in str(error) for cause in causes) or _lacks_room(error.__context__))
 
 
 def _new_folder(parent: Path, stack: ExitStack) -> Path:

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from scipy.special import xlogy
-from scipy.stats import kendalltau
 
 from raysweep._util.arrays import as_distribution
 
@@ -44,6 +43,8 @@ def top_count(tokens: int, percent: int) -> int:
 
 def kendall(first: np.ndarray, second: np.ndarray) -> tuple[float | None, float | None]:
     """Kendall's τ-b and its two-sided p-value; None for both if either vector is constant."""
+    from scipy.stats import kendalltau
+
     if np.ptp(first) == 0 or np.ptp(second) == 0:
         return None, None
     result = kendalltau(first, second)

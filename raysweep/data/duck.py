@@ -4,7 +4,6 @@ import os
 from pathlib import Path
 from typing import Any
 
-import duckdb
 import pandas as pd
 
 _MOST_THREADS = 4  # each has buffers of its own, within one limit on memory
@@ -13,6 +12,8 @@ _MOST_THREADS = 4  # each has buffers of its own, within one limit on memory
 class Database:
     def __init__(self, scratch: Path, memory: str, threads: int = _MOST_THREADS) -> None:
         """What does not fit in `memory` goes to disk."""
+        import duckdb
+
         self.connection = duckdb.connect(
             config={
                 "autoinstall_known_extensions": False,

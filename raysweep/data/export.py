@@ -5,6 +5,7 @@ import json
 import os
 import secrets
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from itertools import chain, starmap
 from pathlib import Path
 
@@ -25,6 +26,8 @@ def check_path(path: Path, source: Path | None = None, suffixes: Sequence[str] =
         raise InputError(f"--to {path}: that is the file to be read, which would be lost.")
     if path.suffix not in suffixes or not path.parent.is_dir():
         raise InputError(f"--to {path}: expected a {listed([*suffixes], 'or')} file in a folder that exists.")
+    if path.is_dir() or not os.access(path.parent, os.W_OK | os.X_OK):
+        raise InputError(f"--to {path}: a file cannot be written there.")
 
 
 def _parquet(first: pa.Table, tables: Iterable[pa.Table], path: Path) -> None:
@@ -60,7 +63,8 @@ def write(tables: Iterable[pa.Table], path: Path) -> None:
     except OSError as error:
         raise StorageError(f"{path}: could not be written ({os.strerror(error.errno or 0)}).") from None
     finally:
-        temporary.unlink(missing_ok=True)
+        with suppress(OSError):
+            temporary.unlink()
 
 
 def export_cohort(cohort: Cohort, path: Path) -> None:

@@ -8,7 +8,6 @@ from typing import Self
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from sklearn.metrics import roc_auc_score
 
 from raysweep._util.arrays import has_both_classes
 from raysweep._util.ids import chained_id, digest
@@ -168,6 +167,8 @@ def from_series(series: Series, task: HourlyKeys, outcomes: pd.DataFrame) -> Ser
 
 def telling_ends(cohort: SeriesCohort) -> list[Finding]:
     """A warning for each label that is given away by when the records stop."""
+    from sklearn.metrics import roc_auc_score
+
     rows = cohort.rows("train") if len(cohort.rows("train")) else cohort.rows("test")
     last = np.array([np.flatnonzero(~np.isnan(cohort.values[row]).all(axis=1)).max(initial=0) for row in rows])
     labels = cohort.labels.iloc[rows]

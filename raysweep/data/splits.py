@@ -8,7 +8,6 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
-from scipy.cluster.hierarchy import DisjointSet
 
 _HELD_OUT = 0.15
 _FEW_PATIENTS, _MANY_PATIENTS, _GOOD_PART = 10, 100, 0.1
@@ -90,6 +89,8 @@ def _circles(examples: pd.DataFrame) -> pd.Series:
 
     Rarer texts link first. One that would make a circle too large links nobody, and `copies_across` finds it.
     """
+    from scipy.cluster.hierarchy import DisjointSet
+
     patients = examples["group_id"]
     if "content" not in examples or (texts := _shared_texts(examples)).empty:
         return patients

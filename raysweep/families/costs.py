@@ -18,7 +18,7 @@ LIGHT_SECONDS = ENCODERS["projection"].seconds_per_token[0]
 SECONDS_PER_PARAMETER = 4e-11  # a forward pass on a token
 COSTLY_SAMPLE = 2 * FIRST_LOOK
 """The fixed sample of a model whose passes are dear: the same documents as its first look."""
-_USUALLY_AUDITED = 200
+USUALLY_AUDITED = 200
 _MEASURED = 0.2  # of a series' cells
 
 
@@ -35,6 +35,7 @@ class Cost:
     """Of scoring every document, where that does not follow from an epoch's time."""
     refit_seconds: float | None = None
     """Where that is not `training_seconds`."""
+    epochs: int = 1
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class Workload:
     @property
     def sampled(self) -> float:
         """How many labels' samples a test document is in, on average, if its looks are as many as is usual."""
-        return min(1, min(self.most_audited, _USUALLY_AUDITED) / self.task.test_documents) * self.labels_sampled
+        return min(1, min(self.most_audited, USUALLY_AUDITED) / self.task.test_documents) * self.labels_sampled
 
     @property
     def labels_sampled(self) -> int:

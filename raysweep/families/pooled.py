@@ -8,6 +8,7 @@ import numpy as np
 
 from raysweep.arrays.corpus import BATCH_TOKEN_BYTES, NEW_WORDS, Corpus
 from raysweep.cards.card import Card, Traits
+from raysweep.data.text.learnt_vectors import of_size
 from raysweep.families.base import Env, Family, Fitted, Recipe, Scores, checkpointed_epochs, fields_of, fit_record
 from raysweep.families.costs import ERASURE_GRADIENTS, ERASURE_PASSES, PROCESS_BYTES, Cost, Workload
 from raysweep.families.regression import regression_on, word_scores
@@ -32,7 +33,7 @@ class Pooled(Family):
         """The keys that bear on this encoder alone, or None if it is another family's."""
         if encoder.transformer:
             return None
-        return {"hidden_size"} if notes.vectors else {"hidden_size", "embedding_size"}
+        return {"hidden_size"} if notes.vector_file else {"hidden_size", "embedding_size"}
 
     def recipes(self, task: TaskEntry, space: Space) -> Iterator[Recipe]:
         notes = space.notes
@@ -90,7 +91,9 @@ class Pooled(Family):
         """Those that its embeddings start from."""
         if card.imported or not env.task.vectors_id:
             return None
-        return env.store.arrays("vectors", env.task.vectors_id, "vectors")["vectors"]
+        vectors = env.store.arrays("vectors", env.task.vectors_id, "vectors")["vectors"]
+        # A file's vectors set the size, so it is a setting only for those that were learnt.
+        return of_size(vectors, card.settings["embedding_size"]) if "embedding_size" in card.settings else vectors
 
     def word_vectors(self, card: Card, env: Env) -> np.ndarray | None:
         """What it knew of each token id before training, if anything."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,6 +21,8 @@ from raysweep.results.recommendations import holds
 
 OFFSETS, _SCORES = pa.list_(pa.int32()), pa.list_(pa.float32())
 _VALUES = pa.list_(pa.struct([("variable", pa.string()), ("hour", pa.int32()), ("value", pa.string())]))
+Scores = dict[tuple[int, int], np.ndarray]
+"""By row and label."""
 Cells = Mapping[str, tuple[pa.DataType, Callable[[int, int], Any]]]
 """Each column's type, and its value for a row and a label."""
 
@@ -89,24 +90,20 @@ class Explainer:
         levels = self.stored.named_levels
         return levels[levels["label"].isin([self.stored.task.labels[label] for label in self.holds_for])]
 
-    def _is_covered(self, subgroups: pd.DataFrame, flags: np.ndarray) -> np.ndarray:
+    def _is_covered(self, subgroups: pd.DataFrame | None, flags: np.ndarray) -> np.ndarray:
         """(examples, labels): by the advice. Nobody is, where the column of a named level is not given."""
         task, is_covered = self.stored.task, np.zeros(flags.shape, bool)
         for label, classes in self.holds_for.items():
             is_covered[:, label] = [holds(classes, flag) for flag in flags[:, label]]
         for label, column, level in self.named_levels.to_numpy():
-            levels = levels_of(self.stored.store, task, subgroups[[column]])[column] if column in subgroups else level
+            levels = level
+            if subgroups is not None and column in subgroups:
+                levels = levels_of(self.stored.store, task, subgroups[[column]])[column]
             is_covered[:, task.labels.index(label)] &= np.asarray(levels != level)
         return is_covered
 
-    def columns(
-        self, loaded: Loaded, subgroups: pd.DataFrame, flags: np.ndarray, is_usual: np.ndarray, first: int
-    ) -> dict[str, pa.Array]:
-        """An example `is_usual` if it is like those audited, and was read whole. `first` counts those before these."""
-        try:
-            scores = TokenCap(loaded.token_cap).run(partial(self._scores, loaded, first))
-        finally:
-            loaded.model.keep_answers()
+    def columns(self, scores: Scores, subgroups: Any, flags: np.ndarray, is_usual: np.ndarray) -> dict[str, pa.Array]:
+        """An example `is_usual` if it is like those audited, and was read whole."""
         is_covered = self._is_covered(subgroups, flags) & is_usual[:, None]
 
         def is_signed(label: int) -> bool:
@@ -123,11 +120,20 @@ class Explainer:
         }
         return _by_label(cells, len(flags), list(self.methods))
 
-    def _scores(self, loaded: Loaded, first: int, token_cap: int) -> dict[tuple[int, int], np.ndarray]:
+    def scores(self, loaded: Loaded, first: int, on_each: Callable[[int], None]) -> Scores:
+        """`first` counts the examples before these, and `on_each` is told how many there have been."""
         targets = [Target(label, self.stored.lines[label], [name]) for label, name in self.methods.items() if name]
         rows, settings = loaded.corpus.rows("test"), self.stored.method_settings
-        return {
-            (each.row, each.label): scores.astype(np.float32)
-            for each in explain(loaded.model, loaded.corpus, rows, targets, settings, token_cap, first)
-            for scores in each.scores.values()
-        }
+
+        def under(token_cap: int) -> Scores:
+            scores: Scores = {}
+            for each in explain(loaded.model, loaded.corpus, rows, targets, settings, token_cap, first):
+                (values,) = each.scores.values()
+                scores[each.row, each.label] = values.astype(np.float32)
+                on_each(first + len(scores) // len(targets))
+            return scores
+
+        try:
+            return TokenCap(loaded.token_cap).run(under)
+        finally:
+            loaded.model.keep_answers()

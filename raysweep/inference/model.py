@@ -21,7 +21,7 @@ from raysweep.errors import InputError, counted
 from raysweep.evidence.answer import Evidence
 from raysweep.inference.new_examples import NewExamples
 from raysweep.inference.opened import OpenedClassifier
-from raysweep.inference.predictor import Predictor
+from raysweep.inference.predictor import Part, Predictor
 from raysweep.models.custom.protocol import refusing
 from raysweep.models.custom.shipped_code import Unpacked
 from raysweep.models.process import state_kept, torch_as_usual
@@ -30,7 +30,6 @@ from raysweep.space.load import Overrides, as_assignments
 # One for all models, as torch's settings and the tokeniser belong to the process.
 _TURN = threading.RLock()
 _FILE_NAME = re.compile(r"(?i).{1,255}\.(?:[ct]sv|txt|parquet|jsonl?|xlsx?|gz|zip)")
-_NO_SUBGROUPS = pd.DataFrame()
 
 
 class Model:
@@ -38,7 +37,7 @@ class Model:
 
     def __init__(self, out: str, trial: str, given: Any) -> None:
         with _TURN, state_kept():
-            self._opened = OpenedClassifier(out, trial, given)
+            self._opened = OpenedClassifier.find(out, trial, given)
             self._stored = stored = self._opened.stored
             first = stored.form.inputs(self._opened.test_set.taken(np.zeros(1, int)))
             with refusing(stored.card.encoder):
@@ -66,7 +65,7 @@ class Model:
                 rows = pa.concat_tables(predictor.tables(table, as_assignments(overrides)))
             else:
                 notes, changed = self._notes(data)
-                rows = predictor.table(notes, [str(n + 1) for n in range(len(notes))], changed, _NO_SUBGROUPS)
+                rows, predictor.tally = predictor.scored(Part(notes, [str(n + 1) for n in range(len(notes))], changed))
         for warning in predictor.warnings():
             log.warning(warning)
         return rows.to_pandas(use_threads=False)

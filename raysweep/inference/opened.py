@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
@@ -24,6 +24,8 @@ from raysweep.models.custom.protocol import refusing
 from raysweep.one_model import KEPT_MODEL
 from raysweep.results.recommendations import holds
 from raysweep.space.load import NO_SPACE, Paths
+from raysweep.store.files import Files
+from raysweep.store.parts import Store
 from raysweep.units.base import Imported
 
 _EXAMPLES_TRIED, _TOLERANCE = 16, 2e-4
@@ -36,21 +38,32 @@ _IN_MEMORY = (
 class OpenedClassifier:
     """Its model is opened when it is first needed."""
 
-    def __init__(self, out: str, trial: str, given: Any) -> None:
+    def __init__(self, stored: StoredClassifier, out: str, given: Any) -> None:
         """`given` is where the model is now, or a black box itself."""
-        self.stored, self._out, self._given = StoredClassifier.find(out, trial), out, given
+        self.stored, self._out, self._given = stored, out, given
         self._finder: Finder | None = None
+        self._imported: Imported | None = None
         self._longest_tried: float = np.inf
         if given is not None and self.stored.card.imported is None:
             raise InputError(
                 f"--model: {self.stored.card.model_name} is in the results folder, and needs no other file."
             )
 
+    @classmethod
+    def find(cls, out: str, trial: str, given: Any) -> "OpenedClassifier":
+        return cls(StoredClassifier.find(out, trial), out, given)
+
+    def for_workers(self, files: Files) -> Callable[[], "OpenedClassifier"]:
+        """Opens it elsewhere, as it has been checked here."""
+        return partial(_as_checked, replace(self.stored, store=Store(files)), self._imported)
+
     def finder_for(self, inputs: Any) -> Finder:
         """A faster route that gave a model's own scores may not give them for longer notes, so it is tried on those."""
         longest = max(inputs, key=len) if self.stored.form.is_text else ""
         if self._finder is None or len(longest) > self._longest_tried:
-            imported = self._checked([longest] if longest else []) if self.stored.card.imported else None
+            self._imported = imported = (
+                self._checked([longest] if longest else []) if self.stored.card.imported else None
+            )
             self._finder = Finder.of(self._applied(imported), self.stored.method_settings)
             if imported and imported.was_tried_by_length:
                 self._longest_tried = max(len(longest), self.test_set.longest)
@@ -132,6 +145,12 @@ class OpenedClassifier:
         classes = getattr(stored.keys, "class_names", ()) or _classes(stored)
         task, opened = open_models(stored.keys.model_copy(update={"models": [keys], "class_names": classes}), paths)
         return lambda cohort: opened[keys.name].for_cohort(cohort, getattr(task, "class_names", ()))
+
+
+def _as_checked(stored: StoredClassifier, imported: Imported | None) -> OpenedClassifier:
+    opened = OpenedClassifier(stored, "", None)
+    opened._finder = Finder.of(opened._applied(imported), stored.method_settings)
+    return opened
 
 
 def _classes(stored: StoredClassifier) -> list[str]:

@@ -3,7 +3,7 @@
 import platform
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -49,7 +49,7 @@ class Plan:
         return Workload(task, self.space, card.audit(task, self.space), *self.sizes[card.task])
 
     def cost(self, card: Card) -> Cost:
-        return FAMILIES[card.family].cost(card, self.workload(card))
+        return replace(FAMILIES[card.family].cost(card, self.workload(card)), epochs=card.settings.get("epochs", 1))
 
     def inputs(self, card: Card, store: Store) -> Inputs:
         """What `Context.env` and `Context.spans` will fetch."""
@@ -120,11 +120,20 @@ class Estimate:
     title: str
     cost: Cost
     state: str = "to train"
+    task: str = ""
+    """For one that is foreseen."""
+
+    @property
+    def training_seconds(self) -> float:
+        return self.cost.training_seconds if self.state in ("to train", "to score") else 0
+
+    @property
+    def audit_seconds(self) -> float:
+        return 0 if self.state == "done" else self.cost.audit_seconds
 
     @property
     def seconds(self) -> float:
-        training = self.cost.training_seconds if self.state in ("to train", "to score") else 0
-        return 0 if self.state == "done" else training + self.cost.audit_seconds
+        return self.training_seconds + self.audit_seconds
 
 
 class Job(BaseModel, ABC):
@@ -147,6 +156,11 @@ class Job(BaseModel, ABC):
     @property
     @abstractmethod
     def title(self) -> str: ...
+
+    @property
+    def owner(self) -> str:
+        """The name of its file in each table. A later sweep's rows replace those of the same name."""
+        return self.id
 
     @property
     def cards(self) -> list[Card]:
@@ -185,7 +199,7 @@ class Job(BaseModel, ABC):
     def publish(self, store: Store, manifest: Manifest) -> None:
         """Bring its rows in the tables up to date with its parts."""
         for table in self.table_names():
-            store.publish(table, self.id, self.rows(table, store, manifest))
+            store.publish(table, self.owner, self.rows(table, store, manifest))
 
 
 class Trial(Job):

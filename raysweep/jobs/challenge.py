@@ -96,7 +96,7 @@ class Challenge(Trial):
                 trials += [diagnostic_under(trial) for trial in trials[:1] if trial.test == "adversary"]
                 for trial in (trial for trial in trials if (target.trial_id, trial.name) not in planned):
                     title = f"{task}: the best model, {trial.name}" if asked.models == "best" else trial.title
-                    yield Estimate(LATER, title, trial.cost(plan))
+                    yield Estimate(LATER, title, trial.cost(plan), task=task)
 
     @property
     def task(self) -> str:

@@ -102,6 +102,10 @@ class EvidenceAudit(Trial):
         return f"{self.card.title}, evidence"
 
     @property
+    def owner(self) -> str:
+        return self.card.trial_id
+
+    @property
     def trains(self) -> bool:
         return False
 
@@ -111,7 +115,7 @@ class EvidenceAudit(Trial):
         cost, work = plan.cost(card), plan.workload(card)
         audited = work.sampled * work.task.test_documents * 2 * ERASURE_PASSES
         seconds = cost.audit_seconds * self.sample * work.labels_sampled * _USUAL_CALLS / audited
-        return replace(cost, training_seconds=seconds, audit_seconds=0, disk=0, calls=0)
+        return replace(cost, training_seconds=seconds, audit_seconds=0, disk=0, calls=0, epochs=1)
 
     def inputs(self, plan: Plan, store: Store) -> Inputs:
         return {name: load for member in self.members for name, load in plan.inputs(member, store).items()}

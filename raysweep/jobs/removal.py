@@ -8,7 +8,6 @@ from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import pyarrow as pa
-from sklearn.metrics import roc_auc_score
 
 from raysweep._util.columns import COUNT, FLAG, FLOAT, TEXT, Row, columns
 from raysweep._util.ids import chained_id
@@ -175,6 +174,8 @@ class RemovalStep(Trial):
         return replace(plan.cost(self.original), training_seconds=seconds, audit_seconds=0, disk=1e5)
 
     def run(self, context: Context) -> Iterator[Scores]:
+        from sklearn.metrics import roc_auc_score
+
         from raysweep.models.devices import TokenCap
 
         started, store, original, env = time.monotonic(), context.store, self.original, context.env(self.original)

@@ -42,7 +42,7 @@ class Tests:
         plan, known = self.plan, {card.title for card in self.plan.manifest.cards}
         winners = (card for search in plan.manifest.of(Search) for card in search.winners(plan, {}))
         trials = self._of(card for card in winners if card.title not in known)
-        return (Estimate(LATER, trial.title, trial.cost(plan)) for trial in trials)
+        return (Estimate(LATER, trial.title, trial.cost(plan), task=trial.task) for trial in trials)
 
     def warnings(self) -> Iterator[Finding]:
         if not (asked := self.asked):

@@ -21,6 +21,8 @@ def departures_from_paper_a(space: Space) -> list[str]:
         departures.append("Label-wise attention is audited label by label, where paper A's labels share one attention.")
     if notes.vectors is None and not all(encoder.transformer for encoder in notes.encoders):
         departures.append("Embeddings start at random, where paper A starts from pretrained vectors.")
+    if notes.learns_vectors:
+        departures.append("Word vectors are learnt from each task's training notes, where paper A's are pretrained.")
     if audit.adversary == "exact":
         departures.append(
             "The adversary is solved for, where paper A searches for it with Adam and finds a weaker one."

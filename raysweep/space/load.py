@@ -48,6 +48,8 @@ class Paths:
     scores: Mapping[str, Any] = field(default_factory=dict, repr=False)
     """Explanations that were given in memory, by name."""
     working: Path = field(default_factory=Path)
+    read: dict[str, None] = field(default_factory=dict, repr=False, compare=False)
+    """Each place that has been looked in, in order."""
 
     def __post_init__(self) -> None:
         if self.data is not None and not self.data.is_dir():
@@ -63,6 +65,7 @@ class Paths:
 
     def locate(self, path: str) -> Path:
         place = (self.data or self.space.parent) / Path(path).expanduser()
+        self.read[str(place.absolute())] = None
         if not place.exists():
             start = "the space file's folder, as no --data was given" if self.space.is_file() else "the working folder"
             start = "--data" if self.data else start
@@ -74,7 +77,9 @@ class Paths:
 
     def config_places(self, path: str) -> list[Path]:
         """Settings and models may lie beside the space or in the working folder, since --data is often read-only."""
-        return [start / Path(path).expanduser() for start in (self.space.parent, self.working, self.data) if start]
+        places = [start / Path(path).expanduser() for start in (self.space.parent, self.working, self.data) if start]
+        self.read.update(dict.fromkeys(str(place.absolute()) for place in places if path))
+        return places
 
     def locate_config(self, path: str) -> Path:
         return next((place for place in self.config_places(path) if place.is_file()), None) or self.locate(path)

@@ -40,6 +40,7 @@ from raysweep.verdict.terms import MARGINS
 
 _AttentionName = Annotated[str, one_of(ATTENTION)]
 
+LEARNT = "learnt"
 HIDDEN_MULTIPLE = 4  # the CNN has four widths
 _HiddenSize = Annotated[int, Field(gt=0, multiple_of=HIDDEN_MULTIPLE)]
 _Window = Annotated[int, Field(ge=0, lt=10)]
@@ -153,7 +154,7 @@ class Notes(Section):
     min_documents: PositiveInt = 10
     max_tokens: PositiveInt = 20_000
     tokens: Literal["paper", "clinical"] = "clinical"
-    vectors: str | None = None
+    vectors: str | None = LEARNT
     expect_vectors: bool = False
     regression: RegressionSettings = RegressionSettings()
     search: Annotated[HalvingSearch | None, _of_keys(SEARCHED_NOTES)] = None
@@ -162,6 +163,14 @@ class Notes(Section):
     def networks(self) -> list[tuple[str, str]]:
         """Each encoder's name with each of its kinds of attention."""
         return [(encoder.name, kind) for encoder in self.encoders for kind in encoder.attention or self.attention]
+
+    @property
+    def vector_file(self) -> str | None:
+        return None if self.vectors == LEARNT else self.vectors
+
+    @property
+    def learns_vectors(self) -> bool:
+        return self.vectors == LEARNT and not all(encoder.transformer for encoder in self.encoders)
 
     def most_tokens(self, *, trains: bool) -> int:
         """A user's own model is given each document whole."""

@@ -2,9 +2,10 @@
 
 import json
 import secrets
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
-from importlib.metadata import version
+from importlib.metadata import PackageNotFoundError, version
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import BaseModel, Field
@@ -28,10 +29,16 @@ def _new_sweep_id() -> str:
     return f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}-{secrets.token_hex(2)}"
 
 
+def _versions() -> Iterator[tuple[str, str]]:
+    for name in _PACKAGES:
+        with suppress(PackageNotFoundError):  # a sweep in one process, from stored tokens, needs only some
+            yield name, version(name)
+
+
 class Manifest(BaseModel):
     sweep_id: str = Field(default_factory=_new_sweep_id)
     format: int = FORMAT
-    versions: dict[str, str] = Field(default_factory=lambda: {name: version(name) for name in _PACKAGES})
+    versions: dict[str, str] = Field(default_factory=lambda: dict(_versions()))
     space: dict[str, Any]
     departures: list[str] = []
     """Where this sweep's methods differ from the papers'."""

@@ -178,7 +178,7 @@ class LabelledTask:
 
 
 def make_plan(space: Space, paths: Paths, scratch: Path) -> Plan:
-    vectors = VectorFile(paths.locate_config(space.notes.vectors)) if space.notes.vectors else None
+    vectors = VectorFile(paths.locate_config(space.notes.vector_file)) if space.notes.vector_file else None
     plan = Plan(space, paths, Manifest(space=space.model_dump(mode="json"), places=paths.absolute()), vectors)
     sources, manifest = Sources(paths, scratch, space.hospital), plan.manifest
     on_words = {name for name, task in space.tasks.items() if FORMS[task.form].is_text and not task.own_models}

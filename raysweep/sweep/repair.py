@@ -135,7 +135,7 @@ def _publish(files: ArrowFiles, paths: str) -> None:
         with suppress(StorageError):  # its parts are damaged too, and it publishes them when it runs again
             manifest = load_manifest(store, files.location, name.removesuffix(".json"))
             for job in manifest.jobs.values():
-                if job.id in paths or f"embeddings/{getattr(job, 'config_id', None)}" in paths:
+                if job.owner in paths or f"embeddings/{getattr(job, 'config_id', None)}" in paths:
                     job.publish(store, manifest)
             for table, judgement in JUDGEMENTS.items():
                 for owner in filter(paths.__contains__, parts := judgement.parts(manifest)):

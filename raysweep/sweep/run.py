@@ -1,5 +1,6 @@
 """One sweep, from a checked space to stored results."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -26,17 +27,18 @@ from raysweep.store.manifest import Manifest
 from raysweep.store.parts import Store, create_store, is_store
 from raysweep.store.schemas import JUDGEMENTS
 from raysweep.store.snapshot import Snapshot, as_it_is_now
-from raysweep.store.standing import beating
+from raysweep.sweep import repeats
 from raysweep.sweep.events import Progress
 from raysweep.sweep.plan import make_plan
 from raysweep.sweep.repair import repair
+from raysweep.sweep.turns import in_its_turn
 from raysweep.sweep.verdicts import give_verdicts
 from raysweep.units import FORMS
 from raysweep.verdict.terms import RULE
 
 
 def log_tasks(plan: Plan) -> None:
-    manifest, notes = plan.manifest, plan.space.notes
+    manifest = plan.manifest
     for task in manifest.tasks.values():
         for line in _of_task(plan, task):
             log.info(line)
@@ -49,6 +51,11 @@ def log_tasks(plan: Plan) -> None:
     for series in manifest.series.values():
         sizes = f"{series.patients:,} patients, {series.hours:,} hours and {len(series.variables)} variables"
         log.info(f"{_name(series)}: {sizes}.{_lost(series)}")
+    _log_warnings(plan)
+
+
+def _log_warnings(plan: Plan) -> None:
+    manifest, notes = plan.manifest, plan.space.notes
     for warning in (
         *(own.about(task.name) for task in manifest.all_tasks for own in task.warnings),
         *manifest.warnings,
@@ -60,9 +67,9 @@ def log_tasks(plan: Plan) -> None:
         return
     if len(notes.seeds) == 1 and notes.seeds[0] > 1:
         log.warning(f"notes.seeds is one seed, numbered {notes.seeds[0]}. For several, list them, as in [0, 1, 2].")
-    if notes.expect_vectors and plan.vectors is None:
+    if notes.expect_vectors and not notes.vector_file:
         log.warning(
-            "Embeddings will start at random, where Jain et al. start from pretrained vectors. "
+            "No vectors are given, where Jain et al. start from ones that were trained on other text. "
             "Give a word2vec, GloVe or fastText file with --set notes.vectors=FILE."
         )
 
@@ -102,6 +109,9 @@ class Sweep:
     scratch: Path
     asked: str
     """A hash of all that decides its rows."""
+    inputs: str | None = None
+    """The state of what its plan was read from."""
+    is_repeat: bool = False
 
     @property
     def existing(self) -> Store | None:
@@ -119,10 +129,11 @@ class Sweep:
         if sealed := self.sealed:
             for table, judgement in JUDGEMENTS.items():
                 judgement.parts(manifest).update(sealed[table])
+        if sealed or self.is_repeat:
             manifest.save(store := Store(self.at_first))
             return Results(store, manifest)
         store = create_store(self.at_first, TABLES)
-        with beating(self.files, manifest.sweep_id, progress.beat):
+        with in_its_turn(self.files, manifest, progress):
             return self._finished(store, address, progress)
 
     def _finished(self, store: Store, address: str | None, progress: Progress) -> Results:
@@ -144,6 +155,8 @@ class Sweep:
         give_verdicts(store, manifest, self.plan.space)
         if isinstance(store.files, Snapshot) and _has_nothing_to_do(store, manifest):
             store.files.seal({"asked": self.asked} | {table: one.parts(manifest) for table, one in JUDGEMENTS.items()})
+        if self.inputs and self.files.is_local and _has_nothing_to_do(store, manifest):
+            repeats.remember(self.files, manifest, list(self.plan.paths.read), self.inputs)
         return Results(store, manifest)
 
     def _open(self, store: Store) -> None:
@@ -157,6 +170,9 @@ class Sweep:
         manifest.save(store)
         # An earlier run may have stopped between a part and its rows, or have used other audit settings.
         done = *(trial for trial in manifest.of(Trial) if trial.is_done(store)), *manifest.of(Search)
+        for card in (card for card in manifest.cards if card.is_done(store) and not card.is_complete(store)):
+            for table in JUDGEMENTS:  # or they would stand beside the rows of another audit
+                store.publish(table, card.config_id if "verdicts" in table else card.trial_id, None)
         list((map if self.files.is_local else side_by_side)(lambda entry: entry.publish(store, manifest), done))
 
 
@@ -181,8 +197,14 @@ def planned_sweep(space: Space, paths: Paths, out: str, *, dry_run: bool = False
     files = ArrowFiles(out)
     is_store(files)
     with scratch_folder() as scratch:
-        plan = make_plan(space, paths, scratch)
-        sweep = Sweep(plan, files, as_it_is_now(files), scratch, _digest_of(plan.manifest))
+        if files.is_local and not dry_run and (manifest := repeats.repeated(files, space, paths)):
+            log.info("Neither the data nor the results have changed since this sweep last finished.")
+            _log_warnings(plan := Plan(space, paths, manifest, None))
+            yield Sweep(plan, files, files, scratch, "", is_repeat=True)
+            return
+        began, plan = time.time_ns(), make_plan(space, paths, scratch)
+        inputs = repeats.state_of(space, paths, paths.read, before=began)
+        sweep = Sweep(plan, files, as_it_is_now(files), scratch, _digest_of(plan.manifest), inputs)
         log_tasks(sweep.plan)
         if (store := sweep.existing) and not dry_run and not sweep.sealed:
             repair(sweep.at_first, sweep.plan)  # which extends the plan itself

@@ -170,7 +170,7 @@ def _attention(store: Store, card: Card, label: int | None, labels: int) -> list
 
 
 def _seed_variance(seed_jsd: Mapping[int | None, np.ndarray] | None) -> dict[str, float]:
-    if not seed_jsd or (both := np.mean(list(seed_jsd.values()), axis=0)).shape[1] < 2:
+    if not seed_jsd or (both := np.mean(list(seed_jsd.values()), axis=0)).size == 0:
         return {}
-    apart, shuffled = (values[np.triu_indices(len(values), 1)].mean() for values in both)
+    apart, shuffled = both.mean(axis=(1, 2))
     return {"seed_jsd": apart, "seed_jsd_shuffled": shuffled}

@@ -5,11 +5,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from sklearn.decomposition import PCA
-from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import roc_auc_score
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 from torch import Tensor
 
 from raysweep.arrays.stays import Stays
@@ -117,6 +112,11 @@ def probe(
     features: np.ndarray, outcome: np.ndarray, held_out: np.ndarray, held_out_outcome: np.ndarray
 ) -> float | None:
     """The held-out ROC AUC of a logistic regression from each hour's features to its outcome, if both classes occur."""
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.metrics import roc_auc_score
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
     known, scored = ~np.isnan(outcome), ~np.isnan(held_out_outcome)
     if len(np.unique(outcome[known])) < 2 or len(np.unique(held_out_outcome[scored])) < 2:
         return None
@@ -126,6 +126,8 @@ def probe(
 
 def pca_control(training: Stays, held_out: Stays, measured: np.ndarray, dimensions: int) -> dict[str, Any]:
     """What a linear map of the same size achieves, hour by hour."""
+    from sklearn.decomposition import PCA
+
     pca = PCA(min(dimensions, *training.values.shape), svd_solver="full").fit(training.values)
     components = pca.transform(held_out.values)
     return _reconstruction_scores(held_out, pca.inverse_transform(components), measured) | {

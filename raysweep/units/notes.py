@@ -16,6 +16,7 @@ from raysweep.data.text.checks import check_legible, leaking_words
 from raysweep.data.text.cohort import Cohort
 from raysweep.data.text.evidence import spans_in_tokens
 from raysweep.data.text.explanations import read_explanations
+from raysweep.data.text.learnt_vectors import learnt_id, store_learnt
 from raysweep.data.text.tokeniser import Mapper, TokenCache
 from raysweep.data.text.vectors import store_vectors
 from raysweep.data.text.vocabulary import KnownWords, build_tokens, tokens_id
@@ -54,13 +55,15 @@ class NotesForm(Form):
         notes, trains = request.space.notes, not request.keys.own_models
         most = notes.most_tokens(trains=trains)
         tokens = tokens_id(cohort.id, min_documents=notes.min_documents, max_tokens=most, tokens=cohort.tokens)
+        learnt = learnt_id(tokens) if notes.learns_vectors else None
+        vectors = request.vectors.id_for(tokens) if request.vectors else learnt
         return {
             "inputs_id": tokens,
             "annotations_id": cohort.annotations_id,
             "has_evidence": cohort.evidence is not None,
             "published": cohort.published,
             "whole_times": cohort.whole_times,
-            "vectors_id": request.vectors.id_for(tokens) if request.vectors and trains else None,
+            "vectors_id": vectors if trains else None,
             "regression_id": regression_id(tokens, notes) if trains else None,
             "imported": {name: OF_MODELS[model.entry.units].entry(model, tokens) for name, model in models.items()},
         }
@@ -108,6 +111,9 @@ class NotesForm(Form):
             OF_MODELS[model.entry.units].store(store, pieces_id, WORDS.load(store, task.inputs_id), cohort, model)
         if request.vectors:
             store_vectors(store, [task for task, _ in cohorts], request.vectors)
+        for task, cohort in cohorts:
+            if task.vectors_id and len(cohort.rows("train")) and not store.has("vectors", task.vectors_id):
+                store_learnt(store, task.vectors_id, WORDS.load(store, task.inputs_id))
 
     def inputs(self, cohort: Cohort) -> list[str]:
         return cohort.texts(cohort.rows("test"))

@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import combinations
 from typing import Any
 
 import numpy as np
 
 from raysweep.audit.measures import jsd
 from raysweep.models.capabilities import Capability
+from raysweep.verdict.bootstrap import seed_pairs
 from raysweep.verdict.looks import Looks
 
 COLUMNS = (
@@ -57,13 +57,13 @@ def by_label(seeds: Sequence[Sequence[Mapping[str, Any]]], labels: int) -> dict[
 
 
 def between_seeds(attention: Sequence[Sequence[np.ndarray]], seed: int) -> np.ndarray:
-    """(2, seeds, seeds, documents): the JSD between two seeds' attention, and then with one of them shuffled."""
-    found = np.zeros((2, len(attention), len(attention), len(attention[0])))
-    rng = np.random.default_rng(seed)
-    for first, second in combinations(range(len(attention)), 2):
+    """(2, `seed_pairs`, documents): the JSD between two seeds' attention, and then with one of them shuffled."""
+    pairs, rng = seed_pairs(len(attention)), np.random.default_rng(seed)
+    jsds = np.zeros((2, len(pairs), len(attention[0])))
+    for pair, (first, second) in enumerate(pairs):
         for document, (one, other) in enumerate(zip(attention[first], attention[second], strict=True)):
-            found[:, first, second, document] = jsd(one, np.stack([other, rng.permutation(other)]))
-    return found + found.swapaxes(1, 2)
+            jsds[:, pair, document] = jsd(one, np.stack([other, rng.permutation(other)]))
+    return jsds
 
 
 def between_wordings(own: Sequence[np.ndarray], others: Sequence[Sequence[np.ndarray]], seed: int) -> np.ndarray:

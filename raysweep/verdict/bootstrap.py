@@ -14,7 +14,7 @@ from scipy.special import stdtrit
 
 from raysweep._util.arrays import has_both_classes
 
-RESAMPLES = 1000
+RESAMPLES, _NEIGHBOURS = 1000, 5
 _TAILS, _Z = (0.025, 0.975), 1.96
 _PATIENTS = slice(1, 1 + RESAMPLES)
 _SEEDS = slice(1 + RESAMPLES, None)
@@ -23,6 +23,13 @@ _SEEDS = slice(1 + RESAMPLES, None)
 def fold_inflation(folds: int) -> float:
     """Of a variance, as each patient has also trained the other folds' models (Nadeau and Bengio, 2003)."""
     return 1 + folds / (folds - 1)
+
+
+def seed_pairs(seeds: int) -> np.ndarray:
+    """(pairs, 2): those that are near in a ring, so that the work grows as the seeds do. Of 11 seeds, that is all."""
+    pairs = np.column_stack(np.triu_indices(seeds, 1))
+    apart = pairs[:, 1] - pairs[:, 0]
+    return pairs[np.minimum(apart, seeds - apart) <= _NEIGHBOURS]
 
 
 class Bootstrap:
@@ -56,8 +63,8 @@ class Bootstrap:
         return ratio(*(both.reshape(2, *self._seeds.shape) * self._seeds).sum(axis=1))
 
     def pair_total(self, values: np.ndarray) -> np.ndarray:
-        """The sum of (seeds, seeds, documents) values over documents and pairs of seeds."""
-        return np.einsum("ijr,ir,jr->r", values @ self._documents, self._seeds, self._seeds)
+        """The sum of (`seed_pairs`, documents) values."""
+        return (self._seeds[seed_pairs(len(self._seeds))].prod(axis=1) * (values @ self._documents)).sum(axis=0)
 
     def roc_auc(self, labels: np.ndarray, predictions: np.ndarray) -> np.ndarray:
         """The mean over seeds, from (seeds, documents) predictions. A label that is neither 0 nor 1 is left out."""

@@ -10,7 +10,7 @@ from raysweep.findings import Finding
 from raysweep.models.capabilities import Capability
 from raysweep.verdict.answers import Answer, Patients, counted_over, decide, what_would_decide, worse_of
 from raysweep.verdict.audited import Audited
-from raysweep.verdict.bootstrap import Bootstrap, interval, over_patients, ratio
+from raysweep.verdict.bootstrap import Bootstrap, interval, over_patients, ratio, seed_pairs
 from raysweep.verdict.leaderboard import answers_of
 from raysweep.verdict.terms import AT_CHANCE, CLASSES, MARGINS, MAY_BE_REVERSED
 
@@ -138,7 +138,8 @@ class _Inquiry:
 
         def agreement(members: np.ndarray) -> np.ndarray:
             both = by_label[None if None in by_label else self._label]
-            return 1 - ratio(*(self._bootstrap.pair_total(values * members[:, None]) for values in both))
+            in_class = members[seed_pairs(len(members))].sum(axis=1)  # under either seed
+            return 1 - ratio(*(self._bootstrap.pair_total(values * in_class) for values in both))
 
         return self._by_class("stable", agreement)
 

@@ -17,6 +17,15 @@ def test_small_trials_take_the_cores_that_the_gpus_trials_leave():
     assert asked(placement, True, True) == [0.25, None]
 
 
+def test_only_a_trial_that_would_run_on_alone_gets_two_cores():
+    placement = Placement(1, lambda: 0, lambda: {"CPU": 8}, gpus_may_join=False, may_have_two=lambda: True)
+    hours = [(9, 20), (9, 90), (0.1, 0.1)]
+    given = [placement.take(is_small=False, seconds=3600 * own, work_left=3600 * left) for own, left in hours]
+    assert ([needs["CPU"] for needs in given], placement.cores_wanted) == ([2, 1, 1], 4)
+    placement.release(given[0])
+    assert placement.cores_wanted == 2
+
+
 def test_with_no_gpu_up_every_trial_asks_the_autoscaler_for_one():
     assert asked(Placement(1, lambda: 0.25, lambda: {"CPU": 6}, gpus_may_join=False), True, True) == [0.25] * 2
 

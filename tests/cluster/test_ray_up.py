@@ -38,16 +38,14 @@ def test_a_sweep_runs_on_a_head_and_two_workers_that_share_no_disk(tmp_path):
     )
     output = ray("exec", f"{tune} && python -m raysweep.report")
     assert f"Joining the Ray cluster at {HEAD}" in output
-    assert "13 of 13 trials finished" in output
+    assert "26 of 26 trials finished" in output
     assert "Table 1" in on(HEAD, "cat results/report/index.html")
 
-    nodes = set()  # with trials this short, one worker may do all the training and the other all the audits
     for kind in ("trial", "adversary"):
         script = f"import glob, json; print(json.dumps([json.load(open(f)) for f in glob.glob('results/parts/{kind}/*/done.json')]))"  # noqa: E501
         records = json.loads(on(HEAD, f"raysweep-venv/bin/python -c {shlex.quote(script)}"))
         assert len(records) >= 12, kind
-        nodes |= {record["node"] for record in records}
-    assert nodes == {"worker1", "worker2"}
+        assert {record["node"] for record in records} == {"worker1", "worker2"}, kind
     for worker in WORKERS:
         assert on(worker, "ls") == "raysweep-checkout\nraysweep-venv\n"
         assert "raysweep-checkout" in on(worker, "raysweep-venv/bin/python -c 'import raysweep; print(raysweep)'")

@@ -52,10 +52,13 @@ def test_trials_pack_by_gpu_share_and_outlive_a_node_and_an_actor(tmp_path, ray_
     assert seen.pop("trained_at_removal") < 3
     assert seen == {"asked_before_any_gpu": 0.5, "trials_by_node": [1, 2], "exit": 0}, printed
     assert "which `ray down` deletes" in printed
+    assert "was lost. It restarts from its last epoch." in printed
+    assert "That part of its audit restarts." in printed
     instances = pd.read_parquet(out / "instances").query("encoder == 'bilstm'")
     assert instances[["gradient_tau", "adversary_jsd"]].notna().all(axis=None)
     assert instances.groupby("trial_id")["doc_id"].agg(["size", "nunique"]).to_numpy().tolist() == [[60, 60]] * 4
     records = [json.loads(path.read_text()) for path in out.glob("parts/trial/*/done.json")]
+    records = [record for record in records if "encoder" in record]
     assert sorted(record["encoder"] for record in records) == ["bilstm"] * 4 + ["bow"]
     for record in records:
         assert record["encoder"] == "bow" or [scores["epoch"] for scores in record["history"]] == list(range(1, 16))

@@ -29,7 +29,7 @@ def reported_tables(store, folder):
 
 
 def demo_ids(folder):
-    lines = run("tune", "--space", "demo", "--dry-run", "--out", folder).lines
+    lines = run("tune", "--space", "demo", "--set", "notes.vectors=null", "--dry-run", "--out", folder).lines
     return sorted(words[0] for line in lines if (words := line.split()) and len(words[0]) == 20)
 
 

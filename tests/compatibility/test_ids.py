@@ -22,6 +22,8 @@ PINNED = json.loads((Path(__file__).parent / "ids.json").read_text())
 def plan_of(space, *overrides):
     """With the defaults that these ids were first given under."""
     loaded, path = load_space(str(space), ["notes.tokens=paper", *overrides])
+    if not loaded.notes.vector_file:
+        loaded, _ = load_space(str(space), ["notes.tokens=paper", "notes.vectors=null", *overrides])
     return make_plan(loaded, Paths(path, None), path.parent)
 
 

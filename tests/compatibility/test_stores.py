@@ -33,7 +33,7 @@ TABLES = (
 )
 
 
-AS_IT_WAS = "--set", "notes.tokens=paper"
+AS_IT_WAS = "--set", "notes.tokens=paper", "--set", "notes.vectors=null"
 AUDITED_AGAIN = ("permutation", "unique", "sample_weight", "integrated_tau", "loo_tau")
 
 

@@ -21,7 +21,7 @@ from tests.tables import run, trained
 
 pytestmark = pytest.mark.usefixtures("blank_figures")
 
-UPGRADE = ["notes.tokens=paper"]
+UPGRADE = ["notes.tokens=paper", "notes.vectors=null"]
 """The changelog's steps."""
 AUDITED_AGAIN = {"theirs: llama", "theirs: rule"}
 """As the changelog says of language models and black boxes."""

@@ -129,7 +129,7 @@ def test_evidence_is_sought_by_a_ranking_and_by_leaving_out(sweep, family, monke
     monkeypatch.setattr("raysweep.evidence.finder.LEAST_UNITS", 2)
     monkeypatch.setattr(Finder, "_pool", lambda *_: np.arange(1, 6))
     for card in cards_of(results, family):
-        opened = OpenedClassifier(str(folder / "out"), card.trial_id, None)
+        opened = OpenedClassifier.find(str(folder / "out"), card.trial_id, None)
         inputs = opened.stored.form.inputs(opened.test_set.taken(np.zeros(1, int)))
         finder = opened.finder_for(inputs).for_evidence
         own = finder.applied.log_odds(inputs)[0, 0]

@@ -119,6 +119,28 @@ def test_a_full_disk_gives_one_message_and_a_store_that_opens(undisturbed, tmp_p
     assert_same_tables(tmp_path / "out", expected)
 
 
+@pytest.mark.parametrize(("space", "address"), [("demo", "none"), (None, "local")])
+def test_a_full_temporary_folder_is_named(undisturbed, tmp_path, ray_folder, space, address):
+    if not shutil.which("unshare") or subprocess.run(["unshare", "--mount", "--map-root-user", "true"]).returncode:
+        pytest.skip("needs permission to make a mount namespace")
+    script = 'mount -t tmpfs -o size=8k tmpfs "$0" && head -c 8192 /dev/zero > "$0/filler" && exec "$@"'
+    prefix = ["unshare", "--mount", "--map-root-user", "sh", "-c", script, ray_folder]
+    given = "--space", space or undisturbed[0], "--out", tmp_path / "out", "--address", address
+    output = run_alone("tune", *given, prefix=prefix, expect=1, RAY_TMPDIR=ray_folder)
+    assert f"{ray_folder}: the temporary folder is full" in output.lines[-1]
+    assert "Traceback" not in output
+
+
+def test_a_sweep_needs_neither_ray_nor_spacy_once_its_notes_are_tokenised(tmp_path):
+    arguments = [tmp_path, tmp_path / "out", "--space", tiny_space(tmp_path, audit={"sample": 4})]
+    lacking = "import sys; sys.modules |= dict.fromkeys(['ray', 'spacy', 'duckdb', 'optuna', 'openpyxl', 'meds'])"
+    for step, first in (("tokenise", "pass"), ("run", lacking)):
+        script = f"{first}; from analysis.on_gpu import main; main()"
+        done = subprocess.run([sys.executable, "-c", script, step, *arguments], capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+    assert "projection" in done.stdout
+
+
 def test_a_signal_that_lands_in_a_destructor_still_stops_the_command():
     code = """
 import os, signal, time

@@ -14,6 +14,7 @@ import pytest
 
 import raysweep
 from raysweep.families import FAMILIES
+from tests.evidence.test_loaded import notes
 from tests.families.test_every_family import TASKS, space_of_every_family
 from tests.series import TASK
 from tests.tables import assert_same_tables, note_rows, run, run_alone, write_csv
@@ -82,11 +83,39 @@ def test_the_tables_are_those_of_a_sweep_in_one_process(on_ray, tmp_path):
     assert_same_tables(on_ray.out, tmp_path / "out", rounded=["llama"])
 
 
+def test_check_and_predict_on_ray_give_what_they_do_in_one_process(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "streamed_rule.py").write_text("def risk(texts): return [0.1 + 0.8 * ('septic' in t) for t in texts]")
+    notes(90, seed=0).to_csv("notes.csv", index=False)
+    new = notes(520, seed=1)
+    new.assign(text=new["text"].where(new.index % 97 == 0, new["text"][1])).to_csv("new.csv", index=False)
+    check = "check", "--model", "streamed_rule:risk", "--data", "notes.csv", "--text", "text", "--label", "sick"
+    check += "--group", "patient", "--set", "audit.sample=40"
+    run(*check, "--out", "here")
+    run_alone(*check, "--out", "there", "--address", "local", prefix=ISOLATED if can_trace() else [])
+    assert_same_tables(tmp_path / "there", tmp_path / "here")
+
+    trial = raysweep.open_results("there").trials["trial_id"][0]
+    predict = "predict", "--out", "there", "--trial", trial, "--data", "new.csv", "--method", "loo", "--evidence"
+    prefix = [*ISOLATED, *TRACED, tmp_path / "trace"] if can_trace() else []
+    printed = run_alone(*predict, "--to", "there.jsonl", "--address", "local", prefix=prefix)
+    said = [line for line in printed.lines if "so far" not in line]
+    assert said[:-1] == [line for line in run(*predict, "--to", "here.jsonl").lines if "so far" not in line][:-1]
+    assert (tmp_path / "there.jsonl").read_text() == (tmp_path / "here.jsonl").read_text()
+    assert '"confirmed"' in (tmp_path / "there.jsonl").read_text()
+    sys.modules.pop("streamed_rule", None)
+    assert_on_loopback(tmp_path / "trace")
+
+
 def test_it_keeps_to_loopback_and_never_calls_the_hub(on_ray):
     assert on_ray.callers == []
-    if not on_ray.trace.exists():
+    assert_on_loopback(on_ray.trace)
+
+
+def assert_on_loopback(trace):
+    if not trace.exists():
         pytest.skip("needs strace, iproute2 and permission to make a network namespace")
-    found = re.findall(r'inet_addr\("([^"]+)"\)|inet_pton\(AF_INET6, "([^"]+)"', on_ray.trace.read_text())
+    found = re.findall(r'inet_addr\("([^"]+)"\)|inet_pton\(AF_INET6, "([^"]+)"', trace.read_text())
     addresses = {ipaddress.ip_address((v4 or v6).removeprefix("::ffff:")) for v4, v6 in found}
     assert addresses
     assert not [address for address in addresses if not address.is_loopback or str(address) == HUB]

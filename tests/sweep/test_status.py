@@ -31,7 +31,7 @@ def test_during_a_sweep_after_a_kill_and_at_the_end(tmp_path, monkeypatch):
             assert sweep.is_alive()
             time.sleep(0.2)
         assert counts(found := status(out)) == ("running", 1, 1, 0, 1)
-        assert (found["seconds_left"] > 0, [one["encoder"] for one in found["best"]]) == (True, ["bow"])
+        assert [one["encoder"] for one in found["best"]] == ["bow"]
         assert ["still running" in one for one in raysweep.open_results(out).warnings if "trials" in one] == [True]
     finally:
         sweep.kill()
@@ -73,10 +73,10 @@ def test_it_imports_nothing_slow_and_reads_a_search(tmp_path):
 
 def test_a_long_audit_is_not_silent(caplog, monkeypatch):
     progress = events.Progress()
-    progress.expect(shards=4)
+    progress.expect(4)
     progress.is_audited("id", "ward: bert")
     with caplog.at_level("INFO", "raysweep"):
         progress.beat()
         monkeypatch.setattr(events, "_QUIET_SECONDS", -1)
         progress.beat()
-    assert caplog.messages == ["Auditing ward: bert. Audited 0 of 4 shards."]
+    assert caplog.messages == ["Auditing ward: bert. 0 of 4 trials ended."]

@@ -38,7 +38,7 @@ def findings(seeds=3, size=600, noise=0.0, replaced=None, drops=None, margin=0.5
     pool = Pool(patients=np.arange(size), positive=positive, test_documents=size, cap=cap, covered=supplied)
     auc = Bootstrap(pool.patients, 1, rng).roc_auc(positive.astype(int), columns["log_odds"][None])
     why = obstacle(auc, Patients(size), columns["calibration_slope"], columns["cross_fitted"])
-    apart = np.ones((seeds, seeds, size)) - np.eye(seeds)[..., None]
+    apart = np.ones((seeds * (seeds - 1) // 2, size))
     return Audited(
         labels=positive[:, None].astype(int),
         patients=pool.patients,

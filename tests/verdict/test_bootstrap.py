@@ -4,7 +4,7 @@ from scipy.stats import norm, t
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 from analysis.coverage import covered
-from raysweep.verdict.bootstrap import Bootstrap, difference, interval, over_patients, ratio
+from raysweep.verdict.bootstrap import Bootstrap, difference, interval, over_patients, ratio, seed_pairs
 
 
 def coverage(by_patient, repeats):
@@ -67,8 +67,13 @@ def test_intervals_cover_training_where_seeds_vary_four_times_as_much_as_patient
     assert covered(kind, seeds, seed_ratio=4, repeats=100, patients_alone=True) < 0.7
 
 
+def test_many_seeds_are_compared_with_their_neighbours_alone_and_the_interval_still_holds():
+    assert [len(seed_pairs(seeds)) for seeds in (3, 11, 30, 300)] == [3, 55, 150, 1500]
+    assert covered("stable", 20, seed_ratio=4, repeats=200) >= 0.92
+
+
 def test_two_seeds_are_one_pair_and_give_stable_no_interval():
-    bootstrap, apart = Bootstrap(np.arange(50), 2, np.random.default_rng(0)), (1 - np.eye(2))[..., None] * np.ones(50)
+    bootstrap, apart = Bootstrap(np.arange(50), 2, np.random.default_rng(0)), np.ones((1, 50))
     assert interval(ratio(bootstrap.pair_total(apart), bootstrap.pair_total(4 * apart))) == (0.25, -np.inf, np.inf)
 
 

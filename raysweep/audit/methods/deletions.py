@@ -4,8 +4,6 @@ import warnings
 from collections.abc import Callable
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import Lasso
 
 from raysweep.audit.documents import Document
 from raysweep.audit.methods.base import Method, Sample
@@ -60,6 +58,9 @@ def _masks(document: Document, seed: int) -> np.ndarray:
 
 
 def _coefficients(kept: np.ndarray, log_odds: np.ndarray) -> np.ndarray:
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.linear_model import Lasso
+
     if np.ptp(log_odds) < 1e-12:
         return np.zeros(kept.shape[1])
     with warnings.catch_warnings():

@@ -111,7 +111,7 @@ class Sources:
         if path not in self._databases:
             scratch = self._scratch / f"mimic{len(self._databases)}"
             scratch.mkdir()
-            folder = self.paths.locate(path) if path else self.paths.data or self._synthetic_hospital()
+            folder = self.paths.locate(path or "") if path or self.paths.data else self._synthetic_hospital()
             self._databases[path] = Mimic(folder, scratch)
         return self._databases[path]
 

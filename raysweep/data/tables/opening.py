@@ -62,6 +62,24 @@ def check_expansion(path: Path) -> None:
                 check_size(path, stream.tell())
 
 
+def check_rows(path: Path, rows: int) -> None:
+    if rows > limits.ROWS:
+        raise InputError(
+            f"{path}: a table that is read whole may have at most {limits.ROWS:,} rows, and this has more."
+        )
+
+
+def check_lines(path: Path, encoding: str) -> None:
+    """Count its rows, which is far quicker than reading them. A line break within quotes ends none."""
+    rows, quotes = -1, 0
+    with open_text(path, encoding) as stream:
+        while block := stream.read(1 << 22):
+            parts = block.split('"')
+            outside = "".join(parts[quotes % 2 :: 2])
+            rows, quotes = rows + max(map(outside.count, "\r\n")), quotes + len(parts) - 1
+            check_rows(path, rows)
+
+
 def check_size(path: Path, expanded: int, stored: int | None = None) -> None:
     allowed = max(limits.ALWAYS_ALLOWED_BYTES, limits.EXPANSION_RATIO * (stored or path.stat().st_size))
     if expanded > (most := min(allowed, limits.EXPANDED_BYTES)):

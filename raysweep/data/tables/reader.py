@@ -9,9 +9,18 @@ from urllib.parse import unquote
 
 import pandas as pd
 
+from raysweep import limits
 from raysweep._util.wording import plain_name
 from raysweep.data.tables.delimited import delimited, json_lines, workbook
-from raysweep.data.tables.opening import check_expansion, check_size, inner_suffix, lines_of, open_text, reading
+from raysweep.data.tables.opening import (
+    check_expansion,
+    check_lines,
+    check_size,
+    inner_suffix,
+    lines_of,
+    open_text,
+    reading,
+)
 from raysweep.data.tables.table import Table, Wanted, origin_of
 from raysweep.data.tables.typed import PACKAGE_READERS, data_frame, package_file, parquet, parquet_in_parts
 from raysweep.errors import InputError
@@ -76,6 +85,8 @@ def _file(path: Path, wanted: Wanted, most: int | None) -> Iterator[Table]:
     elif kind in PACKAGE_READERS:
         yield package_file(path, wanted)
     else:
+        if most is None and (path.stat().st_size > limits.ROWS or kind != path.suffix.lower()):
+            check_lines(path, wanted.encoding)
         read = json_lines if kind in _JSON else delimited
         with open_text(path, wanted.encoding) as stream:
             yield from read(lines_of(stream, wanted.origin), wanted, most)

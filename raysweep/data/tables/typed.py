@@ -18,7 +18,7 @@ from pandas.api.types import is_float, is_integer
 from raysweep import limits
 from raysweep._util.wording import plain_name
 from raysweep.data.tables.delimited import TOO_LONG
-from raysweep.data.tables.opening import check_size
+from raysweep.data.tables.opening import check_rows, check_size
 from raysweep.data.tables.table import Table, Wanted, as_text, spelt
 from raysweep.errors import InputError
 
@@ -42,6 +42,7 @@ def package_file(path: Path, wanted: Wanted) -> Table:
 def parquet(path: Path, wanted: Wanted) -> Table:
     source = pq.ParquetFile(path)
     fields = _fields(source, wanted)
+    check_rows(path, source.metadata.num_rows)
     groups = map(source.metadata.row_group, range(source.num_row_groups))
     check_size(path, max(sum(group.total_byte_size for group in groups), 8 * source.metadata.num_rows * len(fields)))
     columns, expanded = {}, 0  # a dictionary's entries count once above, however often they are used

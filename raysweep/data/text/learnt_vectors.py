@@ -3,18 +3,41 @@
 That does as well as word2vec (Levy, Goldberg and Dagan, 2015), in seconds, and with no race between threads.
 """
 
+from typing import Any
+
 import numpy as np
-from scipy import sparse
-from sklearn.utils.extmath import randomized_svd
 from threadpoolctl import threadpool_limits
 
-from raysweep.arrays.corpus import PADDING, Corpus
+from raysweep._util.ids import chained_id
+from raysweep.arrays.corpus import PADDING, UNKNOWN, Corpus
+from raysweep.store.parts import Store
 
-_WINDOW, _SMOOTHING, _MOST_TOKENS, _SPREAD = 5, 0.75, 10_000_000, 0.1
+_REVISION = 1
+_SIZE, _WINDOW, _SMOOTHING, _MOST_TOKENS = 300, 5, 0.75, 10_000_000
+_SPREAD = 0.3  # of a coordinate. Adam's steps would soon erase smaller vectors, and could not move larger ones
 
 
-def learnt_vectors(corpus: Corpus, size: int) -> np.ndarray:
-    """(words, size), all of one length but for padding's."""
+def learnt_id(tokens_id: str) -> str:
+    return chained_id("learnt vectors", _REVISION, tokens_id, {})
+
+
+def store_learnt(store: Store, vectors_id: str, corpus: Corpus) -> None:
+    words = corpus.vocabulary_size - UNKNOWN - 1
+    record = {"size": _SIZE, "found": words, "words": words}
+    store.put("vectors", vectors_id, record, vectors={"vectors": learnt_vectors(corpus)})
+
+
+def of_size(vectors: np.ndarray, size: int) -> np.ndarray:
+    """Their strongest dimensions, at one length, as embeddings start from them."""
+    kept = np.pad(vectors[:, :size], ((0, 0), (0, max(0, size - vectors.shape[1]))))
+    return _SPREAD * size**0.5 * kept / np.linalg.norm(kept, axis=1, keepdims=True).clip(min=1e-12)
+
+
+def learnt_vectors(corpus: Corpus) -> np.ndarray:
+    """(words, dimensions), the strongest first."""
+    from scipy import sparse
+    from sklearn.utils.extmath import randomized_svd
+
     counts = _neighbours(corpus).tocoo()
     of_word = np.bincount(counts.row, counts.data, corpus.vocabulary_size)
     of_context = of_word**_SMOOTHING / (of_word**_SMOOTHING).sum()
@@ -22,16 +45,17 @@ def learnt_vectors(corpus: Corpus, size: int) -> np.ndarray:
     matrix = sparse.csr_matrix((information.astype(np.float32), (counts.row, counts.col)), counts.shape)
     matrix.eliminate_zeros()
     with threadpool_limits(1):  # or the rounding would follow the number of cores
-        directions, strengths, _ = randomized_svd(matrix, min(size, corpus.vocabulary_size), n_iter=2, random_state=0)
-    vectors = np.pad(directions * np.sqrt(strengths), ((0, 0), (0, size - len(strengths))))
+        directions, strengths, _ = randomized_svd(matrix, min(_SIZE, corpus.vocabulary_size), n_iter=2, random_state=0)
+    vectors = directions * np.sqrt(strengths)
     vectors -= vectors[PADDING + 1 :].mean(axis=0)
-    vectors *= _SPREAD * np.sqrt(size) / np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-12)
     vectors[PADDING] = 0
     return vectors.astype(np.float32)
 
 
-def _neighbours(corpus: Corpus) -> sparse.csr_matrix:
+def _neighbours(corpus: Corpus) -> Any:
     """How often each word is near each other in a sample of the training notes. The nearer count for more."""
+    from scipy import sparse
+
     rows = np.random.default_rng(0).permutation(corpus.rows("train"))
     rows = rows[: np.searchsorted(corpus.lengths[rows].cumsum(), _MOST_TOKENS) + 1]
     between = np.full(_WINDOW, PADDING, corpus.ids.dtype)

@@ -7,8 +7,8 @@ answers out. That is many times faster than handing it whole notes.
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache, lru_cache, partial
-from itertools import chain
+from functools import cache, partial
+from itertools import chain, filterfalse, islice
 from typing import Any
 from unicodedata import normalize
 
@@ -25,7 +25,7 @@ from raysweep.store.parts import UNREADABLE, parquet_bytes, read_parquet
 REVISION = 1
 _REMOVED_IDENTIFIER, NUMBER = "<deid>", "qqq"
 
-_LONGEST_RUN, _REMEMBERED_OF_A_STREAM = 100, 50_000
+_LONGEST_RUN, _REMEMBERED = 100, 250_000
 # MIMIC-III's mark, which cannot hold another's opening, and MIMIC-IV's.
 _MARK = re.compile(r"\[\*\*(?:(?!\[\*\*).)*?\*\*\]|_(?<!__)__(?!_)", re.DOTALL)
 _FILLER = "\U0010ffff"  # a noncharacter, reserved for a program's internal use
@@ -41,6 +41,8 @@ Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 """Like `map`, but free to work elsewhere and to answer in any order."""
 
 _PACK_CHARACTERS = 8_000_000
+_KNOWN: dict[bool, dict[str, tuple[_Piece, ...]]] = {False: {}, True: {}}
+"""Chunks that have been met, by whether clinical terms are kept."""
 
 
 def blank_marks(text: str) -> str:
@@ -58,7 +60,7 @@ def tokenise(texts: Sequence[str], tokens: str = "paper") -> pa.Table:
     chunks = pa.array(joined.split(), pa.string()).dictionary_encode()
     kinds = chunks.indices.to_numpy()
 
-    pieces = [_pieces(chunk, tokens == "clinical") for chunk in chunks.dictionary.to_pylist()]
+    pieces = _pieces_of(chunks.dictionary.to_pylist(), tokens == "clinical")
     sizes = np.array(list(map(len, pieces)), dtype=np.int64)
     words, offsets, lengths = zip(*chain.from_iterable(pieces), strict=True) if pieces else ((), (), ())
     counts = sizes[kinds]
@@ -76,33 +78,60 @@ def tokenise(texts: Sequence[str], tokens: str = "paper") -> pa.Table:
     return pa.table({name: pa.ListArray.from_arrays(bounds.astype(np.int32), columns[name]) for name in columns})
 
 
-@lru_cache(maxsize=500_000)
-def _pieces(chunk: str, keeps_terms: bool) -> tuple[_Piece, ...]:
-    if chunk[0] == _FILLER:
-        return ((_REMOVED_IDENTIFIER, -1, len(chunk) + 2),)
-    # spaCy takes quadratic time over long runs, so cut rules to three characters and split what is still long.
-    places = list(range(len(chunk)))
-    if runs := list(_LONG_PUNCTUATION.finditer(chunk)):
-        edges = [0, *chain.from_iterable((run.start() + 3, run.end()) for run in runs), len(chunk)]
-        places = [place for start, stop in zip(edges[::2], edges[1::2], strict=True) for place in range(start, stop)]
-        chunk = "".join(chunk[place] for place in places)
-    pieces = []
-    for offset in range(0, len(chunk), _LONGEST_RUN):
-        for token in _spacy_tokeniser()(chunk[offset : offset + _LONGEST_RUN]):
-            start, last = places[offset + token.idx], places[offset + token.idx + len(token) - 1]
-            word = normalize("NFC", token.text.lower())
-            has_more = _MORE_DIGITS.match(chunk, offset + token.idx + len(token))
-            is_term = keeps_terms and _is_clinical_term(word) and not has_more
-            is_masked = any(map(str.isdigit, token.text)) and not is_term
-            pieces.append((NUMBER if is_masked else word, start, last + 1 - start))
-    return tuple(pieces)
-
-
-def forget_if_large() -> None:
-    """For a stream, whose memory must not grow with the words that it has met."""
-    if _pieces.cache_info().currsize > _REMEMBERED_OF_A_STREAM:
-        _pieces.cache_clear()
+def _pieces_of(chunks: list[str], keeps_terms: bool) -> list[tuple[_Piece, ...]]:
+    known = _KNOWN[keeps_terms]
+    if len(known) > _REMEMBERED:  # a stream's memory must not grow with the words that it has met
+        for chunk in list(islice(known, len(known) // 2, None)):  # the commonest were met first
+            del known[chunk]
+    if len(_spacy_tokeniser().vocab) > _REMEMBERED // 2:
         _spacy_tokeniser.cache_clear()
+    special, shortened = _spacy_tokeniser().rules, {}
+    for chunk in filterfalse(known.__contains__, chunks):
+        if chunk[0] == _FILLER:
+            known[chunk] = ((_REMOVED_IDENTIFIER, -1, len(chunk) + 2),)
+        elif chunk.isascii() and chunk.isalpha() and len(chunk) <= _LONGEST_RUN and chunk not in special:
+            known[chunk] = ((chunk.lower(), 0, len(chunk)),)
+        else:
+            shortened[chunk] = _shortened(chunk)
+    for chunk, tokens in zip(shortened, _split([text for text, _ in shortened.values()]), strict=True):
+        text, places = shortened[chunk]
+        known[chunk] = tuple(
+            (_word(text, start, end, keeps_terms), places[start], places[end - 1] + 1 - places[start])
+            for start, end in tokens
+        )
+    return [*map(known.__getitem__, chunks)]
+
+
+def _shortened(chunk: str) -> tuple[str, Sequence[int]]:
+    """With each character's place. spaCy takes quadratic time over long runs, so rules are cut to three characters."""
+    if not (runs := list(_LONG_PUNCTUATION.finditer(chunk))):
+        return chunk, range(len(chunk))
+    edges = [0, *chain.from_iterable((run.start() + 3, run.end()) for run in runs), len(chunk)]
+    places = [place for start, stop in zip(edges[::2], edges[1::2], strict=True) for place in range(start, stop)]
+    return "".join(chunk[place] for place in places), places
+
+
+def _split(chunks: list[str]) -> list[list[tuple[int, int]]]:
+    """Each one's tokens, as (start, end). What is still long is given to spaCy in stretches."""
+    stretches = [(n, at) for n, chunk in enumerate(chunks) for at in range(0, len(chunk), _LONGEST_RUN)]
+    texts = [chunks[n][at : at + _LONGEST_RUN] for n, at in stretches]
+    tokens: list[list[tuple[int, int]]] = [[] for _ in chunks]
+    # With two spaces between them, no special case such as ":)" is seen across a gap.
+    begins = np.cumsum([0, *(len(text) + 2 for text in texts)]).tolist()
+    places = _spacy_tokeniser()("  ".join(texts)).to_array(["IDX", "LENGTH"]).astype(np.int64).reshape(-1, 2)
+    for (start, length), owner in zip(places.tolist(), np.searchsorted(begins, places[:, 0], "right") - 1, strict=True):
+        if (start := start - begins[owner]) < len(texts[owner]):
+            number, at = stretches[owner]
+            tokens[number].append((at + start, at + start + length))
+    return tokens
+
+
+def _word(chunk: str, start: int, end: int, keeps_terms: bool) -> str:
+    token = chunk[start:end]
+    word = sys.intern(normalize("NFC", token.lower()))
+    if token.isalpha() or not any(map(str.isdigit, token)):
+        return word
+    return word if keeps_terms and _is_clinical_term(word) and not _MORE_DIGITS.match(chunk, end) else NUMBER
 
 
 def _is_clinical_term(word: str) -> bool:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from raysweep._util.ids import chained_id
 from raysweep.arrays.corpus import SPLITS, UNKNOWN, Corpus
@@ -37,6 +36,8 @@ class Tokens:
 
 def build_tokens(cohort: Cohort, cache: TokenCache, *, min_documents: int, max_tokens: int) -> Tokens:
     """The vocabulary comes from the training documents alone. With none, nothing is fitted and it comes from all."""
+    from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+
     notes = _kept_notes(cohort, cache, max_tokens)
     bounds, (ids, words) = _bounds(notes), _gather_words(notes, cache)
     training = cohort.rows("train") if len(cohort.rows("train")) else np.arange(len(bounds) - 1)
@@ -69,7 +70,6 @@ class KnownWords:
 
     def read(self, texts: Sequence[str]) -> tuple[Corpus, pa.Table]:
         """As a test set, with its `starts` and `ends`."""
-        tokeniser.forget_if_large()
         table = tokeniser.tokenise(texts, self._tokens)
         words, starts, lengths = (table[name].chunk(0) for name in ("words", "starts", "lengths"))
         offsets = words.offsets.to_numpy()

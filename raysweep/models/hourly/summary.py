@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from sklearn.linear_model import LogisticRegression
 
 from raysweep._util.arrays import predictive_scores
 from raysweep.arrays.corpus import Corpus
@@ -66,6 +65,8 @@ def _summaries_of(grid: Grid, preparation: Preparation, documents: Sequence[np.n
 
 def fit_summary(grid: Grid, c: Sequence[float]) -> tuple[SummaryModel, list[dict[str, float]]]:
     """The model whose inverse L2 penalty in `c` has the best validation ROC AUC, and each one's validation scores."""
+    from sklearn.linear_model import LogisticRegression
+
     preparation, training, validation = Preparation.fit(grid), grid.rows("train"), grid.rows("validation")
     features = _summaries_of(grid, preparation, [*map(grid.document, training)])
     held_out = _summaries_of(grid, preparation, [*map(grid.document, validation)])

@@ -3,12 +3,10 @@
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
-from sklearn.preprocessing import normalize
 
 from raysweep._util.arrays import predictive_scores
 from raysweep.arrays.corpus import Corpus
@@ -65,6 +63,8 @@ def log_odds(beta: np.ndarray, in_regression: np.ndarray) -> np.ndarray:
 
 def bag_of_words(corpus: Corpus, rows: np.ndarray) -> sparse.csr_matrix:
     """Which words each document has, scaled to unit length."""
+    from sklearn.preprocessing import normalize
+
     return normalize(corpus.presence(rows, corpus.in_regression))
 
 
@@ -88,6 +88,8 @@ def fit_regression(
 def _one_by_one(
     features: sparse.csr_matrix, labels: np.ndarray, l1_ratio: float, strengths: list[float]
 ) -> Iterator[Regression]:
+    from sklearn.linear_model import LogisticRegression
+
     for c in strengths:
         options = {"C": c, "l1_ratio": l1_ratio, "class_weight": "balanced", "solver": "liblinear", "random_state": 0}
         fits = [_fitted(LogisticRegression(**options), features, label) for label in labels.T]
@@ -98,6 +100,8 @@ def _multinomial(
     features: sparse.csr_matrix, labels: np.ndarray, l1_ratio: float, strengths: list[float]
 ) -> Iterator[Regression]:
     """Each strength starts from the last one's fit."""
+    from sklearn.linear_model import LogisticRegression
+
     solver = {"solver": "saga", "tol": 3e-3, "max_iter": 30} if l1_ratio else {"solver": "lbfgs"}
     model = LogisticRegression(l1_ratio=l1_ratio, class_weight="balanced", warm_start=True, random_state=0, **solver)
     for c in strengths:
@@ -107,7 +111,9 @@ def _multinomial(
         yield Regression(shares[:, None] * model.coef_, shares * model.intercept_)
 
 
-def _fitted(model: LogisticRegression, features: sparse.csr_matrix, truth: np.ndarray) -> LogisticRegression:
+def _fitted(model: Any, features: sparse.csr_matrix, truth: np.ndarray) -> Any:
+    from sklearn.exceptions import ConvergenceWarning
+
     with warnings.catch_warnings():
         # The weakest penalties may stop short on separable data; validation judges them as they are.
         warnings.simplefilter("ignore", ConvergenceWarning)

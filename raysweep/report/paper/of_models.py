@@ -11,6 +11,7 @@ from raysweep.literature import ADAM, EMBEDDINGS, FOLD_VARIANCE, LABELWISE, RAYS
 from raysweep.results.models import Model
 from raysweep.results.names import attention_name, encoder_name
 from raysweep.results.stored import SweepResults
+from raysweep.space.schema import LEARNT
 from raysweep.store.entries import TaskEntry
 from raysweep.units import FORMS
 from raysweep.units.base import Statements
@@ -146,7 +147,8 @@ def _of_training(results: SweepResults, networks: list[Model]) -> Iterator[str]:
     yield from dict.fromkeys(model.first.sentence for model in networks if model.first.sentence)
     settings = _phrases(networks, _SETTINGS)
     if any(model.first.units.may_be_unknown for model in networks):
-        start = "pretrained" if results.manifest.space["notes"]["vectors"] else "random"
+        starts = {None: "random", LEARNT: "PPMI-SVD (from the training notes)"}
+        start = starts.get(results.manifest.space["notes"]["vectors"], "pretrained")
         settings.insert(0, f"{start} initial word embeddings")
     yield (
         f"Training used Adam {ADAM}, {listed(settings)}, and kept the epoch with the best validation ROC AUC. "

@@ -7,6 +7,7 @@ from typing import Any
 
 import ray
 
+from raysweep._util.log import log
 from raysweep.errors import StorageError
 from raysweep.jobs.audit import Shard
 from raysweep.jobs.base import Context
@@ -32,7 +33,7 @@ class AuditActor:
 
 
 class AuditPool:
-    """Actors start as resources come free and leave when idle, so they never keep a trial waiting for long."""
+    """Actors start as resources come free. They leave when they are idle, or when a trial needs their place."""
 
     def __init__(self, context: Context, gpus: float, on_shard: Callable[[Shard, str | None], None]) -> None:
         self._context, self._gpus, self._on_shard = context, gpus, on_shard
@@ -54,19 +55,20 @@ class AuditPool:
         self._queue.append(shard)
 
     def poll(self, timeout: float = 0, *, make_room: bool = False) -> None:
-        """Collect what has finished, and hand out what is waiting. To `make_room`, idle actors leave at once."""
+        """Collect what has finished, and hand out what is waiting. To `make_room`, actors leave as their shards end."""
         while self._calls and (finished := ray.wait(list(self._calls), timeout=timeout)[0]):
             self._collect(finished[0])
             timeout = 0
-        while self._queue and self._idle:
+        while self._queue and self._idle and not make_room:
             (actor, _), shard = self._idle.pop(), self._queue.popleft()
             self._calls[actor.audit.remote(shard)] = actor, shard
         while self._idle and (make_room or time.monotonic() - self._idle[0][1] > _IDLE_SECONDS):
             ray.kill(self._idle.pop(0)[0])
         starting = [call for call, (_, shard) in self._calls.items() if shard is None]
-        for call in starting[len(self._queue) :]:
+        wanted = 0 if make_room else min(len(self._queue), _MOST_STARTING)
+        for call in starting[wanted:]:
             ray.kill(self._calls.pop(call)[0])
-        for _ in range(min(len(self._queue), _MOST_STARTING) - len(starting)):
+        for _ in range(wanted - len(starting)):
             options = AuditActor.options(num_cpus=1, num_gpus=self._gpus)  # type: ignore[attr-defined]
             actor = options.remote(self._context, self._gpus)
             self._calls[actor.ready.remote()] = actor, None
@@ -84,6 +86,8 @@ class AuditPool:
             if isinstance(cause := getattr(lost, "cause", None), StorageError):
                 raise cause from None
             ray.kill(actor)
+            if shard:
+                log.warning(f"The worker that audited {shard.card.title} was lost. That part of its audit restarts.")
             self._retry(shard)
             return
         self._failed_starts = 0

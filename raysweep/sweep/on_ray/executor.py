@@ -24,7 +24,7 @@ from raysweep.sweep.on_ray.session import Session
 from raysweep.sweep.on_ray.tuning import run_trials
 
 _ITEMS_PER_CALL = 32
-_QUIET_SECONDS = 60
+_QUIET_SECONDS, _STARVED_SECONDS = 60, 2
 
 
 @ray.remote(num_cpus=0, max_restarts=-1, max_task_retries=3)
@@ -77,7 +77,7 @@ class RayExecutor:
         self._config = launch_config(session)
         self._cluster = ClusterView(resources, self._config, private=session.private)
         self._pools: dict[float, AuditPool] = {}
-        self._last_work = time.monotonic()
+        self._last_work = self._last_full = time.monotonic()
 
     @property
     def gpus(self) -> float:
@@ -111,7 +111,11 @@ class RayExecutor:
         if queue.left:
             resources, cluster = self._resources, self._cluster
             placement = Placement(
-                resources.cpus_per_trial, lambda: self.gpus * gpu, cluster.totals, gpu and cluster.gpus_may_join
+                resources.cpus_per_trial,
+                lambda: self.gpus * gpu,
+                cluster.totals,
+                gpu and cluster.gpus_may_join,
+                lambda: "cpus_per_trial" not in resources.model_fields_set and cluster.has_two_cores_together(),
             )
             run_trials(
                 queue,
@@ -120,7 +124,7 @@ class RayExecutor:
                 resources.small_trial_seconds,
                 self._session.scratch,
                 self._progress,
-                self._while_training,
+                partial(self._while_training, placement),
             )
 
     def audit(self, context: Context, shard: Shard, on_end: Callable[[Shard, str | None], None], *, gpu: bool) -> None:
@@ -135,8 +139,12 @@ class RayExecutor:
         for pool in self._pools.values():
             pool.close()
 
-    def _while_training(self, running: bool) -> None:
-        self._poll(running, make_room=not running)
+    def _while_training(self, placement: Placement, running: float) -> None:
+        """`running` counts trials' cores. Audits come in small pieces, so they are best left to fill a sweep's end."""
+        if running >= placement.cores_wanted:
+            self._last_full = time.monotonic()
+        is_starved = time.monotonic() - self._last_full > _STARVED_SECONDS or running == 0 < placement.cores_wanted
+        self._poll(running > 0, make_room=is_starved)
 
     def _poll(self, running: bool, **options: Any) -> None:
         """Say so when work has found no node for a while, as when spot machines are sold out."""

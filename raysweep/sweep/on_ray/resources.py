@@ -17,6 +17,7 @@ from raysweep._util.log import log
 from raysweep.errors import InputError
 from raysweep.models.devices import gpu_fault
 from raysweep.space.schema import Resources
+from raysweep.sweep.agenda import needs_two_cores
 from raysweep.sweep.executors import gpus_asked, refuse_gpu
 from raysweep.sweep.on_ray.session import Session
 
@@ -36,26 +37,39 @@ class Placement:
     """The cluster's resources, as they are now."""
     gpus_may_join: bool
     """Then trials are not all handed to CPUs at once, while there is no GPU."""
+    may_have_two: Callable[[], bool] = lambda: False
+    """Whether a long trial may be given two cores."""
     on_gpus: int = 0
-    on_cpus: int = 0
+    on_cpus: float = 0
 
-    def take(self, *, is_small: bool) -> Needs | None:
-        """None if the trial should wait, and be asked about again."""
-        share, totals = self.gpu_share(), self.totals()
-        cores = totals.get("CPU", 0) // self.cpus
-        slots = min(cores, totals.get("GPU", 0) * int(1 / share + 1e-9)) if share else 0
+    def take(self, *, is_small: bool, seconds: float = 0, work_left: float = 0) -> Needs | None:
+        """None if the trial should wait, and be asked about again. The last two are estimates, for one core."""
+        share, cores, slots = self._room()
         # A request that waits is what wakes an autoscaler.
         if share and not (is_small and 0 < slots <= self.on_gpus):
             self.on_gpus += 1
             return {"CPU": self.cpus, "GPU": share}
         if self.on_cpus >= cores - slots if share else self.gpus_may_join and self.on_cpus > cores:
             return None
-        self.on_cpus += 1
-        return {"CPU": self.cpus, "GPU": 0}
+        times = 2 if needs_two_cores(seconds, work_left, cores) and self.may_have_two() else 1
+        self.on_cpus += times
+        return {"CPU": times * self.cpus, "GPU": 0}
+
+    @property
+    def cores_wanted(self) -> float:
+        """The cores that the trials which were placed would have, if nothing else ran."""
+        _, cores, slots = self._room()
+        return self.cpus * min(cores, min(self.on_gpus, slots) + self.on_cpus)
+
+    def _room(self) -> tuple[float, float, float]:
+        """A trial's share of a GPU, and how many trials fit on the cores and on the GPUs."""
+        share, totals = self.gpu_share(), self.totals()
+        cores = totals.get("CPU", 0) // self.cpus
+        return share, cores, min(cores, totals.get("GPU", 0) * int(1 / share + 1e-9)) if share else 0
 
     def release(self, needs: Needs) -> None:
         self.on_gpus -= needs["GPU"] > 0
-        self.on_cpus -= needs["GPU"] == 0
+        self.on_cpus -= 0 if needs["GPU"] else needs["CPU"] / self.cpus
 
 
 def launch_config(session: Session) -> dict[str, Any]:
@@ -92,6 +106,9 @@ class ClusterView:
 
     def totals(self) -> dict[str, float]:
         return {kind: sum(node["Resources"].get(kind, 0) for node in self._alive()) for kind in ("CPU", "GPU")}
+
+    def has_two_cores_together(self) -> bool:
+        return any(node["Resources"].get("CPU", 0) >= 2 for node in self._alive())
 
     def _shapes(self) -> list[Shape]:
         return possible_nodes([node["Resources"] for node in self._alive()], self._config)

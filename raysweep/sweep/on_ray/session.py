@@ -21,18 +21,21 @@ from raysweep.errors import InputError
 
 _TOKEN = secrets.token_hex(32)  # one a process, since Ray keeps the first that it reads
 _LONGEST_FOLDER = 43  # bytes. A socket's path has at most 107, and Ray's own part takes the rest
+MOST_WAITING = 8
 _QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
     # Ray can send one report even when they are off, so that goes to a closed loopback port.
     "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
     "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1",  # it answers SIGTERM with a native trace and an abort
+    "RAY_BACKEND_LOG_LEVEL": "fatal",  # or it prints its own state whenever a node is lost
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
     "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
     "RAY_AIR_NEW_OUTPUT": "0",
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
     "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
-    "TUNE_MAX_PENDING_TRIALS_PG": "200",  # a search would otherwise show the autoscaler one trial at a time
+    # Enough to wake an autoscaler, and too few to hold up a long trial that is planned later.
+    "TUNE_MAX_PENDING_TRIALS_PG": str(MOST_WAITING),
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",  # Tune's own state is disposable
 }
 
@@ -59,7 +62,7 @@ def ray_session(address: str | None, scratch: Path) -> Iterator[Session]:
         _environment(_QUIET),
         _private_ray(scratch, sockets) if address is None else _joined_ray(address),
     ):
-        for noisy in map(logging.getLogger, ("ray", "ray.tune", "ray.train")):
+        for noisy in map(logging.getLogger, ("ray", "ray.tune", "ray.train", "ray._private.worker")):
             levels.callback(noisy.setLevel, noisy.level)
             noisy.setLevel(logging.CRITICAL)
         yield Session(address is None, scratch)

@@ -12,6 +12,7 @@ from ray.tune.experiment import Trial
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
+from raysweep._util.log import log
 from raysweep.errors import StorageError
 from raysweep.jobs.base import Context
 from raysweep.models.devices import gpu_fault
@@ -55,7 +56,9 @@ class _Proposer(Searcher):
         self._queue, self._place = queue, place
         self._held: Runnable | None = None
 
-    def suggest(self, trial_id: str) -> dict[str, Any] | None:
+    def suggest(self, trial_id: str) -> Any:
+        if not (self._held or self._queue.left):
+            return self.FINISHED
         job = self._held or self._queue.start_next()
         needs = self._place(job) if job else None
         self._held = None if needs else job
@@ -81,11 +84,11 @@ class _Stopper(FIFOScheduler):
 
 
 class _Listener(tune.Callback):
-    def __init__(self, queue: Queue, placement: Placement, progress: Progress, on_tick: Callable[[bool], None]) -> None:
+    def __init__(self, queue: Queue, placement: Placement, progress: Progress, on_tick: Callable[[int], None]) -> None:
         self._queue, self._placement, self._progress, self._on_tick = queue, placement, progress, on_tick
 
     def on_step_end(self, iteration: int, trials: list[Trial], **info: Any) -> None:
-        self._on_tick(any(trial.status == Trial.RUNNING for trial in trials))
+        self._on_tick(sum(trial.config["needs"]["CPU"] for trial in trials if trial.status == Trial.RUNNING))
 
     def on_trial_result(self, iteration: int, trials: list[Trial], trial: Trial, result: dict, **info: Any) -> None:
         self._progress.epoch_ended(trial.config["job"].title, result)
@@ -98,6 +101,9 @@ class _Listener(tune.Callback):
             self._progress.warn_once(f"The GPU of {node} cannot be used, so trials there run on its CPU. {fault}")
         self._placement.release(trial.config["needs"])
         self._queue.ended(trial.config["job"], None)
+
+    def on_trial_recover(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
+        log.warning(f"The worker of {trial.config['job'].title} was lost. It restarts from its last epoch.")
 
     def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
         cause = str(trial.get_pickled_error() or trial.get_error()).strip().splitlines()[-1]
@@ -112,9 +118,14 @@ def run_trials(
     small_seconds: float,
     scratch: Path,
     progress: Progress,
-    on_tick: Callable[[bool], None],
+    on_tick: Callable[[int], None],
 ) -> None:
-    """`on_tick` is called often, and told whether any is running."""
+    """`on_tick` is called often, and told how many cores the running trials have."""
+
+    def place(job: Runnable) -> Needs | None:
+        seconds, work_left = queue.cpu_seconds(job), progress.pace.training.cost_left + progress.pace.audits.cost_left
+        return placement.take(is_small=seconds < small_seconds, seconds=seconds, work_left=work_left)
+
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:
@@ -129,11 +140,9 @@ def run_trials(
                 trial_dirname_creator=lambda trial: trial.trial_id,
                 callbacks=[_Listener(queue, placement, progress, on_tick)],
                 verbose=0,
-                search_alg=_Proposer(
-                    queue, lambda job: placement.take(is_small=queue.cpu_seconds(job) < small_seconds)
-                ),
+                search_alg=_Proposer(queue, place),
                 scheduler=_Stopper(queue),
-                num_samples=queue.left,
+                num_samples=-1,
             )
         except TuneError as error:
             # Tune wraps whatever a listener raises.

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import duckdb
-
 from raysweep.data.duck import Database
 from raysweep.data.sources.mimic.scan import Column, Scan
 from raysweep.errors import InputError, UnsupportedTask
@@ -165,7 +163,7 @@ def _columns(table: str, version: int) -> dict[str, Column]:
     return {"hadm_id": ID, "seq_num": WHOLE, "code": code, "icd_version": only_in(4, "whole")}
 
 
-def _check_code_forms(connection: duckdb.DuckDBPyConnection, table: str, path: Path) -> None:
+def _check_code_forms(connection: Any, table: str, path: Path) -> None:
     """`table` holds each code as it was `written`."""
     every = f"SELECT written FROM {table} WHERE written NOTNULL"
     ((damaged, numeric, with_zero),) = connection.execute(

@@ -6,9 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Literal
-
-import duckdb
+from typing import Any, Literal
 
 from raysweep.data.tables.cells import SYNTHETIC_COLUMN
 from raysweep.data.tables.delimited import HEADER_WITHIN, find_header
@@ -66,8 +64,10 @@ class Scan:
     def _source(self) -> str:
         return f"{self._call}, parallel={self._parallel})"
 
-    def run(self, connection: duckdb.DuckDBPyConnection, statement: str, where: str = "true") -> None:
+    def run(self, connection: Any, statement: str, where: str = "true") -> None:
         """Execute `statement`, in which `$rows` is the typed rows. `where` picks rows before they are checked."""
+        import duckdb
+
         try:
             self._decimal = self._decimal_marks(connection)
             typed = ", ".join(f"{self._checked(name)} AS {name}" for name in self._columns)
@@ -89,7 +89,7 @@ class Scan:
         with reading(self.path), self.path.open("rb") as stream:
             return sum(block.count(b'"') for block in iter(partial(stream.read, 1 << 24), b"")) % 2 == 0
 
-    def _decimal_marks(self, connection: duckdb.DuckDBPyConnection) -> str:
+    def _decimal_marks(self, connection: Any) -> str:
         """Those that the first rows use beyond doubt."""
         numbers = [self._cells[name] for name in self._cells if self._columns[name].kind == "number"]
         if not numbers:
@@ -116,7 +116,9 @@ class Scan:
     def _checked(self, name: str) -> str:
         return f"CASE WHEN {self._is_bad(name)} THEN error('{_BAD_CELL} in {name}') ELSE {name} END"
 
-    def _explain(self, connection: duckdb.DuckDBPyConnection, message: str, where: str) -> Exception:
+    def _explain(self, connection: Any, message: str, where: str) -> Exception:
+        import duckdb
+
         first_line = message.partition("\n")[0]
         if bad_cell := re.search(rf"{_BAD_CELL} in (\w+)", first_line):
             name, column = bad_cell[1], self._columns[bad_cell[1]]
