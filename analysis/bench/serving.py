@@ -46,7 +46,9 @@ def _transformer(notes: pd.DataFrame) -> tuple[dict[str, Any], OwnPass]:
     pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", ".", *set(" ".join(notes["text"]).replace(".", "").split())]
     tokenizer = transformers.BertTokenizer({piece: n for n, piece in enumerate(pieces)}, model_max_length=512)
     with seeded(0):
-        model = transformers.DistilBertForSequenceClassification(transformers.DistilBertConfig(len(pieces))).eval()
+        model = transformers.DistilBertForSequenceClassification(
+            transformers.DistilBertConfig(vocab_size=len(pieces))
+        ).eval()
 
     @torch.no_grad()
     def own_pass(note: str) -> float:
