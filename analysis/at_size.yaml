@@ -4,4 +4,5 @@ tasks:
 notes:
   encoders: [projection]
   attention: [additive]
+  regression: {c: 0.5}  # with less of a penalty, liblinear stalls on the filler words that nearly every note has
 challenge: {models: none}

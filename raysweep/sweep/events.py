@@ -58,8 +58,9 @@ class Progress:
     def beat(self) -> dict[str, Any]:
         """What a heartbeat holds. Another thread calls this, so the mappings above are replaced and never changed."""
         training, auditing = dict(self._training.values()), self._auditing
-        if auditing and not training:
-            self._keep_log_alive(f"Auditing {next(iter(auditing.values()))}. {self.summary}")
+        if training or auditing:
+            title = next(iter((training or auditing).values()))
+            self._keep_log_alive(f"{'Working on' if training else 'Auditing'} {title}. {self.summary}")
         running = training | {key: f"the audit of {title}" for key, title in auditing.items()}
         left = self.pace.seconds_left
         self.changed()

@@ -27,7 +27,6 @@ _QUIET = {
     # Ray can send one report even when they are off, so that goes to a closed loopback port.
     "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
     "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1",  # it answers SIGTERM with a native trace and an abort
-    "RAY_BACKEND_LOG_LEVEL": "fatal",  # or it prints its own state whenever a node is lost
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
     "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
     "RAY_AIR_NEW_OUTPUT": "0",
