@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo quick test test-lowest test-cluster bench lint install axe
+.PHONY: demo quick test test-lowest test-cluster bench lint install axe llama
 
 demo: install
 	$(BIN)/python -m raysweep.tune --space demo
@@ -42,6 +42,10 @@ lint: install
 # For the tests of the report's accessibility.
 axe:
 	npm install --silent --no-save --ignore-scripts --prefix build axe-core@4.11.0
+
+# For the tests of served models.
+llama:
+	test -x build/llama/bin/llama-server || micromamba create -qy -p $(CURDIR)/build/llama -c conda-forge 'llama.cpp=9222=cpu*'
 
 install: .venv/installed
 

@@ -12,7 +12,11 @@ from raysweep._util.allocator import keep_freed_memory
 def main(
     model: Annotated[
         str,
-        Option(metavar="FOLDER|HUB", help="A Hugging Face classifier or language model, or a function's MODULE:NAME."),
+        Option(
+            "--model",
+            metavar="MODEL",
+            help="A Hugging Face folder or name, a server's URL, or a function's MODULE:NAME.",
+        ),
     ],
     data: Annotated[str, Option(metavar="FILE", help="A table that the model was not trained on.")],
     label: Annotated[list[str], Option(metavar="COLUMN", help="The truth. Repeat it for a multi-label model.")],
@@ -48,6 +52,7 @@ def main(
       raysweep check --model ./my-bert --data notes.csv --text note --label died --group patient
       raysweep check --model ./my-bert --data notes.csv --text note --label died --json --require show
       raysweep check --model ./my-llm --data notes.csv --text note --label fever --prompt '{text}\\n\\nAny fever?'
+      raysweep check --model http://127.0.0.1:8080/v1 --data notes.csv --text note --label fever --prompt '…'
       raysweep check --model scoring:boosted --data labs.csv --features age,lactate --label died
     """
     from raysweep._cli.report import show_check

@@ -164,6 +164,8 @@ def _choice(
     """Its entry in `models`; the folder where anything loaded has been saved; and paths with what is in memory."""
     choice = {key: value for key, value in keys.items() if value is not None}
     kind, tokenizer, unsaved = "llm" if "prompt" in choice else "classifier", choice.pop("tokenizer", None), None
+    if isinstance(model, str) and re.match(r"(?i)https?://|(localhost|[\d.]+):\d", model):
+        return choice | {"endpoint": model}, None, paths
     if isinstance(model, str) and re.fullmatch(r"[\w.]+:[\w.]+", model) and not Path(model).exists():
         return choice | {"function": model}, None, paths
     if not (isinstance(model, str | PathLike) or _is_from_transformers(model)):

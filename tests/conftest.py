@@ -84,6 +84,17 @@ def blank_figures(monkeypatch):
 
 
 @pytest.fixture
+def no_report(monkeypatch):
+    """For the many checks whose report no test reads."""
+    monkeypatch.setattr("raysweep.report.build.build_report", lambda *_, **__: None)
+
+
+@pytest.fixture(autouse=True)
+def short_pauses(monkeypatch):
+    monkeypatch.setattr("raysweep.models.patience.FIRST_PAUSE", 1e-4)
+
+
+@pytest.fixture
 def ray_folder():
     """A value for RAY_TMPDIR that is short enough for Ray's sockets, and is deleted even after a SIGKILL."""
     with tempfile.TemporaryDirectory(prefix="r", dir="/tmp", ignore_cleanup_errors=True) as folder:

@@ -138,7 +138,7 @@ def test_a_failed_trial_is_in_the_results_and_the_log_and_nothing_is_printed(tmp
         "cnn": "failed",
         "projection": "done",
     }
-    assert "[3/3]" in caplog.text
+    assert "[3/4]" in caplog.text
     assert [record.levelname for record in caplog.records if "seed 0 failed" in record.message] == ["WARNING"]
     assert capfd.readouterr() == ("", "")
 

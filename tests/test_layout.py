@@ -187,7 +187,7 @@ def test_planning_and_reading_results_load_no_model(swept, tmp_path):
 import raysweep.report.build, raysweep.space.load as load, raysweep.sweep.run as run, raysweep.jobs as kinds
 space, path = load.load_space({str(space)!r})
 with run.planned_sweep(space, load.Paths(path, None), {str(out)!r}) as sweep:
-    assert len(kinds.estimates(sweep.plan, sweep.existing)) == 22
+    assert len(kinds.estimates(sweep.plan, sweep.existing)) == 40
 results = raysweep.open_results({str(out)!r})
 row = results.instances.dropna(subset="max_attention").iloc[0]
 assert results.show(row.trial_id, row.doc_id).text

@@ -1,5 +1,6 @@
 """`python -m analysis.bench`, or `make bench`. It needs neither Ray nor spaCy."""
 
+import logging
 from argparse import ArgumentParser
 from collections.abc import Callable
 from functools import partial
@@ -37,6 +38,7 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--only", default="", help="run the rows whose name holds this text, or `verdicts`")
     options = parser.parse_args()
+    logging.getLogger("raysweep").setLevel(logging.ERROR)  # its models are made up, and have no skill
     device = torch.device(prepare_process(1, options.device == "cuda"))
     if device.type != options.device:
         parser.error("PyTorch finds no GPU")
@@ -57,6 +59,10 @@ def main() -> None:
         from analysis.bench.serving import show_overheads  # or spaCy
 
         show_overheads(workload, options.repeats)
+    if options.only.lower() in "server" and device.type == "cpu":
+        from analysis.bench.served import show_concurrency
+
+        show_concurrency()
     if options.only.lower() == "verdicts":  # it is long, and times nothing
         verdicts.show_answers()
 

@@ -5,6 +5,7 @@ The search is a yardstick for explanations, and never one of them.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
@@ -27,18 +28,23 @@ _TOLERANCE, _MOST_TANGENTS = 1e-9, 3
 
 def guided_orders(sample: Sample, signs: Sequence[int], stages: list[np.ndarray]) -> list[np.ndarray]:
     """For each pair, its units in the order of their deletion. `stages` has how many are gone after each."""
-    model, orders = sample.model, []
+    model, orders = sample.model, [np.arange(len(units)) for units in sample.units]
     guides = [scores for name in GUIDES if (scores := METHODS[name].scores(sample))]
-    for number, (units, label, sign) in enumerate(zip(sample.units, sample.labels, signs, strict=True)):
-        order = np.arange(len(units))
-        for done, count in zip(stages[number], np.diff(stages[number]), strict=False):
-            left = np.sort(order[done:])
+    for stage in range(1, max(map(len, stages))):
+        steps, variants = [], []
+        for number in (number for number, plan in enumerate(stages) if stage < len(plan)):
+            done, count = stages[number][stage - 1], stages[number][stage] - stages[number][stage - 1]
+            left, sign = np.sort(orders[number][done:]), signs[number]
             leading = (np.argsort(-sign * scores[number][left], kind="stable")[: count + SPARE] for scores in guides)
             tried = np.array(list(dict.fromkeys(np.concatenate(list(leading)))))
-            logits = model.logits_of([np.delete(units[left], place) for place in tried], sample.token_cap)
-            chosen = tried[np.argsort(sign * model.link.log_odds(logits)[:, label], kind="stable")[:count]]
-            order[done:] = np.append(left[chosen], np.delete(left, chosen))
-        orders.append(order)
+            steps.append((number, left, tried, count))
+            variants += [np.delete(sample.units[number][left], place) for place in tried]
+        # All documents take a stage together, so that a server has enough calls to run side by side.
+        log_odds = iter(model.link.log_odds(model.logits_of(variants, sample.token_cap)))
+        for number, left, tried, count in steps:
+            after = np.array([*islice(log_odds, len(tried))])[:, sample.labels[number]]
+            chosen = tried[np.argsort(signs[number] * after, kind="stable")[:count]]
+            orders[number][-len(left) :] = np.append(left[chosen], np.delete(left, chosen))
     return orders
 
 

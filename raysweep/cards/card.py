@@ -39,12 +39,15 @@ class Traits(BaseModel):
     reads_validation: bool = True
     shard_size: int = 256
     audit_defaults: dict[str, Any] = {}
+    compared_sample: int | None = None
+    """Its default `sample`, if its task has another model of its family."""
     expected_methods: tuple[str, ...] = ()
     """Those that a reader would look for on its leaderboard."""
     architecture: str = ""
     sentence: str = ""
     """What a paper must say of it."""
     reference: Reference | None = None
+    window_unit: str = "tokens"
     cut_advice: str = ""
     """What follows the warning that it did not read every word."""
     gap: float | None = None
@@ -105,6 +108,11 @@ class Card(Traits):
         return self.imported.window if self.imported else None
 
     @property
+    def noise(self) -> float:
+        """The SD of its log odds for one example."""
+        return self.imported.facts.get("noise", 0) if self.imported else 0
+
+    @property
     def weights_id(self) -> str:
         return self.source_id or self.trial_id
 
@@ -125,7 +133,8 @@ class Card(Traits):
         audit = space.audit.for_task(exclusive=task.exclusive)
         if task.fold is not None:  # the folds share one sample
             audit = audit.model_copy(update={"sample": max(2, -(-audit.sample // task.folds))})
-        return audit.by_default(**self.audit_defaults)
+        is_compared = self.compared_sample and sum(one.family == self.family for one in task.imported.values()) > 1
+        return audit.by_default(**self.audit_defaults | ({"sample": self.compared_sample} if is_compared else {}))
 
     def for_evidence(self, cards: Iterable["Card"]) -> "Card | None":
         """Itself, or its view in the units that evidence is given in, if `cards` have that."""

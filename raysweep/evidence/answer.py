@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from raysweep.errors import counted
-from raysweep.evidence.rule import CONFIRMED
+from raysweep.evidence.rule import CONFIRMED, WITHIN_NOISE
 from raysweep.findings import Finding
 
 NONE, NOT_FLAGGED = "none", "not flagged"
@@ -64,6 +64,8 @@ def _percent(risk: float, digits: int) -> str:
 
 def no_small_set(step: str, unit: str) -> Finding:
     """A flag may come from something's absence, so this never says that the evidence is spread out."""
+    if step == WITHIN_NOISE:
+        return Finding(step, "The risk is so near the threshold that the model's own noise could undo the flag.")
     return Finding(step, "No small set of {unit}s was found that the flag depends on.", unit=unit)
 
 

@@ -140,7 +140,8 @@ class Finder(ABC):
         def risk(z: float) -> float:
             return float(lines.risk(z / lines.slope + lines.cut))
 
-        inquiry = Inquiry(subject.case, z, whole := float(lines.slope * (log_odds - lines.cut)))
+        whole = float(lines.slope * (log_odds - lines.cut))
+        inquiry = Inquiry(subject.case, z, whole, float(lines.slope) * self.applied.card.noise)
         if scores is None or (totals := subject.totals(scores)) is None or not totals.any():
             method, totals = _LEAVE_ONE_OUT, inquiry.leave_one_out()
         before = inquiry.calls

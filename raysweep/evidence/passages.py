@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from raysweep.arrays.sentences import HEADING, ITEM, sentence_starts
 
-GRAINS = {"sentence": 6, "clause": 3, "phrase": 0}
+GRAINS = {"sentence": 6, "clause": 3, "phrase": 9, "word": 0}
 """A note is divided by the first that gives it so many passages."""
 
 _BEFORE = (
@@ -45,7 +45,7 @@ class Passages:
     @classmethod
     def of(cls, text: str, grain: str | None = None) -> "Passages":
         starts = _whole_statements(text)
-        for tried, finer in zip(GRAINS, (_clauses, _phrases, None), strict=True):
+        for tried, finer in zip(GRAINS, (_clauses, _phrases, _words, None), strict=True):
             if finer is None or tried == grain or (grain is None and len(starts) >= GRAINS[tried]):
                 break
             starts = [start + n for start, end in pairwise([*starts, len(text)]) for n in finer(text[start:end])]
@@ -121,3 +121,9 @@ def _phrases(clause: str) -> Iterator[int]:
         for before, word in pairwise(re.finditer(r"\S+", clause)):
             if _JOINING.fullmatch(word[0]) and not _JOINING.fullmatch(before[0]):
                 yield word.start()
+
+
+def _words(phrase: str) -> Iterator[int]:
+    yield 0
+    if not _NEGATION.search(phrase):
+        yield from [word.start() for word in re.finditer(r"\S+", phrase)][1:]

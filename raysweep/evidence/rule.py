@@ -12,12 +12,13 @@ import numpy as np
 from scipy.special import expit, logit
 
 REVISION = 1
-CONFIRMED, PARTIAL = "confirmed", "partial"
+CONFIRMED, PARTIAL, WITHIN_NOISE = "confirmed", "partial", "within_noise"
 LEAST_UNITS, MOST_UNITS = 3, 8
 _CALLS, _MORE_CALLS = 40, 16
 _BEYOND_THE_LINE, _LEAST_RISE = 0.4, 0.1
 _SURE, _NO_EFFECT = 0.7, 1e-6
 _DRAWS, _PRUNING_DRAWS, _PARTNERS, _REWORDINGS = 5, 2, 2, 2
+_LUCK = 3  # SDs of noise, which the best of a search's calls may owe to it
 _LONGEST_ALONE = 80  # words
 _PRUNING, _PARTNERING, _TESTING, _FRESH = range(4)  # streams of random numbers
 
@@ -73,8 +74,11 @@ class _Failed(Exception):
 class Inquiry:
     """Each distinct variant is scored once."""
 
-    def __init__(self, case: Case, score: Callable[[list[Variant]], np.ndarray], whole: float) -> None:
-        self._case, self._score, self._whole = case, score, whole
+    def __init__(
+        self, case: Case, score: Callable[[list[Variant]], np.ndarray], whole: float, noise: float = 0
+    ) -> None:
+        """`noise` is the SD of z."""
+        self._case, self._score, self._whole, self._luck = case, score, whole, _LUCK * noise
         self._known: dict[Variant, float] = {}
 
     @property
@@ -96,17 +100,19 @@ class Inquiry:
         """Each unit's support. Where none is missed, each may be enough by itself, and is tried alone."""
         units = range(len(self._case.sizes))
         falls = self._whole - self.without_each([[unit] for unit in units])
-        if falls.max() > _NO_EFFECT:
+        if falls.max() > _NO_EFFECT + 2 * self._luck:
             return falls
         return self.without_each([[other for other in units if other != unit] for unit in units])
 
     def outcome(self, ranking: Chosen) -> Outcome:
+        if self._whole < self._luck:
+            return Outcome(None, failed=WITHIN_NOISE)
         tiers, failed = [(CONFIRMED, 0.0, _CALLS)], None
         if (sureness := expit(self._whole)) >= _SURE:
             tiers.append((PARTIAL, logit((sureness + 0.5) / 2), _MORE_CALLS))
         for tier, line, calls in tiers:
             try:
-                chosen = self._searched(ranking, line - _BEYOND_THE_LINE, self.calls + calls)
+                chosen = self._searched(ranking, line - _BEYOND_THE_LINE - self._luck, self.calls + calls)
                 chosen = self._pruned(chosen) if len(chosen) > 1 else chosen
                 chosen = sorted(self._with_partners(chosen[0], ranking, line) if len(chosen) == 1 else chosen)
                 self._test(chosen, line)
@@ -155,7 +161,7 @@ class Inquiry:
             variants.append(case.replaced(draw, rng))
             variants += [case.replaced({n: draw[n] for n in draw if n != back}, rng, [back]) for back in chosen]
         replaced, *put_back = self.z(variants).reshape(_PRUNING_DRAWS, -1).mean(axis=0)
-        return [unit for unit, z in zip(chosen, put_back, strict=True) if z - replaced >= _LEAST_RISE]
+        return [unit for unit, z in zip(chosen, put_back, strict=True) if z - replaced >= _LEAST_RISE + self._luck]
 
     def _with_partners(self, found: int, ranking: Chosen, line: float) -> list[int]:
         """A flag may need several things together, and then deleting any one is enough."""
@@ -163,7 +169,7 @@ class Inquiry:
         def is_needed(unit: int) -> bool:
             rng = self._random(_PARTNERING, [unit])
             replaced = partial(self._case.replaced, self._case.draw([unit], rng), rng)
-            return self.without([unit]) <= line - _BEYOND_THE_LINE and self.z([replaced()])[0] < line
+            return self.without([unit]) <= line - _BEYOND_THE_LINE - self._luck and self.z([replaced()])[0] < line
 
         return [found, *filter(is_needed, [unit for unit in ranking if unit != found][:_PARTNERS])]
 
@@ -172,7 +178,7 @@ class Inquiry:
         _require(bool(chosen), "prune")
         is_short = (len(chosen) == 1 and sizes[chosen[0]] <= _LONGEST_ALONE) or 3 * sizes[chosen].sum() <= sizes.sum()
         _require(is_short and 2 * len(chosen) <= len(sizes), "size")
-        _require(self.without(chosen) < line, "prune")
+        _require(self.without(chosen) < line - self._luck, "prune")
 
         draws = [case.draw(chosen, rng) for _ in range(_DRAWS)]
         replaced = self.z([case.replaced(draw, rng) for draw in draws])

@@ -11,6 +11,7 @@ from raysweep.families import (
     regression,
     series,
     series_function,
+    served,
 )
 from raysweep.families.base import Family
 
@@ -21,6 +22,7 @@ FAMILIES: dict[str, Family] = {
     "module": module.Module(),
     "classifier": classifier.Classifier(),
     "prompted": prompted.Prompted(),
+    "served": served.Served(),
     "function": function.Function(),
     "summary": series.Summary(),
     "series_network": series.SeriesNetwork(),

@@ -13,7 +13,7 @@ from raysweep.cards.card import Card
 from raysweep.families.base import Env
 from raysweep.families.cards import Loaded
 from raysweep.store.entries import TaskEntry
-from raysweep.store.files import MemoryFiles
+from raysweep.store.files import Files, MemoryFiles
 from raysweep.store.parts import Store
 from raysweep.units import FORMS
 from raysweep.units.base import Divided
@@ -46,7 +46,10 @@ class Applied:
     device: str
     token_cap: int
     gpu_share: float
+    cache: Files | None = None
+    """Where an audit keeps the model's answers. Those for new patients are forgotten."""
     kept: list[Any] = field(default_factory=list)
+    memories: dict[str, Any] = field(default_factory=dict)
 
     @cached_property
     def _in_own_units(self) -> Callable[[Any], Divided]:
@@ -62,13 +65,18 @@ class Applied:
             examples=own.corpus,
             corpus=divided.corpus,
             given=self.given,
-            cache=MemoryFiles(),
+            cache=self.cache or MemoryFiles(),
+            memories=self.memories if self.cache else {},
             device=self.device,
             token_cap=self.token_cap,
             gpu_share=self.gpu_share,
             kept=self.kept,
         )
         return Read(Loaded.of(self.card, env), own.corpus, divided.places)
+
+    def keep_answers(self) -> None:
+        for memory in self.memories.values():
+            memory.sync()
 
     def log_odds(self, inputs: Any) -> np.ndarray:
         """(examples, labels)"""

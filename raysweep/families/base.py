@@ -23,6 +23,7 @@ from raysweep.space.schema import Space
 from raysweep.space.sections import Search
 from raysweep.store.entries import ImportedEntry, TaskEntry
 from raysweep.store.files import Files
+from raysweep.store.memory import StoredMemory
 from raysweep.store.parts import Arrays, Store
 from raysweep.units.base import Imported
 
@@ -96,6 +97,13 @@ class Env:
     """Of the GPU that has set the token cap."""
     bfloat16: bool = True
     kept: list[Any] = field(default_factory=list)
+    memories: dict[str, Any] = field(default_factory=dict)
+
+    def memory(self, card: Card, wrapped: Callable[[Any], Any] = lambda memory: memory) -> Any:
+        """Of its model's answers."""
+        if (model_id := entry_of(card).model_id) not in self.memories:
+            self.memories[model_id] = wrapped(StoredMemory(self.cache, model_id))
+        return self.memories[model_id]
 
     def once(self, make: Callable[[], Kept]) -> Kept:
         """For the one costly step of `load`, which a model that stays loaded need not repeat for other examples."""

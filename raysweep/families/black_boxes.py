@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+from pydantic import PositiveFloat
 
 from raysweep._util.ids import chained_id, digest
 from raysweep.cards.card import Card
@@ -13,17 +14,21 @@ from raysweep.errors import InputError
 from raysweep.families.base import Opened, entry_of
 from raysweep.families.outputs import class_outputs, label_outputs
 from raysweep.findings import Finding
+from raysweep.models.link import link_for
+from raysweep.models.noise import agree, moved, noise_of, swamps
+from raysweep.models.patience import TIME_LIMIT
 from raysweep.space.load import Paths
 from raysweep.space.models import ImportPath, OwnModel
 from raysweep.store.entries import ImportedEntry
 from raysweep.units.base import Imported
 
-_REVISION = 2
+_REVISION, _REMEMBERED = 2, 256
 
 
 class FunctionKeys(OwnModel):
     named_by = "function"
     function: ImportPath
+    timeout: PositiveFloat = TIME_LIMIT
 
 
 @dataclass(frozen=True)
@@ -86,18 +91,60 @@ class Outputs:
 
         return own_logits(probabilities, is_softmax=self.is_softmax) @ self.weights
 
-    def entry(self, keys: FunctionKeys, units: str, scores: np.ndarray, identity: dict[str, Any]) -> ImportedEntry:
-        """Nothing but its `scores` can tell that what is behind it has changed."""
+    def log_odds(self, probabilities: np.ndarray) -> np.ndarray:
+        """Its last axis becomes the labels."""
+        logits = self.logits(probabilities.reshape(-1, len(self.weights)))
+        return link_for(exclusive=self.exclusive).log_odds(logits).reshape(*probabilities.shape[:-1], -1)
+
+    def entry(
+        self,
+        keys: FunctionKeys,
+        units: str,
+        askings: np.ndarray,
+        whole: np.ndarray,
+        paths: Paths,
+        identity: dict[str, Any],
+    ) -> ImportedEntry:
+        """From a black box's `askings` of some probes, and its probabilities for the held-out examples.
+
+        Nothing but those can tell that what is behind it has changed.
+        """
+        scores = np.concatenate([askings[0, 0], whole])
         revision = chained_id("function", _REVISION, None, {"scores": digest(scores.round(4).ravel())})
-        identity = identity | {"name": keys.name, "outputs": self.weights.tolist()}
         positive = self.classes[1] if self.is_softmax and self.classes and not self.exclusive else None
-        return ImportedEntry(
-            model_id=chained_id("function", _REVISION, revision, identity),
-            origin=keys.function,
-            revision=revision,
-            units=units,
-            facts={"architecture": "black box", "classes": self.classes, "positive": positive},
+        facts: dict[str, Any] = {"architecture": "black box", "classes": self.classes, "positive": positive}
+        log_odds = self.log_odds(scores)
+        if askings.shape[1] > 1:
+            noise, some = _noise(self.log_odds(askings), log_odds), log_odds[:_REMEMBERED].round(4)
+            facts |= {"noise": noise, "log_odds": some.tolist()}
+            # Noise gives it other scores on each run, so it stays as it was in the first.
+            for model in (model for model in paths.earlier() if model.origin == keys.function):
+                if agree(some, np.array(model.facts.get("log_odds", ())), model.facts.get("noise", 0)):
+                    revision, facts = (
+                        model.revision,
+                        facts | {name: model.facts[name] for name in ("noise", "log_odds")},
+                    )
+                    break
+        identity = identity | {"name": keys.name, "outputs": self.weights.tolist()}
+        model_id = chained_id("function", _REVISION, revision, identity)
+        return ImportedEntry(model_id=model_id, origin=keys.function, revision=revision, units=units, facts=facts)
+
+
+def _noise(askings: np.ndarray, log_odds: np.ndarray) -> float:
+    from raysweep.models.custom.protocol import ModelError
+
+    as_they_came, in_other_company = np.median(askings, axis=1)
+    if moved(as_they_came, in_other_company, max(map(noise_of, askings))).any():
+        raise ModelError(
+            "it gave one example different scores in different company. It must give them in the order of its "
+            "examples, and fit or scale nothing to a batch"
         )
+    if swamps(noise := noise_of(np.concatenate(askings)), log_odds):
+        raise ModelError(
+            f"it gave one example different scores, with an SD of {noise:.2g} in log odds. That swamps how the "
+            "examples differ, and so any drop: turn off dropout and sampling"
+        )
+    return noise
 
 
 def opened(for_cohort: Callable[[Any, Sequence[str]], Imported], columns: int, names: Sequence[str]) -> Opened:

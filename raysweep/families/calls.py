@@ -1,5 +1,6 @@
 """For a model that is given text itself: how many calls its audit makes, and a bound on them."""
 
+import math
 from bisect import bisect_right
 from collections.abc import Callable
 from functools import cache
@@ -37,7 +38,9 @@ def cost_of_calls(card: Card, work: Workload) -> Cost:
     model, later = entry_of(card), _audit_calls(card, work) if "erasure" in card.analyses else 0
     first, seconds = model.facts["first_calls"], model.facts["call_seconds"]
     later, memory = min(later, (work.audit.max_calls or np.inf) - first), 2 * PROCESS_BYTES + 6 * model.parameters
-    return Cost(first * seconds, later * seconds * _VARIANT_LENGTH, memory, 0, calls=round(first + later))
+    whole_notes = first + later * _VARIANT_LENGTH
+    sent = {"calls": round(first + later), "tokens": round(whole_notes * model.facts.get("call_tokens", 0))}
+    return Cost(first * seconds, (whole_notes - first) * seconds, memory, 0, **sent)
 
 
 def check_budget(card: Card, work: Workload) -> Finding | None:
@@ -77,7 +80,10 @@ def _audit_calls(card: Card, work: Workload) -> float:
 def _calls(card: Card, task: TaskEntry, units: int) -> int:
     """At most, for one document and label."""
     methods, supplied = sum(method.needs in card.capabilities for method in METHODS.values()), len(task.explanations)
-    return leaderboard_calls(units, methods, supplied) + (supplied_calls(units, supplied) if supplied else 0)
+    calls = leaderboard_calls(units, methods, supplied) + (supplied_calls(units, supplied) if supplied else 0)
+    if card.noise:  # each order's deletions are asked again, and then the limit's
+        calls += (methods + supplied + 4) * _deleted_levels(units)
+    return math.ceil(calls * (1 + entry_of(card).facts.get("checks", 0)))
 
 
 @cache

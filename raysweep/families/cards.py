@@ -115,6 +115,11 @@ def remarks(card: Card, record: Mapping[str, Any]) -> Iterator[Finding]:
     if record["roc_auc"] < _WELL_UNDER_CHANCE:
         worse = "{model} is worse than chance, with a ROC AUC of {auc:.2f}. {way}"
         yield Finding("worse_than_chance", worse, model=card.encoder, auc=record["roc_auc"], way=MAY_BE_REVERSED)
+    if card.noise:
+        noisy = (
+            "{model} gives one example different scores, with an SD of {noise} in log odds. The audit allows for that."
+        )
+        yield Finding("noisy", noisy, model=card.encoder, noise=f"{card.noise:.2g}")
     yield from FAMILIES[card.family].remarks(card, record)
 
 
@@ -130,6 +135,8 @@ class Loaded:
     def of(cls, card: Card, env: Env, fitted: Model | None = None) -> Self:
         family = FAMILIES[card.family]
         model = family.load(card, env) if fitted is None else fitted
+        if card.noise:
+            model.noise = card.noise
         return cls(model, family.corpus(card, env), family.token_cap(card, env))
 
     def logits(self, rows: np.ndarray) -> np.ndarray:

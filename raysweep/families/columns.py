@@ -44,15 +44,14 @@ class ColumnsFunction(Family):
             # Two functions may agree on every real row, and not where patients' values are mixed.
             probes = np.where(np.arange(whole.shape[1]) % 2, whole[:_PROBES], whole[::-1][:_PROBES])
             with refusing(located.origin):
-                columns, own_names = (box := _boxed(located.function, corpus, located.origin)).output_names(whole[:2])
+                box = _boxed(located.function, corpus, located.origin, keys.timeout)
+                columns, own_names = box.output_names(whole[:2])
                 outputs = black_boxes.Outputs.of(columns, own_names or classes, names, cohort, located.origin)
-                probed, started = box.steady_probabilities(probes, columns), time.monotonic()
-                outputs.logits(scores := box.probabilities(whole, columns))
-            entry = outputs.entry(keys, "columns", np.concatenate([probed, scores]), {})
+                askings, started = box.askings(probes, columns), time.monotonic()
+                entry = outputs.entry(keys, "columns", askings, box.probabilities(whole, columns), paths, {})
             entry.facts["call_seconds"] = (time.monotonic() - started) / len(whole)
-            return Imported(
-                entry, Shared((located.for_workers, outputs)), warnings=outputs.warnings, about=summary_of(entry)
-            )
+            for_workers = Shared((located.for_workers, outputs, keys.timeout))
+            return Imported(entry, for_workers, warnings=outputs.warnings, about=summary_of(entry))
 
         # How many probabilities a plain function gives is not known until it has a table.
         return Opened(
@@ -70,9 +69,9 @@ class ColumnsFunction(Family):
         return Cost(one_pass, one_pass * work.sampled * variants, PROCESS_BYTES + 32 * sum(work.units.values()), 1e6)
 
     def load(self, card: Card, env: Env) -> Model:
-        function, outputs = env.given()
+        function, outputs, timeout = env.given()
         function = env.once(lambda: black_boxes.unpacked(function))
-        return OnColumns(_boxed(function, env.corpus, card.encoder), outputs, env.corpus)
+        return OnColumns(_boxed(function, env.corpus, card.encoder, timeout), outputs, env.corpus)
 
 
 @dataclass
@@ -94,7 +93,7 @@ class OnColumns(Model):
         return self.outputs.logits(np.concatenate(means))
 
 
-def _boxed(function: Any, corpus: Columns, origin: str) -> "BlackBox":
+def _boxed(function: Any, corpus: Columns, origin: str, timeout: float) -> "BlackBox":
     """Its batches are (variants, columns) rows of the corpus."""
     from raysweep.models.black_box import BlackBox
 
@@ -111,4 +110,5 @@ def _boxed(function: Any, corpus: Columns, origin: str) -> "BlackBox":
         return getattr(function, "predict_proba", function)(frame.to_numpy() if takes_arrays else frame)
 
     given = f"a data frame of its {len(features)} features"
-    return BlackBox(call, noun="row", given=given, at_once=max(STAND_INS, _VALUES_AT_ONCE // len(features)))
+    at_once = max(STAND_INS, _VALUES_AT_ONCE // len(features))
+    return BlackBox(call, noun="row", given=given, at_once=at_once, timeout=timeout)

@@ -31,6 +31,8 @@ class Cost:
     disk: float
     calls: int = 0
     """Of a model that is given text."""
+    tokens: int = 0
+    """That those send to a server."""
     pass_seconds: float | None = None
     """Of scoring every document, where that does not follow from an epoch's time."""
     refit_seconds: float | None = None

@@ -10,13 +10,12 @@ import numpy as np
 from raysweep.cards.card import Card, Traits
 from raysweep.data.text.cohort import Cohort
 from raysweep.families import black_boxes
-from raysweep.families.base import Env, Family, Opened, Shared, entry_of, names_of
+from raysweep.families.base import Env, Family, Opened, Shared, names_of
 from raysweep.families.calls import cost_of_calls, measured
 from raysweep.families.costs import COSTLY_SAMPLE, Cost, Workload
 from raysweep.families.outputs import summary_of
 from raysweep.models.capabilities import ON_TEXT, Model
 from raysweep.space.load import Paths
-from raysweep.store.memory import StoredMemory
 from raysweep.units.base import Imported
 from raysweep.units.pieces import BY_CHARACTERS, ByCharacters
 
@@ -39,7 +38,7 @@ class Function(Family):
 
         located = black_boxes.Located.of(keys, paths)
         with refusing(located.origin):
-            columns, own_names = (box := _boxed(located.function)).output_names([_MADE_UP])
+            columns, own_names = (box := _boxed(located.function, keys.timeout)).output_names([_MADE_UP])
 
         def for_cohort(cohort: Cohort, names: Sequence[str]) -> Imported:
             outputs = black_boxes.Outputs.of(columns, own_names, names, cohort, located.origin)
@@ -47,14 +46,14 @@ class Function(Family):
             probes = [f"{_without_some(text, n)} \n" for n, text in enumerate(cohort.some_test_texts(_PROBES))]
             with refusing(located.origin):
                 started = time.monotonic()
-                outputs.logits(probed := box.steady_probabilities(probes, columns))
-                seconds = (time.monotonic() - started) / (2 * len(probes))
+                askings = box.askings(probes, columns)
+                seconds = (time.monotonic() - started) / (calls := askings[..., 0].size)
                 known = whole_scores(box, cohort.texts(np.flatnonzero(cohort.examples["split"] != "train")), columns)
-            scores = np.concatenate([probed, list(known.values())])
-            entry = outputs.entry(keys, BY_CHARACTERS[keys.units], scores, {"units": keys.units})
+                whole, units = np.array(list(known.values())), BY_CHARACTERS[keys.units]
+                entry = outputs.entry(keys, units, askings, whole, paths, {"units": keys.units})
             entry.capabilities = names_of(ON_TEXT)
-            entry.facts |= measured(cohort, ByCharacters(keys.units), 1 + 2 * len(probes), seconds)
-            for_workers = Shared((located.for_workers, outputs, known))
+            entry.facts |= measured(cohort, ByCharacters(keys.units), 1 + calls, seconds)
+            for_workers = Shared((located.for_workers, outputs, known, keys.timeout))
             return Imported(entry, for_workers, warnings=outputs.warnings, about=summary_of(entry))
 
         return replace(black_boxes.opened(for_cohort, columns, own_names), scores_every_note=True)
@@ -71,17 +70,17 @@ class Function(Family):
     def load(self, card: Card, env: Env) -> Model:
         from raysweep.models.on_text import TextFunction
 
-        function, outputs, known = env.given()
+        function, outputs, known, timeout = env.given()
         options = {"exclusive": outputs.exclusive, "is_softmax": outputs.is_softmax, "known": known}
-        model = TextFunction(env.once(lambda: _boxed(black_boxes.unpacked(function))), outputs.weights, **options)
-        return model.reading(env.corpus.spelling, StoredMemory(env.cache, entry_of(card).model_id))
+        box = env.once(lambda: _boxed(black_boxes.unpacked(function), timeout))
+        return TextFunction(box, outputs.weights, **options).reading(env.corpus.spelling, env.memory(card))
 
 
-def _boxed(function: Any) -> "BlackBox":
+def _boxed(function: Any, timeout: float) -> "BlackBox":
     from raysweep.models.black_box import BlackBox
     from raysweep.models.pretrained.in_memory import PipelineScores, is_pipeline
 
-    return BlackBox(PipelineScores(function) if is_pipeline(function) else function)
+    return BlackBox(PipelineScores(function) if is_pipeline(function) else function, timeout=timeout)
 
 
 def _without_some(text: str, number: int) -> str:

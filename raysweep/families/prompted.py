@@ -1,50 +1,32 @@
 """A language model that is asked a question about each note."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Annotated, Any, Literal, Self
+from typing import Any
 
 import numpy as np
-from pydantic import Field, model_validator
 
 from raysweep._util.ids import chained_id
 from raysweep.arrays import sentences
 from raysweep.cards.card import Card, Traits
-from raysweep.data.tables.cells import zero_or_one
 from raysweep.data.text.cohort import Cohort
-from raysweep.families import hugging_face
+from raysweep.families import asked, hugging_face
 from raysweep.families.base import Env, Family, Opened, Shared, capabilities_of, entry_of, names_of
 from raysweep.families.calls import cost_of_calls, measured
 from raysweep.families.costs import COSTLY_SAMPLE, SECONDS_PER_PARAMETER, Cost, Workload
 from raysweep.families.outputs import class_outputs, summary_of
 from raysweep.findings import Finding
 from raysweep.models.capabilities import Capability, Model
-from raysweep.space.base import Several
 from raysweep.space.load import Paths
 from raysweep.store.entries import ImportedEntry
-from raysweep.store.memory import StoredMemory
 from raysweep.units.base import Imported
 from raysweep.units.pieces import BY_CHARACTERS, ByCharacters
 
 _REVISION, _TEMPLATED = 2, 2000
-_LEAST_ANSWERED = 0.5
 
 
-class PromptedKeys(hugging_face.FromTransformers):
+class PromptedKeys(asked.PromptKeys, hugging_face.FromTransformers):
     named_by = "llm"
     llm: str
-    prompt: str
-    answers: Annotated[Several[str], Field(min_length=2)] = ["no", "yes"]
-    units: Literal["sentences", "words"] = "sentences"
-    citation_prompt: str | None = None
-    chat: bool | None = None
-
-    @model_validator(mode="after")
-    def _the_note_has_one_place(self) -> Self:
-        if (places := self.prompt.count("{text}")) != 1:
-            raise ValueError(f"the prompt must hold {{text}} once, where the note goes, and holds it {places} times")
-        if "{text}" in (self.citation_prompt or ""):
-            raise ValueError("`citation_prompt` follows the prompt and its note, so leave {text} out of it")
-        return self
 
 
 class Prompted(Family):
@@ -53,13 +35,13 @@ class Prompted(Family):
     def open(self, keys: PromptedKeys, paths: Paths) -> Opened:
         from raysweep.models.prompted.loading import open_prompted
 
-        origin, answers = paths.about(f"llm {keys.llm}"), _negative_first(keys.answers)
+        origin, answers = paths.about(f"llm {keys.llm}"), keys.ordered_answers
         saved, revision, tokeniser = hugging_face.located(keys.llm, keys, paths, origin)
         options = keys.model_dump(include={"max_length", "citation_prompt", "chat", "dtype"})
         opened = open_prompted(saved, origin, keys.prompt, answers, revision=revision, **options)
         question, model = opened.question, opened.reference
-        asked = [(wording.before, wording.after, wording.room) for wording in (question, *opened.requests)]
-        reading = {"units": keys.units, "tokeniser": tokeniser, "asked": asked[0]}
+        wordings = [(wording.before, wording.after, wording.room) for wording in (question, *opened.requests)]
+        reading = {"units": keys.units, "tokeniser": tokeniser, "asked": wordings[0]}
         divide = ByCharacters(keys.units, lambda text: question.about(text).kept)
         # A note is read by the encoder alone, where there is one.
         reader = model.get_encoder() if model.config.is_encoder_decoder else model
@@ -69,7 +51,7 @@ class Prompted(Family):
             outputs = class_outputs(answers, names, cohort, origin, warnings)
             route = opened.route_for(notes, cohort.some_test_texts(_TEMPLATED))
             gap = opened.gap_from(paths.loaded, route, notes, outputs) if paths.loaded else 0
-            identity = {"tokeniser": tokeniser, "asked": asked, "answers": answers, "outputs": outputs.tolist()}
+            identity = {"tokeniser": tokeniser, "asked": wordings, "answers": answers, "outputs": outputs.tolist()}
             identity |= {"dtype": opened.precision.name, "route": type(route.runner).__name__, "units": keys.units}
             permuted = len(cohort.rows("test")) if Capability.PERMUTE_ATTENTION in route.capabilities else 0
             tokens = np.mean([len(question.about(text).ids) for text in cohort.some_test_texts(100)])
@@ -126,27 +108,14 @@ class Prompted(Family):
         return cost_of_calls(card, work)
 
     def load(self, card: Card, env: Env) -> Model:
-        reading = env.corpus.spelling, StoredMemory(env.cache, entry_of(card).model_id)
+        reading = env.corpus.spelling, env.memory(card)
         return env.once(lambda: env.given().reading(*reading, env.device)).reading(*reading, None)
 
     def token_cap(self, card: Card, env: Env) -> int:
         return hugging_face.token_cap_for(entry_of(card), env)
 
     def measured(self, card: Card, env: Env, model: Any) -> dict[str, Any]:
-        logs = model.own_logits([*map(env.corpus.document, env.corpus.rows("test"))], self.token_cap(card, env))
-        return {"answer_probability": float(np.median(np.exp(logs).sum(axis=1)))}
+        return asked.measured(env, model, self.token_cap(card, env))
 
     def remarks(self, card: Card, record: Mapping[str, Any]) -> Iterator[Finding]:
-        if (held := record["answer_probability"]) < _LEAST_ANSWERED:
-            yield Finding(
-                "hardly_answering",
-                "{model} is hardly answering the question: on the median note, its answers hold {held} of the "
-                "probability. Ask for just those answers in the prompt, or use a model tuned to instructions.",
-                model=card.encoder,
-                held=f"{held:.1%}",
-            )
-
-
-def _negative_first(answers: list[str]) -> list[str]:
-    """So that a label of 1 means yes, in whichever order yes and no are given."""
-    return answers[::-1] if [*map(zero_or_one, answers)] == [1, 0] else answers
+        return asked.remarks(card, record)

@@ -46,16 +46,14 @@ class SeriesFunction(Family):
             # Two functions may agree on every whole series, and not where hours are missing.
             probes = np.array([grid.completed(units[n % len(units) :: 2]) for n, units in enumerate(whole[:_PROBES])])
             with refusing(located.origin):
-                box = _boxed(on_arrays(located.function, "cpu"), grid)
+                box = _boxed(on_arrays(located.function, "cpu"), grid, keys.timeout)
                 columns, names = box.output_names(whole[:2])
                 outputs = black_boxes.Outputs.of(columns, names, (), cohort, located.origin)
-                probed, started = box.steady_probabilities(probes, columns), time.monotonic()
-                outputs.logits(scores := box.probabilities(whole, columns))
-            entry = outputs.entry(keys, "hours", np.concatenate([probed, scores]), {})
+                askings, started = box.askings(probes, columns), time.monotonic()
+                entry = outputs.entry(keys, "hours", askings, box.probabilities(whole, columns), paths, {})
             entry.facts["call_seconds"] = (time.monotonic() - started) / len(whole)
-            return Imported(
-                entry, Shared((located.for_workers, outputs)), warnings=outputs.warnings, about=summary_of(entry)
-            )
+            for_workers = Shared((located.for_workers, outputs, keys.timeout))
+            return Imported(entry, for_workers, warnings=outputs.warnings, about=summary_of(entry))
 
         return Opened(for_cohort)
 
@@ -71,9 +69,9 @@ class SeriesFunction(Family):
     def load(self, card: Card, env: Env) -> Model:
         from raysweep.models.black_box import on_arrays
 
-        function, outputs = env.given()
+        function, outputs, timeout = env.given()
         call = env.once(lambda: on_arrays(black_boxes.unpacked(function), env.device))
-        return OnSeries(_boxed(call, env.corpus), outputs, env.corpus)
+        return OnSeries(_boxed(call, env.corpus, timeout), outputs, env.corpus)
 
 
 @dataclass
@@ -103,7 +101,7 @@ def _located(keys: SeriesFunctionKeys, paths: Paths) -> black_boxes.Located:
     return black_boxes.Located(module, shipment, origin)
 
 
-def _boxed(call: Callable[..., Any], grid: Grid) -> "BlackBox":
+def _boxed(call: Callable[..., Any], grid: Grid, timeout: float) -> "BlackBox":
     """Its batches are (variants, places) units. The descriptors are a second argument, if the task has any."""
     from raysweep.models.black_box import BlackBox
 
@@ -115,4 +113,5 @@ def _boxed(call: Callable[..., Any], grid: Grid) -> "BlackBox":
         + (" and the descriptors" if arguments > 1 else ""),
         if_nan="; NaN marks what was not measured, so it must impute",
         at_once=max(1, _VALUES_AT_ONCE // grid.values[0].size),
+        timeout=timeout,
     )

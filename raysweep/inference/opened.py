@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.special import logit
 
 from raysweep.data.text.cohort import Cohort
 from raysweep.errors import InputError
@@ -21,6 +22,7 @@ from raysweep.families.opening import open_model, open_models
 from raysweep.inference.stored import StoredClassifier
 from raysweep.models import devices
 from raysweep.models.custom.protocol import refusing
+from raysweep.models.noise import agree
 from raysweep.one_model import KEPT_MODEL
 from raysweep.results.recommendations import holds
 from raysweep.space.load import NO_SPACE, Paths
@@ -61,9 +63,8 @@ class OpenedClassifier:
         """A faster route that gave a model's own scores may not give them for longer notes, so it is tried on those."""
         longest = max(inputs, key=len) if self.stored.form.is_text else ""
         if self._finder is None or len(longest) > self._longest_tried:
-            self._imported = imported = (
-                self._checked([longest] if longest else []) if self.stored.card.imported else None
-            )
+            is_stored = self.stored.card.imported is None
+            self._imported = imported = None if is_stored else self._checked([longest] if longest else [])
             self._finder = Finder.of(self._applied(imported), self.stored.method_settings)
             if imported and imported.was_tried_by_length:
                 self._longest_tried = max(len(longest), self.test_set.longest)
@@ -122,8 +123,9 @@ class OpenedClassifier:
             wanted = np.array(stored.store.table("trial", card.trial_id, "predictions")["predictions"].to_pylist())
             with refusing(card.encoder):
                 read = self._applied(model).read(stored.form.inputs(test.taken(rows)))
-                if np.allclose(read.loaded.model.link(read.logits()), wanted[rows], rtol=0, atol=_TOLERANCE):
-                    return model
+                now, then = read.loaded.model.link(read.logits()), wanted[rows]
+            if np.allclose(now, then, rtol=0, atol=_TOLERANCE) or agree(_log_odds(now), _log_odds(then), card.noise):
+                return model
         raise InputError(
             f"{getattr(keys, keys.place_key)}: this is not the model that was audited as {card.encoder} "
             f"({entry.origin}, at {entry.revision[:19]}): its files or its answers differ. Name that one with --model."
@@ -147,6 +149,10 @@ class OpenedClassifier:
         return lambda cohort: opened[keys.name].for_cohort(cohort, getattr(task, "class_names", ()))
 
 
+def _log_odds(probabilities: np.ndarray) -> np.ndarray:
+    return logit(probabilities.clip(1e-12, 1 - 1e-12))
+
+
 def _as_checked(stored: StoredClassifier, imported: Imported | None) -> OpenedClassifier:
     opened = OpenedClassifier(stored, "", None)
     opened._finder = Finder.of(opened._applied(imported), stored.method_settings)
@@ -167,6 +173,7 @@ def _moved(keys: Any, stored: StoredClassifier, out: str, given: Any) -> tuple[A
     places = {name: Path(place) for name, place in stored.manifest.places.items() if place}
     data = places["data"] if "data" in places and places["data"].is_dir() else None
     paths = Paths(places.get("space", Path("the space")), data, working=places.get("working", Path()))
+    paths = replace(paths, earlier=lambda: [entry_of(stored.card)])
     # What `check` was given in memory is in the results folder, which may be a copy.
     folders = {key: Path(str(getattr(keys, key, ""))).name for key in (keys.place_key, "tokenizer")}
     changes: dict[str, Any] = {

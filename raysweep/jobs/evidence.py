@@ -11,7 +11,6 @@ import pyarrow as pa
 from raysweep._util.columns import COUNT, FLOAT, TEXT, Row, columns
 from raysweep._util.ids import chained_id
 from raysweep.cards import risks
-from raysweep.cards.card import Card
 from raysweep.evidence import rule
 from raysweep.evidence.finder import Finder, Question
 from raysweep.families.applied import Applied
@@ -57,16 +56,16 @@ class EvidenceAudit(Trial):
     @classmethod
     def planned(cls, plan: Plan, store: Store | None, attempted: Collection[str]) -> Iterator[Self]:
         for job in (job for job in cls._wanted(plan) if job.trial_id not in plan.manifest.jobs):
-            if store and (methods := job._methods(store, plan.manifest)):
+            if store and (methods := job._methods(store, plan.manifest)) is not None:
                 yield job.model_copy(update={"methods": methods})
 
-    def _methods(self, store: Store, manifest: Manifest) -> dict[int, str | None]:
+    def _methods(self, store: Store, manifest: Manifest) -> dict[int, str | None] | None:
         """For each label that there is anything to explain in, once the looks have ended."""
         if self.is_done(store):
             return {int(label): method for label, method in self.record(store)["methods"].items()}
         (card,) = manifest.jobs[self.card.trial_id].cards
         if not store.has("drops", card.analyses["drops"].closing_part):
-            return {}
+            return None
         finished = Examination(card, store, manifest).finished()
         advice = {label: looks.board.advice for label, looks in finished.items() if not looks.obstacle}
         return {label: its.method if "positive" in its.holds_for else None for label, its in advice.items()}
@@ -115,34 +114,36 @@ class EvidenceAudit(Trial):
         cost, work = plan.cost(card), plan.workload(card)
         audited = work.sampled * work.task.test_documents * 2 * ERASURE_PASSES
         seconds = cost.audit_seconds * self.sample * work.labels_sampled * _USUAL_CALLS / audited
-        return replace(cost, training_seconds=seconds, audit_seconds=0, disk=0, calls=0, epochs=1)
+        return replace(cost, training_seconds=seconds, audit_seconds=0, disk=0, calls=0, tokens=0, epochs=1)
 
     def inputs(self, plan: Plan, store: Store) -> Inputs:
         return {name: load for member in self.members for name, load in plan.inputs(member, store).items()}
 
     def run(self, context: Context) -> Iterator[Scores]:
         started, rows, first = time.monotonic(), list[Row](), 0
-        for member in self.members:
-            rows += [row | {"document": first + row["document"]} for row in self._of_one(member, context)]
+        for member in self.members if self.methods else ():
+            env = context.env(member)
+            where = env.device, env.token_cap, env.gpu_share, env.cache
+            applied = Applied(member, env.store, env.task, self.tokens, env.given, context.divide(member), *where)
+            try:
+                rows += [row | {"document": first + row["document"]} for row in self._of_one(applied, context)]
+            finally:
+                applied.keep_answers()
             first += context.tasks[member.task].test_documents
         record = {"methods": self.methods, "seconds": time.monotonic() - started} | context.placement
         record[DERIVED] = [member.trial_id for member in self.members]
         context.store.put("trial", self.trial_id, record, rows=pa.Table.from_pylist(rows, _FOUND))
         yield from ()
 
-    def _of_one(self, card: Card, context: Context) -> Iterator[Row]:
-        env, scored = context.env(card), risks.held_out(card, context.store, context.tasks)
-        where = env.device, env.token_cap, env.gpu_share
-        finder = Finder.of(
-            Applied(card, env.store, env.task, self.tokens, env.given, context.divide(card), *where), self.settings
-        )
+    def _of_one(self, applied: Applied, context: Context) -> Iterator[Row]:
+        finder, scored = Finder.of(applied, self.settings), risks.held_out(applied.card, context.store, context.tasks)
         test, flags = finder.test_set, scored.calibration.positive
         # The order of the looks, and of the report's sample.
-        order = np.random.default_rng(self.settings["seed"]).permutation(env.task.test_documents)
+        order = np.random.default_rng(self.settings["seed"]).permutation(applied.task.test_documents)
         for label, method in self.methods.items():
             flagged = finder.patients.iloc[order[flags[order, label]]].drop_duplicates()
             for document, patient in flagged.iloc[: -(-self.sample // len(self.members))].items():
-                inputs = FORMS[env.task.form].inputs(test.taken(np.array([document])))
+                inputs = FORMS[applied.task.form].inputs(test.taken(np.array([document])))
                 ((evidence, undone),) = finder.find(
                     inputs, [Question(label, scored.lines[document, label], method, patient)]
                 )

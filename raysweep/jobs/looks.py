@@ -22,7 +22,7 @@ from raysweep.store.schemas import LOOKED_AT
 from raysweep.verdict.answers import Patients
 from raysweep.verdict.bootstrap import Bootstrap, fold_inflation
 from raysweep.verdict.looks import Level, Looks, Pool, Wanted
-from raysweep.verdict.questions import obstacle
+from raysweep.verdict.questions import obstacle, swamping
 from raysweep.verdict.shares import by_method
 
 _MOST_IN_A_SHARD = 40  # documents, so that a look is shared among workers
@@ -110,7 +110,8 @@ class Examination:
             )
             auc, everyone = self.bootstrap.roc_auc(truth, log_odds[None]), Patients(len(np.unique(patients[:size])))
             own_calibration = calibration[:size, label]
-            pools[label] = pool, obstacle(auc, everyone, own_calibration.slope, own_calibration.cross_fitted)
+            noisy = swamping(self.card.noise, log_odds)
+            pools[label] = pool, noisy or obstacle(auc, everyone, own_calibration.slope, own_calibration.cross_fitted)
         return pools
 
     def _looks(self, records: pd.DataFrame) -> dict[int, Looks]:

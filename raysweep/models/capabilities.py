@@ -116,6 +116,8 @@ class Model(ABC):
 
     labels: int
     link: Link = SIGMOID
+    noise: float = 0
+    """The SD of its log odds for one document."""
 
     @property
     def capabilities(self) -> Capability:
@@ -151,6 +153,10 @@ class Model(ABC):
         for some in (left[start : start + at_once] for start in range(0, len(left), at_once)):
             logits[some] = self.logits_of([np.delete(units, unit) for unit in some], token_cap)
         return logits
+
+    def asked_again(self, turn: int) -> "Model":
+        """With noise that is independent of every other turn's, for a model that remembers its calls."""
+        return self
 
     def keep_answers(self) -> None:  # noqa: B027
         """Called when a piece of work ends or fails, for a model that remembers its calls."""

@@ -9,6 +9,7 @@ from typing import Protocol, Self
 import numpy as np
 
 from raysweep.arrays.corpus import Spelling
+from raysweep.arrays.sentences import joined
 from raysweep.models.black_box import BlackBox, own_logits
 from raysweep.models.capabilities import ON_TEXT, Capability, Model
 from raysweep.models.link import link_for
@@ -33,6 +34,7 @@ class Memory(Protocol):
 class TextModel(Model):
     spelling: Spelling
     memory: Memory
+    _asking = ""
 
     def __init__(self, outputs: np.ndarray, *, exclusive: bool) -> None:
         """`outputs` is (the model's own logits, labels): how much of each goes into each label's."""
@@ -47,13 +49,21 @@ class TextModel(Model):
         reader.spelling, reader.memory = spelling, memory
         return reader
 
+    def asked_again(self, turn: int) -> Self:
+        if not self.noise:
+            return self
+        again = copy(self)
+        again._asking = f" {turn}"
+        return again
+
     @abstractmethod
     def score(self, texts: Sequence[str], token_cap: int) -> Iterator[Answers]:
         """The model's own logits for the texts, in any order, as soon as they are known."""
 
     def own_logits(self, documents: Sequence[np.ndarray], token_cap: int) -> np.ndarray:
         texts = [*map(self.spelling.text_of, documents)]
-        logits = self.remembered("logits", texts, lambda new: self.score([texts[n] for n in new], token_cap))
+        kind = f"logits{self._asking}"
+        logits = self.remembered(kind, texts, lambda new: self.score([texts[n] for n in new], token_cap))
         return np.reshape(logits, (-1, len(self.outputs)))
 
     def logits_of(self, documents: Sequence[np.ndarray], token_cap: int) -> np.ndarray:
@@ -70,6 +80,16 @@ class TextModel(Model):
                     self.memory[keys[new[number]]] = values
                 self.memory.sync(if_due=True)
         return [self.memory[key] for key in keys]
+
+    def keys_of(self, documents: Sequence[np.ndarray], numbers: Sequence[int]) -> list[str]:
+        """To remember a value for each unit by."""
+        pairs = zip(documents, numbers, strict=True)
+        return [repr((number, self.spelling.unit_texts(units))) for units, number in pairs]
+
+    def unit_starts(self, units: np.ndarray) -> np.ndarray:
+        """In the document's text."""
+        sizes = [len(joined([text, ""])) for text in self.spelling.unit_texts(units)]
+        return np.cumsum([0, *sizes[:-1]])
 
     def keep_answers(self) -> None:
         self.memory.sync()
@@ -88,8 +108,9 @@ class TextFunction(TextModel):
         keys = [key_of("whole", text) for text in texts]
         if known := [n for n, key in enumerate(keys) if key in self._known]:
             yield self._answers(known, np.array([self._known[keys[n]] for n in known]))
-        for some in self._box.batches([n for n, key in enumerate(keys) if key not in self._known]):
-            yield self._answers(some, self._box.probabilities([texts[n] for n in some], len(self.outputs)))
+        others = [n for n, key in enumerate(keys) if key not in self._known]
+        for some, probabilities in self._box.answers([texts[n] for n in others], len(self.outputs)):
+            yield self._answers(others[some], probabilities)
 
     def _answers(self, numbers: list[int], probabilities: np.ndarray) -> Answers:
         return dict(zip(numbers, own_logits(probabilities, is_softmax=self._is_softmax), strict=True))

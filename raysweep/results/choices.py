@@ -19,6 +19,7 @@ from raysweep.verdict.terms import (
     NO,
     NOTHING,
     REVERSED,
+    SWAMPED,
     TOO_FEW,
     UNDECIDED,
     UNSIGNED,
@@ -30,6 +31,7 @@ _READ = ["task", "trial_id", "label", "method", "predicted", "judged", "answer",
 _READ += ["recommendation", "advice", "advice_codes", "reason_codes"]
 _READ += ["replacement_share", "replacement_low", "replacement_high"]
 _OBSTACLES = {
+    SWAMPED: "The model's answers vary as much by noise as between patients, so there is nothing to explain.",
     REVERSED: "The model predicts the opposite of the labels, so they may be reversed.",
     AT_CHANCE: "The model does not clearly predict better than chance, so there is nothing to explain.",
 }

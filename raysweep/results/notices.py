@@ -89,10 +89,10 @@ def _of_reading(store: Store, manifest: Manifest, card: Card) -> Iterator[Findin
     if (read := store.record(*card.units_part(manifest.task(card.task)))).get("cut_documents"):
         yield Finding(
             "notes_cut",
-            "{model} reads at most {window} tokens. That cut {cut:test note}, so it never saw {unseen} of the words. "
+            "{model} reads at most {window}. That cut {cut:test note}, so it never saw {unseen} of the words. "
             "{way}",
             model=card.encoder,
-            window=f"{card.window:,}",
+            window=f"{card.window:,} {card.window_unit}",
             cut=read["cut_documents"],
             unseen=f"{read['unseen_share']:.0%}",
             way=card.cut_advice,

@@ -1,7 +1,7 @@
 """From a name, a YAML file or a mapping, and `--set` overrides, to a checked space; and where its paths start."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.resources import files
 from itertools import chain, pairwise
@@ -17,6 +17,7 @@ from raysweep.errors import InputError
 from raysweep.space.base import UnevenList, plain_key
 from raysweep.space.schema import Space
 from raysweep.space.tasks import NONE, AnyTask
+from raysweep.store.entries import ImportedEntry
 
 _KEPT_TAGS = ("tag:yaml.org,2002:null", "tag:yaml.org,2002:merge")
 _ADVICE = {
@@ -47,6 +48,8 @@ class Paths:
     """The objects of a Hugging Face model that was given in memory."""
     scores: Mapping[str, Any] = field(default_factory=dict, repr=False)
     """Explanations that were given in memory, by name."""
+    earlier: Callable[[], Sequence[ImportedEntry]] = field(default=tuple, repr=False, compare=False)
+    """The models from elsewhere that the results folder has seen, the latest first."""
     working: Path = field(default_factory=Path)
     read: dict[str, None] = field(default_factory=dict, repr=False, compare=False)
     """Each place that has been looked in, in order."""

@@ -1,6 +1,7 @@
 """A task's `models`. Each family declares its own keys."""
 
 import re
+from collections.abc import Mapping
 from functools import partial
 from pathlib import PurePath
 from typing import Annotated, Any, ClassVar
@@ -25,11 +26,6 @@ def _import_path(path: str) -> str:
     return path
 
 
-def _name(given: dict[str, Any], key: str) -> Any:
-    name = PurePath(str(given.get(key))).name.rpartition(":")[2].strip(".") or key
-    return given.get("name", f"own {name}" if name.lower() in (REGRESSION, *ENCODERS) else name)
-
-
 ImportPath = Annotated[str, AfterValidator(_import_path)]
 
 
@@ -46,7 +42,16 @@ class OwnModel(Section):
         if not isinstance(given, dict):
             return given
         keys = plain_keys(given)
-        return keys | {"name": _name(keys, cls.named_by)}
+        return keys | {"name": cls.name_in(keys)}
+
+    @classmethod
+    def name_in(cls, given: Mapping[str, Any]) -> Any:
+        name = cls.default_name(given)
+        return given.get("name", f"own {name}" if name.lower() in (REGRESSION, *ENCODERS) else name)
+
+    @classmethod
+    def default_name(cls, given: Mapping[str, Any]) -> str:
+        return PurePath(str(given.get(cls.named_by))).name.rpartition(":")[2].strip(".") or cls.named_by
 
     @property
     def place_key(self) -> str:
@@ -75,11 +80,14 @@ def _by_family(form: str, given: Any) -> Any:
 def _one_for_each_prompt(given: Any) -> Any:
     """A language model's prompts are numbered in its name, unless each is named."""
     entries: list[Any] = []
+    names: list[Any] = []
     for entry in given if isinstance(given, list | tuple) else [given]:
         keys = plain_keys(entry) if isinstance(entry, dict) else {}
-        several = "llm" in keys and isinstance(keys.get("prompt"), list) and keys["prompt"]
+        kinds = (kind for key, kind in model_keys("notes").items() if key in keys and "prompt" in kind.model_fields)
+        kind = next(kinds, None)
+        several = keys["prompt"] if kind and isinstance(keys.get("prompt"), list) else []
         entries += [keys | {"prompt": prompt} for prompt in several] if several else [keys or entry]
-    names = [_name(entry, "llm") if isinstance(entry, dict) and "llm" in entry else None for entry in entries]
+        names += [kind and kind.name_in(keys)] * (len(entries) - len(names))
     for place, name in enumerate(names):
         if name and names.count(name) > 1:
             entries[place] |= {"name": f"{name}, prompt {names[: place + 1].count(name)}"}

@@ -110,7 +110,8 @@ def repair(files: ArrowFiles, plan: Plan) -> None:
     for _ in range(2):
         listed = (part.model_dump_json() for part in (plan.manifest, *plan.manifest.jobs.values()))
         reopened += damage.reopen(set(ID.findall(" ".join(listed))), {one.id for one in plan.manifest.of(Trial)})
-        extend_plan(plan, Store(files))
+        with suppress(StorageError):  # the sweep extends it again, once it has stored its data afresh
+            extend_plan(plan, Store(files))
     if reopened:
         log.warning(f"Missing, cut off or damaged, and so done again: {_named(reopened)}.")
     if others := [path for path in damage.faults if path not in reopened]:

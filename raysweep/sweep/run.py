@@ -3,7 +3,8 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -15,15 +16,15 @@ from raysweep.arrays.corpus import SPLITS
 from raysweep.data.examples import store_validation
 from raysweep.data.series import store_series
 from raysweep.errors import counted
-from raysweep.jobs import TABLES, extend_plan
+from raysweep.jobs import TABLES, extend_plan, load_manifest
 from raysweep.jobs.base import Plan, Trial
 from raysweep.jobs.search import Search
 from raysweep.results.frames import Results
 from raysweep.space.load import Paths
 from raysweep.space.schema import Space
-from raysweep.store.entries import SeriesEntry, TaskEntry, dropped
+from raysweep.store.entries import ImportedEntry, SeriesEntry, TaskEntry, dropped
 from raysweep.store.files import ArrowFiles, side_by_side
-from raysweep.store.manifest import Manifest
+from raysweep.store.manifest import Manifest, sweep_ids
 from raysweep.store.parts import Store, create_store, is_store
 from raysweep.store.schemas import JUDGEMENTS
 from raysweep.store.snapshot import Snapshot, as_it_is_now
@@ -46,8 +47,9 @@ def log_tasks(plan: Plan) -> None:
         size = counted(task.test_documents, "example")
         log.info(f"{task.parent}: the external table {task.table} has {size}.{_lost(task)}")
     for card in manifest.cards:
-        if calls := plan.cost(card).calls:
-            log.info(f"{card.title}: up to about {calls:,} model calls in all, which audit.max_calls can bound.")
+        if (cost := plan.cost(card)).calls:
+            sent = f"{cost.calls:,} model calls" + (f" and {cost.tokens:,} prompt tokens" if cost.tokens else "")
+            log.info(f"{card.title}: up to about {sent} in all, which audit.max_calls can bound.")
     for series in manifest.series.values():
         sizes = f"{series.patients:,} patients, {series.hours:,} hours and {len(series.variables)} variables"
         log.info(f"{_name(series)}: {sizes}.{_lost(series)}")
@@ -138,6 +140,7 @@ class Sweep:
 
     def _finished(self, store: Store, address: str | None, progress: Progress) -> Results:
         self._open(store)
+        extend_plan(self.plan, store)
         if not _has_nothing_to_do(store, manifest := self.plan.manifest):
             # These bring in torch.
             from raysweep.sweep.executors import open_executor
@@ -191,11 +194,18 @@ def _digest_of(manifest: Manifest) -> str:
     )
 
 
+def _earlier_models(files: ArrowFiles) -> list[ImportedEntry]:
+    sweeps = reversed(sweep_ids(Store(files))) if is_store(files) else []
+    tasks = (task for sweep in sweeps for task in load_manifest(Store(files), files.location, sweep).tasks.values())
+    return [model for task in tasks for model in task.imported.values()]
+
+
 @contextmanager
 def planned_sweep(space: Space, paths: Paths, out: str, *, dry_run: bool = False) -> Iterator[Sweep]:
     """Everything is read and checked here. Nothing is written, except to mend what is damaged."""
     files = ArrowFiles(out)
     is_store(files)
+    paths = replace(paths, earlier=cache(partial(_earlier_models, files)))
     with scratch_folder() as scratch:
         if files.is_local and not dry_run and (manifest := repeats.repeated(files, space, paths)):
             log.info("Neither the data nor the results have changed since this sweep last finished.")

@@ -1,8 +1,10 @@
 """The last stage: leaderboards and verdicts, from the stored audits. It needs no executor, so a new margin is quick."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import lru_cache, partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -17,8 +19,9 @@ from raysweep.store.entries import TaskEntry
 from raysweep.store.manifest import Manifest
 from raysweep.store.parts import Store
 from raysweep.store.schemas import JUDGEMENTS
+from raysweep.store.shards import read_records
 from raysweep.units import FORMS
-from raysweep.verdict.audited import COLUMNS, Audited, between_seeds, between_wordings, by_label
+from raysweep.verdict.audited import COLUMNS, Audited, Highlights, between_seeds, between_wordings, by_label
 from raysweep.verdict.leaderboard import leaderboard, subgroup_leaderboard
 from raysweep.verdict.looks import Looks
 from raysweep.verdict.questions import ask
@@ -119,9 +122,10 @@ def _put_verdict(
             for label in (sorted(audited.looks[0]) if model.per_label else [None])
         }
         audited = replace(audited, seed_jsd=seed_jsd)
-    if wordings and Capability.EXPOSE_ATTENTION in model.capabilities:
-        own, *others = (_attention(store, card, None, len(task.labels)) for card in (model, *wordings))
-        audited = replace(audited, wording_jsd=between_wordings(own, others, seed))
+    if wordings:
+        own, *others = (_highlights(store, card, task) for card in (model, *wordings))
+        apart = {label: between_wordings(own[label], [its[label] for its in others], seed) for label in list(own)}
+        audited = replace(audited, wording_jsd=apart)
     shared = model.who(task) | {"seeds": len(seeds), "rule": RULE}
     rows = [
         shared
@@ -141,7 +145,8 @@ def _other_wordings(model: Card, cards: list[Card]) -> list[Card]:
 
 def _as_judged(card: Card) -> Card:
     """Without the analyses that no question reads, so that a gap in those costs no verdict."""
-    return card.model_copy(update={"analyses": {name: card.analyses[name] for name in card.analyses.keys() & _READ}})
+    read = _READ | {"erasure"} if card.prompt and "attention" not in card.analyses else _READ
+    return card.model_copy(update={"analyses": {name: card.analyses[name] for name in card.analyses.keys() & read}})
 
 
 def _columns(store: Store, manifest: Manifest, cards: list[Card]) -> dict[str, np.ndarray]:
@@ -160,6 +165,7 @@ def _audited(store: Store, manifest: Manifest, seeds: list[Card], examined: Exam
         seeds_key=f"{FORMS[task.form].section}.seeds",
         folds=task.folds,
         capabilities=seeds[0].capabilities,
+        noise=seeds[0].noise,
     )
 
 
@@ -167,6 +173,17 @@ def _attention(store: Store, card: Card, label: int | None, labels: int) -> list
     rows = slice(None) if label is None else slice(label, None, labels)
     shards = (store.table("attention", part, "tokens") for part in card.analyses["attention"].shards())
     return [profile.values.to_numpy().copy() for shard in shards for profile in shard["attention_profile"][rows]]
+
+
+def _highlights(store: Store, card: Card, task: TaskEntry) -> Mapping[int | None, Highlights]:
+    """Its attention or, where it has none, the sizes of leave-one-out's scores on its fixed sample, by label."""
+    if "attention" in card.analyses:
+        return {None: _attention(store, card, None, len(task.labels))}
+    sizes: dict[int | None, list[Any]] = defaultdict(lambda: [None] * task.test_documents)
+    records = read_records(store, "erasure", card.analyses["erasure"], "scores") if "erasure" in card.analyses else None
+    for record in (record for record in (records.to_pylist() if records else ()) if record["method"] == "loo"):
+        sizes[record["label"]][record["document"]] = np.abs(record["scores"])
+    return sizes
 
 
 def _seed_variance(seed_jsd: Mapping[int | None, np.ndarray] | None) -> dict[str, float]:

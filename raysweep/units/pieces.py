@@ -218,14 +218,14 @@ def by_pieces(tokenise: Callable[[Sequence[str]], list[np.ndarray]], seen: slice
 @dataclass(frozen=True)
 class ByCharacters:
     units: str
-    kept: Callable[[str], int] = len
+    kept: Callable[[str], int] | int = len
     """How many of a text's characters the model has room for."""
 
     def __call__(self, texts: Sequence[str], _: Sequence[np.ndarray]) -> list[Division]:
         return [*map(self._divided, texts)]
 
     def _divided(self, whole: str) -> Division:
-        text = whole[: max(self.kept(whole), 1)]
+        text = whole[: max(self.kept(whole) if callable(self.kept) else self.kept, 1)]
         starts = sentences.UNITS[self.units](text)
         parts = [text[start:end] for start, end in pairwise([*starts, len(text)])]
         ends = np.add(starts, [len(part.rstrip()) for part in parts])

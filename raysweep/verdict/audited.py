@@ -21,6 +21,8 @@ COLUMNS = (
     "evidence_precision",
 )
 """The columns of `instances` that a verdict reads."""
+Highlights = Sequence[Any]
+"""For each document, a size for each unit, or None if it was not sampled."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,8 +39,9 @@ class Audited:
     """The log odds of the same encoder and seeds under uniform attention."""
     seed_jsd: Mapping[int | None, np.ndarray] | None = None
     """From `between_seeds`: by label, or under None for a shared attention. None if it is the same for every seed."""
-    wording_jsd: np.ndarray | None = None
-    """From `between_wordings`, for a prompted model that has others."""
+    wording_jsd: Mapping[int | None, np.ndarray] | None = None
+    """The same from `between_wordings`, for a prompted model that has others."""
+    noise: float = 0
     folds: int = 0
     capabilities: Capability = field(default=Capability.SCORE)
 
@@ -66,11 +69,14 @@ def between_seeds(attention: Sequence[Sequence[np.ndarray]], seed: int) -> np.nd
     return jsds
 
 
-def between_wordings(own: Sequence[np.ndarray], others: Sequence[Sequence[np.ndarray]], seed: int) -> np.ndarray:
-    """(2, documents): the mean JSD from other prompts' attention, and from it shuffled, over the units both read."""
+def between_wordings(own: Highlights, others: Sequence[Highlights], seed: int) -> np.ndarray:
+    """(2, documents): the mean JSD from other prompts' highlights, and from those shuffled, on the units both read."""
     found, rng = np.zeros((2, len(own))), np.random.default_rng(seed)
     for its in others:
         for document, pair in enumerate(zip(own, its, strict=True)):
+            if any(values is None for values in pair):
+                found[:, document] = np.nan
+                continue
             one, other = (values[: min(map(len, pair))].astype(float).clip(1e-30) for values in pair)
             found[:, document] += jsd(one, np.stack([other, rng.permutation(other)])) / len(others)
     return found

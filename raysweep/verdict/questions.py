@@ -8,11 +8,12 @@ import numpy as np
 from raysweep._util.arrays import LEAST_AUC
 from raysweep.findings import Finding
 from raysweep.models.capabilities import Capability
+from raysweep.models.noise import swamps
 from raysweep.verdict.answers import Answer, Patients, counted_over, decide, what_would_decide, worse_of
 from raysweep.verdict.audited import Audited
 from raysweep.verdict.bootstrap import Bootstrap, interval, over_patients, ratio, seed_pairs
 from raysweep.verdict.leaderboard import answers_of
-from raysweep.verdict.terms import AT_CHANCE, CLASSES, MARGINS, MAY_BE_REVERSED
+from raysweep.verdict.terms import AT_CHANCE, CLASSES, MARGINS, MAY_BE_REVERSED, SWAMPED
 
 _OF_A_CONFIGURATION = ("helps", "stable")  # the others are about each checkpoint
 CEILING_AUC = 0.99
@@ -28,6 +29,12 @@ _NEEDS = {
     Capability.PERMUTE_ATTENTION: ("matters", "This needs a model that can be run under other attention."),
     Capability.EXPOSE_ATTENTION: (" ".join(MARGINS), "This needs a model that exposes its attention."),
 }
+
+
+def swamping(noise: float, log_odds: np.ndarray) -> Finding | None:
+    """From the test set's, for one label."""
+    said = "The model's noise, with an SD of {noise} in log odds, swamps how patients differ, and so any drop."
+    return Finding(SWAMPED, said, noise=f"{noise:.2g}") if swamps(noise, log_odds.reshape(-1, 1)) else None
 
 
 def obstacle(auc: np.ndarray, patients: Patients, slope: np.ndarray, cross_fitted: np.ndarray) -> Finding | None:
@@ -64,7 +71,7 @@ def ask(audited: Audited, margins: Mapping[str, float] = MARGINS, seed: int = 0)
         for question in questions.split()
         if capability not in audited.capabilities
     }
-    if Capability.REWORD | Capability.EXPOSE_ATTENTION in audited.capabilities:
+    if Capability.REWORD in audited.capabilities:
         del lacking["stable"]
     for label in range(audited.labels.shape[1]):
         together = _Inquiry(audited, label, range(audited.seeds), of_all, margins)
@@ -106,7 +113,9 @@ class _Inquiry:
 
     @cached_property
     def _obstacle(self) -> Finding | None:
-        return obstacle(self._auc, self._among(), self._columns["calibration_slope"], self._columns["cross_fitted"])
+        calibration = self._columns["calibration_slope"], self._columns["cross_fitted"]
+        noisy = swamping(self._audited.noise, self._columns["log_odds"])
+        return noisy or obstacle(self._auc, self._among(), *calibration)
 
     def _among(self, members: np.ndarray | None = None, kind: str = "") -> Patients:
         members = np.ones((1, len(self._truth)), bool) if members is None else members
@@ -144,11 +153,15 @@ class _Inquiry:
         return self._by_class("stable", agreement)
 
     def _stable_when_reworded(self) -> Answer:
-        if (both := self._audited.wording_jsd) is None:
-            return Answer.not_asked("There is only one prompt. Give several wordings to compare their attention.")
-        return self._by_class(
-            "stable", lambda members: 1 - ratio(*(self._bootstrap.mean(values[None], members) for values in both))
-        )
+        if not (by_label := self._audited.wording_jsd):
+            return Answer.not_asked("There is only one prompt. Give several wordings to compare their highlights.")
+        if (both := by_label.get(None, by_label.get(self._label))) is None:
+            return self._unsampled()
+
+        def agreement(members: np.ndarray) -> np.ndarray:
+            return 1 - ratio(*(self._bootstrap.mean(values[None], members) for values in both))
+
+        return self._by_class("stable", agreement, among=~np.isnan(both[0]))
 
     def _plausible(self) -> Answer:
         values = self._columns["evidence_precision"]
@@ -158,13 +171,20 @@ class _Inquiry:
         patients = self._among(marked, " with the outcome and marked evidence")
         return decide(self._bootstrap.mean(values, marked), self._margins["plausible"], patients)
 
-    def _by_class(self, question: str, statistic: Callable[[np.ndarray], np.ndarray], least: float = -np.inf) -> Answer:
-        """The worse of the classes that are judged for any of the seeds."""
+    def _by_class(
+        self,
+        question: str,
+        statistic: Callable[[np.ndarray], np.ndarray],
+        least: float = -np.inf,
+        among: np.ndarray | bool = True,
+    ) -> Answer:
+        """The worse of the classes that are judged for any of the seeds. `among` is the documents that it has."""
         if not self._looks:
             return self._unsampled()
+        classes = {name: members & among for name, members in self._classes.items()}
         answers = {
             name: decide(statistic(members), self._margins[question], self._among(members, f" predicted {name}"), least)
-            for name, members in self._classes.items()
+            for name, members in classes.items()
             if any(name in looks.board.judged for looks in self._looks)
         }
         return worse_of(answers)

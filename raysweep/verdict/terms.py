@@ -14,7 +14,7 @@ MARGINS = {"helps": 0.01, "matters": 0.05, "stable": 0.5, "faithful": 0.5, "uniq
 # The codes of the findings on which something else turns.
 AT_CHANCE, REVERSED, FEW_PATIENTS = "at_chance", "labels_reversed", "few_patients"
 COVERS_SOME, COVERS_UNDER_HALF, UNASKED = "covers_some", "covers_under_half", "not_asked"
-OPEN, UNSIGNED = "open", "no_sign"
+OPEN, UNSIGNED, SWAMPED = "open", "no_sign", "swamped_by_noise"
 FAILS_HERE, ATTENTION_FAILS_HERE = "fails_in_subgroup", "attention_fails_in_subgroup"
 MAY_BE_REVERSED = Finding(
     REVERSED, "That is well under 0.5, so the labels may be reversed: check which class the model calls 1."

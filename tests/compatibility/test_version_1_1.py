@@ -49,7 +49,8 @@ def in_order(rows):
 def test_every_table_opens_as_it_was_written_and_reports(folder):
     results, filled = raysweep.open_results(folder / "out"), set()
     assert results.subgroup_leaderboard.empty
-    for name in TABLES.keys() - {"subgroup_leaderboard"}:
+    assert results.evidence.empty
+    for name in TABLES.keys() - {"subgroup_leaderboard", "evidence"}:
         written = pd.read_parquet(folder / "out" / name)
         pd.testing.assert_frame_equal(in_order(results.table(name)[list(written)]), in_order(written), obj=name)
         filled |= {name} if len(written) else set()
@@ -74,6 +75,16 @@ def test_every_model_predicts_as_it_did(unpacked):
         assert found["doc_id"].tolist() == wanted["doc_id"].tolist()
         assert np.stack(found["predictions"]) == pytest.approx(np.stack(wanted["predictions"]), abs=1e-5)
         assert np.array_equal(np.stack(found["predicted_positive"]), np.stack(wanted["predicted_positive"]))
+
+
+def test_its_models_of_notes_and_of_series_are_asked_for_evidence(unpacked):
+    trials = raysweep.open_results(unpacked / "out").trials.set_index("trial_id")["encoder"]
+    tables = pd.read_parquet(unpacked / "predicted.parquet").groupby("trial_id")["table"].first()
+    for trial in (trials[trials == encoder].index.intersection(tables.index)[0] for encoder in ("projection", "retain")):
+        rows = raysweep.predict(trial, unpacked / tables[trial], out=unpacked / "out", evidence=True)
+        is_flagged, is_asked = np.stack(rows["predicted_positive"])[:, 0], rows["evidence"] != "not flagged"
+        assert is_asked[is_flagged].all()
+        assert rows["evidence_reason"].str.len().min() > 20
 
 
 def test_its_autoencoder_embeds_as_it_did(unpacked, tmp_path):

@@ -38,7 +38,8 @@ def test_a_note_is_divided_as_coarsely_as_gives_enough_passages():
     assert Passages.of("Seen today. " * 6).grain == "sentence"
     clauses = Passages.of("He has a fever, and he coughs, but the film is clear.")
     assert clauses.texts == ["He has a fever,", "and he coughs,", "but the film is clear."]
-    assert Passages.of("a fine film about the sea").texts == ["a fine film", "about the sea"]
+    assert Passages.of("a fine film about the sea " * 5).texts[:2] == ["a fine film", "about the sea"]
+    assert Passages.of("septic since noon").texts == ["septic", "since", "noon"]
 
 
 def test_a_negated_list_ends_where_its_items_do():

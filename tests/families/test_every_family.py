@@ -9,6 +9,7 @@ import torch
 from scipy.special import expit
 
 import raysweep
+from analysis.stand_in import by_length, serving
 from raysweep.audit.calibration import Lines
 from raysweep.evidence.finder import Finder, Question
 from raysweep.families import FAMILIES
@@ -47,6 +48,7 @@ TASKS = {
             {"model": "contracted:coder", "weights": "coder.pt"},
             {"classifier": "classifier"},
             {"llm": "llama", "prompt": "{text}\n\nSeptic?", "answers": ["stable", "septic"], "units": "words"},
+            {"endpoint": "URL", "served_name": "local", "prompt": "{text}\n\nSeptic?", "units": "words"},
             {"function": "contracted:rule", "units": "words"},
         ],
     },
@@ -85,9 +87,12 @@ def sweep(tmp_path_factory):
     """(the folder, its results)"""
     folder = tmp_path_factory.mktemp("families")
     audit = {"sample": 2, "integration_steps": 2, "analyses": ["erasure"], "slow_leave_one_out": True}
-    run("tune", "--space", space_of_every_family(folder, TASKS, audit=audit), "--out", folder / "out")
-    build_report(str(folder / "out"), None)
-    yield folder, raysweep.open_results(folder / "out")
+    with serving(by_length) as url:
+        space = space_of_every_family(folder, TASKS, audit=audit)
+        space.write_text(space.read_text().replace("URL", url))
+        run("tune", "--space", space, "--out", folder / "out")
+        build_report(str(folder / "out"), None)
+        yield folder, raysweep.open_results(folder / "out")
     sys.modules.pop("contracted", None)
 
 

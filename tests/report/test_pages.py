@@ -121,7 +121,7 @@ def test_the_first_screen_has_each_decision_with_a_note_a_plot_and_the_differenc
     assert sorted(map(float, shares)) == pytest.approx(sorted(deciding.groupby(board["method"]).min()), abs=6e-3)
     assert "septic" in page.locator("#why2 .note").last.inner_text().split()
     for sentence in page.locator(".decision p:not(.score), .evidence ul:not(.answers) li").all_inner_texts():
-        assert sentence.removesuffix(" Why") in printed
+        assert sentence.removesuffix(" Why").removesuffix(" Evidence") in printed
     assert max(len(line) for line in printed.lines[:-1]) <= 100
     page.locator("#why2 figcaption a").first.click()
     expect(page.locator("#model")).to_have_value(config)
@@ -137,8 +137,9 @@ def test_an_aggregate_figure_says_that_it_leaves_bins_out_and_rounds_its_counts(
         for mode in (None, "--aggregate"):
             page.goto((reports[mode] / f"figures/{name}.svg").as_uri())
             texts = re.findall("<!-- (.*) -->", page.content())
-            totals[mode] = [text for text in texts if re.fullmatch(r"[1-9]\d*|under 11", text)]
-        for exact, given in zip(*totals.values(), strict=True):
-            assert (
-                given == "under 11" or given == exact == "1" or (int(given) % 10 == 0 and int(given) <= int(exact) + 9)
-            )
+            totals[mode] = [int(text) for text in texts if re.fullmatch(r"[1-9]\d*", text) and text != "1"]  # a tick
+        for exact, given in zip(
+            some(total for total in totals[None] if total >= 11), totals["--aggregate"], strict=True
+        ):
+            assert given % 10 == 0
+            assert given <= exact + 9

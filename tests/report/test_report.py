@@ -178,7 +178,7 @@ def test_the_worked_examples_run(swept, example):
 def test_a_half_finished_store_gives_a_report_of_what_is_there(swept, tmp_path):
     out = shutil.copytree(swept[1], tmp_path / "out")
     shutil.rmtree(out / "parts/gradient")
-    assert "are unfinished for 16 of the 22 trials" in run("report", "--out", out)
+    assert "are unfinished for 16 of the 40 trials" in run("report", "--out", out)
     assert (out / "report/tables/table2_scores.csv").exists()
     for kind in ("trial", "tokens", "attention"):
         shutil.rmtree(out / "parts" / kind)

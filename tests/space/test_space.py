@@ -61,7 +61,7 @@ def ids(folder, *overrides, rows=None):
 
 def test_ids_are_pinned(tmp_path):
     """Stored results are found by these. A change here strands them, so it must be a deliberate new revision."""
-    assert ids(tmp_path, "audit.adversary=search", "notes.tokens=paper") == {
+    assert ids(tmp_path, "audit.adversary=search", "notes.tokens=paper", "notes.vectors=null") == {
         "cohort": "2859fd66d888b4639baf",
         "tokens": "81cce9edfb01d25740e3",
         "bow": "c5045d676051a799a3c2",

@@ -27,7 +27,7 @@ def hashed(texts):
 
 
 def breaks_when_audited(texts):
-    if any("septic" in text and not text.rstrip().endswith(".") for text in texts) and len(texts) > 16:
+    if any("septic" in text and not text.rstrip().endswith(".") for text in texts) and not texts[0].endswith(" \\n"):
         raise RuntimeError
     return rule(texts)
 """
@@ -110,7 +110,10 @@ def test_a_subgroup_where_the_model_has_no_skill_is_named_and_can_hold_it_back(f
 
 
 def test_predict_recommends_nothing_in_a_named_subgroup(folder, versions):
-    trial, frame = versions[1]["tasks"][0]["trial_id"], pd.DataFrame(ROWS[:60]).assign(text="plan septic today")
+    trial, frame = (
+        versions[1]["tasks"][0]["trial_id"],
+        pd.DataFrame(ROWS[:60]).assign(text=next(row["text"] for row in ROWS if row["sick"])),
+    )
     rows = raysweep.predict(trial, frame, explain=True, out="out")
     assert rows["recommended"].tolist() == (frame["ward"] != "c").tolist()
     with pytest.raises(raysweep.InputError, match="ward"):

@@ -13,6 +13,7 @@ import psutil
 import pytest
 
 import raysweep
+from analysis.stand_in import by_length, serving
 from raysweep.families import FAMILIES
 from tests.evidence.test_loaded import notes
 from tests.families.test_every_family import TASKS, space_of_every_family
@@ -44,16 +45,19 @@ def on_ray(tmp_path_factory):
     )
     # So much text that the workers tokenise it, in two packs.
     write_csv(folder / "notes.csv", [row | {"text": row["text"] + f" {'x' * 90}" * 800} for row in note_rows()])
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = str(free.getsockname()[1])
+    space.write_text(space.read_text().replace("URL", f"http://127.0.0.1:{port}/v1"))
     command = "tune", "--space", space, "--set", "notes.max_tokens=30", "--out"
     home, temporary = folder / "home", folder / "a folder whose path is too long for the sockets of Ray"
     home.mkdir()
     temporary.mkdir()
     with socket.create_server((HUB, 0)) as hub:
-        is_traced = can_trace()
+        is_traced, serve = can_trace(), [sys.executable, "-m", "analysis.stand_in", port]
         run_alone(
             *command,
             folder / "out",
-            prefix=[*ISOLATED, *TRACED, folder / "trace"] if is_traced else [],
+            prefix=[*ISOLATED, *serve, *TRACED, folder / "trace"] if is_traced else serve,
             HOME=str(home),
             TMPDIR=str(temporary),
             # With no network to reach, nothing need be switched off for it.
@@ -62,9 +66,10 @@ def on_ray(tmp_path_factory):
             HF_ENDPOINT=f"http://{HUB}:{hub.getsockname()[1]}",
         )
         callers, _, _ = select.select([hub], [], [], 0)
-    yield SimpleNamespace(
-        command=command, out=folder / "out", trace=folder / "trace", home=home, temporary=temporary, callers=callers
-    )
+    with serving(by_length, int(port)):
+        yield SimpleNamespace(
+            command=command, out=folder / "out", trace=folder / "trace", home=home, temporary=temporary, callers=callers
+        )
     sys.modules.pop("contracted", None)
 
 
@@ -100,6 +105,7 @@ def test_check_and_predict_on_ray_give_what_they_do_in_one_process(tmp_path, mon
     prefix = [*ISOLATED, *TRACED, tmp_path / "trace"] if can_trace() else []
     printed = run_alone(*predict, "--to", "there.jsonl", "--address", "local", prefix=prefix)
     said = [line for line in printed.lines if "so far" not in line]
+    print(printed)
     assert said[:-1] == [line for line in run(*predict, "--to", "here.jsonl").lines if "so far" not in line][:-1]
     assert (tmp_path / "there.jsonl").read_text() == (tmp_path / "here.jsonl").read_text()
     assert '"confirmed"' in (tmp_path / "there.jsonl").read_text()

@@ -186,8 +186,8 @@ FAULTS = {
     r"and gave \(1,\)": lambda texts: [0.5],
     "NaN": lambda texts: [np.nan if "fever" in text else 0.5 for text in texts],
     "from 0 to 1": lambda texts: [3.0] * len(texts),
-    "different scores": lambda texts: np.random.default_rng().random(len(texts)),
-    "in the order of its texts": lambda texts: sorted(len(text) / 1000 for text in texts),
+    "different scores.*That swamps": lambda texts, rng=np.random.default_rng(0): rng.random(len(texts)),  # noqa: B008
+    "in the order of its examples": lambda texts: sorted(len(text) / 1000 for text in texts),
     "do not sum to 1": lambda texts: np.full((len(texts), 2), 0.9),
     "list of something else": lambda texts: [{"label": text} for text in texts],
     r"raised ValueError at test_on_text\.py": leaking,
@@ -204,7 +204,12 @@ def test_a_function_that_cannot_be_audited_is_refused_before_any_work(tmp_path, 
 
 
 def test_a_function_that_fails_later_leaves_no_text_in_the_store(tmp_path):
-    results = check(lambda texts: leaking(texts) if len(texts) > 20 else rule(texts), tmp_path, frame=notes(18))
+    whole = {*notes(18)["text"], "The patient was seen today."}
+
+    def failing(texts):
+        return rule(texts) if all(text in whole or text.endswith(" \n") for text in texts) else leaking(texts)
+
+    results = check(failing, tmp_path, frame=notes(18))
     assert not results.finished
     assert "raised ValueError" in " ".join(results.warnings)
     assert not any(

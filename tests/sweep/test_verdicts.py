@@ -43,7 +43,7 @@ def judged(tmp_path_factory):
 
 def test_the_dry_run_counts_the_challenges_which_go_to_the_best_model_on_validation(judged):
     _, out, dry, output = judged
-    assert "26 trials, 0 already done" in dry
+    assert "36 trials, 0 already done" in dry
     assert trained(output) == 26
     challenges, trials = pd.read_parquet(out / "challenges"), pd.read_parquet(out / "trials")
     merits = (
@@ -76,7 +76,7 @@ def test_the_report_trusts_a_keyword_model_and_gives_no_verdict_on_noise(judged,
 def test_a_new_margin_runs_nothing_and_is_shown(judged, tmp_path):
     out = shutil.copytree(judged[1], tmp_path / "out")
     again = ["tune", "--space", judged[0], "--out", out]
-    assert "26 trials, 26 already done" in run(*again, "--dry-run")
+    assert "36 trials, 36 already done" in run(*again, "--dry-run")
     assert "trained 0 and audited 0" in run(*again, "--set", "margins.matters=1")
     assert "sets the margin for “matters” to 1," in run("report", "--out", out)
     cells = "task == 'ward' and question == 'matters'"

@@ -60,13 +60,14 @@ class _Contest:
         deleted = Removal(document, np.array([*map(top_units, orders), *searches]))
         return [deleted] if document.donor is None else [deleted, replace(deleted, donor=document.donor)]
 
-    def drops(self, link: Link, logits: Sequence[np.ndarray]) -> Iterator[Row]:
-        """From the logits after `removals`."""
+    def falls(self, link: Link, logits: Sequence[np.ndarray]) -> np.ndarray:
+        """(removals, entries, levels), from the logits after them."""
         whole, *after = (self.calibration(link.log_odds(x)[..., self.label]) for x in (self.document.logits, *logits))
-        falls, names = self.sign * (whole - np.array(after)), [*self.explanations, CHANCE]
-        # Deletion chooses the limit's units for both. The best replacement of each document would be the luckiest of
-        # several blind ones, and so would rise with every explanation that is entered.
-        best = np.take_along_axis(falls, falls[:1].argmax(axis=1, keepdims=True), axis=1)[:, 0]
+        return self.sign * (whole - np.array(after))
+
+    def drops(self, falls: np.ndarray, best: np.ndarray) -> Iterator[Row]:
+        """`best` is the limit's (removals, levels)."""
+        names = [*self.explanations, CHANCE]
         for name, levels in (dict(zip(names, falls.swapaxes(0, 1), strict=False)) | {LIMIT: best}).items():
             row = {"label": self.label, "method": name, "positive": bool(self.calibration.positive)}
             row |= dict(zip(("drop", "replacement_drop"), levels.mean(axis=1), strict=False))
@@ -84,12 +85,34 @@ def _rows(encoded: Encoded, **settings: Any) -> Iterator[Row]:
         contests = [_Contest(*pair, entered) for pair, entered in zip(pairs, _entered(sample), strict=True)]
         searches = searched(sample, [contest.sign for contest in contests])
         removals = [contest.removals(its, settings["seed"]) for contest, its in zip(contests, searches, strict=True)]
-        logits = iter(logits_after(sample, [removal for its in removals for removal in its]))
-        for contest, its in zip(contests, removals, strict=True):
+        for contest, falls, best in zip(contests, *_measured(sample, contests, removals), strict=True):
             row = rows[contest.document.position]
-            row["drops"] += contest.drops(sample.model.link, [*islice(logits, len(its))])
+            row["drops"] += contest.drops(falls, best)
             row["scores"] += erasure.stored_scores(contest.label, contest.explanations)
     yield from rows.values()
+
+
+def _measured(
+    sample: Sample, contests: Sequence[_Contest], removals: Sequence[list[Removal]]
+) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    """Each contest's falls, and its limit's. What was chosen by a noisy answer is measured by another."""
+
+    def falls_after(removals: Sequence[list[Removal]], turn: int) -> list[np.ndarray]:
+        again = replace(sample, model=sample.model.asked_again(turn))
+        logits = iter(logits_after(again, [removal for its in removals for removal in its]))
+        pairs = zip(contests, removals, strict=True)
+        return [contest.falls(sample.model.link, [*islice(logits, len(its))]) for contest, its in pairs]
+
+    falls = falls_after(removals, 1)
+    # Deletion chooses the limit's units for both. The best replacement of each document would be the luckiest of
+    # several blind ones, and so would rise with every explanation that is entered.
+    winners = [(its[0].argmax(axis=0), np.arange(its.shape[2])) for its in falls]
+    limits = [its[:, *won] for its, won in zip(falls, winners, strict=True)]
+    if sample.model.noise:
+        best = [[replace(its[0], removed=its[0].removed[won])] for its, won in zip(removals, winners, strict=True)]
+        for limit, again in zip(limits, falls_after(best, 2), strict=True):
+            limit[0] = again[0]
+    return falls, limits
 
 
 def _entered(sample: Sample) -> Iterator[dict[str, Explanation]]:

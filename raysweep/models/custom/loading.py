@@ -69,7 +69,7 @@ class _WithoutGraphs(TorchFunctionMode):
 def _resolved(import_path: str) -> Any:
     try:
         return pkgutil.resolve_name(import_path)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise ModelError(
             f"it could not be imported from the space's folder, the working folder or the installed packages: "
             f"{described(error)}"
@@ -80,7 +80,7 @@ def _built(import_path: str) -> Any:
     factory = _resolved(import_path)
     try:
         return unwrapped(factory())
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise ModelError(f"it is called with no arguments, and that raised {described(error)}") from None
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import pairwise
+from itertools import starmap
 from typing import Self
 
 import numpy as np
@@ -11,12 +11,12 @@ from torch import Tensor
 
 from raysweep._util.arrays import as_float64
 from raysweep.arrays.corpus import Corpus, Spelling
-from raysweep.arrays.sentences import joined, sentence_starts
 from raysweep.models.capabilities import Capability, Gradients, Model, Reading
 from raysweep.models.on_text import Answers, Memory, TextModel, key_of
 from raysweep.models.pretrained.hub import Precision, quietly, registered
 from raysweep.models.pretrained.tokenisers import Window
-from raysweep.models.prompted.question import REPLY_TOKENS, Question, Spelt, cited_scores, numbered
+from raysweep.models.prompted.citing import cited
+from raysweep.models.prompted.question import REPLY_TOKENS, Question, Spelt
 from raysweep.models.prompted.readers import Reader
 from raysweep.models.sequence.network import Keep, LastLayer
 from raysweep.models.sequence.unrolled import Unrolled
@@ -113,19 +113,12 @@ class PromptedModel(TextModel):
     def cited(
         self, documents: Sequence[np.ndarray], labels: Sequence[int], positive: Sequence[bool], token_cap: int
     ) -> list[np.ndarray]:
-        def work(units: np.ndarray, answer: int) -> np.ndarray:
-            text, request = self.spelling.text_of(units), self._requests[answer]
-            starts = sentence_starts(text)
-            sentences = [text[start:end] for start, end in pairwise([*starts, len(text)])]
-            reply = self.reader.reply(request.about(numbered(sentences)).ids, REPLY_TOKENS)
-            scores = cited_scores(request.tokeniser.decode(reply, skip_special_tokens=True), sentences)
-            return scores[np.searchsorted(starts, self._starts(units), "right") - 1]
+        def reply(note: str, answer: int) -> str:
+            request = self._requests[answer]
+            ids = self.reader.reply(request.about(note).ids, REPLY_TOKENS)
+            return request.tokeniser.decode(ids, skip_special_tokens=True)
 
-        # The answer is the class that is explained or, where that is "not this one", the likeliest other.
-        columns = self.outputs[:, list(labels)].T * np.where(positive, 1, -1)[:, None]
-        allowed = columns == columns.max(axis=1, keepdims=True)
-        answers = np.where(allowed, self.own_logits(documents, token_cap), -np.inf).argmax(axis=1)
-        return self._for_each("cited", documents, answers.tolist(), work)
+        return cited(self, documents, labels, positive, token_cap, lambda asked: enumerate(starmap(reply, asked)))
 
     def _attention(self, documents: Sequence[np.ndarray]) -> list[np.ndarray]:
         def work(units: np.ndarray, _: int) -> np.ndarray:
@@ -145,21 +138,15 @@ class PromptedModel(TextModel):
         work: Callable[[np.ndarray, int], np.ndarray],
     ) -> list[np.ndarray]:
         """A value for each unit, remembered by the document's units and its number."""
-        keys = [
-            repr((number, self.spelling.unit_texts(units))) for units, number in zip(documents, numbers, strict=True)
-        ]
+        keys = self.keys_of(documents, numbers)
         return self.remembered(
             kind, keys, lambda new: ({place: work(documents[n], numbers[n])} for place, n in enumerate(new))
         )
 
-    def _starts(self, units: np.ndarray) -> np.ndarray:
-        sizes = [len(joined([text, ""])) for text in self.spelling.unit_texts(units)]
-        return np.cumsum([0, *sizes[:-1]])
-
     def _as_window(self, units: np.ndarray) -> Window:
         """A document's prompt. The question's tokens and the template's belong to no unit."""
         prompt = self.question.about(self.spelling.text_of(units))
-        return Window(prompt.ids, np.searchsorted(self._starts(units), prompt.places, "right") - 1)
+        return Window(prompt.ids, np.searchsorted(self.unit_starts(units), prompt.places, "right") - 1)
 
 
 @torch.no_grad()
