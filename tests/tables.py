@@ -21,6 +21,7 @@ import raysweep
 from raysweep.__main__ import main
 from raysweep._cli.terminal import CONTINUED
 from raysweep._util.log import log
+from raysweep.models.custom.shipped_code import shipments_undone
 
 _FILLER = "patient seen today stable plan continue fluids rest review morning dose oral chest clear alert diet".split()  # noqa: SIM905
 
@@ -94,6 +95,7 @@ def run(name, *arguments, expect=0, **environment):
         stack.callback(gc.set_threshold, *gc.get_threshold())
         stack.callback(setattr, sys, "unraisablehook", sys.unraisablehook)
         stack.callback(log.setLevel, log.level)
+        stack.enter_context(shipments_undone())
         stack.enter_context(patch.multiple(log, handlers=[], propagate=True))
         stack.enter_context(patch.dict(os.environ, variables, clear=True))
         stack.enter_context(patch.object(sys, "argv", ["python", name, *map(str, arguments)]))

@@ -83,7 +83,8 @@ class Snapshot(ArrowFiles):
 
 def _is_read_by_summaries(path: str) -> bool:
     top, kind, *_ = f"{path}/".split("/")
-    return top == "parts" and kind not in ANALYSES and (path.endswith(RECORD) or kind in ("leaderboard", "verdict"))
+    is_small = path.endswith(RECORD) or kind in ("leaderboard", "verdict") or path.endswith("/rows.parquet")
+    return top == "parts" and kind not in ANALYSES and is_small
 
 
 def as_it_is_now(files: ArrowFiles) -> ArrowFiles:

@@ -17,7 +17,7 @@ from tests.classifiers import save_language_model, transformers
 from tests.tables import note_rows
 
 pytestmark = pytest.mark.usefixtures("no_report")
-PROMPT, ANSWERS, CONTEXT = "{text}\n\nSick?", ["0", "1"], 512
+PROMPT, ANSWERS, CONTEXT = "{text}\n\nSick?", ["0", "1"], 1024
 
 
 @contextmanager
@@ -87,7 +87,7 @@ def test_it_scores_as_the_model_does_here_and_neither_a_cut_nor_a_change_goes_un
         ]
         assert np.concatenate(scores[0]) == pytest.approx(np.concatenate(scores[1]), abs=0.01)
         assert set(served.leaderboard["method"]) == {"loo", "surrogate", "cited", "random"}
-        long = check(url, frame.assign(text=frame["text"] * 40), tmp_path / "long")
+        long = check(url, frame.assign(text=frame["text"] * 80), tmp_path / "long")
         assert "too long for the server" in " ".join(long.warnings)
     with llama_server(files[1]) as url:
         assert "audited afresh" in " ".join(check(url, frame, tmp_path / "out", "audit.analyses=[]").warnings)

@@ -105,7 +105,6 @@ def test_check_and_predict_on_ray_give_what_they_do_in_one_process(tmp_path, mon
     prefix = [*ISOLATED, *TRACED, tmp_path / "trace"] if can_trace() else []
     printed = run_alone(*predict, "--to", "there.jsonl", "--address", "local", prefix=prefix)
     said = [line for line in printed.lines if "so far" not in line]
-    print(printed)
     assert said[:-1] == [line for line in run(*predict, "--to", "here.jsonl").lines if "so far" not in line][:-1]
     assert (tmp_path / "there.jsonl").read_text() == (tmp_path / "here.jsonl").read_text()
     assert '"confirmed"' in (tmp_path / "there.jsonl").read_text()

@@ -209,3 +209,13 @@ def test_models_of_mimic_take_an_exported_cohort_and_another_folder(tmp_path):
     found = assert_as_stored(results, trial_of(results, encoder="bow"), exported, out, overrides=[ids])
     assert found["synthetic"].all()
     assert_as_stored(results, trial_of(results, encoder="summary"), hospital, out, 1e-5)
+
+
+def test_a_long_run_says_how_far_it_is_and_a_place_that_cannot_be_written_is_named(ward, tmp_path, monkeypatch):
+    out, results, frame, _ = ward
+    frame[:3].to_csv(tmp_path / "new.csv", index=False)
+    given = "--out", out, "--trial", trial_of(results, encoder="projection"), "--data", tmp_path / "new.csv"
+    monkeypatch.setattr("raysweep.inference.predictor._QUIET_SECONDS", -1)
+    assert "Explained 3 examples so far" in run("predict", *given, "--method", "loo", "--to", tmp_path / "scores.csv")
+    printed = run("predict", *given, "--to", "/proc/scores.csv", expect=2)  # not even root can write there
+    assert ("/proc/scores.csv" in printed, len(printed.lines)) == (True, 1)

@@ -71,7 +71,9 @@ def _connect(address: str, **options: Any) -> None:
     """SIGTERM stays the caller's to answer. Ray's own answer ends its services in the midst of whatever is running."""
     import ray
 
-    with patch.object(ray._private.utils, "set_sigterm_handler"):
+    # Its core prints alarms about what it goes on to handle. Only the driver is hushed, as its agents would die of it.
+    quietly = _environment({"RAY_BACKEND_LOG_LEVEL": "fatal"})(ray._private.worker.connect)
+    with patch.object(ray._private.utils, "set_sigterm_handler"), patch.object(ray._private.worker, "connect", quietly):
         ray.init(address, **options)
 
 

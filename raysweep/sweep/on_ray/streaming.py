@@ -23,9 +23,9 @@ def _block(item: Any) -> pa.Table:
 
 
 class _Worker:
-    def __init__(self, reference: bytes, gpus: float) -> None:
+    def __init__(self, set_up: "ray.ObjectRef[SetUp]", gpus: float) -> None:
         prepare_process(1, gpus > 0)
-        self._work = ray.get(pickle.loads(reference))()
+        self._work = ray.get(set_up)()
 
     def __call__(self, block: pa.Table) -> pa.Table:
         try:
@@ -50,8 +50,7 @@ def streamed(session: Session, set_up: SetUp, blocks: list[Any]) -> Iterator[Any
     context.enable_progress_bars = context.print_on_execution_start = False
     results = ray.data.from_arrow_refs(blocks).map_batches(
         _Worker,
-        # As bytes, which pins it for an actor that restarts. Ray would warn of the reference itself.
-        fn_constructor_args=(ray.cloudpickle.dumps(ray.put(set_up)), gpus),
+        fn_constructor_args=(ray.put(set_up), gpus),
         compute=ray.data.ActorPoolStrategy(min_size=1, max_size=max(1, min(len(blocks), int(slots)))),
         batch_size=None,
         batch_format="pyarrow",
