@@ -221,9 +221,8 @@ def _with_overrides(
     for override in overrides:
         key, known = _key_of(override), [*sorted(_MODEL_KEYS), *sorted(_TASK_KEYS), *Space.model_fields]
         if key not in known and "=" in override:
-            raise InputError(
-                f"--set {override}: '{key}' is no key of a model, a task or a space.{suggestion(key, known)}"
-            )
+            # Without its value, which may be a secret.
+            raise InputError(f"--set: '{key}' is no key of a model, a task or a space.{suggestion(key, known)}")
         if key in _MODEL_KEYS:
             choice = overridden(choice, [override])
         elif key in _TASK_KEYS - Space.model_fields.keys():

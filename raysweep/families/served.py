@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from raysweep.models.served.probing import Probed
 
 _REVISION = 1
-_PROBES, _CHECKS = 80, 0.05  # calls at most, and for each call
+_PROBES, _CHECKS = 90, 0.05  # calls at most, and for each call
 _COMPARED_SAMPLE = 100  # so that two prompts have enough notes of each class in common
 _AUDITED_AFRESH = Finding(
     "model_changed", "The server's model is not the one that it had in an earlier run, so it is audited afresh."
@@ -83,6 +83,8 @@ class Served(Family):
         divide = ByCharacters(keys.units, most) if most else ByCharacters(keys.units)
         question = keys.model_dump(include={"prompt", "system_prompt", "extra_body", "chat"})
         question |= {"answers": answers, "name": probed.server.name, "top": probed.server.top}
+        if not probed.server.top:  # a few answers hardly tell two models apart, so another address is another model
+            question["server"] = _address_of(probed)
         revision, identity, changes = _identified(probed, chained_id("question", _REVISION, None, question), paths)
 
         def for_cohort(cohort: Cohort, names: Sequence[str]) -> Imported:
@@ -102,7 +104,7 @@ class Served(Family):
                 units=BY_CHARACTERS[keys.units],
                 capabilities=names_of(model.capabilities),
                 window=most,
-                facts=facts | {"top": server.top, "server": digest([server.endpoint.url, server.name])},
+                facts=facts | {"top": server.top, "may_vary": not server.top, "server": _address_of(probed)},
             )
             read = f"its top {server.top} log probabilities" if server.top else "its words"
             positive = "" if cohort.exclusive else f", and its positive class is {names[1]}"
@@ -112,7 +114,7 @@ class Served(Family):
                 divide=divide,
                 divider_id=chained_id("spelt", sentences.REVISIONS[keys.units], None, reading),
                 warnings=[*probed.warnings, *changes, *warnings],
-                about=f"is {entry.origin}, at {server.endpoint.host}. It is read by {read}{positive}",
+                about=f"is served at {server.endpoint.host} as {entry.origin}. It is read by {read}{positive}",
                 was_tried_by_length=not probed.tokens,
             )
 
@@ -182,6 +184,10 @@ def _probed(keys: ServedKeys, paths: Paths) -> tuple["Probed", str]:
         ignored = "The server was asked for {name}, and says that {own} answered. That is what is audited."
         probed.warnings.append(Finding("other_name", ignored, name=name, own=PurePath(own).name[:100]))
     return probed, origin
+
+
+def _address_of(probed: "Probed") -> str:
+    return digest([probed.server.endpoint.url, probed.server.name])
 
 
 def _identified(probed: "Probed", question: str, paths: Paths) -> tuple[str, dict[str, Any], list[Finding]]:

@@ -75,7 +75,9 @@ class BlackBox:
                 with patience.time_limit(self.timeout):
                     # It may change what it is given.
                     answer = getattr(self.function, "predict_proba", self.function)(batch.copy())
-            except (Exception, SystemExit, patience.TooSlow) as error:
+            except KeyboardInterrupt:
+                raise
+            except BaseException as error:
                 failures, size = failures + 1, max(1, len(batch) // 4)
                 if isinstance(error, patience.TooSlow):
                     timeouts, self.at_once = timeouts + 1, size

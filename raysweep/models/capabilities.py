@@ -154,6 +154,10 @@ class Model(ABC):
             logits[some] = self.logits_of([np.delete(units, unit) for unit in some], token_cap)
         return logits
 
+    @property
+    def is_steady(self) -> bool:
+        return not self.noise
+
     def asked_again(self, turn: int) -> "Model":
         """With noise that is independent of every other turn's, for a model that remembers its calls."""
         return self

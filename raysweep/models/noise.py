@@ -4,15 +4,13 @@ Noise is the SD of log odds over repeated calls.
 """
 
 import numpy as np
-from scipy.special import expit
 
-_STEADY = 1e-4  # in probability
-_LEAST_CHANGE = 0.05  # in log odds
+_STEADY, _LEAST_CHANGE = 1e-4, 0.05
 
 
 def noise_of(askings: np.ndarray) -> float:
     """From (askings, examples, labels) log odds."""
-    if np.ptp(expit(askings), axis=0).max() <= _STEADY:
+    if np.ptp(askings, axis=0).max() <= _STEADY:
         return 0
     return float(np.sqrt(askings.var(axis=0, ddof=1).mean()))
 

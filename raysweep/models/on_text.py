@@ -50,7 +50,7 @@ class TextModel(Model):
         return reader
 
     def asked_again(self, turn: int) -> Self:
-        if not self.noise:
+        if self.is_steady:
             return self
         again = copy(self)
         again._asking = f" {turn}"

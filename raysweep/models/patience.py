@@ -33,6 +33,7 @@ def time_limit(seconds: float) -> Iterator[None]:
 
     def on_alarm(*_: object) -> None:
         if (waited := time.monotonic() - started) >= seconds:
+            signal.setitimer(signal.ITIMER_REAL, min(1, seconds))  # its own tidying may hang too
             raise TooSlow
         log.info(f"The model has not answered for {waited:.0f} s. Its `timeout` is {seconds:g} s.")
         signal.setitimer(signal.ITIMER_REAL, min(_QUIET_SECONDS, seconds - waited))

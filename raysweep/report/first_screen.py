@@ -84,6 +84,7 @@ class Panel:
     details: list[str] = field(default_factory=list)
     others: list[str] = field(default_factory=list)
     seeds: int = 1
+    asked_of: str = ""
     answers: list[_Fact] = field(default_factory=list)
 
     @property
@@ -112,6 +113,7 @@ def panels(results: SweepResults, browser: Browser, small: SmallClasses) -> Iter
             details=[*map(without_code_marks, decision.details)],
             others=decision.others,
             seeds=len(best.seeds) if best else 1,
+            asked_of="Leave-one-out" if best and "attention" not in best.first.analyses else "Its attention",
             answers=list(_answers(results, best)) if best else [],
         )
     for series in results.manifest.series.values():

@@ -236,7 +236,7 @@ class _Decider:
             yield from () if choice.lacks_patients else [choice.advice]
         elif choice.holds_for != "both":
             others = choice.those("negative" if choice.holds_for == "positive" else "positive")
-            yield f"For {others}, show nothing: {method_name(choice.method)} has not passed there."
+            yield f"For {others}, show nothing: {method_name(choice.method)} did not pass there."
         if choice.attention is None and Capability.EXPOSE_ATTENTION not in best.capabilities and not best.is_reference:
             yield "This model exposes no attention."
 

@@ -89,8 +89,7 @@ def _of_reading(store: Store, manifest: Manifest, card: Card) -> Iterator[Findin
     if (read := store.record(*card.units_part(manifest.task(card.task)))).get("cut_documents"):
         yield Finding(
             "notes_cut",
-            "{model} reads at most {window}. That cut {cut:test note}, so it never saw {unseen} of the words. "
-            "{way}",
+            "{model} reads at most {window}. That cut {cut:test note}, so it never saw {unseen} of the words. {way}",
             model=card.encoder,
             window=f"{card.window:,} {card.window_unit}",
             cut=read["cut_documents"],

@@ -24,7 +24,9 @@ def state_of(space: Space, paths: Paths, read: Iterable[str], before: float = ma
     if has_models or paths.frame is not None or any(encoder.transformer for encoder in space.notes.encoders):
         return None
     places = [*map(Path, read), Path(__file__).parents[1]]
-    files = (file for place in places for file in (place, *sorted(place.rglob("*"))) if "__pycache__" not in file.parts)
+    files = [file for place in places for file in (place, *sorted(place.rglob("*"))) if "__pycache__" not in file.parts]
+    if any(file.is_symlink() and file.is_dir() for file in files if file not in places):  # those were not listed
+        return None
     # Unlike the time of writing, the time of the last change of any kind cannot be set back.
     stamps = [(file, (its := file.stat()).st_size, its.st_ctime_ns) for file in files if file.is_file()]
     if max(changed for *_, changed in stamps) > before - _COARSEST_CLOCK:

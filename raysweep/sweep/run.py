@@ -134,9 +134,9 @@ class Sweep:
         if sealed or self.is_repeat:
             manifest.save(store := Store(self.at_first))
             return Results(store, manifest)
-        store = create_store(self.at_first, TABLES)
-        with in_its_turn(self.files, manifest, progress):
-            return self._finished(store, address, progress)
+        create_store(self.at_first, TABLES)
+        with in_its_turn(self.files, manifest, progress):  # another sweep may have had its turn meanwhile
+            return self._finished(Store(as_it_is_now(self.files)), address, progress)
 
     def _finished(self, store: Store, address: str | None, progress: Progress) -> Results:
         self._open(store)

@@ -54,7 +54,7 @@ def test_trials_pack_by_gpu_share_and_outlive_a_node_and_an_actor(tmp_path, ray_
     assert "which `ray down` deletes" in printed
     assert "was lost. It restarts from its last epoch." in printed
     assert "That part of its audit restarts." in printed
-    print(printed)
+    assert "state-dump" not in printed
     instances = pd.read_parquet(out / "instances").query("encoder == 'bilstm'")
     assert instances[["gradient_tau", "adversary_jsd"]].notna().all(axis=None)
     assert instances.groupby("trial_id")["doc_id"].agg(["size", "nunique"]).to_numpy().tolist() == [[60, 60]] * 4

@@ -80,7 +80,9 @@ def test_every_model_predicts_as_it_did(unpacked):
 def test_its_models_of_notes_and_of_series_are_asked_for_evidence(unpacked):
     trials = raysweep.open_results(unpacked / "out").trials.set_index("trial_id")["encoder"]
     tables = pd.read_parquet(unpacked / "predicted.parquet").groupby("trial_id")["table"].first()
-    for trial in (trials[trials == encoder].index.intersection(tables.index)[0] for encoder in ("projection", "retain")):
+    for trial in (
+        trials[trials == encoder].index.intersection(tables.index)[0] for encoder in ("projection", "retain")
+    ):
         rows = raysweep.predict(trial, unpacked / tables[trial], out=unpacked / "out", evidence=True)
         is_flagged, is_asked = np.stack(rows["predicted_positive"])[:, 0], rows["evidence"] != "not flagged"
         assert is_asked[is_flagged].all()

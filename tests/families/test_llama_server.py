@@ -8,9 +8,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 import urllib3
+from scipy.special import logit
 
 import raysweep
 from tests.classifiers import save_language_model, transformers
@@ -50,14 +52,14 @@ def answering(folder, lean):
     """A random Llama that is pushed towards its two answers, as a tuned one would be."""
     from analysis.to_gguf import convert
 
-    sizes = {"hidden_size": 32, "intermediate_size": 32, "num_key_value_heads": 1, "initializer_range": 0.15}
+    sizes = {"hidden_size": 32, "intermediate_size": 32, "num_key_value_heads": 1, "initializer_range": 0.4}
     save_language_model(folder, length=CONTEXT, **sizes)
     model, tokeniser = (
         kind.from_pretrained(folder) for kind in (transformers.AutoModelForCausalLM, transformers.AutoTokenizer)
     )
     with torch.no_grad():
-        model.model.embed_tokens.weight[:, 0] = 8
-        model.lm_head.weight[tokeniser.convert_tokens_to_ids(ANSWERS), 0] = torch.tensor([4.0, 4 + lean])
+        model.model.embed_tokens.weight[:, 0] = 30
+        model.lm_head.weight[tokeniser.convert_tokens_to_ids(ANSWERS), 0] = torch.tensor([5.0, 5 + lean])
     model.save_pretrained(folder)
     return convert(str(folder), folder / "model.gguf", "gpt-2")
 
@@ -68,8 +70,6 @@ def check(model, frame, out, *overrides):
 
 
 def test_it_scores_as_the_model_does_here_and_neither_a_cut_nor_a_change_goes_unseen(tmp_path):
-    import pandas as pd
-
     frame, files = (
         pd.DataFrame(note_rows(8)),
         [answering(tmp_path / name, lean) for name, lean in (("a", 0), ("b", 0.1))],
@@ -79,8 +79,9 @@ def test_it_scores_as_the_model_does_here_and_neither_a_cut_nor_a_change_goes_un
     with llama_server(files[0]) as url:
         served = check(url, frame, tmp_path / "out")
         predictions = [np.stack(results.instances["predictions"]) for results in (served, here)]
-        assert predictions[0] == pytest.approx(predictions[1], abs=2e-3)
-        assert np.ptp(predictions[1]) > 0.05
+        logits = logit(predictions)
+        assert logits[0] == pytest.approx(logits[1], abs=0.01)
+        assert np.ptp(logits[1]) > 0.25
         scores = [
             raysweep.predict(one.trials["trial_id"][0], frame, method="loo", out=tmp_path / out)["outcome_scores"]
             for one, out in ((served, "out"), (here, "here"))

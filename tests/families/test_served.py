@@ -3,11 +3,12 @@
 import json
 import logging
 import re
+import signal
 import threading
 import time
 from collections import Counter
 from contextlib import ExitStack
-from itertools import pairwise
+from itertools import count, pairwise
 from random import Random
 
 import numpy as np
@@ -328,6 +329,10 @@ def test_answers_alone_can_reach_advice(serve, tmp_path):
         ("**Yes**, she has", "length", 1),
         ("Answer: no", "stop", 0),
         ("No sign at first, but later yes.", "stop", 1),
+        ("Yes. She has a fever. Chills: no.", "stop", 1),
+        ("The answer is yes, as no drug helped", "length", 1),
+        ("No fever is noted", "stop", 0),
+        ("I cannot answer yes or no.", "stop", None),
         ("Nothing suggests it", "stop", None),
         ("I see no", "length", None),
         ("<think>yes", "length", None),
@@ -377,13 +382,13 @@ def test_a_long_note_is_never_cut_in_silence(serve, tmp_path, cut):
         raysweep.predict(short, frame, out=tmp_path)
 
 
-def test_a_cut_is_found_without_counts_of_tokens(serve, tmp_path):
+@pytest.mark.parametrize("usage", [{"usage": None}, {}])
+def test_a_cut_is_found_where_tokens_are_not_counted_or_are_counted_before_it(serve, tmp_path, usage):
     def uncounted(request):
-        response = completion(request, fever(" ".join(request.prompt.split()[-200:])))
-        return Response(response.body | {"usage": None})
+        return Response(completion(request, fever(" ".join(request.prompt.split()[-200:]))).body | usage)
 
     server = serve(uncounted)
-    assert "does not count a prompt's tokens" in said(check(server, tmp_path, SCORES_ONLY))
+    assert ("does not count a prompt's tokens" in said(check(server, tmp_path, SCORES_ONLY))) == bool(usage)
     server.requests.clear()
     with pytest.raises(InputError, match="ignores one end of a note"):
         check(server, tmp_path, frame=with_a_long_note(400))
@@ -398,12 +403,21 @@ def renamed(request):
     return Response(honest(request).body | {"model": "local-2"})
 
 
-@pytest.mark.parametrize("later", [another_model, renamed, without_logprobs])
+def changed_and_then_gone():
+    calls = count()
+    return lambda request: another_model(request) if next(calls) < 20 else Response({}, 404)
+
+
+def filtered(request):
+    return Response({"model": "local", "choices": [{"message": {"content": None}, "finish_reason": "content_filter"}]})
+
+
+@pytest.mark.parametrize("later", [another_model, renamed, without_logprobs, changed_and_then_gone(), filtered])
 def test_a_model_that_changes_during_a_run_leaves_no_answer_behind(serve, tmp_path, later):
     server = serve(lambda request: (later if len(server.requests) > 250 else honest)(request))
     results = check(server, tmp_path)
     assert not results.finished
-    assert re.search("changed during the run|stopped giving the log", said(results))
+    assert re.search("changed during the run|stopped giving the log|status 404|withholding", said(results))
     server.answer = honest
     drops = [check(server, out).drops["drop"].tolist() for out in (tmp_path, tmp_path / "undisturbed")]
     assert drops[0] == drops[1]
@@ -418,6 +432,28 @@ def test_a_model_that_changes_between_runs_is_audited_afresh(serve, tmp_path):
     with pytest.raises(InputError, match="not the model that was audited"):
         raysweep.predict(first, notes(2), out=tmp_path)
     assert len(raysweep.predict(first, notes(2), out=tmp_path, model=serve().url)) == 2
+
+
+def test_a_sure_models_noise_is_not_taken_for_a_change(serve, tmp_path):
+    rng = Random(0)
+    server = serve(lambda request: completion(request, rng.gauss(13 if "fever" in request.prompt else -13, 0.3)))
+    assert len({check(server, tmp_path).trials.query("status == 'done'")["trial_id"].item() for _ in range(2)}) == 1
+
+
+def test_a_stop_does_not_wait_for_a_server_that_hangs(serve, tmp_path, monkeypatch):
+    released = threading.Event()
+
+    def stalling(request):
+        if len(server.notes) == 5 and is_a_note(request):
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        if len(server.notes) >= 5:
+            released.wait()
+        return honest(request)
+
+    monkeypatch.setattr("raysweep.models.served.model._HASTE_SECONDS", 0.05)
+    with pytest.raises(KeyboardInterrupt):
+        check(server := serve(stalling), tmp_path, "concurrency=1")
+    released.set()
 
 
 def test_a_name_that_the_server_ignores_is_pointed_out(serve, tmp_path):
@@ -450,7 +486,7 @@ REFUSALS = {
     "refused a request with status 400": lambda _: Response("Zyxwv", 400),
     "not JSON": lambda _: Response(b"<html>Zyxwv"),
     "not a completion": lambda _: Response({"choices": "Zyxwv"}),
-    "none of no, yes begins or ends its reply": lambda request: saying(without_logprobs(request), "Zyxwv"),
+    "none of no, yes is found in its reply": lambda request: saying(without_logprobs(request), "Zyxwv"),
 }
 
 

@@ -22,6 +22,14 @@ from tests.tables import assert_same_tables, note_rows, run, run_alone, write_cs
 
 ISOLATED = ["unshare", "--net", "--map-root-user", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 TRACED = ["strace", "-f", "--seccomp-bpf", "-e", "trace=bind,connect,sendto,sendmsg,sendmmsg", "-s0", "-o"]
+DIES_ONCE = """import os
+
+def risk(texts):
+    if any("last of all" in text for text in texts) and os.path.exists({fuse!r}):
+        os.remove({fuse!r})
+        os._exit(1)
+    return [0.1 + 0.8 * ("septic" in text) for text in texts]
+"""
 HUB = "127.0.0.2"
 
 
@@ -90,9 +98,10 @@ def test_the_tables_are_those_of_a_sweep_in_one_process(on_ray, tmp_path):
 
 def test_check_and_predict_on_ray_give_what_they_do_in_one_process(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "streamed_rule.py").write_text("def risk(texts): return [0.1 + 0.8 * ('septic' in t) for t in texts]")
+    (tmp_path / "streamed_rule.py").write_text(DIES_ONCE.format(fuse=str(tmp_path / "fuse")))
     notes(90, seed=0).to_csv("notes.csv", index=False)
     new = notes(520, seed=1)
+    new.loc[485, "text"] = "Plan the dose last of all."
     new.assign(text=new["text"].where(new.index % 97 == 0, new["text"][1])).to_csv("new.csv", index=False)
     check = "check", "--model", "streamed_rule:risk", "--data", "notes.csv", "--text", "text", "--label", "sick"
     check += "--group", "patient", "--set", "audit.sample=40"
@@ -103,8 +112,10 @@ def test_check_and_predict_on_ray_give_what_they_do_in_one_process(tmp_path, mon
     trial = raysweep.open_results("there").trials["trial_id"][0]
     predict = "predict", "--out", "there", "--trial", trial, "--data", "new.csv", "--method", "loo", "--evidence"
     prefix = [*ISOLATED, *TRACED, tmp_path / "trace"] if can_trace() else []
+    (tmp_path / "fuse").touch()
     printed = run_alone(*predict, "--to", "there.jsonl", "--address", "local", prefix=prefix)
-    said = [line for line in printed.lines if "so far" not in line]
+    lost, *said = [line for line in printed.lines if "so far" not in line]
+    assert lost.startswith("Warning: A worker was lost."), printed
     assert said[:-1] == [line for line in run(*predict, "--to", "here.jsonl").lines if "so far" not in line][:-1]
     assert (tmp_path / "there.jsonl").read_text() == (tmp_path / "here.jsonl").read_text()
     assert '"confirmed"' in (tmp_path / "there.jsonl").read_text()

@@ -12,9 +12,11 @@ import pytest
 import raysweep
 from analysis.simulated_cluster import Work, finishing_time
 from raysweep.jobs.audit import Shard
+from raysweep.space.load import Paths, load_space
 from raysweep.sweep.agenda import Agenda
 from raysweep.sweep.events import Progress
 from raysweep.sweep.pace import Pace
+from raysweep.sweep.repeats import state_of
 from tests.tables import note_rows, run, tiny_space, trained, write_csv
 
 
@@ -83,6 +85,15 @@ def test_a_finished_sweep_reads_nothing_again_until_its_data_space_or_results_ch
     rows[0]["sick"] ^= 1
     os.utime(write_csv(tmp_path / "notes.csv", rows), ns=(before.st_atime_ns, before.st_mtime_ns))
     assert trained(run(*given)) == 2
+
+
+def test_data_behind_a_linked_folder_is_always_read_again(tmp_path, monkeypatch):
+    monkeypatch.setattr("raysweep.sweep.repeats._COARSEST_CLOCK", 0)
+    space, path = load_space(str(tiny_space(tmp_path)))
+    (data := tmp_path / "data").mkdir()
+    assert state_of(space, Paths(path, None), [str(data)])
+    (data / "notes").symlink_to(tmp_path / "..")
+    assert state_of(space, Paths(path, None), [str(data)]) is None
 
 
 def test_sweeps_with_other_audits_of_one_model_take_turns(tmp_path, monkeypatch, caplog):

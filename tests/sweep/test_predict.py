@@ -217,5 +217,5 @@ def test_a_long_run_says_how_far_it_is_and_a_place_that_cannot_be_written_is_nam
     given = "--out", out, "--trial", trial_of(results, encoder="projection"), "--data", tmp_path / "new.csv"
     monkeypatch.setattr("raysweep.inference.predictor._QUIET_SECONDS", -1)
     assert "Explained 3 examples so far" in run("predict", *given, "--method", "loo", "--to", tmp_path / "scores.csv")
-    printed = run("predict", *given, "--to", "/proc/scores.csv", expect=2)  # not even root can write there
-    assert ("/proc/scores.csv" in printed, len(printed.lines)) == (True, 1)
+    printed = run("predict", *given, "--to", "/proc/scores.csv", expect=1)  # not even root can write there
+    assert printed.lines[-1].startswith("Error: /proc/scores.csv: could not be written")

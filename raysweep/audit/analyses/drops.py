@@ -108,7 +108,7 @@ def _measured(
     # several blind ones, and so would rise with every explanation that is entered.
     winners = [(its[0].argmax(axis=0), np.arange(its.shape[2])) for its in falls]
     limits = [its[:, *won] for its, won in zip(falls, winners, strict=True)]
-    if sample.model.noise:
+    if not sample.model.is_steady:
         best = [[replace(its[0], removed=its[0].removed[won])] for its, won in zip(removals, winners, strict=True)]
         for limit, again in zip(limits, falls_after(best, 2), strict=True):
             limit[0] = again[0]

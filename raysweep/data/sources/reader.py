@@ -113,6 +113,8 @@ class Sources:
             scratch.mkdir()
             folder = self.paths.locate(path or "") if path or self.paths.data else self._synthetic_hospital()
             self._databases[path] = Mimic(folder, scratch)
+            if (layout := self._databases[path].layout).version == 4 and layout.home == folder.absolute():
+                self.paths.read[str(layout.home.parent)] = None  # its other modules lie beside it
         return self._databases[path]
 
     def _synthetic_hospital(self) -> Path:

@@ -18,6 +18,7 @@ from urllib.request import getproxies
 
 import urllib3
 
+from raysweep._util.log import log
 from raysweep.models import patience
 from raysweep.models.custom.protocol import ModelError
 
@@ -27,12 +28,16 @@ Result = TypeVar("Result")
 _NEAR = [*map(ip_network, ("127.0.0.0/8", "0.0.0.0/32", "10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16"))]
 _NEAR += [ip_network("::1/128"), ip_network("fc00::/7")]
 _BUSY, _MAY_PASS, _REJECTED = (429, 503), (408, 500, 502, 504), (400, 413, 422)
-_TOO_LONG = re.compile(rb"context[ _](size|length|window)|too long|too large|max(imum)?\w* (model )?len", re.IGNORECASE)
-_CONNECTING_SECONDS = 10
+_TOO_LONG = re.compile(rb"(?i)context[ _](size|length|window)|too (long|large)|max\w* (model )?len|tokens` must be <")
+_CONNECTING_SECONDS, _LONG_WAIT = 10, 30
 
 
 class Rejected(ModelError):
     """The server will not take this request."""
+
+
+class Broken(ModelError):
+    """The server has failed at this request, each time."""
 
 
 class TooLong(Rejected):
@@ -159,7 +164,8 @@ class Endpoint:
             404: "Check `served_name`, and the address, which usually ends in /v1",
             **dict.fromkeys(_BUSY, "It stayed busy. Lower `concurrency`"),
         }
-        return ModelError(f"the server answered with status {status}. {ways.get(status, 'Its own log may say why')}")
+        kind = Broken if status == 500 else ModelError
+        return kind(f"the server answered with status {status}. {ways.get(status, 'Its own log may say why')}")
 
 
 class _Retry(urllib3.Retry):
@@ -172,11 +178,13 @@ class _Retry(urllib3.Retry):
 
     def parse_retry_after(self, retry_after: str) -> float:
         """Some servers give a fraction, which the standard does not allow."""
-        if re.fullmatch(r"\s*\d+\.\d+\s*", retry_after):
-            return float(retry_after)
+        seconds = 0.0
         with suppress(urllib3.exceptions.InvalidHeader):
-            return super().parse_retry_after(retry_after)
-        return 0
+            is_fraction = re.fullmatch(r"\s*\d+\.\d+\s*", retry_after)
+            seconds = float(retry_after) if is_fraction else super().parse_retry_after(retry_after)
+        if seconds > _LONG_WAIT:
+            log.info(f"The server has asked for a wait of {seconds:,.0f} s.")
+        return seconds
 
 
 @dataclass

@@ -1,6 +1,9 @@
 """A served model and a question, as the audits need them."""
 
+import sys
+import threading
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
@@ -16,7 +19,7 @@ from raysweep.models.served.endpoint import TooLong
 from raysweep.models.served.server import Changed, Server
 
 VOUCHED_TOGETHER = 100
-_SHORTENING = 0.9
+_SHORTENING, _HASTE_SECONDS = 0.9, 3
 Result = TypeVar("Result")
 
 
@@ -31,6 +34,11 @@ class ServedModel(TextModel):
         self._requests = [
             replace(citing, prompt=f"{server.prompt}\n\n{request.replace(ANSWER, answer)}") for answer in server.answers
         ]
+
+    @property
+    def is_steady(self) -> bool:
+        """Words that are steady on made-up notes may not be on a close case."""
+        return not self.noise and bool(self.server.top)
 
     @property
     def capabilities(self) -> Capability:
@@ -101,8 +109,11 @@ class Vouched:
     kept: Memory
     server: Server
     _pending: dict[bytes, np.ndarray] = field(default_factory=dict)
+    _has_changed: bool = False
 
     def __contains__(self, key: bytes) -> bool:
+        if self._has_changed:  # so that it is sent no more notes
+            raise Changed
         return key in self._pending or key in self.kept
 
     def __getitem__(self, key: bytes) -> np.ndarray:
@@ -116,12 +127,30 @@ class Vouched:
             return
         pending, self._pending = self._pending, {}
         try:
-            if pending:
-                self.server.require_unchanged()
+            is_vouched = pending and (self._in_haste() if _is_stopping() else self._is_unchanged())
         except Changed:
-            pending = {}
+            self._has_changed = True
             raise
-        finally:  # a server that has gone was the same model until it went
-            for key, values in pending.items():
-                self.kept[key] = values
-            self.kept.sync(if_due=if_due)
+        for key, values in pending.items() if is_vouched else ():
+            self.kept[key] = values
+        self.kept.sync(if_due=if_due)
+
+    def _is_unchanged(self) -> bool:
+        self.server.require_unchanged()
+        return True
+
+    def _in_haste(self) -> bool:
+        """A process that is told to stop does not wait long for a server."""
+        vouched = threading.Event()
+
+        def ask() -> None:
+            with suppress(ModelError):
+                self.server.require_unchanged()
+                vouched.set()
+
+        threading.Thread(target=ask, daemon=True).start()
+        return vouched.wait(_HASTE_SECONDS)
+
+
+def _is_stopping() -> bool:
+    return isinstance(sys.exception(), KeyboardInterrupt)

@@ -14,7 +14,7 @@ from raysweep.findings import Finding
 from raysweep.models.custom.protocol import ModelError
 from raysweep.models.noise import moved, noise_of
 from raysweep.models.prompted.question import PLACE, REPLY_TOKENS
-from raysweep.models.served.endpoint import Endpoint, Rejected, TooLong
+from raysweep.models.served.endpoint import Broken, Endpoint, Rejected, TooLong
 from raysweep.models.served.server import MOST_TOKENS, Server, rough_tokens
 
 _MADE_UP = (
@@ -99,9 +99,11 @@ class Probed:
         try:
             one, some, long = (server.unchecked(_FILLER * n).prompt_tokens for n in (1, 1 + _FILLERS, fillers))
             if long >= 0.9 * (one + (some - one) / _FILLERS * (fillers - 1)) and some > one:
+                if server.top:  # a gateway may count what the model behind it never sees
+                    _require_both_ends_read(server, len(longest))
                 return replace(server, longest_tried=rough_tokens(_FILLER * fillers)), []
             longer = server.unchecked(_FILLER * (fillers + 7)).prompt_tokens
-        except Rejected:
+        except (Rejected, Broken):
             return server, []
         cut_to = (long - 2, long + 2) if longer == long else (min(long, longer) / 2, np.inf)
         cuts = "The server cuts a long prompt to {tokens} tokens, and does not say so. Each reply is checked for that."
@@ -153,7 +155,7 @@ def _negotiated(server: Server) -> tuple[Server, list[Finding]]:
     if by_tokens and held:
         return by_tokens, []
     raise ModelError(
-        f"on made-up notes, the model {cause}, and none of {', '.join(server.answers)} begins or ends its reply. Ask "
+        f"on made-up notes, the model {cause}, and none of {', '.join(server.answers)} is found in its reply. Ask "
         "for just those answers in the prompt"
     )
 
@@ -180,15 +182,19 @@ def _in_words(cause: str) -> Finding:
 
 
 def _require_both_ends_read(server: Server, characters: int) -> None:
-    """Two notes that it tells apart must still differ at either end of a long one."""
-    (low, of_low), *_, (high, of_high) = server.sentinels.items()
-    filler = _FILLER * ((characters - max(len(low), len(high))) // len(_FILLER) + 1)
-    if not (filler and moved(of_low, of_high, 2 * server.noise)):
+    """Notes that it tells apart must still differ at either end of a long one."""
+    notes, scores = list(server.sentinels), list(server.sentinels.values())
+    filler = _FILLER * ((characters - max(map(len, notes))) // len(_FILLER) + 1)
+    if not (filler and moved(scores[0], scores[-1], 2 * server.noise)):
         return
-    with suppress(Rejected):
-        ends = server.log_odds(server.replies([f"{low} {filler}", f"{high} {filler}", filler + low, filler + high]))
-        if (np.abs(ends[::2] - ends[1::2]).max(axis=1) <= 5 * server.noise + 1e-4).any():
-            raise ModelError(
-                f"the server ignores one end of a note of {characters:,} characters, as the longest is. Give it a "
-                "longer context, or set max_characters to cut notes' ends"
-            )
+
+    def are_alike(texts: list[str]) -> bool:
+        return bool(np.ptp(server.log_odds(server.replies(texts)), axis=0).max() <= 6 * server.noise + 1e-4)
+
+    with suppress(Rejected, Broken):
+        for texts in ([f"{note} {filler}" for note in notes], [filler + note for note in notes]):
+            if are_alike([texts[0], texts[-1]]) and are_alike(texts):
+                raise ModelError(
+                    f"the server ignores one end of a note of {characters:,} characters, as the longest is. Give it a "
+                    "longer context, or set max_characters to cut notes' ends"
+                )

@@ -13,6 +13,7 @@ from raysweep.models.custom.protocol import ModelError
 LEAST_START = 3
 """A token that only begins an answer counts for it from so many characters."""
 _DOUBT = 0.05  # the probability of each answer that a reply in words did not give
+_WITHHELD = ("content_filter", "error", "abort")
 _IMPOSSIBLE, _LEAST_LEFT = -100, 1e-6
 _OPENING, _CLOSING = (
     re.compile(r"\s*(<think|<reasoning|\[THINK|<\|channel)"),
@@ -28,6 +29,8 @@ class Reply:
     """The likeliest first tokens, with their log probabilities."""
     has_reasoned: bool
     is_finished: bool
+    is_withheld: bool
+    """Whether a filter or a fault has taken its place."""
     prompt_tokens: int
     """0 if the server does not say."""
     model: str
@@ -48,6 +51,7 @@ class Reply:
                 ],
                 has_reasoned=bool(thoughts or is_thinking or hidden or apart),
                 is_finished=choice.get("finish_reason") != "length",
+                is_withheld=choice.get("finish_reason") in _WITHHELD or (message.get("content") is None and not apart),
                 prompt_tokens=int(usage.get("prompt_tokens") or 0),
                 model=str(body.get("model") or ""),
             )
@@ -64,11 +68,13 @@ class Reply:
         return np.array([logsumexp(own) if own else np.nan for own in logs])
 
     def by_words(self, answers: Sequence[str]) -> np.ndarray:
-        """The answer that it ends with or else begins with is nearly sure. NaN for all if there is none."""
+        """The answer that it gives is nearly sure. NaN for all if there is none."""
         plain = [answer.strip().casefold() for answer in answers]
-        either, text = "|".join(map(re.escape, sorted(plain, key=len, reverse=True))), self.text.casefold()
-        last = self.is_finished and re.search(rf"(?<!\w)({either})\W*$", text)
-        if not (said := last or re.match(rf"\W*(?:answer\W*)?({either})(?!\w)", text)):
+        either = f"(?<!\\w)({'|'.join(map(re.escape, sorted(plain, key=len, reverse=True)))})(?!\\w)"
+        text = re.sub(rf"{either}\W*(?:or|/)\W*{either}", "", self.text.casefold())  # the question, echoed
+        ways = [rf"^\W*{either}\**(?:[^\w ]|\s*$)", rf"(?s)^.*answer(?: is)?\W*{either}"]
+        ways += [rf"{either}\W*$", rf"^\W*{either}"] if self.is_finished else []
+        if not (said := next(filter(None, (re.search(way, text) for way in ways)), None)):
             return np.full(len(answers), np.nan)
         return np.log([1 - _DOUBT if answer == said[1] else _DOUBT / (len(answers) - 1) for answer in plain])
 

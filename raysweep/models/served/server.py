@@ -1,6 +1,7 @@
 """How one server is asked one question, with the checks that every reply must pass."""
 
 import re
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 from raysweep.models.custom.protocol import ModelError
 from raysweep.models.link import SOFTMAX
 from raysweep.models.noise import moved, noise_of
+from raysweep.models.patience import RETRIES, pause
 from raysweep.models.prompted.question import PLACE
 from raysweep.models.served.endpoint import Endpoint, TooLong
 from raysweep.models.served.replies import Reply
@@ -92,7 +94,12 @@ class Server:
         else:
             body["prompt"] = f"{system}\n\n{prompt}" if system else prompt
             body |= {"logprobs": self.top} if self.top else {}
-        return Reply.of(self.endpoint.call("chat/completions" if self.chat else "completions", body, at_first=at_first))
+        route = "chat/completions" if self.chat else "completions"
+        for failures in range(RETRIES + 1):
+            time.sleep(pause(failures))
+            if not (reply := Reply.of(self.endpoint.call(route, body, at_first=at_first))).is_withheld:
+                return reply
+        raise ModelError("the server keeps withholding a reply, as a content filter does")
 
     def replies(self, notes: Sequence[str]) -> list[Reply]:
         by_number = dict(self.endpoint.side_by_side(self.reply, notes))

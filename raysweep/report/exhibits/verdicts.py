@@ -11,6 +11,7 @@ from sklearn.metrics import roc_auc_score
 
 from raysweep.errors import listed
 from raysweep.findings import Finding
+from raysweep.models.capabilities import Capability
 from raysweep.report.exhibits import cells
 from raysweep.report.exhibits.base import GREEN, GREY, Picture, Table, table
 from raysweep.results.choices import Choice
@@ -79,10 +80,10 @@ def verdict_tables(results: SweepResults) -> Iterator[Table]:
         "verdict_overview",
         "The six questions",
         "“Yes” always favours attention, and trust needs a yes on faithful. helps: it predicts better than uniform "
-        "attention. matters: shuffling it changes the output. stable: other seeds attend alike. faithful: removing "
-        "what it ranks first takes the prediction away, at least half as well as the best removal does. unique: no "
-        "attention that avoids its top tenth gives the same output. plausible: it finds the marked evidence. Several "
-        "labels are counted.",
+        "attention. matters: shuffling it changes the output. stable: other seeds or prompts highlight alike. "
+        "faithful: removing what it ranks first takes the prediction away, at least half as well as the best removal "
+        "does. unique: no attention that avoids its top tenth gives the same output. plausible: it finds the marked "
+        "evidence. Several labels are counted.",
         verdicts[[*who, "seeds"]].drop_duplicates().join(tallies.unstack(), on=who),
         cells.identity(results)
         | {"Seeds": cells.text("seeds")}
@@ -123,7 +124,9 @@ def of_best_models(results: SweepResults, evidence: Table) -> Table | None:
         simple | ((rows["question"] == "faithful") & rows["config_id"].isin([one.first.config_id for one in best]))
     ]
     shown = {heading: column for heading, column in evidence.shown.items() if heading != "Model"}
-    return replace(evidence, title="The questions on attention", frame=rows, shown=shown) if len(rows) else None
+    is_unseen = not any(Capability.EXPOSE_ATTENTION in model.first.capabilities for model in best)
+    title = f"The questions on {'leave-one-out' if is_unseen else 'attention'}"
+    return replace(evidence, title=title, frame=rows, shown=shown) if len(rows) else None
 
 
 def leaderboard_tables(results: SweepResults) -> Iterator[Table]:

@@ -236,6 +236,6 @@ def _of_verdicts(results: SweepResults) -> Iterator[str]:
     if len(asked := results.verdicts[results.verdicts["answer"] != NOT_ASKED]):
         margins = listed([f"{row.question} {row.margin:g}" for row in asked.drop_duplicates("question").itertuples()])
         yield (
-            f"We asked {counted(len(asked), 'question')} about attention, with no correction for their number, and "
+            f"We asked {counted(len(asked), 'question')} about highlights, with no correction for their number, and "
             f"answered one only if its interval lay wholly to one side of its margin ({margins})."
         )

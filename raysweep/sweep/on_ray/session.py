@@ -71,9 +71,8 @@ def _connect(address: str, **options: Any) -> None:
     """SIGTERM stays the caller's to answer. Ray's own answer ends its services in the midst of whatever is running."""
     import ray
 
-    # Its core prints alarms about what it goes on to handle. Only the driver is hushed, as its agents would die of it.
-    quietly = _environment({"RAY_BACKEND_LOG_LEVEL": "fatal"})(ray._private.worker.connect)
-    with patch.object(ray._private.utils, "set_sigterm_handler"), patch.object(ray._private.worker, "connect", quietly):
+    # The second would print a lost node's last log lines and state. A sweep says in its own words what restarts.
+    with patch.object(ray._private.utils, "set_sigterm_handler"), patch("ray._private.worker.listen_error_messages"):
         ray.init(address, **options)
 
 
