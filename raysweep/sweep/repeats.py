@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from raysweep._util.ids import digest
@@ -24,15 +24,23 @@ def state_of(space: Space, paths: Paths, read: Iterable[str], before: float = ma
     if has_models or paths.frame is not None or any(encoder.transformer for encoder in space.notes.encoders):
         return None
     places = [*map(Path, read), Path(__file__).parents[1]]
-    files = [file for place in places for file in (place, *sorted(place.rglob("*"))) if "__pycache__" not in file.parts]
-    if any(file.is_symlink() and file.is_dir() for file in files if file not in places):  # those were not listed
-        return None
+    seen: set[Path] = set()
+    files = [file for place in places for file in _files_in(place, seen)]
     # Unlike the time of writing, the time of the last change of any kind cannot be set back.
-    stamps = [(file, (its := file.stat()).st_size, its.st_ctime_ns) for file in files if file.is_file()]
+    stamps = [(file, (its := file.stat()).st_size, its.st_ctime_ns) for file in files]
     if max(changed for *_, changed in stamps) > before - _COARSEST_CLOCK:
         return None
     asked = space.model_dump_json(), space.model_dump_json(exclude_unset=True), json.dumps(paths.absolute())
     return digest(list(asked), [*map(str, stamps), *Manifest(space={}).versions.values()])
+
+
+def _files_in(place: Path, seen: set[Path]) -> Iterator[Path]:
+    """Links are followed, as the readers follow them."""
+    if place.is_file():
+        yield place
+    elif place.is_dir() and place.name != "__pycache__" and place.resolve() not in seen:
+        seen.add(place.resolve())
+        yield from (file for inner in sorted(place.glob("*")) for file in _files_in(inner, seen))
 
 
 def remember(files: ArrowFiles, manifest: Manifest, read: list[str], state: str) -> None:

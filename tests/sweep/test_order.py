@@ -87,13 +87,14 @@ def test_a_finished_sweep_reads_nothing_again_until_its_data_space_or_results_ch
     assert trained(run(*given)) == 2
 
 
-def test_data_behind_a_linked_folder_is_always_read_again(tmp_path, monkeypatch):
+def test_a_change_behind_a_linked_folder_is_seen(tmp_path, monkeypatch):
     monkeypatch.setattr("raysweep.sweep.repeats._COARSEST_CLOCK", 0)
     space, path = load_space(str(tiny_space(tmp_path)))
     (data := tmp_path / "data").mkdir()
-    assert state_of(space, Paths(path, None), [str(data)])
-    (data / "notes").symlink_to(tmp_path / "..")
-    assert state_of(space, Paths(path, None), [str(data)]) is None
+    (data / "all").symlink_to(tmp_path)
+    before = state_of(space, Paths(path, None), [str(data)])
+    write_csv(tmp_path / "notes.csv", note_rows(9))
+    assert before not in (None, state_of(space, Paths(path, None), [str(data)]))
 
 
 def test_sweeps_with_other_audits_of_one_model_take_turns(tmp_path, monkeypatch, caplog):
