@@ -65,7 +65,7 @@ class ServedKeys(asked.PromptKeys):
 
     @classmethod
     def default_name(cls, given: Mapping[str, Any]) -> str:
-        return PurePath(str(given.get("served_name") or "served model")).name
+        return PurePath(str(given.get("served_name") or "language model")).name
 
 
 class Served(Family):
