@@ -11,7 +11,7 @@ from raysweep.audit.settings import Setting
 from raysweep.literature import Reference
 from raysweep.models.capabilities import Capability
 
-MASKS = 64
+MASKS, _TOGETHER = 64, 1024
 _PENALTY = 0.01  # with both sides at unit SD, so that the model's scale bears on nothing
 _DRAWS = 3  # a stream of random numbers apart from those that break ties
 
@@ -24,6 +24,11 @@ def _falls(sample: Sample, measure: Callable[[np.ndarray], np.ndarray]) -> list[
     if not is_affordable(sample):
         return None
     without = sample.shared.setdefault("loo", {})
+    is_small = sum(map(len, sample.units)) <= _TOGETHER
+    if Capability.FEW_UNITS in sample.model.capabilities and is_small and not without:
+        # It remembers these, and a server has more of them to answer side by side.
+        variants = [np.delete(units, unit) for units in sample.units if len(units) > 1 for unit in range(len(units))]
+        sample.model.logits_of(variants, sample.token_cap)
     for document, _ in sample.pairs:
         if document.position not in without:
             without[document.position] = sample.model.leave_one_out(document.units, sample.token_cap)

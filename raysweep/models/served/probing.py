@@ -94,7 +94,9 @@ class Probed:
             _require_both_ends_read(self.server, len(longest))
             uncounted = "The server does not count a prompt's tokens, so a prompt that it cuts could go unseen."
             return self.server, [Finding("uncounted_tokens", uncounted)]
-        server, wanted = self.server, _BEYOND_THE_LONGEST * MOST_TOKENS * rough_tokens(self.server.prompt + longest)
+        server = self.server
+        most = max(rough_tokens(server.prompt + note) for note in (longest, *server.sentinels))
+        wanted = _BEYOND_THE_LONGEST * MOST_TOKENS * most
         fillers = max(math.ceil(wanted / rough_tokens(_FILLER.strip())), 2 * _FILLERS)
         try:
             one, some, long = (server.unchecked(_FILLER * n).prompt_tokens for n in (1, 1 + _FILLERS, fillers))
