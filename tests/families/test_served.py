@@ -440,7 +440,9 @@ def test_a_sure_models_noise_is_not_taken_for_a_change(serve, tmp_path):
     assert len({check(server, tmp_path).trials.query("status == 'done'")["trial_id"].item() for _ in range(2)}) == 1
 
 
-def test_a_stop_does_not_wait_for_a_server_that_hangs(serve, tmp_path, monkeypatch):
+def test_a_stop_does_not_wait_for_a_server_that_hangs(serve, tmp_path, monkeypatch, request):
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, earlier))
     released = threading.Event()
 
     def stalling(request):
