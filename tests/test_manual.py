@@ -140,7 +140,7 @@ def test_links_lead_somewhere(page):
 def test_the_lowest_versions_are_the_stated_bounds_and_the_citation_is_current():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     extras = [name for extra, names in project["optional-dependencies"].items() if extra != "dev" for name in names]
-    bounds = {re.sub(r"\[.*\]", "", name).replace(">=", "==") for name in (*project["dependencies"], *extras)}
+    bounds = {re.sub(r"\[.*\]|,<.*", "", name).replace(">=", "==") for name in (*project["dependencies"], *extras)}
     assert bounds == {line for line in (ROOT / "constraints-lowest.txt").read_text().splitlines() if line[0] != "#"}
     assert yaml.safe_load((ROOT / "CITATION.cff").read_text())["version"] == project["version"]
 

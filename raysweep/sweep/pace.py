@@ -46,9 +46,11 @@ class Pace:
     @property
     def seconds_left(self) -> float | None:
         """Of the work whose pace is known. It counts down, and is None once it is overdue."""
-        known = (self.training.seconds_left or 0) + (self.audits.seconds_left or 0)
-        left = known - (self._clock() - self._latest)
-        return left if left > 0 and self.training.seconds_left is not None else None
+        training, audits = self.training.seconds_left, self.audits.seconds_left
+        if training is None and audits and self.training.cost_left < self.audits.done + self.audits.cost_left:
+            training = self.training.cost_left * audits / self.audits.cost_left  # as when only evidence is left
+        left = (training or 0) + (audits or 0) - (self._clock() - self._latest)
+        return left if left > 0 and training is not None else None
 
     @property
     def share_done(self) -> float | None:

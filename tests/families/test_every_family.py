@@ -14,6 +14,7 @@ from raysweep.audit.calibration import Lines
 from raysweep.evidence.finder import Finder, Question
 from raysweep.families import FAMILIES
 from raysweep.inference.opened import OpenedClassifier
+from raysweep.models.custom.shipped_code import shipments_undone
 from raysweep.report.build import build_report
 from tests.classifiers import save_classifier, save_language_model
 from tests.compatibility.make_store import CODE
@@ -94,6 +95,13 @@ def sweep(tmp_path_factory):
         build_report(str(folder / "out"), None)
         yield folder, raysweep.open_results(folder / "out")
     sys.modules.pop("contracted", None)
+
+
+@pytest.fixture(autouse=True)
+def own_modules_again():
+    """One test opens models below the public functions, which would see to this."""
+    with shipments_undone():
+        yield
 
 
 def cards_of(results, family):

@@ -182,7 +182,7 @@ def test_a_half_finished_store_gives_a_report_of_what_is_there(swept, tmp_path):
     assert (out / "report/tables/table2_scores.csv").exists()
     for kind in ("trial", "tokens", "attention"):
         shutil.rmtree(out / "parts" / kind)
-    assert "are unfinished for 22 of the 22" in run("report", "--out", out)
+    assert "are unfinished for 40 of the 40" in run("report", "--out", out)
     assert not (out / "report/tables/table2_scores.csv").exists()
 
 

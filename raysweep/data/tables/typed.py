@@ -71,7 +71,8 @@ def _fields(source: pq.ParquetFile, wanted: Wanted) -> dict[str, pa.Field]:
 
 
 def _plain_type(field: pa.Field) -> pa.DataType:
-    return field.type.value_type if pa.types.is_dictionary(field.type) else field.type
+    kind = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
+    return {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}.get(kind, kind)
 
 
 def data_frame(frame: pd.DataFrame, wanted: Wanted) -> Table:

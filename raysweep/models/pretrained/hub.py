@@ -224,7 +224,10 @@ def with_attention(model: Any, kind: str) -> Any:
     """In each part that has that kind. T5's two stacks, for one, each have a config of their own."""
     import transformers
 
+    was_fused = model.config._attn_implementation == "sdpa"
     for part in model.modules():
+        if was_fused and getattr(part, "attn_logit_softcapping", None):  # fused attention ignores it
+            part.attn_logit_softcapping = None
         if isinstance(part, transformers.PreTrainedModel):
             with suppress(ValueError):
                 part.set_attn_implementation(kind)

@@ -156,8 +156,11 @@ class CausalWithCache(Reader):
         return DynamicCache()  # with no config, it keeps what a sliding window would drop, and so can be cut back
 
     def _read(self, ids: Any, cache: Any, kept: int = 1, **options: Any) -> Any:
-        options[self._cache_argument] = cache
-        return self.model(input_ids=self.tensor(ids)[None], use_cache=True, logits_to_keep=kept, **options)
+        options[self._cache_argument], held = cache, cache.get_seq_length()
+        output = self.model(input_ids=self.tensor(ids)[None], use_cache=True, logits_to_keep=kept, **options)
+        if cache.get_seq_length() != held + len(ids):
+            raise ValueError("it ignores the cache that it is given")
+        return output
 
     @cached_property
     def _cache_argument(self) -> str:
