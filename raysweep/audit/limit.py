@@ -5,7 +5,7 @@ The search is a yardstick for explanations, and never one of them.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from functools import partial
 
 import numpy as np
 
@@ -26,28 +26,6 @@ _STAGES = np.array([0.25, 0.5, 1, 2, 3, 5, 10, 20, 50]) / 100
 _TOLERANCE, _MOST_TANGENTS = 1e-9, 3
 
 
-def guided_orders(sample: Sample, signs: Sequence[int], stages: list[np.ndarray]) -> list[np.ndarray]:
-    """For each pair, its units in the order of their deletion. `stages` has how many are gone after each."""
-    model, orders = sample.model, [np.arange(len(units)) for units in sample.units]
-    guides = [scores for name in GUIDES if (scores := METHODS[name].scores(sample))]
-    for stage in range(1, max(map(len, stages))):
-        steps, variants = [], []
-        for number in (number for number, plan in enumerate(stages) if stage < len(plan)):
-            done, count = stages[number][stage - 1], stages[number][stage] - stages[number][stage - 1]
-            left, sign = np.sort(orders[number][done:]), signs[number]
-            leading = (np.argsort(-sign * scores[number][left], kind="stable")[: count + SPARE] for scores in guides)
-            tried = np.array(list(dict.fromkeys(np.concatenate(list(leading)))))
-            steps.append((number, left, tried, count))
-            variants += [np.delete(sample.units[number][left], place) for place in tried]
-        # All documents take a stage together, so that a server has enough calls to run side by side.
-        log_odds = iter(model.link.log_odds(model.logits_of(variants, sample.token_cap)))
-        for number, left, tried, count in steps:
-            after = np.array([*islice(log_odds, len(tried))])[:, sample.labels[number]]
-            chosen = tried[np.argsort(signs[number] * after, kind="stable")[:count]]
-            orders[number][-len(left) :] = np.append(left[chosen], np.delete(left, chosen))
-    return orders
-
-
 @dataclass(frozen=True)
 class _Step:
     units: np.ndarray
@@ -56,6 +34,9 @@ class _Step:
     sign: int
     """1 if the label's log odds are to fall, and −1 if they are to rise."""
     count: int
+    pair: int = 0
+    left: np.ndarray | None = None
+    """Which of the sample's pairs it is, and those units' places in its whole document."""
 
 
 _Chooser = Callable[[Sample, Sequence[_Step]], list[np.ndarray]]
@@ -67,7 +48,9 @@ def searched(sample: Sample, signs: Sequence[int]) -> list[list[np.ndarray]]:
     if Capability.CONTEXT_FREE in sample.model.capabilities:
         return [[_exact(sample, units, *aim)] for units, *aim in zip(sample.units, sample.labels, signs, strict=True)]
     if Capability.FEW_UNITS in sample.model.capabilities:
-        return [[top_units(order)] for order in guided_orders(sample, signs, [*map(stages_of, map(len, sample.units))])]
+        guides = [scores for name in GUIDES if (scores := METHODS[name].scores(sample))]
+        orders = _in_stages(sample, signs, list(range(len(signs))), partial(_by_guides, guides))
+        return [[top_units(order)] for order in orders.values()]
     found: list[list[np.ndarray]] = [[] for _ in signs]
     short = [number for number, units in enumerate(sample.units) if len(units) <= SHORT]
     long = [number for number, units in enumerate(sample.units) if len(units) > SHORT]
@@ -141,7 +124,8 @@ def _in_stages(sample: Sample, signs: Sequence[int], numbers: list[int], choose:
     for stage in range(1, max(map(len, plans.values()), default=0)):
         gone = {number: plan[stage - 1] for number, plan in plans.items() if stage < len(plan)}
         steps = [
-            _Step(units[n][orders[n][done:]], labels[n], signs[n], plans[n][stage] - done) for n, done in gone.items()
+            _Step(units[n][orders[n][done:]], labels[n], signs[n], plans[n][stage] - done, n, orders[n][done:])
+            for n, done in gone.items()
         ]
         for (number, done), places in zip(gone.items(), choose(sample, steps), strict=True):
             left = orders[number][done:]
@@ -164,6 +148,20 @@ def _by_deleting(sample: Sample, steps: Sequence[_Step]) -> list[np.ndarray]:
     model = sample.model
     without = (model.link.log_odds(model.leave_one_out(step.units, sample.token_cap)) for step in steps)
     return [_leading(step, -log_odds[:, step.label]) for step, log_odds in zip(steps, without, strict=True)]
+
+
+def _by_guides(guides: Sequence[list[np.ndarray]], sample: Sample, steps: Sequence[_Step]) -> list[np.ndarray]:
+    """Only what the guides put forward is tried: all in one batch, which a server can answer side by side."""
+    model, tried = sample.model, []
+    for step in steps:
+        ranked = (np.argsort(-step.sign * scores[step.pair][step.left], kind="stable") for scores in guides)
+        tried.append(np.array(list(dict.fromkeys(place for order in ranked for place in order[: step.count + SPARE]))))
+    variants = [np.delete(step.units, place) for step, places in zip(steps, tried, strict=True) for place in places]
+    log_odds = model.link.log_odds(model.logits_of(variants, sample.token_cap))
+    by_step = np.split(log_odds, np.cumsum([*map(len, tried)])[:-1])
+    return [
+        places[_leading(step, -after[:, step.label])] for step, places, after in zip(steps, tried, by_step, strict=True)
+    ]
 
 
 def _by_gradient(sample: Sample, steps: Sequence[_Step]) -> list[np.ndarray]:

@@ -120,10 +120,8 @@ class Outputs:
             # Noise gives it other scores on each run, so it stays as it was in the first.
             for model in (model for model in paths.earlier() if model.origin == keys.function):
                 if agree(some, np.array(model.facts.get("log_odds", ())), model.facts.get("noise", 0)):
-                    revision, facts = (
-                        model.revision,
-                        facts | {name: model.facts[name] for name in ("noise", "log_odds")},
-                    )
+                    revision = model.revision
+                    facts |= {name: model.facts[name] for name in ("noise", "log_odds")}
                     break
         identity = identity | {"name": keys.name, "outputs": self.weights.tolist()}
         model_id = chained_id("function", _REVISION, revision, identity)

@@ -81,11 +81,10 @@ def _calls(card: Card, task: TaskEntry, units: int) -> int:
     """At most, for one document and label."""
     methods, supplied = sum(method.needs in card.capabilities for method in METHODS.values()), len(task.explanations)
     calls = leaderboard_calls(units, methods, supplied) + (supplied_calls(units, supplied) if supplied else 0)
-    if card.noise or entry_of(card).facts.get(
-        "may_vary"
-    ):  # each order's deletions are asked again, and then the limit's
+    facts = entry_of(card).facts
+    if card.noise or facts.get("may_vary"):  # each order's deletions are asked again, and then the limit's
         calls += (methods + supplied + 4) * _deleted_levels(units)
-    return math.ceil(calls * (1 + entry_of(card).facts.get("checks", 0)))
+    return math.ceil(calls * (1 + facts.get("checks", 0)))
 
 
 @cache

@@ -83,8 +83,7 @@ class Snapshot(ArrowFiles):
 
 def _is_read_by_summaries(path: str) -> bool:
     top, kind, *_ = f"{path}/".split("/")
-    is_small = path.endswith(RECORD) or kind in ("leaderboard", "verdict") or path.endswith("/rows.parquet")
-    return top == "parts" and kind not in ANALYSES and is_small
+    return top == "parts" and kind not in ANALYSES and path.endswith((RECORD, "/rows.parquet"))
 
 
 def as_it_is_now(files: ArrowFiles) -> ArrowFiles:

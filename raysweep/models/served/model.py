@@ -18,7 +18,7 @@ from raysweep.models.prompted.question import ANSWER
 from raysweep.models.served.endpoint import TooLong
 from raysweep.models.served.server import Changed, Server
 
-VOUCHED_TOGETHER = 100
+_VOUCHED_TOGETHER = 100
 _SHORTENING, _HASTE_SECONDS = 0.9, 3
 Result = TypeVar("Result")
 
@@ -123,20 +123,22 @@ class Vouched:
         self._pending[key] = values
 
     def sync(self, *, if_due: bool = False) -> None:
-        if if_due and len(self._pending) < VOUCHED_TOGETHER:
+        if if_due and len(self._pending) < _VOUCHED_TOGETHER:
             return
         pending, self._pending = self._pending, {}
+        if pending and self._is_vouched():
+            for key, values in pending.items():
+                self.kept[key] = values
+        self.kept.sync(if_due=if_due)
+
+    def _is_vouched(self) -> bool:
+        if isinstance(sys.exception(), KeyboardInterrupt):
+            return self._in_haste()
         try:
-            is_vouched = pending and (self._in_haste() if _is_stopping() else self._is_unchanged())
+            self.server.require_unchanged()
         except Changed:
             self._has_changed = True
             raise
-        for key, values in pending.items() if is_vouched else ():
-            self.kept[key] = values
-        self.kept.sync(if_due=if_due)
-
-    def _is_unchanged(self) -> bool:
-        self.server.require_unchanged()
         return True
 
     def _in_haste(self) -> bool:
@@ -150,7 +152,3 @@ class Vouched:
 
         threading.Thread(target=ask, daemon=True).start()
         return vouched.wait(_HASTE_SECONDS)
-
-
-def _is_stopping() -> bool:
-    return isinstance(sys.exception(), KeyboardInterrupt)

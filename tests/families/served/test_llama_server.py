@@ -25,7 +25,7 @@ PROMPT, ANSWERS, CONTEXT = "{text}\n\nSick?", ["0", "1"], 1024
 @contextmanager
 def llama_server(file):
     if not (
-        program := shutil.which("llama-server", path=Path(__file__).parents[2] / "build/llama/bin")
+        program := shutil.which("llama-server", path=Path(__file__).parents[3] / "build/llama/bin")
         or shutil.which("llama-server")
     ):
         pytest.skip("needs llama-server, which `make llama` installs")
