@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from os import PathLike, fspath
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
@@ -14,9 +14,6 @@ from raysweep.space.load import IN_MEMORY, Overrides, Paths, as_assignments, loa
 from raysweep.store.entries import dropped
 from raysweep.store.manifest import Manifest
 from raysweep.sweep.events import Progress
-
-if TYPE_CHECKING:
-    from raysweep.inference.model import Model
 
 
 def run(
@@ -57,13 +54,17 @@ def check(
     data: str | PathLike[str] | pd.DataFrame,
     *,
     text: str | None = None,
-    label: str | Sequence[str],
+    label: str | Sequence[str] = (),
     group: str | None = None,
     tokenizer: Any = None,
     prompt: str | Sequence[str] | None = None,
     answers: Sequence[str] | None = None,
     features: Sequence[str] | None = None,
     explanations: Mapping[str, Any] | None = None,
+    output: str | None = None,
+    generate: bool = False,
+    citations: str | None = None,
+    entailment: str | None = None,
     out: str | PathLike[str] = "results",
     address: str = "none",
     overrides: Overrides = (),
@@ -75,6 +76,9 @@ def check(
     list of texts to probabilities, or an object with `predict_proba`.
 
     With `features` in place of `text`, it is a black box that is given a data frame of those columns.
+
+    With `output` in place of `label`, it is a language model that wrote that column from `text`; with `generate` it
+    writes one now. `citations` is the column of its own, and `entailment` a model that advises on support.
 
     `text`, `label` and `group` name columns; a multi-label model takes a list of labels. `explanations` are others' to
     judge, by name: each is a file or, for `features`, scores with a row for each of the table's, such as SHAP's.
@@ -89,6 +93,9 @@ def check(
         "text": text,
         "labels": [label] if isinstance(label, str | int) else list(label),
         "group": group,
+        "output": output,
+        "generate": generate,
+        "citations": citations,
     }
     scores = {name: given for name, given in (explanations or {}).items() if not isinstance(given, str | PathLike)}
     if scores and features is None:
@@ -100,7 +107,8 @@ def check(
         name: IN_MEMORY if name in scores else str(Path(given).absolute())
         for name, given in (explanations or {}).items()
     }
-    keys, listed = {"tokenizer": tokenizer, "prompt": prompt, "answers": answers}, as_assignments(overrides)
+    keys = {"tokenizer": tokenizer, "prompt": prompt, "answers": answers, "entailment": entailment}
+    listed = as_assignments(overrides)
     with state_kept():
         with planned_check(model, data, columns, keys=keys, out=out, overrides=listed, scores=scores) as planned:
             _log_dropped(planned.sweep.plan.manifest)
@@ -154,11 +162,16 @@ def predict(
     return rows
 
 
-def load(trial: str, out: str | PathLike[str] = "results", *, model: Any = None) -> "Model":
-    """A stored classifier, loaded once, for its `predict` and `evidence`. `trial` and `model` are as for `predict`."""
-    from raysweep.inference.model import Model
+def load(trial: str, out: str | PathLike[str] = "results", *, model: Any = None) -> Any:
+    """A stored model, loaded once. `trial` and `model` are as for `predict`.
 
-    return Model(_path("out", out), str(trial), model)
+    A classifier is a `Model`, with `predict` and `evidence`. One that writes has `evidence` alone.
+    """
+    from raysweep.inference.model import Model
+    from raysweep.inference.writer import WritingModel
+
+    out, trial = _path("out", out), str(trial)
+    return WritingModel.find(out, trial, model) or Model(out, trial, model)
 
 
 def open_results(out: str | PathLike[str] = "results", sweep: str | None = None) -> Results:

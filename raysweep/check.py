@@ -1,6 +1,6 @@
 """`python -m raysweep.check`"""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -19,7 +19,9 @@ def main(
         ),
     ],
     data: Annotated[str, Option(metavar="FILE", help="A table that the model was not trained on.")],
-    label: Annotated[list[str], Option(metavar="COLUMN", help="The truth. Repeat it for a multi-label model.")],
+    label: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="The truth. Repeat it for a multi-label model.")
+    ] = None,
     text: Annotated[str | None, Option(metavar="COLUMN", help="The notes.")] = None,
     features: Annotated[
         str | None, Option(metavar="A,B", help="In place of --text: the columns that a function or an estimator takes.")
@@ -34,6 +36,17 @@ def main(
     ] = None,
     answers: Annotated[
         str | None, Option(metavar="A,B", help="Its answers, in the labels' order. Default: no,yes.")
+    ] = None,
+    output: Annotated[
+        str | None, Option(metavar="COLUMN", help="In place of --label: what the model wrote from --text.")
+    ] = None,
+    generate: Annotated[bool, Option("--generate", help="In place of --output: have the model write it now.")] = False,
+    citations: Annotated[
+        str | None, Option(metavar="COLUMN", help="The output's own citations, to be checked.")
+    ] = None,
+    entailment: Annotated[
+        str | None,
+        Option(metavar="FOLDER|HUB", help="A model that advises whether each statement follows from its source."),
     ] = None,
     out: OutOption = "results",
     address: AddressOption = "none",
@@ -53,6 +66,7 @@ def main(
       raysweep check --model ./my-bert --data notes.csv --text note --label died --json --require show
       raysweep check --model ./my-llm --data notes.csv --text note --label fever --prompt '{text}\\n\\nAny fever?'
       raysweep check --model http://127.0.0.1:8080/v1 --data notes.csv --text note --label fever --prompt '…'
+      raysweep check --model ./my-llm --data visits.csv --text dialogue --output note --prompt '{text}\\nSum it up.'
       raysweep check --model scoring:boosted --data labs.csv --features age,lactate --label died
     """
     from raysweep._cli.report import show_check
@@ -60,11 +74,14 @@ def main(
     from raysweep.one_model import planned_check
     from raysweep.report.build import build_report
 
-    columns, overrides = {"text": text, "labels": label, "group": group}, overrides or []
+    columns: dict[str, Any]
+    columns, overrides = {"text": text, "labels": label or [], "group": group}, overrides or []
+    columns |= {"output": output, "generate": generate, "citations": citations}
     columns["features"] = features and [name.strip() for name in features.split(",")]
     # A shell passes on a backslash and an n where a line break is meant.
     keys = {"tokenizer": tokenizer, "prompt": prompt and [one.replace("\\n", "\n") for one in prompt]}
     keys["answers"] = answers and [answer.strip() for answer in answers.split(",")]
+    keys["entailment"] = entailment
     with gate(require or (), as_json=as_json, dry_run=dry_run) as end, resumable():
         with planned_check(model, data, columns, keys=keys, out=out, overrides=overrides, dry_run=dry_run) as check:
             if dry_run:

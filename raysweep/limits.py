@@ -1,6 +1,8 @@
 """The most that raysweep takes in. Each is far above real use; `docs/space.md` lists them."""
 
 DOCUMENT_CHARACTERS = 10_000_000
+VISIT_CHARACTERS = 1_000_000
+"""Of a source, and of what was generated from it."""
 LINE_CHARACTERS = 64_000_000  # JSON may spell a character in six
 ROWS = 25_000_000
 """Of a table that is read whole. Events, MIMIC and new notes are read a part at a time."""

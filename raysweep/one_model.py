@@ -26,7 +26,7 @@ from raysweep.space.base import plain_key
 from raysweep.space.load import NO_SPACE, Paths, load_space, overridden
 from raysweep.space.models import model_keys
 from raysweep.space.schema import Space
-from raysweep.space.tasks import ColumnsTable, NotesTable
+from raysweep.space.tasks import ColumnsTable, NotesTable, VisitsTable
 from raysweep.store.files import ArrowFiles
 from raysweep.store.parts import create_store
 from raysweep.sweep.events import Progress
@@ -34,8 +34,8 @@ from raysweep.sweep.faults import all_at_once
 from raysweep.sweep.run import Sweep, planned_sweep
 
 _MOST_NAMED = 3
-_MODEL_KEYS = {key for kind in model_keys("notes").values() for key in kind.model_fields}
-_TASK_KEYS = {*NotesTable.model_fields, *ColumnsTable.model_fields}
+_MODEL_KEYS = {key for form in ("notes", "visits") for kind in model_keys(form).values() for key in kind.model_fields}
+_TASK_KEYS = {*NotesTable.model_fields, *ColumnsTable.model_fields, *VisitsTable.model_fields}
 _HEADER = "# Written by `raysweep check`, which replaces it. `raysweep tune --space` runs it, on a cluster too.\n"
 _IN_MEMORY = "# The black box was given in memory: make `function` a MODULE:NAME that can be imported.\n"
 KEPT_MODEL = "checked-model"
@@ -88,6 +88,12 @@ def planned_check(
 
     if bool(columns["text"]) == bool(columns["features"]):
         raise InputError("Name either the `text` that the model reads, or its `features`.")
+    if not (is_generated := columns["output"] or columns["generate"]) and not columns["labels"]:
+        raise InputError(
+            "Name the `label` that the model predicts, or the `output` that it wrote, or have it `generate`."
+        )
+    if is_generated and not keys.get("prompt"):
+        raise InputError("Give the `prompt` that the model writes from, with {text} for the source.")
     paths = Paths(NO_SPACE, None, data if isinstance(data, pd.DataFrame) else None, scores=scores or {})
 
     def planned(model: Any, keys: Mapping[str, Any], overrides: Sequence[str]) -> AbstractContextManager[Check]:
@@ -120,7 +126,7 @@ def _planned(
     *,
     dry_run: bool,
 ) -> Iterator[Check]:
-    frame, name = paths.frame, _task_name(columns["labels"])
+    frame, name = paths.frame, _task_name(columns["labels"]) or str(columns["output"] or "generated")
     with scratch_folder() as scratch, ExitStack() as stack:
         choice, unsaved, paths = _choice(model, keys, scratch, paths)
         task = {} if frame is not None else {"path": _located(data)}
@@ -155,7 +161,7 @@ def _kept_in(files: ArrowFiles, unsaved: Path) -> tuple[str, dict[str, Path]]:
 
 
 def _task_name(labels: Sequence[Any]) -> str:
-    return (", ".join(map(str, labels)) if len(labels) <= _MOST_NAMED else f"{len(labels)} labels") or "no label"
+    return ", ".join(map(str, labels)) if len(labels) <= _MOST_NAMED else f"{len(labels)} labels"
 
 
 def _choice(
@@ -163,6 +169,7 @@ def _choice(
 ) -> tuple[dict[str, Any], Path | None, Paths]:
     """Its entry in `models`; the folder where anything loaded has been saved; and paths with what is in memory."""
     choice = {key: value for key, value in keys.items() if value is not None}
+    choice |= {"entailment": _located(choice["entailment"])} if "entailment" in choice else {}
     kind, tokenizer, unsaved = "llm" if "prompt" in choice else "classifier", choice.pop("tokenizer", None), None
     if isinstance(model, str) and re.match(r"(?i)https?://|(localhost|[\d.]+):\d", model):
         return choice | {"endpoint": model}, None, paths

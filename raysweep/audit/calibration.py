@@ -29,8 +29,8 @@ class Calibration:
     """The predicted class."""
     cross_fitted: np.ndarray
 
-    def __getitem__(self, index: Any) -> "Calibration":
-        return Calibration(*(values[index] for values in vars(self).values()))
+    def __getitem__(self, index: Any) -> Self:
+        return type(self)(*(values[index] for values in vars(self).values()))
 
     def log_odds(self, log_odds: np.ndarray) -> np.ndarray:
         return self.slope * log_odds + self.offset
@@ -38,6 +38,18 @@ class Calibration:
     def __call__(self, log_odds: np.ndarray) -> np.ndarray:
         """Calibrated probabilities, from the model's own log odds."""
         return expit(self.log_odds(log_odds))
+
+
+class InNats(Calibration):
+    """For statements. On the scale of probability, the few likeliest would have all the weight."""
+
+    @classmethod
+    def of(cls, statements: int) -> Self:
+        ones = np.ones((1, statements))
+        return cls(ones, 0 * ones, ones == 1, ones == 0)
+
+    def __call__(self, log_odds: np.ndarray) -> np.ndarray:
+        return log_odds
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ import numpy as np
 from raysweep.audit.methods import METHODS
 from raysweep.audit.methods.base import Sample
 from raysweep.audit.methods.deletions import is_affordable
-from raysweep.audit.variants import fixed_terms, pooled, removal_counts, top_units
+from raysweep.audit.variants import fixed_terms, pooled, top_units
 from raysweep.models.capabilities import Capability
 from raysweep.models.link import Link
 
@@ -50,13 +50,13 @@ def searched(sample: Sample, signs: Sequence[int]) -> list[list[np.ndarray]]:
     if Capability.FEW_UNITS in sample.model.capabilities:
         guides = [scores for name in GUIDES if (scores := METHODS[name].scores(sample))]
         orders = _in_stages(sample, signs, list(range(len(signs))), partial(_by_guides, guides))
-        return [[top_units(order)] for order in orders.values()]
+        return [[top_units(order, sample.removal_counts(len(order)))] for order in orders.values()]
     found: list[list[np.ndarray]] = [[] for _ in signs]
     short = [number for number, units in enumerate(sample.units) if len(units) <= SHORT]
     long = [number for number, units in enumerate(sample.units) if len(units) > SHORT]
     for choose, numbers in [(_by_deleting, short), *((choose, long) for choose in _choosers(sample))]:
         for number, order in _in_stages(sample, signs, numbers, choose).items():
-            found[number].append(top_units(order))
+            found[number].append(top_units(order, sample.removal_counts(len(order))))
     return found
 
 
@@ -94,7 +94,7 @@ def _best_under_link(link: Link, scores: np.ndarray, logits: np.ndarray, step: _
 
 
 def _exact(sample: Sample, units: np.ndarray, label: int, sign: int) -> np.ndarray:
-    (scores, logits), counts = fixed_terms(sample, units), removal_counts(len(units))
+    (scores, logits), counts = fixed_terms(sample, units), sample.removal_counts(len(units))
     removed = np.zeros((len(counts), len(units)), bool)
     for mask, count in zip(removed, counts, strict=True):
         mask[_best_under_link(sample.model.link, scores, logits, _Step(units, label, sign, count))] = True
@@ -120,7 +120,7 @@ def _in_stages(sample: Sample, signs: Sequence[int], numbers: list[int], choose:
     """For each of the numbered pairs, its units in the order of their deletion."""
     units, labels = sample.units, sample.labels
     orders = {number: np.arange(len(units[number])) for number in numbers}
-    plans = {number: stages_of(len(units[number])) for number in numbers}
+    plans = {number: stages_of(size := len(units[number]), sample.removal_counts(size)) for number in numbers}
     for stage in range(1, max(map(len, plans.values()), default=0)):
         gone = {number: plan[stage - 1] for number, plan in plans.items() if stage < len(plan)}
         steps = [
@@ -133,9 +133,8 @@ def _in_stages(sample: Sample, signs: Sequence[int], numbers: list[int], choose:
     return orders
 
 
-def stages_of(units: int) -> np.ndarray:
+def stages_of(units: int, counts: np.ndarray) -> np.ndarray:
     """How many units are gone before the first step, and after each."""
-    counts = removal_counts(units)
     between = np.arange(units) if units <= SHORT else np.ceil(_STAGES * units - 1e-9).astype(int)
     return np.unique([0, *counts, *between.clip(max=counts[-1])])
 

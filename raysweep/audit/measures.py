@@ -9,6 +9,7 @@ from scipy.special import xlogy
 from raysweep._util.arrays import as_distribution
 
 LN2 = math.log(2)
+PERCENTS = (1, 5, 10, 20, 50)
 
 
 def overlap(p: np.ndarray | float, q: np.ndarray) -> np.ndarray:
@@ -39,6 +40,11 @@ def ranking(scores: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 def top_count(tokens: int, percent: int) -> int:
     return -(-tokens * percent // 100)
+
+
+def removal_counts(units: int) -> np.ndarray:
+    """At each of PERCENTS. One unit always stays."""
+    return np.array([min(top_count(units, percent), units - 1) for percent in PERCENTS])
 
 
 def kendall(first: np.ndarray, second: np.ndarray) -> tuple[float | None, float | None]:

@@ -7,17 +7,10 @@ import numpy as np
 
 from raysweep.arrays.corpus import Corpus
 from raysweep.audit.documents import Document
-from raysweep.audit.measures import ranking, top_count
+from raysweep.audit.measures import PERCENTS, ranking, removal_counts, top_count
 from raysweep.audit.methods.base import Sample
 from raysweep.models.capabilities import Capability
 from raysweep.models.link import Link
-
-PERCENTS = (1, 5, 10, 20, 50)
-
-
-def removal_counts(units: int) -> np.ndarray:
-    """At each of PERCENTS. One unit always stays."""
-    return np.array([min(top_count(units, percent), units - 1) for percent in PERCENTS])
 
 
 def top_units(order: np.ndarray, counts: Sequence[int] | np.ndarray | None = None) -> np.ndarray:

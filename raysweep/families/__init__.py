@@ -12,6 +12,7 @@ from raysweep.families import (
     series,
     series_function,
     served,
+    writers,
 )
 from raysweep.families.base import Family
 
@@ -29,4 +30,6 @@ FAMILIES: dict[str, Family] = {
     "series_module": module.SeriesModule(),
     "series_function": series_function.SeriesFunction(),
     "columns": columns.ColumnsFunction(),
+    "writer": writers.InProcess(),
+    "served_writer": writers.BehindAServer(),
 }

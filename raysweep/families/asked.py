@@ -16,17 +16,24 @@ from raysweep.space.models import OwnModel
 _LEAST_ANSWERED = 0.5
 
 
-class PromptKeys(OwnModel):
+class Prompting(OwnModel):
     prompt: str
-    answers: Annotated[Several[str], Field(min_length=2)] = ["no", "yes"]
-    units: Literal["sentences", "words"] = "sentences"
-    citation_prompt: str | None = None
     chat: bool | None = None
 
     @model_validator(mode="after")
     def _the_note_has_one_place(self) -> Self:
         if (places := self.prompt.count("{text}")) != 1:
             raise ValueError(f"the prompt must hold {{text}} once, where the note goes, and holds it {places} times")
+        return self
+
+
+class PromptKeys(Prompting):
+    answers: Annotated[Several[str], Field(min_length=2)] = ["no", "yes"]
+    units: Literal["sentences", "words"] = "sentences"
+    citation_prompt: str | None = None
+
+    @model_validator(mode="after")
+    def _the_note_is_not_given_again(self) -> Self:
         if "{text}" in (self.citation_prompt or ""):
             raise ValueError("`citation_prompt` follows the prompt and its note, so leave {text} out of it")
         return self

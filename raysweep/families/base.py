@@ -3,7 +3,6 @@
 Planning and the report read the families' files too, so each imports its model, and with it torch, only when it works.
 """
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from functools import reduce
@@ -129,9 +128,9 @@ class Fitted:
     """What `load` will read from the trial's part."""
 
 
-class Family(ABC):
+class Family:
     """A model that a user brings needs `keys`, `open` and `load`. One that is trained here needs `recipes` instead
-    of the first two, and the methods of `Trains`.
+    of the first two, and the methods of `Trains`. One that writes has no card, and so needs only the first two.
     """
 
     form: ClassVar[str] = "notes"
@@ -165,8 +164,8 @@ class Family(ABC):
     def cost(self, card: Card, work: Workload) -> Cost:
         return cost_of_scoring(card, work)
 
-    @abstractmethod
-    def load(self, card: Card, env: Env) -> Model: ...
+    def load(self, card: Card, env: Env) -> Model:
+        raise NotImplementedError
 
     def corpus(self, card: Card, env: Env) -> Corpus:
         """As its model takes it."""
@@ -175,7 +174,7 @@ class Family(ABC):
     def token_cap(self, card: Card, env: Env) -> int:
         return env.token_cap
 
-    def share_work(self, waiting: Sequence[Card], space: Space, env_of: EnvOf, spread: Spread) -> None:  # noqa: B027
+    def share_work(self, waiting: Sequence[Card], space: Space, env_of: EnvOf, spread: Spread) -> None:
         """Whatever its unfinished models all need, before any of them is trained."""
 
     def measured(self, card: Card, env: Env, model: Any) -> dict[str, Any]:

@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 
 from raysweep.audit.limit import GUIDES, SPARE, stages_of
-from raysweep.audit.measures import top_count
+from raysweep.audit.measures import PERCENTS, removal_counts, top_count
 from raysweep.audit.methods import METHODS
 from raysweep.audit.methods.deletions import MASKS
-from raysweep.audit.variants import PERCENTS, removal_counts
 from raysweep.cards.card import Card
 from raysweep.data.text.cohort import Cohort
 from raysweep.errors import InputError
@@ -90,7 +89,7 @@ def _calls(card: Card, task: TaskEntry, units: int) -> int:
 @cache
 def leaderboard_calls(units: int, methods: int, supplied: int) -> int:
     """For one label, beyond the prediction's own call."""
-    steps, levels = stages_of(units), _deleted_levels(units)
+    steps, levels = stages_of(units, removal_counts(units)), _deleted_levels(units)
     searched = len(GUIDES) * (steps[-1] + SPARE * (len(steps) - 1))
     orders = methods + supplied + 3  # with chance's, the search's and signed attention's
     # Deleting a single unit is among leave-one-out's variants.

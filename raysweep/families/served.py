@@ -30,11 +30,12 @@ from raysweep.units.pieces import BY_CHARACTERS, ByCharacters
 
 if TYPE_CHECKING:
     from raysweep.models.served.probing import Probed
+    from raysweep.models.served.server import Server
 
 _REVISION = 1
 _PROBES, _CHECKS = 90, 0.05  # calls at most, and for each call
 _COMPARED_SAMPLE = 100  # so that two prompts have enough notes of each class in common
-_AUDITED_AFRESH = Finding(
+AUDITED_AFRESH = Finding(
     "model_changed", "The server's model is not the one that it had in an earlier run, so it is audited afresh."
 )
 
@@ -50,13 +51,12 @@ def _as_json(value: Any) -> Any:
     return value
 
 
-class ServedKeys(asked.PromptKeys):
+class ServerKeys(asked.Prompting):
     named_by = "endpoint"
     endpoint: str
     served_name: str | None = None
     system_prompt: str | None = None
     extra_body: Annotated[dict[str, Any], AfterValidator(_as_json)] = {}
-    max_characters: PositiveInt | None = None
     concurrency: Annotated[int, Field(ge=1, le=256)] = 8
     timeout: PositiveFloat = TIME_LIMIT
     allow_host: str | None = None
@@ -66,6 +66,25 @@ class ServedKeys(asked.PromptKeys):
     @classmethod
     def default_name(cls, given: Mapping[str, Any]) -> str:
         return PurePath(str(given.get("served_name") or "language model")).name
+
+    def server(self, paths: Paths, **more: Any) -> tuple["Server", str]:
+        """And how messages name it."""
+        from raysweep.models.custom.protocol import refusing
+        from raysweep.models.served.endpoint import Endpoint, checked_url
+        from raysweep.models.served.probing import only_model
+        from raysweep.models.served.server import Server
+
+        with refusing(paths.about("endpoint")):
+            origin = paths.about(f"endpoint {(url := checked_url(self.endpoint))}")
+        endpoint = Endpoint(url=url, **self.model_dump(include={*Endpoint.__dataclass_fields__}))
+        with refusing(origin):
+            name = self.served_name or only_model(endpoint)
+        question = self.model_dump(include={"prompt", "system_prompt", "extra_body"})
+        return Server(endpoint=endpoint, name=name, chat=self.chat is not False, **question, **more), origin
+
+
+class ServedKeys(asked.PromptKeys, ServerKeys):
+    max_characters: PositiveInt | None = None
 
 
 class Served(Family):
@@ -166,20 +185,14 @@ class Served(Family):
 def _probed(keys: ServedKeys, paths: Paths) -> tuple["Probed", str]:
     """And how messages name it."""
     from raysweep.models.custom.protocol import refusing
-    from raysweep.models.served.endpoint import Endpoint, checked_url
-    from raysweep.models.served.probing import Probed, only_model
+    from raysweep.models.served.probing import Probed
     from raysweep.models.served.replies import LEAST_START
-    from raysweep.models.served.server import Server
 
-    with refusing(paths.about("endpoint")):
-        origin = paths.about(f"endpoint {(url := checked_url(keys.endpoint))}")
+    server, origin = keys.server(paths, answers=keys.ordered_answers)
     if len({answer.strip().casefold()[:LEAST_START] for answer in keys.answers}) < len(keys.answers):
         raise InputError(f"{origin}: a server is read by its first token, so the answers must begin differently.")
-    endpoint = Endpoint(url=url, **keys.model_dump(include={*Endpoint.__dataclass_fields__}))
     with refusing(origin):
-        name, chat = keys.served_name or only_model(endpoint), keys.chat is not False
-        question = keys.model_dump(include={"prompt", "system_prompt", "extra_body"})
-        probed = Probed.of(Server(endpoint=endpoint, name=name, answers=keys.ordered_answers, chat=chat, **question))
+        probed, name = Probed.of(server), server.name
     if (own := probed.server.model) and not own.lower().startswith(name.lower()):
         ignored = "The server was asked for {name}, and says that {own} answered. That is what is audited."
         probed.warnings.append(Finding("other_name", ignored, name=name, own=PurePath(own).name[:100]))
@@ -200,4 +213,4 @@ def _identified(probed: "Probed", question: str, paths: Paths) -> tuple[str, dic
     if same := next((model for model in earlier if probed.is_as(model.facts)), None):
         return same.revision, {name: same.facts[name] for name in facts}, []
     scores = {"scores": digest(probed.reference.round(4).ravel()), "tokens": probed.tokens, "own": facts["own"]}
-    return chained_id("served", _REVISION, question, scores), facts, [_AUDITED_AFRESH] if earlier else []
+    return chained_id("served", _REVISION, question, scores), facts, [AUDITED_AFRESH] if earlier else []

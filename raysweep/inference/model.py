@@ -28,7 +28,7 @@ from raysweep.models.process import state_kept, torch_as_usual
 from raysweep.space.load import Overrides, as_assignments
 
 # One for all models, as torch's settings and the tokeniser belong to the process.
-_TURN = threading.RLock()
+TURN = threading.RLock()
 _FILE_NAME = re.compile(r"(?i).{1,255}\.(?:[ct]sv|txt|parquet|jsonl?|xlsx?|gz|zip)")
 
 
@@ -36,7 +36,7 @@ class Model:
     """A stored classifier, in memory. Any thread may call it, and calls take turns. It writes nothing down."""
 
     def __init__(self, out: str, trial: str, given: Any) -> None:
-        with _TURN, state_kept():
+        with TURN, state_kept():
             self._opened = OpenedClassifier.find(out, trial, given)
             self._stored = stored = self._opened.stored
             first = stored.form.inputs(self._opened.test_set.taken(np.zeros(1, int)))
@@ -87,7 +87,7 @@ class Model:
 
     @contextmanager
     def _working(self) -> Iterator[None]:
-        with _TURN, torch_as_usual(), self._unpacked.in_place(), refusing(self._stored.card.encoder):
+        with TURN, torch_as_usual(), self._unpacked.in_place(), refusing(self._stored.card.encoder):
             yield
 
     def _as_table(self, data: Any) -> pd.DataFrame | Path | None:
@@ -109,7 +109,7 @@ class Model:
         if not given:
             raise InputError("The list of notes is empty.")
         strips = getattr(self._stored.keys, "strips_markup", False)
-        notes = [_checked(number, note, strips=strips) for number, note in enumerate(given, start=1)]
+        notes = [checked_note(number, note, strips=strips) for number, note in enumerate(given, start=1)]
         return notes, [None if new == old else new for new, old in zip(notes, given, strict=True)] if strips else None
 
     def _one(self, patient: Any, overrides: Overrides) -> tuple[Any, Sequence[str | None] | None]:
@@ -126,7 +126,7 @@ class Model:
         return self._stored.form.inputs(parts[0]), reader.counted_in(parts[0]) if isinstance(parts[0], Cohort) else None
 
 
-def _checked(number: int, note: Any, *, strips: bool) -> str:
+def checked_note(number: int, note: Any, *, strips: bool) -> str:
     if not isinstance(note, str):
         raise InputError(f"Note {number}: expected text, and got a {type(note).__name__}.")
     if len(note) > limits.DOCUMENT_CHARACTERS:

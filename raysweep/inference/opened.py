@@ -26,7 +26,9 @@ from raysweep.models.noise import agree
 from raysweep.one_model import KEPT_MODEL
 from raysweep.results.recommendations import holds
 from raysweep.space.load import NO_SPACE, Paths
+from raysweep.store.entries import ImportedEntry
 from raysweep.store.files import Files
+from raysweep.store.manifest import Manifest
 from raysweep.store.parts import Store
 from raysweep.units.base import Imported
 
@@ -135,7 +137,7 @@ class OpenedClassifier:
     def _place(self) -> tuple[Any, Paths]:
         listed: Any = self.stored.keys.own_models or self.stored.space.notes.encoders
         keys = next(keys for keys in listed if keys.name == self.stored.card.encoder)
-        return _moved(keys, self.stored, self._out, self._given)
+        return moved(keys, self.stored.manifest, entry_of(self.stored.card), self._out, self._given)
 
     @cached_property
     def _tried_on(self) -> Callable[[Any], Imported]:
@@ -168,12 +170,12 @@ def _classes(stored: StoredClassifier) -> list[str]:
     return stored.task.labels if stored.task.exclusive else ["0", "1"] if len(stored.task.labels) == 1 else []
 
 
-def _moved(keys: Any, stored: StoredClassifier, out: str, given: Any) -> tuple[Any, Paths]:
+def moved(keys: Any, manifest: Manifest, entry: ImportedEntry, out: str, given: Any) -> tuple[Any, Paths]:
     """The model's keys and their folders as they were, but for what has moved."""
-    places = {name: Path(place) for name, place in stored.manifest.places.items() if place}
+    places = {name: Path(place) for name, place in manifest.places.items() if place}
     data = places["data"] if "data" in places and places["data"].is_dir() else None
     paths = Paths(places.get("space", Path("the space")), data, working=places.get("working", Path()))
-    paths = replace(paths, earlier=lambda: [entry_of(stored.card)])
+    paths = replace(paths, earlier=lambda: [entry])
     # What `check` was given in memory is in the results folder, which may be a copy.
     folders = {key: Path(str(getattr(keys, key, ""))).name for key in (keys.place_key, "tokenizer")}
     changes: dict[str, Any] = {
@@ -182,7 +184,7 @@ def _moved(keys: Any, stored: StoredClassifier, out: str, given: Any) -> tuple[A
         if re.fullmatch(rf"{KEPT_MODEL}(-\d+)?", name)
     }
     if given is None:
-        revision = entry_of(stored.card).revision.partition(" ")[0]
+        revision = entry.revision.partition(" ")[0]
         changes |= {"revision": revision} if hasattr(keys, "revision") and ":" not in revision else {}
     elif not isinstance(given, str | PathLike):
         if keys.place_key != "function":

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from raysweep.jobs import challenge, embedding, evidence, fit, prior_test, removal, search, shortcut
+from raysweep.jobs import challenge, embedding, evidence, fit, prior_test, removal, search, shortcut, statements
 from raysweep.jobs.base import Estimate, Job, Plan, Trial
 from raysweep.store.manifest import Manifest, read_manifest
 from raysweep.store.parts import Store
@@ -18,6 +18,9 @@ KINDS: dict[str, type[Job]] = {
     "areas": removal.RemovalAreas,
     "embedding": embedding.Embedding,
     "prior_test": prior_test.PriorTest,
+    "statements": statements.StatementAudit,
+    "tracing": statements.Tracing,
+    "statement_look": statements.StatementLook,
 }
 """Each is planned from what those before it have planned."""
 TABLES = {name: schema for kind in KINDS.values() for name, schema in kind.tables.items()}

@@ -26,6 +26,9 @@ from raysweep.store.parts import Store
 from raysweep.units import FORMS, UNITS
 from raysweep.units.base import Imported
 
+if TYPE_CHECKING:
+    from raysweep.data.sources.visits_table import Visits
+
 Inputs = dict[str, Callable[[], Any]]
 LATER = "later"
 
@@ -39,6 +42,7 @@ class Plan:
     cohorts: dict[str, Examples] = field(default_factory=dict)
     series: dict[str, Series] = field(default_factory=dict)
     """Of the tasks that have no labels."""
+    visits: dict[str, "Visits"] = field(default_factory=dict)
     sizes: dict[str, tuple[dict[str, int], dict[str, float]]] = field(default_factory=dict)
     """For each task, as a `Workload` has them: its examples and its units."""
     imported: dict[tuple[str, str], Imported] = field(default_factory=dict)

@@ -53,6 +53,8 @@ class Capability(Flag):
     RETRAIN = auto()
     LEARN_ATTENTION = auto()
     """Training again under another seed gives other attention."""
+    WRITE = auto()
+    """Its labels are statements that it wrote."""
 
 
 ON_TEXT = Capability.SCORE | Capability.FEW_UNITS
@@ -118,6 +120,8 @@ class Model(ABC):
     link: Link = SIGMOID
     noise: float = 0
     """The SD of its log odds for one document."""
+    removal_counts: Sequence[int] = ()
+    """How many of the top units its test removes, if not shares of them all."""
 
     @property
     def capabilities(self) -> Capability:
@@ -153,6 +157,9 @@ class Model(ABC):
         for some in (left[start : start + at_once] for start in range(0, len(left), at_once)):
             logits[some] = self.logits_of([np.delete(units, unit) for unit in some], token_cap)
         return logits
+
+    def leave_each_out(self, documents: Sequence[np.ndarray], token_cap: int) -> list[np.ndarray]:
+        return [self.leave_one_out(units, token_cap) for units in documents]
 
     @property
     def is_steady(self) -> bool:
@@ -213,6 +220,11 @@ class Citing(Protocol):
         self, documents: Sequence[np.ndarray], labels: Sequence[int], positive: Sequence[bool], token_cap: int
     ) -> list[np.ndarray]:
         """For each document, (units,): over 0 for those that it gives as its reason for or against the label."""
+
+
+class Writing(Protocol):
+    def overlap(self, labels: Sequence[int]) -> list[np.ndarray]:
+        """For each statement, (units,): how far their words are alike."""
 
 
 class Differentiable(ABC):

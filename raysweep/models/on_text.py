@@ -1,10 +1,9 @@
 """A model that is given text itself: units that are spelt in characters, and a memory of every call."""
 
-import hashlib
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
-from typing import Protocol, Self
+from typing import Self
 
 import numpy as np
 
@@ -13,22 +12,13 @@ from raysweep.arrays.sentences import joined
 from raysweep.models.black_box import BlackBox, own_logits
 from raysweep.models.capabilities import ON_TEXT, Capability, Model
 from raysweep.models.link import link_for
+from raysweep.models.memory import Memory, key_of
 
+_TOGETHER = 1024  # units
 Answers = Mapping[int, np.ndarray]
 """What one call gave, by each text's number."""
 Known = dict[bytes, np.ndarray]
 """Some texts' probabilities, by a hash of each."""
-
-
-class Memory(Protocol):
-    def __contains__(self, key: bytes) -> bool: ...
-
-    def __getitem__(self, key: bytes) -> np.ndarray: ...
-
-    def __setitem__(self, key: bytes, values: np.ndarray) -> None: ...
-
-    def sync(self, *, if_due: bool = False) -> None:
-        """Keep what is new here, and take in what other workers have kept."""
 
 
 class TextModel(Model):
@@ -69,6 +59,13 @@ class TextModel(Model):
     def logits_of(self, documents: Sequence[np.ndarray], token_cap: int) -> np.ndarray:
         return self.own_logits(documents, token_cap) @ self.outputs
 
+    def leave_each_out(self, documents: Sequence[np.ndarray], token_cap: int) -> list[np.ndarray]:
+        """All are asked first and remembered, so that a server has more of them to answer side by side."""
+        if sum(map(len, documents)) <= _TOGETHER:
+            variants = [np.delete(units, n) for units in documents if len(units) > 1 for n in range(len(units))]
+            self.logits_of(variants, token_cap)
+        return super().leave_each_out(documents, token_cap)
+
     def remembered(
         self, kind: str, texts: Sequence[str], work: Callable[[list[int]], Iterable[Answers]]
     ) -> list[np.ndarray]:
@@ -93,10 +90,6 @@ class TextModel(Model):
 
     def keep_answers(self) -> None:
         self.memory.sync()
-
-
-def key_of(kind: str, text: str) -> bytes:
-    return hashlib.sha256(f"{kind}:{text}".encode()).digest()[:16]
 
 
 class TextFunction(TextModel):

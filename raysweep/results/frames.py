@@ -15,12 +15,14 @@ from raysweep.findings import Finding, Private
 from raysweep.jobs import TABLES, load_manifest
 from raysweep.jobs.base import Trial
 from raysweep.jobs.search import Candidate, Search
+from raysweep.jobs.statements import StatementAudit
 from raysweep.results.coverage import coverage
 from raysweep.results.highlights import GridHighlights, Highlighter, Highlights
 from raysweep.results.leanings import leanings
 from raysweep.results.names import spelt_out
 from raysweep.results.notices import task_warnings
 from raysweep.results.recommendations import agreement, earlier_rule_warnings, recommendations
+from raysweep.results.statements import Traced, summary
 from raysweep.store.files import ArrowFiles
 from raysweep.store.manifest import Manifest
 from raysweep.store.parts import Store, is_store
@@ -68,6 +70,8 @@ class Results:
     drops = cached_property(lambda self: self.table("drops"))
     evidence = cached_property(lambda self: self.table("evidence"))
     evidence_coverage = cached_property(lambda self: coverage(self.evidence))
+    statements = cached_property(lambda self: self.table("statements"))
+    statement_summary = cached_property(lambda self: summary(self.statements))
     challenges = cached_property(lambda self: self.table("challenges"))
     shortcuts = cached_property(lambda self: self.table("shortcuts"))
     retrain = cached_property(lambda self: self.table("retrain"))
@@ -85,13 +89,15 @@ class Results:
 
     def show(
         self, trial_id: str, doc_id: str | int, label: str | None = None, method: str | None = None
-    ) -> Highlights | GridHighlights:
+    ) -> Highlights | GridHighlights | Traced:
         """A test note, or a patient's variables by hours, shaded by a `method` of the leaderboard.
 
         By default that is the recommended one or, failing that, attention; the caption says which. With several labels,
         `label` is needed for anything but an attention that they share. Checked evidence is underlined, for a patient
-        who has a row in `evidence`.
+        who has a row in `evidence`. Generated text is drawn beside its source.
         """
+        if isinstance(audit := self.manifest.jobs.get(str(trial_id)), StatementAudit):
+            return Traced.stored(audit, self.store, self.manifest, str(doc_id))
         trial = self._classifier(trial_id)
         verdicts = self.verdicts[self.verdicts["config_id"] == trial.config_id]
         leaderboard = self.leaderboard[self.leaderboard["trial_id"] == trial.trial_id]

@@ -21,13 +21,13 @@ from raysweep.units import FORMS
 from raysweep.verdict.terms import NOT_ASKED
 
 _MOST_LABELS = 3
-_TEMPLATES = Environment(
+TEMPLATES = Environment(
     loader=PackageLoader("raysweep.results"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
 )
 
 
 def _drawn(caption: str, weights: pd.Series, **content: object) -> str:
-    return _TEMPLATES.get_template("highlights.html").render(caption=caption, peak=weights.abs().max() or 1, **content)
+    return TEMPLATES.get_template("highlights.html").render(caption=caption, peak=weights.abs().max() or 1, **content)
 
 
 @dataclass(frozen=True)

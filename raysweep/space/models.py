@@ -104,4 +104,5 @@ _NAMED = BeforeValidator(_one_for_each_prompt), AfterValidator(_each_named_once)
 _Any = SerializeAsAny[OwnModel]
 NotesModels = Annotated[Several[Annotated[_Any, BeforeValidator(partial(_by_family, "notes"))]], *_NAMED]
 ModelsOfColumns = Annotated[Some[Annotated[_Any, BeforeValidator(partial(_by_family, "columns"))]], *_NAMED]
+ModelsOfVisits = Annotated[Some[Annotated[_Any, BeforeValidator(partial(_by_family, "visits"))]], *_NAMED]
 ModelsOfSeries = Annotated[Several[Annotated[_Any, BeforeValidator(partial(_by_family, "series"))]], *_NAMED]

@@ -15,6 +15,7 @@ from raysweep.models.pooled import ATTENTION
 from raysweep.space.base import Named, Section, Seed, Some, UnevenList, one_of
 
 _OF_USERS_MODELS = Capability.SELF_ATTENTION | Capability.PROPAGATE_RELEVANCE | Capability.FEW_UNITS | Capability.CITE
+_OF_USERS_MODELS |= Capability.WRITE
 _METHODS = [name for name, method in METHODS.items() if not method.needs & _OF_USERS_MODELS]
 
 

@@ -11,12 +11,13 @@ from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, Posi
 from raysweep._util.wording import plain_name, suggestion
 from raysweep.literature import COHORT_SIZES
 from raysweep.space.base import Section, Seed, Several, Some, one_of, plain_keys
-from raysweep.space.models import ModelsOfColumns, ModelsOfSeries, NotesModels, OwnModel
+from raysweep.space.models import ModelsOfColumns, ModelsOfSeries, ModelsOfVisits, NotesModels, OwnModel
 from raysweep.store.entries import Codebook, LetterCase
 
 NONE = "none"
 """In place of a column's name, this says that none is meant."""
 Column = Annotated[str, AfterValidator(lambda name: NONE if plain_name(name) == NONE else name)]
+_OF_PREDICTIONS = "labels", "classes", "class_names", "subgroups", "explanations", "threshold", "external"
 _UNIT_COLUMNS = ["unit", "units", "uom", "valueuom", "value_unit", "result_unit", "result_units", "unit_of_measure"]
 
 
@@ -137,6 +138,11 @@ class LabelledTable(TableFile, TaskKeys):
         return [self.classes] if self.classes else self.labels
 
     @property
+    def is_audited(self) -> bool:
+        """New patients' rows are only scored, so it does not matter whose each is."""
+        return bool(self.outcome_columns)
+
+    @property
     @abstractmethod
     def input_columns(self) -> list[str]: ...
 
@@ -203,6 +209,39 @@ class ColumnsTable(LabelledTable):
     def _no_label_is_a_feature(self) -> Self:
         if both := [name for name in self.outcome_columns if plain_name(name) in map(plain_name, self.features)]:
             raise ValueError(f"'{both[0]}' is both a feature and a label")
+        return self
+
+
+class VisitsTable(LabelledTable):
+    """One row a source, with what a model wrote from it. That stands in a label's place."""
+
+    form: ClassVar = "visits"
+    text: str
+    output: str | None = None
+    generate: bool = False
+    citations: str | None = None
+    cited_by: Literal["units", "lines"] | None = None
+    cited_from: Annotated[int, Field(ge=0, le=1)] = 1
+    models: ModelsOfVisits
+
+    @property
+    def input_columns(self) -> list[str]:
+        return [self.text]
+
+    @property
+    def is_audited(self) -> bool:
+        return True
+
+    @model_validator(mode="after")
+    def _outcomes_fit_together(self) -> Self:
+        if unused := [key for key in _OF_PREDICTIONS if getattr(self, key)]:
+            raise ValueError(f"`{unused[0]}` is for a model that predicts, and does not apply to generated text")
+        if bool(self.output) == self.generate:
+            raise ValueError("give either `output`, the column of what the model wrote, or `generate: true`")
+        if self.generate and self.citations:
+            raise ValueError("`citations` are those of stored outputs, so they need `output`")
+        if self.text in (self.output, self.citations):
+            raise ValueError(f"'{self.text}' is the source, and cannot be the output or its citations too")
         return self
 
 
@@ -352,7 +391,16 @@ class MimicSepsis(HourlyKeys):
 
 
 _Keys = (
-    NotesTable | ColumnsTable | HourlyTable | PhysioNet | PhysioNet2012 | EventsTable | Meds | MimicNotes | MimicSepsis
+    NotesTable
+    | ColumnsTable
+    | VisitsTable
+    | HourlyTable
+    | PhysioNet
+    | PhysioNet2012
+    | EventsTable
+    | Meds
+    | MimicNotes
+    | MimicSepsis
 )
 _SOURCES: dict[str, type[Section]] = {}
 for _keys in get_args(_Keys):  # where two share a name, the first is the usual one
@@ -370,6 +418,8 @@ def _by_source(given: Any) -> Any:
         return MimicSepsis.model_validate({"cohort": "icu"} | plain)
     if source == "table" and "features" in plain:
         return ColumnsTable.model_validate(given)
+    if source == "table" and plain.keys() & {"output", "generate", "citations"}:
+        return VisitsTable.model_validate(given)
     return _SOURCES[source].model_validate(given)
 
 

@@ -129,6 +129,8 @@ class TaskEntry(BaseModel):
     """Whether the labels are classes, of which each example has one."""
     trains: bool = True
     """A task that names the user's own models trains nothing."""
+    writes: bool = False
+    """Of generated text: whether its outputs are written here."""
     cohort_id: str
     inputs_id: str
     """Of the part that holds its tokens, its grid or its columns."""

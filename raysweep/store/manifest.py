@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from raysweep.cards.card import Card
     from raysweep.jobs.base import Job
 
-_PACKAGES = "raysweep torch ray optuna spacy numpy scipy scikit-learn pandas pyarrow duckdb".split()  # noqa: SIM905
+_PACKAGES = "raysweep torch ray optuna spacy numpy scipy scikit-learn pandas pyarrow duckdb transformers".split()  # noqa: SIM905
 
 
 Kind = TypeVar("Kind")
@@ -50,6 +50,8 @@ class Manifest(BaseModel):
     skipped: dict[str, str] = {}
     """Tasks that the data could not support, with the reason."""
     series: dict[str, SeriesEntry] = {}
+    generated: dict[str, TaskEntry] = {}
+    """The tasks that have statements in place of labels."""
     verdicts: dict[str, str] = {}
     """Each judged configuration's verdict id."""
     leaderboards: dict[str, str] = {}
@@ -78,7 +80,7 @@ class Manifest(BaseModel):
         return [card for job in self.jobs.values() for card in job.cards]
 
     def task(self, name: str) -> TaskEntry:
-        return self.tasks.get(name) or self.derived[name]
+        return self.tasks.get(name) or self.generated.get(name) or self.derived[name]
 
     @property
     def modelled(self) -> list[TaskEntry]:
@@ -87,7 +89,7 @@ class Manifest(BaseModel):
 
     @property
     def all_tasks(self) -> list[TaskEntry | SeriesEntry]:
-        return [*self.tasks.values(), *self.series.values()]
+        return [*self.tasks.values(), *self.generated.values(), *self.series.values()]
 
     def knows_patients(self, task: TaskEntry) -> bool:
         """Whether it is known which examples are one patient's, and so whether many patients have a word."""

@@ -121,8 +121,9 @@ EXTERNAL_INSTANCES, EXTERNAL_VERDICTS, EXTERNAL_LEADERBOARD = (
     for schema, later in ((INSTANCES, RISKS), (_VERDICTS, _LATER), (_LEADERBOARD, _REASONS))
 )
 VERDICTS = pa.schema([*_VERDICTS, *_LATER])
-LEADERBOARD = pa.schema([*_LEADERBOARD, *_REASONS, ("advice_codes", pa.list_(TEXT))])
-SUBGROUP_LEADERBOARD = pa.schema([*LEADERBOARD, *columns(TEXT, "subgroup level"), ("roc_auc", FLOAT)])
+_ADVISED = [*_LEADERBOARD, *_REASONS, ("advice_codes", pa.list_(TEXT))]
+LEADERBOARD = pa.schema([*_ADVISED, *columns(FLOAT, "over_overlap over_overlap_low over_overlap_high")])
+SUBGROUP_LEADERBOARD = pa.schema([*_ADVISED, *columns(TEXT, "subgroup level"), ("roc_auc", FLOAT)])
 EMBEDDING_KEYS = ("patient_id", "hour", "time", "synthetic")
 
 

@@ -15,14 +15,17 @@ from raysweep.data.examples import Examples, cross_validated, tested_on, without
 from raysweep.data.prior import read_prior
 from raysweep.data.series import Series, idle_variables
 from raysweep.data.sources.reader import Sources
+from raysweep.data.sources.visits_table import Visits
 from raysweep.data.text.checks import check_classes, few_positives
+from raysweep.data.text.statements import statements_in
 from raysweep.data.text.vectors import VectorFile
 from raysweep.errors import InputError, UnsupportedTask, counted
-from raysweep.families.base import Opened
+from raysweep.families.base import Opened, Shared
 from raysweep.families.opening import open_model, open_models
 from raysweep.findings import Finding
 from raysweep.jobs import KINDS, extend_plan
 from raysweep.jobs.base import Plan
+from raysweep.jobs.statements import LABEL
 from raysweep.space.departures import departures_from_paper_a, departures_from_paper_b
 from raysweep.space.load import Paths, built_in, elsewhere
 from raysweep.space.schema import Space
@@ -181,14 +184,16 @@ def make_plan(space: Space, paths: Paths, scratch: Path) -> Plan:
     vectors = VectorFile(paths.locate_config(space.notes.vector_file)) if space.notes.vector_file else None
     plan = Plan(space, paths, Manifest(space=space.model_dump(mode="json"), places=paths.absolute()), vectors)
     sources, manifest = Sources(paths, scratch, space.hospital), plan.manifest
-    on_words = {name for name, task in space.tasks.items() if FORMS[task.form].is_text and not task.own_models}
+    on_words = {name for name, task in space.tasks.items() if task.form == "notes" and not task.own_models}
     encoders = {
         keys.name: open_model(keys, "notes", paths) for keys in space.notes.encoders if keys.transformer and on_words
     }
     for name, task in space.tasks.items():
         try:
             task, own = open_models(task, paths)
-            if isinstance(data := sources.read(name, task), Examples):
+            if isinstance(data := sources.read(name, task), Visits):
+                _add_visits(plan, data, own)
+            elif isinstance(data, Examples):
                 LabelledTask(plan, task, sources, encoders if name in on_words else own).add(data)
             elif isinstance(task, HourlyKeys):
                 _add_series(plan, data, task, paths)
@@ -213,7 +218,7 @@ def make_plan(space: Space, paths: Paths, scratch: Path) -> Plan:
 def _unused_sections(space: Space) -> list[Finding]:
     of_hours = [task for task in space.tasks.values() if isinstance(task, HourlyKeys)]
     uses = {
-        "notes": (any(FORMS[task.form].is_text for task in space.tasks.values()), "text tasks"),
+        "notes": (any(task.form == "notes" for task in space.tasks.values()), "text tasks"),
         "series": (any(task.labels and not task.models for task in of_hours), "time-series tasks with `labels`"),
         "temporal": (not all(task.labels for task in of_hours), "time-series tasks with no `labels`"),
     }
@@ -223,6 +228,38 @@ def _unused_sections(space: Space) -> list[Finding]:
         for name, (is_used, whose) in uses.items()
         if name in space.model_fields_set and not is_used
     ]
+
+
+def _add_visits(plan: Plan, visits: Visits, opened: Mapping[str, Opened]) -> None:
+    from raysweep.models.custom.protocol import refusing
+
+    if plan.space.audit.max_calls:
+        raise InputError(f"{visits.task}: audit.max_calls cannot bound generated text. Give it fewer rows instead.")
+    models = {name: model.for_cohort(visits, ()) for name, model in opened.items()}
+    if len({model.entry.model_id for model in models.values()}) < len(models):
+        raise InputError(f"{plan.paths.space}: among {', '.join(models)}, one model is listed twice under two names.")
+    for name, model in models.items():
+        plan.imported[visits.task, model.entry.model_id], writer = model, Shared.opened(model.for_workers)
+        for visit in () if writer.is_remote else visits.examples.itertuples():
+            with refusing(f"{visits.origin}, {visit.place}, for {name}"):
+                writer.require_room(visit.source, [one.text for one in statements_in(visit.output or "")])
+    plan.visits[visits.task] = visits
+    plan.manifest.generated[visits.task] = TaskEntry(
+        name=visits.task,
+        form="visits",
+        source="table",
+        synthetic=visits.synthetic,
+        labels=[LABEL],
+        trains=False,
+        writes=bool(visits.examples["output"].isna().all()),
+        test_documents=len(visits.examples),
+        flow=visits.flow,
+        warnings=visits.warnings + [own.about(name) for name, model in models.items() for own in model.warnings],
+        imported={name: model.entry for name, model in models.items()},
+        cohort_id=visits.id,
+        inputs_id=visits.id,
+        annotations_id=visits.id,
+    )
 
 
 def _add_series(plan: Plan, series: Series, task: HourlyKeys, paths: Paths) -> None:

@@ -50,6 +50,8 @@ def log_tasks(plan: Plan) -> None:
         if (cost := plan.cost(card)).calls:
             sent = f"{cost.calls:,} model calls" + (f" and {cost.tokens:,} prompt tokens" if cost.tokens else "")
             log.info(f"{card.title}: up to about {sent} in all, which audit.max_calls can bound.")
+    for task in manifest.generated.values():
+        log.info(f"{_name(task)}: {counted(task.test_documents, 'visit')}.{_lost(task)}")
     for series in manifest.series.values():
         sizes = f"{series.patients:,} patients, {series.hours:,} hours and {len(series.variables)} variables"
         log.info(f"{_name(series)}: {sizes}.{_lost(series)}")
@@ -168,6 +170,8 @@ class Sweep:
         for name, cohort in plan.cohorts.items():
             FORMS[manifest.task(name).form].store(store, manifest.task(name), cohort)
             store_validation(store, manifest.task(name), cohort)
+        for visits in plan.visits.values():
+            visits.store(store)
         for series in plan.series.values():
             store_series(store, series)
         manifest.save(store)
@@ -196,7 +200,8 @@ def _digest_of(manifest: Manifest) -> str:
 
 def _earlier_models(files: ArrowFiles) -> list[ImportedEntry]:
     sweeps = reversed(sweep_ids(Store(files))) if is_store(files) else []
-    tasks = (task for sweep in sweeps for task in load_manifest(Store(files), files.location, sweep).tasks.values())
+    manifests = (load_manifest(Store(files), files.location, sweep) for sweep in sweeps)
+    tasks = (task for manifest in manifests for task in (manifest.tasks | manifest.generated).values())
     return [model for task in tasks for model in task.imported.values()]
 
 

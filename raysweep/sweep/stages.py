@@ -90,7 +90,7 @@ class Stages:
         resources = plan.space.resources
         self._context = Context(
             Store(worker_files),
-            plan.manifest.tasks | plan.manifest.derived,
+            plan.manifest.tasks | plan.manifest.derived | plan.manifest.generated,
             plan.manifest.series,
             fetch,
             resources.token_cap,

@@ -16,7 +16,7 @@ from raysweep.verdict.advice import Advice, worse
 from raysweep.verdict.answers import Answer
 from raysweep.verdict.bootstrap import Bootstrap, patients_error
 from raysweep.verdict.looks import Board, Level, Looks
-from raysweep.verdict.shares import LAST_ALPHA, Tested
+from raysweep.verdict.shares import LAST_ALPHA, Tested, gap
 from raysweep.verdict.terms import (
     AT_CHANCE,
     ATTENTION_FAILS_HERE,
@@ -28,6 +28,7 @@ from raysweep.verdict.terms import (
     NO,
     NOT_ASKED,
     NOTHING,
+    OVERLAP,
     UNSIGNED,
     YES,
 )
@@ -110,6 +111,7 @@ def _rows(board: Board, advice: Advice, obstacle: Finding | None) -> Iterator[Ro
             answer = methods[method][name]
             row = {"predicted": name, "method": method, "judged": name in board.judged, "answer": answer.answer}
             row["recommended"] = method == advice.method and name in advice.holds_for
+            row |= _over_overlap(tested, board.tests[OVERLAP][name]) if OVERLAP in board.tests else {}
             yield row | _figures(tested) | answer.reason_columns | _advice_columns(advice)
 
 
@@ -121,6 +123,16 @@ def _figures(tested: Tested) -> Row:
         row |= zip((f"{prefix}share", f"{prefix}low", f"{prefix}high"), tested.figures(f"{prefix}drop"), strict=True)
     unexplained = None if tested.method == CONTROL else int(tested.values("blank").sum())
     return row | {"patients": int(tested.sample.patients.count), "unexplained": unexplained}
+
+
+def _over_overlap(tested: Tested, overlap: Tested) -> Row:
+    """Shared words alone pass the margin, so what matters for a statement is how much better a method does."""
+    both = np.intersect1d(tested.sample.documents, overlap.sample.documents)
+    own, other = (tested.measured.share(method, both) for method in (tested.method, OVERLAP))
+    if tested is overlap or own.is_flat or len(own.patients) < 2:
+        return {}
+    low, high = gap(own, other)
+    return {"over_overlap": own.estimate - other.estimate, "over_overlap_low": low, "over_overlap_high": high}
 
 
 def _advice_columns(advice: Advice) -> Row:

@@ -52,6 +52,8 @@ class Pool:
     """For each supplied explanation, a mask of the test documents that it scores."""
     levels: Sequence[Level] = ()
     inflation: float = 1
+    has_classes: bool = True
+    """Statements have none, and all count as positive."""
 
     @cached_property
     def _order(self) -> np.ndarray:
@@ -74,7 +76,7 @@ class Pool:
 
     def counted(self, documents: np.ndarray, predicted: str, everyone: np.ndarray) -> Patients:
         sampled, in_all = (len(np.unique(self.patients[some])) for some in (documents, everyone))
-        return Patients(sampled, f" predicted {predicted}", in_all - sampled)
+        return Patients(sampled, f" predicted {predicted}" if self.has_classes else "", in_all - sampled)
 
     def _among(self, documents: np.ndarray, members: np.ndarray | None) -> np.ndarray:
         return documents if members is None else documents[np.isin(documents, np.flatnonzero(members))]
@@ -102,7 +104,8 @@ class Looks:
         """With an `obstacle`, no look could give an answer, so there is only one."""
         self.pool, self.obstacle = pool, obstacle
         self._measured = Measured(drops, pool.patients, pool.inflation)
-        self._methods = [name for name in (*METHODS, SIGNED_ATTENTION) if name in drops] + sorted(pool.covered)
+        self._methods = [name for name in (*METHODS, SIGNED_ATTENTION) if name in drops and name not in pool.covered]
+        self._methods += sorted(pool.covered)
         self._rule = Rule(margin, max(len({*self._methods} - {CONTROL, SIGNED_ATTENTION}), 1))
         self._failed: set[str] = set()
 

@@ -6,7 +6,7 @@ YES, NO, UNDECIDED, NOT_ASKED = "yes", "no", "undecided", "not asked"
 AT_MARGIN, TOO_FEW, MIXED = "at the margin", "too few patients", "mixed"
 CLASSES = ("negative", "positive")
 """The predicted ones."""
-CONTROL = "random"
+CONTROL, OVERLAP = "random", "overlap"
 
 MARGINS = {"helps": 0.01, "matters": 0.05, "stable": 0.5, "faithful": 0.5, "unique": 0.5, "plausible": 0.5}
 """Each question's default margin. These are raysweep's conventions, not the field's."""

@@ -48,16 +48,17 @@ class _Contest:
     def sign(self) -> int:
         return 1 if self.calibration.positive else -1
 
-    def removals(self, searches: Sequence[np.ndarray], seed: int) -> list[Removal]:
+    def removals(self, searches: Sequence[np.ndarray], sample: Sample) -> list[Removal]:
         """(explanations + 1 + searches, levels): deleted and then, if there is a donor, replaced.
 
         No search sees the donor, since no explanation could know where its strongest words fall.
         """
-        document = self.document
+        document, seed = self.document, sample.settings["seed"]
         supports = (self.sign * it.scores if it.signed else np.abs(it.scores) for it in self.explanations.values())
         orders = [ranking(support, document.generator(seed)) for support in supports]
         orders.append(document.generator(seed, 1).permutation(len(document.units)))
-        deleted = Removal(document, np.array([*map(top_units, orders), *searches]))
+        counts = sample.removal_counts(len(document.units))
+        deleted = Removal(document, np.array([*(top_units(order, counts) for order in orders), *searches]))
         return [deleted] if document.donor is None else [deleted, replace(deleted, donor=document.donor)]
 
     def falls(self, link: Link, logits: Sequence[np.ndarray]) -> np.ndarray:
@@ -84,7 +85,7 @@ def _rows(encoded: Encoded, **settings: Any) -> Iterator[Row]:
         sample = Sample(encoded.model, pairs, settings, encoded.token_cap)
         contests = [_Contest(*pair, entered) for pair, entered in zip(pairs, _entered(sample), strict=True)]
         searches = searched(sample, [contest.sign for contest in contests])
-        removals = [contest.removals(its, settings["seed"]) for contest, its in zip(contests, searches, strict=True)]
+        removals = [contest.removals(its, sample) for contest, its in zip(contests, searches, strict=True)]
         for contest, falls, best in zip(contests, *_measured(sample, contests, removals), strict=True):
             row = rows[contest.document.position]
             row["drops"] += contest.drops(falls, best)

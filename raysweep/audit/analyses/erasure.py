@@ -22,10 +22,11 @@ _SCORES = pa.schema(
 )
 # Stored ids hash these for every model.
 _IN_EVERY_ID = {"attention", "contribution", "coefficient", "gradient", "attingrad", "integrated", "loo", "random"}
+_OF_LABELS = {name: method for name, method in METHODS.items() if method.needs != Capability.WRITE}
 _NAMES = [
     "sample_weight",
-    *(f"{name}_tau" for name, method in METHODS.items() if method.has_tau),
-    *(f"{name}_{measure}" for name in METHODS for measure in MEASURES),
+    *(f"{name}_tau" for name, method in _OF_LABELS.items() if method.has_tau),
+    *(f"{name}_{measure}" for name in _OF_LABELS for measure in MEASURES),
 ]
 
 

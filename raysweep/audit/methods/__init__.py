@@ -15,5 +15,6 @@ METHODS = {
     "loo": deletions.LOO,
     "surrogate": deletions.SURROGATE,
     "cited": direct.CITED,
+    "overlap": direct.OVERLAP,
     "random": direct.RANDOM,
 }

@@ -7,6 +7,7 @@ from typing import Any, cast
 import numpy as np
 
 from raysweep.audit.documents import Document
+from raysweep.audit.measures import removal_counts
 from raysweep.audit.settings import Setting
 from raysweep.literature import Reference
 from raysweep.models.capabilities import BagOfWords, Capability, Differentiable, LinearHead, Model, SelfAttention
@@ -42,6 +43,10 @@ class Sample:
     @property
     def units(self) -> list[np.ndarray]:
         return [document.units for document, _ in self.pairs]
+
+    def removal_counts(self, units: int) -> np.ndarray:
+        """At each level of the test. One unit always stays."""
+        return np.minimum(self.model.removal_counts, units - 1) if self.model.removal_counts else removal_counts(units)
 
     @property
     def labels(self) -> list[int]:

@@ -1,7 +1,8 @@
 """The methods that need only the model's answers, with some units deleted."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from raysweep.audit.settings import Setting
 from raysweep.literature import Reference
 from raysweep.models.capabilities import Capability
 
-MASKS, _TOGETHER = 64, 1024
+MASKS = 64
 _PENALTY = 0.01  # with both sides at unit SD, so that the model's scale bears on nothing
 _DRAWS = 3  # a stream of random numbers apart from those that break ties
 
@@ -24,14 +25,8 @@ def _falls(sample: Sample, measure: Callable[[np.ndarray], np.ndarray]) -> list[
     if not is_affordable(sample):
         return None
     without = sample.shared.setdefault("loo", {})
-    is_small = sum(map(len, sample.units)) <= _TOGETHER
-    if Capability.FEW_UNITS in sample.model.capabilities and is_small and not without:
-        # It remembers these, and a server has more of them to answer side by side.
-        variants = [np.delete(units, unit) for units in sample.units if len(units) > 1 for unit in range(len(units))]
-        sample.model.logits_of(variants, sample.token_cap)
-    for document, _ in sample.pairs:
-        if document.position not in without:
-            without[document.position] = sample.model.leave_one_out(document.units, sample.token_cap)
+    new = {document.position: document.units for document, _ in sample.pairs if document.position not in without}
+    without |= zip(new, sample.model.leave_each_out([*new.values()], sample.token_cap) if new else (), strict=True)
     return [(measure(one.logits) - measure(without[one.position]))[:, label] for one, label in sample.pairs]
 
 
@@ -56,9 +51,13 @@ LOO = Method(
 """The fall in the label's log odds when a unit is deleted."""
 
 
-def _masks(document: Document, seed: int) -> np.ndarray:
+def _mask_count(settings: Mapping[str, Any]) -> int:
+    return settings.get("masks", MASKS)
+
+
+def _masks(document: Document, seed: int, count: int) -> np.ndarray:
     """Each keeps a unit with probability ½. One that would keep none keeps all."""
-    kept = document.generator(seed, _DRAWS).random((MASKS, len(document.units))) < 0.5
+    kept = document.generator(seed, _DRAWS).random((count, len(document.units))) < 0.5
     return kept | ~kept.any(axis=1, keepdims=True)
 
 
@@ -76,7 +75,7 @@ def _coefficients(kept: np.ndarray, log_odds: np.ndarray) -> np.ndarray:
 def _scores(sample: Sample) -> list[np.ndarray]:
     found, model = [], sample.model
     for document, label in sample.pairs:
-        kept = _masks(document, sample.settings["seed"])
+        kept = _masks(document, sample.settings["seed"], _mask_count(sample.settings))
         logits = model.logits_of([document.units[mask] for mask in kept], sample.token_cap)
         found.append(_coefficients(kept, model.link.log_odds(logits)[:, label]))
     return found
@@ -96,6 +95,6 @@ SURROGATE = Method(
     scores=_scores,
     needs=Capability.FEW_UNITS,
     signed=True,
-    passes=lambda *_: MASKS,
+    passes=lambda settings, _: _mask_count(settings),
 )
 """Each unit's coefficient in a Lasso of the log odds on random deletions (Cohen-Wang et al., 2024)."""

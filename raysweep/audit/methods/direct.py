@@ -5,7 +5,7 @@ from typing import cast
 import numpy as np
 
 from raysweep.audit.methods.base import Method, Sample
-from raysweep.models.capabilities import Capability, Citing
+from raysweep.models.capabilities import Capability, Citing, Writing
 
 ATTENTION = Method(
     title="attention",
@@ -17,14 +17,22 @@ ATTENTION = Method(
 """The model's attention."""
 CITED = Method(
     title="its own citations",
-    meaning="the sentences that the model says it relied on",
+    meaning="what the model says it relied on",
     scores=lambda sample: cast(Citing, sample.model).cited(
         sample.units, sample.labels, sample.positive, sample.token_cap
     ),
     needs=Capability.CITE,
     passes=lambda *_: 2,  # the prompt again, and a short reply
 )
-"""The model's own account: the sentences that it names when it is asked which it relied on."""
+"""The model's own account: what it cites for a statement, or names when it is asked what it relied on."""
+OVERLAP = Method(
+    title="word overlap",
+    meaning="how many of a statement's words each {unit} has, without asking the model",
+    scores=lambda sample: cast(Writing, sample.model).overlap(sample.labels),
+    needs=Capability.WRITE,
+    passes=lambda *_: 0,
+    has_tau=False,
+)
 RANDOM = Method(
     title="random",
     scores=lambda sample: [np.zeros(len(document.units)) for document, _ in sample.pairs],

@@ -39,7 +39,7 @@ _PATIENT = re.compile(
 def read_rows(task: LabelledTable, path: Path | pd.DataFrame, more: Sequence[str | None] = ()) -> Table:
     named = [*task.input_columns, *task.outcome_columns, task.group_column, task.id, task.split_column]
     required = list(dict.fromkeys(filter(None, [*named, *more, *task.subgroups])))
-    needs_patients = task.group is None and bool(task.outcome_columns)
+    needs_patients = task.group is None and task.is_audited
     optional = [cells.SYNTHETIC_COLUMN, *task.implied_split]
     table = read_table(path, required, optional, others=needs_patients and _names_patients, **task.reading)
     candidates = [
@@ -91,7 +91,7 @@ def examples_in(
     rows = rows.assign(group_id=ids)
     if task.group_column:
         rows["group_id"] = table.one_value_each(cells.identifiers(table, task.group_column), ids, task.group_column)
-    elif task.group is None and task.outcome_columns:
+    elif task.group is None and task.is_audited:
         warnings.append(_NO_GROUP)
     if column := task.split_among(table.cells):
         rows["split"] = cells.splits_by_patient(table, column, rows["group_id"])

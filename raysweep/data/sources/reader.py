@@ -22,6 +22,7 @@ from raysweep.data.sources.mimic.sepsis import sepsis_series
 from raysweep.data.sources.mimic.text_tasks import mimic_cohort
 from raysweep.data.sources.notes_table import table_cohort
 from raysweep.data.sources.physionet import physionet2012_series, physionet_series
+from raysweep.data.sources.visits_table import visits_in
 from raysweep.data.tables.table import conventions
 from raysweep.data.text.cohort import Cohort
 from raysweep.errors import InputError
@@ -42,6 +43,7 @@ from raysweep.space.tasks import (
     PhysioNet,
     PhysioNet2012,
     Task,
+    VisitsTable,
 )
 from raysweep.store.entries import SeriesEntry, names_of
 
@@ -132,6 +134,7 @@ class Sources:
 _READERS: dict[type, Callable[[Sources, str, Any], Examples | Series]] = {
     ColumnsTable: lambda sources, name, task: features_cohort(name, task, sources.paths.table(task.path)),
     NotesTable: lambda sources, name, task: table_cohort(name, task, sources.paths.table(task.path)),
+    VisitsTable: lambda sources, name, task: visits_in(name, task, sources.paths.table(task.path)),
     HourlyTable: lambda sources, name, task: table_series(name, task, sources.paths.table(task.path)),
     PhysioNet: lambda sources, name, task: physionet_series(name, task, sources.paths.locate(task.path)),
     EventsTable: lambda sources, name, task: sources._events(events_series, name, task),

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Any
+from typing import Any, Self
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -26,7 +26,7 @@ from raysweep.models.pretrained.hub import (
     with_attention,
 )
 from raysweep.models.pretrained.routes import ATTENTION, TOKEN_CAP, Expected, OpenModel, Route
-from raysweep.models.pretrained.tokenisers import read_tokeniser
+from raysweep.models.pretrained.tokenisers import Tokeniser, read_tokeniser
 from raysweep.models.prompted.model import PromptedModel, answered, next_logits
 from raysweep.models.prompted.question import (
     ANSWER,
@@ -155,6 +155,44 @@ def _with_gradient(reader: Reader, ids: np.ndarray) -> torch.Tensor:
     return scores
 
 
+@dataclass(frozen=True)
+class LanguageModel:
+    model: Any
+    precision: Precision
+    tokeniser: Tokeniser
+    length: int
+    chat: bool
+
+    @classmethod
+    @quietly()
+    def of(
+        cls,
+        saved: Saved,
+        origin: str,
+        revision: str = "",
+        max_length: int | None = None,
+        chat: bool | None = None,
+        dtype: str | None = None,
+    ) -> Self:
+        key = saved.weights, saved.adapter, revision, dtype
+        if (model := _LOADED.get(key)) is None:
+            model = _LOADED[key] = _read(saved, origin, dtype)
+        read = read_tokeniser(saved.tokeniser, origin, model, as_saved=True)
+        length = context_length(model, read.own, max_length, origin)
+        if chat and not read.own.chat_template:
+            raise InputError(f"{origin}: its tokeniser has no chat template, so leave `chat` out.")
+        return cls(
+            model, Precision.of(saved, dtype), read, length, bool(read.own.chat_template) if chat is None else chat
+        )
+
+    def question(self, prompt: str, reply: int) -> Question:
+        """With room for a reply of so many tokens."""
+        if self.model.config.is_encoder_decoder:
+            return Question.of(self.tokeniser.own, prompt, chat=self.chat, room=self.length)
+        # An end-of-text token would tell a causal model that there is nothing more to say.
+        return replace(Question.of(self.tokeniser.own, prompt, chat=self.chat, room=self.length - reply), closing=())
+
+
 @quietly()
 def open_prompted(
     saved: Saved,
@@ -162,49 +200,32 @@ def open_prompted(
     prompt: str,
     answers: Sequence[str],
     *,
-    revision: str = "",
-    max_length: int | None = None,
     citation_prompt: str | None = None,
-    chat: bool | None = None,
-    dtype: str | None = None,
+    **options: Any,
 ) -> OpenPrompted:
-    key = saved.weights, saved.adapter, revision, dtype
-    if (model := _LOADED.get(key)) is None:
-        model = _LOADED[key] = _read(saved, origin, dtype)
-    read = read_tokeniser(saved.tokeniser, origin, model, as_saved=True)
-    tokeniser, is_causal = read.own, not model.config.is_encoder_decoder
-    length = context_length(model, tokeniser, max_length, origin)
-    if chat and not tokeniser.chat_template:
-        raise InputError(f"{origin}: its tokeniser has no chat template, so leave `chat` out.")
-    chat = bool(tokeniser.chat_template) if chat is None else chat
-
-    def question(text: str, reply: int) -> Question:
-        if not is_causal:
-            return Question.of(tokeniser, text, chat=chat, room=length)
-        # An end-of-text token would tell a causal model that there is nothing more to say.
-        return replace(Question.of(tokeniser, text, chat=chat, room=length - reply), closing=())
-
+    """`options` are those of a `LanguageModel`."""
+    language = LanguageModel.of(saved, origin, **options)
     with refused_as(origin):
-        spelt = spellings(tokeniser, answers)
-        asked = question(prompt, max(len(ids) for answer in spelt for ids in answer))
+        spelt = spellings(language.tokeniser.own, answers)
+        asked = language.question(prompt, max(len(ids) for answer in spelt for ids in answer))
         request = f"{prompt}\n\n{citation_prompt or REQUEST}"
-        requests = [question(request.replace(ANSWER, answer), REPLY_TOKENS) for answer in answers]
+        requests = [language.question(request.replace(ANSWER, answer), REPLY_TOKENS) for answer in answers]
     if len(asked.about("").ids) + _LEAST_NOTE > asked.room:
-        raise InputError(f"{origin}: the prompt leaves no room for a note in its {length:,} tokens.")
+        raise InputError(f"{origin}: the prompt leaves no room for a note in its {language.length:,} tokens.")
     return OpenPrompted(
         origin=origin,
-        reference=model,
-        precision=Precision.of(saved, dtype),
-        tokeniser=read,
+        reference=language.model,
+        precision=language.precision,
+        tokeniser=language.tokeniser,
         names=answers,
         exclusive=True,
         prompt=prompt,
         spelt=spelt,
         question=asked,
         requests=requests,
-        max_length=length,
-        chat=chat,
-        warnings=read.warnings,
+        max_length=language.length,
+        chat=language.chat,
+        warnings=language.tokeniser.warnings,
     )
 
 

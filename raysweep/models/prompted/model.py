@@ -12,7 +12,8 @@ from torch import Tensor
 from raysweep._util.arrays import as_float64
 from raysweep.arrays.corpus import Corpus, Spelling
 from raysweep.models.capabilities import Capability, Gradients, Model, Reading
-from raysweep.models.on_text import Answers, Memory, TextModel, key_of
+from raysweep.models.memory import Memory, key_of
+from raysweep.models.on_text import Answers, TextModel
 from raysweep.models.pretrained.hub import Precision, quietly, registered
 from raysweep.models.pretrained.tokenisers import Window
 from raysweep.models.prompted.citing import cited

@@ -69,7 +69,7 @@ class Reader(ABC):
         return torch.stack([torch.stack([*map(of, spelt)]).logsumexp(dim=0) for spelt in self._answers])
 
     @contextmanager
-    def _giving_attention(self, part: Any) -> Iterator[None]:
+    def giving_attention(self, part: Any) -> Iterator[None]:
         """Fused attention is faster, and gives no weights."""
         usual = part.config._attn_implementation
         part.set_attn_implementation("eager")
@@ -124,38 +124,42 @@ class Plain(Reader):
         raise NotImplementedError("attention is read from a model that keeps its keys and values")
 
 
+def shared_start(held: np.ndarray, ids: np.ndarray) -> int:
+    """How many of a prompt's tokens a cache holds already. The last is always left to be read."""
+    most = min(len(held), len(ids) - 1)
+    return int(np.append(held[:most] != ids[:most], True).argmax())
+
+
 class CausalWithCache(Reader):
     """Prompts are taken in alphabetical order, so each reads only what follows its shared start with the last."""
 
     @torch.no_grad()
     def score(self, prompts: Sequence[np.ndarray], token_cap: int) -> Iterator[tuple[int, Tensor]]:
-        cache, held = self._new_cache(), np.empty(0, int)
+        cache, held = self.new_cache(), np.empty(0, int)
         for number in sorted(range(len(prompts)), key=lambda number: prompts[number].tolist()):
             ids = prompts[number]
-            most = min(len(held), len(ids) - 1)
-            shared = int(np.append(held[:most] != ids[:most], True).argmax())
-            self._drop(cache, len(held) - shared)
-            yield number, self._with_stems(self._read(ids[shared:], cache).logits[0, -1:], cache)
+            self.drop(cache, len(held) - (shared := shared_start(held, ids)))
+            yield number, self._with_stems(self.read(ids[shared:], cache).logits[0, -1:], cache)
             held = ids
 
     def score_embedded(self, ids: np.ndarray, embeddings: Tensor) -> Tensor:
         with _embedded_as(self.model, embeddings):
-            return self._with_stems(self._read(ids, cache := self._new_cache()).logits[0, -1:], cache)
+            return self._with_stems(self.read(ids, cache := self.new_cache()).logits[0, -1:], cache)
 
     @torch.no_grad()
     def attend(self, ids: np.ndarray) -> tuple[Tensor, Tensor]:
         """The last token is read alone, so no matrix of attention is ever held."""
-        self._read(ids[:-1], cache := self._new_cache())
-        with self._giving_attention(self.model):
-            last = self._read(ids[-1:], cache, output_attentions=True)
+        self.read(ids[:-1], cache := self.new_cache())
+        with self.giving_attention(self.model):
+            last = self.read(ids[-1:], cache, output_attentions=True)
         return self._with_stems(last.logits[0], cache), last.attentions[-1][0, :, 0].mean(dim=0)
 
-    def _new_cache(self) -> Any:
+    def new_cache(self) -> Any:
         from transformers import DynamicCache
 
         return DynamicCache()  # with no config, it keeps what a sliding window would drop, and so can be cut back
 
-    def _read(self, ids: Any, cache: Any, kept: int = 1, **options: Any) -> Any:
+    def read(self, ids: Any, cache: Any, kept: int = 1, **options: Any) -> Any:
         options[self._cache_argument], held = cache, cache.get_seq_length()
         output = self.model(input_ids=self.tensor(ids)[None], use_cache=True, logits_to_keep=kept, **options)
         if cache.get_seq_length() != held + len(ids):
@@ -167,15 +171,15 @@ class CausalWithCache(Reader):
         """transformers has renamed it."""
         return "cache" if "cache" in signature(self.model.forward).parameters else "past_key_values"
 
-    def _drop(self, cache: Any, tokens: int) -> None:
+    def drop(self, cache: Any, tokens: int) -> None:
         if tokens:
             cache.crop(-tokens)
 
     def _with_stems(self, first: Tensor, cache: Any) -> Tensor:
         logits = dict.fromkeys(self.stems, first)
         for stem in filter(None, self.stems):
-            logits[stem] = torch.cat([first, self._read(stem, cache, len(stem)).logits[0]])
-            self._drop(cache, len(stem))
+            logits[stem] = torch.cat([first, self.read(stem, cache, len(stem)).logits[0]])
+            self.drop(cache, len(stem))
         return self.answered(logits)
 
 
@@ -184,21 +188,21 @@ class EncoderDecoder(Reader):
     def score(self, prompts: Sequence[np.ndarray], token_cap: int) -> Iterator[tuple[int, Tensor]]:
         for group in under_cap(np.array([*map(len, prompts)]), token_cap):
             # The encoder has work enough in one prompt and needs no padding. The decoder's steps are worth batching.
-            states = [self._encode(prompts[number]) for number in group]
+            states = [self.encode(prompts[number]) for number in group]
             yield from zip(group.tolist(), self._decode(states)[0], strict=True)
 
     def score_embedded(self, ids: np.ndarray, embeddings: Tensor) -> Tensor:
         with _embedded_as(self.model, embeddings):
-            return self._decode([self._encode(ids)])[0][0]
+            return self._decode([self.encode(ids)])[0][0]
 
     @torch.no_grad()
     def attend(self, ids: np.ndarray) -> tuple[Tensor, Tensor]:
-        states = self._encode(ids)
-        with self._giving_attention(self.model.get_decoder()):
+        states = self.encode(ids)
+        with self.giving_attention(self.model.get_decoder()):
             (scores,), output = self._decode([states], output_attentions=True)
         return scores, output.cross_attentions[-1][0, :, 0].mean(dim=0)
 
-    def _encode(self, ids: np.ndarray) -> Tensor:
+    def encode(self, ids: np.ndarray) -> Tensor:
         return self.model.get_encoder()(input_ids=self.tensor(ids)[None])[0][0]
 
     def _decode(self, states: Sequence[Tensor], **options: Any) -> tuple[list[Tensor], Any]:

@@ -5,14 +5,15 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 import numpy as np
 
 from raysweep.arrays.corpus import Corpus
 from raysweep.models.capabilities import ON_TEXT, Capability
 from raysweep.models.custom.protocol import ModelError
-from raysweep.models.on_text import Answers, Memory, TextModel, key_of
+from raysweep.models.memory import Memory, key_of
+from raysweep.models.on_text import Answers, TextModel
 from raysweep.models.prompted.citing import cited
 from raysweep.models.prompted.question import ANSWER
 from raysweep.models.served.endpoint import TooLong
@@ -53,7 +54,7 @@ class ServedModel(TextModel):
 
     def score(self, texts: Sequence[str], token_cap: int) -> Iterator[Answers]:
         """A variant may outgrow the context that its note fitted, and then loses its end."""
-        return self._scored(texts, lambda text: _shortened(self.server.logs, text)[0])
+        return self._scored(texts, lambda text: shortened(self.server.logs, text)[0])
 
     def is_bounded(self, units: np.ndarray) -> bool:
         """Whether an answer was missing from the reply to this document."""
@@ -63,14 +64,14 @@ class ServedModel(TextModel):
         self, documents: Sequence[np.ndarray], labels: Sequence[int], positive: Sequence[bool], token_cap: int
     ) -> list[np.ndarray]:
         def reply(asked: tuple[str, int]) -> str:
-            return _shortened(self._requests[asked[1]].reply, asked[0])[0].text
+            return shortened(self._requests[asked[1]].reply, asked[0])[0].text
 
         endpoint = self.server.endpoint
         return cited(self, documents, labels, positive, token_cap, lambda asked: endpoint.side_by_side(reply, asked))
 
     def _whole(self, texts: Sequence[str]) -> None:
         def logs(note: str) -> tuple[np.ndarray, bool]:
-            answered, kept = _shortened(self.server.logs, note)
+            answered, kept = shortened(self.server.logs, note)
             if kept < len(note):
                 raise ModelError(
                     f"a note of {len(note):,} characters is too long for the server. Give it a longer context, or cut "
@@ -91,7 +92,7 @@ class ServedModel(TextModel):
             yield {order[place]: values}
 
 
-def _shortened(ask: Callable[[str], Result], text: str) -> tuple[Result, int]:
+def shortened(ask: Callable[[str], Result], text: str) -> tuple[Result, int]:
     """With how many of its characters there was room for."""
     while True:
         try:
@@ -102,12 +103,16 @@ def _shortened(ask: Callable[[str], Result], text: str) -> tuple[Result, int]:
             text = text[: int(_SHORTENING * len(text))]
 
 
+class Watched(Protocol):
+    def require_unchanged(self) -> None: ...
+
+
 @dataclass
 class Vouched:
     """A memory that keeps answers only once the server has been seen to have the same model after them."""
 
     kept: Memory
-    server: Server
+    server: Watched
     _pending: dict[bytes, np.ndarray] = field(default_factory=dict)
     _has_changed: bool = False
 

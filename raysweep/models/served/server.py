@@ -84,7 +84,8 @@ class Server:
                 raise TooLong("the server cut a prompt that was too long for it")
         return reply
 
-    def unchecked(self, note: str, *, at_first: bool = False) -> Reply:
+    def request(self, note: str) -> tuple[str, dict[str, Any]]:
+        """Its route and its body."""
         prompt, system = self.prompt.replace(PLACE, note), self.system_prompt
         body = self.parameters | self.extra_body | {"model": self.name, "stream": False}
         if self.chat:
@@ -94,7 +95,10 @@ class Server:
         else:
             body["prompt"] = f"{system}\n\n{prompt}" if system else prompt
             body |= {"logprobs": self.top} if self.top else {}
-        route = "chat/completions" if self.chat else "completions"
+        return "chat/completions" if self.chat else "completions", body
+
+    def unchecked(self, note: str, *, at_first: bool = False) -> Reply:
+        route, body = self.request(note)
         for failures in range(RETRIES + 1):
             time.sleep(pause(failures))
             if not (reply := Reply.of(self.endpoint.call(route, body, at_first=at_first))).is_withheld:

@@ -1,0 +1,103 @@
+"""Generated text: how many statements were traced and citations used, and one output beside its source."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from raysweep.errors import InputError
+from raysweep.evidence.tracing import FROM_THE_SOURCE, USED
+from raysweep.jobs.statements import TRACED, StatementAudit
+from raysweep.results.highlights import TEMPLATES
+from raysweep.store.entries import TaskEntry
+from raysweep.store.manifest import Manifest
+from raysweep.store.parts import Store
+
+NOT_TRUTH = "A source does not make a statement true: one that contradicts its source draws on it just as much."
+PROXY = "If another model wrote these outputs, this one only stands in for it, and the result is a proxy."
+ENTAILED = 0.5
+_WHO = ["task", "encoder", "attention", "config_id", "trial_id", "synthetic"]
+FIGURES = ["patients", "visits", "statements", "traced", "citations", "used", "checked", "doubted"]
+
+
+def caveat_for(task: TaskEntry) -> str:
+    return NOT_TRUTH if task.writes else f"{NOT_TRUTH} {PROXY}"
+
+
+def summary(statements: pd.DataFrame) -> pd.DataFrame:
+    """One row a model. `traced`, `used` and `doubted` are shares of the counts before them."""
+
+    def figures(rows: pd.DataFrame) -> list[float]:
+        citations, support = rows["citations"].explode().dropna(), rows["support"].dropna()
+        sizes = rows["group_id"].nunique(), rows["doc_id"].nunique()
+        shares = rows["status"] == FROM_THE_SOURCE, citations == USED, support < ENTAILED
+        return [
+            *sizes,
+            *(figure for share in shares for figure in (len(share), share.mean() if len(share) else np.nan)),
+        ]
+
+    rows = [[*who, *figures(own)] for who, own in statements.groupby(_WHO, sort=False)]
+    return pd.DataFrame(rows, columns=[*_WHO, *FIGURES])
+
+
+def texts_of(audit: StatementAudit, store: Store, manifest: Manifest) -> pd.DataFrame:
+    """The `doc_id`, `group_id`, `source` and `output` of each visit that has been traced, by its place."""
+    cohort_id, traced = manifest.task(audit.task).cohort_id, audit.traced("visits", store, manifest).to_pandas()
+    tables = ("test", ["doc_id", "group_id"]), ("texts", ["source", "output"])
+    texts = pd.concat([store.table("cohort", cohort_id, *table).to_pandas() for table in tables], axis=1)
+    texts = texts.iloc[traced["document"]]
+    return texts.assign(output=traced["output"].to_numpy()) if manifest.task(audit.task).writes else texts
+
+
+@dataclass(frozen=True)
+class Traced:
+    """A notebook draws the output beside its source, word for word. Printed or logged, it shows its caption alone."""
+
+    caption: str
+    source: str = field(repr=False)
+    output: str = field(repr=False)
+    statements: pd.DataFrame = field(repr=False)
+    """Its rows, as in the table of that name."""
+
+    @classmethod
+    def of(cls, title: str, task: TaskEntry, source: str, output: str, rows: pd.DataFrame) -> "Traced":
+        rows = rows.reindex(columns=TRACED.names).reset_index(drop=True)
+        counts = f"A source was found for {(rows['status'] == FROM_THE_SOURCE).sum()} of its {len(rows)} statements."
+        marked = f"{title} (SYNTHETIC DATA)" if task.synthetic else title
+        return cls(f"{marked}. {counts} {caveat_for(task)}", source, output, rows)
+
+    @classmethod
+    def stored(cls, audit: StatementAudit, store: Store, manifest: Manifest, doc_id: str) -> "Traced":
+        if (visit := texts_of(audit, store, manifest).query("doc_id == @doc_id")).empty:
+            raise InputError(f"No traced visit of {audit.task} has this doc_id. Take one from `statements`.")
+        rows = audit.traced("rows", store, manifest).to_pandas().query("document == @visit.index[0]")
+        source, output = visit[["source", "output"]].iloc[0]
+        return cls.of(audit.title, manifest.task(audit.task), source, output, rows)
+
+    def _repr_html_(self) -> str:
+        rows = self.statements.to_dict("records")
+        statements = [
+            (self.output[row["start"] : row["end"]], bool(len(row["source_starts"])), in_words(row)) for row in rows
+        ]
+        drawn = {"caption": self.caption, "statements": statements, "passages": list(self._passages())}
+        return TEMPLATES.get_template("traced.html").render(drawn)
+
+    def _passages(self) -> Iterator[tuple[str, list[int]]]:
+        """The source in runs, each with the numbers of the statements that drew on it."""
+        starts = self.statements["source_starts"]
+        edges = {0, len(self.source), *starts.explode().dropna(), *self.statements["source_ends"].explode().dropna()}
+        for start, end in pairwise(sorted(edges)):
+            yield self.source[start:end], [number for number, its in enumerate(starts, start=1) if start in its]
+
+
+def in_words(row: dict[Any, Any]) -> str:
+    """What is to be read with one statement."""
+    said = [f"{row['status'].capitalize()}."]
+    said += [f"Its citations: {', '.join(row['citations'])}."] if len(row["citations"]) else []
+    if pd.notna(row["support"]):
+        follows = "doubts" if row["support"] < ENTAILED else "raises no doubt"
+        said.append(f"The entailment model {follows} that it follows from that ({row['support']:.2f}), as advice only.")
+    return " ".join(said)
