@@ -90,7 +90,7 @@ def main(
             keep_freed_memory()
             with (progress := DrawnProgress()).bars:
                 results, space = check.run(address, progress)
-        show_check(build_report(out, results.manifest.sweep_id), out, space)
+        show_check(build_report(out, results.manifest.sweep_id), space)
         end(results)
 
 

@@ -11,6 +11,7 @@ from typer import Exit, Option
 
 from raysweep._cli.terminal import FAILED, UNMET, say
 from raysweep.errors import InputError
+from raysweep.verdict.terms import YES
 
 if TYPE_CHECKING:
     from raysweep.results.decision import Decision
@@ -21,6 +22,7 @@ class Requirement(StrEnum):
     SHOW = "show"
     ATTENTION = "attention"
     SUBGROUPS = "subgroups"
+    CITATIONS = "citations"
 
 
 JsonOption = Annotated[
@@ -30,14 +32,15 @@ RequireOption = Annotated[
     list[Requirement] | None,
     Option(
         case_sensitive=False,
-        help="Exit with status 3 unless, for every task: something may be shown; attention may; or something may, and "
-        "no subgroup is named against it.",
+        help="Exit with status 3 unless, for every task: something may be shown; attention may; something may, and no "
+        "subgroup is named against it; or the citations of generated text may.",
     ),
 ]
 _IS_MET: dict[Requirement, Callable[["Decision"], bool]] = {
     Requirement.SHOW: lambda decision: decision.shows,
     Requirement.ATTENTION: lambda decision: decision.shows_attention,
     Requirement.SUBGROUPS: lambda decision: decision.shows and not decision.subgroups,
+    Requirement.CITATIONS: lambda decision: decision.citations == YES,
 }
 
 
@@ -49,7 +52,7 @@ def gate(requirements: Sequence[Requirement], *, as_json: bool, dry_run: bool) -
     output = sys.stdout
 
     def end(results: "Results") -> None:
-        from raysweep.results.decision import decisions
+        from raysweep.results.deciding import decisions
         from raysweep.results.stored import ranked_checkpoints
 
         decided = decisions(results, ranked_checkpoints(results)) if requirements or as_json else []
@@ -85,6 +88,7 @@ def _check_subgroups(results: "Results", decided: list["Decision"]) -> None:
 
 
 def _as_data(decision: "Decision") -> dict[str, Any]:
+    from raysweep.results import statements
     from raysweep.results.coverage import FIGURES
 
     labels = []
@@ -97,12 +101,15 @@ def _as_data(decision: "Decision") -> dict[str, Any]:
     return {
         "task": decision.task.name,
         "synthetic": decision.task.synthetic,
-        "trial_id": decision.card and decision.card.trial_id,
+        "trial_id": decision.trial_id,
         "outcome": decision.outcome,
         "headline": decision.headline,
         "reason": decision.reason,
         "cautions": decision.cautions,
         "labels": labels,
+        "statements": decision.traced
+        and {name: plain(decision.traced[name]) for name in statements.FIGURES}
+        | {"citations_may_be_shown": decision.citations, "caveat": decision.caveat},
         "evidence": [{name: plain(row[name]) for name in ("label", *FIGURES)} for row in decision.covered],
         "subgroups": [
             {name: plain(row[name]) for name in ("label", "units", "subgroup", "level", "roc_auc", "advice")}

@@ -11,13 +11,15 @@ import rich.progress as bars
 
 from raysweep._cli.terminal import command_as_typed, console, say, say_wrapped, show_headline, show_table, warn_wrapped
 from raysweep._util.wording import marked
+from raysweep.audit.methods import method_name
 from raysweep.errors import counted
 from raysweep.jobs import estimates
 from raysweep.jobs.base import Plan, Trial
 from raysweep.jobs.search import Search
-from raysweep.results.decision import Decision, decisions
+from raysweep.results.deciding import decisions
+from raysweep.results.decision import Decision
 from raysweep.results.frames import Results
-from raysweep.results.names import card_name, encoder_name, label_name, model_names, settings_in_words
+from raysweep.results.names import encoder_name, label_name, model_names, settings_in_words
 from raysweep.results.notices import task_warnings
 from raysweep.results.recommendations import by_recommendation, disagreements
 from raysweep.results.stored import ranked_checkpoints
@@ -69,7 +71,7 @@ def show_advice(advised: pd.DataFrame, names: dict[tuple[str, str], str]) -> Non
     for row in by_recommendation(pd.concat([advised[~several], _labels_together(advised[several])])).itertuples():
         shares = (row.share, row.attention_share)
         figures = ("" if pd.isna(share) or row.patients < FIRST_LOOK else f"{share:.2f}" for share in shares)
-        advice = row.recommendation, "" if pd.isna(row.holds_for) else row.holds_for
+        advice = method_name(row.recommendation), "" if pd.isna(row.holds_for) else row.holds_for
         who = names[row.encoder, row.attention], *([row.label] if row.task in with_labels else []), row.seeds
         rows[row.task, row.synthetic].append([*who, *advice, *figures])
     for (task, synthetic), own in rows.items():
@@ -120,17 +122,18 @@ def _labels_together(advised: pd.DataFrame) -> pd.DataFrame:
 def _show_decisions(decided: Iterable[Decision]) -> None:
     for decision in decided:
         task = marked(decision.task.name, decision.task.synthetic)
-        model = card_name(decision.card) if decision.card else ""
-        show_headline(task, model, decision.headline, decision.reason, decision.cautions, decision.evidence)
+        more = decision.evidence, decision.caveat
+        show_headline(task, decision.model, decision.headline, decision.reason, decision.cautions, *more)
     say("")
 
 
 def show_summary(results: Results, out: str, progress: Progress) -> None:
     store, manifest = results.store, results.manifest
-    if len(results.trials):
+    if manifest.tasks:
         _show_classifiers(results)
         _show_external(results)
-        show_advice(results.recommendations, model_names(results.manifest))
+        advised = results.recommendations
+        show_advice(advised[advised["task"].isin(manifest.tasks)], model_names(manifest))
         show_retraining(results)
     if manifest.series:
         _show_autoencoders(results.table("temporal", "controls"))

@@ -98,10 +98,10 @@ def show_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object
     console.print(table, width=min(console.width, width))
 
 
-def show_headline(task: str, model: str, headline: str, reason: str, cautions: list[str], evidence: str | None) -> None:
+def show_headline(task: str, model: str, headline: str, reason: str, cautions: list[str], *more: str | None) -> None:
     say("")
     say_wrapped(f"{task}, by {model}: {headline}" if model else f"{task}: {headline}", style="bold")
-    for sentence in filter(None, (reason, *(f"But: {caution}" for caution in cautions), evidence)):
+    for sentence in filter(None, (reason, *(f"But: {caution}" for caution in cautions), *more)):
         say_wrapped(sentence, is_item=True)
 
 

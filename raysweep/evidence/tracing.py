@@ -15,8 +15,9 @@ import pandas as pd
 from raysweep._util.columns import Row
 from raysweep.arrays.corpus import SPLITS, Corpus
 from raysweep.arrays.exchanges import unit_starts
-from raysweep.audit.calibration import InNats
+from raysweep.audit.calibration import InNats, Lines
 from raysweep.audit.documents import Extras
+from raysweep.audit.explain import Target, explain
 from raysweep.audit.run import audit_documents
 from raysweep.data.text.statements import Statement, statements_in
 from raysweep.models.memory import Memory
@@ -30,6 +31,12 @@ TESTED_IN_A_VISIT = 3
 # In nats. A drop alone misses short statements, and lets in those that only sound like the rest of the source.
 _LEAST_DROP, _LEAST_SUM = 2, 8
 _LEAST_GAIN, _LEAST_JOINT_DROP, _LEAST_JOINT_SUM, _MOST_REPEATS = 4, 4, 12, 4
+RULE_IN_WORDS = (
+    "Each statement was scored by its log probability as the start of the reply. It drew on a unit if deleting that "
+    f"cost {_LEAST_DROP} nats, and {_LEAST_SUM} together with the unit's gain over an empty source, or if units that "
+    "repeat one another did so together. A citation was used if it named such units."
+)
+_AS_IT_IS = Lines(*np.array([1, 0, 1, 0, 0, 0]))
 _SETTINGS = {"slow_leave_one_out": True, "integration_steps": 0, "masks": 32}
 
 
@@ -120,6 +127,15 @@ class Tracer:
                 "citation_ends": [citation["end"] for citation in citations],
             }
 
+    def scores(self, pair: Pair, method: str, seed: int = 0) -> np.ndarray:
+        """(statements, units), by a method of the leaderboard."""
+        visit = Visit(self.writer, self.memory, pair.units, [statement.text for statement in pair.statements])
+        targets = [Target(label, _AS_IT_IS, [method], always_for=True) for label in range(visit.labels)]
+        explained = explain(
+            visit, _corpus_of(visit), np.zeros(1, int), targets, _SETTINGS | {"seed": seed}, len(pair.units)
+        )
+        return np.array([one.scores[method] for one in explained])
+
     def drops(self, pair: Pair, other: str | None, stopped: Sequence[str], rng: np.random.Generator) -> list[Row]:
         """Each method's mean over a few statements, cited ones if any are. `other` is another patient's source."""
         cited = sorted({citation["statement"] for citation in pair.citations})
@@ -138,14 +154,19 @@ class Tracer:
             stopped=dict.fromkeys(range(visit.labels), stopped),
             donors={0: size + np.arange(len(others))} if others else {},
         )
-        splits = np.array([SPLITS.index("test")])
-        corpus = Corpus(np.arange(size), np.array([0, size]), np.ones((1, visit.labels)), splits, np.ones(size, bool))
         asked = {"drops": _SETTINGS | {"seed": int(rng.integers(2**32))}}
-        by_statement = audit_documents(visit, corpus, np.zeros(1, int), asked, token_cap=size, extras=extras)["drops"]
+        by_statement = audit_documents(
+            visit, _corpus_of(visit), np.zeros(1, int), asked, token_cap=size, extras=extras
+        )["drops"]
         rows = pd.DataFrame([row for statement in by_statement for row in statement["drops"]])
         rows.loc[rows["method"] == CITED, "passes"] = 0  # they came with the output
         figures = rows.drop(columns=["label", "positive"]).set_index("method").astype(float)
         return figures.groupby("method", sort=False).mean().reset_index().to_dict("records")
+
+
+def _corpus_of(visit: Visit) -> Corpus:
+    size, splits = len(visit.whole), np.array([SPLITS.index("test")])
+    return Corpus(np.arange(size), np.array([0, size]), np.ones((1, visit.labels)), splits, np.ones(size, bool))
 
 
 def _is_used(units: Sequence[int], drawn_on: Mapping[int, float]) -> bool:

@@ -104,7 +104,10 @@ def _opened(
     if keys.entailment:
         from raysweep.models.writing.entailment import Judge
 
-        origin, usual = paths.about(f"entailment {keys.entailment}"), hugging_face.FromTransformers(name="judge")
+        origin, usual = (
+            paths.about(f"entailment {keys.entailment}"),
+            hugging_face.FromTransformers.model_construct(name=""),
+        )
         saved, revision, _ = hugging_face.located(keys.entailment, usual, paths, origin)
         writer.judge = Judge.of(saved, origin)
         facts["judge"] = hugging_face.shown_name(keys.entailment, saved.weights, revision)

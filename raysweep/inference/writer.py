@@ -1,5 +1,7 @@
 """What `raysweep.load` gives for a model that writes."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, Self
 
 import pandas as pd
@@ -65,18 +67,32 @@ class WritingModel:
 
         `citations` are as in a cell of that column.
         """
-        for number, text in enumerate([source] if output is None else [source, output], start=1):
-            if len(checked_note(number, text, strips=False)) > limits.VISIT_CHARACTERS:
-                raise InputError(f"A source or an output may have at most {limits.VISIT_CHARACTERS:,} characters.")
-        memory = self._writer.vouching(StoredMemory(MemoryFiles(), self.trial_id))
-        with TURN, torch_as_usual(), refusing(self._title):
+        _checked(*([source] if output is None else [source, output]))
+        with self._tracer() as tracer:
             if writes := output is None:
                 self._writer.require_room(source, [])
             pair = Pair(source, self._writer.write(source)[0] if output is None else output)
-            rows = list(Tracer(self._writer, memory).rows(Pair(source, pair.output, self._cited(pair, citations))))
-            memory.sync()
+            rows = list(tracer.rows(Pair(source, pair.output, self._cited(pair, citations))))
         task = self._task.model_copy(update={"writes": writes, "synthetic": False})
         return Traced.of(self._title, task, source, pair.output, pd.DataFrame(rows))
+
+    def scores(self, source: str, output: str, method: str = "loo") -> pd.DataFrame:
+        """A row for each statement and a column for each unit of the source, both by their starts."""
+        pair, methods = Pair(*_checked(source, output)), ["loo", "surrogate", "overlap"]
+        methods += ["attention"] if self._writer.has_attention else []
+        if method not in methods or not pair.statements:
+            raise InputError(f"This needs an output with a statement, and a `method` among {', '.join(methods)}.")
+        with self._tracer() as tracer:
+            self._writer.require_room(source, [statement.text for statement in pair.statements])
+            scores = tracer.scores(pair, method)
+        return pd.DataFrame(scores, [statement.start for statement in pair.statements], pair.starts)
+
+    @contextmanager
+    def _tracer(self) -> Iterator[Tracer]:
+        memory = self._writer.vouching(StoredMemory(MemoryFiles(), self.trial_id))
+        with TURN, torch_as_usual(), refusing(self._title):
+            yield Tracer(self._writer, memory)
+            memory.sync()  # which sees whether a server's model has changed
 
     def _cited(self, pair: Pair, given: Any) -> list[dict[str, Any]]:
         keys = self._keys
@@ -87,3 +103,10 @@ class WritingModel:
         except BadCitations as fault:
             raise InputError(f"citations: {fault}.") from None
         return [citation._asdict() for citation in cited]
+
+
+def _checked(*texts: Any) -> list[Any]:
+    for number, text in enumerate(texts, start=1):
+        if len(checked_note(number, text, strips=False)) > limits.VISIT_CHARACTERS:
+            raise InputError(f"A source or an output may have at most {limits.VISIT_CHARACTERS:,} characters.")
+    return list(texts)

@@ -14,18 +14,20 @@ def main(
     aggregate: Annotated[
         bool, Option("--aggregate", help="To share: a new folder with nothing per patient, and no count under 11.")
     ] = False,
+    to: Annotated[str | None, Option(metavar="FOLDER", help="Write the report here, and nothing in OUT.")] = None,
 ) -> None:
     """Print what to show for each task, and replace the folder OUT/report with its full report.
 
     \b
     Examples:
       raysweep report
+      raysweep report --out /read-only/results --to ./report
       raysweep report --out s3://bucket/study --aggregate
     """
     from raysweep._cli.report import show_report
     from raysweep.report.build import build_report
 
-    show_report(build_report(out, sweep, show_text=show_text, aggregate=aggregate), out)
+    show_report(build_report(out, sweep, show_text=show_text, aggregate=aggregate, to=to))
 
 
 if __name__ == "__main__":

@@ -3,10 +3,13 @@
 Every table and plotted count of such a report passes through here. A `Finding` hides its own.
 """
 
+import math
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise, zip_longest
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,20 +17,24 @@ import pandas as pd
 from raysweep.evidence.passages import negates
 from raysweep.findings import HIDDEN, rounded
 from raysweep.limits import LEAST_COUNT
-from raysweep.report.cases import Case, TaskTokens, Wording, strongest
 from raysweep.report.exhibits.base import Table
 from raysweep.results.leanings import LEAST_PATIENTS
-from raysweep.results.names import spelt_out
+from raysweep.results.names import in_a_cell, spelt_out
+from raysweep.results.notes import Note
 from raysweep.results.stored import SweepResults
 from raysweep.verdict.terms import AT_CHANCE, FEW_PATIENTS, UNASKED
 
 MOST_WORDS, _MOST_SHARE = 8, 0.05
+# Places among the test set's values. A word such as "usual" would read as a clinical judgement.
+_BANDS = "lowest 5%", "lower 20%", "middle 50%", "upper 20%", "highest 5%"
 WITHHELD = f"Its figures are hidden, as the test set has {HIDDEN} patients of one class."
 # Not worked out from patients.
-_SETTINGS = re.compile(r"seeds?|margin|lambda|published\w*|gap")
+_SETTINGS = re.compile(r"seeds?|margin|lambda|published\w*|gap|hours|variables")
 # Whole numbers over a count, which three digits would give away.
 _DIGITS = {"observed_rate": 2, "brier_without_model": 2, "significant_share": 2, "passes": 0, "mean_tokens": 0}
-_DIGITS |= dict.fromkeys(["covered", "covered_low", "covered_high", "confirmed", "undone"], 1)
+_DIGITS |= dict.fromkeys(
+    ["covered", "covered_low", "covered_high", "confirmed", "undone", "traced", "used", "doubted"], 1
+)
 
 
 def without_digits(word: str) -> str:
@@ -35,42 +42,66 @@ def without_digits(word: str) -> str:
     return "[term]" if any(map(str.isdigit, word)) else spelt_out(word)
 
 
-def wordless(_: TaskTokens) -> Callable[[Case], Wording]:
-    return lambda _: Wording({}, {})
+def worded(
+    note: Note, strongest: Iterable[Sequence[range]], marked: Iterable[range], show_text: bool, is_counted: bool
+) -> dict[str, Any]:
+    """Its `words` that may be shown, and the `gaps` before them that are not one space, each by its place.
+
+    `strongest` has each method's top units, and `marked` any checked evidence. Unless it `is_counted` by patients, no
+    word is known to be common.
+    """
+    shown = {"length": len(note.words), "isRedacted": not show_text}
+    if show_text:
+        text, spans = note.text, list(zip(note.starts.tolist(), note.ends.tolist(), strict=True))
+        gaps = ["… " if text[:start].strip() else "" for start, _ in spans[:1]]
+        gaps += [text[end:start] for (_, end), (start, _) in pairwise(spans)]
+        words = {place: text[start:end] for place, (start, end) in enumerate(spans)}
+        return shown | {"words": words, "gaps": {place: gap for place, gap in enumerate(gaps) if gap != " "}}
+    most, passages, places = min(MOST_WORDS, math.ceil(_MOST_SHARE * len(note.words))), list(marked), set[int]()
+    is_common = (note.patients >= LEAST_PATIENTS) & is_counted
+    for units in strongest:
+        # The rarest words of a passage say most of what it is about.
+        rarest = [sorted(filter(is_common.item, unit), key=note.patients.item) for unit in units[:most]]
+        places.update([place for turn in zip_longest(*rarest) for place in turn if place is not None][:most])
+        passages += [unit for unit in units[:most] if len(unit) > 1]
+    # A passage must not seem to say the opposite.
+    places.update(place for unit in passages for place in unit if is_common[place] and negates(note.words[place]))
+    return shown | {"words": {place: without_digits(note.words[place]) for place in sorted(places)}, "gaps": {}}
 
 
-def redacted(tokens: TaskTokens) -> Callable[[Case], Wording]:
-    """Words come from the vocabulary and never from the note, so they keep neither case nor digits."""
-    words, shared = tokens.vocabulary["word"].to_numpy(), tokens.vocabulary["patients"].to_numpy() >= LEAST_PATIENTS
-
-    def wording(case: Case) -> Wording:
-        most = min(MOST_WORDS, int(np.ceil(_MOST_SHARE * len(case.ids))))
-        relevant = {
-            token
-            for weights in (*case.weights.values(), *(np.abs(shading.scores) for shading in case.recommended))
-            for token in strongest(weights, most)
-            if weights[token] > weights.min() and shared[case.ids[token]]
-        }
-        # Evidence is read as a passage, which must not seem to say the opposite.
-        marked = (token for shading in case.evidence for token in np.flatnonzero(shading.scores).tolist())
-        relevant.update(token for token in marked if shared[case.ids[token]] and negates(words[case.ids[token]]))
-        return Wording({token: without_digits(words[case.ids[token]]) for token in sorted(relevant)}, {})
-
-    return wording
+class Value(NamedTuple):
+    height: float
+    """On its chart, from 0 to 1."""
+    text: str
 
 
-def verbatim(tokens: TaskTokens) -> Callable[[Case], Wording]:
-    texts = tokens.store.table("cohort", tokens.task.cohort_id, "texts")["text"]
-    places = tokens.store.table("tokens", tokens.task.inputs_id, "test", ["starts", "ends"])
+def exactly(values: np.ndarray) -> list[Value | None]:
+    """One variable's, hour by hour."""
+    numbers = pd.to_numeric(pd.Series(values), errors="coerce")
+    heights = ((numbers - numbers.min()) / (numbers.max() - numbers.min())).fillna(0.5)
+    return [
+        Value(height, text) if (text := in_a_cell(value)) else None
+        for height, value in zip(heights, values, strict=True)
+    ]
 
-    def wording(case: Case) -> Wording:
-        text = texts[case.position].as_py()
-        starts, ends = (places[name][case.position].as_py() for name in ("starts", "ends"))
-        gaps = ["… " if text[: starts[0]].strip() else "", *(text[a:b] for a, b in zip(ends, starts[1:], strict=False))]
-        words = (text[start:end] for start, end in zip(starts, ends, strict=True))
-        return Wording(dict(enumerate(words)), {token: gap for token, gap in enumerate(gaps) if gap != " "})
 
-    return wording
+def in_bands(everyones: np.ndarray, patients: np.ndarray) -> Callable[[np.ndarray], list[Value | None]]:
+    """From a variable's (examples, hours) values. A band or a category says little only if many patients share it."""
+
+    def is_common(has: np.ndarray) -> bool:
+        return len(np.unique(patients[has.any(axis=1)])) >= LEAST_COUNT
+
+    if any(isinstance(value, str) for value in everyones.flat if everyones.dtype == object):
+        return lambda values: [Value(0.5, value) if is_common(everyones == value) else None for value in values]
+    if not is_common(measured := ~np.isnan(everyones.astype(float))):
+        return lambda _: []
+    edges = np.percentile(everyones[measured], (5, 25, 75, 95))
+
+    def banded(value: float) -> Value | None:
+        band = int((value >= edges[:2]).sum() + (value > edges[2:]).sum())
+        return None if np.isnan(value) else Value(band / (len(_BANDS) - 1), _BANDS[band])
+
+    return lambda values: [*map(banded, values)]
 
 
 @dataclass(frozen=True)
@@ -100,6 +131,8 @@ class SmallClasses:
             classes.labels.update((task.name, label) for label in small.index[small])
             if small.all():
                 classes.test.add(task.name)
+        few = results.statement_summary.query("patients < @LEAST_COUNT")["task"]
+        classes.labels.update((task, label) for task in few for label in results.manifest.task(task).labels)
         return classes
 
 

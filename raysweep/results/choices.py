@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from raysweep.audit.methods import method_name
 from raysweep.cards.card import Card
 from raysweep.errors import counted, listed
 from raysweep.results.frames import Results
-from raysweep.results.names import Terms, capitalised, label_name, method_name
+from raysweep.results.names import Terms, capitalised, label_name
 from raysweep.results.recommendations import for_its_class
 from raysweep.verdict.answers import RISING, as_one
 from raysweep.verdict.terms import (
@@ -30,6 +31,7 @@ FEW, _MOST_NAMED = 4, 25  # names in a headline, and in a list
 _READ = ["task", "trial_id", "label", "method", "predicted", "judged", "answer", "share", "low", "high", "patients"]
 _READ += ["recommendation", "advice", "advice_codes", "reason_codes"]
 _READ += ["replacement_share", "replacement_low", "replacement_high"]
+_READ += ["over_overlap", "over_overlap_low", "over_overlap_high"]
 _OBSTACLES = {
     SWAMPED: "The model's answers vary as much by noise as between patients, so there is nothing to explain.",
     REVERSED: "The model predicts the opposite of the labels, so they may be reversed.",
@@ -102,6 +104,17 @@ class Choice:
         return f"show {what}{only}"
 
     @property
+    def whom(self) -> str | None:
+        """For whom its method may be shown."""
+        if self.method is None:
+            return None
+        return (
+            f"all {self.terms.case}s, flagged or not"
+            if self.holds_for == "both"
+            else f"only {self.those(str(self.holds_for))}"
+        )
+
+    @property
     def of_attention(self) -> str | None:
         """Its answer, with the class."""
         if self.attention is None or self.obstacle:
@@ -164,6 +177,11 @@ def choices_of(results: Results, card: Card) -> list[Choice]:
     terms = Terms.of(results.manifest.task(card.task), card)
     own = board[(board["trial_id"] == card.trial_id) & (board["task"] == card.task)].astype(object)
     return [Choice.of(rows, terms, is_judged=card.is_judged) for label, rows in own.groupby("label", sort=False)]
+
+
+def leading_choice(choices: list[Choice]) -> Choice:
+    """The one to draw: with advice if any has, and where that is needed because attention does not pass."""
+    return max(choices, key=lambda one: (bool(one.method), not one.obstacle, one.attention not in (None, YES)))
 
 
 def by_instruction(choices: list[Choice]) -> dict[str, list[str]]:

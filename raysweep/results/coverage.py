@@ -52,6 +52,11 @@ def _figures(patients: pd.DataFrame) -> dict[str, Any]:
     }
 
 
+def in_ten(share: float) -> str:
+    tenths = int(share * 10 + 0.5)
+    return f"{ {0: 'under 1', 10: 'over 9'}.get(tenths, tenths) } in 10"
+
+
 def in_words(evidence: pd.DataFrame) -> str | None:
     """Of one checkpoint's rows, in each kind of unit. It is coarse enough for an aggregate report."""
     counts = evidence.groupby(["trial_id", "label"])["status"].transform("size")
@@ -59,10 +64,8 @@ def in_words(evidence: pd.DataFrame) -> str | None:
     sentences = []
     for rows in views:
         figures, labels = _figures(rows), rows["label"].nunique()
-        tenths = int(figures["covered"] * 10 + 0.5)
-        share = {0: "under 1", 10: "over 9"}.get(tenths, tenths)
-        usually = f", usually {counted(int(figures['size']), figures['unit'])}" if tenths else ""
+        usually = f", usually {counted(int(figures['size']), figures['unit'])}" if figures["covered"] >= 0.05 else ""
         by = f"By {rows['unit'].mode()[0]}, " if len(views) > 1 and rows["unit"].notna().any() else ""
         over = f" (over {labels} labels)" if labels > 1 else ""
-        sentences.append(f"{by}{share} in 10 flagged patients get checked evidence{usually}{over}.")
+        sentences.append(f"{by}{in_ten(figures['covered'])} flagged patients get checked evidence{usually}{over}.")
     return " ".join(map(capitalised, sentences)) or None

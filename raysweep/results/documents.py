@@ -75,14 +75,15 @@ class UnitScores:
             if (profile := row.get(f"{analysis}_profile")) is not None
         }
 
-    def adversaries(self, analysis: str, places: Collection[Place]) -> Iterator[tuple[Place, np.ndarray, np.ndarray]]:
-        """For each place that has one, the words of a note that the adversary attends to, and its weights."""
-        units = self.store.table(*self.card.units_part(self.task), "test")
+    def adversaries(self, analysis: str, places: Collection[Place]) -> Iterator[tuple[Place, np.ndarray]]:
+        """The distributions of an adversary, of which only the units that it attends to are stored."""
+        spread = self.card.spread(self.store, self.task)
+        lengths = self.store.table(*self.card.units_part(self.task), "lengths")["tokens"].to_numpy()
         for place, row in self._rows(analysis, places):
-            words = row[f"{analysis}_positions"].astype(int)
-            if "words" in units.column_names:  # each unit is part of a word
-                words = units["words"][place.position].values.to_numpy()[words]
-            yield place, words, row[f"{analysis}_weights"]
+            weights = np.bincount(
+                row[f"{analysis}_positions"].astype(int), row[f"{analysis}_weights"], lengths[place.position]
+            )
+            yield place, spread(place.position, weights)
 
     def of_methods(self, positions: Collection[int], methods: Collection[tuple[int, str]]) -> list[tuple[int, Shading]]:
         """By position, for those documents and pairs of label and method that were audited."""

@@ -141,7 +141,7 @@ class Results:
     @cached_property
     def finished(self) -> bool:
         """Whether every trial is trained and audited, and every search has chosen."""
-        return all(self._chosen(search) for search in self._searched) and not self._unfinished
+        return all(self._chosen(search) for search in self._searched) and not self.unfinished
 
     @property
     def _searched(self) -> list[Search]:
@@ -151,7 +151,7 @@ class Results:
         return search.chosen(search.candidates(self.store))
 
     @cached_property
-    def _unfinished(self) -> list[Trial]:
+    def unfinished(self) -> list[Trial]:
         trials = self.manifest.of(Trial)
         with ThreadPoolExecutor(READERS) as pool:
             return list(compress(trials, pool.map(lambda trial: not trial.is_complete(self.store), trials)))
@@ -169,7 +169,7 @@ class Results:
 
     def _of_progress(self) -> Iterator[Finding]:
         waiting, total = 0, len(self.manifest.of(Trial))
-        for trial in self._unfinished:
+        for trial in self.unfinished:
             if error := self.store.failure(trial.trial_id):
                 yield Finding("failed", "{trial} failed ({error}).", trial=trial.title, error=Private(error))
             else:

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from raysweep.audit.methods import METHODS
 from raysweep.cards.card import Card
 from raysweep.jobs.search import Search
 from raysweep.models.hourly import SERIES_ENCODERS
@@ -15,7 +14,11 @@ from raysweep.store.entries import CUSTOM_ATTENTION, REGRESSION, SUMMARY, TaskEn
 from raysweep.store.manifest import Manifest
 from raysweep.units import FORMS
 
-BEST = "★"
+BEST, PASSAGE = "★", "passage"
+BEST_MEANS = (
+    f"{BEST} marks the model that the first page speaks of. Of those that learn their attention, if any do, it has the "
+    "best ROC AUC on validation patients; one that does not may score higher."
+)
 
 _ENCODERS = {REGRESSION: "Regression", SUMMARY: "Regression"}
 _ENCODERS |= {name: kind.title for kinds in (ENCODERS, SERIES_ENCODERS) for name, kind in kinds.items()}
@@ -45,12 +48,8 @@ def card_name(card: Card) -> str:
 def model_names(manifest: Manifest) -> dict[tuple[str, str], str]:
     """By the `encoder` and `attention` of a table's row."""
     searched = [card for search in manifest.of(Search) for card in search.default.cards]
-    return {(card.encoder, card.attention_column): card_name(card) for card in (*searched, *manifest.cards)}
-
-
-def method_name(method: str) -> str:
-    """Within a sentence. A supplied explanation has the name that its user gave it."""
-    return METHODS[method].title if method in METHODS else method
+    names = {(encoder, CUSTOM_ATTENTION): encoder for task in manifest.generated.values() for encoder in task.imported}
+    return names | {(card.encoder, card.attention_column): card_name(card) for card in (*searched, *manifest.cards)}
 
 
 def spelt_out(word: str) -> str:
@@ -83,7 +82,9 @@ def in_a_cell(value: float | str) -> str:
     """A patient's value, in a grid."""
     if isinstance(value, str):
         return value
-    return "" if np.isnan(value) else f"{value:.3g}"
+    if np.isnan(value):
+        return ""
+    return f"{value:,.0f}" if abs(value) >= 100 else np.format_float_positional(value, 3, fractional=False, trim="-")
 
 
 def capitalised(words: str) -> str:

@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from raysweep.audit.methods import method_name
 from raysweep.findings import Finding
 from raysweep.results.names import model_names
 from raysweep.store.manifest import Manifest
@@ -158,19 +159,19 @@ def _judged(method: str, rows: pd.DataFrame, measure: str, least: float) -> tupl
     if method not in (rows := rows.set_index("method")).index:
         return (
             NOT_ASKED,
-            f"It was not run for {method}: add that to retrain.methods."
+            f"It was not run for {method_name(method)}: add `{method}` to retrain.methods."
             if measure == "area"
-            else f"It cannot score {method}.",
+            else f"It cannot score {method_name(method)}.",
         )
     if pd.isna((own := rows.loc[method])["low"]):
         return NOT_ASKED, own["reason"] if pd.notna(own["reason"]) else "It gave no score."
-    said = f"The {measure} of {method} is {in_words(own)}"
+    said = f"The {measure} of {method_name(method)} is {in_words(own)}"
     if own["high"] < least:
         found = DISAGREES, f"{said}, and should be over {least:g}."
     elif (best := rows.drop(CONTROL, errors="ignore")["low"].idxmax()) and rows["low"][best] > own[
         "high"
     ] + _NEGLIGIBLE:
-        found = DISAGREES, f"{said}, clearly under that of {best}, {in_words(rows.loc[best])}."
+        found = DISAGREES, f"{said}, clearly under that of {method_name(best)}, {in_words(rows.loc[best])}."
     else:
         found = (AGREES, f"{said}.") if own["low"] > least else (UNDECIDED, f"{said}, and should be over {least:g}.")
     if found[0] != AGREES and own.get("leaks"):
@@ -189,6 +190,6 @@ def disagreements(agreed: pd.DataFrame, manifest: Manifest) -> Iterator[tuple[st
         whose = f" For seed {lowest['seed']}:" if rows["reason"].nunique() > 1 else ""
         yield (
             task,
-            f"Deletion recommends {method} for {model_names(manifest)[encoder, attention]} ({seeds}), and the test "
-            f"“{test}” disagrees.{whose} {lowest['reason']}",
+            f"Deletion recommends {method_name(method)} for {model_names(manifest)[encoder, attention]} ({seeds}), "
+            f"and the test “{test}” disagrees.{whose} {lowest['reason']}",
         )

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from raysweep.errors import InputError
+from raysweep.errors import InputError, counted
 from raysweep.evidence.tracing import FROM_THE_SOURCE, USED
 from raysweep.jobs.statements import TRACED, StatementAudit
 from raysweep.results.highlights import TEMPLATES
@@ -65,9 +65,8 @@ class Traced:
     @classmethod
     def of(cls, title: str, task: TaskEntry, source: str, output: str, rows: pd.DataFrame) -> "Traced":
         rows = rows.reindex(columns=TRACED.names).reset_index(drop=True)
-        counts = f"A source was found for {(rows['status'] == FROM_THE_SOURCE).sum()} of its {len(rows)} statements."
         marked = f"{title} (SYNTHETIC DATA)" if task.synthetic else title
-        return cls(f"{marked}. {counts} {caveat_for(task)}", source, output, rows)
+        return cls(f"{marked}. {counted_in(rows)} {caveat_for(task)}", source, output, rows)
 
     @classmethod
     def stored(cls, audit: StatementAudit, store: Store, manifest: Manifest, doc_id: str) -> "Traced":
@@ -91,6 +90,13 @@ class Traced:
         edges = {0, len(self.source), *starts.explode().dropna(), *self.statements["source_ends"].explode().dropna()}
         for start, end in pairwise(sorted(edges)):
             yield self.source[start:end], [number for number, its in enumerate(starts, start=1) if start in its]
+
+
+def counted_in(rows: pd.DataFrame) -> str:
+    """Of one output."""
+    return (
+        f"A source was found for {(rows['status'] == FROM_THE_SOURCE).sum()} of its {counted(len(rows), 'statement')}."
+    )
 
 
 def in_words(row: dict[Any, Any]) -> str:

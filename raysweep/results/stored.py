@@ -14,12 +14,14 @@ from raysweep.jobs.search import Search
 from raysweep.results.documents import has_unit_values
 from raysweep.results.frames import READERS, Results
 from raysweep.results.models import HeldOut, Model, as_array
-from raysweep.results.names import BEST, card_name, model_names
+from raysweep.results.names import BEST, PASSAGE, Terms, card_name, model_names
+from raysweep.results.recommendations import answers_in_words
 from raysweep.store.entries import TaskEntry
 from raysweep.store.manifest import Manifest
 from raysweep.store.parts import Store
 from raysweep.store.schemas import INSTANCES, LABEL_INSTANCES
 from raysweep.store.standing import merit
+from raysweep.units import FORMS
 
 MODEL = ["task", "encoder", "attention", "config_id"]
 """What rows must share to be averaged."""
@@ -155,6 +157,28 @@ class SweepResults(Results):
     @cached_property
     def _names(self) -> dict[tuple[str, str], str]:
         return model_names(self.manifest)
+
+    def unit_in(self, row: Mapping[Any, Any]) -> str:
+        """What is highlighted by the model of a table's row."""
+        return self._nouns.get(row["config_id"], PASSAGE)
+
+    @cached_property
+    def _nouns(self) -> dict[str, str]:
+        return {card.who(self.manifest.task(card.task))["config_id"]: card.units.noun for card in self.manifest.cards}
+
+    @cached_property
+    def terms(self) -> Terms:
+        """For what is said of all its classifiers at once."""
+        cases, units = {FORMS[task.form].case for task in self.manifest.tasks.values()}, set(self._nouns.values())
+        return Terms(cases.pop() if len(cases) == 1 else "example", units.pop() if len(units) == 1 else "unit")
+
+    def verdict_in_words(self, row: Mapping[Any, Any]) -> str:
+        return self._verdicts_in_words[row["config_id"], row["question"], row["label"]]
+
+    @cached_property
+    def _verdicts_in_words(self) -> dict[tuple[str, ...], str]:
+        keys = self.verdicts[["config_id", "question", "label"]].itertuples(index=False, name=None)
+        return dict(zip(keys, answers_in_words(self.verdicts), strict=True))
 
     def _marked(self, name: str, config_id: str | None) -> str:
         return f"{name} {BEST}" if config_id in self.best_ids else name

@@ -14,6 +14,8 @@ Kind = Literal["number", "truth", "category", "occurrence"]
 LetterCase = Literal["matters", "ignored"]
 REGRESSION, SUMMARY = "bow", "summary"
 CUSTOM_ATTENTION = "own"
+IN_NO_SPLIT = "In no split"
+"""The rule of a source that has its own splits."""
 StoredFinding = Annotated[
     Finding,
     PlainValidator(lambda given: given if isinstance(given, Finding) else Finding.from_json(given)),

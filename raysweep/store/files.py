@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from copy import copy
 from itertools import compress
 from pathlib import Path
 from typing import Any, Protocol
@@ -63,6 +64,11 @@ class ArrowFiles:
         if isinstance(self._system, fs.S3FileSystem):
             self._system = _patient_s3(self._system)
 
+    def within(self, folder: str) -> "ArrowFiles":
+        inner = copy(self)
+        inner.root, inner.location = f"{self.root}/{folder}", f"{self.location}/{folder}"
+        return inner
+
     def make_private(self) -> None:
         """Create a local root for its owner alone. A folder that holds other things keeps its permissions."""
         if not self.is_local:
@@ -72,7 +78,7 @@ class ArrowFiles:
             if not self.names(""):
                 Path(self.root).chmod(0o700)
         except OSError as error:
-            raise InputError(f"{self.location}: the results folder cannot be made ({error.strerror}).") from None
+            raise InputError(f"{self.location}: the folder cannot be made ({error.strerror}).") from None
 
     def read(self, path: str) -> bytes:
         with self._trying("read", path), self._system.open_input_file(self._full(path)) as file:

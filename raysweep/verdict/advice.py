@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from raysweep.audit.analyses.drops import SIGNED_ATTENTION
-from raysweep.audit.methods import METHODS
+from raysweep.audit.methods import METHODS, method_name
 from raysweep.findings import Finding
 from raysweep.verdict.answers import Answer, worse_of
 from raysweep.verdict.shares import Tested, gap
@@ -49,7 +49,9 @@ def advise(tests: Mapping[str, Tests], judged: Sequence[str], obstacle: Finding 
     if chosen == best:
         why = Finding("best", "It has the best share of those that pass.")
     else:
-        why = Finding("cheaper", "It passes, is not clearly below the best ({best}), and costs less.", best=best)
+        why = Finding(
+            "cheaper", "It passes, is not clearly below the best ({best}), and costs less.", best=method_name(best)
+        )
     return Advice(
         chosen,
         why,
@@ -72,7 +74,7 @@ def _why_none(answers: Mapping[str, Answer]) -> Finding:
     if nearest.answer == TOO_FEW and nearest.reason:
         return nearest.reason
     doubt = "No method clearly passes. The nearest is {method}. {reason}"
-    return Finding("none_passes", doubt, method=method, reason=nearest.reason)
+    return Finding("none_passes", doubt, method=method_name(method), reason=nearest.reason)
 
 
 def _cost(tests: Tests) -> float:

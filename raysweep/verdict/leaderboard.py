@@ -10,6 +10,7 @@ from scipy.special import ndtri
 from raysweep._util.arrays import LEAST_AUC
 from raysweep._util.columns import Row
 from raysweep.audit.analyses.drops import CHANCE, LIMIT, SIGNED_ATTENTION
+from raysweep.audit.methods import method_name
 from raysweep.findings import Finding
 from raysweep.limits import LEAST_COUNT
 from raysweep.verdict.advice import Advice, worse
@@ -94,14 +95,14 @@ def _failures(everyone: Board, level: Board) -> Iterator[Finding]:
     """Of the advised method, and of attention where that passed for everyone too."""
     if not (advised := everyone.advice.method):
         return
-    fails = "{method} fails here among those predicted {predicted}. {reason}"
+    fails = "Here, {method} fails among those predicted {predicted}. {reason}"
     for method, code in ({"attention": ATTENTION_FAILS_HERE} | {advised: FAILS_HERE}).items():
         overall = worse(everyone.tests[method], everyone.judged) if method in everyone.tests else None
         if not overall or overall.answer != YES:
             continue
         classes = [name for name in everyone.advice.holds_for if overall.holds_for in (name, "both")]
         if (answer := worse(level.tests[method], classes)).answer == NO:
-            yield Finding(code, fails, method=method, predicted=answer.predicted, reason=answer.reason)
+            yield Finding(code, fails, method=method_name(method), predicted=answer.predicted, reason=answer.reason)
 
 
 def _rows(board: Board, advice: Advice, obstacle: Finding | None) -> Iterator[Row]:

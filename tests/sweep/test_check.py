@@ -12,9 +12,9 @@ import pytest
 import torch
 
 import raysweep
+from raysweep.audit.methods import method_name
 from raysweep.errors import InputError
 from raysweep.jobs.audit import Shard
-from raysweep.results.names import method_name
 from raysweep.sweep import events
 from tests.classifiers import TEXTS, fitted_classifier, save_classifier, small_classifier, transformers
 from tests.tables import note_rows, run, write_csv

@@ -18,3 +18,8 @@ METHODS = {
     "overlap": direct.OVERLAP,
     "random": direct.RANDOM,
 }
+
+
+def method_name(method: str) -> str:
+    """Within a sentence. A supplied explanation has the name that its user gave it."""
+    return METHODS[method].title if method in METHODS else method

@@ -78,7 +78,7 @@ class Visit(Model):
         self, corpus: Corpus, rows: np.ndarray, token_cap: int, *, keep_graph: bool = False
     ) -> Iterator[tuple[Model, list[Reading], Gradients | None]]:
         """A statement's own model still scores the others, as they will soon want the same variants."""
-        (units,), _ = [corpus.document(row) for row in rows], self.candidates
+        (units,) = [corpus.document(row) for row in rows]
         for number in self._own:
             alone = copy(self)
             alone._own, alone.labels = [number], 1

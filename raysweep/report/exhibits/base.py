@@ -165,4 +165,4 @@ def legend_below(figure: Figure, columns: int = 3) -> None:
 def per_label_note(models: Iterable[Model]) -> str:
     """To end a caption."""
     applies = any(model.first.per_label and len(model.task.labels) > 1 for model in models)
-    return " With attention per label, a document counts once for each label." if applies else ""
+    return " With attention per label, an example counts once for each label." if applies else ""

@@ -3,10 +3,9 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from raysweep.results.models import with_interval
+from raysweep.audit.methods import method_name
 from raysweep.results.names import label_name
 from raysweep.results.stored import SweepResults
 
@@ -33,10 +32,10 @@ def bracketed(estimate: float, low: float, high: float, digits: int = 2) -> str:
     return Numeric(f"{decimal(estimate, digits)} ({decimal(low, digits)} to {decimal(high, digits)})")
 
 
-def estimated(statistic: np.ndarray) -> str:
-    """A score under resampling, with its interval."""
-    estimate, low, high = with_interval("score", statistic).values()
-    return bracketed(estimate, low, high)
+def span(values: pd.Series, spec: str = ".2f") -> str:
+    """From the least to the most."""
+    ends = [format(end, f"z{spec}") for end in (values.min(), values.max())] if values.notna().any() else [MISSING]
+    return " to ".join(dict.fromkeys(ends))
 
 
 def text(name: str, missing: str = MISSING) -> Column:
@@ -71,9 +70,9 @@ def spread(mean: str, sd: str, digits: int = 2) -> Column:
     return lambda row: decimal(row[mean], digits) if pd.isna(row[sd]) else both(row)
 
 
-def interval(name: str) -> Column:
+def interval(name: str, digits: int = 3) -> Column:
     """Of the columns that `with_interval` makes."""
-    return lambda row: bracketed(row[name], row[f"{name}_low"], row[f"{name}_high"], 3)
+    return lambda row: bracketed(row[name], row[f"{name}_low"], row[f"{name}_high"], digits)
 
 
 def bounded(name: str, digits: int = 2, low: str = "low", high: str = "high") -> Column:
@@ -85,6 +84,10 @@ def label(row: Row) -> str:
     return label_name(row["label"])
 
 
+def method(name: str = "method") -> Column:
+    return lambda row: method_name(row[name])
+
+
 def subgroup(row: Row) -> str:
     return f"{row['column']}: {row['value']}"
 
@@ -93,11 +96,15 @@ def task(row: Row) -> str:
     return f"{row['task']} (synthetic)" if row["synthetic"] else row["task"]
 
 
-def identity(results: SweepResults, *, by_seed: bool = False, by_label: bool = False) -> dict[str, Column]:
+def identity(
+    results: SweepResults, *, by_seed: bool = False, by_label: bool = False, by_unit: bool = False
+) -> dict[str, Column]:
     """The columns that say whose a row is."""
     columns: dict[str, Column] = {"Task": task, "Model": results.name_in}
     if by_seed:
         columns["Seed"] = text("seed")
     if by_label and results.has_several_labels:
         columns["Label"] = label
+    if by_unit and results.terms.unit != "word":
+        columns["By"] = results.unit_in
     return columns

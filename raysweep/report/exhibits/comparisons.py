@@ -1,32 +1,47 @@
-"""Paired differences between models, calibration, and results by subgroup and by class."""
+"""Predictive scores, paired differences between models, calibration, and results by subgroup and by class."""
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from raysweep.cards.documents import MOST_SUBGROUPS, subgroups
+from raysweep.cards.documents import MOST_SUBGROUPS
 from raysweep.limits import LEAST_COUNT
 from raysweep.report.exhibits import base, cells
-from raysweep.report.exhibits.base import INTERVALS, Exhibits, Picture, Table, legend_below, panel_title, panels, table
+from raysweep.report.exhibits.base import (
+    INTERVALS,
+    JAIN,
+    Exhibits,
+    Picture,
+    Table,
+    legend_below,
+    panel_title,
+    panels,
+    table,
+)
 from raysweep.report.privacy import joined_until_large
-from raysweep.results.models import Model, with_interval
+from raysweep.results.models import Model
+from raysweep.results.performance import (
+    calibration_row,
+    class_scores,
+    confusion,
+    difference_rows,
+    score_rows,
+    subgroup_rows,
+)
 from raysweep.results.stored import SweepResults
 from raysweep.units import FORMS
-from raysweep.verdict.bootstrap import difference, macro, ratio
 
 _BINS, _LEAST_IN_BIN = 10, 25
 
 
-def comparisons(results: SweepResults, drawn: SweepResults, aggregate: bool) -> Exhibits:
-    """`drawn` has the tasks that may be plotted."""
-    if not results.models:
-        return
+def score_tables(results: SweepResults) -> Iterator[Table]:
+    if results.models:
+        yield _score_table(results)
     who = cells.identity(results)
-    if differences := [row for model in results.models for row in _differences(results, model)]:
+    if differences := [row for model in results.models for row in difference_rows(results, model)]:
         yield table(
             "paired_differences",
             "Differences in ROC AUC",
@@ -35,14 +50,21 @@ def comparisons(results: SweepResults, drawn: SweepResults, aggregate: bool) -> 
             pd.DataFrame(differences),
             {**who, "Compared with": cells.text("against"), "Difference": cells.interval("difference")},
         )
+
+
+def calibration_exhibits(results: SweepResults, drawn: SweepResults, aggregate: bool) -> Exhibits:
+    """`drawn` has the tasks that may be plotted."""
+    if not results.models:
+        return
+    who = cells.identity(results)
     yield table(
         "calibration",
         "Calibration",
         "The Brier score is a mean squared error; lower is better. “No model” predicts the training set's rate for "
         "everyone. The output is the model's own probability, which is too high for a rare outcome if training weighed "
-        "the classes equally, as raysweep's does. The risk is that output calibrated on validation patients, or where "
+        "the classes equally. The risk is that output calibrated on validation patients, or where "
         f"there are none on other test patients. {INTERVALS}",
-        pd.DataFrame(_calibration(results, model) for model in results.models),
+        pd.DataFrame(calibration_row(results, model) for model in results.models),
         {
             **who,
             "Brier, of the risk": cells.interval("risk_brier"),
@@ -63,7 +85,11 @@ def comparisons(results: SweepResults, drawn: SweepResults, aggregate: bool) -> 
             any(models[0].task.synthetic for models in drawn.leading),
             draw=partial(_draw_calibration, drawn, aggregate),
         )
-    if by_subgroup := [row for models in results.leading for row in _subgroups(results, models)]:
+
+
+def subgroup_tables(results: SweepResults) -> Iterator[Table]:
+    who = cells.identity(results)
+    if by_subgroup := [row for models in results.leading for row in subgroup_rows(results, models)]:
         examples = "notes" if all(FORMS[task.form].is_text for task in results.manifest.tasks.values()) else "examples"
         yield table(
             "subgroups",
@@ -85,36 +111,6 @@ def comparisons(results: SweepResults, drawn: SweepResults, aggregate: bool) -> 
             },
             counts=("patients", "positives", "negatives", "positive_patients", "negative_patients"),
         )
-
-
-def _differences(results: SweepResults, model: Model) -> Iterator[dict[str, Any]]:
-    card, baselines = model.first, {}
-    for other in results.of_task(model.task.name):
-        is_control = card.is_judged and other.first.encoder == card.encoder and not other.first.is_judged
-        if other is not model and (other.first.is_reference or is_control):
-            baselines[other.name] = other.score()
-    if card.is_judged and model.is_whole("logodds_predictions"):
-        baselines["Itself, with log odds at test"] = model.score(column="logodds_predictions")
-    for name, score in baselines.items():
-        yield model.who | {"against": name} | with_interval("difference", difference(model.score(), score), least=-1)
-
-
-def _squared_errors(model: Model, column: str = "predictions") -> np.ndarray:
-    return np.square(model.column(column) - model.test.labels).mean(axis=-1)
-
-
-def _calibration(results: SweepResults, model: Model) -> dict[str, Any]:
-    training, errors = results.store.record("cohort", model.task.cohort_id)["splits"]["train"], _squared_errors(model)
-    rates = np.divide(training["positives"], training["examples"] or np.nan)
-    return {
-        **model.who,
-        **with_interval("brier", model.bootstrap.mean(errors, np.ones_like(errors))),
-        "brier_without_model": np.square(rates - model.test.labels).mean(),
-        "mean_prediction": model.column("predictions").mean(),
-        "observed_rate": model.test.labels.mean(),
-        "mean_risk": model.column("risk").mean(),
-        **with_interval("risk_brier", model.bootstrap.mean(_squared_errors(model, "risk"), np.ones_like(errors))),
-    }
 
 
 def _draw_calibration(results: SweepResults, aggregate: bool) -> Figure:
@@ -145,24 +141,6 @@ def _calibration_curve(model: Model, aggregate: bool) -> np.ndarray:
     return points.round(2) if aggregate else points
 
 
-def _subgroups(results: SweepResults, models: list[Model]) -> Iterator[dict[str, Any]]:
-    test = models[0].test
-    positive = test.labels.sum(axis=1) > 0
-    for column, value, members in subgroups(results.store, models[0].task, test.patients):
-        counts = {
-            "patients": test.count_patients(members),
-            "positives": positive[members].sum(),
-            "negatives": (~positive[members]).sum(),
-            "positive_patients": test.count_patients(members & positive),
-            "negative_patients": test.count_patients(members & ~positive),
-        }
-        for model in models:
-            auc = macro(model.bootstrap.roc_auc, test.labels, model.column("predictions"), members)
-            row = model.who | {"column": column, "value": value, **counts, **with_interval("roc_auc", auc)}
-            figures = {"brier": _squared_errors(model), "permutation_delta": model.audited("permutation_delta")}
-            yield row | {name: pd.Series(values[:, members].ravel()).mean() for name, values in figures.items()}
-
-
 def class_tables(results: SweepResults) -> Iterator[Table]:
     leading = [model for models in results.leading for model in models]
     models = [model for model in results.models if model.task.exclusive and (not model.task.trains or model in leading)]
@@ -171,13 +149,13 @@ def class_tables(results: SweepResults) -> Iterator[Table]:
     yield table(
         "classes",
         "Scores by class",
-        f"ROC AUC is of the class against all others. {INTERVALS} Recall and precision take each note's likeliest "
+        f"ROC AUC is of the class against all others. {INTERVALS} Recall and precision take each example's likeliest "
         "class, under the lowest seed.",
-        pd.concat(map(_class_scores, models)),
+        pd.concat(map(class_scores, models)),
         {
             **cells.identity(results),
             "Class": cells.text("label"),
-            "Test notes": cells.count("notes"),
+            "Test examples": cells.count("notes"),
             "ROC AUC": cells.interval("roc_auc"),
             "Recall": cells.number("recall"),
             "Precision": cells.number("precision"),
@@ -186,11 +164,11 @@ def class_tables(results: SweepResults) -> Iterator[Table]:
     )
     for model in models:
         columns = {name: f"predicted {name}" for name in model.task.labels}
-        matrix = pd.DataFrame(_confusion(model), columns=list(columns.values()))
+        matrix = pd.DataFrame(confusion(model), columns=list(columns.values()))
         yield table(
             f"confusion_{model.first.config_id}",
             f"Confusion matrix: {model.task.name}, {results.name_of(model.first)}",
-            "Test notes by their true class, in rows, and their likeliest, in columns, under the lowest seed.",
+            "Test examples by their true class, in rows, and their likeliest, in columns, under the lowest seed.",
             pd.DataFrame(model.who | {"label": model.task.labels}).join(matrix),
             # The space keeps this heading apart from a class of the same name.
             {"True class ": cells.text("label")} | {name: cells.count(column) for name, column in columns.items()},
@@ -198,18 +176,23 @@ def class_tables(results: SweepResults) -> Iterator[Table]:
         )
 
 
-def _confusion(model: Model) -> np.ndarray:
-    """(true classes, likeliest classes): how many test notes."""
-    predicted = np.eye(len(model.task.labels), dtype=int)[model.column("predictions")[0].argmax(axis=1)]
-    return model.test.labels.T.astype(int) @ predicted
-
-
-def _class_scores(model: Model) -> pd.DataFrame:
-    matrix, outputs, truth = _confusion(model), model.column("predictions"), model.test.labels
-    rows = [
-        model.who | {"label": name} | with_interval("roc_auc", model.bootstrap.roc_auc(truth[:, n], outputs[..., n]))
-        for n, name in enumerate(model.task.labels)
-    ]
-    # In two digits, or a count that is hidden would follow from them.
-    recall, precision = (ratio(matrix.diagonal(), matrix.sum(axis=axis)).round(2) for axis in (1, 0))
-    return pd.DataFrame(rows).assign(notes=matrix.sum(axis=1), recall=recall, precision=precision)
+def _score_table(results: SweepResults) -> Table:
+    frame = pd.DataFrame(row for model in results.models for row in score_rows(model))
+    shown = {
+        "Task": cells.task,
+        "Model": lambda row: results.name_in(row, " (log odds at test)" if row["logodds_at_test"] else ""),
+        "Seeds": cells.text("seeds"),
+        "ROC AUC": cells.interval("roc_auc"),
+        "PR AUC": cells.interval("pr_auc"),
+    }
+    if frame["published_roc_auc"].notna().any():
+        shown["Jain et al.'s"] = cells.pair(cells.number("published_roc_auc"), "/", cells.number("published_pr_auc"))
+    else:
+        frame = frame.drop(columns=["published_roc_auc", "published_pr_auc"])
+    caption = (
+        f"On the test set, as means over seeds. {INTERVALS} ROC AUC is 0.5 for chance, and PR AUC is average "
+        "precision. With several labels, both are means over the labels that have both classes. The regression is a "
+        "logistic one, on a bag of words or on summaries of a series. “Log odds at test” is the same trained model "
+        "with its attention replaced by the regression's."
+    )
+    return table("table2_scores", "Predictive scores", caption, frame, shown, after=f"Table 2 {JAIN}")

@@ -10,7 +10,7 @@ from raysweep.report.privacy import without_digits
 from raysweep.results.leanings import EVERYONE, LEAST_PATIENTS, leanings
 from raysweep.results.stored import SweepResults
 
-_MOST, _MOST_IN_A_SUBGROUP, _MOST_LABELS = 10, 3, 5
+_MOST, _MOST_IN_A_SUBGROUP = 10, 3
 _COUNTS = "patients", "explained"
 _FIGURES = {
     "Towards": cells.text("towards"),
@@ -24,7 +24,7 @@ _FIGURES = {
 def leaning_tables(results: SweepResults, *, show_text: bool) -> Iterator[Table]:
     frames = []
     for model in (results.shown(model) for models in results.leading for model in models):
-        advised = results.advised(model.first).dropna(subset="holds_for")[:_MOST_LABELS]
+        advised = results.advised(model.first).dropna(subset="holds_for")
         terms = leanings(results.store, results.manifest, model.first, advised, most=_MOST, rare=show_text)
         if len(terms):
             frames.append(terms.assign(**model.who, seed=model.first.seed))
@@ -38,8 +38,6 @@ def leaning_tables(results: SweepResults, *, show_text: bool) -> Iterator[Table]
         "test set who have the term. Look for what should not predict the outcome, such as a ward, a template or the "
         "outcome itself."
     )
-    if results.has_several_labels:
-        caption += f" At most {_MOST_LABELS} labels of a model are given."
     if not show_text:
         caption += (
             f" Only words that {LEAST_PATIENTS} training patients have are listed, and phrases of as many in test."
@@ -49,7 +47,7 @@ def leaning_tables(results: SweepResults, *, show_text: bool) -> Iterator[Table]
             caption += " Each “[term]” has a digit: --show-text gives it."
         frame["term"] = masked
     overall = frame["value"].eq(EVERYONE) & frame["column"].eq("")
-    shown = {**who, "By": cells.text("method"), **_FIGURES}
+    shown = {**who, "By": cells.method(), **_FIGURES}
     yield table("leanings", "What the model leans on", caption, frame[overall], shown, counts=_COUNTS)
     alike = frame.groupby(["config_id", "label", "column", "value", "towards", frame["words"] > 1])
     if len(within := frame[~overall & (alike.cumcount() < _MOST_IN_A_SUBGROUP)]):

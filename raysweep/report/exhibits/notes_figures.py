@@ -14,8 +14,8 @@ from matplotlib.patches import Patch, Rectangle
 
 from raysweep.findings import HIDDEN, rounded
 from raysweep.limits import LEAST_COUNT
-from raysweep.report.cases import LIKE_LOG_ODDS, REPLACEABLE, Case, Notes, adversary_of, strongest
 from raysweep.report.exhibits.base import BLUE, GREEN, JAIN, ORANGE, Picture, legend_below, panels, per_label_note
+from raysweep.results.cases import ATTENTION, LIKE_LOG_ODDS, REPLACEABLE, Case, adversary_of
 from raysweep.results.models import OVERALL, Model
 from raysweep.results.names import BEST, attention_name, encoder_name
 from raysweep.results.stored import SweepResults
@@ -25,7 +25,7 @@ _CLASSES[OVERALL] = GREEN, "Several labels"
 _BANDS = ("0–0.25", "0.25–0.5", "0.5–0.75", "0.75–1")
 _MOST_JSD = math.log(2)
 _READING = (
-    "Each row of a panel is a histogram of the test documents whose largest attention weight is in that band, scaled "
+    "Each row of a panel is a histogram of the test examples whose largest attention weight is in that band, scaled "
     "to its own peak; the numbers count them, once a seed."
 )
 _COUNTERFACTUALS = {"adversary": ("Adversary", REPLACEABLE), "logodds": ("Log odds", LIKE_LOG_ODDS)}
@@ -50,7 +50,7 @@ class _Layout:
 
 def _layouts(epsilon: float) -> Iterator[_Layout]:
     caption = (
-        "The median change in output when attention is shuffled among a document's tokens. Near 0, the output does "
+        "The median change in output when attention is shuffled among an example's units. Near 0, the output does "
         f"not depend on where attention falls. {_READING}"
     )
     panel, across = partial(_bands, limit=1.0), "Median change in output (Δŷ)"
@@ -170,14 +170,17 @@ class _Word:
     change: float
 
 
-def difference_maps(name: str, model_name: str, notes: Notes) -> Iterator[Picture]:
+def difference_maps(
+    name: str, model_name: str, model: Model, cases: list[Case], words: list[dict[int, str]]
+) -> Iterator[Picture]:
     """As shaded text where every word may be shown. Otherwise as bars, for the words that may."""
-    model = notes.model
     chosen = [
-        _Change(_title(model, case, kind), case.weights["attention"], case.weights[kind], notes.wording(case).words)
+        _Change(_title(model, case.position, case.reasons[reason], kind), attention, other, shown)
         for kind, (_, reason) in _COUNTERFACTUALS.items()
-        for case in notes.cases
-        if reason in case.reasons and kind in case.weights
+        for case, shown in zip(cases, words, strict=True)
+        if reason in case.reasons
+        and (other := case.weights(kind, case.reasons[reason])) is not None
+        and (attention := case.weights(ATTENTION, case.reasons[reason])) is not None
     ]
     is_whole = all(len(change.words) == len(change.attention) for change in chosen)
     how = (
@@ -196,12 +199,12 @@ def difference_maps(name: str, model_name: str, notes: Notes) -> Iterator[Pictur
         )
 
 
-def _title(model: Model, case: Case, kind: str) -> str:
+def _title(model: Model, position: int, own: int | None, kind: str) -> str:
     column = f"{adversary_of(model) if kind == 'adversary' else kind}_predictions"
-    original, other = (model.outputs(name)[0, case.position] for name in ("predictions", column))
-    label = np.abs(original - other).argmax() if case.label is None else case.label
+    original, other = (model.outputs(name)[0, position] for name in ("predictions", column))
+    label = np.abs(original - other).argmax() if own is None else own
     outputs = "output" if len(original) == 1 else "most changed output"
-    outputs = outputs if case.label is None else f"output for {model.task.labels[label]}"
+    outputs = outputs if own is None else f"output for {model.task.labels[label]}"
     return f"{_COUNTERFACTUALS[kind][0]}: the {outputs} goes from {original[label]:.3f} to {other[label]:.3f}"
 
 
@@ -211,7 +214,7 @@ def _as_bars(changes: list[_Change]) -> Figure:
         heaviest = [
             token
             for weights in (change.attention, change.other)
-            for token in strongest(weights, _MOST_BARS)
+            for token in np.argsort(-weights, kind="stable")[:_MOST_BARS].tolist()
             if weights[token] >= _LEAST_BAR and token in change.words
         ]
         named = list(dict.fromkeys(heaviest))

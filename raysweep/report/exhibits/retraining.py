@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from raysweep.audit.methods import method_name
 from raysweep.report.exhibits import base, cells
 from raysweep.report.exhibits.base import INTERVALS, Exhibits, Picture, legend_below, panel_title, panels, table
 from raysweep.results.stored import MODEL, SweepResults
-from raysweep.verdict.leaderboard import CONTROL
-from raysweep.verdict.terms import LEARNT
+from raysweep.verdict.terms import CONTROL, LEARNT
 
 _WEIGHTS = {"uniform": "Uniform", "learned": "Its own", "model": "The model's", "adversary": "The adversary's"}
 _WHO = [*MODEL, "synthetic"]
@@ -60,8 +60,8 @@ def _challenges(results: SweepResults, floors: pd.Series) -> Exhibits:
         yield table(
             "trained_adversary",
             "Trained adversaries",
-            "Means over test documents, against one seed of the audited model. λ rewards attention that differs, JSD "
-            "is how far it does, and Δŷ is the absolute change in predicted probability.",
+            "Means over test notes, against one seed of the audited model. λ is the reward for attention that differs, "
+            "JSD is how far it does, and Δŷ is the absolute change in predicted probability.",
             adversaries[[*_WHO, "seed", "lambda", *figures]],
             {**cells.identity(results), "λ": cells.formatted("lambda", "g"), **cells.numbers(figures)},
         )
@@ -105,14 +105,16 @@ def _draw_adversaries(results: SweepResults, adversaries: pd.DataFrame, floors: 
 def _retraining(results: SweepResults, undrawn: Collection[tuple[str, str]]) -> Exhibits:
     checkpoint = cells.identity(results, by_seed=True, by_label=True)
     if len(results.agreement):
-        headings = {"recommendation": "Recommended", "test": "Test", "answer": "Answer", "reason": "Why"}
+        headings = {"test": "Test", "answer": "Answer", "reason": "Why"}
         yield table(
             "agreement",
             "Do tests that delete nothing agree?",
             "A test disagrees where the recommended method clearly falls short of its bar, or of another method by "
             "over 0.05. It agrees where the method is clearly over the bar, and no other is clearly better.",
             results.agreement,
-            checkpoint | {heading: cells.text(name) for name, heading in headings.items()},
+            checkpoint
+            | {"Recommended": cells.method("recommendation")}
+            | {heading: cells.text(name) for name, heading in headings.items()},
         )
     if len(planted := results.shortcuts.query("status == 'done'")):
         planted = planted[planted["learnt"].astype(bool) | ~planted.duplicated("planted_id")]
@@ -129,7 +131,7 @@ def _retraining(results: SweepResults, undrawn: Collection[tuple[str, str]]) -> 
                 "Rule": cells.text("kind"),
                 "Learnt": lambda row: "yes" if row["learnt"] else "no",
                 "Accuracy": cells.number("accuracy"),
-                "Method": lambda row: row["method"] if row["learnt"] else cells.MISSING,
+                "Method": lambda row: method_name(row["method"]) if row["learnt"] else cells.MISSING,
                 "Precision": cells.bounded("precision"),
                 "Chance": cells.number("chance", 3),
                 "Patients": cells.count("patients"),
@@ -149,7 +151,7 @@ def _retraining(results: SweepResults, undrawn: Collection[tuple[str, str]]) -> 
             {
                 **cells.identity(results, by_label=True),
                 "Seeds": cells.text("seeds"),
-                "Method": cells.text("method"),
+                "Method": cells.method(),
                 "Area": cells.bounded("area"),
                 "Carried": cells.interval("carried"),
                 "Remark": cells.text("reason", missing=""),
@@ -176,7 +178,9 @@ def _draw_retraining(results: SweepResults, areas: pd.DataFrame) -> Figure:
             place = methods.index(method)
             colour = base.GREY if method == CONTROL else _COLOURS[place % len(_COLOURS)]
             marker = _MARKERS[place % len(_MARKERS)]
-            axes.plot(masked, curve, color=colour, marker=marker, markersize=3.5, linewidth=1, label=method)
+            axes.plot(
+                masked, curve, color=colour, marker=marker, markersize=3.5, linewidth=1, label=method_name(method)
+            )
         axes.set(xlabel="Units masked (%)", ylabel="ROC AUC", title=panel_title(first["task"], results.name_in(first)))
     legend_below(figure, 4)
     return figure

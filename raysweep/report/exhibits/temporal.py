@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from raysweep.report.exhibits import cells
 from raysweep.report.exhibits.base import BLUE, EMBEDDING_PAPER, GREEN, GREY, ORANGE, Exhibits, Picture, Table, table
-from raysweep.report.exhibits.temporal_checks import prior_test_tables, published_tables
+from raysweep.report.exhibits.temporal_checks import published_tables
 from raysweep.results.stored import SweepResults
 from raysweep.store.entries import SeriesEntry
 
@@ -48,7 +48,6 @@ _TRADE_OFF = {
 
 def temporal_exhibits(results: SweepResults) -> Exhibits:
     if results.embeddings.empty:
-        yield from prior_test_tables(results)
         return
     done = results.embeddings_and_controls
     yield _summary(
@@ -79,7 +78,6 @@ def temporal_exhibits(results: SweepResults) -> Exhibits:
         done,
         _CONTROLS,
     )
-    yield from prior_test_tables(results)
     for place, series in enumerate(results.manifest.series.values(), start=1):
         yield from _figures(results, place, series, done[done["task"] == series.name])
 

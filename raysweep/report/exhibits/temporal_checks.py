@@ -64,6 +64,7 @@ def prior_test_tables(results: SweepResults) -> Iterator[Table]:
     if frame.empty:
         return
     frame["finding"] = [finding(row) for row in frame.itertuples()]
+    frame["is_better"] = frame["finding"].isin(_FOR_THE_PRIOR.values())
     yield table(
         "temporal_prior_test",
         "Is the prior better than arbitrary groups?",

@@ -1,36 +1,27 @@
 """The six questions' answers, what to show for each checkpoint, and the leaderboard behind it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from sklearn.metrics import roc_auc_score
 
+from raysweep.audit.methods import method_name
 from raysweep.errors import listed
 from raysweep.findings import Finding
-from raysweep.models.capabilities import Capability
+from raysweep.jobs.statements import LABEL
 from raysweep.report.exhibits import cells
 from raysweep.report.exhibits.base import GREEN, GREY, Picture, Table, table
-from raysweep.results.choices import Choice
 from raysweep.results.decision import Decision
-from raysweep.results.names import capitalised, label_name, method_name
-from raysweep.results.recommendations import answers_in_words, by_earlier_rule, marked_answers, those
+from raysweep.results.names import capitalised, label_name
+from raysweep.results.performance import label_scores
+from raysweep.results.recommendations import by_earlier_rule, marked_answers, those
+from raysweep.results.statements import ENTAILED, NOT_TRUTH, PROXY
 from raysweep.results.stored import MODEL, SweepResults
-from raysweep.verdict.terms import (
-    AT_MARGIN,
-    FIRST_LOOK,
-    MARGINS,
-    MIXED,
-    NO,
-    NOT_ASKED,
-    TOO_FEW,
-    UNASKED,
-    UNDECIDED,
-    YES,
-)
+from raysweep.store.entries import CUSTOM_ATTENTION
+from raysweep.verdict.terms import AT_MARGIN, FIRST_LOOK, MARGINS, MIXED, NO, NOT_ASKED, TOO_FEW, UNDECIDED, YES
 
 _ANSWERS = (YES, NO, MIXED, AT_MARGIN, UNDECIDED, TOO_FEW, NOT_ASKED)
 _SHARE = (
@@ -40,11 +31,11 @@ _SHARE = (
 )
 _EARLIER = " Rows that are marked are from an earlier version, whose rule differed."
 _CROSS_FITTED = " Where there were no validation rows, the calibration was cross-fitted by patient on the test rows."
+_OF_STATEMENTS = " For generated text, the fall is in a statement's log probability, as its top 1, 2 and 3 units go."
 _OUTCOMES = {YES: "passes", NO: "fails", AT_MARGIN: "at the mark"}
 # Not blue and orange, which beside it mean against and for.
 _LOOKS = {YES: (GREEN, "o"), NO: ("black", "X")}
 _LEAST_DRAWN = -0.5
-_VERDICT = ["config_id", "question", "label"]
 
 
 def changed_margins(results: SweepResults) -> list[Finding]:
@@ -57,11 +48,13 @@ def changed_margins(results: SweepResults) -> list[Finding]:
     ]
 
 
-def tally(answers: pd.Series, order: Sequence[str] = _ANSWERS) -> str:
+def tally(answers: pd.Series, order: Sequence[str] | None = _ANSWERS) -> str:
     if len(answers) == 1:
         return answers.iloc[0]
     counts = answers.value_counts()
-    return ", ".join(f"{counts[answer]} {answer}" for answer in order if answer in counts)
+    return ", ".join(
+        f"{counts[answer]} {answer}" for answer in (counts.index if order is None else order) if answer in counts
+    )
 
 
 def verdict_tables(results: SweepResults) -> Iterator[Table]:
@@ -70,11 +63,14 @@ def verdict_tables(results: SweepResults) -> Iterator[Table]:
     verdicts, who = stored.assign(answer=marked_answers(stored)), [*MODEL, "synthetic"]
     order = verdicts["answer"].iloc[stored["answer"].map(_ANSWERS.index).argsort()].unique()
     tallies = verdicts.groupby([*who, "question"], sort=False)["answer"].agg(tally, order)
-    words = pd.Series(answers_in_words(stored).to_numpy(), pd.MultiIndex.from_frame(stored[_VERDICT]))
-    alone = words[~stored.duplicated(["config_id", "question"], keep=False).to_numpy()].droplevel("label")
+    labels = stored.groupby("config_id")["label"].unique()
 
     def overview(question: str) -> cells.Column:
-        return lambda row: alone.get((row["config_id"], question), row[question])
+        def cell(row: cells.Row) -> str:
+            only, *others = labels[row["config_id"]]
+            return row[question] if others else results.verdict_in_words({**row, "question": question, "label": only})
+
+        return cell
 
     yield table(
         "verdict_overview",
@@ -85,7 +81,7 @@ def verdict_tables(results: SweepResults) -> Iterator[Table]:
         "does. unique: no attention that avoids its top tenth gives the same output. plausible: it finds the marked "
         "evidence. Several labels are counted.",
         verdicts[[*who, "seeds"]].drop_duplicates().join(tallies.unstack(), on=who),
-        cells.identity(results)
+        cells.identity(results, by_unit=True)
         | {"Seeds": cells.text("seeds")}
         | {name.capitalize(): overview(name) for name in MARGINS},
     )
@@ -100,13 +96,13 @@ def verdict_tables(results: SweepResults) -> Iterator[Table]:
         "counted: the estimate is their mean, and the interval spans theirs. "
         f"Questions asked: {asked.sum():,}, with no correction for their number. The margins are raysweep's "
         "conventions. The estimates are: for helps, the gain in ROC AUC; for matters, the change in calibrated "
-        "probability; for unique, a share of documents; and for the rest, a scale on which chance is 0 and the best "
+        "probability; for unique, a share of examples; and for the rest, a scale on which chance is 0 and the best "
         f"is 1. Where predicted classes are judged apart, the worse is shown.{earlier}",
         verdicts.iloc[np.lexsort(keys)],
         {
-            **cells.identity(results, by_label=verdicts.duplicated(["config_id", "question"]).any()),
+            **cells.identity(results, by_label=verdicts.duplicated(["config_id", "question"]).any(), by_unit=True),
             "Question": cells.text("question"),
-            "Answer": lambda row: words[*(row[key] for key in _VERDICT)],
+            "Answer": results.verdict_in_words,
             "Estimate": cells.bounded("estimate", 3),
             "Margin": cells.formatted("margin", "g"),
             "Reason": cells.text("reason", missing=""),
@@ -115,39 +111,29 @@ def verdict_tables(results: SweepResults) -> Iterator[Table]:
     )
 
 
-def of_best_models(results: SweepResults, evidence: Table) -> Table | None:
-    """What fits a terminal: each task's best model, and with several labels only whether it is faithful."""
-    best, rows = [model for model in map(results.best, results.manifest.tasks) if model], evidence.frame
-    rows = rows[rows["reason_codes"].map(lambda codes: UNASKED not in codes).to_numpy(bool)]
-    simple = rows["config_id"].isin([model.first.config_id for model in best if len(model.task.labels) == 1])
-    rows = rows[
-        simple | ((rows["question"] == "faithful") & rows["config_id"].isin([one.first.config_id for one in best]))
-    ]
-    shown = {heading: column for heading, column in evidence.shown.items() if heading != "Model"}
-    is_unseen = not any(Capability.EXPOSE_ATTENTION in model.first.capabilities for model in best)
-    title = f"The questions on {'leave-one-out' if is_unseen else 'attention'}"
-    return replace(evidence, title=title, frame=rows, shown=shown) if len(rows) else None
-
-
 def leaderboard_tables(results: SweepResults) -> Iterator[Table]:
     if (board := results.leaderboard).empty:
         return
     margin = results.manifest.space["margins"]["faithful"]
     caveat = _CROSS_FITTED if board["cross_fitted"].any() else ""
-    who = cells.identity(results, by_seed=True, by_label=True)
+    caveat += _OF_STATEMENTS if results.manifest.generated else ""
+    who, scores = cells.identity(results, by_seed=True, by_label=True, by_unit=True), label_scores(results)
+    advised = zip(results.recommendations["trial_id"], results.recommendations["label"], strict=True)
     yield table(
         "recommendations",
         "What to show",
         f"For each checkpoint, the cheapest method whose share is clearly over {margin:g} in every judged class, and "
         f"not clearly below the best. {_SHARE} The worse class is given. The choice was made on the same patients, "
         f"so the chosen method's share may be a little flattered.{caveat}",
-        results.recommendations.assign(roc_auc=_label_scores(results)),
+        results.recommendations.assign(roc_auc=[scores.get(key, np.nan) for key in advised]),
         {
             **who,
             "ROC AUC": cells.number("roc_auc"),
             "Attention's share": cells.number("attention_share"),
-            "Show": cells.text("recommendation"),
-            "Where predicted": lambda row: "either" if row["holds_for"] == "both" else cells.text("holds_for")(row),
+            "Show": cells.method("recommendation"),
+            "For": lambda row: (
+                those(row["holds_for"]) if _has_classes(row) and pd.notna(row["holds_for"]) else cells.MISSING
+            ),
             "Its share": cells.bounded("share"),
             "Why": cells.text("advice", missing=""),
         },
@@ -155,9 +141,11 @@ def leaderboard_tables(results: SweepResults) -> Iterator[Table]:
         anchor=lambda row: f"show-{row['config_id']}",
     )
     renamed = [name for name in board["method"].unique() if name != method_name(name)]
-    key = f" In full, {listed([f'{name} is {method_name(name)}' for name in renamed])}." if renamed else ""
+    key = (
+        f" In files and commands, {listed([f'{method_name(name)} is {name}' for name in renamed])}." if renamed else ""
+    )
     left_out = board[board["answer"] == NOT_ASKED].drop_duplicates(["method", "reason"]).groupby("reason")["method"]
-    absent = "".join(f" Not asked: {', '.join(methods)}. {reason}" for reason, methods in left_out)
+    absent = "".join(f" Not asked: {', '.join(map(method_name, methods))}. {reason}" for reason, methods in left_out)
     yield table(
         "leaderboard",
         "The leaderboard",
@@ -171,9 +159,11 @@ def leaderboard_tables(results: SweepResults) -> Iterator[Table]:
         {
             **who,
             "Predicted": _predicted,
-            "Method": lambda row: f"{row['method']} (recommended)" if row["recommended"] else row["method"],
+            "Method": cells.method(),
+            "Advised": lambda row: "yes" if row["recommended"] else "no",
             "Share": cells.bounded("share"),
             "Replaced": cells.bounded("replacement_share", low="replacement_low", high="replacement_high"),
+            **({"Over word overlap": cells.interval("over_overlap", 2)} if board["over_overlap"].notna().any() else {}),
             "Faithful": cells.text("answer"),
             "Limit": cells.number("limit"),
             "Patients": cells.count("patients"),
@@ -201,11 +191,11 @@ def subgroup_tables(results: SweepResults) -> Iterator[Table]:
         "is of the level's test patients.",
         board.drop(columns=["advice", "advised"]),
         {
-            **cells.identity(results, by_seed=True, by_label=True),
+            **cells.identity(results, by_seed=True, by_label=True, by_unit=True),
             "Subgroup": lambda row: f"{row['subgroup']}: {row['level']}",
             "ROC AUC": cells.number("roc_auc"),
             "Predicted": _predicted,
-            "Method": cells.text("method"),
+            "Method": cells.method(),
             "Share": cells.bounded("share"),
             "Faithful": cells.text("answer"),
             "Patients": cells.count("patients"),
@@ -239,21 +229,32 @@ def coverage_tables(results: SweepResults) -> Iterator[Table]:
         )
 
 
+def statement_tables(results: SweepResults) -> Iterator[Table]:
+    if len(frame := results.statement_summary):
+        shares = {"Have a source": "traced", "Citations used": "used", "Doubted": "doubted"}
+        counts = {"Patients": "patients", "Statements": "statements", "Citations": "citations", "Checked": "checked"}
+        yield table(
+            "statements",
+            "Statements and their sources",
+            "A statement has a source if it is clearly likelier with some passage than without, both within the whole "
+            "source and alone. A citation is used if it is such a passage. “Doubted” is the share of those that were "
+            f"checked for which an entailment model gives under {ENTAILED:g}, and is advice only. {NOT_TRUTH} {PROXY}",
+            frame,
+            cells.identity(results)
+            | {heading: cells.count(name) for heading, name in counts.items()}
+            | {heading: cells.formatted(name, ".0%") for heading, name in shares.items()},
+            counts=(*counts.values(), "visits"),
+        )
+
+
+def _has_classes(row: cells.Row) -> bool:
+    return (row["label"], row["attention"]) != (LABEL, CUSTOM_ATTENTION)
+
+
 def _predicted(row: cells.Row) -> str:
+    if not _has_classes(row):
+        return cells.MISSING
     return row["predicted"] if row["judged"] or row["answer"] == NOT_ASKED else f"{row['predicted']} (not judged)"
-
-
-def _label_scores(results: SweepResults) -> list[float]:
-    """The ROC AUC of each recommendation's own checkpoint and label."""
-    advised = dict.fromkeys(zip(results.recommendations["trial_id"], results.recommendations["label"], strict=True))
-    scores = {
-        (card.trial_id, label): roc_auc_score(truth, outputs)
-        for model in results.models_and_views
-        for card, predictions in zip(model.seeds, model.column("predictions"), strict=True)
-        for label, truth, outputs in zip(model.task.labels, model.test.labels.T, predictions.T, strict=True)
-        if (card.trial_id, label) in advised and 0 < truth.mean() < 1
-    }
-    return [scores.get(key, np.nan) for key in advised]
 
 
 @dataclass(frozen=True)
@@ -275,37 +276,42 @@ class Share:
         return self.method, cells.bracketed(self.estimate, self.low, self.high), self.outcome
 
 
-def shares_of(choice: Choice) -> list[Share]:
-    """The best first."""
+def shares_of(decision: Decision) -> tuple[list[Share], str]:
+    """The best first, and whom and what they are of."""
+    if not (choice := decision.choice):
+        return [], ""
     shares = []
     for method in choice.shares["method"].unique():
         if (row := choice.worse(method)) is not None and row["patients"] >= FIRST_LOOK:
-            estimate, low, high = row[["share", "low", "high"]].astype(float).round(2)
-            name = capitalised(method_name(method))
-            shares.append(Share(name, estimate, low, high, choice.answer(method), method == choice.method))
-    return sorted(shares, key=lambda share: (share.estimate, share.is_chosen), reverse=True)
-
-
-def share_plot(name: str, results: SweepResults, decision: Decision, shares: list[Share]) -> Picture | None:
-    if not shares or not (card := decision.card) or not (choice := decision.choice):
-        return None
+            estimate, low, high = row[["share", "low", "high"]].astype(float)
+            shares.append(
+                Share(method_name(method), estimate, low, high, choice.answer(method), method == choice.method)
+            )
     scope = [f"for {label_name(choice.label)}"] if len(decision.task.labels) > 1 else []
-    if len(judged := choice.shares["predicted"].unique()) == 1:
+    if decision.card and len(judged := choice.shares["predicted"].unique()) == 1:
         scope.append(f"for {those(judged[0])} only")
-    if card.also_by:
-        scope.append(f"by {card.units.noun}")
+    scope += [f"by {choice.terms.unit}"] if choice.terms.unit != "word" else []
+    return sorted(shares, key=lambda share: (round(share.estimate, 2), share.is_chosen), reverse=True), ", ".join(scope)
+
+
+def share_plots(results: SweepResults, decisions: Sequence[Decision]) -> Iterator[Picture]:
     margin = results.manifest.space["margins"]["faithful"]
-    return Picture(
-        name,
-        f"Which highlights pass: {', '.join([decision.task.name, *scope])}",
-        f"{results.checkpoint_name(card)}. Each method's share of the best deletion, with its 95% interval over "
-        f"patients, in the worse of the judged classes. It passes if that is clearly over {margin:g}, and is so too "
-        f"when {choice.terms.unit}s are replaced and not deleted; one that does not pass has the lower of the two. The "
-        "recommended method is in bold.",
-        decision.task.synthetic,
-        description="; ".join(f"{method} {outcome}, at {at}" for method, at, outcome in map(Share.in_words, shares)),
-        draw=partial(_draw_shares, shares, margin, capitalised(", ".join(scope))[:60]),
-    )
+    for place, decision in enumerate(decisions, start=1):
+        shares, scope = shares_of(decision)
+        if shares:
+            yield Picture(
+                f"shares{place}",
+                f"Which highlights pass: {', '.join(filter(None, [decision.task.name, scope]))}",
+                f"{results.checkpoint_name(decision.card) if decision.card else decision.model}. Each method's share "
+                "of the best deletion, with its 95% interval over patients, in the worse of the judged classes. It "
+                f"passes if that is clearly over {margin:g}, and is so too when its units are replaced and not "
+                "deleted; one that does not pass has the lower of the two. The advised method is in bold.",
+                decision.task.synthetic,
+                description="; ".join(
+                    f"{name} {outcome}, at {at}" for name, at, outcome in map(Share.in_words, shares)
+                ),
+                draw=partial(_draw_shares, shares, margin, capitalised(scope)[:60]),
+            )
 
 
 def _draw_shares(shares: list[Share], margin: float, title: str) -> Figure:

@@ -47,7 +47,7 @@ def _runs(word: str) -> list[str]:
 def _caption(exhibit: Exhibit, *, has_mark: bool) -> str:
     text = f"{exhibit.heading}. {exhibit.caption}"
     if has_mark or BEST in text:
-        text += f" {BEST} marks the best model on validation data."
+        text += f" {BEST} marks the best on validation patients of the models that learn their attention, if any do."
     return rf"\caption[{{{escaped(exhibit.heading)}}}]{{\raggedright {escaped(text)}}}"
 
 

@@ -1,48 +1,55 @@
 """A paper's methods: the sentences on the audits, the works that are cited, and the document that gathers it all."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
 from raysweep import literature
-from raysweep.audit.methods import METHODS
+from raysweep.audit.methods import METHODS, method_name
 from raysweep.errors import counted, listed
 from raysweep.findings import Audience, Finding
 from raysweep.literature import ERASER, JAIN, NORMALISED_DROP, RETRAINING, SHORTCUTS, WIEGREFFE, Reference
 from raysweep.models.hourly import SERIES_ENCODERS
 from raysweep.report.exhibits.base import Picture, Table
 from raysweep.report.paper.latex import escaped, figure_latex, table_latex
-from raysweep.report.paper.of_models import either, of_data, of_embeddings, of_models
-from raysweep.results.names import method_name
+from raysweep.report.paper.of_models import either, of_data, of_embeddings, of_models, of_statements
+from raysweep.results.models import Model
 from raysweep.results.recommendations import by_earlier_rule
 from raysweep.results.stored import SweepResults
 from raysweep.units import FORMS
 from raysweep.units.base import Statements
-from raysweep.verdict.leaderboard import CONTROL
-from raysweep.verdict.terms import NOT_ASKED
+from raysweep.verdict.terms import CONTROL, NOT_ASKED
 
-_ANALYSES = {
-    "gradient_tau": "Kendall's τ with gradient × input",
-    "permutation_delta": "{permutations} permutations",
-    "logodds_jsd": "substitution of the regression's log odds",
-    "adversary_jsd": "an adversary solved for within {epsilon:g} of the output",
-    "tight_jsd": "a tightened bound on that adversary",
-    "search_jsd": "an adversary found by {search_steps} steps of gradient search",
-    "capped_jsd": "an adversary capped at the model's largest weight",
+# By a column that shows that it ran: its analysis, and its wording.
+_PUBLISHED = {
+    "gradient_tau": ("gradient", "Kendall's τ with gradient × input"),
+    "permutation_delta": ("permutation", "{permutations} permutations"),
+    "logodds_jsd": ("logodds", "substitution of the regression's log odds"),
+    "search_jsd": ("search", "an adversary found by {search_steps} steps of gradient search"),
+}
+_OUR_OWN = {
+    "adversary_jsd": ("adversary", "an adversary solved for within {epsilon:g} of the output"),
+    "tight_jsd": ("tight", "a tightened bound on that adversary"),
+    "capped_jsd": ("capped", "an adversary capped at the model's largest weight"),
 }
 _SHARES = (
-    "Each method was scored by the fall in the predicted class's calibrated probability on deleting its top units, and "
+    "Each method was scored by the fall in {fall} on deleting its top units, and "
     "on replacing them by another patient's, as a share of the way from a random ranking to the largest fall that any "
     "method or search found {work}. The method to show was the cheapest whose share was clearly over {margin:g} and "
     "not clearly below the best. It was chosen on the same patients."
 )
 _LOOKS = (
     "Shares were tested for each checkpoint after 20, 40, 80 and so on patients a predicted class, in an order fixed "
-    "beforehand, until the advice was known: test patients first, and then validation's. Intervals were Fieller's, "
+    "beforehand, until the advice was known{further}. Intervals were Fieller's, "
     "with one made-up patient, at a one-sided α of 0.005 before the last look and 0.025 at it. A pass needed both "
     "kinds of removal, with α divided among the methods, and a failure either."
+)
+_EVIDENCE = (
+    "For a sample of flagged patients, a small set of units was sought by deletion, and checked on that patient by "
+    "replacement, a sham and a transplant."
 )
 _RULES = {"single": "a single new word", "pair": "the order of two new words"}
 _OF_OTHERS = [method.reference for method in METHODS.values()] + [kind.reference for kind in SERIES_ENCODERS.values()]
@@ -103,7 +110,7 @@ def methods_of(results: SweepResults, audience: Audience) -> Methods:
     """A sentence that counts patients is a `Finding`."""
     paragraphs = (
         [(topic, text.told(audience) if isinstance(text, Finding) else text) for topic, text in source(results)]
-        for source in (of_data, of_models, _of_audits, of_embeddings)
+        for source in (of_data, of_models, of_statements, _of_audits, of_embeddings)
     )
     return Methods(list(filter(None, paragraphs)))
 
@@ -145,44 +152,86 @@ def _of_audits(results: SweepResults) -> Statements:
     yield from (("audit", sentence) for sentence in (*_of_attention(results), *_of_erasure(results)))
     if len(board := results.leaderboard[results.leaderboard["answer"] != NOT_ASKED]):
         yield from (("audit", sentence) for sentence in _of_methods(results, board))
-        yield "output", _of_calibration(results, board)
-        yield "audit", _SHARES.format(work=NORMALISED_DROP, margin=results.manifest.space["margins"]["faithful"])
-        if any("drops" in card.analyses for card in results.manifest.cards):
-            yield "audit", _LOOKS
+        falls = ["a statement's log probability"] if set(board["task"]) & results.manifest.generated.keys() else []
+        if len(of_labels := board[board["task"].isin(results.manifest.tasks)]):
+            falls.insert(0, "the predicted class's calibrated probability")
+            yield "output", _of_calibration(results, of_labels)
+        margin = results.manifest.space["margins"]["faithful"]
+        yield "audit", _SHARES.format(fall=listed(falls, "or"), work=NORMALISED_DROP, margin=margin)
+        looks = [
+            card.analyses["drops"]
+            for card in results.manifest.cards
+            if card.trial_id in set(board["trial_id"]) and "drops" in card.analyses
+        ]
+        splits = (results.store.table("drops", one.closing_part, "rows", ["split"])["split"].unique() for one in looks)
+        is_further = any("validation" in own.to_pylist() for own in splits)
+        if looks or len(of_labels) < len(board):
+            yield "audit", _LOOKS.format(further=": test patients first, and then validation's" if is_further else "")
+    if len(results.evidence):
+        yield "audit", _EVIDENCE
     yield from (("audit", sentence) for sentence in (*_of_further_training(results), *_of_verdicts(results)))
 
 
+def _settings_of(models: list[Model], analysis: str, key: str) -> str:
+    return either(
+        model.first.analyses[analysis].settings[key] * (model.task.folds or 1 if key == "sample" else 1)
+        for model in models
+    )
+
+
 def _of_attention(results: SweepResults) -> Iterator[str]:
-    audit = results.manifest.space["audit"]
     networks = [model for model in results.models if not model.first.is_reference]
-    if ran := [words for column, words in _ANALYSES.items() if any(model.has(column) for model in networks)]:
-        apart = ", taking each label's own attention apart" if any(model.first.per_label for model in networks) else ""
-        yield f"On the test set, attention was audited by {listed(ran).format(**audit)}{apart} {JAIN}."
-    if any(model.samples_gradients for model in networks):
-        which = "" if audit["sample_gradients"] else " through a transformer"
-        yield f"Gradients{which} were taken on a stratified sample of at most {audit['sample']} documents a label."
+
+    def ran(analyses: Mapping[str, tuple[str, str]]) -> list[str]:
+        wordings = (
+            wording.format(**model.first.analyses[name].settings)
+            for column, (name, wording) in analyses.items()
+            for model in networks
+            if model.has(column) and name in model.first.analyses
+        )
+        return list(dict.fromkeys(wordings))
+
+    if published := ran(_PUBLISHED):
+        yield f"On the test set, attention was audited by {listed(published)} {JAIN}."
+    if own := ran(_OUR_OWN):
+        yield f"Attention was set against {listed(own)}, as raysweep defines them."
+    if (published or own) and any(model.first.per_label for model in networks):
+        yield "Each label's own attention was taken apart."
+    if sampled := [model for model in networks if model.samples_gradients]:
+        names = listed(list(dict.fromkeys(model.name for model in sampled)))
+        size = _settings_of(sampled, "gradient", "sample")
+        yield f"Gradients of {names} were taken on at most {size} examples a label."
 
 
 def _of_erasure(results: SweepResults) -> Iterator[str]:
-    if models := [model for model in results.models if model.has("sample_weight")]:
-        sizes = either(model.first.analyses["erasure"].settings["sample"] * (model.task.folds or 1) for model in models)
+    # A model whose calls are counted is spared these measures.
+    if models := [model for model in results.models if np.isfinite(model.column("random_erasure")).any()]:
         yield (
-            f"Erasure {ERASER} removed the top 1, 5, 10, 20 and 50% of units, in a sample of at most {sizes} test "
-            "examples a label, drawn alike from each predicted class and weighted back to the test set."
+            f"Erasure {ERASER} removed the top 1, 5, 10, 20 and 50% of units, in a sample of at most "
+            f"{_settings_of(models, 'erasure', 'sample')} test examples a label, drawn alike from each predicted class "
+            "and weighted back to the test set."
         )
-        yield from filter(None, dict.fromkeys(FORMS[model.task.form].removal for model in models))
+    audited = [model for model in results.models if "erasure" in model.first.analyses]
+    yield from filter(None, dict.fromkeys(FORMS[model.task.form].removal for model in audited))
 
 
 def _of_methods(results: SweepResults, board: pd.DataFrame) -> Iterator[str]:
     for name, rows in board.groupby("task", sort=False):
-        labels, tested = results.manifest.tasks[name].labels, list(rows["label"].unique())
+        labels, tested = results.manifest.task(name).labels, list(rows["label"].unique())
         if len(tested) < len(labels):
             yield (
-                f"For {name}, that and the verdicts that rest on it covered {len(tested)} of the {len(labels)} labels "
-                f"({listed(tested)}), and no other."
+                f"For {name}, the test of explanations and the verdicts that rest on it covered {len(tested)} of the "
+                f"{len(labels)} labels ({listed(tested)}), and no other."
             )
         elif len(tested) > 1:
-            yield f"For {name}, it covered all {len(tested)} labels."
+            yield f"For {name}, the test of explanations covered all {len(tested)} labels."
+        leading = rows[rows["trial_id"].isin([card.trial_id for card in results.checkpoints.get(name, [])[:1]])]
+        for predicted, own in leading[~leading["judged"].astype(bool)].groupby("predicted")["label"]:
+            which = f" for {listed(list(own.unique()))}" if len(labels) > 1 else ""
+            yield (
+                f"For the leading model of {name}, those predicted {predicted}{which} were not judged, as the best "
+                "removal changed their prediction under half as much as in the other class."
+            )
     present = set(board["method"])
     built_in = [name for name in METHODS if name in present and name != CONTROL]
     methods = [f"{method_name(name)} {METHODS[name].reference or ''}".strip() for name in built_in]
@@ -192,7 +241,8 @@ def _of_methods(results: SweepResults, board: pd.DataFrame) -> Iterator[str]:
         "control."
     )
     if "integrated" in present:
-        yield f"Integrated gradients took {counted(results.manifest.space['audit']['integration_steps'], 'step')}."
+        audited = [model for model in results.models if "erasure" in model.first.analyses]
+        yield f"Integrated gradients took {_settings_of(audited, 'erasure', 'integration_steps')} steps."
 
 
 def _of_calibration(results: SweepResults, board: pd.DataFrame) -> str:

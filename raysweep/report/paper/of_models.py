@@ -5,14 +5,19 @@ They are (topic, sentence) pairs. The topics are those of `tripod.py`, and a ref
 
 from collections.abc import Iterable, Iterator
 
+from raysweep._util.wording import first_few
 from raysweep.errors import counted, listed
+from raysweep.evidence.tracing import RULE_IN_WORDS
 from raysweep.findings import Finding
 from raysweep.literature import ADAM, EMBEDDINGS, FOLD_VARIANCE, LABELWISE, RAYSWEEP
 from raysweep.results.models import Model
 from raysweep.results.names import attention_name, encoder_name
+from raysweep.results.performance import difference_rows
+from raysweep.results.statements import NOT_TRUTH
 from raysweep.results.stored import SweepResults
 from raysweep.space.schema import LEARNT
-from raysweep.store.entries import TaskEntry
+from raysweep.space.tasks import NONE
+from raysweep.store.entries import IN_NO_SPLIT, TaskEntry
 from raysweep.units import FORMS
 from raysweep.units.base import Statements
 from raysweep.verdict.bootstrap import RESAMPLES
@@ -29,8 +34,9 @@ _SETTINGS = {
     "transformer_learning_rate": "a rate of {} for pretrained weights",
     "weight_decay": "a weight decay of {}",
 }
+_MOST_NAMED = 30
 _IMBALANCE = (
-    "In training, examples were weighted so that the classes counted equally. Outputs were scored as they came, and "
+    "examples were weighted so that the classes counted equally. Outputs were scored as they came, and "
     "risks were those outputs calibrated without weights."
 )
 
@@ -41,11 +47,20 @@ def either(values: Iterable[float]) -> str:
 
 def of_data(results: SweepResults) -> Statements:
     manifest = results.manifest
-    yield "software", f"We used raysweep {manifest.versions['raysweep']} {RAYSWEEP}."
+    libraries = [f"{name} {version}" for name, version in manifest.versions.items() if name != "raysweep"]
+    yield "software", f"We used raysweep {manifest.versions['raysweep']} {RAYSWEEP}, beside {listed(libraries)}."
     if synthetic := [task.name for task in manifest.all_tasks if task.synthetic]:
         yield "source", f"The data for {listed(synthetic)} were synthetic."
     for task in (task for task in manifest.tasks.values() if results.of_task(task.name)):
+        what = (
+            "exclusive classes were" if task.exclusive else "outcomes were" if len(task.labels) > 1 else "outcome was"
+        )
+        yield (
+            "outcome",
+            f"For {task.name}, the {what} {first_few([f'“{label}”' for label in task.labels], _MOST_NAMED)}.",
+        )
         yield "sizes", _sizes(results, task)
+        yield from _of_cuts(results, task)
         yield from FORMS[task.form].statements(results.store, task)
         tested = {other.task.name: other.task for others in results.elsewhere.values() for other in others}
         tables = [
@@ -66,6 +81,23 @@ def of_data(results: SweepResults) -> Statements:
             "more of the training notes."
         )
         yield "inputs", words
+
+
+def _of_cuts(results: SweepResults, task: TaskEntry) -> Statements:
+    store, size = results.store, task.test_documents
+    if store.has("tokens", task.inputs_id) and (cut := store.record("tokens", task.inputs_id)["cut_documents"]):
+        yield "inputs", Finding("notes_cut", "The limit on tokens cut {cut:note} of {task}.", cut=cut, task=task.name)
+    for card in (model.first for model in results.of_task(task.name) if model.first.window):
+        if cut := store.record(*card.units_part(task)).get("cut_documents"):
+            said = "{model} read at most {window}, which cut {cut} of the {size:test note}."
+            window = f"{card.window:,} {card.window_unit}"
+            yield "inputs", Finding("notes_cut", said, model=card.encoder, window=window, cut=cut, size=size)
+
+
+def _came_split(results: SweepResults, task: TaskEntry) -> bool:
+    """By a column that was named, or by a source's own file of splits."""
+    column = results.manifest.space["tasks"][task.name].get("split")
+    return column not in (None, NONE) or any(step.rule == IN_NO_SPLIT for step in task.flow)
 
 
 def _sizes(results: SweepResults, task: TaskEntry) -> Finding:
@@ -98,10 +130,13 @@ def _sizes(results: SweepResults, task: TaskEntry) -> Finding:
         )
     if task.trains:
         sizes = Finding.listed([size("train", "training example"), validation, test])
-        return Finding("sizes", "{start} {sizes}, split {unit}.", start=start, sizes=sizes, unit=unit)
-    if splits["validation"]["examples"]:
-        return Finding("sizes", "{start} {test}, and {more} for calibration.", start=start, test=test, more=validation)
-    return Finding("sizes", "{start} {test}.", start=start, test=test)
+        how = "in the split that came with the data" if _came_split(results, task) else f"split at random {unit}"
+        if any("no_validation_split" in warning.codes for warning in task.warnings):
+            how += ", with validation patients drawn from its training set"
+        return Finding("sizes", "{start} {sizes}, {how}.", start=start, sizes=sizes, how=how)
+    more = ", and {validation} for calibration" if splits["validation"]["examples"] else ""
+    more += ", in the split that came with the data" if more or splits["train"]["examples"] else ""
+    return Finding("sizes", f"{{start}} {{test}}{more}.", start=start, test=test, validation=validation)
 
 
 def of_models(results: SweepResults) -> Statements:
@@ -116,11 +151,13 @@ def of_models(results: SweepResults) -> Statements:
     regressions = [model for model in results.models if model.first.is_reference]
     for sentence in dict.fromkeys(model.first.sentence for model in regressions):
         yield "model", f"{sentence}{_strength([model for model in regressions if model.first.sentence == sentence])}."
-    if networks or regressions:
-        yield "imbalance", _IMBALANCE
+    if trained := list(dict.fromkeys(model.task.name for model in networks + regressions)):
+        yield "imbalance", f"In training for {listed(trained)}, {_IMBALANCE}"
+    is_compared = any(any(difference_rows(results, model)) for model in results.models)
     scores = (
-        "Models were scored on test patients by ROC AUC, average precision and the Brier score, and compared on the "
-        f"same resamples. Intervals are at 95%, from {RESAMPLES:,} resamples of test patients"
+        "Predictions were scored on test patients by ROC AUC, average precision and the Brier score"
+        f"{', and compared on the same resamples' if is_compared else ''}. Intervals are at 95%, from {RESAMPLES:,} "
+        "resamples of test patients"
     )
     if any(len(model.seeds) > 1 for model in networks):
         scores += "; where a model had several seeds, a Student's t term for their variation was added in quadrature"
@@ -168,6 +205,20 @@ def _encoders(models: list[Model]) -> Iterator[str]:
         cited = f" {cards[0].reference}" if cards[0].reference else ""
         per_label = f" {LABELWISE}" if any(card.per_label for card in cards) else ""
         yield f"the {encoder_name(encoder)} encoder{cited} with {attentions} attention{per_label}"
+
+
+def of_statements(results: SweepResults) -> Statements:
+    for row in results.statement_summary.to_dict("records"):
+        task = results.manifest.task(row["task"])
+        model, how = task.imported[row["encoder"]], "wrote greedily, and scored," if task.writes else "scored stored"
+        said = (
+            "For {task}, {origin} (revision {revision}) {how} outputs for {visits:visit}, with {statements:statement}."
+        )
+        yield "given", Finding("sizes", said, **row, origin=model.origin, revision=model.revision, how=how)
+        if judge := model.facts["judge"]:
+            yield "audit", f"As advice, {judge} gave the probability that each followed from the units that it drew on."
+    if len(results.statement_summary):
+        yield "audit", f"{RULE_IN_WORDS} {NOT_TRUTH}"
 
 
 def of_embeddings(results: SweepResults) -> Statements:

@@ -30,23 +30,27 @@
     const values = [...new Set(rows.map((row) => row.cells[heading.cellIndex].textContent))].sort(compare);
     const isAnswer = values.length <= FEW_CHOICES && values.every((one) => one.length < SHORT && !/\d/.test(one));
     if (values.length < 2 || values.length > MOST_CHOICES || !(heading.classList.contains("naming") || isAnswer)) return [];
-    const menu = make("select", { autocomplete: "off" }), label = make("label", { textContent: heading.textContent });
+    const menu = make("select", { autocomplete: "off", name: `${heading.closest("figure").id} ${heading.cellIndex}` }), label = make("label", { textContent: heading.textContent });
     menu.append(new Option("All"), ...values.map((value) => new Option(value)));
+    menu.selectedIndex = history.state?.[menu.name] ?? 0;
     label.append(menu);
     const passes = (row) => !menu.selectedIndex || row.cells[heading.cellIndex].textContent === values[menu.selectedIndex - 1];
-    return [{ label, passes }];
+    return [{ label, menu, passes }];
   }
 
   function addFilters(table, rows, headings) {
     const filters = headings.flatMap((heading) => filterOf(rows, heading));
-    const bar = make("div", { className: "filters" }), status = make("p", { className: "caption", role: "status" });
+    const bar = make("div", { className: "filters" }), status = make("p", { className: "legend", role: "status" });
     bar.append(...filters.map(({ label }) => label));
+    // The choices are kept with this entry of the history, so that Back and a reload find them again.
     bar.onchange = () => {
+      history.replaceState({ ...history.state, ...Object.fromEntries(filters.map(({ menu }) => [menu.name, menu.selectedIndex])) }, "");
       for (const row of rows) row.hidden = !filters.every(({ passes }) => passes(row));
       const kept = rows.filter((row) => !row.hidden).length;
       status.textContent = kept < rows.length ? `The filters leave ${kept} of the ${rows.length} rows.` : "";
     };
     table.parentElement.before(bar, status);
+    if (filters.some(({ menu }) => menu.selectedIndex)) bar.onchange();
   }
 
   for (const table of document.querySelectorAll("table.exhibit")) {
@@ -55,4 +59,11 @@
     if (rows.length > LONG) addFilters(table, rows, headings);
     if (rows.length > 2) for (const heading of headings) addSorting(table, rows, heading);
   }
+
+  // Paper cannot be unfolded.
+  window.addEventListener("beforeprint", () => {
+    const folded = [...document.querySelectorAll("details:not([open])")];
+    for (const one of folded) one.open = true;
+    window.addEventListener("afterprint", () => folded.forEach((one) => (one.open = false)), { once: true });
+  });
 })();

@@ -12,7 +12,7 @@ from raysweep.data.sources.events.log import EventLog
 from raysweep.data.splits import shuffled_patients
 from raysweep.findings import Finding
 from raysweep.space.tasks import EventKeys
-from raysweep.store.entries import Codebook, names_of
+from raysweep.store.entries import IN_NO_SPLIT, Codebook, names_of
 
 _HOUR, _YEAR = 3600, 365.25 * 86_400
 _AGE = "Age at prediction"
@@ -54,7 +54,7 @@ def through_windows(
         NOTHING_MEASURED: pd.Series(counts == 0),
     }
     if "split" in examples:
-        rules["In no split"] = examples["split"].isna()
+        rules[IN_NO_SPLIT] = examples["split"].isna()
     if not task.is_classified:
         rules["Not the patient's first"] = visit > 1
     examples = kept_examples(examples, rules, task, flow, log.origin, log.warnings)
