@@ -14,7 +14,7 @@ from raysweep.report.first_screen import LAMBDA, Panel
 from raysweep.results.elsewhere import INTERNAL
 from raysweep.results.names import label_name
 from raysweep.results.stored import SweepResults
-from raysweep.verdict.terms import NO, NOT_ASKED, NOTHING, YES
+from raysweep.verdict.terms import NO, NOT_ASKED, YES
 
 _MOST_TASKS, _MOST_TERMS = 3, 3
 Clause = Callable[[pd.DataFrame], str]
@@ -43,8 +43,10 @@ class Answers:
         if table not in self.tables:
             return "No model that has finished was put to this test."
         leaders, clauses = {panel.config_id for panel in self.panels}, {}
+        checkpoints = {choice.trial_id for panel in self.panels for choice in panel.choices}
         for task, rows in self.tables[table].groupby("task", sort=False):
-            if (own := rows[rows["config_id"].isin(leaders)]).empty:
+            is_leading = rows["trial_id"].isin(checkpoints) if "trial_id" in rows else pd.Series(False, rows.index)
+            if (own := rows[is_leading if is_leading.any() else rows["config_id"].isin(leaders)]).empty:
                 own = rows[rows["config_id"] == rows["config_id"].iloc[0]]
                 task += f" ({self.results.name_in(own.iloc[0])})"
             clauses[task] = clause(own)
@@ -63,17 +65,17 @@ class Answers:
             if (asked := rows[rows["question"].eq("faithful") & rows["answer"].ne(NOT_ASKED)]).empty:
                 return "whether attention is faithful was not asked"
             said = self.results.verdict_in_words(asked.iloc[0]) if len(asked) == 1 else tally(asked["answer"], None)
-            unit = self.results.unit_in(asked.iloc[0])
-            return f"whether attention finds the {unit}s that drive the prediction is answered “{said}”"
+            unit, by_label = self.results.unit_in(asked.iloc[0]), ", label by label," if len(asked) > 1 else ""
+            return f"the verdict on its attention over {unit}s{by_label} is “{said}”"
 
         return self._of_leaders("verdicts", clause)
 
     def subgroups(self) -> str:
         def clause(rows: pd.DataFrame) -> str:
             levels = rows.assign(is_decided=rows["answer"].isin([YES, NO])).groupby(["subgroup", "level"])
-            against = rows["recommendation"].eq(NOTHING).groupby([rows["subgroup"], rows["level"]]).any()
+            failing = next(panel.failing for panel in self.panels if panel.task == rows["task"].iloc[0])
             return (
-                f"nothing may be shown in {against.sum()} of {counted(len(levels), 'subgroup')}, and "
+                f"the advice clearly fails in {failing or 'none'} of {counted(len(levels), 'subgroup')}, of which "
                 f"{levels['is_decided'].any().sum()} had enough patients for a clear answer"
             )
 
@@ -109,7 +111,11 @@ class Answers:
         return f"Set against the advice, {counted(len(answers), 'such test')} came out as: {tally(answers, None)}."
 
     def reading(self) -> str:
-        return self._spans("reading", {"the model never saw {} of the words": "unseen_share"}, ".0%")
+        def clause(rows: pd.DataFrame) -> str:
+            unseen = {"the model never saw {} of the words": span(rows["unseen_share"], ".0%")}
+            return _joined(unseen) if rows["cut_documents"].any() else "the model read every word"
+
+        return self._of_leaders("reading", clause)
 
     def leanings(self) -> str:
         def clause(rows: pd.DataFrame) -> str:
@@ -119,7 +125,10 @@ class Answers:
         return self._of_leaders("leanings", clause)
 
     def gradients(self) -> str:
-        parts = {"attention's rank correlation with gradients is {}": "tau_mean", "{} once shuffled": "tau_shuffled"}
+        parts = {
+            "attention's rank correlation with gradients is {}": "tau_mean",
+            "that of shuffled attention {}": "tau_shuffled",
+        }
         return self._spans("table1_gradients", parts)
 
     def counterfactuals(self) -> str:
@@ -199,4 +208,6 @@ class Answers:
             ended := [record["best_epoch"] == len(record["history"]) for record in networks if "best_epoch" in record]
         ):
             return "Each curve and each choice is by validation patients, and none by the test set."
-        return f"Of {counted(len(ended), 'network')}, {sum(ended)} did best in the last epoch, and so may need more."
+        if not any(ended):
+            return "Every network did best before its last epoch."
+        return f"{sum(ended)} of {counted(len(ended), 'network')} did best in the last epoch, and may need more."

@@ -17,7 +17,7 @@ from raysweep.report.privacy import WITHHELD, SmallClasses
 from raysweep.results.choices import Choice, choices_of
 from raysweep.results.decision import Decision
 from raysweep.results.names import capitalised, label_name, without_code_marks
-from raysweep.results.recommendations import answers_in_words, those
+from raysweep.results.recommendations import answers_in_words, marked_answers, those
 from raysweep.results.stored import SweepResults
 from raysweep.store.entries import SeriesEntry
 from raysweep.verdict.terms import NOT_ASKED, NOTHING
@@ -50,6 +50,8 @@ class Panel:
     tone: str = ""
     model: str = ""
     config_id: str = ""
+    failing: int = 0
+    """How many subgroups the advice does not hold in."""
     whom: str | None = None
     rows: list[list[str]] = field(default_factory=list)
     """With several labels or kinds of unit: headings, and then a row for each."""
@@ -99,6 +101,7 @@ class FirstScreen:
             tone="shows" if decision.shows else "nothing",
             model=self.results.checkpoint_name(card) if card else decision.model,
             config_id=card.config_id if card else decision.trial_id or "",
+            failing=len({(row["subgroup"], row["level"]) for row in decision.subgroups}),
             whom=next((choice.whom for choice in choices), None) if is_one and card else None,
             rows=[] if is_one or not choices else self._table(decision),
             cautions=self._told(decision.cautions),
@@ -127,7 +130,7 @@ class FirstScreen:
                     "ROC AUC": scores.get(choice.label, ""),
                     "Show": method_name(choice.method) if choice.method else "nothing",
                     "For": those(choice.holds_for, choice.terms.case) if choice.holds_for else cells.MISSING,
-                    "Get evidence": next(map(cells.formatted("covered", ".0%"), covered), cells.MISSING),
+                    "Checked evidence": next(map(cells.formatted("covered", ".0%"), covered), cells.MISSING),
                 }
             )
         tested = {choice.label for choice in decision.choices}
@@ -137,6 +140,7 @@ class FirstScreen:
         ]
         idle = ([] if by_unit else ["By"]) + ([] if len(task.labels) > 1 else ["Label", "ROC AUC"])
         frame = pd.DataFrame(rows).drop(columns=idle).fillna(cells.MISSING)
+        frame = frame.loc[:, frame.ne(cells.MISSING).any()]
         return [list(frame), *frame.to_numpy().tolist()]
 
     def _scores(self, decision: Decision) -> Iterator[Fact]:
@@ -173,10 +177,13 @@ class FirstScreen:
         rows = self.results.verdicts[self.results.verdicts["answer"] != NOT_ASKED].query("config_id == @card.config_id")
         again = "prompt is reworded" if Capability.REWORD in card.capabilities else "model is trained again"
         for name, question in _QUESTIONS.items():
-            if len(answers := answers_in_words(rows[rows["question"] == name])):
-                counts = (f"{counted(count, 'label')}: {answer}" for answer, count in answers.value_counts().items())
+            if len(answers := answers_in_words(asked := rows[rows["question"] == name])):
                 is_one = len(decision.task.labels) == 1
-                said = answers.iloc[0] if is_one else ". ".join(counts)
+                said = (
+                    answers.iloc[0]
+                    if is_one
+                    else f"Of {counted(len(answers), 'label')}: {tally(marked_answers(asked), None)}"
+                )
                 anchor = f"{card.config_id}-{name}" if is_one else ""
                 yield Fact(capitalised(question.format(unit=card.units.noun, again=again)), said, anchor)
 

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from raysweep.audit.methods import method_name
-from raysweep.errors import counted
 from raysweep.jobs.statements import StatementAudit
 from raysweep.report import drawings
 from raysweep.report.exhibits.base import Picture
@@ -104,6 +103,8 @@ class Viewer:
             is_listed[[view.shading.label for view in case.views if view.shading.label is not None]] = True
             listed = sorted(np.flatnonzero(is_listed), key=lambda n: (truth[n] == flagged[n], -own[n]))
             kind, said = _outcome(task, truth, flagged, own, others["Its own output"])
+            if (n := case.label) is not None and len(truth) > 1 and not task.exclusive:
+                said = f"{_of_one_label(task.labels[n], own[n], flagged[n], truth[n])} {said}"
             measured = {title: values[position, label or 0] for title, values in figures.items()}
             yield drawing | {
                 "key": position,
@@ -144,13 +145,15 @@ def _outcome(
         return kind, f"The model was {was}. Its likeliest class is {chosen}, and the true one is {actual}."
     if len(truth) > 1:
         if not (wrong := [task.labels[n] for n in np.flatnonzero(truth != flagged)]):
-            return "Every label right", f"The model was right on all {len(truth)} labels."
-        return "Some labels wrong", f"The model was wrong on {counted(len(wrong), 'label')}: {named(wrong)}."
-    name, risk, _, was, verdict = _label_row(task.labels[0], risks[0], flagged[0], truth[0])
-    flag = "raises a flag" if flagged[0] else "raises no flag"
-    return _OUTCOMES[int(truth[0]), int(flagged[0])], (
-        f"The model was {verdict}. It puts the risk of {name} at {risk} and {flag}, and in truth that was {was}."
-    )
+            return "Every label right", f"All {len(truth)} labels are right."
+        return "Some labels wrong", f"Of the {len(truth)} labels, these are wrong: {named(wrong)}."
+    return _OUTCOMES[int(truth[0]), int(flagged[0])], _of_one_label(task.labels[0], risks[0], flagged[0], truth[0])
+
+
+def _of_one_label(label: str, risk: float, flagged: bool, truth: bool) -> str:
+    name, percent, _, was, verdict = _label_row(label, risk, flagged, truth)
+    flag = "raises a flag" if flagged else "raises no flag"
+    return f"The model was {verdict} about {name}: it gives a risk of {percent} and {flag}, and in truth it was {was}."
 
 
 def _described(case: Case, task: TaskEntry) -> Iterator[tuple[View, dict[str, Any]]]:

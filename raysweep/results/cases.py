@@ -43,6 +43,8 @@ class Case:
     """Why it is shown, each with the label whose attention is meant."""
     views: list[View]
     """Those to open on come first."""
+    label: int | None = None
+    """The one that it is typical of."""
 
     def weights(self, kind: str, label: int | None) -> np.ndarray | None:
         return next((one.shading.scores for one in self.views if (one.kind, one.shading.label) == (kind, label)), None)
@@ -80,16 +82,15 @@ def cases_of(results: SweepResults, models: list[Model]) -> list[Case]:
     reasons: dict[int, dict[str, int | None]] = defaultdict(dict)
     for place, why in places.items():
         reasons[place.position] |= dict.fromkeys(why, place.label)
-    return [Case(position, reasons[position], _in_order(own, position, typical)) for position, own in views.items()]
+    labels = dict([typical] if typical else [])
+    return [Case(n, reasons[n], _in_order(own, labels.get(n)), labels.get(n)) for n, own in views.items()]
 
 
-def _in_order(views: list[View], position: int, typical: Place | None) -> list[View]:
-    """What may be shown, and then attention. A typical example is there to compare those two, for its own label."""
-    views = sorted(views, key=lambda view: (not view.shading.holds, view.kind != ATTENTION, view.kind != ADVISED))
-    views.sort(key=lambda view: view.kind == ATTENTION if view.shading.holds else True)
-    if not typical or position != typical.position:
-        return views
-    own = [view for view in views if view.shading.label in (None, typical.label)]
+def _in_order(views: list[View], label: int | None) -> list[View]:
+    """What may be shown, and then attention. A typical example is there to compare the two, for its own `label`."""
+    kinds = [ADVISED, EVIDENCE, ATTENTION, *(view.kind for view in views)]
+    views = sorted(views, key=lambda one: (not (one.shading.holds or one.kind == ATTENTION), kinds.index(one.kind)))
+    own = [view for view in views if label is not None and view.shading.label in (None, label)]
     first = own[:1] + [view for view in own[1:] if view.kind == ATTENTION]
     return list({id(view): view for view in (*first, *own, *views)}.values())
 
@@ -183,13 +184,15 @@ def _typical(results: SweepResults, choices: Mapping[Model, list[Choice]]) -> Pl
     label = model.task.labels.index(choice.label)
     truth, flagged = model.test.labels[:, label], model.flagged[0, :, label]
 
+    found = results.evidence.query("trial_id == @model.first.trial_id and label == @choice.label and size > 0")
+    with_evidence, classes = (
+        set(found["document"]),
+        (choice.holds_for or "both", choice.attention_fails_for or "positive"),
+    )
+
     def faults(position: int) -> tuple[bool, ...]:
-        is_other_class = not holds(choice.attention_fails_for or "positive", flagged[position])
-        return (
-            not holds(choice.holds_for or "both", flagged[position]),
-            truth[position] != flagged[position],
-            is_other_class,
-        )
+        has_advice, is_worse = (holds(name, flagged[position]) for name in classes)
+        return not has_advice, truth[position] != flagged[position], not is_worse, position not in with_evidence
 
     audited = scores.looked_at.query("label == @label and weight > 0")["document"].tolist()
     positions = sorted(dict.fromkeys(audited or sampled_positions(model.test)), key=faults)[:_MOST_COMPARED]

@@ -58,7 +58,7 @@ def _unit_by_unit(by_unit: Mapping[str, _Said], shows: bool) -> _Said:
         alike: dict[str, list[str]] = defaultdict(list)
         for noun, sentence in sentences.items():
             alike[sentence].append(noun)
-        return " ".join(f"By {listed(nouns, 'or')}: {sentence}" for sentence, nouns in alike.items())
+        return "\n".join(f"By {listed(nouns, 'or')}: {sentence}" for sentence, nouns in alike.items())
 
     reasons = {noun: said.reason for noun, said in by_unit.items()}
     return _Said(

@@ -129,7 +129,7 @@ def leaderboard_tables(results: SweepResults) -> Iterator[Table]:
         {
             **who,
             "ROC AUC": cells.number("roc_auc"),
-            "Attention's share": cells.number("attention_share"),
+            "Attention's share, by deletion": cells.number("attention_share"),
             "Show": cells.method("recommendation"),
             "For": lambda row: (
                 those(row["holds_for"]) if _has_classes(row) and pd.notna(row["holds_for"]) else cells.MISSING
@@ -267,13 +267,16 @@ class Share:
     high: float
     answer: str
     is_chosen: bool
+    is_replaced: bool
+    """Whether these are its figures by replacement, which keep it from passing."""
 
     @property
     def outcome(self) -> str:
         return _OUTCOMES.get(self.answer, "in doubt")
 
     def in_words(self) -> tuple[str, str, str]:
-        return self.method, cells.bracketed(self.estimate, self.low, self.high), self.outcome
+        how = ", by replacement" if self.is_replaced else ""
+        return self.method, cells.bracketed(self.estimate, self.low, self.high) + how, self.outcome
 
 
 def shares_of(decision: Decision) -> tuple[list[Share], str]:
@@ -284,9 +287,8 @@ def shares_of(decision: Decision) -> tuple[list[Share], str]:
     for method in choice.shares["method"].unique():
         if (row := choice.worse(method)) is not None and row["patients"] >= FIRST_LOOK:
             estimate, low, high = row[["share", "low", "high"]].astype(float)
-            shares.append(
-                Share(method_name(method), estimate, low, high, choice.answer(method), method == choice.method)
-            )
+            flags = method == choice.method, row["is_replaced"]
+            shares.append(Share(method_name(method), estimate, low, high, choice.answer(method), *flags))
     scope = [f"for {label_name(choice.label)}"] if len(decision.task.labels) > 1 else []
     if decision.card and len(judged := choice.shares["predicted"].unique()) == 1:
         scope.append(f"for {those(judged[0])} only")

@@ -40,11 +40,16 @@ const drawings = (() => {
     if (marks.length) box.scrollTop = marks[0].offsetTop - box.clientHeight / 3;
   }
 
+  // Checked evidence has no order.
+  const leadingIn = (view) => (view.top.length ? view.top : [...(view.firsts ?? []).keys()].filter((unit) => levelOf(view, unit))).slice(0, 3);
+
   function note(example, view, isBrief) {
     const firsts = view?.firsts ?? [...Array(example.length).keys()], top = view?.top ?? [];
-    const leading = top.length ? top.slice(0, 3) : [...firsts.keys()].filter((unit) => levelOf(view, unit));
-    const isNear = (word) => leading.some((unit) => Math.abs(firsts[unit] - word) <= AROUND);
-    const [box, runs] = written(example, firsts, isBrief && leading.length && example.length > 60 ? isNear : undefined);
+    // An excerpt is the same under both of its views, so that they can be compared.
+    const centres = example.views.slice(0, 2).flatMap((one) => leadingIn(one).map((unit) => one.firsts?.[unit] ?? unit));
+    const isNear = (word) => centres.some((centre) => Math.abs(centre - word) <= (view.firsts ? 0 : AROUND));
+    const [box, runs] = written(example, firsts, isBrief && centres.length && example.length > 60 ? isNear : undefined);
+    const leading = view ? leadingIn(view) : [];
     const [from = 0, to = Infinity] = example.read, isUnread = (word) => word < from || word >= to;
     runs.forEach((run, unit) => shaded(run, view, levelOf(view, unit)).classList.toggle("unread", isUnread(firsts[unit])));
     if (isBrief) return [box];
@@ -85,7 +90,7 @@ const drawings = (() => {
       chart.append(label, element("div", "cells", ...cells, ...(hours > 1 ? [line(points, hours)] : [])));
     }
     const ticks = all.map((hour) => element("span", "", hour % Math.ceil(hours / 8) ? "" : String(hour)));
-    if (hours > 1) chart.append(element("div", "", element("small", "", "Hour")), element("div", "cells axis", ...ticks));
+    if (hours > 1) chart.prepend(element("div", "", element("small", "", "Hour")), element("div", "cells axis", ...ticks));
     const strongest = view?.names.length && !isBrief ? [element("p", "strongest", `Strongest: ${view.names.join("; ")}.`)] : [];
     return [...strongest, chart];
   }

@@ -12,7 +12,24 @@
     return Number.isNaN(difference) ? a.localeCompare(b, "en", { numeric: true }) : difference;
   }
 
-  function addSorting(table, rows, heading) {
+  // A task and a model that would be repeated in every row become a heading over their rows.
+  function grouping(table, rows, headings) {
+    const places = headings.filter((one) => ["Task", "Model"].includes(one.textContent)).map((one) => one.cellIndex);
+    const nameOf = (row) => places.map((place) => row.cells[place].textContent).join(" · ");
+    if (!places.length || 2 * new Set(rows.map(nameOf)).size > rows.length) return () => {};
+    for (const row of table.rows) for (const place of places) row.cells[place].classList.add("grouped");
+    return () => {
+      for (const old of table.querySelectorAll(".group")) old.remove();
+      [...table.tBodies[0].rows].filter((row) => !row.hidden).forEach((row, place, shown) => {
+        if (place && nameOf(shown[place - 1]) === nameOf(row)) return;
+        const group = make("tr", { className: "group" });
+        Object.assign(group.insertCell(), { colSpan: headings.length }).append(make("span", { textContent: nameOf(row) }));
+        row.before(group);
+      });
+    };
+  }
+
+  function addSorting(table, rows, heading, regroup) {
     const button = make("button", { type: "button", textContent: heading.textContent });
     heading.replaceChildren(button);
     button.onclick = () => {
@@ -22,6 +39,7 @@
       const keyed = rows.map((row) => [row.cells[heading.cellIndex].textContent, row]);
       keyed.sort(([a], [b]) => isBlank(a) - isBlank(b) || sign * compare(a, b));
       table.tBodies[0].append(...keyed.map(([, row]) => row));
+      regroup();
     };
   }
 
@@ -38,7 +56,7 @@
     return [{ label, menu, passes }];
   }
 
-  function addFilters(table, rows, headings) {
+  function addFilters(table, rows, headings, regroup) {
     const filters = headings.flatMap((heading) => filterOf(rows, heading));
     const bar = make("div", { className: "filters" }), status = make("p", { className: "legend", role: "status" });
     bar.append(...filters.map(({ label }) => label));
@@ -48,6 +66,7 @@
       for (const row of rows) row.hidden = !filters.every(({ passes }) => passes(row));
       const kept = rows.filter((row) => !row.hidden).length;
       status.textContent = kept < rows.length ? `The filters leave ${kept} of the ${rows.length} rows.` : "";
+      regroup();
     };
     table.parentElement.before(bar, status);
     if (filters.some(({ menu }) => menu.selectedIndex)) bar.onchange();
@@ -56,8 +75,10 @@
   for (const table of document.querySelectorAll("table.exhibit")) {
     const rows = [...table.tBodies[0].rows];
     const headings = [...table.tHead.querySelectorAll("th:not(.row-name, .links)")];
-    if (rows.length > LONG) addFilters(table, rows, headings);
-    if (rows.length > 2) for (const heading of headings) addSorting(table, rows, heading);
+    const regroup = grouping(table, rows, headings);
+    regroup();
+    if (rows.length > LONG) addFilters(table, rows, headings, regroup);
+    if (rows.length > 2) for (const heading of headings) addSorting(table, rows, heading, regroup);
   }
 
   // Paper cannot be unfolded.

@@ -38,7 +38,7 @@ const raysweep = (() => {
   function pane(example, view, heading, isBrief) {
     const status = view ? [element("span", view.status === "May be shown" ? "status shows" : "status", view.status)] : [];
     const legend = element("p", "legend", view?.legend ?? "No scores are kept for this example.");
-    return element("section", "", element("div", "heading", heading, ...status), legend, ...drawings[example.form](example, view, isBrief));
+    return element("section", "pane", element("div", "heading", heading, ...status), legend, element("div", "", ...drawings[example.form](example, view, isBrief)));
   }
 
   function panes(example, view, isBrief) {
