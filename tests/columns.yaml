@@ -50,7 +50,7 @@ shared:
 
 tables:
   trials:
-    row: One row a classifier.
+    row: One row a classifier, or a model of generated text, which has no scores.
 
   verdicts:
     row: One row a configuration, label and question, from the latest sweep that included it.
@@ -80,6 +80,9 @@ tables:
       replacement_low: The lower end of its 95% interval
       replacement_high: Its upper end
       drop: The method's mean drop
+      over_overlap: For generated text, its share less that of `overlap`
+      over_overlap_low: The lower end of its 95% interval
+      over_overlap_high: Its upper end
       chance: A random order's
       limit: The best that was found
       patients: How many it was audited on
@@ -130,6 +133,23 @@ tables:
       size: How many units the spans hold
       calls: Of the model, besides the ranking
       document: The example's place among the trial's rows of `instances`
+
+  statements:
+    row: >-
+      One row a model and statement of [generated text](language-models.md#generated-text). A source does not make a
+      statement true.
+    columns:
+      document: The visit's place among those that were audited
+      start: The statement's first character, in the output
+      end: Just after its last
+      status: "`from the source` or `no source found`"
+      source_starts: The first character of each unit that it drew on, in the source
+      source_ends: Just after each one's last
+      citations: For each of its own, `used` or `not used`
+      support: An entailment model's probability that it follows from those units. Empty with no such model, no source, or too long a one
+      drop: In nats, its largest on deleting one of those units, or its repeats together
+      citation_starts: Where each citation begins in the source, or −1 if it names nothing there
+      citation_ends: Just after each one's end
 
   instances:
     row: >-

@@ -8,6 +8,7 @@ import pytest
 import torch
 from threadpoolctl import threadpool_limits
 
+pytest.register_assert_rewrite("tests.agreement", "tests.pages")
 torch.set_num_threads(1)
 
 _SLOW_FOLDERS = ("sweep", "report", "cluster", "compatibility", "cuda")
@@ -28,7 +29,8 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: (item.path.stem != "test_manual", item.path.parent.name not in _SLOW_FOLDERS))
     for item in items:
         group = next(
-            (name for name in ("swept", "private", "imported", "wide") if name in item.fixturenames), item.path.stem
+            (name for name in ("swept", "private", "imported", "wide", "boxed") if name in item.fixturenames),
+            item.path.stem,
         )
         item.add_marker(pytest.mark.xdist_group(group))
 

@@ -1,9 +1,12 @@
 """What every page of a report must meet, at any width."""
 
+import io
 from pathlib import Path
+from urllib.parse import urlencode
 
 import pytest
 from playwright.sync_api import expect
+from pypdf import PdfReader
 
 DESK, PHONE = {"width": 1280, "height": 800}, {"width": 375, "height": 700}
 AXE = Path(__file__).parents[1] / "build/node_modules/axe-core/axe.min.js"
@@ -24,11 +27,31 @@ LEAST_CONTRAST = """() => {
 }"""
 
 
-def opened(page, path, size=DESK):
+def opened(page, path, size=DESK, **asked):
     page.set_viewport_size(size)
-    page.goto(path.as_uri())
-    if page.locator("#shown").count():
-        expect(page.locator("#shown")).to_be_visible()
+    page.goto(f"{path.as_uri()}?{urlencode(asked)}" if asked else path.as_uri())
+    expect(page.locator("#shown:empty, .example:empty")).to_have_count(0)
+
+
+def choose(page, menu, **option):
+    """The example is drawn anew, in new elements."""
+    page.evaluate("document.querySelector('#shown h2')?.classList.add('old')")
+    page.select_option(menu, **option)
+    expect(page.locator("#shown h2:not(.old)")).to_be_visible()
+
+
+def values(page, menu):
+    return page.locator(f"{menu} option").evaluate_all("options => options.map(option => option.value)")
+
+
+def cells_of(page, table, heading):
+    """In the rows that the filters leave."""
+    place = page.locator(f"#{table} thead th").all_text_contents().index(heading)
+    return page.locator(f"#{table} tbody tr:not([hidden], .group) > :nth-child({place + 1})").all_text_contents()
+
+
+def printed(page):
+    return [sheet.extract_text() for sheet in PdfReader(io.BytesIO(page.pdf(prefer_css_page_size=True))).pages]
 
 
 def serious_faults(page):
@@ -46,7 +69,7 @@ def assert_usable(page, path):
     for size in (DESK, PHONE):
         opened(page, path, size)
         assert page.evaluate("document.documentElement.scrollWidth") <= size["width"], path.name
-        edges = page.locator("select:visible, main > * > button:visible, .panes button").evaluate_all(
+        edges = page.locator("select:visible, .filters button, .pane button").evaluate_all(
             "all => all.map(one => one.getBoundingClientRect().right)"
         )
         assert max(edges, default=0) <= size["width"], path.name

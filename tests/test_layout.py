@@ -140,7 +140,7 @@ def test_an_encoder_an_analysis_a_method_and_a_kind_of_job_are_each_one_file_and
     )
     assert "opposite" in set(pd.read_parquet(out / "leaderboard").query("encoder == 'squashed'")["method"])
     command("report")
-    assert re.search("Squashed, additive attention.* · Least attended", (out / "report/deletion.html").read_text())
+    assert re.search("Squashed, additive attention.* · [Ll]east attended", (out / "report/papers.html").read_text())
 
 
 def kinds_tested(source):

@@ -22,6 +22,7 @@ from raysweep.jobs import TABLES
 from raysweep.space import schema
 from raysweep.space.load import built_in
 from tests import columns_page
+from tests.agreement import assert_agrees
 from tests.helpers import some
 from tests.pages import assert_usable
 from tests.public_names import flags, public_names, space_keys
@@ -212,8 +213,10 @@ def test_the_readmes_demo_runs_from_a_wheel(tmp_path, page):
         "./python -m raysweep.", "raysweep "
     )
     assert made.splitlines() == [line.partition("#")[0].strip() for line in demo]
-    for name in ("index", "embeddings"):
+    for name in ("index", "patients", "papers"):
         assert_usable(page, tmp_path / f"results/report/{name}.html")
+    assert re.search(r"λ is the weight .* raising it from .* takes the share", page.inner_text("#embedding .answer"))
+    assert_agrees(page, tmp_path / "results")
 
 
 def test_the_gate_passes_a_sound_model_and_stops_one_that_hashes_the_text(tmp_path):

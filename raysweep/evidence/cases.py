@@ -36,14 +36,17 @@ class StandIns:
     texts: list[str]
     lengths: np.ndarray
     owners: np.ndarray
-    """These three are of their distinct passages."""
+    """These three are of their distinct passages. Each has the first note that holds it, and the last."""
     words: dict[tuple[int, bool], list[str]]
     """By their length, and whether they are digits."""
 
     @classmethod
     def of(cls, texts: Sequence[str], grain: str) -> "StandIns":
         notes = [Passages.of(text, grain) for text in texts]
-        owners = {passage: owner for owner, note in enumerate(notes) for passage in note.texts}
+        owners: dict[str, list[int]] = {}
+        for owner, note in enumerate(notes):
+            for passage in note.texts:
+                owners.setdefault(passage, [owner, owner])[1] = owner
         words = defaultdict(list)
         for word in _WORD.findall(" ".join(texts).lower()):
             words[len(word), word.isdigit()].append(word)
@@ -69,7 +72,7 @@ class NoteCase(Case):
         return "".join(self._note.text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
 
     def draw(self, chosen: Chosen, rng: Random) -> dict[int, Hashable]:
-        pool, allowed = self._pool, self._allowed[self._pool.owners]
+        pool, allowed = self._pool, self._allowed[self._pool.owners].any(axis=1)
         for unit in set(chosen) - self._near.keys():
             self._near[unit] = _nearest(pool.lengths, self._lengths[unit], _NEAREST_PASSAGES, allowed)
         return {unit: pool.texts[rng.choice(self._near[unit])] for unit in chosen}

@@ -1,6 +1,7 @@
-"""Which units of its source a statement drew on, and whether its citations are those. `docs/generated.md` has the rule.
+"""Which units of its source a statement drew on, and whether its citations are those.
 
 That is not whether the statement is true: one that contradicts a unit draws on it just as much.
+`docs/language-models.md` has the rule.
 """
 
 from collections.abc import Iterator, Mapping, Sequence

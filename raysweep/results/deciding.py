@@ -23,7 +23,7 @@ from raysweep.results.choices import (
     reason_for_labels,
 )
 from raysweep.results.decision import NO_ADVICE, SHOW, UNFINISHED, UNTESTED, Decision
-from raysweep.results.frames import Results
+from raysweep.results.frames import Results, unfinished_in
 from raysweep.results.names import capitalised, card_name, label_name
 from raysweep.results.recommendations import answers_in_words, disagreements
 from raysweep.results.written import decision_on
@@ -138,8 +138,7 @@ class _Decider:
     def _of_what_is_missing(self, best: Card) -> Iterator[str]:
         if (unseen := self.results.store.record(*best.units_part(self.task)).get("unseen_share", 0)) >= _LEAST_UNSEEN:
             yield f"The model never read {unseen:.0%} of the words, and no highlight can speak of those."
-        parent = {name: task.parent for name, task in self.results.manifest.derived.items()}
-        if left := sum(parent.get(trial.task, trial.task) == self.task.name for trial in self.results.unfinished):
+        if left := unfinished_in(self.results, self.task.name):
             yield f"This task has {counted(left, 'trial')} failed or unfinished, so its advice may yet change."
 
     def _of_other_tables(self, choices: list[Choice]) -> Iterator[str]:

@@ -141,7 +141,7 @@ class Results:
     @cached_property
     def finished(self) -> bool:
         """Whether every trial is trained and audited, and every search has chosen."""
-        return all(self._chosen(search) for search in self._searched) and not self.unfinished
+        return all(self._chosen(search) for search in self._searched) and not self._unfinished
 
     @property
     def _searched(self) -> list[Search]:
@@ -151,7 +151,7 @@ class Results:
         return search.chosen(search.candidates(self.store))
 
     @cached_property
-    def unfinished(self) -> list[Trial]:
+    def _unfinished(self) -> list[Trial]:
         trials = self.manifest.of(Trial)
         with ThreadPoolExecutor(READERS) as pool:
             return list(compress(trials, pool.map(lambda trial: not trial.is_complete(self.store), trials)))
@@ -169,7 +169,7 @@ class Results:
 
     def _of_progress(self) -> Iterator[Finding]:
         waiting, total = 0, len(self.manifest.of(Trial))
-        for trial in self.unfinished:
+        for trial in self._unfinished:
             if error := self.store.failure(trial.trial_id):
                 yield Finding("failed", "{trial} failed ({error}).", trial=trial.title, error=Private(error))
             else:
@@ -198,3 +198,9 @@ def later_warnings(results: Results) -> list[str]:
     """Those that were not known, and logged, before the work began."""
     said = {f"{task.name}: {warning}" for task in results.manifest.all_tasks for warning in task.warnings}
     return [warning for warning in results.warnings if warning not in said and warning not in results.manifest.warnings]
+
+
+def unfinished_in(results: Results, task: str) -> int:
+    """How many trials, with those of the task's folds and external tables."""
+    parent = {name: derived.parent for name, derived in results.manifest.derived.items()}
+    return sum(parent.get(trial.task, trial.task) == task for trial in results._unfinished)

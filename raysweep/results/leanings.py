@@ -75,17 +75,21 @@ def leanings(
     cohort = _TestSet(store, task, has_marks=card.units.scores_punctuation)
     instances = card.documents(store, manifest).instances().select(["sample_weight", "predicted_positive"]).to_pylist()
     scores, rows = UnitScores(store, task, card), list[dict[str, Any]]()
-    for label, method, holds_for in advised[["label", "recommendation", "holds_for"]].to_numpy():
-        number = task.labels.index(label)
+    classes = {(task.labels.index(row.label), row.recommendation): row.holds_for for row in advised.itertuples()}
+    explained = {}
+    for number, method in classes:
         # A supplied explanation has a sample of its own, among the documents that it covers.
         sampled = [(row["sample_weight"] or {number: None})[number] or method not in METHODS for row in instances]
         further = scores.looked_at.query("label == @number and method == @method and weight > 0")["document"]
-        shadings = dict(scores.of_methods({*np.flatnonzero(sampled).tolist(), *further}, [(number, method)]))
+        explained[number, method] = {*np.flatnonzero(sampled).tolist(), *further}
+    read = scores.of_methods(set().union(*explained.values()), classes)
+    for (number, method), places in explained.items():
+        shadings = {at: one for at, one in read if (one.label, one.method) == (number, method) and at in places}
         flags = [(place, instances[place]["predicted_positive"][number]) for place in shadings]
         sample = pd.DataFrame(flags, columns=["document", "positive"]).assign(weight=1)
         for row in cohort.strongest(sample, shadings, most, rare):
-            if holds(holds_for, row["towards"] == "positive"):
-                rows.append(row | {"label": label, "method": method})
+            if holds(classes[number, method], row["towards"] == "positive"):
+                rows.append(row | {"label": task.labels[number], "method": method})
     return pd.DataFrame(rows, columns=_COLUMNS)
 
 

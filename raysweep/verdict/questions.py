@@ -167,7 +167,7 @@ class _Inquiry:
         values = self._columns["evidence_precision"]
         marked = ~np.isnan(values) & (self._truth == 1)
         if not marked.any():
-            return Answer.not_asked("No evidence is marked in positive test documents, or its audit was left out.")
+            return Answer.not_asked("No evidence is marked in positive test examples, or its audit was left out.")
         patients = self._among(marked, " with the outcome and marked evidence")
         return decide(self._bootstrap.mean(values, marked), self._margins["plausible"], patients)
 

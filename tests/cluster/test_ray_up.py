@@ -39,7 +39,7 @@ def test_a_sweep_runs_on_a_head_and_two_workers_that_share_no_disk(tmp_path):
     output = ray("exec", f"{tune} && python -m raysweep.report")
     assert f"Joining the Ray cluster at {HEAD}" in output
     assert "26 of 26 trials finished" in output
-    assert "Table 1" in on(HEAD, "cat results/report/index.html")
+    assert "Table 1" in on(HEAD, "cat results/report/papers.html")
 
     for kind in ("trial", "adversary"):
         script = f"import glob, json; print(json.dumps([json.load(open(f)) for f in glob.glob('results/parts/{kind}/*/done.json')]))"  # noqa: E501

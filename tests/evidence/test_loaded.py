@@ -5,7 +5,6 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from http.client import HTTPConnection
 from random import Random
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -18,9 +17,9 @@ import raysweep
 from examples.evidence_service import service
 from raysweep.evidence.familiarity import share_read
 from raysweep.report.build import build_report
-from raysweep.report.cases import Case
-from raysweep.report.privacy import redacted
-from raysweep.results.documents import Shading
+from raysweep.report.privacy import worded
+from raysweep.results.notes import notes_among
+from tests.pages import choose, opened
 from tests.tables import run
 
 USUAL = [
@@ -166,22 +165,20 @@ def test_a_notebook_underlines_it(checked):
     assert "would not be flagged" in shown.caption
 
 
-def test_the_browser_draws_it_first(checked, page, blank_figures):
+def test_the_viewer_opens_on_a_patient_who_has_it(checked, page, blank_figures):
     results, out, _ = checked
     build_report(str(out), None, show_text=True)
-    position = results.evidence.query("status == 'confirmed'")["document"].iloc[0]
-    page.goto(f"{(out / 'report/patients.html').as_uri()}#note={position}")
-    page.wait_for_selector("#left .for")
-    assert page.locator("#left option:checked").inner_text() == "Checked evidence"
-    assert " ".join(page.locator("#left .for").all_inner_texts()) == f"{FINDING} ."
-    assert "would not be flagged" in page.locator("#left .legend").inner_text()
+    opened(page, out / "report/patients.html")
+    assert int(page.input_value("#case")) in set(results.evidence.query("status == 'confirmed'")["document"])
+    choose(page, "#first", label="Checked evidence")
+    assert page.locator(".pane:first-child .for").all_inner_texts() == [f"{FINDING}."]
+    assert "would not be flagged" in page.inner_text(".pane:first-child .legend")
 
 
 def test_a_redacted_note_keeps_the_negations_in_its_evidence():
-    vocabulary = pd.DataFrame({"word": ["no", "metastases", "seen"], "patients": 50})
-    weights, marks = {"attention": np.array([0, 1, 0, 0.0])}, Shading("evidence", 0, np.array([1, 1, 1, 0]))
-    case = Case(0, None, [], np.array([0, 1, 2, 0]), weights, [], [marks])
-    assert redacted(SimpleNamespace(vocabulary=vocabulary))(case).words == {0: "no", 1: "metastases"}
+    note = notes_among(["No metastases seen"] * 50, map(str, range(50)))("No metastases seen today")
+    shown = worded(note, [[range(1, 2)]], [range(3)], show_text=False, is_counted=True)
+    assert shown["words"] == {0: "no", 1: "metastases"}
 
 
 def test_the_example_serves_it(model):

@@ -1,7 +1,9 @@
 from random import Random
 
+import numpy as np
 import pytest
 
+from raysweep.evidence.cases import NoteCase, StandIns
 from raysweep.evidence.passages import GRAINS, Passages
 
 NEGATED = [
@@ -80,3 +82,10 @@ def test_passages_and_their_gaps_are_the_note(grain):
         assert "".join(map(str.__add__, note.gaps, [*note.texts, ""])) == text
         assert all(passage and passage == passage.strip() for passage in note.texts), text
         assert not "".join(note.gaps).strip()
+
+
+def test_a_stand_in_that_the_patients_own_note_has_too_is_still_drawn_from_the_others():
+    pool, note = StandIns.of(["Slept. Ate well."] * 3, "sentence"), Passages.of("Fell. Ate well.", "sentence")
+    for own in range(3):
+        case = NoteCase(note, np.ones(2, bool), pool, np.arange(3) != own)
+        assert case.draw([0], np.random.default_rng(0))[0] in ("Slept.", "Ate well.")

@@ -16,11 +16,13 @@ from raysweep.families import FAMILIES
 from raysweep.inference.opened import OpenedClassifier
 from raysweep.models.custom.shipped_code import shipments_undone
 from raysweep.report.build import build_report
+from tests.agreement import assert_agrees
 from tests.classifiers import save_classifier, save_language_model
 from tests.compatibility.make_store import CODE
 from tests.helpers import some
 from tests.series import TASK, events
 from tests.tables import assert_as_stored, note_rows, run, save_small_transformer, tiny_space, trained, write_csv
+from tests.writers import PROMPT, copying, visits
 
 MORE_CODE = """
 import numpy as np
@@ -59,6 +61,12 @@ TASKS = {
     "their columns": {"path": "labs.csv", "features": ["age", "urea"], "labels": ["died"]}
     | {"group": "patient", "models": [{"function": "contracted:by_urea"}]},
 }
+WRITERS = {
+    "writer": {"llm": "llama", "prompt": PROMPT},
+    "served_writer": {"endpoint": "SCORER", "served_name": "local", "prompt": PROMPT},
+}
+VISITS = {"path": "visits.csv", "text": "talk", "output": "note", "group": "patient", "models": [*WRITERS.values()]}
+PREDICTORS = [family for family in FAMILIES if family not in WRITERS]
 
 
 def space_of_every_family(folder, tasks, **sections):
@@ -88,9 +96,10 @@ def sweep(tmp_path_factory):
     """(the folder, its results)"""
     folder = tmp_path_factory.mktemp("families")
     audit = {"sample": 2, "integration_steps": 2, "analyses": ["erasure"], "slow_leave_one_out": True}
-    with serving(by_length) as url:
-        space = space_of_every_family(folder, TASKS, audit=audit)
-        space.write_text(space.read_text().replace("URL", url))
+    visits(3, units=3).to_csv(folder / "visits.csv", index=False)
+    with serving(by_length) as url, serving(copying) as scorer:
+        space = space_of_every_family(folder, TASKS | {"their visits": VISITS}, audit=audit)
+        space.write_text(space.read_text().replace("URL", url).replace("SCORER", scorer))
         run("tune", "--space", space, "--out", folder / "out")
         build_report(str(folder / "out"), None)
         yield folder, raysweep.open_results(folder / "out")
@@ -109,7 +118,7 @@ def cards_of(results, family):
     return some(card for card in results.manifest.cards if card.family == family)
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", PREDICTORS)
 def test_it_is_stored_and_reported(sweep, family):
     folder, results = sweep
     reported = pd.read_csv(folder / "out/report/tables/leaderboard.csv")
@@ -123,7 +132,7 @@ def test_it_is_stored_and_reported(sweep, family):
         assert results.show(card.trial_id, document, method="loo")._repr_html_()
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", PREDICTORS)
 def test_it_loads_again_and_predicts_and_explains_as_it_was_audited(sweep, family):
     folder, results = sweep
     for card in cards_of(results, family):
@@ -134,7 +143,7 @@ def test_it_loads_again_and_predicts_and_explains_as_it_was_audited(sweep, famil
         assert np.abs(np.concatenate(predicted["scores"].tolist())).max() > 0
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", PREDICTORS)
 def test_evidence_is_sought_by_a_ranking_and_by_leaving_out(sweep, family, monkeypatch):
     """These models are hardly trained, so one example is made to be just over the line, and the rest under it."""
     folder, results = sweep
@@ -151,6 +160,19 @@ def test_evidence_is_sought_by_a_ranking_and_by_leaving_out(sweep, family, monke
         assert [evidence.risk for evidence in found] == pytest.approx([expit(own)] * 2, abs=1e-6)
         assert found[0].method in ("random", "loo")  # the second, where the model's own units are coarser
         assert found[1].method == "loo"
+
+
+def test_each_writer_is_stored_and_loads_again_and_traces_as_it_was_audited(sweep):
+    (folder, results), visit = sweep, visits(3, units=3).iloc[1]
+    assert results.statements["trial_id"].nunique() == len(WRITERS)
+    for trial_id, rows in results.statements.query("document == 1").groupby("trial_id"):
+        again = raysweep.load(trial_id, out=folder / "out").evidence(visit["talk"], visit["note"]).statements
+        assert again["drop"].astype(float).tolist() == pytest.approx(rows["drop"].tolist(), abs=1e-3, nan_ok=True)
+        assert "loo" in set(results.leaderboard.query("trial_id == @trial_id")["method"])
+
+
+def test_the_report_of_them_all_agrees_with_itself(sweep, page):
+    assert_agrees(page, sweep[0] / "out")
 
 
 def test_a_second_run_trains_nothing(sweep):

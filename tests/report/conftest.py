@@ -1,11 +1,14 @@
 import shutil
 from random import Random
 
+import pandas as pd
 import pytest
 
+import raysweep
 from tests.tables import note_rows, run, tiny_space
 
 MARKUP = "<img/src=x/onerror=alert(1)>"
+OPENING, FINDING = "Seen on the ward.", "On the round this morning she was thought by the team to be septic."
 LABELS = [f"diagnosis_with_a_long_name_{letter}" for letter in "abcdefghijklmnopqrstuvwxy"]
 
 
@@ -37,6 +40,33 @@ def private(tmp_path_factory):
         written = "aggregate-1" if mode == "--aggregate" else "report"
         reports[mode] = shutil.copytree(folder / "out" / written, folder / str(mode))
     return folder / "out", rows, reports
+
+
+@pytest.fixture(scope="session")
+def boxed(tmp_path_factory):
+    """Two black boxes, with their results folders: one of seven labels by words, and one of long sentences."""
+    folder, rng, names = tmp_path_factory.mktemp("boxed"), Random(0), [f"code_{letter}" for letter in "abcdefg"]
+    frame = pd.DataFrame(note_rows(140))
+    coded = frame.assign(**{name: [int(rng.random() < 0.5) for _ in frame.index] for name in names})
+    coded["text"] = [
+        " ".join(["plan", "dose", "rest", *(f"sign{name[-1]}" for name in names if row[name]), "diet"])
+        for _, row in coded.iterrows()
+    ]
+
+    def coder(texts):
+        return [[0.9 if f"sign{name[-1]}" in text else 0.1 for name in names] for text in texts]
+
+    def rule(texts):
+        return [0.9 if "septic" in text else 0.1 for text in texts]
+
+    frame["text"] = [f"{OPENING} {FINDING if sick else 'Slept.'} Ate well. Went home." for sick in frame["sick"]]
+    keys = {"text": "text", "group": "patient"}
+    raysweep.check(
+        coder, coded, label=names, out=folder / "words", overrides=["units=words", "audit.sample_labels=all"], **keys
+    )
+    raysweep.check(rule, frame, label="sick", out=folder / "sentences", **keys)
+    run("report", "--out", folder / "sentences", "--show-text", "--to", folder / "whole")
+    return folder
 
 
 @pytest.fixture(scope="session")

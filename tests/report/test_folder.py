@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from raysweep.errors import InputError
-from raysweep.report.site import write_report
+from raysweep.report.folder import Folder
 from raysweep.store.files import ArrowFiles
 from tests.helpers import some
 from tests.tables import run
@@ -22,7 +22,7 @@ def test_a_users_files_stay_and_an_earlier_reports_notes_go(private, tmp_path, l
     out = shutil.copytree(private[0], tmp_path / "out", ignore=shutil.ignore_patterns("report"))
     report = shutil.copytree(private[2]["--show-text"], out / "report")
     if not listed:  # as version 1.0 left it
-        for pattern in ("raysweep-files.txt", "*.tex", "*.bib", "[atw]*.js", "figures/*.pdf", "figures/*.tex"):
+        for pattern in ("raysweep-files.txt", "*.tex", "*.bib", "[dtv]*.js", "figures/*.pdf", "figures/*.tex"):
             for path in some(report.glob(pattern)):
                 path.unlink()
     for name in MINE:
@@ -37,5 +37,20 @@ def test_a_users_file_is_not_written_over(tmp_path):
     (page := tmp_path / "report/index.html").parent.mkdir()
     page.write_text("mine")
     with pytest.raises(InputError, match=r"report/index\.html is not raysweep's"):
-        write_report(ArrowFiles(str(tmp_path)), "report", {"index.html": b"new", "style.css": b""})
+        Folder(ArrowFiles(str(page.parent))).write({"index.html": b"new", "style.css": b""})
     assert (page.read_text(), held(page.parent)) == ("mine", {"index.html"})
+
+
+def test_a_report_that_goes_elsewhere_writes_nothing_among_the_results(boxed, tmp_path):
+    out = shutil.copytree(boxed / "sentences", tmp_path / "out", ignore=shutil.ignore_patterns("report"))
+
+    def state():
+        return {path: path.stat().st_mtime_ns for path in (out, *out.rglob("*"))}
+
+    before = state()
+    for folder, options in (("own", []), ("own", []), ("shared", ["--aggregate"])):
+        assert f"{tmp_path}/{folder}/index.html" in run("report", "--out", out, "--to", tmp_path / folder, *options)
+    assert held(tmp_path / "own") == held(boxed / "sentences/report")
+    for folder, options, cause in ((out, [], "a results folder"), (tmp_path / "own", ["--aggregate"], "new or empty")):
+        assert cause in run("report", "--out", out, "--to", folder, *options, expect=2)
+    assert state() == before

@@ -6,6 +6,7 @@ import subprocess
 
 import pandas as pd
 import pytest
+import torch
 from pypdf import PdfReader
 
 from raysweep.report.exhibits import cells
@@ -94,9 +95,33 @@ def test_the_methods_give_what_ran_and_cite_it(wide):
     assert keys == set(re.findall(r"@\w+\{(\w+),", (report / "references.bib").read_text()))
 
 
+def test_the_methods_of_one_given_model_claim_no_comparison_erasure_or_training(boxed, wide):
+    claims = "compared on the same resamples", "Erasure (DeYoung", "In training for", "We trained"
+    given, trained = ((folder / "methods.txt").read_text() for folder in (boxed / "sentences/report", wide[1]))
+    assert [(claim in given, claim in trained) for claim in claims] == [(False, True)] * len(claims)
+    for said in ("sick", "those predicted negative were not judged", f"torch {torch.__version__}"):
+        assert said in given
+    assert "in the split that came with the data" in trained
+
+
+def test_our_own_adversaries_are_not_credited_to_the_paper(private):
+    sentences = re.split(r"(?<=\.)\s+(?=[A-Z])", (private[2][None] / "methods.txt").read_text())
+    assert [("Jain" in one, "as raysweep defines" in one) for one in sentences if "adversary" in one] == [(False, True)]
+
+
+def test_who_was_studied_has_each_labels_outcomes_and_the_patients(wide, boxed):
+    source = pd.read_csv(wide[0].parent / "notes.csv").query("split == 'test'")
+    outcomes = pd.read_csv(wide[1] / "tables/outcomes.csv").query("task == 'codes'").set_index("label")
+    assert outcomes["test_positives"].to_dict() == source[LABELS].sum().to_dict()
+    sizes, given = (pd.read_csv(folder / "tables/table3_cohorts.csv") for folder in (wide[1], boxed / "words/report"))
+    assert set(sizes["test_patients"]) == {source["patient"].nunique()}
+    assert (sizes["words"].notna().all(), given["words"].notna().any()) == (True, False)
+
+
 def test_the_checklist_has_every_item_and_claims_only_what_is_stored(wide):
     items = pd.read_csv(wide[1] / "tables/tripod_ai.csv", dtype=str).fillna("").set_index("item")
     assert (len(items), {int(re.match(r"\d+", item)[0]) for item in items.index}) == (52, set(range(1, 28)))
     assert items.loc[["13", "17", "16", "14"], "source"].tolist() == ["the sweep", "the author", "the author", "both"]
+    assert "the sweep" not in items.loc[["12b", "12g", "21"], "source"].tolist()
     assert "weighted" in items.loc["13", "given"]
     assert ((items["given"] + items["author"]) != "").all()

@@ -1,4 +1,3 @@
-import json
 import re
 
 import numpy as np
@@ -8,6 +7,7 @@ from pypdf import PdfReader
 
 from raysweep.report.exhibits.base import table
 from raysweep.report.privacy import SmallClasses, without_small_counts
+from tests.agreement import kept_cases
 from tests.helpers import some
 from tests.tables import run
 
@@ -17,11 +17,6 @@ def holding(report, pattern):
         return PdfReader(path).pages[0].extract_text() if path.suffix == ".pdf" else path.read_text()
 
     return [path.name for path in some(report.rglob("*.*")) if re.search(pattern, text(path), re.IGNORECASE)]
-
-
-def notes_in(report):
-    scripts = (path.read_text() for path in report.glob("notes/*.js") if path.stem != "index")
-    return [note for script in scripts for note in json.loads(script[script.index("(") + 1 : -3])["notes"]]
 
 
 def test_rare_names_and_ids_are_in_no_file_even_after_show_text(private):
@@ -36,12 +31,12 @@ def test_rare_names_and_ids_are_in_no_file_even_after_show_text(private):
 def test_only_a_few_shared_words_of_each_note_are_shown(private):
     _, rows, reports = private
     training = pd.DataFrame(rows).query("split == 'train'")
-    notes = notes_in(reports[None])
+    notes = [note for cases in kept_cases(reports[None]).values() for note in cases]
     shown = {word for note in notes for word in note["words"].values()} - {"[number]"}
     assert len(shown) > 5
     for word in shown:
         assert training[training["text"].str.lower().str.contains(word, regex=False)]["patient"].nunique() >= 10
-    assert max(len(note["words"]) / len(note["weights"]["attention"]["levels"]) for note in notes) < 0.35
+    assert max(len(note["words"]) / note["length"] for note in notes) < 0.35
 
 
 def test_an_aggregate_report_holds_nothing_per_patient(private):

@@ -11,7 +11,8 @@ import pytest
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 from raysweep.jobs import load_manifest
-from raysweep.report.exhibits.notes_tables import attention_tables, score_tables
+from raysweep.report.exhibits.comparisons import score_tables
+from raysweep.report.exhibits.notes_tables import gradient_tables
 from raysweep.results.stored import SweepResults
 from raysweep.store.files import ArrowFiles
 from raysweep.store.parts import Store
@@ -118,7 +119,7 @@ def test_subgroups_equal_a_calculation_and_rare_ones_are_pooled(reported):
 def test_the_first_screen_status_and_the_summary_name_the_same_best_model(swept, reported):
     trials = pd.read_parquet(reported[0] / "trials").query("task == 'ward' and attention in ('additive', 'dot')")
     merits = trials.groupby("config_id")["validation_roc_auc"].mean()
-    linked = re.search(r"verdicts\.html#(\w+)-faithful", (reported[0] / "report/index.html").read_text())[1]
+    linked = re.search(r"evidence\.html#(\w+)-faithful", (reported[0] / "report/index.html").read_text())[1]
     assert merits[linked] == merits.max()
     first = trials.query("config_id == @linked and seed == 0")["trial_id"].item()
     assert first in run("status", "--out", reported[0])
@@ -129,9 +130,9 @@ def test_every_link_leads_somewhere_and_users_text_stays_text(reported):
     folder = reported[0] / "report"
     for path in some(folder.glob("*.html")):
         page = path.read_text()
-        for file, anchor in some(re.findall(r'(?:href|src)="(?!data:)([^"#]+)#?([^"]*)"', page)):
+        for file, anchor in some(re.findall(r'(?:href|src)="(?!data:)([^"#?]+)[^"#]*#?([^"]*)"', page)):
             assert (folder / file).exists(), file
-            assert not anchor or file == "patients.html" or f'id="{anchor}"' in (folder / file).read_text(), anchor
+            assert not anchor or f'id="{anchor}"' in (folder / file).read_text(), anchor
         assert "<b>" not in page
         assert "SYNTHETIC" not in page
     figures = list(folder.glob("figures/*.svg"))
@@ -156,11 +157,12 @@ def test_published_values_stand_only_beside_a_comparable_task(swept):
     manifest = load_manifest(store, "")
 
     def tables():
-        return [*score_tables(results := SweepResults(store, manifest)), *attention_tables(results)]
+        return [*score_tables(results := SweepResults(store, manifest)), *gradient_tables(results)]
 
     assert not [table for table in tables() if "Jain" in " ".join(table.shown)]
     manifest.tasks["ward"].published = "mortality"
-    scores, gradients, _ = (table.frame for table in tables())
+    frames = {table.name: table.frame for table in tables()}
+    scores, gradients = frames["table2_scores"], frames["table1_gradients"]
     assert scores.dropna(subset="published_roc_auc")[["task", "encoder", "published_roc_auc"]].to_numpy().tolist() == [
         ["ward", "bow", 0.82],
         ["ward", "bilstm", 0.74],

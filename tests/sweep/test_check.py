@@ -90,7 +90,7 @@ def test_one_command_finds_a_method_that_points_at_the_true_reason(checked):
         "report/index.html",
     ):
         assert said in printed
-    assert special in (folder / "out/report/leaderboard.html").read_text()
+    assert special in (folder / "out/report/evidence.html").read_text()
     assert "Zyxwv" not in printed
 
 

@@ -9,6 +9,7 @@ from sklearn.metrics import confusion_matrix
 
 import raysweep
 from raysweep.errors import InputError
+from tests.agreement import assert_agrees
 from tests.helpers import some
 from tests.tables import note_rows, run, tiny_space
 
@@ -25,7 +26,7 @@ def rows(count=300):
     ]
 
 
-def test_the_built_in_models_learn_classes_and_each_is_judged(tmp_path):
+def test_the_built_in_models_learn_classes_and_each_is_judged(tmp_path, page):
     table = [
         row | {"marked": f"0-{len(SIGNS[row['organ']])}", "organ": row["organ"].upper() if n == 7 else row["organ"]}
         for n, row in enumerate(rows())
@@ -48,7 +49,8 @@ def test_the_built_in_models_learn_classes_and_each_is_judged(tmp_path):
     matrix = pd.read_csv(tmp_path / f"out/report/tables/confusion_{audited['config_id'].iloc[0]}.csv")
     wanted = confusion_matrix(*(np.stack(audited[name]).argmax(axis=1) for name in ("labels", "predictions")))
     assert matrix.filter(like="predicted ").to_numpy().tolist() == wanted.tolist()
-    assert "<b>" not in (tmp_path / "out/report/comparisons.html").read_text().partition("Scores by class")[2]
+    assert "<b>" not in (tmp_path / "out/report/study.html").read_text().split("Scores by class")[1]
+    assert_agrees(page, tmp_path / "out")
     run("report", "--out", tmp_path / "out", "--aggregate")
     for file in some((tmp_path / "out/aggregate-1/tables").glob("confusion_*.csv")):
         assert set(pd.read_csv(file, dtype=str).filter(like="predicted ").to_numpy().ravel()) <= {"0", "under 11", "20"}

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import raysweep
+from tests.agreement import assert_agrees
 from tests.tables import clean_environment, command_line, note_rows, run, write_csv
 
 CODE = """import zlib
@@ -74,19 +75,21 @@ def test_standard_output_holds_the_decision_alone(folder, versions):
     assert (label["show"], label["holds_for"], label["low"] > 0.5) == ("loo", "positive", True)
 
 
-def test_a_model_that_hashes_the_text_is_held_back(folder):
+def test_a_model_that_hashes_the_text_is_held_back(folder, page):
     decision = decided("hashed", "hashed", "--require", "show", expect=3)
     assert (decision["requirements"], decision["tasks"][0]["outcome"]) == ({"show": False}, "show nothing")
     assert "Show nothing" in run("check", *arguments("hashed", "hashed"))
     assert set(raysweep.open_results("hashed").leaderboard["patients"]) == {20}
+    assert_agrees(page, folder / "hashed")
 
 
-def test_an_audit_that_failed_never_reads_as_show_nothing(folder):
+def test_an_audit_that_failed_never_reads_as_show_nothing(folder, page):
     (task,) = decided("breaks_when_audited", "broken", "--require", "show", expect=1)["tasks"]
     assert (task["outcome"], "It failed" in task["reason"]) == ("unfinished", True)
     compared = run("compare", task["trial_id"], task["trial_id"], "--out", "broken")
     assert ("its audit is unfinished" in compared, "show nothing" in compared) == (True, False)
     assert "show nothing" not in (folder / "broken/report/index.html").read_text().lower().split("<h2")[1]
+    assert_agrees(page, folder / "broken")
 
 
 def test_too_few_patients_is_its_own_answer_and_says_what_would_help(folder):

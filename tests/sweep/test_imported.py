@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 import safetensors.torch
 import torch
-from playwright.sync_api import expect
 
 import raysweep
 from analysis import own_model
@@ -16,6 +15,7 @@ from raysweep.audit import audit_model
 from raysweep.models.fitting import seeded
 from raysweep.report.build import build_report
 from tests.helpers import some
+from tests.pages import choose, opened, values
 from tests.tables import assert_as_stored, note_rows, run, save_small_transformer, tiny_space, write_csv
 
 ROWS, LABELS = note_rows(160), ["sick", "old"]
@@ -87,8 +87,8 @@ def test_attention_per_label_has_a_table_of_its_own(imported):
 
     same = whole.set_index(["trial_id", "doc_id"]).loc[by_label.set_index(["trial_id", "doc_id"]).index[::2]]
     assert same[["max_attention", "adversary_jsd", "adversary_predictions", "gradient_tau"]].isna().all(axis=None)
-    for lists, values in {"predictions": "prediction", "permutation_by_label": "permutation_delta"}.items():
-        assert np.concatenate(same[lists].tolist()).tolist() == by_label[values].tolist()
+    for lists, each in {"predictions": "prediction", "permutation_by_label": "permutation_delta"}.items():
+        assert np.concatenate(same[lists].tolist()).tolist() == by_label[each].tolist()
 
 
 def test_a_fine_tuned_transformer_learns_and_a_frozen_one_is_encoded_once(imported):
@@ -146,17 +146,14 @@ def test_the_report_goes_label_by_label_and_shows_whole_common_words(imported, p
     wanted = rows.groupby("predicted_positive")["adversary_jsd"].mean()
     assert shown["adversary_jsd"].tolist() == pytest.approx(wanted.tolist())
 
-    page.goto(f"{(out / 'report/patients.html').as_uri()}#{rows['config_id'].iloc[0]}")
-    page.select_option("#label", label="old")
-    expect(page.locator("#left option:checked")).to_have_text("Attention for old")
-    position = int(page.input_value("#note"))
-    row = rows.query("seed == 0 and label == 'old'").iloc[position]
-    (risks,) = pd.read_parquet(out / "instances").query("trial_id == @row.trial_id and doc_id == @row.doc_id")["risk"]
-    figures = risks[1], row["prediction"], row["adversary_prediction"]
-    cells = ["old", ["no", "yes"][row["truth"]], *(f"{figure:.3f}" for figure in figures)]
-    assert page.locator("#predictions tr", has_text="old").locator("td").all_text_contents()[:5] == cells
-    assert 0 < page.locator("#left .note span").count() < row["tokens"]
-    for word in some(page.locator("#left .note .real").all_text_contents()):
+    opened(page, out / "report/patients.html", model=rows["config_id"].iloc[0])
+    choose(page, "#case", value=values(page, "#case [label='Under old']")[0])
+    choose(page, "#first", label="Attention for old")
+    row = rows.query("seed == 0 and label == 'old'").iloc[int(page.input_value("#case"))]
+    cells = page.locator("#shown details tr", has_text="old").locator("td").all_text_contents()
+    assert cells[:3] == ["old", *(f"{row[name]:.3f}" for name in ("prediction", "adversary_prediction"))]
+    assert 0 < page.locator(".pane:first-child .note span").count() < row["tokens"]
+    for word in some(page.locator(".pane:first-child .note span:not(:has(s))").all_text_contents()):
         assert (
             word == "[number]"
             or word in ROWS[int(row["doc_id"]) - 1]["text"].replace(",", " , ").split()

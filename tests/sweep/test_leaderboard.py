@@ -15,6 +15,7 @@ from raysweep._cli.sweep import show_advice
 from raysweep.jobs.audit import Shard
 from raysweep.results.recommendations import CHECKPOINT
 from tests.helpers import some
+from tests.pages import choose, opened, values
 from tests.tables import note_rows, run, tiny_space, write_csv
 
 pytestmark = pytest.mark.usefixtures("blank_figures")
@@ -101,18 +102,12 @@ def test_the_recommendation_is_in_the_terminal_the_tables_and_the_summary_page(l
     expect(page.locator(".headline")).to_have_text(headline)
     expect(page.locator("#why1")).to_contain_text("Regression: show coefficients")
 
-    page.goto((out / "report/patients.html").as_uri())
-    page.select_option("#outcome", "True positive")
-    page.select_option(
-        "#note",
-        label=next(name for name in page.locator("#note option").all_text_contents() if name.endswith(": Sample")),
-    )
-    expect(page.locator("#right option:checked")).to_have_text(f"Recommended: {method}")
-    expect(page.locator("#right .found")).to_have_text("septic")
-    page.select_option("#outcome", "True negative")
-    samples = [name for name in page.locator("#note option").all_text_contents() if name.endswith(": Sample")]
-    page.select_option("#note", label=samples[0])
-    expect(page.locator("#right option:checked")).to_have_text(f"Not for this note: {method}")
+    opened(page, out / "report/patients.html")
+    expect(page.locator(".strongest button").first).to_have_text("septic")
+    for outcome, status in (("True positive", "May be shown"), ("True negative", "Do not show")):
+        choose(page, "#case", value=values(page, f"#case [label='{outcome}']")[-1])
+        choose(page, "#first", label=method.capitalize())
+        expect(page.locator(".status").first).to_have_text(status)
 
 
 def test_advice_is_withheld_from_a_note_whose_class_it_was_not_shown_for(led):

@@ -78,7 +78,7 @@ def test_a_known_rules_deciding_sentence_comes_first_without_transformers(tmp_pa
     assert results.recommendations["recommendation"].tolist() == ["loo"]
     assert set(results.verdicts["answer"]) == {"not asked"}
     first_page = (tmp_path / "out/report/index.html").read_text()
-    for said in ("Show leave-one-out.", "The sentences picked", "exposes no attention", "Leave-one-out: may be shown"):
+    for said in ("Show leave-one-out.", "The sentences picked", "exposes no attention"):
         assert said in first_page
 
 

@@ -16,6 +16,7 @@ from raysweep.store.files import ArrowFiles
 from raysweep.store.parts import Store
 from raysweep.units.notes import WORDS
 from tests import series
+from tests.agreement import assert_agrees
 from tests.helpers import some
 from tests.tables import note_rows, run, save_small_transformer, tiny_space, trained
 
@@ -217,7 +218,7 @@ def test_a_section_that_tests_nothing_says_so(tmp_path):
     assert "No task has the label that retrain.label names" in printed
 
 
-def test_planted_words_reach_no_ordinary_part_or_page(planted):
+def test_planted_words_reach_no_ordinary_part_or_page(planted, page):
     out, results, printed = planted
     corpus, words = only_tokens(out)
     assert corpus.ids.max() < len(words) == len(FILLER + FOR + AGAINST) + 2
@@ -226,7 +227,8 @@ def test_planted_words_reach_no_ordinary_part_or_page(planted):
         assert json.loads((out / f"parts/trial/{trial_id}/done.json").read_text())["files"] == ["precision.parquet"]
     assert "The test “planted single”" in printed
     run("report", "--out", out)
-    assert "Planted shortcuts" in (out / "report/leaderboard.html").read_text()
+    assert "Planted shortcuts" in (out / "report/evidence.html").read_text()
+    assert_agrees(page, out)
     notes = "".join(path.read_text() for path in some((out / "report/notes").iterdir()))
     assert not any(trial_id in notes for trial_id in results.shortcuts["planted_id"])
 
@@ -291,7 +293,7 @@ def test_a_word_in_some_of_one_sites_positive_notes_leads_what_the_model_leans_o
         assert "hospice" not in set(found.query("value == 'south'")["term"])
         assert not found["term"].str.contains("hospice | hospice|zelda").any()
     run("report", "--out", out)
-    assert "hospice" in (out / "report/leanings.html").read_text()
+    assert "hospice" in (out / "report/evidence.html").read_text()
     run("report", "--out", out, "--aggregate")
     assert not any(b"hospice" in path.read_bytes() for path in some((out / "aggregate-1").rglob("*.*")))
 

@@ -163,4 +163,4 @@ def test_what_a_black_box_leans_on_is_what_it_reads_or_nothing(tmp_path, units):
     assert results.recommendations["recommendation"].item() != "show nothing"
     terms = set(results.leanings(results.trials["trial_id"][0])["term"])
     assert terms == ({"[number]", "calm"} if units == "words" else set())
-    assert (tmp_path / "report/leanings.html").exists() == (units == "words")
+    assert ("What does it lean on?" in (tmp_path / "report/evidence.html").read_text()) == (units == "words")

@@ -42,7 +42,7 @@ def test_sweep_resume_and_report(s3, tmp_path):
     stored = {item.key: item.get()["Body"].read() for item in bucket.objects.all() if not item.key.endswith("/")}
     tables = [pd.read_parquet(io.BytesIO(stored[key])) for key in stored if key.startswith("results/instances/")]
     assert pd.concat(tables)["adversary_jsd"].count() == 2 * 16
-    assert b"Table 1" in stored["results/report/index.html"]
+    assert b"Table 1" in stored["results/report/papers.html"]
     assert not [key for key in stored if "/." in key or "checkpoints/" in key]
     assert "results/report/mine.csv" in stored
 

@@ -7,11 +7,12 @@ import pandas as pd
 import pytest
 import torch
 import yaml
+from playwright.sync_api import expect
 
 import raysweep
 from analysis.meds_labels import death_within_a_year
 from raysweep.errors import InputError
-from tests.pages import assert_usable
+from tests.pages import assert_usable, choose, opened
 from tests.series import HOURS, TASK, events
 from tests.tables import run
 
@@ -105,27 +106,35 @@ def test_each_model_learns_and_is_audited_by_hours_by_variables_and_by_cells(tra
 
 def test_the_browser_shows_variables_by_hours_and_no_value_unless_it_is_asked(trained, page):
     out = trained[0] / "out"
-    for options, pattern in (((), "[▼▽·△▲]"), (("--show-text",), r"[\d.]+")):
+    for options, pattern in (((), r"\w+ \d+%"), (("--show-text",), r"[\d.]+")):
         run("report", "--out", out, *options)
-        page.goto((out / "report/patients.html").as_uri())
-        assert page.locator("#series-grid tbody th").all_inner_texts() == ["<i>na", "lactate", "marker", "pulse"]
-        assert re.fullmatch(pattern, page.locator("#series-grid tbody tr:nth-child(2) td").last.inner_text())
-        assert bool(re.search(r'"1\.\d\d"', (out / "report/notes/series.js").read_text())) == bool(options)
-        page.select_option("#series-method", label="attention")
-        shades = page.locator("#series-grid tbody td").evaluate_all("cells => cells.map(cell => cell.style.cssText)")
+        opened(page, out / "report/patients.html")
+        names = [
+            name.splitlines()[0] for name in page.locator(".pane:first-child .chart > :has(small)").all_inner_texts()
+        ]
+        assert sorted(names) == ["<i>na", "Hour", "lactate", "marker", "pulse"]
+        assert re.fullmatch(
+            rf"lactate, hour \d+: {pattern}", page.locator("[title^=lactate]").first.get_attribute("title")
+        )
+        scripts = "".join(path.read_text() for path in out.glob("report/notes/*.js"))
+        assert bool(re.search(r'\d,"1\.\d\d"', scripts)) == bool(options)
+        choose(page, "#first", label="Attention, by hour")
+        cells = page.locator(".pane:first-child .cells:not(.axis) > span")
+        shades = cells.evaluate_all("cells => cells.map(cell => cell.style.cssText)")
         assert len({tuple(row) for row in np.reshape(shades, (4, HOURS))}) == 1
         assert any(shades)
-    page.select_option("#series-patient", label="Patient 3")
-    grid = page.inner_html("#series-grid")
+    choose(page, "#case", index=3)
+    seen = page.input_value("#case"), page.inner_html("#shown")
     page.reload()
-    assert (page.input_value("#series-patient"), page.inner_html("#series-grid")) == ("2", grid)
+    expect(page.locator("#shown h2")).to_be_visible()
+    assert (page.input_value("#case"), page.inner_html("#shown")) == seen
     for name in ("index", "patients"):
         assert_usable(page, out / f"report/{name}.html")
     page.goto((out / "report/index.html").as_uri())
-    said = " ".join(page.locator(".decision, .evidence").all_inner_texts())
+    said = " ".join(page.locator(".decision, .why .columns").all_inner_texts())
     assert (bool(re.search(r"\b(notes?|words?)\b", said)), "hour" in said) == (False, True)
     run("report", "--out", out, "--aggregate")
-    assert not (out / "aggregate-1/notes/series.js").exists()
+    assert not (out / "aggregate-1/notes").exists()
     assert f"the {HOURS} hours up to" in (out / "aggregate-1/methods.txt").read_text()
 
 

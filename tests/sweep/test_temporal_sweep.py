@@ -129,7 +129,7 @@ def test_a_store_without_the_cheap_controls_reports_and_gains_them_without_train
     path.write_text(json.dumps(manifest))
     assert set(pd.read_parquet(out / "controls")["prior"]) == {"pca", "shuffled"}
     run("report", "--out", out, "--aggregate")
-    page = (max(out.glob("aggregate-*")) / "embeddings.html").read_text()
+    page = (max(out.glob("aggregate-*")) / "papers.html").read_text()
     assert "has no Untrained row" in page
     assert "temporal_prior_test" not in page
 

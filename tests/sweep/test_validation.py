@@ -13,6 +13,7 @@ from raysweep._util.arrays import calibration_slope
 from raysweep.errors import InputError
 from raysweep.report.build import build_report
 from raysweep.verdict.bootstrap import Bootstrap, interval
+from tests.agreement import assert_agrees
 from tests.helpers import some
 from tests.series import TASK, events
 from tests.tables import note_rows, run, tiny_space, trained, write_csv
@@ -34,8 +35,7 @@ def other_hospital(count=200):
     ]
 
 
-@pytest.mark.usefixtures("blank_figures")
-def test_an_external_table_retrains_nothing_and_is_scored_as_predict_scores_it(tmp_path):
+def test_an_external_table_retrains_nothing_and_is_scored_as_predict_scores_it(tmp_path, page):
     space, out = tiny_space(tmp_path, rows := note_rows(700), audit=QUICK), tmp_path / "out"
     before = raysweep.run(space, out)
     theirs = pd.DataFrame([*other_hospital(), rows[0]])
@@ -68,6 +68,7 @@ def test_an_external_table_retrains_nothing_and_is_scored_as_predict_scores_it(t
     }
     assert "On the external table “other”" in str(site.panels[0].scores)
     assert "external data of other (200 examples)" in site.methods.about(["external"])
+    assert_agrees(page, out)
 
 
 def test_an_aggregate_report_hides_an_external_table_with_a_small_class(tmp_path):
@@ -83,8 +84,7 @@ def test_an_aggregate_report_hides_an_external_table_with_a_small_class(tmp_path
     assert "external" not in str(site.panels[0].scores)
 
 
-@pytest.mark.usefixtures("blank_figures")
-def test_five_folds_audit_each_patient_once_and_give_a_small_cohort_a_verdict(tmp_path):
+def test_five_folds_audit_each_patient_once_and_give_a_small_cohort_a_verdict(tmp_path, page):
     write_csv(tmp_path / "other.csv", other_hospital())
     task = {"folds": 5, "subgroups": ["old"], "external": {"other": "other.csv"}}
     space, out = tiny_space(tmp_path, rows := note_rows(200), task, notes={"epochs": 8}, audit=QUICK), tmp_path / "out"
@@ -108,6 +108,7 @@ def test_five_folds_audit_each_patient_once_and_give_a_small_cohort_a_verdict(tm
     assert "septic" in results.show(first, 1).text or not rows[0]["sick"]
     for options in ({}, {"aggregate": True}):
         assert "5-fold cross-validation by patient" in build_report(str(out), None, **options).methods.about(["sizes"])
+    assert_agrees(page, out)
     assert trained(run("tune", "--space", space, "--out", out)) == 0
 
 

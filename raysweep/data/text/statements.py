@@ -54,8 +54,11 @@ def _sentences(output: str) -> Iterator[Statement]:
 
 
 def _is_heading(line: str) -> bool:
-    words = re.findall(r"\w+", line.lower())
-    return bool(words) and _OF_A_HEADING.issuperset(words) and not line.rstrip().endswith(".")
+    """In a list, such as a plan's, "Review" and "Discharge" are statements."""
+    bare = _DECORATION.sub("", line := line.strip(), count=1)
+    words, is_item = re.findall(r"\w+", bare.lower()), bare != line and line[0] != "#"
+    ends_as_one = bare.endswith((":", "**")) if is_item else not bare.endswith(".")
+    return bool(words) and _OF_A_HEADING.issuperset(words) and ends_as_one
 
 
 def _fields(output: str, start: int, end: int) -> Iterator[Statement]:

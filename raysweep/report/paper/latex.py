@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
+from textwrap import wrap
 
 from raysweep.report.exhibits.base import Exhibit, Picture, Table
 from raysweep.report.exhibits.cells import LEAST_PROSE, Numeric
@@ -28,7 +29,7 @@ _ESCAPES = str.maketrans(
 )
 # A line may break here, and the word after it may be hyphenated.
 _BREAK = r"\hspace{0pt}"
-_LONGEST_RUN = 17
+_LONGEST_WHOLE, _RUN = 17, 12
 # A column has so many shares of the line. The narrowest of LaTeX's own classes has room for `_LINE` of them.
 _WORD, _PHRASE, _PROSE, _ROOMY, _LINE = 4, 5, 9, 28, 35
 _LONGEST_WORD = 9
@@ -41,7 +42,7 @@ def escaped(text: str) -> str:
 def _runs(word: str) -> list[str]:
     """The parts of a word between which a line may break. LaTeX cannot hyphenate a name such as acute_renal_failure."""
     parts = word.replace("_", "_ ").split()
-    return [part[start : start + _LONGEST_RUN] for part in parts for start in range(0, len(part), _LONGEST_RUN)]
+    return [run for part in parts for run in (wrap(part, _RUN) if len(part) > _LONGEST_WHOLE else [part])]
 
 
 def _caption(exhibit: Exhibit, *, has_mark: bool) -> str:

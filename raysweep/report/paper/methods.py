@@ -240,8 +240,7 @@ def _of_methods(results: SweepResults, board: pd.DataFrame) -> Iterator[str]:
         f"The explanation methods, where a model allowed them, were {listed(methods)}, with a random ranking as a "
         "control."
     )
-    if "integrated" in present:
-        audited = [model for model in results.models if "erasure" in model.first.analyses]
+    if "integrated" in present and (audited := [one for one in results.models if "erasure" in one.first.analyses]):
         yield f"Integrated gradients took {_settings_of(audited, 'erasure', 'integration_steps')} steps."
 
 

@@ -59,7 +59,8 @@ const drawings = (() => {
       return Object.assign(element("button", "", name), { type: "button", onclick: () => lit(box, [runs[unit]], "found") });
     });
     const unread = from > 0 || to < example.length ? [element("p", "legend", "The model never read the words in italics.")] : [];
-    return [box, ...(top.length ? [element("p", "strongest", `Strongest ${view.noun}s: `, ...buttons)] : []), ...unread];
+    const isListed = top.some((unit) => view.firsts || unit in example.words);
+    return [box, ...(isListed ? [element("p", "strongest", `Strongest ${view.noun}s: `, ...buttons)] : []), ...unread];
   }
 
   function line(points, hours) {

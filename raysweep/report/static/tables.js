@@ -65,11 +65,12 @@
       history.replaceState({ ...history.state, ...Object.fromEntries(filters.map(({ menu }) => [menu.name, menu.selectedIndex])) }, "");
       for (const row of rows) row.hidden = !filters.every(({ passes }) => passes(row));
       const kept = rows.filter((row) => !row.hidden).length;
-      status.textContent = kept < rows.length ? `The filters leave ${kept} of the ${rows.length} rows.` : "";
+      status.textContent = kept < rows.length ? `The filters leave ${kept} of the ${rows.length} rows.` : `${rows.length} rows.`;
       regroup();
     };
     table.parentElement.before(bar, status);
-    if (filters.some(({ menu }) => menu.selectedIndex)) bar.onchange();
+    table.parentElement.classList.add("long");
+    bar.onchange();
   }
 
   for (const table of document.querySelectorAll("table.exhibit")) {

@@ -3,7 +3,7 @@
 
 const raysweep = (() => {
   const byId = (id) => document.getElementById(id), models = new Map(), SIDES = ["first", "second"];
-  const REDACTED = "To see it in full, run: raysweep report --show-text";
+  const COMMAND = "raysweep report --show-text";
   let menu;
 
   // Its script calls `addModel`. One that is missing or cut short adds nothing.
@@ -56,7 +56,7 @@ const raysweep = (() => {
 
   function drawn(example, view, isBrief) {
     const what = example.form === "grid" ? "Values are given as their place among the test set's." : "Grey bars are words that are hidden for privacy.";
-    const hidden = (example.source ?? example).isRedacted ? [element("p", "legend redacted", `${what} ${REDACTED}`)] : [];
+    const hidden = (example.source ?? example).isRedacted ? [element("p", "legend redacted", `${what} To see it in full, run: `, element("code", "", COMMAND))] : [];
     return [...hidden, element("div", "columns", ...panes(example, view, isBrief))];
   }
 
