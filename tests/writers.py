@@ -62,7 +62,8 @@ def dialogue(replies):
 def visits(count=24, units=8, seed=0):
     """Each note copies two replies and invents a third statement. Each has a name that no other visit has.
 
-    Its citations are `right`, or `wrong`, or `padded` with one more, or `marked` within the note.
+    Its citations are `right`, or `wrong`, or `padded` with one more, or `marked` within the note; or `flooded` with
+    repeats that would hide the invention's, or `sparse`.
     """
     rng, rows = Random(seed), []
     for number in range(count):
@@ -72,6 +73,7 @@ def visits(count=24, units=8, seed=0):
         replies[first] = f"Zyxwv{'q' * number} {replies[first].lower()}"
         cited = {"right": [[first], [second]], "wrong": [others[:1], others[1:2]]}
         cited["padded"] = [[first, others[0]], [second, others[1]]]
+        cited |= {"flooded": [[first] * 9, [second] * 9, others[:1]], "sparse": [[first], []]}
         rows.append(
             {
                 "visit": f"v{number}",
@@ -82,6 +84,6 @@ def visits(count=24, units=8, seed=0):
             }
             | {"note": f"{replies[first]} {replies[second]} {invented}"}
             | {"marked": f"{replies[first]} [{first + 1}] {replies[second]} [{others[0] + 1}] {invented}"}
-            | {name: json.dumps([[unit + 1 for unit in own] for own in (*its, [])]) for name, its in cited.items()}
+            | {name: json.dumps([[unit + 1 for unit in own] for own in (*its, [])[:3]]) for name, its in cited.items()}
         )
     return pd.DataFrame(rows)

@@ -70,10 +70,10 @@ def _show_panels(panels: Iterable[Panel]) -> None:
             say(" The other models:")
         for sentence in panel.others:
             say_wrapped(sentence, is_item=True)
-        if panel.shares:
-            rows = [share.in_words() for share in panel.shares]
+        for scope, shares in panel.charts.items():
+            rows = [share.in_words() for share in shares]
             show_table(
-                f"Which highlights pass: {', '.join(filter(None, [panel.task, panel.scope]))}",
+                f"Which highlights pass: {', '.join(filter(None, [panel.task, scope]))}",
                 ["Method", "Share of the best deletion", "The test"],
                 rows,
             )

@@ -15,7 +15,8 @@ _TIME = r"(?:[\[(]?\d{1,2}:\d\d[\d:.]*[\])]? *)?"
 _TURN = re.compile(
     rf"(?m)(?:^|(?<=\r))[ \t]*{_TIME}(?:[\[<]([^\W\d][\w .]{{0,30}})[\]>]|([^\W\d][\w .]{{0,30}}) *{_TIME}:)"
 )
-_ROLES = re.compile(r"doctor|dr|physician|clinician|provider|nurse|patient|speaker")
+_CLINICIAN = re.compile(r"doctor|dr\b|physician|clinician|provider|nurse")
+_ROLES = re.compile(rf"{_CLINICIAN.pattern}|patient|speaker|guest")
 _LONGEST, _LEAST = 600, 150  # characters of an exchange, and of a part of a longer one
 
 
@@ -29,7 +30,8 @@ def unit_starts(text: str) -> list[int]:
     if not (turns := _turns(text)):
         return _sentences_with_replies(text)
     asked = Counter(turn.speaker for turn in turns if turn.asks)
-    leader = max(dict.fromkeys(turn.speaker for turn in turns), key=asked.__getitem__)
+    speakers = dict.fromkeys(turn.speaker for turn in turns)
+    leader = max(speakers, key=lambda speaker: (bool(_CLINICIAN.match(speaker)), asked[speaker]))
     starts = [0]
     for before, turn in pairwise(turns):
         is_reply = before.asks and before.speaker != turn.speaker
@@ -38,12 +40,16 @@ def unit_starts(text: str) -> list[int]:
     return [start for begin, end in pairwise([*starts, len(text)]) for start in _shortened(text, begin, end)]
 
 
+def without_speakers(text: str) -> str:
+    """All else keeps its place."""
+    return _TURN.sub(lambda tag: " " * len(tag[0]), text) if _turns(text) else text
+
+
 def _turns(text: str) -> list[_Turn]:
     """There are none in a note, whose headings look like speakers and do not come round again."""
     tags = list(_TURN.finditer(text))
     speakers = [(tag[1] or tag[2]).strip().casefold() for tag in tags]
-    roles = {speaker for speaker in speakers if _ROLES.match(speaker)}
-    if len(set(speakers)) < 2 or (len(tags) < 2 * len(set(speakers)) and len(roles) < 2):
+    if len(set(speakers)) < 2 or (len(tags) < 2 * len(set(speakers)) and not all(map(_ROLES.match, speakers))):
         return []
     ends = [*(tag.start() for tag in tags[1:]), len(text)]
     return [

@@ -75,7 +75,10 @@ def sources(visit: Visit, cited: Sequence[Sequence[int]]) -> list[dict[int, floa
         for number, units in enumerate(tried)
         for variant in (visit.whole, (), *map(visit.without, units), *((unit,) for unit in units))
     )
-    gains = [{unit: scores[(unit,), n] - scores[(), n] for unit in units} for n, units in enumerate(tried)]
+    is_alone = len(visit.whole) == 1  # then its gain is its drop, which must not count twice
+    gains = [
+        {unit: 0 if is_alone else scores[(unit,), n] - scores[(), n] for unit in units} for n, units in enumerate(tried)
+    ]
     repeats = [*map(_may_repeat, gains)]
     scores |= visit.scores(
         (visit.without(*units[:size]), n) for n, units in enumerate(repeats) for size in range(2, len(units) + 1)

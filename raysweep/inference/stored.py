@@ -48,7 +48,7 @@ class StoredClassifier:
         if not found:
             raise InputError(
                 f"{out}: no trained classifier's id starts with '{prefix}'. Take the trial_id of a row of `trials` "
-                "that is done. An autoencoder's is for `raysweep embed`."
+                "that is done. An autoencoder's is for `raysweep embed`, and one of generated text for `raysweep.load`."
             )
         if len(found) > 1:
             named = ", ".join(sorted(found)[:_MOST_NAMED]) + (", …" if len(found) > _MOST_NAMED else "")

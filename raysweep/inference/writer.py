@@ -1,9 +1,11 @@
 """What `raysweep.load` gives for a model that writes."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 
 from raysweep import limits
@@ -98,8 +100,11 @@ class WritingModel:
         keys = self._keys
         citing = Citing(pair.source, pair.starts, pair.output, pair.statements, keys.cited_by, keys.cited_from)
         are_marked = keys.citations and keys.citations == keys.output
+        if isinstance(given, np.ndarray):  # as pandas reads a list, and those within it
+            given = json.dumps(given, default=np.ndarray.tolist)
+        is_given = not (pd.api.types.is_scalar(given) and pd.isna(given))
         try:
-            cited = citing.given(given) if given is not None else citing.within_the_output() if are_marked else []
+            cited = citing.given(given) if is_given else citing.within_the_output() if are_marked else []
         except BadCitations as fault:
             raise InputError(f"citations: {fault}.") from None
         return [citation._asdict() for citation in cited]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import starmap
 
 import pandas as pd
 
@@ -9,7 +10,7 @@ from raysweep.audit.methods import method_name
 from raysweep.errors import counted, listed
 from raysweep.report.exhibits import cells
 from raysweep.report.exhibits.cells import span
-from raysweep.report.exhibits.verdicts import tally
+from raysweep.report.exhibits.verdicts import Share, tally
 from raysweep.report.first_screen import LAMBDA, Panel
 from raysweep.results.elsewhere import INTERNAL
 from raysweep.results.names import label_name
@@ -53,12 +54,14 @@ class Answers:
         return _for_tasks(clauses)
 
     def passing(self) -> str:
-        def clause(panel: Panel) -> str:
-            passed = [share.method for share in panel.shares if share.answer == YES]
-            scope = f" ({panel.scope})" if panel.scope else ""
-            return f"the test is passed by {listed(passed)}{scope}" if passed else f"no method passes{scope}"
+        def clause(scope: str, shares: list[Share]) -> str:
+            passed = listed([share.method for share in shares if share.answer == YES] or ["no method"])
+            return f"the test is passed by {passed}{f' ({scope})' if scope else ''}"
 
-        return _for_tasks({panel.task: clause(panel) for panel in self.panels if panel.choices})
+        said = {
+            panel.task: ", and ".join(starmap(clause, panel.charts.items())) for panel in self.panels if panel.choices
+        }
+        return _for_tasks({task: clauses or "no method could be judged" for task, clauses in said.items()})
 
     def attention(self) -> str:
         def clause(rows: pd.DataFrame) -> str:
@@ -176,7 +179,7 @@ class Answers:
         sizes = self.tables.get("table3_cohorts", pd.DataFrame()).to_dict("records")
         last = self.tables["cohort_flow"].drop_duplicates("task", keep="last").to_dict("records")
         left = {row["task"]: f"{cells.count('remaining')(row)} {row['unit']} were left" for row in last}
-        return _for_tasks({row["task"]: clause(row) for row in sizes} or left)
+        return _for_tasks(left | {row["task"]: clause(row) for row in sizes})
 
     def prediction(self) -> str:
         def clause(rows: pd.DataFrame) -> str:

@@ -29,6 +29,7 @@ _BY_SIZE = (
     "This ranks by size and pools the predicted classes, so it cannot tell what speaks for a prediction from what "
     "speaks against it. The leaderboard ranks by sign and judges each class apart. Where they differ, go by that."
 )
+_CLASSES = "Two counts, as in 90 / 10, are of examples without the outcome and with it."
 _EMBEDDED = "The black line is one number of the summary, and the points are the measurements that best explain it."
 
 
@@ -149,7 +150,7 @@ def _planned(
             ),
         ],
         "study": [
-            _Planned("cohort", "Who was studied?", of.cohort, cohorts.cohort_tables(results)),
+            _Planned("cohort", "Who was studied?", of.cohort, cohorts.cohort_tables(results), _CLASSES),
             _Planned("prediction", "How well does it predict?", of.prediction, comparisons.score_tables(results)),
             _Planned(
                 "risks",

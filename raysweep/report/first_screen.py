@@ -12,7 +12,7 @@ from raysweep.findings import Audience, Finding
 from raysweep.models.capabilities import Capability
 from raysweep.report.exhibits import cells
 from raysweep.report.exhibits.temporal_checks import leading_folds
-from raysweep.report.exhibits.verdicts import Share, shares_of, tally
+from raysweep.report.exhibits.verdicts import Share, charts_of, tally
 from raysweep.report.privacy import WITHHELD, SmallClasses
 from raysweep.results.choices import Choice, choices_of
 from raysweep.results.decision import Decision
@@ -24,6 +24,7 @@ from raysweep.verdict.terms import NOT_ASKED, NOTHING
 
 LAMBDA = "λ is the weight that training gives to a simple explanation, against rebuilding the data"
 _MOST_LABELS = 30
+_LEAK = "One word alone nearly gives an outcome away, which may be a leak: see the warnings."
 _QUESTIONS = {
     "faithful": "Does it point to the {unit}s that drive the prediction?",
     "helps": "Does the model predict better with it than without?",
@@ -56,13 +57,11 @@ class Panel:
     rows: list[list[str]] = field(default_factory=list)
     """With several labels or kinds of unit: headings, and then a row for each."""
     cautions: list[str] = field(default_factory=list)
-    evidence: str | None = None
+    evidence: str = ""
     caveat: str = ""
     choices: list[Choice] = field(default_factory=list)
     scores: list[Fact] = field(default_factory=list)
-    shares: list[Share] = field(default_factory=list)
-    scope: str = ""
-    """Whom and what the `shares` are of."""
+    charts: dict[str, list[Share]] = field(default_factory=dict)
     details: list[str] = field(default_factory=list)
     others: list[str] = field(default_factory=list)
     asked_of: str = ""
@@ -92,7 +91,9 @@ class FirstScreen:
     def _of_a_decision(self, decision: Decision) -> Panel:
         task, card, choices = decision.task, decision.card, decision.choices
         is_withheld, is_one = task.name in self.small.test, len(task.labels) == 1 and len(choices) < 2
-        shares, scope = shares_of(decision)
+        leaks = [
+            _LEAK for one in self.results.warnings if "telltale" in one.codes and one.values["subject"] == task.name
+        ]
         return Panel(
             task=task.name,
             synthetic=task.synthetic,
@@ -104,13 +105,12 @@ class FirstScreen:
             failing=len({(row["subgroup"], row["level"]) for row in decision.subgroups}),
             whom=next((choice.whom for choice in choices), None) if is_one and card else None,
             rows=[] if is_one or not choices else self._table(decision),
-            cautions=self._told(decision.cautions),
-            evidence=decision.evidence,
+            cautions=self._told(decision.cautions) + leaks,
+            evidence=" ".join(self._told([decision.evidence or ""])),
             caveat=decision.caveat,
             choices=choices,
             scores=[] if is_withheld else list(self._scores(decision)),
-            shares=shares,
-            scope=scope,
+            charts=charts_of(decision),
             details=self._told(decision.details),
             others=decision.others,
             asked_of="Its attention" if card and "attention" in card.analyses else "Leave-one-out",

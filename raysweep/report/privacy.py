@@ -32,9 +32,8 @@ WITHHELD = f"Its figures are hidden, as the test set has {HIDDEN} patients of on
 _SETTINGS = re.compile(r"seeds?|margin|lambda|published\w*|gap|hours|variables")
 # Whole numbers over a count, which three digits would give away.
 _DIGITS = {"observed_rate": 2, "brier_without_model": 2, "significant_share": 2, "passes": 0, "mean_tokens": 0}
-_DIGITS |= dict.fromkeys(
-    ["covered", "covered_low", "covered_high", "confirmed", "undone", "traced", "used", "doubted"], 1
-)
+_DIGITS |= dict.fromkeys(["covered", "covered_low", "covered_high", "confirmed", "undone"], 1)
+_DIGITS |= dict.fromkeys(["traced", "used", "doubted", "cited", "sound", "sound_low", "sound_high"], 1)
 
 
 def without_digits(word: str) -> str:

@@ -28,6 +28,9 @@ _COMPARED = {
     "logodds": ("Log odds", "Deeper is more weight in the regression, for or against."),
 }
 _DIFFERENCE = "Orange is where this is higher, and blue where the model's own attention is. Each has its own scale."
+_NOT_AUDITED = (
+    "It was not in the audited sample, so it lacks the advised highlight: raysweep predict --explain gives that."
+)
 _OUTCOMES = {(1, 1): "True positive", (0, 1): "False positive", (0, 0): "True negative", (1, 0): "False negative"}
 _FIGURES = {
     "gradient_tau": "Rank correlation with gradients",
@@ -89,6 +92,7 @@ class Viewer:
         outputs["Under the adversary"] = model.outputs(f"{adversary}_predictions")[0]
         outputs["Under log odds"] = model.outputs("logodds_predictions")[0]
         figures = {title: model.audited(name.replace("adversary", adversary))[0] for name, title in _FIGURES.items()}
+        is_advised = any(view.kind == ADVISED for case in cases for view in case.views)
         risks, epsilon = model.column("risk")[0], self.results.manifest.space["audit"]["epsilon"]
         for case, (drawing, draw_view) in zip(cases, drawn, strict=True):
             position, label = case.position, next(iter(case.reasons.values()), None)
@@ -103,7 +107,8 @@ class Viewer:
             is_listed[[view.shading.label for view in case.views if view.shading.label is not None]] = True
             listed = sorted(np.flatnonzero(is_listed), key=lambda n: (truth[n] == flagged[n], -own[n]))
             kind, said = _outcome(task, truth, flagged, own, others["Its own output"])
-            if (n := case.label) is not None and len(truth) > 1 and not task.exclusive:
+            first = next((view.shading.label for view in case.views if view.shading.label is not None), case.label)
+            if (n := first) is not None and len(truth) > 1 and not task.exclusive:
                 said = f"{_of_one_label(task.labels[n], own[n], flagged[n], truth[n])} {said}"
             measured = {title: values[position, label or 0] for title, values in figures.items()}
             yield drawing | {
@@ -114,6 +119,7 @@ class Viewer:
                 else f"Under {label_name(task.labels[label])}",
                 "why": "; ".join(case.reasons),
                 "said": said,
+                "lacks": "" if not is_advised or any(view.kind == ADVISED for view in case.views) else _NOT_AUDITED,
                 "labels": [_label_row(task.labels[n], own[n], flagged[n], truth[n]) for n in listed if len(truth) > 1],
                 "outputs": [["Predicting", *others]]
                 + [[label_name(task.labels[n]), *(f"{its[n]:.3f}" for its in others.values())] for n in listed],

@@ -237,9 +237,11 @@ def instruction_for_labels(choices: list[Choice], total: int) -> tuple[str, list
 
 def reason_for_labels(choices: list[Choice], total: int) -> str:
     shown = sum(bool(one.method) for one in choices)
+    at_chance = sum(one.obstacle == _OBSTACLES[AT_CHANCE] for one in choices)
     counts = {
         f"the highlighted {choices[0].terms.unit}s do drive the prediction": shown,
-        "no highlight passed the test": len(choices) - shown,
+        "the model does not clearly beat chance": at_chance,
+        "no highlight passed the test": len(choices) - shown - at_chance,
         "none was tested": total - len(choices),
     }
     return (

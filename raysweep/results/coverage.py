@@ -34,15 +34,21 @@ def coverage(evidence: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=[*_KEYS, *FIGURES])
 
 
+def exact_interval(count: float, total: int) -> tuple[float, float]:
+    """Clopper and Pearson's, at 95%."""
+    low = betaincinv(count, total - count + 1, 0.025) if count else 0.0
+    return low, betaincinv(count + 1, total - count, 0.975) if count < total else 1.0
+
+
 def _figures(patients: pd.DataFrame) -> dict[str, Any]:
     covered = patients[patients["status"].isin([CONFIRMED, PARTIAL])]
-    count, others = len(covered), len(patients) - len(covered)
+    count, (low, high) = len(covered), exact_interval(len(covered), len(patients))
     unit = next(iter(covered["unit"].mode()), None)
     return {
         "patients": len(patients),
         "covered": count / len(patients),
-        "covered_low": betaincinv(count, others + 1, 0.025) if count else 0.0,  # Clopper and Pearson's
-        "covered_high": betaincinv(count + 1, others, 0.975) if others else 1.0,
+        "covered_low": low,
+        "covered_high": high,
         "confirmed": (patients["status"] == CONFIRMED).mean(),
         "unit": unit,
         "size": covered.loc[covered["unit"] == unit, "size"].quantile(interpolation="higher") if count else np.nan,

@@ -272,8 +272,8 @@ class _Decider:
 
 
 def _with_interval(row: pd.Series) -> str:
-    return f"{row['share']:.2f}" + (
-        "" if row[["low", "high"]].isna().any() else f" ({row['low']:.2f} to {row['high']:.2f})"
+    return f"{row['share']:z.2f}" + (
+        "" if row[["low", "high"]].isna().any() else f" ({row['low']:z.2f} to {row['high']:z.2f})"
     )
 
 

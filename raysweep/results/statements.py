@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from raysweep.errors import InputError, counted
+from raysweep.errors import InputError, counted, listed
 from raysweep.evidence.tracing import FROM_THE_SOURCE, USED
 from raysweep.jobs.statements import TRACED, StatementAudit
+from raysweep.results.coverage import exact_interval
 from raysweep.results.highlights import TEMPLATES
 from raysweep.store.entries import TaskEntry
 from raysweep.store.manifest import Manifest
@@ -21,6 +22,7 @@ PROXY = "If another model wrote these outputs, this one only stands in for it, a
 ENTAILED = 0.5
 _WHO = ["task", "encoder", "attention", "config_id", "trial_id", "synthetic"]
 FIGURES = ["patients", "visits", "statements", "traced", "citations", "used", "checked", "doubted"]
+FIGURES += ["cited", "sound", "sound_low", "sound_high"]
 
 
 def caveat_for(task: TaskEntry) -> str:
@@ -28,15 +30,24 @@ def caveat_for(task: TaskEntry) -> str:
 
 
 def summary(statements: pd.DataFrame) -> pd.DataFrame:
-    """One row a model. `traced`, `used` and `doubted` are shares of the counts before them."""
+    """One row a model. `traced`, `used` and `doubted` are shares of the counts before them.
+
+    `cited` is the share of statements with a citation. `sound` is that of those whose citations were all used, as a
+    mean over patients, so that neither repeating a citation nor one long note can sway it.
+    """
 
     def figures(rows: pd.DataFrame) -> list[float]:
         citations, support = rows["citations"].explode().dropna(), rows["support"].dropna()
         sizes = rows["group_id"].nunique(), rows["doc_id"].nunique()
         shares = rows["status"] == FROM_THE_SOURCE, citations == USED, support < ENTAILED
+        cited = rows[rows["citations"].map(len) > 0]
+        sound = cited["citations"].map({USED}.issuperset).astype(float).groupby(cited["group_id"]).mean()
+        # This takes each patient for all or nothing, which is the most that they could vary.
+        interval = exact_interval(sound.sum(), len(sound)) if len(sound) else (np.nan, np.nan)
         return [
             *sizes,
             *(figure for share in shares for figure in (len(share), share.mean() if len(share) else np.nan)),
+            *(len(cited) / len(rows), sound.mean(), *interval),
         ]
 
     rows = [[*who, *figures(own)] for who, own in statements.groupby(_WHO, sort=False)]
@@ -102,7 +113,12 @@ def counted_in(rows: pd.DataFrame) -> str:
 def in_words(row: dict[Any, Any]) -> str:
     """What is to be read with one statement."""
     said = [f"{row['status'].capitalize()}."]
-    said += [f"Its citations: {', '.join(row['citations'])}."] if len(row["citations"]) else []
+    if answers := list(row["citations"]):
+        idle = [str(place) for place, answer in enumerate(answers, start=1) if answer != USED]
+        several = f"Of its {len(answers)} citations, " + (
+            f"not used: number {listed(idle)}." if idle else "all were used."
+        )
+        said.append(several if len(answers) > 1 else f"Its citation was {answers[0]}.")
     if pd.notna(row["support"]):
         follows = "doubts" if row["support"] < ENTAILED else "raises no doubt"
         said.append(f"The entailment model {follows} that it follows from that ({row['support']:.2f}), as advice only.")

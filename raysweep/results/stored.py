@@ -151,8 +151,9 @@ class SweepResults(Results):
         return f"{self.name_of(card)}, seed {card.seed}" if card.is_seeded else self.name_of(card)
 
     def name_in(self, row: Mapping[Any, Any], remark: str = "") -> str:
-        """The model of a table's row."""
-        return self._marked(self._names[row["encoder"], row["attention"]] + remark, row.get("config_id"))
+        """The model of a table's row. With a `remark` it has been changed, and so is not the best."""
+        name = self._names[row["encoder"], row["attention"]]
+        return name + remark if remark else self._marked(name, row.get("config_id"))
 
     @cached_property
     def _names(self) -> dict[tuple[str, str], str]:

@@ -20,8 +20,9 @@ from raysweep.store.entries import TaskEntry
 from raysweep.verdict.terms import FIRST_LOOK, NO, NOTHING, OVERLAP, TOO_FEW, YES
 
 TERMS = Terms("statement", PASSAGE)
-LEAST_USED = 2 / 3
-"""Of its citations. A right one among several idle ones passes the test by deletion."""
+LEAST_SOUND = 2 / 3
+"""Of its cited statements. Neither idle citations beside a right one, nor an invention's, lower a share by deletion."""
+_MOSTLY = 0.85
 
 
 def decision_on(results: Results, task: TaskEntry) -> Decision:
@@ -36,19 +37,19 @@ def decision_on(results: Results, task: TaskEntry) -> Decision:
 def _of_one(results: Results, task: TaskEntry, audit: StatementAudit) -> Decision:
     counts = next(iter(results.statement_summary.query("trial_id == @audit.id").to_dict("records")), None)
     about: dict[str, Any] = {"task": task, "model": audit.encoder, "trial_id": audit.id, "caveat": caveat_for(task)}
-    if counts and counts["patients"] >= LEAST_COUNT:
-        about["evidence"] = f"A source is found for {in_ten(counts['traced'])} statements."
-    about |= {"cautions": list(_cautions(results, audit, counts)), "traced": counts, "details": list(_counted(counts))}
+    about |= {"cautions": list(_cautions(results, audit, counts)), "traced": counts, "details": []}
+    about["evidence"] = counts and _counted(counts)
     if (status := audit.outcome(results.store, results.manifest)["status"]) != "done":
         how = "failed: see the warning" if status == "failed" else "was stopped, or is running"
         reason = f"It {how}. The same command carries on from there."
         return Decision(outcome=UNFINISHED, headline=NO_ADVICE, reason=reason, **about)
     if (board := results.leaderboard.query("trial_id == @audit.id")).empty:
-        reason = "That needs erasure in audit.analyses, and outputs with statements whose sources have several units."
-        return Decision(outcome=UNTESTED, headline="No method has been ranked.", reason=reason, **about)
+        reason = "Ranking methods needs erasure in audit.analyses, and sources that have several units."
+        headline = "Each statement has been traced, and no method has been ranked."
+        return Decision(outcome=UNTESTED, headline=headline, reason=reason, **about)
     choice = Choice.of(board.astype(object), TERMS, is_judged=True)
     cited = choice.answer(CITED) if CITED in set(board["method"]) else None
-    is_padded = cited == YES and counts is not None and counts["used"] < LEAST_USED
+    is_padded = cited == YES and counts is not None and counts["sound_low"] < LEAST_SOUND
     about["details"] += _shares(choice)
     return Decision(
         outcome=SHOW if choice.method else TOO_FEW if choice.lacks_patients else NOTHING,
@@ -71,7 +72,7 @@ def _headline(choice: Choice, cited: str | None, is_padded: bool) -> str:
 
 def _reason(choice: Choice, cited: str | None, is_padded: bool) -> str:
     if cited == YES:
-        padded = ", but over a third of them were not used" if is_padded else ""
+        padded = ", but too many statements also cite what was not used" if is_padded else ""
         return f"Removing what it cites takes much of a statement away{padded}."
     if choice.method is None:
         return choice.obstacle or "No method has been shown to find the passages that its statements draw on."
@@ -80,11 +81,14 @@ def _reason(choice: Choice, cited: str | None, is_padded: bool) -> str:
     return f"Its citations {how} what it drew on; the {own}" if cited else f"The {own}"
 
 
-def _counted(counts: dict[Any, Any] | None) -> Iterator[Finding]:
-    if counts:
-        said = "A source was found for {traced:.0%} of {statements:statement}"
-        said += ", and {used:.0%} of {citations:citation} were used." if counts["citations"] else "."
-        yield Finding("traced", said, **counts)
+def _counted(counts: dict[Any, Any]) -> str:
+    """Coarse enough for an aggregate report, unless it is a `Finding` and so hides its own."""
+    if counts["patients"] >= LEAST_COUNT:
+        used = f", and {in_ten(counts['used'])} citations are used" if counts["citations"] else ""
+        return f"A source is found for {in_ten(counts['traced'])} statements{used}."
+    said = "A source was found for {traced:.0%} of {statements:statement}"
+    said += ", and {used:.0%} of {citations:citation} were used." if counts["citations"] else "."
+    return Finding("traced", said, **counts)
 
 
 def _shares(choice: Choice) -> Iterator[str]:
@@ -98,9 +102,14 @@ def _shares(choice: Choice) -> Iterator[str]:
             )
 
 
-def _cautions(results: Results, audit: StatementAudit, counts: dict[Any, Any] | None) -> Iterator[Finding]:
+def _cautions(results: Results, audit: StatementAudit, counts: dict[Any, Any] | None) -> Iterator[str]:
     if counts and counts["doubted"] > 0:
-        doubts = "The entailment model doubts {doubted:.0%} of the statements that it checked. That is advice only."
-        yield Finding("doubted", doubts, doubted=counts["doubted"])
+        some = in_ten(counts["doubted"]) if counts["patients"] >= LEAST_COUNT else "some"
+        yield f"The entailment model doubts {some} of the statements that it checked. That is advice only."
+    if counts and 0 < counts["cited"] < _MOSTLY:
+        some = in_ten(counts["cited"]) if counts["patients"] >= LEAST_COUNT else "some"
+        yield f"It cites a source for only {some} statements."
+    if results.statements.query("trial_id == @audit.id")["citation_starts"].explode().eq(-1).any():
+        yield "Some citations name nothing that is in the source, and count as not used."
     if cut := int(audit.traced("visits", results.store, results.manifest).to_pandas()["is_cut"].sum()):
         yield Finding("outputs_cut", "{cut:output} reached max_new_tokens, and so broke off.", cut=cut)

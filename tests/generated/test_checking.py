@@ -3,6 +3,7 @@
 import json
 
 import pandas as pd
+import pyarrow as pa
 import pytest
 from playwright.sync_api import expect
 
@@ -73,6 +74,7 @@ def test_right_citations_pass_beside_the_other_methods_and_a_random_ranking_fail
     [
         ("note", "wrong", 0, "not its own citations"),
         ("note", "padded", 1 / 2, "Show only the citations that are marked as used"),
+        ("note", "flooded", 18 / 19, "Show only the citations that are marked as used"),
         ("marked", "marked", 1 / 2, "citations"),
     ],
 )
@@ -80,6 +82,12 @@ def test_citations_that_are_wrong_or_padded_hold_a_product_back(served, output, 
     decision = decided(served, "--output", output, "--citations", citations, "--require", "citations", expect=3)
     assert headline in decision["headline"]
     assert raysweep.open_results(served[1]).statement_summary["used"].item() == pytest.approx(used)
+
+
+@pytest.mark.usefixtures("checked", "blank_figures")
+def test_citations_for_few_statements_come_with_a_caution(served):
+    cautions = decided(served, "--output", "note", "--citations", "sparse")["cautions"]
+    assert cautions == ["It cites a source for only 3 in 10 statements."]
 
 
 @pytest.mark.usefixtures("checked", "blank_figures")
@@ -114,6 +122,12 @@ def test_one_visit_is_traced_as_in_the_audit_and_drawn_as_text(served, checked):
             False,
         )
     assert "<img" not in model.evidence("Seen <img src=x>. Well.", "Seen <img src=x>.")._repr_html_()
+    as_read = pd.Series([[[1], [2], []]], dtype=pd.ArrowDtype(pa.list_(pa.list_(pa.int64())))).to_numpy()[0]
+    for cell, counts in ((as_read, [1, 1, 0]), (float("nan"), [0, 0, 0])):
+        assert (
+            model.evidence(visit["talk"], visit["note"], citations=cell).statements["citations"].map(len).tolist()
+            == counts
+        )
     with pytest.raises(InputError, match="citations: it has 1 entries"):
         model.evidence(visit["talk"], visit["note"], citations=[[1]])
 
@@ -139,6 +153,7 @@ def test_outputs_and_sources_are_redacted_as_notes_are(served, checked, tmp_path
     assert holding("zyxwv", tmp_path) == holding('"p5"', tmp_path) == []
     shown = [visit["source"]["words"] for cases in kept_cases(tmp_path).values() for visit in cases]
     assert any(shown) != bool(options)
+    assert holding("[hidden]", tmp_path) == []
 
 
 def test_a_server_that_cannot_score_a_given_text_is_refused_before_it_sees_a_patient(tmp_path):
@@ -158,6 +173,7 @@ def test_a_server_that_cannot_score_a_given_text_is_refused_before_it_sees_a_pat
         (["--generate", "--citations", "right"], "they need `output`"),
         (["--output", "note", "--label", "first"], "does not apply to generated text"),
         (["--output", "notes"], "notes"),
+        (["--output", "note", "--citations", "note"], "holds no citation"),
         (["--output", "note", "--citations", "marked"], "line 2"),
     ],
 )

@@ -13,6 +13,7 @@ from raysweep.evidence.tracing import Pair
 TALK = (
     "Doctor: Any fever?\nPatient: No.\nDoctor: Do you smoke?\nPatient: Yes, ten a day.\nDoctor: Drink?\nPatient: Never."
 )
+LONG = "She has had a cough for three days and no fever at home"
 NOTE = "No fever. Smokes ten a day."
 
 
@@ -42,6 +43,12 @@ def test_a_question_stays_with_its_answer_however_the_turns_are_marked(spelt):
 
 def test_a_notes_headings_are_not_speakers():
     assert len(units("History: Fell at home. Hit her head.\nPlan: Scan today. Review after.")) == 4
+    assert len(units("Patient: A Person\nProvider: Another\nHPI: Fell at home. Hit her head.")) == 4
+
+
+def test_a_clinician_leads_even_where_only_the_patient_asks():
+    talk = "Doctor: Fever.\nPatient: No.\nDoctor: Cough.\nPatient: Yes. Is it bad?\nDoctor: No."
+    assert units(talk)[0] == "Doctor: Fever.\nPatient: No."
 
 
 def test_a_long_speech_has_several_units():
@@ -53,9 +60,23 @@ def test_a_long_speech_has_several_units():
     ("output", "wanted"),
     [
         ("No fever. Takes 2.5 mg b.i.d. of it.", ["No fever.", "Takes 2.5 mg b.i.d. of it."]),
-        ("PLAN:\n1. Rest\n2) Fluids\n- Review\n• Scan", ["Rest", "Fluids", "Review", "Scan"]),
-        ("1. Chief complaint:\nCough\n2. **Plan**\nRest", ["Cough", "Rest"]),
-        ("## Allergies\nPENICILLIN\n\n**Diabetes:** none", ["PENICILLIN", "Diabetes: none"]),
+        ("PLAN:\n1. Rest\n2) Fluids\n- Review\n• Scan", ["PLAN: Rest", "PLAN: Fluids", "PLAN: Review", "PLAN: Scan"]),
+        ("Allergies:\nNone\n\nNeck\nIt is supple.", ["Allergies: None", "It is supple."]),
+        (
+            "# SOAP Note\n**Diabetes:**\nIt is controlled. Keep the dose.",
+            ["Diabetes: It is controlled.", "Keep the dose."],
+        ),
+        (f"{LONG} [1]\n{LONG}\n{LONG}\nand so on\nmetformin", [LONG, LONG, f"{LONG} and so on", "metformin"]),
+        ("Takes 5 mg. [1] 2 tabs at night. [2]", ["Takes 5 mg.", "2 tabs at night."]),
+        (
+            "> 5 drinks\n+ Murphy\nMI in [2019].\nK 5.9 [3-5]",
+            ["> 5 drinks", "+ Murphy", "MI in [2019].", "K 5.9 [3-5]"],
+        ),
+        ("| Drug | Dose |\n|---|---|\n| a | 5 |", ["| a | 5 |"]),
+        ("No fever. [1]\n\n**Sources:**\n[1] Doctor: Fever?", ["No fever."]),
+        ('Here it is:\n```json\n{"a": "Plan", "sources": [3]}\n```\nAll is well.', ["a: Plan", "All is well."]),
+        ("1. Chief complaint:\nCough\n2. **Plan**\nRest", ["Chief complaint: Cough", "Plan: Rest"]),
+        ("## Allergies\nPENICILLIN\n\n**Diabetes:** none", ["Allergies: PENICILLIN", "Diabetes: none"]),
         ("No fever [1]. Smokes. [2, 3]", ["No fever.", "Smokes."]),
         ('{"smoker": true, "plan": {"drugs": ["a", "b"]}}', ["smoker: true", "plan drugs: a", "plan drugs: b"]),
         ('```json\n{"at_home": "Cough.\\nNo \\"fever\\"."}\n```', ["at home: Cough.", 'at home: No "fever".']),
@@ -108,6 +129,7 @@ def named(citations):
         ([[2], [4]], {"by": "lines"}),
         ([[[8, 18]], [{"start": 63, "end": 77}]], {}),
         ([["ANY  fever"], ["Yes ten a day"]], {}),
+        ([["Any fever? No."], ["Do you smoke? Yes"]], {}),
         ({"no fever": [1], "smokes ten a day": "do you smoke"}, {}),
         ([{"statement": [0, 5], "sources": 1}, {"statement": "Smokes", "sources": [2]}], {}),
     ],
@@ -119,6 +141,26 @@ def test_numbers_offsets_and_quotations_name_the_same_units(cell, keys):
 def test_a_marker_belongs_to_the_statement_that_it_is_in_or_follows():
     marked = citing("No fever [1]. Smokes. [2-3] Well.")
     assert named(marked.within_the_output()) == [(0, [0]), (1, [1]), (1, [2])]
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        "[1] No fever. [2] Smokes.",
+        "- [1] No fever\n- [2] Smokes",
+        "No fever. [1]\nSmokes. [2]\n\nReferences:\n[1] Doctor: Any fever?\n[2] Doctor: Do you smoke?",
+        '[{"a": "No fever", "sources": [1]}, {"a": "Smokes", "sources": [2], "doses": [3]}]',
+    ],
+)
+def test_markers_may_lead_or_be_listed_again_or_be_a_field(output):
+    assert named(citing(output).within_the_output()) == [(0, [0]), (1, [1])]
+
+
+def test_a_statements_words_do_not_name_a_longer_one_that_holds_them():
+    both = citing("No fever. Mother had no fever.")
+    assert named(both.given({"No fever.": [1]})) == [(0, [0])]
+    with pytest.raises(BadCitations, match="several places"):
+        both.given({"fever": [1]})
 
 
 def test_a_citation_of_what_is_not_in_the_source_names_nothing():

@@ -30,6 +30,10 @@ def test_a_fact_that_is_repeated_has_every_saying_though_none_has_a_drop(times):
     assert traced([*FACTS[1:], *FACTS[:1] * times], FACTS[0])[0] == [[*range(3, 3 + times)]]
 
 
+def test_a_lone_units_drop_does_not_count_again_as_its_gain():
+    assert traced(FACTS[:1], "Keeps her ferrets. Broke her wrist.")[0] == [[], [0]]
+
+
 def test_only_the_citation_that_was_drawn_on_is_used():
     replies = [*FACTS, "Her cat."]
     assert traced(replies, FACTS[1], [[1], [2], []])[1] == [USED, NOT_USED, NOT_USED]

@@ -73,6 +73,7 @@ def test_every_verdict_is_printed(wide, page):
     opened(page, wide[1] / "evidence.html")
     overview, evidence = " ".join(printed(page)).split("The evidence for each answer")
     assert {"Faithful", "Plausible"} <= set(overview.split())
+    assert evidence.count("Margin") > 5  # on every sheet
     answers = re.findall(
         r"\b(?:helps|matters|stable|faithful|unique|plausible)\s+(?:yes|no|undecided|mixed|too|at)", evidence
     )
@@ -137,6 +138,7 @@ def test_the_first_screen_says_what_to_show_for_whom_and_who_gets_evidence(boxed
             "Only notes that the model flags.",
             "Over 9 in 10 flagged patients get checked evidence, usually 1 sentence.",
         ]
+        assert "may be a leak" in parts.nth(3).inner_text()
         assert parts.nth(2).bounding_box()["y"] < size["height"]
 
 

@@ -72,6 +72,16 @@ def test_a_black_box_opens_on_its_highlight_and_a_sentence_is_one_unit(boxed, pa
     assert page.inner_text(f"{FIRST} .found") == FINDING
 
 
+def test_an_example_that_was_not_audited_says_why_it_lacks_the_highlight(wide, page):
+    model, seen = model_of(wide[0], "ward", "additive"), set()
+    opened(page, wide[1] / "patients.html", model=model)
+    for case in some(values(page, "#case")):
+        choose(page, "#case", value=case)
+        has_it = any(key.startswith("advised") for key in values(page, "#first"))
+        seen.add((has_it, "not in the audited sample" in page.inner_text("#shown .aside")))
+    assert seen == {(True, False), (False, True)}
+
+
 def test_a_redacted_note_says_how_to_see_it(boxed, page):
     opened(page, boxed / "sentences/report/patients.html")
     assert page.inner_text("#shown .redacted code") == "raysweep report --show-text"

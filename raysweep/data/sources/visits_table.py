@@ -53,6 +53,11 @@ def visits_in(name: str, task: VisitsTable, path: Path | pd.DataFrame) -> Visits
     rows["output"] = table.text(task.output) if task.output else None
     rows["place"] = [f"{table.unit} {place}" for place in rows.index]
     rows["citations"] = [_citations(table, task, *row) for row in rows[["source", "output"]].itertuples()]
+    if task.citations and not any(rows["citations"]):
+        how = ", as marks such as [3] or [2, 5-7]" if task.citations == task.output else ""
+        raise InputError(f"{table.origin}: the column '{task.citations}' holds no citation{how}.")
+    if task.output and not any(map(statements_in, rows["output"])):
+        raise InputError(f"{table.origin}: the column '{task.output}' holds no statement, but for headings.")
     examples = examples_in(name, task, table, rows, pd.DataFrame(index=rows.index), flow, warnings)
     if not (is_held_out := (examples.examples["split"] != "train").to_numpy()).any():
         raise InputError(f"{table.origin}: every row is marked for training. `split: none` ignores that column.")

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from raysweep.data.text.statements import MARKER, Statement
+from raysweep.arrays.exchanges import without_speakers
+from raysweep.data.text.statements import DECORATION, MARKER, Statement, without_references
 
 Span = tuple[int, int]
 _FORMS = "a citation must be a number, [start, end] in characters, or a quotation"
@@ -38,14 +39,23 @@ class Citing:
     first: int = 1
 
     def within_the_output(self) -> list[Citation]:
-        """A marker such as [3] belongs to the statement that it is in, or follows."""
-        starts = [statement.start for statement in self.statements]
+        """A marker such as [3] is of the statement that it is in or follows; or precedes, if one begins its line."""
         return [
-            self._citation(max(bisect_right(starts, marker.start()) - 1, 0), number)
-            for marker in (MARKER.finditer(self.output) if starts else ())
-            for low, high in re.findall(r"(\d+)(?:\s*[–-]\s*(\d+))?", marker[1])
+            self._citation(statement, number)
+            for statement, marker in self._markers()
+            for low, high in re.findall(r"(\d+)(?:\s*[–-]\s*(\d+))?", marker)
             for number in range(int(low), int(high or low) + 1)
         ]
+
+    def _markers(self) -> Iterator[tuple[int, str]]:
+        starts, ends = [one.start for one in self.statements], [one.end for one in self.statements]
+        for line in re.finditer(r"[^\r\n]+", without_references(self.output)) if starts else ():
+            leads = MARKER.match(DECORATION.sub("", line[0], count=1))
+            for marker in MARKER.finditer(self.output, *line.span()):
+                before, after = bisect_right(starts, marker.start()) - 1, bisect_right(ends, marker.start())
+                following = starts[after] if after < len(starts) else len(self.output)
+                if not marker.start() < following < marker.end():  # or it is a JSON field's list of numbers
+                    yield after if leads and following < line.end() else max(before, 0), marker[1]
 
     def given(self, cell: Any) -> list[Citation]:
         """A list with an entry for each statement; or by the statements' words or offsets, for only some."""
@@ -73,15 +83,26 @@ class Citing:
             yield from enumerate(entries)
             return
         for entry in entries:
-            spans = _spans(self.output, entry["statement"])
-            if not (named := [n for n, one in enumerate(self.statements) if any(_meet(one[:2], s) for s in spans)]):
-                raise BadCitations("a `statement` that it names is not in the output")
-            yield from ((number, entry["sources"]) for number in named)
+            yield from ((number, entry["sources"]) for number in self._named(entry["statement"]))
+
+    def _named(self, statement: Any) -> list[int]:
+        """Words that are a whole statement do not name a longer one that holds them."""
+        spans = _spans(self.output, statement)
+        met = [n for n, one in enumerate(self.statements) if any(_meet(one[:2], span) for span in spans)]
+        whole = [n for n in met if _words(self.output[slice(*self.statements[n][:2])]) == _words(str(statement))]
+        if not met or (len(spans) > 1 and not whole):
+            raise BadCitations(
+                f"a `statement` that it names is {'in several places of' if met else 'not in'} the output"
+            )
+        return whole or met
 
     def _citation(self, statement: int, cited: Any) -> Citation:
         if isinstance(cited, str) and re.fullmatch(r"\s*\d{1,9}\s*", cited):
             cited = int(cited)
-        spans = self._numbered(int(cited)) if _is_whole(cited) else _spans(self.source, cited)
+        if _is_whole(cited):
+            spans = self._numbered(int(cited))
+        else:
+            spans = _spans(self.source, cited) or _spans(without_speakers(self.source), cited)
         units = [(start, start + len(self.source[start:end].rstrip())) for start, end in self._units]
         touched = [number for number, unit in enumerate(units) if any(_meet(unit, span) for span in spans)]
         return Citation(statement, *(spans[0] if spans else (-1, -1)), touched)
@@ -108,6 +129,10 @@ def _is_whole(value: Any) -> bool:
     return type(value) is int or (type(value) is float and value.is_integer())
 
 
+def _words(text: str) -> list[str]:
+    return re.findall(r"\w+", text.lower())
+
+
 def _meet(first: Span, second: Span) -> bool:
     return max(first[0], second[0]) < min(first[1], second[1])
 
@@ -117,7 +142,7 @@ def _spans(text: str, named: Any) -> list[Span]:
     if isinstance(named, dict):
         named = [named.get("start"), named.get("end")]
     if isinstance(named, str):
-        words = r"\W+".join(re.findall(r"\w+", named))
+        words = r"\W+".join(_words(named))
         return [found.span() for found in re.finditer(rf"(?i)\b{words}\b", text)] if words else []
     if not (isinstance(named, list | tuple) and len(named) == 2 and all(map(_is_whole, named))):
         raise BadCitations(_FORMS)

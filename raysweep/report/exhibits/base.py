@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import takewhile
 from typing import Any
 
 import matplotlib
@@ -18,7 +19,7 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from raysweep._util.wording import not_a_formula
-from raysweep.report.exhibits.cells import MISSING, Column, Row
+from raysweep.report.exhibits.cells import MISSING, Column, Numeric, Row
 from raysweep.results.models import Model
 
 SYNTHETIC = "SYNTHETIC DATA"
@@ -79,7 +80,8 @@ class Table(Exhibit):
         """How many of the first columns it takes to tell the rows apart."""
         counts = range(1, len(self.shown) - 1)
         distinct = (count for count in counts if len({tuple(row[:count]) for row in self.cells}) == len(self.cells))
-        return next(distinct, max(len(self.shown) - 1, 1))
+        worded = takewhile(lambda cell: not isinstance(cell, Numeric), self.cells[0][:-1] if self.cells else ())
+        return next(distinct, max(len([*worded]), 1))
 
     def name_of(self, row: Sequence[str], columns: int) -> str:
         """A row's first cells as one, in which a bare number or class has its heading."""

@@ -54,7 +54,8 @@ def _size_table(frame: pd.DataFrame, *, has_folds: bool) -> Table:
     shown: dict[str, cells.Column] = {"Task": cells.task}
     shown |= {heading: cells.count(name) for heading, name in inputs.items() if frame[name].notna().any()}
     shown |= {heading: _classes(split) for split, heading in _SPLITS.items()}
-    shown["Patients in each"] = lambda row: "; ".join(cells.count(f"{split}_patients")(row) for split in _SPLITS)
+    if frame["test_patients"].notna().any():
+        shown["Patients in each"] = lambda row: "; ".join(cells.count(f"{split}_patients")(row) for split in _SPLITS)
     if frame["published"].notna().any():
         shown["Jain et al.'s training; test"] = _published
     counts = [f"{split}{part}" for split in _SPLITS for part in ("", "_negatives", "_positives", "_patients")]

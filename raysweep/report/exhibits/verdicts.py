@@ -14,6 +14,7 @@ from raysweep.findings import Finding
 from raysweep.jobs.statements import LABEL
 from raysweep.report.exhibits import cells
 from raysweep.report.exhibits.base import GREEN, GREY, Picture, Table, table
+from raysweep.results.choices import Choice
 from raysweep.results.decision import Decision
 from raysweep.results.names import capitalised, label_name
 from raysweep.results.performance import label_scores
@@ -128,13 +129,13 @@ def leaderboard_tables(results: SweepResults) -> Iterator[Table]:
         results.recommendations.assign(roc_auc=[scores.get(key, np.nan) for key in advised]),
         {
             **who,
-            "ROC AUC": cells.number("roc_auc"),
-            "Attention's share, by deletion": cells.number("attention_share"),
             "Show": cells.method("recommendation"),
             "For": lambda row: (
                 those(row["holds_for"]) if _has_classes(row) and pd.notna(row["holds_for"]) else cells.MISSING
             ),
             "Its share": cells.bounded("share"),
+            "Attention's share, by deletion": cells.number("attention_share"),
+            "ROC AUC": cells.number("roc_auc"),
             "Why": cells.text("advice", missing=""),
         },
         counts=("patients",),
@@ -231,18 +232,20 @@ def coverage_tables(results: SweepResults) -> Iterator[Table]:
 
 def statement_tables(results: SweepResults) -> Iterator[Table]:
     if len(frame := results.statement_summary):
-        shares = {"Have a source": "traced", "Citations used": "used", "Doubted": "doubted"}
+        shares = {"Have a source": "traced", "Cited": "cited", "Citations used": "used", "Doubted": "doubted"}
         counts = {"Patients": "patients", "Statements": "statements", "Citations": "citations", "Checked": "checked"}
         yield table(
             "statements",
             "Statements and their sources",
             "A statement has a source if it is clearly likelier with some passage than without, both within the whole "
-            "source and alone. A citation is used if it is such a passage. “Doubted” is the share of those that were "
+            "source and alone. A citation is used if it is such a passage. “All used” is the share of cited statements "
+            "with no idle citation, as a mean over patients. “Doubted” is the share of those that were "
             f"checked for which an entailment model gives under {ENTAILED:g}, and is advice only. {NOT_TRUTH} {PROXY}",
             frame,
             cells.identity(results)
             | {heading: cells.count(name) for heading, name in counts.items()}
-            | {heading: cells.formatted(name, ".0%") for heading, name in shares.items()},
+            | {heading: cells.formatted(name, ".0%") for heading, name in shares.items()}
+            | {"All used": cells.interval("sound", 2)},
             counts=(*counts.values(), "visits"),
         )
 
@@ -279,10 +282,14 @@ class Share:
         return self.method, cells.bracketed(self.estimate, self.low, self.high) + how, self.outcome
 
 
-def shares_of(decision: Decision) -> tuple[list[Share], str]:
-    """The best first, and whom and what they are of."""
-    if not (choice := decision.choice):
-        return [], ""
+def charts_of(decision: Decision) -> dict[str, list[Share]]:
+    """For the leading label in each kind of unit, by whom and what they are of."""
+    leading = decision.choice
+    alike = [one for one in decision.choices if leading and one.label == leading.label and not one.obstacle]
+    return {scope: shares for scope, shares in (_chart(decision, one) for one in alike) if shares}
+
+
+def _chart(decision: Decision, choice: Choice) -> tuple[str, list[Share]]:
     shares = []
     for method in choice.shares["method"].unique():
         if (row := choice.worse(method)) is not None and row["patients"] >= FIRST_LOOK:
@@ -293,16 +300,15 @@ def shares_of(decision: Decision) -> tuple[list[Share], str]:
     if decision.card and len(judged := choice.shares["predicted"].unique()) == 1:
         scope.append(f"for {those(judged[0])} only")
     scope += [f"by {choice.terms.unit}"] if choice.terms.unit != "word" else []
-    return sorted(shares, key=lambda share: (round(share.estimate, 2), share.is_chosen), reverse=True), ", ".join(scope)
+    return ", ".join(scope), sorted(shares, key=lambda share: (round(share.estimate, 2), share.is_chosen), reverse=True)
 
 
 def share_plots(results: SweepResults, decisions: Sequence[Decision]) -> Iterator[Picture]:
     margin = results.manifest.space["margins"]["faithful"]
     for place, decision in enumerate(decisions, start=1):
-        shares, scope = shares_of(decision)
-        if shares:
+        for number, (scope, shares) in enumerate(charts_of(decision).items(), start=1):
             yield Picture(
-                f"shares{place}",
+                f"shares{place}" if number == 1 else f"shares{place}_{number}",
                 f"Which highlights pass: {', '.join(filter(None, [decision.task.name, scope]))}",
                 f"{results.checkpoint_name(decision.card) if decision.card else decision.model}. Each method's share "
                 "of the best deletion, with its 95% interval over patients, in the worse of the judged classes. It "

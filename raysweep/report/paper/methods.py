@@ -230,7 +230,8 @@ def _of_methods(results: SweepResults, board: pd.DataFrame) -> Iterator[str]:
             which = f" for {listed(list(own.unique()))}" if len(labels) > 1 else ""
             yield (
                 f"For the leading model of {name}, those predicted {predicted}{which} were not judged, as the best "
-                "removal changed their prediction under half as much as in the other class."
+                "removal changed their prediction under half as much as in the other class. A method that passed for "
+                "them too was advised for them."
             )
     present = set(board["method"])
     built_in = [name for name in METHODS if name in present and name != CONTROL]

@@ -80,7 +80,7 @@ const raysweep = (() => {
     byId("shown").append(
       element("h2", "", example.title, " ", element("small", "", `${about.task} · ${about.name}`)),
       element("p", "answer", example.said),
-      element("p", "aside", model.advice),
+      element("p", "aside", model.advice, " ", element("strong", "", example.lacks ?? "")),
       ...drawn(example, view, false),
       ...(example.labels?.length ? [table(["Label", "Risk", "Flagged", "In truth", "The model was"], example.labels)] : []),
       ...(outputs ? [element("details", "", element("summary", "", "Its outputs, before calibration"), ...outputs)] : []),
