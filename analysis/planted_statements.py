@@ -1,6 +1,6 @@
 """Statements whose sources are known, planted in real visits, against the rule that traces them.
 
-python -m analysis.planted_statements mts_dialog.csv.gz HuggingFaceTB/SmolLM2-135M-Instruct --seed 1
+python -m analysis.planted_statements mts_dialog.csv.gz HuggingFaceTB/SmolLM2-135M-Instruct --seed 3
 """
 
 import json
@@ -140,9 +140,7 @@ def main() -> None:
     parser.add_argument("table")
     parser.add_argument("model")
     parser.add_argument("--visits", type=int, default=40)
-    parser.add_argument(
-        "--seed", type=int, default=1, help="the rule's thresholds were chosen before any but 0 was run"
-    )
+    parser.add_argument("--seed", type=int, default=3, help="the rule's thresholds were chosen on 0, 1 and 2")
     parser.add_argument("--entailment")
     parser.add_argument("--out", default=tempfile.mkdtemp())
     options = parser.parse_args()

@@ -107,7 +107,8 @@ def _downloads_are_as_stored(files, results):
             wanted = pytest.approx(both[f"{column} stored"].to_numpy(), nan_ok=True)
             assert _numbers(both[[column]])[:, 0] == wanted, (name, column)
     if "table2_scores" in files:
-        trials = pd.concat([results.trials, results.cross_validation]).dropna(subset="roc_auc")
+        unfolded = results.trials[~results.trials["config_id"].isin(results.cross_validation["config_id"])]
+        trials = pd.concat([unfolded, results.cross_validation]).dropna(subset="roc_auc")
         given = files["table2_scores"].query("not logodds_at_test").set_index("config_id")["roc_auc"].dropna()
         assert given.to_dict() == pytest.approx(trials.groupby("config_id")["roc_auc"].mean()[given.index].to_dict())
 

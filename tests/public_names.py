@@ -9,6 +9,7 @@ from typer.main import get_command
 import raysweep.audit
 import raysweep.temporal
 from raysweep.__main__ import build_app
+from raysweep.families import FAMILIES
 from raysweep.jobs import TABLES
 from raysweep.models.pooled import ATTENTION
 from raysweep.models.pooled.encoders import ENCODERS
@@ -17,13 +18,14 @@ from raysweep.space.load import built_in
 from raysweep.space.models import OwnModel, model_keys
 from raysweep.space.schema import Audit, Space
 from raysweep.temporal import CELLS
-from raysweep.units import FORMS
 
 
 def space_keys(annotation=Space, above=()):
     """Dotted, with * for a name that the user chooses."""
     if annotation is OwnModel:
-        declared = (keys for form in FORMS for keys in model_keys(form).values())
+        declared = (
+            keys for form in {family.form for family in FAMILIES.values()} for keys in model_keys(form).values()
+        )
         return set().union(*(space_keys(keys, above) for keys in declared))
     if isinstance(annotation, type) and issubclass(annotation, Section):
         found = {".".join([*above, name]) for name in annotation.model_fields}

@@ -205,8 +205,8 @@ def test_the_readmes_demo_runs_from_a_wheel(tmp_path, page):
     spared = "notes.attention=additive", "audit.analyses=erasure", "challenge.models=none", "temporal.epochs=1"
     shorter = " --set ".join(["demo", *spared])
     printed = shell("\n".join(demo).replace("demo", shorter, 1), tmp_path, **installed)
-    assert re.search(r"readmission .*★: Show (contribution or )?attention", printed)
-    assert re.search(r"hip_complication .*★: Show contribution, not attention", printed)
+    assert re.search(r"readmission .*★, seed 0: Show (contribution or )?attention", printed)
+    assert re.search(r"hip_complication .*★, seed 0: Show contribution, not attention", printed)
     faithful = pd.read_parquet(tmp_path / "results/verdicts").query("question == 'faithful'")
     assert dict(faithful[["task", "answer"]].to_numpy()) == {"readmission": "yes", "hip_complication": "no"}
     made = shell("make demo --no-print-directory --dry-run --assume-old=install BIN=.", ROOT).replace(

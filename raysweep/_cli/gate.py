@@ -11,7 +11,6 @@ from typer import Exit, Option
 
 from raysweep._cli.terminal import FAILED, UNMET, say
 from raysweep.errors import InputError
-from raysweep.verdict.terms import YES
 
 if TYPE_CHECKING:
     from raysweep.results.decision import Decision
@@ -40,7 +39,7 @@ _IS_MET: dict[Requirement, Callable[["Decision"], bool]] = {
     Requirement.SHOW: lambda decision: decision.shows,
     Requirement.ATTENTION: lambda decision: decision.shows_attention,
     Requirement.SUBGROUPS: lambda decision: decision.shows and not decision.subgroups,
-    Requirement.CITATIONS: lambda decision: decision.citations == YES,
+    Requirement.CITATIONS: lambda decision: decision.shows_citations,
 }
 
 

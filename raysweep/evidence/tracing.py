@@ -30,12 +30,15 @@ FROM_THE_SOURCE, NO_SOURCE, USED, NOT_USED = "from the source", "no source found
 CITED = "cited"
 TESTED_IN_A_VISIT = 3
 # In nats. A drop alone misses short statements, and lets in those that only sound like the rest of the source.
-_LEAST_DROP, _LEAST_SUM = 2, 8
+_LEAST_OF_THE_WHOLE, _LEAST_OF_ONE = 5, 7
+_OF_THE_BEST, _OF_ANOTHER = (0, 6), (2, 8)  # a unit's least drop, and that with its gain
 _LEAST_GAIN, _LEAST_JOINT_DROP, _LEAST_JOINT_SUM, _MOST_REPEATS = 4, 4, 12, 4
 RULE_IN_WORDS = (
-    "Each statement was scored by its log probability as the start of the reply. It drew on a unit if deleting that "
-    f"cost {_LEAST_DROP} nats, and {_LEAST_SUM} together with the unit's gain over an empty source, or if units that "
-    "repeat one another did so together. A citation was used if it named such units."
+    "Each statement was scored by its log probability as the start of the reply. It had a source only if the whole "
+    f"source raised that by {_LEAST_OF_THE_WHOLE} nats over an empty one, or a unit alone by {_LEAST_OF_ONE}. It drew "
+    f"on the unit for which that gain and the fall on deleting it were largest, if they came to {_OF_THE_BEST[1]}; on "
+    f"any other with a fall of {_OF_ANOTHER[0]} for which they came to {_OF_ANOTHER[1]}; and on units that repeat one "
+    "another, if they did so together. A citation was used if it named such units."
 )
 _AS_IT_IS = Lines(*np.array([1, 0, 1, 0, 0, 0]))
 _SETTINGS = {"slow_leave_one_out": True, "integration_steps": 0, "masks": 32}
@@ -75,10 +78,7 @@ def sources(visit: Visit, cited: Sequence[Sequence[int]]) -> list[dict[int, floa
         for number, units in enumerate(tried)
         for variant in (visit.whole, (), *map(visit.without, units), *((unit,) for unit in units))
     )
-    is_alone = len(visit.whole) == 1  # then its gain is its drop, which must not count twice
-    gains = [
-        {unit: 0 if is_alone else scores[(unit,), n] - scores[(), n] for unit in units} for n, units in enumerate(tried)
-    ]
+    gains = [{unit: scores[(unit,), n] - scores[(), n] for unit in units} for n, units in enumerate(tried)]
     repeats = [*map(_may_repeat, gains)]
     scores |= visit.scores(
         (visit.without(*units[:size]), n) for n, units in enumerate(repeats) for size in range(2, len(units) + 1)
@@ -89,9 +89,18 @@ def sources(visit: Visit, cited: Sequence[Sequence[int]]) -> list[dict[int, floa
             return scores[visit.whole, number] - scores[visit.without(*units), number]
 
         gain, alike = gains[number], repeats[number]
-        found = {unit: drop(unit) for unit in gain if drop(unit) >= max(_LEAST_DROP, _LEAST_SUM - gain[unit])}
+        # Or an invention would be traced to a unit that only shares its ordinary words.
+        if drop(*visit.whole) < _LEAST_OF_THE_WHOLE and max(gain.values()) < _LEAST_OF_ONE:
+            return {}
+        best = max(gain, key=lambda unit: drop(unit) + gain[unit])
+        found = {
+            unit: drop(unit)
+            for unit in gain
+            for least_drop, least_sum in [_OF_THE_BEST if unit == best else _OF_ANOTHER]
+            if drop(unit) >= max(least_drop, least_sum - gain[unit])
+        }
         for size in range(2, len(alike) + 1):
-            least = max(_LEAST_JOINT_DROP, _LEAST_JOINT_SUM - gain[alike[0]], drop(*alike[: size - 1]) + _LEAST_DROP)
+            least = max(_LEAST_JOINT_DROP, _LEAST_JOINT_SUM - gain[alike[0]], drop(*alike[: size - 1]) + _OF_ANOTHER[0])
             if (joint := drop(*alike[:size])) >= least:
                 found |= dict.fromkeys(alike[:size], joint)
         return dict(sorted(found.items()))

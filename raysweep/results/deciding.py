@@ -136,7 +136,8 @@ class _Decider:
         return {"task": self.task, "card": best, "trial_id": best.trial_id, "model": card_name(best)}
 
     def _of_what_is_missing(self, best: Card) -> Iterator[str]:
-        if (unseen := self.results.store.record(*best.units_part(self.task)).get("unseen_share", 0)) >= _LEAST_UNSEEN:
+        store, part = self.results.store, best.units_part(self.task)
+        if store.has(*part) and (unseen := store.record(*part).get("unseen_share", 0)) >= _LEAST_UNSEEN:
             yield f"The model never read {unseen:.0%} of the words, and no highlight can speak of those."
         if left := unfinished_in(self.results, self.task.name):
             yield f"This task has {counted(left, 'trial')} failed or unfinished, so its advice may yet change."

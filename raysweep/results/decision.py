@@ -54,6 +54,10 @@ class Decision:
         return self.outcome == SHOW
 
     @property
+    def shows_citations(self) -> bool:
+        return self.citations == YES
+
+    @property
     def shows_attention(self) -> bool:
         """For some label, with no subgroup named against it."""
         named = {

@@ -90,6 +90,10 @@ class TaskKeys(Section):
         return self._has_whole_times
 
     @property
+    def is_of_notes(self) -> bool:
+        return self.form == "notes"
+
+    @property
     def own_models(self) -> list[OwnModel]:
         return getattr(self, "models", [])
 

@@ -184,7 +184,7 @@ def make_plan(space: Space, paths: Paths, scratch: Path) -> Plan:
     vectors = VectorFile(paths.locate_config(space.notes.vector_file)) if space.notes.vector_file else None
     plan = Plan(space, paths, Manifest(space=space.model_dump(mode="json"), places=paths.absolute()), vectors)
     sources, manifest = Sources(paths, scratch, space.hospital), plan.manifest
-    on_words = {name for name, task in space.tasks.items() if task.form == "notes" and not task.own_models}
+    on_words = {name for name, task in space.tasks.items() if task.is_of_notes and not task.own_models}
     encoders = {
         keys.name: open_model(keys, "notes", paths) for keys in space.notes.encoders if keys.transformer and on_words
     }
@@ -218,7 +218,7 @@ def make_plan(space: Space, paths: Paths, scratch: Path) -> Plan:
 def _unused_sections(space: Space) -> list[Finding]:
     of_hours = [task for task in space.tasks.values() if isinstance(task, HourlyKeys)]
     uses = {
-        "notes": (any(task.form == "notes" for task in space.tasks.values()), "text tasks"),
+        "notes": (any(task.is_of_notes for task in space.tasks.values()), "text tasks"),
         "series": (any(task.labels and not task.models for task in of_hours), "time-series tasks with `labels`"),
         "temporal": (not all(task.labels for task in of_hours), "time-series tasks with no `labels`"),
     }

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +35,7 @@ from raysweep.sweep.plan import make_plan
 from raysweep.sweep.repair import repair
 from raysweep.sweep.turns import in_its_turn
 from raysweep.sweep.verdicts import give_verdicts
-from raysweep.units import FORMS
+from raysweep.units import FORMS, UNITS
 from raysweep.verdict.terms import RULE
 
 
@@ -185,7 +186,10 @@ class Sweep:
 
 def _has_nothing_to_do(store: Store, manifest: Manifest) -> bool:
     searched = all(search.is_finished(search.candidates(store)) for search in manifest.of(Search))
-    return searched and all(trial.is_complete(store) for trial in manifest.of(Trial))
+    # No finished trial needs these, but the report and `predict` do.
+    read = {card.units_part(manifest.task(card.task)) for card in manifest.cards}
+    read |= {UNITS[FORMS[task.form].own_units].part(task, None) for task in manifest.tasks.values()}
+    return searched and all(trial.is_complete(store) for trial in manifest.of(Trial)) and all(starmap(store.has, read))
 
 
 def _digest_of(manifest: Manifest) -> str:

@@ -48,9 +48,9 @@ def in_order(rows):
 
 def test_every_table_opens_as_it_was_written_and_reports(folder):
     results, filled = raysweep.open_results(folder / "out"), set()
-    assert results.subgroup_leaderboard.empty
-    assert results.evidence.empty
-    for name in TABLES.keys() - {"subgroup_leaderboard", "evidence"}:
+    later = {"subgroup_leaderboard", "evidence", "statements"}
+    assert all(results.table(name).empty for name in later)
+    for name in TABLES.keys() - later:
         written = pd.read_parquet(folder / "out" / name)
         pd.testing.assert_frame_equal(in_order(results.table(name)[list(written)]), in_order(written), obj=name)
         filled |= {name} if len(written) else set()

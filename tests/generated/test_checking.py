@@ -182,12 +182,13 @@ def test_a_mistake_gets_one_message_that_quotes_no_patient(served, tmp_path, opt
     assert (cause in printed, "Zyxwv" in printed, "Traceback" in printed) == (True, False, False), printed
 
 
-def test_on_ray_a_model_in_process_gives_the_same_rows_and_an_entailment_model_fills_in_support(tmp_path, ray_folder):
+def test_on_ray_both_writers_give_the_same_rows_and_an_entailment_model_fills_in_support(served, tmp_path, ray_folder):
     save_language_model(tmp_path / "llama", length=400)
     save_classifier(tmp_path / "judge", length=200, id2label={0: "entailment", 1: "other"})
     visits(3, units=3).to_csv(tmp_path / "visits.csv", index=False)
     task = {"path": "visits.csv", "text": "talk", "output": "note", "citations": "wrong", "group": "patient"}
-    task["models"] = [{"llm": "llama", "prompt": PROMPT, "entailment": "judge"}]
+    models = {"llm": "llama"}, {"endpoint": served[0][1], "served_name": "local"}
+    task["models"] = [model | {"prompt": PROMPT, "entailment": "judge"} for model in models]
     (tmp_path / "space.yaml").write_text(json.dumps({"tasks": {"visits": task}}))
     run("tune", "--space", tmp_path / "space.yaml", "--out", tmp_path / "here")
     run_alone("tune", "--space", tmp_path / "space.yaml", "--out", tmp_path / "ray", RAY_TMPDIR=ray_folder)

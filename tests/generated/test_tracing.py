@@ -30,8 +30,17 @@ def test_a_fact_that_is_repeated_has_every_saying_though_none_has_a_drop(times):
     assert traced([*FACTS[1:], *FACTS[:1] * times], FACTS[0])[0] == [[*range(3, 3 + times)]]
 
 
-def test_a_lone_units_drop_does_not_count_again_as_its_gain():
-    assert traced(FACTS[:1], "Keeps her ferrets. Broke her wrist.")[0] == [[], [0]]
+@pytest.mark.parametrize(
+    ("whole", "without", "alone", "is_traced"),
+    [(4.5, -10, 5, False), (5.5, 2, 3, True), (5.5, 3, 3, False), (-2, -2.5, 13, True), (5, 6, 13, False)],
+)
+def test_a_drop_counts_only_where_the_source_or_the_unit_makes_the_statement_likelier(whole, without, alone, is_traced):
+    class Given(Copier):
+        def scores(self, asked):
+            by_units = {(True, True): whole, (False, True): without, (True, False): alone, (False, False): 0}
+            return enumerate([by_units[FACTS[0] in source, FACTS[1] in source]] for source, _ in asked)
+
+    assert (0 in traced(FACTS[:2], "So.", writer=Given())[0][0]) == is_traced
 
 
 def test_only_the_citation_that_was_drawn_on_is_used():

@@ -54,6 +54,7 @@ def test_a_damaged_part_is_named_and_done_again(whole, copy, pattern, retrained)
     printed = run("tune", "--space", whole[0], "--out", copy)
     assert (name in printed, trained(printed)) == (True, retrained)
     assert_same_tables(copy, whole[1])
+    assert name.startswith("cache") or (copy / name).with_name("done.json").exists()
     assert "or damaged" not in run("tune", "--space", whole[0], "--out", copy)
     if retrained:  # on a GPU it would now be another model
         assert "audited 0 shards" not in printed

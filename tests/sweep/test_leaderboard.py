@@ -235,4 +235,4 @@ def test_the_terminal_gives_one_row_to_labels_that_are_advised_alike(capsys):
         for line in capsys.readouterr().out.splitlines()
         if "both" in line
     ]
-    assert printed == ["L0, L1 1 loo both 0.60 0.10", "7 labels 1 gradient both 0.62 0.10"]
+    assert printed == ["L0, L1 1 leave-one-out both 0.60 0.10", "7 labels 1 gradient × input both 0.62 0.10"]

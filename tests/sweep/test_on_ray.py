@@ -14,9 +14,8 @@ import pytest
 
 import raysweep
 from analysis.stand_in import by_length, serving
-from raysweep.families import FAMILIES
 from tests.evidence.test_loaded import notes
-from tests.families.test_every_family import TASKS, space_of_every_family
+from tests.families.test_every_family import PREDICTORS, TASKS, space_of_every_family
 from tests.series import TASK
 from tests.tables import assert_same_tables, note_rows, run, run_alone, write_csv
 
@@ -84,7 +83,7 @@ def on_ray(tmp_path_factory):
 def test_every_family_and_paper_b_reach_the_workers(on_ray):
     results = raysweep.open_results(on_ray.out)
     assert results.finished
-    assert {card.family for card in results.manifest.cards} == set(FAMILIES)
+    assert {card.family for card in results.manifest.cards} == set(PREDICTORS)
     assert results.trials.set_index("encoder").loc["rule", "roc_auc"] == 1
     assert len(results.temporal) == 2
     assert len(list(on_ray.out.glob("cache/tokens*/*.tokens"))) == 2

@@ -1,7 +1,5 @@
 """A risk is a risk, a flag has one definition, and what a model did not read is said."""
 
-import json
-import re
 import shutil
 from random import Random
 
@@ -14,6 +12,7 @@ from sklearn.metrics import roc_auc_score
 
 import raysweep
 from raysweep.report.build import build_report
+from tests.agreement import kept_cases
 from tests.helpers import some
 from tests.tables import note_rows
 
@@ -86,9 +85,10 @@ def test_the_tables_the_report_and_predict_flag_the_same_patients(rare, tmp_path
     assert flagged.sum() != (stored["predictions"].str[0] >= 0.5).sum()
     counted = pd.read_csv(out / "report/tables/counterfactuals.csv").set_index("predicted")["documents"]
     assert counted.to_dict() == {"Negative": (~flagged).sum(), "Positive": flagged.sum()}
-    shown = json.loads(re.search(r"\((.*)\);", (out / f"report/notes/{trial.config_id}.js").read_text())[1])
-    for note in some(shown["notes"]):
-        assert note["risks"][0]["risk"] == pytest.approx(stored["risk"].iloc[note["position"]][0], abs=1e-3)
+    for note in some(kept_cases(out / "report")[trial.config_id]):
+        assert ("raises a flag" in note["said"]) == flagged[note["key"]]
+        risk = stored["risk"].iloc[note["key"]][0]
+        assert f"a risk of {'under 1%' if risk < 0.005 else f'{risk:.0%}'}" in note["said"]
     first = stored.iloc[0]
     assert f"risk {first.risk[0]:.2f}" in results.show(trial.trial_id, first.doc_id).caption
 

@@ -11,7 +11,7 @@ from raysweep.data.series import load_stays
 from raysweep.jobs.base import Context
 from raysweep.jobs.embedding import Embedding
 from raysweep.report.exhibits.temporal import temporal_exhibits
-from raysweep.report.exhibits.temporal_checks import finding
+from raysweep.report.exhibits.temporal_checks import finding, prior_test_tables
 from raysweep.results.stored import SweepResults
 from raysweep.store.files import ArrowFiles
 from raysweep.store.parts import Store, table_path
@@ -94,7 +94,7 @@ def test_the_report_equals_the_table(swept):
 
 
 def exhibits(results):
-    return {exhibit.name: exhibit for exhibit in temporal_exhibits(results)}
+    return {exhibit.name: exhibit for exhibit in (*temporal_exhibits(results), *prior_test_tables(results))}
 
 
 @pytest.mark.parametrize("recipe", ["tuned", "plain"])

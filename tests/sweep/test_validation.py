@@ -145,7 +145,7 @@ def test_series_have_folds_and_external_tables_too(tmp_path):
     assert results.cross_validation.query("encoder == 'summary'")["roc_auc"].min() > 0.95
     assert results.external.query("encoder == 'summary'")["roc_auc"].min() > 0.9
     assert any("No patient has sodium" in warning for warning in results.warnings)
-    assert "external" in [page.name for page in build_report(str(tmp_path / "out"), None).pages]
+    assert "external" in [one.name for one in build_report(str(tmp_path / "out"), None).exhibits]
 
 
 def test_the_calibration_slope_finds_risks_that_are_too_extreme():
@@ -179,8 +179,7 @@ def test_an_aggregate_report_leaves_out_what_rests_on_one_small_fold(tmp_path):
     space = tiny_space(tmp_path, note_rows(100), {"folds": 5}, audit={"analyses": ["erasure"]} | QUICK, **further)
     raysweep.run(space, out := str(tmp_path / "out"))
     captions = [
-        {one.name: one.caption for page in build_report(out, None, aggregate=asked).pages for one in page.exhibits}
-        for asked in (False, True)
+        {one.name: one.caption for one in build_report(out, None, aggregate=asked).exhibits} for asked in (False, True)
     ]
     for name in ("trained_adversary", "diagnostic_mlp", "retrain", "retrain_curves"):
         assert ("first fold" in captions[0][name], name in captions[1]) == (True, False)

@@ -134,9 +134,9 @@ def _sizes(results: SweepResults, task: TaskEntry) -> Finding:
         if any("no_validation_split" in warning.codes for warning in task.warnings):
             how += ", with validation patients drawn from its training set"
         return Finding("sizes", "{start} {sizes}, {how}.", start=start, sizes=sizes, how=how)
-    more = ", and {validation} for calibration" if splits["validation"]["examples"] else ""
-    more += ", in the split that came with the data" if more or splits["train"]["examples"] else ""
-    return Finding("sizes", f"{{start}} {{test}}{more}.", start=start, test=test, validation=validation)
+    more = Finding("", ", and {size} for calibration", size=validation) if splits["validation"]["examples"] else ""
+    how = ", in the split that came with the data" if more or splits["train"]["examples"] else ""
+    return Finding("sizes", "{start} {test}{more}{how}.", start=start, test=test, more=more, how=how)
 
 
 def of_models(results: SweepResults) -> Statements:
