@@ -43,7 +43,7 @@ def main() -> None:
     chosen = rows[rows["dialogue"].str.split().str.len() <= _MOST_WORDS][_SEEN : _SEEN + options.visits]
     by_section, rng = rows.drop(chosen.index).groupby("section")["note"], np.random.default_rng(0)
     cases = pd.DataFrame(
-        with_borrowed(visit, by_section.get_group(visit.section).sample(_BORROWED, random_state=rng))
+        with_borrowed(visit, by_section.get_group(visit.section).sample(_BORROWED, replace=True, random_state=rng))
         for visit in chosen.itertuples()
     )
     columns: Any = {"text": "dialogue", "output": "note", "citations": "citations", "group": "none", "prompt": PROMPT}
