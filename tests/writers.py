@@ -59,7 +59,7 @@ def dialogue(replies):
     return "\n".join(f"Doctor: And then?\nPatient: {reply}" for reply in replies)
 
 
-def visits(count=24, units=8, seed=0):
+def visits(count=40, units=8, seed=0):
     """Each note copies two replies and invents a third statement. Each has a name that no other visit has.
 
     Its citations are `right`, or `wrong`, or `padded` with one more, or `marked` within the note; or `flooded` with
@@ -71,8 +71,8 @@ def visits(count=24, units=8, seed=0):
         *replies, invented = (f"{' '.join(words[at : at + 3]).capitalize()}." for at in range(0, len(words), 3))
         first, second, *others = rng.sample(range(units), units)
         replies[first] = f"Zyxwv{'q' * number} {replies[first].lower()}"
-        cited = {"right": [[first], [second]], "wrong": [others[:1], others[1:2]]}
-        cited["padded"] = [[first, others[0]], [second, others[1]]]
+        cited = {"right": [[first], [second]], "wrong": [others[:1], others[-1:]]}
+        cited["padded"] = [[first, others[0]], [second, others[-1]]]
         cited |= {"flooded": [[first] * 9, [second] * 9, others[:1]], "sparse": [[first], []]}
         rows.append(
             {

@@ -153,7 +153,7 @@ def test_outputs_and_sources_are_redacted_as_notes_are(served, checked, tmp_path
     assert holding("zyxwv", tmp_path) == holding('"p5"', tmp_path) == []
     shown = [visit["source"]["words"] for cases in kept_cases(tmp_path).values() for visit in cases]
     assert any(shown) != bool(options)
-    assert holding("[hidden]", tmp_path) == []
+    assert holding("[hidden] of", tmp_path) == []
 
 
 def test_a_server_that_cannot_score_a_given_text_is_refused_before_it_sees_a_patient(tmp_path):

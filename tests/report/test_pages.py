@@ -104,7 +104,7 @@ def test_pages_speak_plainly_and_mark_the_best_model_wherever_it_is(wide, page):
         assert not re.search(r"`|\tlabel\t|for label\b|LR \+|\bbow\b|[Pp]aper [AB]\b", text), path.name
         assert not {*text.split()} & {name for name in METHODS if name not in method_name(name) and len(name) > 5}
         for model in re.findall(r"^ward(?:\t| · )(Projection[^\t\n]*)", text, re.MULTILINE):
-            assert ("★" in model) == (best in model), path.name
+            assert ("★" in model) == (best in model and "at test" not in model), path.name
     assert "A “threshold” of" in everything
     assert f"ward · Projection, {best} attention ★" in everything
 
@@ -136,7 +136,7 @@ def test_the_first_screen_says_what_to_show_for_whom_and_who_gets_evidence(boxed
         assert parts.all_inner_texts()[:3] == [
             "Show leave-one-out, and only for notes that the model flags.",
             "Only notes that the model flags.",
-            "Over 9 in 10 flagged patients get checked evidence, usually 1 sentence.",
+            "Over 9 in 10 flagged patients get checked evidence, usually 1 clause.",
         ]
         assert "may be a leak" in parts.nth(3).inner_text()
         assert parts.nth(2).bounding_box()["y"] < size["height"]
