@@ -34,7 +34,7 @@ def audit_documents(
         analysis = ANALYSES[name]
         if missing := analysis.needs & ~model.capabilities:
             raise ValueError(f"The analysis '{name}' needs {missing.name}, which this model cannot do.")
-        keys = *(setting.name for setting in analysis.settings), *given.keys() & {"sampled"}
+        keys = *(setting.name for setting in analysis.settings), *given.keys() & {"sampled", "masks"}
         runs[name] = partial(analysis.run, **{key: given[key] for key in keys})
         keep_graph |= Capability.DIFFERENTIATE in analysis.needs and not given.get("sampled")
 

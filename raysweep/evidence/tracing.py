@@ -41,7 +41,7 @@ RULE_IN_WORDS = (
     "another, if they did so together. A citation was used if it named such units."
 )
 _AS_IT_IS = Lines(*np.array([1, 0, 1, 0, 0, 0]))
-_SETTINGS = {"slow_leave_one_out": True, "integration_steps": 0}
+_SETTINGS = {"slow_leave_one_out": True, "integration_steps": 0, "masks": 32}
 
 
 @dataclass(frozen=True)

@@ -64,6 +64,7 @@ def test_right_citations_pass_beside_the_other_methods_and_a_random_ranking_fail
     decision, results = checked
     answers = results.leaderboard.set_index("method")["answer"].to_dict()
     assert answers == dict.fromkeys(["cited", "loo", "surrogate", "overlap"], "yes") | {"random": "no"}
+    assert results.leaderboard.set_index("method").loc["surrogate", "passes"] == 32
     assert decision["headline"] == "Its citations may be shown."
     assert NOT_TRUTH in json.dumps(decision)
 

@@ -1,7 +1,8 @@
 """The methods that need only the model's answers, with some units deleted."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -50,9 +51,13 @@ LOO = Method(
 """The fall in the label's log odds when a unit is deleted."""
 
 
-def _masks(document: Document, seed: int) -> np.ndarray:
+def _mask_count(settings: Mapping[str, Any]) -> int:
+    return settings.get("masks", MASKS)
+
+
+def _masks(document: Document, seed: int, count: int) -> np.ndarray:
     """Each keeps a unit with probability ½. One that would keep none keeps all."""
-    kept = document.generator(seed, _DRAWS).random((MASKS, len(document.units))) < 0.5
+    kept = document.generator(seed, _DRAWS).random((count, len(document.units))) < 0.5
     return kept | ~kept.any(axis=1, keepdims=True)
 
 
@@ -70,7 +75,7 @@ def _coefficients(kept: np.ndarray, log_odds: np.ndarray) -> np.ndarray:
 def _scores(sample: Sample) -> list[np.ndarray]:
     found, model = [], sample.model
     for document, label in sample.pairs:
-        kept = _masks(document, sample.settings["seed"])
+        kept = _masks(document, sample.settings["seed"], _mask_count(sample.settings))
         logits = model.logits_of([document.units[mask] for mask in kept], sample.token_cap)
         found.append(_coefficients(kept, model.link.log_odds(logits)[:, label]))
     return found
@@ -90,6 +95,6 @@ SURROGATE = Method(
     scores=_scores,
     needs=Capability.FEW_UNITS,
     signed=True,
-    passes=lambda *_: MASKS,
+    passes=lambda settings, _: _mask_count(settings),
 )
 """Each unit's coefficient in a Lasso of the log odds on random deletions (Cohen-Wang et al., 2024)."""
