@@ -20,6 +20,7 @@ from tests.agreement import assert_agrees
 from tests.classifiers import save_classifier, save_language_model
 from tests.compatibility.make_store import CODE
 from tests.helpers import some
+from tests.pages import cells_of, opened
 from tests.series import TASK, events
 from tests.tables import assert_as_stored, note_rows, run, save_small_transformer, tiny_space, trained, write_csv
 from tests.writers import PROMPT, copying, visits
@@ -173,6 +174,8 @@ def test_each_writer_is_stored_and_loads_again_and_traces_as_it_was_audited(swee
 
 def test_the_report_of_them_all_agrees_with_itself(sweep, page):
     assert_agrees(page, sweep[0] / "out")
+    opened(page, sweep[0] / "out/report/evidence.html")
+    assert (" lrp" in page.inner_text("main"), "AttnLRP" in cells_of(page, "leaderboard", "Method")) == (False, True)
 
 
 def test_a_second_run_trains_nothing(sweep):
