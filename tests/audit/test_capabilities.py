@@ -57,7 +57,8 @@ def test_a_model_that_only_scores_gets_erasure_by_the_methods_that_need_no_more(
     order = np.argsort([-abs(output(text) - output(np.delete(text, unit))) for unit in range(20)])
     changes = [abs(output(text) - output(np.delete(text, order[:count]))) for count in (1, 1, 2, 4, 10)]
     assert row["loo_erasure"][1] == pytest.approx(np.mean(changes))
-    assert {name for name in METHODS if row[f"{name}_erasure"][1] is not None} == {"loo", "random"}
+    assert {name for name in METHODS.keys() - {"overlap"} if row[f"{name}_erasure"][1] is not None} == {"loo", "random"}
+    assert "overlap_erasure" not in row  # it is of generated text alone
     (row,) = audit(Counts(), "drops", [text])
     drops = {record["method"]: record["drop"] for record in row["drops"] if record["label"] == 1}
     assert drops["limit"] >= drops["loo"] > max(drops["random"], drops["chance"])

@@ -176,9 +176,11 @@ def test_in_bfloat16_it_keeps_every_method_and_rounds_less_than_a_plain_pass(tmp
 
 
 def test_variants_read_only_what_follows_their_shared_start(folder_of, monkeypatch):
-    case, read, own = Case(folder_of("llama"), answers=[",", "."]), [], CausalWithCache._read
+    case, read, own = Case(folder_of("llama"), answers=[",", "."]), [], CausalWithCache.read
     monkeypatch.setattr(
-        CausalWithCache, "_read", lambda self, rows, *more: read.append(len(rows)) or own(self, rows, *more)
+        CausalWithCache,
+        "read",
+        lambda self, rows, *more, **keys: read.append(len(rows)) or own(self, rows, *more, **keys),
     )
     texts = [case.model.spelling.text_of(np.delete(case.documents[0], n)) for n in range(4)]
     list(case.model.score(texts, 500))
